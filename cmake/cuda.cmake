@@ -1,0 +1,35 @@
+# Enables CUDA if the toolkit is there, and sets LUTD_HAVE_CUDA.
+
+set(LUTD_HAVE_CUDA OFF)
+if(NOT LUTD_CUDA)
+  return()
+endif()
+
+find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc HINTS /usr/local/cuda/bin)
+execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --version OUTPUT_VARIABLE nvcc_banner)
+# The first release that knows sm_100 and sm_120.
+if(NOT nvcc_banner MATCHES "release ([0-9.]+)" OR CMAKE_MATCH_1 VERSION_LESS 12.8)
+  if(NOT LUTD_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "lutd: LUTD_CUDA is on, but there is no CUDA Toolkit 12.8 or later")
+  endif()
+  message(NOTICE "lutd: no CUDA Toolkit 12.8 or later, so only the host back end will be built")
+  return()
+endif()
+
+set(CMAKE_CUDA_ARCHITECTURES 75) # Until lutd_cuda_architectures says otherwise.
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+set(LUTD_HAVE_CUDA ON)
+
+# Linking the runtime statically, and the driver not at all, lets one binary start without a GPU.
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+# CMake 3.25.1 does not know nvcc's flag for C++20.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;-Xptxas=--warn-on-spills>")
+
+# Gives `target` machine code for each architecture, and PTX for the first. A later GPU compiles the
+# PTX when the program starts, and so does any GPU under CUDA_FORCE_PTX_JIT=1.
+function(lutd_cuda_architectures target first)
+  list(TRANSFORM ARGN APPEND -real OUTPUT_VARIABLE others)
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES "${first};${others}")
+endfunction()
