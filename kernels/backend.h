@@ -1,0 +1,67 @@
+// The engine's whole view of a device.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <system_error>
+#include <vector>
+
+namespace lutd {
+
+struct KernelArgs;
+
+// What placement needs to know of a device.
+struct Chip {
+  uint32_t table_bytes_per_block = 0;  // A multiple of `kStripeBytes`.
+  // Element n is how many blocks run at once in clusters of 2^n. One element without clusters.
+  std::vector<uint32_t> blocks;
+};
+
+struct Device {
+  std::string backend;
+  std::string description;
+  uint64_t memory_bytes = 0;  // That tables can count on.
+  Chip chip;
+};
+
+// Freeing it never waits for the kernel. Must not outlive its back end.
+using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+// Launch and Join alternate, and the kernel must have ended before the back end is destroyed. Any
+// thread may call the rest at any time, and none of it waits for the kernel to end.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const Device& device() const = 0;
+
+  // Both give memory aligned to 128 bytes, or null if there is no room. Mapped memory is host
+  // memory that the kernel sees at the same address. It lasts as long as the back end, because
+  // freeing it would wait for the kernel.
+  virtual DeviceMemory AllocateDevice(size_t size_bytes) = 0;
+  virtual std::byte* AllocateMapped(size_t size_bytes) = 0;
+
+  // The memory in use on the device, as its driver or the operating system sees it.
+  virtual uint64_t MemoryInUse() = 0;
+
+  // Both return once the bytes have arrived.
+  virtual std::error_code Upload(std::byte* to, std::span<const std::byte> from) = 0;
+  virtual std::error_code Download(std::span<std::byte> to, const std::byte* from) = 0;
+
+  // Starts the serve loop on `chip.blocks[cluster_log2]` blocks.
+  virtual std::error_code Launch(const KernelArgs& args, uint32_t cluster_log2) = 0;
+  // Waits for the blocks to leave, as a stop job makes them.
+  virtual std::error_code Join() = 0;
+
+  // To be called after a push to the poller's ring.
+  virtual void Wake(uint32_t poller) = 0;
+  // Passes time between two looks at a ticket's completion; `looks` is how many there have been.
+  // Fails if the kernel has died.
+  virtual std::error_code Pause(uint32_t ticket, uint64_t looks) = 0;
+};
+
+}  // namespace lutd

@@ -1,0 +1,93 @@
+// Where a poller posts a job for other blocks, in device memory.
+//
+// The poster rings the doorbell of each block in the job's crew. Members claim tiles from a counter
+// until none is left, then leave, and the last to leave completes the job. A job therefore ends
+// only when no block can look at its posting again, which makes the ticket safe to reuse.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/job.h"
+#include "kernels/portable.h"
+
+namespace lutd {
+
+// All zeros is an empty board.
+class Board {
+ public:
+  // The whole block calls this.
+  template <class Block>
+  LUTD_DEVICE void Post(const Block& block, const Job& job) {
+    if (block.thread() == 0) {
+      uint32_t members = 0;
+      for (const uint32_t word : job.crew.words()) members += stdx::popcount(word);
+      postings_[job.ticket] = {job, Completion::kNoBadIndex, /*next_tile=*/0, members};
+    }
+    block.Sync();
+    for (uint32_t member = block.thread(); member < kMaxBlocks; member += Block::kThreads) {
+      if (!job.crew.Contains(member)) continue;
+      // Release: publishes the posting, and all that the ring published, to the acquire in Claim.
+      Doorbell(member).fetch_or(uint64_t{1} << job.ticket, stdx::memory_order_release);
+      block.WakeBlock(member);
+    }
+  }
+
+  // The rest are for one thread of a member.
+
+  LUTD_DEVICE bool HasWorkFor(uint32_t member) {
+    return Doorbell(member).load(stdx::memory_order_relaxed) != 0;
+  }
+
+  // Picks the first of the member's jobs after `last_ticket`, so that they take turns, and claims
+  // a tile of it. The tile is past the job's last if none was left. Requires HasWorkFor(member).
+  LUTD_DEVICE uint32_t Claim(uint32_t member, uint32_t last_ticket, Job& job) {
+    static_assert(kTickets == 64, "a doorbell has a bit for each ticket");
+    const uint64_t tickets = Doorbell(member).load(stdx::memory_order_acquire);
+    const uint64_t later = tickets & ~uint64_t{1} << last_ticket;
+    Posting& posting = postings_[stdx::countr_zero(later != 0 ? later : tickets)];
+    const uint32_t tile =
+        DeviceAtomic<uint32_t>(posting.next_tile).fetch_add(1, stdx::memory_order_relaxed);
+    job = posting.job;
+    return tile;
+  }
+
+  LUTD_DEVICE void ReportBadIndex(uint32_t ticket, uint64_t position) {
+    AtomicMin(postings_[ticket].first_bad, position);
+  }
+
+  // Returns whether this member was the last.
+  LUTD_DEVICE bool Leave(uint32_t member, uint32_t ticket) {
+    Doorbell(member).fetch_and(~(uint64_t{1} << ticket), stdx::memory_order_relaxed);
+    // Release, then acquire: the last member sees every member's output, and passes it on.
+    return DeviceAtomic<uint32_t>(postings_[ticket].members)
+               .fetch_sub(1, stdx::memory_order_acq_rel) == 1;
+  }
+
+  // For the last member to leave.
+  LUTD_DEVICE uint64_t FirstBadIndex(uint32_t ticket) {
+    return DeviceAtomic<uint64_t>(postings_[ticket].first_bad).load(stdx::memory_order_relaxed);
+  }
+
+ private:
+  struct alignas(128) Posting {
+    Job job;
+    uint64_t first_bad;
+    uint32_t next_tile;
+    uint32_t members;  // That have not left.
+  };
+
+  // Each on a cache line of its own, since its block spins on it.
+  struct alignas(128) TicketSet {
+    uint64_t bits;
+  };
+
+  LUTD_DEVICE DeviceAtomic<uint64_t> Doorbell(uint32_t member) {
+    return DeviceAtomic<uint64_t>(doorbells_[member].bits);
+  }
+
+  std::array<Posting, kTickets> postings_;
+  std::array<TicketSet, kMaxBlocks> doorbells_;
+};
+
+}  // namespace lutd

@@ -1,0 +1,71 @@
+// What a daemon says about its tables and itself.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+// Where a table's rows are read from. The numbers are those of `lutd.v1.Placement`.
+enum class Placement : uint8_t {
+  kPerSm = 1,     // Each copy lies in the shared memory of one SM.
+  kCluster,       // Each copy is spread over several SMs of a cluster.
+  kDeviceMemory,  // No copy is on chip.
+};
+
+// "per-sm", "cluster" or "device-memory".
+std::string_view NameOf(Placement placement);
+
+struct Residency {
+  Placement placement = Placement::kDeviceMemory;
+  uint32_t copies = 0;  // On chip.
+  uint32_t sms_per_copy = 0;
+
+  bool operator==(const Residency&) const = default;
+};
+
+struct TableInfo {
+  std::string name;
+  TensorSpec spec;
+  uint64_t generation = 0;  // Of its last change.
+  uint32_t crc32 = 0;       // zlib's, of its data.
+  Residency residency;
+};
+
+struct Listing {
+  std::string catalog_id;
+  uint64_t generation = 0;
+  std::vector<TableInfo> tables;  // By name.
+};
+
+// Totals since the daemon started. The kernel counts all but the launches itself.
+struct Counters {
+  uint64_t kernel_launches = 0;
+  uint64_t on_chip_loads = 0;  // One for each table that one SM copies, whole or its share.
+  // Indices looked up, by where the table was read.
+  uint64_t lookups_per_sm = 0;
+  uint64_t lookups_cluster = 0;
+  uint64_t lookups_device_memory = 0;
+
+  bool operator==(const Counters&) const = default;
+};
+
+struct DaemonStatus {
+  std::string backend;  // "cuda" or "host".
+  std::string device;   // In words.
+  std::string catalog_id;
+  uint64_t generation = 0;
+  uint64_t tables = 0;
+  uint64_t table_bytes = 0;  // Counts uploads under way and replaced versions still readable.
+  uint64_t max_table_bytes = 0;
+  uint32_t sms = 0;  // That the kernel runs on.
+  uint32_t cluster_size = 0;
+  uint32_t on_chip_bytes_per_sm = 0;  // The room for tables.
+  Counters counters;
+};
+
+}  // namespace lutd

@@ -1,0 +1,266 @@
+#include "kernels/cuda/cuda_backend.h"
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "kernels/core/sizes.h"
+#include "kernels/cuda/entry_points.h"
+#include "kernels/cuda/runtime.h"
+#include "kernels/serve_loop.h"
+
+namespace lutd {
+namespace {
+
+// Tables pass through pinned memory, since only such copies are known to use the copy engines
+// alone.
+constexpr size_t kBounceBytes = 4 * kMiB;
+
+// Freed memory that the pool keeps, so that a steady run of swaps asks the driver for none.
+constexpr uint64_t kPoolSlackBytes = 256 * kMiB;
+
+// A waiting thread spins for about as long as a small job takes under load, yields for about as
+// long as the largest takes, and then sleeps.
+constexpr uint64_t kSpinningLooks = 1024;
+constexpr uint64_t kYieldingLooks = 16384;
+constexpr std::chrono::microseconds kSleep{100};
+
+void RelaxCpu() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+const void* KernelFor(uint32_t cluster_log2) {
+  return cluster_log2 == 0 ? PerSmKernel() : ClusterKernel();
+}
+
+// A cooperative launch, which guarantees that all blocks run at once. They wait for each other.
+class LaunchConfig {
+ public:
+  LaunchConfig(uint32_t blocks, uint32_t cluster_log2, uint32_t shared_bytes, cudaStream_t stream) {
+    attributes_[0].id = cudaLaunchAttributeCooperative;
+    attributes_[0].val.cooperative = 1;
+    attributes_[1].id = cudaLaunchAttributeClusterDimension;
+    attributes_[1].val.clusterDim = {1U << cluster_log2, 1, 1};
+    config_ = {.gridDim = blocks,
+               .blockDim = kThreadsPerBlock,
+               .dynamicSmemBytes = shared_bytes,
+               .stream = stream,
+               .attrs = attributes_.data(),
+               .numAttrs = cluster_log2 == 0 ? 1U : 2U};
+  }
+  LaunchConfig(const LaunchConfig&) = delete;
+  LaunchConfig& operator=(const LaunchConfig&) = delete;
+
+  const cudaLaunchConfig_t* get() const { return &config_; }
+
+ private:
+  std::array<cudaLaunchAttribute, 2> attributes_{};
+  cudaLaunchConfig_t config_{};
+};
+
+// The current device is a property of each thread, so every method that needs it sets it.
+class CudaBackend final : public Backend {
+ public:
+  std::error_code Open(const CudaOptions& options, const cudaDeviceProp& properties) {
+    ordinal_ = options.device;
+    LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
+    LUTD_RETURN_IF_CUDA_ERROR(CreateStream(kernel_stream_));
+    LUTD_RETURN_IF_CUDA_ERROR(CreateStream(copy_stream_));
+    if (const std::error_code error = CreatePool()) return error;
+    if (const std::error_code error = MeasureChip(options, properties)) return error;
+    bounce_ = AllocatePinned(kBounceBytes);
+    if (!bounce_) return std::make_error_code(std::errc::not_enough_memory);
+
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    cudaFuncAttributes kernel{};
+    LUTD_RETURN_IF_CUDA_ERROR(cudaMemGetInfo(&free_bytes, &total_bytes));
+    LUTD_RETURN_IF_CUDA_ERROR(cudaFuncGetAttributes(&kernel, PerSmKernel()));
+    device_.backend = "cuda";
+    device_.memory_bytes = free_bytes / 4 * 3;
+    device_.description = std::string(properties.name) + " (sm_" +
+                          std::to_string(properties.major * 10 + properties.minor) +
+                          ", code from compute_" + std::to_string(kernel.ptxVersion) + ")";
+    return {};
+  }
+
+  const Device& device() const override { return device_; }
+
+  // cudaFree would wait for the kernel. Its stream-ordered form does not.
+  DeviceMemory AllocateDevice(size_t size_bytes) override {
+    void* memory = nullptr;
+    if (cudaSetDevice(ordinal_) != cudaSuccess ||
+        cudaMallocFromPoolAsync(&memory, size_bytes, pool_.get(), copy_stream_.get()) !=
+            cudaSuccess) {
+      return nullptr;
+    }
+    return {static_cast<std::byte*>(memory), [this](std::byte* unused) {
+              cudaSetDevice(ordinal_);
+              cudaFreeAsync(unused, copy_stream_.get());
+              cudaStreamSynchronize(copy_stream_.get());  // Lets the pool shrink.
+            }};
+  }
+
+  std::byte* AllocateMapped(size_t size_bytes) override {
+    const std::lock_guard lock(mutex_);
+    if (cudaSetDevice(ordinal_) != cudaSuccess) return nullptr;
+    return mapped_.emplace_back(AllocatePinned(size_bytes)).get();
+  }
+
+  uint64_t MemoryInUse() override {
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    cudaSetDevice(ordinal_);
+    cudaMemGetInfo(&free_bytes, &total_bytes);
+    return total_bytes - free_bytes;
+  }
+
+  std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
+    for (size_t done = 0; done < from.size(); done += kBounceBytes) {
+      const size_t size = std::min(kBounceBytes, from.size() - done);
+      const std::lock_guard lock(mutex_);
+      std::copy_n(from.data() + done, size, bounce_.get());
+      if (const std::error_code error = Copy(to + done, bounce_.get(), size)) return error;
+    }
+    return {};
+  }
+
+  std::error_code Download(std::span<std::byte> to, const std::byte* from) override {
+    for (size_t done = 0; done < to.size(); done += kBounceBytes) {
+      const size_t size = std::min(kBounceBytes, to.size() - done);
+      const std::lock_guard lock(mutex_);
+      if (const std::error_code error = Copy(bounce_.get(), from + done, size)) return error;
+      std::copy_n(bounce_.get(), size, to.data() + done);
+    }
+    return {};
+  }
+
+  std::error_code Launch(const KernelArgs& args, uint32_t cluster_log2) override {
+    const LaunchConfig config(device_.chip.blocks[cluster_log2], cluster_log2, shared_bytes_,
+                              kernel_stream_.get());
+    KernelArgs copy = args;
+    void* parameter = &copy;
+    LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
+    return ToErrorCode(cudaLaunchKernelExC(config.get(), KernelFor(cluster_log2), &parameter));
+  }
+
+  std::error_code Join() override {
+    return ToErrorCode(cudaStreamSynchronize(kernel_stream_.get()));
+  }
+
+  void Wake(uint32_t /*poller*/) override {}
+
+  std::error_code Pause(uint32_t /*ticket*/, uint64_t looks) override {
+    if (looks < kSpinningLooks) {
+      RelaxCpu();
+    } else if (looks < kYieldingLooks) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(kSleep);
+      const cudaError_t state = cudaStreamQuery(kernel_stream_.get());
+      if (state != cudaErrorNotReady) return ToErrorCode(state);
+    }
+    return {};
+  }
+
+ private:
+  std::error_code CreatePool() {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, ordinal_};
+    cudaMemPool_t pool = nullptr;
+    LUTD_RETURN_IF_CUDA_ERROR(cudaMemPoolCreate(&pool, &properties));
+    pool_.reset(pool);
+    uint64_t slack = kPoolSlackBytes;
+    return ToErrorCode(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &slack));
+  }
+
+  // Setting their attributes also loads both kernels now. Lazy loading could wait for a running
+  // one.
+  std::error_code MeasureChip(const CudaOptions& options, const cudaDeviceProp& properties) {
+    shared_bytes_ = std::min<size_t>(properties.sharedMemPerBlockOptin, options.max_shared_bytes);
+    const auto allow_shared_memory = [&](const void* kernel) {
+      return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  static_cast<int>(shared_bytes_));
+    };
+    Chip& chip = device_.chip;
+    chip.table_bytes_per_block = TableRoom(shared_bytes_);
+    chip.blocks = {std::min<uint32_t>(properties.multiProcessorCount, kMaxBlocks)};
+    LUTD_RETURN_IF_CUDA_ERROR(allow_shared_memory(PerSmKernel()));
+    if (properties.clusterLaunch == 0 || options.max_cluster_size == 1) return {};
+
+    LUTD_RETURN_IF_CUDA_ERROR(allow_shared_memory(ClusterKernel()));
+    LUTD_RETURN_IF_CUDA_ERROR(
+        cudaFuncSetAttribute(ClusterKernel(), cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+    for (uint32_t log2 = 1; log2 <= kMaxSpanLog2 && 1U << log2 <= options.max_cluster_size;
+         ++log2) {
+      const LaunchConfig config(1U << log2, log2, shared_bytes_, kernel_stream_.get());
+      int clusters = 0;
+      if (cudaOccupancyMaxActiveClusters(&clusters, ClusterKernel(), config.get()) != cudaSuccess ||
+          clusters == 0) {
+        break;
+      }
+      chip.blocks.push_back(std::min<uint32_t>(clusters, chip.blocks[0] >> log2) << log2);
+    }
+    return {};
+  }
+
+  std::error_code Copy(void* to, const void* from, size_t size_bytes) {
+    LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
+    LUTD_RETURN_IF_CUDA_ERROR(
+        cudaMemcpyAsync(to, from, size_bytes, cudaMemcpyDefault, copy_stream_.get()));
+    return ToErrorCode(cudaStreamSynchronize(copy_stream_.get()));
+  }
+
+  int ordinal_ = 0;
+  uint32_t shared_bytes_ = 0;
+  Device device_;
+  Stream kernel_stream_;
+  Stream copy_stream_;
+  MemoryPool pool_;
+  std::mutex mutex_;
+  PinnedMemory bounce_;               // Guarded by mutex_.
+  std::vector<PinnedMemory> mapped_;  // Guarded by mutex_.
+};
+
+// Why lutd cannot use the GPU; empty if it can.
+std::string FindObstacle(int ordinal, cudaDeviceProp& properties) {
+  int driver_version = 0;
+  if (cudaDriverGetVersion(&driver_version) != cudaSuccess || driver_version == 0) {
+    return "no NVIDIA driver is installed";
+  }
+  const std::string gpu = "GPU " + std::to_string(ordinal);
+  if (const std::error_code error = ToErrorCode(cudaGetDeviceProperties(&properties, ordinal))) {
+    return gpu + ": " + error.message();
+  }
+  if (properties.major * 10 + properties.minor < 75) return gpu + " is older than sm_75";
+  if (properties.cooperativeLaunch == 0) return gpu + " cannot launch cooperative kernels";
+  int has_watchdog = 0;
+  cudaDeviceGetAttribute(&has_watchdog, cudaDevAttrKernelExecTimeout, ordinal);
+  if (has_watchdog != 0) return gpu + " has a display watchdog, which would kill a resident kernel";
+  return {};
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& options, std::string& why_not) {
+  cudaDeviceProp properties{};
+  why_not = FindObstacle(options.device, properties);
+  if (!why_not.empty()) return nullptr;
+  auto backend = std::make_unique<CudaBackend>();
+  if (const std::error_code error = backend->Open(options, properties)) {
+    why_not = std::string(properties.name) + ": " + error.message();
+    return nullptr;
+  }
+  return backend;
+}
+
+}  // namespace lutd

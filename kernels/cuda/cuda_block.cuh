@@ -1,0 +1,42 @@
+// A thread block on a GPU.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cuda/entry_points.h"
+#include "kernels/portable.h"
+#include "kernels/serve_loop.h"
+
+namespace lutd {
+
+// What every GPU since Turing can do.
+class CudaBlock {
+ public:
+  static constexpr uint32_t kThreads = kThreadsPerBlock;
+  static constexpr uint32_t kLanes = 32;
+  static constexpr bool kHasClusters = false;
+
+  static LUTD_DEVICE uint32_t index() { return blockIdx.x; }
+  static LUTD_DEVICE uint32_t rank() { return 0; }
+  static LUTD_DEVICE uint32_t thread() { return threadIdx.x; }
+
+  static LUTD_DEVICE bool AnyLane(bool value) { return __any_sync(UINT32_MAX, value) != 0; }
+  static LUTD_DEVICE void SyncWarp() { __syncwarp(); }
+  static LUTD_DEVICE void Sync() { __syncthreads(); }
+  static LUTD_DEVICE void SyncCluster() { __syncthreads(); }
+
+  // Blocks spin and so does the host, so there is nobody to wake.
+  static LUTD_DEVICE void Idle() {}
+  static LUTD_DEVICE void WakeBlock(uint32_t /*index*/) {}
+  static LUTD_DEVICE void WakeHost(uint32_t /*ticket*/) {}
+};
+
+template <class Block>
+__global__ void __launch_bounds__(Block::kThreads, 1)
+    ServeKernel(const __grid_constant__ KernelArgs args) {
+  extern __shared__ __align__(alignof(BlockState)) std::byte shared_memory[];
+  ServeLoop(Block{}, args, shared_memory).Run();
+}
+
+}  // namespace lutd

@@ -1,0 +1,57 @@
+// The CUDA runtime in C++ terms: its errors as error codes, its handles as owners.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <system_error>
+#include <type_traits>
+
+namespace lutd {
+
+inline std::error_code ToErrorCode(cudaError_t error) {
+  static const struct : std::error_category {
+    const char* name() const noexcept override { return "cuda"; }
+    std::string message(int code) const override {
+      return cudaGetErrorString(static_cast<cudaError_t>(code));
+    }
+  } kCategory{};
+  return {error, kCategory};
+}
+
+#define LUTD_RETURN_IF_CUDA_ERROR(...)                                                          \
+  do {                                                                                          \
+    if (const std::error_code lutd_error = ::lutd::ToErrorCode(__VA_ARGS__)) return lutd_error; \
+  } while (false)
+
+template <auto kDestroy>
+struct CudaDeleter {
+  // Fails only on a device that is already lost, which the next call reports.
+  void operator()(auto* handle) const { kDestroy(handle); }
+};
+
+using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, CudaDeleter<cudaStreamDestroy>>;
+using MemoryPool =
+    std::unique_ptr<std::remove_pointer_t<cudaMemPool_t>, CudaDeleter<cudaMemPoolDestroy>>;
+
+// Freeing it waits for every kernel on the device.
+using PinnedMemory = std::unique_ptr<std::byte, CudaDeleter<cudaFreeHost>>;
+
+// The stream does not synchronise with the legacy default stream.
+inline cudaError_t CreateStream(Stream& stream) {
+  cudaStream_t handle = nullptr;
+  const cudaError_t error = cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking);
+  stream.reset(handle);
+  return error;
+}
+
+// Null if there is no room.
+inline PinnedMemory AllocatePinned(size_t size_bytes) {
+  void* memory = nullptr;
+  if (cudaHostAlloc(&memory, size_bytes, cudaHostAllocMapped) != cudaSuccess) return nullptr;
+  return PinnedMemory(static_cast<std::byte*>(memory));
+}
+
+}  // namespace lutd

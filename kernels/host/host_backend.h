@@ -1,0 +1,22 @@
+// The back end that runs the serve loop on CPU threads. They sleep when there is no work.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "kernels/backend.h"
+#include "kernels/core/sizes.h"
+
+namespace lutd {
+
+// The shape of the device to play. By default, one cluster of an H100, so that a table gets the
+// same placement as it would there.
+struct HostOptions {
+  uint32_t blocks = 16;
+  uint32_t max_cluster_size = 16;
+  uint32_t shared_bytes = 227 * kKiB;  // For each block.
+};
+
+std::unique_ptr<Backend> MakeHostBackend(const HostOptions& options);
+
+}  // namespace lutd

@@ -1,0 +1,73 @@
+// A thread block played by one CPU thread.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <barrier>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/core/sizes.h"
+#include "kernels/job.h"
+#include "kernels/table_ref.h"
+
+namespace lutd {
+
+// Lets one thread sleep where a GPU would spin. A signal sent while it is awake is kept for it.
+class alignas(64) Event {
+ public:
+  void Signal() {
+    if (signalled_.exchange(1) == 0) signalled_.notify_one();
+  }
+  void Wait() {
+    while (signalled_.exchange(0) == 0) signalled_.wait(0);
+  }
+
+ private:
+  std::atomic<uint32_t> signalled_ = 0;
+};
+
+struct Events {
+  std::array<Event, kMaxBlocks> blocks;
+  std::array<Event, kTickets> tickets;
+};
+
+class HostBlock {
+ public:
+  static constexpr uint32_t kThreads = 1;
+  static constexpr uint32_t kLanes = 1;
+  static constexpr bool kHasClusters = true;
+
+  // As on a GPU, a cluster's shared memories lie in one window, and address bits select the rank.
+  static constexpr size_t kRankStrideBytes = 256 * kKiB;
+  static constexpr size_t kWindowBytes = kRankStrideBytes << kMaxSpanLog2;
+
+  HostBlock(uint32_t index, uint32_t rank, std::barrier<>& cluster, Events& events)
+      : index_(index), rank_(rank), cluster_(&cluster), events_(&events) {}
+
+  uint32_t index() const { return index_; }
+  uint32_t rank() const { return rank_; }
+  static uint32_t thread() { return 0; }
+
+  static bool AnyLane(bool value) { return value; }
+  static void SyncWarp() {}
+  static void Sync() {}
+  void SyncCluster() const { cluster_->arrive_and_wait(); }
+
+  static const std::byte* InPeer(const std::byte* address, uint32_t rank) {
+    const size_t own_rank = reinterpret_cast<uintptr_t>(address) % kWindowBytes / kRankStrideBytes;
+    return address - own_rank * kRankStrideBytes + rank * kRankStrideBytes;
+  }
+
+  void Idle() const { events_->blocks[index_].Wait(); }
+  void WakeBlock(uint32_t index) const { events_->blocks[index].Signal(); }
+  void WakeHost(uint32_t ticket) const { events_->tickets[ticket].Signal(); }
+
+ private:
+  uint32_t index_;
+  uint32_t rank_;
+  std::barrier<>* cluster_;
+  Events* events_;
+};
+
+}  // namespace lutd

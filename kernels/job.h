@@ -1,0 +1,89 @@
+// The unit of work that the host hands to the kernel.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "lutd/dtype.h"
+#include "lutd/lookup.h"
+
+namespace lutd {
+
+// The kernel runs one block on each SM, up to this many.
+inline constexpr uint32_t kMaxBlocks = 256;
+
+// A job in flight owns a ticket: the index of its completion word and of its place on the board.
+inline constexpr uint32_t kTickets = 64;
+
+class BlockSet {
+ public:
+  constexpr void Add(uint32_t first, uint32_t count) {
+    for (uint32_t block = first; block < first + count; ++block) {
+      words_[block / 32] |= uint32_t{1} << block % 32;
+    }
+  }
+  constexpr bool Contains(uint32_t block) const {
+    return (words_[block / 32] >> block % 32 & 1) != 0;
+  }
+  constexpr const auto& words() const { return words_; }
+
+  bool operator==(const BlockSet&) const = default;
+
+ private:
+  std::array<uint32_t, kMaxBlocks / 32> words_{};
+};
+
+// One immutable version of a table.
+struct TableVersion {
+  uint64_t id;              // Never repeats, unlike the address.
+  const std::byte* master;  // In device memory.
+  uint64_t rows;
+  uint32_t row_bytes;
+};
+
+enum class Operation : uint8_t {
+  kGather,
+  kReload,  // Bring shared memory in line with the shelves. The crew is made of whole clusters.
+  kStop,    // Leave the kernel. The crew is every block, and nothing else is in flight.
+};
+
+// The host checks every size and address. The kernel checks only the indices.
+struct alignas(16) Job {
+  TableVersion table;
+  const std::byte* indices;
+  std::byte* output;
+  uint64_t count;  // Of indices.
+  uint32_t tile_bytes;
+  uint32_t tiles;
+
+  // The blocks that do the work: those that hold the table, or all if none does. A member that has
+  // lost its copy in the meantime reads the master, so the choice never affects the result.
+  BlockSet crew;
+
+  uint16_t stamp;  // Tells this use of the ticket from the one before.
+  uint8_t ticket;
+  Operation operation;
+  DType index_type;
+  GatherMode mode;
+};
+
+// How a job ended, in one word, so that it crosses the bus whole.
+class Completion {
+ public:
+  static constexpr uint64_t kNoBadIndex = (uint64_t{1} << 48) - 1;
+
+  constexpr explicit Completion(uint64_t word) : word_(word) {}
+  constexpr Completion(uint16_t stamp, uint64_t first_bad)
+      : word_(uint64_t{stamp} << 48 | first_bad) {}
+
+  constexpr uint64_t word() const { return word_; }
+  constexpr uint16_t stamp() const { return static_cast<uint16_t>(word_ >> 48); }
+  // The position of the first index out of range, or `kNoBadIndex`.
+  constexpr uint64_t first_bad() const { return word_ & kNoBadIndex; }
+
+ private:
+  uint64_t word_;
+};
+
+}  // namespace lutd

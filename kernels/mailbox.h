@@ -1,0 +1,53 @@
+// The host memory through which the host and the kernel talk, and what the kernel is launched with.
+//
+// Every word here has one writer, and is only ever loaded or stored: read-modify-write operations
+// are not atomic across the bus.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/board.h"
+#include "kernels/job.h"
+#include "kernels/ring.h"
+#include "kernels/shelf.h"
+
+namespace lutd {
+
+// The first blocks of the grid poll the host. Each one more slows every request a little.
+inline constexpr uint32_t kMaxPollers = 4;
+
+// What a block counts.
+enum Tally : uint8_t {
+  kOnChipLoads,
+  kLookupsPerSm,
+  kLookupsCluster,
+  kLookupsDeviceMemory,
+  kTallies
+};
+
+struct Mailbox {
+  // On cache lines of their own, so that a write disturbs only the thread that waits for it.
+  struct alignas(128) CompletionWord {
+    uint64_t word;
+  };
+  struct alignas(128) Tallies {
+    std::array<uint64_t, kTallies> counts;
+  };
+
+  // Written by the host.
+  std::array<Ring, kMaxPollers> rings;
+  std::array<Shelf, kMaxBlocks> shelves;  // Read during a reload, and left alone until it ends.
+
+  // Written by the kernel.
+  std::array<CompletionWord, kTickets> completions;
+  std::array<Tallies, kMaxBlocks> tallies;
+};
+
+struct KernelArgs {
+  Mailbox* mailbox;
+  Board* board;
+  std::array<uint32_t, kMaxPollers> ring_positions;  // Where the previous launch left off.
+};
+
+}  // namespace lutd

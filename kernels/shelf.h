@@ -1,0 +1,37 @@
+// The list of the tables that one block holds on chip.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace lutd {
+
+struct alignas(16) Resident {
+  uint64_t version_id;
+  const std::byte* master;
+  uint32_t table_bytes;
+  uint32_t offset;  // Of the share in shared memory; the same in every block of the span.
+  uint32_t span_log2;
+
+  bool operator==(const Resident&) const = default;
+};
+
+struct Shelf {
+  static constexpr uint32_t kCapacity = 64;
+
+  // Null if the version is not here.
+  constexpr const Resident* Find(uint64_t version_id) const {
+    for (uint32_t i = 0; i < size; ++i) {
+      if (residents[i].version_id == version_id) return &residents[i];
+    }
+    return nullptr;
+  }
+
+  bool operator==(const Shelf&) const = default;
+
+  uint32_t size;
+  std::array<Resident, kCapacity> residents;
+};
+
+}  // namespace lutd
