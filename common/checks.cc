@@ -1,0 +1,93 @@
+#include "common/checks.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "common/quote.h"
+#include "kernels/core/macros.h"
+#include "lutd/limits.h"
+
+namespace lutd {
+namespace {
+
+absl::Status CheckSpec(const TensorSpec& spec) {
+  LUTD_RETURN_IF_ERROR(CheckLimit("the rank", spec.shape.size(), kMaxRank));
+  for (const uint64_t length : spec.shape) {
+    if (length > INT64_MAX) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("an axis has length ", length, "; the limit is ", INT64_MAX));
+    }
+  }
+  if (spec.dtype != DType::kRecord && spec.record != Record{}) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(ToString(spec), " is not a record type, but has a record's description"));
+  }
+  if (spec.element_bytes() == 0) {
+    return absl::InvalidArgumentError("a record must have a size of at least 1 byte");
+  }
+  return CheckLimit("the length of the record's description", spec.record.description.size(),
+                    kMaxRecordDescriptionBytes);
+}
+
+}  // namespace
+
+absl::Status CheckName(std::string_view name) {
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
+  };
+  if (!name.empty() && name.size() <= kMaxNameBytes && std::ranges::all_of(name, allowed)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(Quote(name), " is not a table name: use 1 to ",
+                                                 kMaxNameBytes, " of A-Z a-z 0-9 _ . -"));
+}
+
+absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes) {
+  if (given_bytes == spec.size_bytes()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(ToString(spec), " takes ", spec.size_bytes(),
+                                                 " bytes, but ", given_bytes, " were given"));
+}
+
+absl::Status CheckTableSpec(const TensorSpec& spec) {
+  LUTD_RETURN_IF_ERROR(CheckSpec(spec));
+  if (spec.shape.empty()) {
+    return absl::InvalidArgumentError("a table needs an axis for its rows, and this is a scalar");
+  }
+  return CheckLimit("the size of a row in bytes", spec.row_bytes(), kMaxRowBytes);
+}
+
+absl::Status CheckIndices(const TensorView& indices) {
+  const TensorSpec& spec = indices.spec;
+  LUTD_RETURN_IF_ERROR(CheckSpec(spec));
+  if (!IsInteger(spec.dtype)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("indices must be integers, and these are ", ToString(spec)));
+  }
+  return CheckLength(spec, indices.bytes.size());
+}
+
+absl::Status CheckLookupCount(uint64_t lookups) {
+  if (lookups == 0) return absl::InvalidArgumentError("a request needs at least one lookup");
+  return CheckLimit("the number of lookups", lookups, kMaxLookupsPerRequest);
+}
+
+absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit) {
+  if (value <= limit) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(std::string(what), " is ", value,
+                                                   value == UINT64_MAX ? " or more" : "",
+                                                   "; the limit is ", limit));
+}
+
+absl::Status AboutTable(std::string_view name, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat("table ", Quote(name), ": ", status.message())};
+}
+
+absl::Status DeviceStatus(std::error_code error) {
+  if (!error) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat("the device failed: ", error.message()));
+}
+
+}  // namespace lutd

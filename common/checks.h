@@ -1,0 +1,28 @@
+// Checks on what clients send, and the wording of the errors.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <system_error>
+
+#include "absl/status/status.h"
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+absl::Status CheckName(std::string_view name);
+absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes);
+absl::Status CheckTableSpec(const TensorSpec& spec);
+absl::Status CheckIndices(const TensorView& indices);
+absl::Status CheckLookupCount(uint64_t lookups);
+
+// RESOURCE_EXHAUSTED if `value` is past `limit`. `what` is a noun phrase: "the size of a row".
+absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit);
+
+// Says which table an error is about. Leaves OK alone.
+absl::Status AboutTable(std::string_view name, const absl::Status& status);
+
+// UNAVAILABLE for an error from the back end, OK for none.
+absl::Status DeviceStatus(std::error_code error);
+
+}  // namespace lutd

@@ -1,0 +1,45 @@
+// The tables as of one generation.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "common/checks.h"
+#include "common/quote.h"
+#include "kernels/core/macros.h"
+#include "lutd/info.h"
+#include "server/engine/version.h"
+
+namespace lutd {
+
+struct Table {
+  std::shared_ptr<const Version> version;
+  uint64_t generation = 0;  // Of its last change.
+  Residency residency = {};
+
+  TableInfo Describe(std::string name) const {
+    return {std::move(name), version->spec(), generation, version->crc32(), residency};
+  }
+};
+
+struct Catalog {
+  absl::StatusOr<const Table*> Find(std::string_view name) const {
+    if (const auto table = tables.find(name); table != tables.end()) return &table->second;
+    LUTD_RETURN_IF_ERROR(CheckName(name));
+    return absl::NotFoundError(absl::StrCat("no table named ", Quote(name)));
+  }
+
+  uint64_t generation = 0;
+  std::map<std::string, Table, std::less<>> tables;
+};
+
+// A published catalog never changes, and holding it keeps its tables alive.
+using Snapshot = std::shared_ptr<const Catalog>;
+
+}  // namespace lutd

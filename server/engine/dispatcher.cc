@@ -1,0 +1,125 @@
+#include "server/engine/dispatcher.h"
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+
+#include "common/checks.h"
+#include "kernels/core/macros.h"
+
+namespace lutd {
+
+Dispatcher::~Dispatcher() {
+  Lock lock(mutex_);
+  Stop(lock).IgnoreError();  // A kernel that cannot be stopped has died already.
+}
+
+absl::Status Dispatcher::Arrange(Plan plan) {
+  Lock lock(mutex_);
+  if (plan.cluster_log2 != plan_.cluster_log2) fault_.Update(Stop(lock));
+  if (fault_.ok() && !running_) {
+    fault_ = kernel_->Launch(plan.cluster_log2);
+    all_blocks_ = {};
+    all_blocks_.Add(0, plan.shelves.size());
+  }
+  if (fault_.ok()) fault_.Update(Reload(lock, plan));
+  std::swap(plan_, plan);
+  running_ = fault_.ok();
+  changed_.notify_all();
+  return fault_;
+}
+
+absl::Status Dispatcher::Reload(Lock& lock, const Plan& plan) {
+  lock.unlock();
+  Job job{};
+  job.operation = Operation::kReload;
+  job.ticket = kControlTicket;
+  job.crew = kernel_->Shelve(plan.shelves);
+  lock.lock();
+  if (job.crew == BlockSet{}) return absl::OkStatus();
+  kernel_->Submit(/*poller=*/0, job);
+  lock.unlock();
+  absl::Status status = kernel_->Await(job).status();
+  lock.lock();
+  return status;
+}
+
+absl::Status Dispatcher::Stop(Lock& lock) {
+  if (!std::exchange(running_, false)) return absl::OkStatus();
+  changed_.wait(lock, [this] { return free_tickets_ == kLookupTickets; });
+  Job job{};
+  job.operation = Operation::kStop;
+  job.ticket = kControlTicket;
+  job.crew = all_blocks_;
+  kernel_->Submit(/*poller=*/0, job);
+  return DeviceStatus(backend_.Join());
+}
+
+absl::Status Dispatcher::Run(std::span<Task> tasks, const Caller& caller) {
+  const auto failed = [](const Task& task) { return task.first_bad != Completion::kNoBadIndex; };
+  while (!tasks.empty()) {
+    const std::span<Task> some = tasks.first(std::min(tasks.size(), kMaxTicketsPerRequest));
+    LUTD_RETURN_IF_ERROR(caller.Check());
+    LUTD_RETURN_IF_ERROR(RunTogether(some, caller));
+    if (std::ranges::any_of(some, failed)) break;
+    tasks = tasks.subspan(some.size());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller) {
+  Lock lock(mutex_);
+  const auto has_room = [&] {
+    return !fault_.ok() ||
+           (running_ && std::cmp_less_equal(tasks.size(), std::popcount(free_tickets_)));
+  };
+  LUTD_RETURN_IF_ERROR(caller.AwaitRoom(lock, changed_, has_room, "the request's jobs"));
+  LUTD_RETURN_IF_ERROR(fault_);
+  for (Task& task : tasks) Send(task.job);
+  lock.unlock();
+
+  absl::Status status;
+  for (Task& task : tasks) {
+    const absl::StatusOr<Completion> completion = kernel_->Await(task.job);
+    if (completion.ok()) task.first_bad = completion->first_bad();
+    status.Update(completion.status());
+  }
+
+  lock.lock();
+  for (const Task& task : tasks) {
+    free_tickets_ |= uint64_t{1} << task.job.ticket;
+    --jobs_at_poller_[poller_of_ticket_[task.job.ticket]];
+  }
+  fault_.Update(status);
+  changed_.notify_all();
+  return status;
+}
+
+void Dispatcher::Send(Job& job) {
+  const auto copies = plan_.copies.find(job.table.id);
+  job.crew = copies != plan_.copies.end() ? copies->second.holders : all_blocks_;
+  job.ticket = std::countr_zero(free_tickets_);
+  free_tickets_ &= free_tickets_ - 1;
+
+  // A poller in the crew can run a small job itself. Among those, take the least busy.
+  const auto cost = [&](uint32_t poller) {
+    return std::pair(!job.crew.Contains(poller), jobs_at_poller_[poller]);
+  };
+  const auto pollers = std::min<uint32_t>(kMaxPollers, plan_.shelves.size());
+  const uint32_t poller = std::ranges::min(std::views::iota(0U, pollers), {}, cost);
+  poller_of_ticket_[job.ticket] = poller;
+  ++jobs_at_poller_[poller];
+  kernel_->Submit(poller, job);
+}
+
+absl::Status Dispatcher::fault() const {
+  const Lock lock(mutex_);
+  return fault_;
+}
+
+GridShape Dispatcher::grid() const {
+  const Lock lock(mutex_);
+  return {static_cast<uint32_t>(plan_.shelves.size()), 1U << plan_.cluster_log2};
+}
+
+}  // namespace lutd

@@ -1,0 +1,80 @@
+// Shares the kernel among threads, and sends each job to the blocks that hold its table.
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "kernels/backend.h"
+#include "kernels/job.h"
+#include "server/engine/caller.h"
+#include "server/engine/placement.h"
+#include "server/engine/resident_kernel.h"
+
+namespace lutd {
+
+// A job, and what came of it.
+struct Task {
+  Job job = {};
+  uint64_t first_bad = Completion::kNoBadIndex;
+};
+
+struct GridShape {
+  uint32_t blocks;
+  uint32_t cluster_size;
+};
+
+// Thread-safe. The first error from the device is final: every later call returns it.
+class Dispatcher {
+ public:
+  Dispatcher(Backend& backend, std::unique_ptr<ResidentKernel> kernel)
+      : backend_(backend), kernel_(std::move(kernel)) {}
+  ~Dispatcher();
+
+  // Returns once the chip holds what `plan` says. Jobs go on meanwhile, unless the plan needs
+  // another cluster size: then new ones wait while the kernel drains and is launched again. The
+  // first call makes the first launch. One thread at a time.
+  absl::Status Arrange(Plan plan);
+
+  // Runs the tasks, choosing each job's crew and ticket. Whatever it returns, the device is done
+  // with their buffers. It sends no more of them after a bad index, or once the caller gives up.
+  absl::Status Run(std::span<Task> tasks, const Caller& caller);
+
+  absl::Status fault() const;
+  GridShape grid() const;
+  Counters counters() const { return kernel_->counters(); }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  // Reloads and stops have a ticket of their own, so that lookups cannot hold them up.
+  static constexpr uint32_t kControlTicket = 0;
+  static constexpr uint64_t kLookupTickets = ~(uint64_t{1} << kControlTicket);
+  // A request takes this many tickets at most, and all at once, so requests cannot deadlock.
+  static constexpr size_t kMaxTicketsPerRequest = 16;
+
+  absl::Status RunTogether(std::span<Task> tasks, const Caller& caller);
+  void Send(Job& job);
+  absl::Status Reload(Lock& lock, const Plan& plan);
+  absl::Status Stop(Lock& lock);
+
+  Backend& backend_;
+  const std::unique_ptr<ResidentKernel> kernel_;
+
+  mutable std::mutex mutex_;  // Guards what follows, and makes each ring single-producer.
+  std::condition_variable changed_;
+  absl::Status fault_;
+  bool running_ = false;  // Whether the kernel takes new jobs.
+  Plan plan_;
+  BlockSet all_blocks_;
+  uint64_t free_tickets_ = kLookupTickets;
+  std::array<uint8_t, kTickets> poller_of_ticket_{};
+  std::array<uint32_t, kMaxPollers> jobs_at_poller_{};
+};
+
+}  // namespace lutd

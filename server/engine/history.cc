@@ -1,0 +1,116 @@
+#include "server/engine/history.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/core/macros.h"
+
+namespace lutd {
+namespace {
+
+// A generous estimate of the host memory behind one entry of a catalog.
+constexpr uint64_t kEntryBytes = 512;
+
+uint64_t BytesOnlyIn(const Catalog& old, const Catalog& next) {
+  uint64_t bytes = 0;
+  for (const auto& [name, table] : old.tables) {
+    const auto successor = next.tables.find(name);
+    if (successor == next.tables.end() || successor->second.version != table.version) {
+      bytes += table.version->spec().size_bytes();
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+History::History(std::chrono::milliseconds retain_for, uint64_t max_retained_bytes)
+    : retain_for_(retain_for),
+      max_retained_bytes_(max_retained_bytes),
+      janitor_([this] { ExpireUntilClosed(); }) {}
+
+History::~History() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  changed_.notify_one();
+}
+
+Snapshot History::current() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+absl::StatusOr<Snapshot> History::Get(const Consistency& consistency) const {
+  const std::lock_guard lock(mutex_);
+  const uint64_t newest = current_->generation;
+  const uint64_t wanted =
+      consistency.at_generation.value_or(std::max(newest, consistency.min_generation));
+  if (wanted < consistency.min_generation) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "at_generation ", wanted, " is before min_generation ", consistency.min_generation));
+  }
+  if (wanted == newest) return current_;
+  if (wanted > newest) {
+    return absl::UnavailableError(
+        absl::StrCat("generation ", wanted, " was asked for, but this daemon is at ", newest));
+  }
+  const uint64_t oldest = newest - replaced_.size();
+  if (wanted < oldest) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("generation ", wanted, " has expired; the oldest readable is ", oldest));
+  }
+  return replaced_[wanted - oldest].catalog;
+}
+
+void History::Publish(Snapshot next) {
+  Snapshot old = current();
+  LUTD_CHECK(next->generation == old->generation + 1);
+  const uint64_t table_bytes = BytesOnlyIn(*old, *next);
+  const uint64_t cost_bytes = table_bytes + (old->tables.size() + 1) * kEntryBytes;
+
+  std::unique_lock lock(mutex_);
+  current_ = std::move(next);
+  if (replaced_.empty()) changed_.notify_one();
+  replaced_.push_back({std::move(old), Clock::now() + retain_for_, table_bytes, cost_bytes});
+  retained_bytes_ += cost_bytes;
+  while (retained_bytes_ > max_retained_bytes_) PopOldest(lock);
+}
+
+bool History::DropOldest() {
+  std::unique_lock lock(mutex_);
+  if (replaced_.empty()) return false;
+  PopOldest(lock);
+  return true;
+}
+
+uint64_t History::retained_table_bytes() const {
+  const std::lock_guard lock(mutex_);
+  uint64_t bytes = 0;
+  for (const Replaced& replaced : replaced_) bytes += replaced.table_bytes;
+  return bytes;
+}
+
+void History::PopOldest(std::unique_lock<std::mutex>& lock) {
+  Snapshot oldest = std::move(replaced_.front().catalog);
+  retained_bytes_ -= replaced_.front().cost_bytes;
+  replaced_.pop_front();
+  lock.unlock();
+  oldest.reset();
+  lock.lock();
+}
+
+void History::ExpireUntilClosed() {
+  std::unique_lock lock(mutex_);
+  while (!closed_) {
+    if (replaced_.empty()) {
+      changed_.wait(lock);
+    } else if (const auto expiry = replaced_.front().expiry; Clock::now() < expiry) {
+      changed_.wait_until(lock, expiry);
+    } else {
+      PopOldest(lock);
+    }
+  }
+}
+
+}  // namespace lutd

@@ -1,0 +1,63 @@
+// The current catalog, and those that it replaced a short while ago.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "lutd/lookup.h"
+#include "server/engine/catalog.h"
+
+namespace lutd {
+
+// Thread-safe. Catalogs are never freed under the lock, so a lookup never waits for the device's
+// allocator.
+class History {
+ public:
+  // A replaced catalog stays for `retain_for`, or until those kept take over `max_retained_bytes`.
+  History(std::chrono::milliseconds retain_for, uint64_t max_retained_bytes);
+  ~History();
+
+  Snapshot current() const;
+  absl::StatusOr<Snapshot> Get(const Consistency& consistency) const;
+
+  // `next` is the generation after the current one. One thread at a time.
+  void Publish(Snapshot next);
+
+  // Gives up the oldest replaced catalog early. Returns false if there is none.
+  bool DropOldest();
+
+  // The table bytes that dropping every replaced catalog would give back.
+  uint64_t retained_table_bytes() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Replaced {
+    Snapshot catalog;
+    Clock::time_point expiry;
+    uint64_t table_bytes;  // Of the versions that no later catalog has.
+    uint64_t cost_bytes;   // Those, and the catalog itself.
+  };
+
+  void PopOldest(std::unique_lock<std::mutex>& lock);
+  void ExpireUntilClosed();
+
+  const std::chrono::milliseconds retain_for_;
+  const uint64_t max_retained_bytes_;
+
+  mutable std::mutex mutex_;  // Guards what follows.
+  std::condition_variable changed_;
+  Snapshot current_ = std::make_shared<Catalog>();
+  std::deque<Replaced> replaced_;  // Consecutive generations, oldest first.
+  uint64_t retained_bytes_ = 0;
+  bool closed_ = false;
+
+  std::jthread janitor_;
+};
+
+}  // namespace lutd

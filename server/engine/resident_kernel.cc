@@ -1,0 +1,86 @@
+#include "server/engine/resident_kernel.h"
+
+#include <new>
+#include <utility>
+
+#include "common/checks.h"
+#include "kernels/core/macros.h"
+
+namespace lutd {
+
+absl::StatusOr<std::unique_ptr<ResidentKernel>> ResidentKernel::Create(Backend& backend,
+                                                                       uint32_t first_sequence) {
+  std::byte* const mailbox = backend.AllocateMapped(sizeof(Mailbox));
+  DeviceMemory board = backend.AllocateDevice(sizeof(Board));
+  if (mailbox == nullptr || !board) {
+    return absl::ResourceExhaustedError("no memory for the kernel's queues");
+  }
+  const std::vector<std::byte> empty_board(sizeof(Board));
+  LUTD_RETURN_IF_ERROR(DeviceStatus(backend.Upload(board.get(), empty_board)));
+  return std::unique_ptr<ResidentKernel>(
+      new ResidentKernel(backend, *new (mailbox) Mailbox{}, std::move(board), first_sequence));
+}
+
+ResidentKernel::ResidentKernel(Backend& backend, Mailbox& mailbox, DeviceMemory board,
+                               uint32_t first_sequence)
+    : backend_(backend), mailbox_(mailbox), board_(std::move(board)) {
+  for (Ring& ring : mailbox_.rings) rings_.emplace_back(ring, first_sequence);
+  const auto stamp = static_cast<uint16_t>(first_sequence);
+  stamps_.fill(stamp);
+  mailbox_.completions.fill({Completion(stamp, Completion::kNoBadIndex).word()});
+}
+
+absl::Status ResidentKernel::Launch(uint32_t cluster_log2) {
+  KernelArgs args{&mailbox_, reinterpret_cast<Board*>(board_.get()), {}};
+  for (uint32_t poller = 0; poller < kMaxPollers; ++poller) {
+    args.ring_positions[poller] = rings_[poller].position();
+  }
+  mailbox_.shelves.fill({});
+  cluster_size_ = 1U << cluster_log2;
+  LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Launch(args, cluster_log2)));
+  ++launches_;
+  return absl::OkStatus();
+}
+
+BlockSet ResidentKernel::Shelve(std::span<const Shelf> shelves) {
+  BlockSet crew;
+  for (uint32_t block = 0; block < shelves.size(); ++block) {
+    if (mailbox_.shelves[block] == shelves[block]) continue;
+    mailbox_.shelves[block] = shelves[block];
+    crew.Add(block / cluster_size_ * cluster_size_, cluster_size_);
+  }
+  return crew;
+}
+
+void ResidentKernel::Submit(uint32_t poller, Job& job) {
+  job.stamp = ++stamps_[job.ticket];
+  rings_[poller].Push(job);
+  backend_.Wake(poller);
+}
+
+absl::StatusOr<Completion> ResidentKernel::Await(const Job& job) {
+  const std::atomic_ref word(mailbox_.completions[job.ticket].word);
+  for (uint64_t looks = 0;; ++looks) {
+    // Acquire: pairs with the release in ServeLoop::Complete.
+    const Completion completion(word.load(std::memory_order_acquire));
+    if (completion.stamp() == job.stamp) return completion;
+    if (const std::error_code error = backend_.Pause(job.ticket, looks)) return DeviceStatus(error);
+  }
+}
+
+Counters ResidentKernel::counters() const {
+  const auto total = [this](Tally tally) {
+    uint64_t sum = 0;
+    for (Mailbox::Tallies& block : mailbox_.tallies) {
+      sum += std::atomic_ref(block.counts[tally]).load(std::memory_order_relaxed);
+    }
+    return sum;
+  };
+  return {.kernel_launches = launches_,
+          .on_chip_loads = total(kOnChipLoads),
+          .lookups_per_sm = total(kLookupsPerSm),
+          .lookups_cluster = total(kLookupsCluster),
+          .lookups_device_memory = total(kLookupsDeviceMemory)};
+}
+
+}  // namespace lutd

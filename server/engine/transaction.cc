@@ -1,0 +1,95 @@
+#include "server/engine/transaction.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/checks.h"
+#include "kernels/core/macros.h"
+#include "kernels/core/sizes.h"
+#include "lutd/limits.h"
+
+namespace lutd {
+namespace {
+
+absl::Status CheckWhole(const Version& version, std::optional<uint32_t> expected_crc32) {
+  LUTD_RETURN_IF_ERROR(CheckLength(version.spec(), version.filled_bytes()));
+  if (expected_crc32.has_value() && *expected_crc32 != version.crc32()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the data has CRC-32 ", absl::Hex(version.crc32(), absl::kZeroPad8), ", but ",
+                     absl::Hex(*expected_crc32, absl::kZeroPad8), " was announced"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Transaction::Put(const PutSpec& put) {
+  LUTD_RETURN_IF_ERROR(Begin({Change::Kind::kPut, put.name, put.if_generation}));
+  absl::StatusOr<std::shared_ptr<Version>> version = Reserve(put.spec);
+  if (!version.ok()) return AboutTable(put.name, version.status());
+  filling_ = *std::move(version);
+  expected_crc32_ = put.crc32;
+  versions_[put.name] = filling_;
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::Append(std::span<const std::byte> bytes) {
+  if (!filling_) return absl::InvalidArgumentError("table data must follow a put");
+  return AboutTable(changes_.back().name, filling_->Append(bytes));
+}
+
+absl::Status Transaction::Delete(const std::string& name, std::optional<uint64_t> if_generation) {
+  return Begin({Change::Kind::kDelete, name, if_generation});
+}
+
+absl::StatusOr<std::span<const Change>> Transaction::Seal() {
+  LUTD_RETURN_IF_ERROR(EndPut());
+  if (changes_.empty())
+    return absl::InvalidArgumentError("a transaction needs at least one change");
+  return changes_;
+}
+
+Catalog Transaction::ApplyTo(Catalog catalog, uint64_t generation) const {
+  catalog.generation = generation;
+  for (const auto& [name, version] : versions_) {
+    if (version) {
+      catalog.tables[name] = {version, generation};
+    } else {
+      catalog.tables.erase(name);
+    }
+  }
+  return catalog;
+}
+
+absl::Status Transaction::Begin(Change change) {
+  LUTD_RETURN_IF_ERROR(EndPut());
+  LUTD_RETURN_IF_ERROR(CheckName(change.name));
+  LUTD_RETURN_IF_ERROR(
+      CheckLimit("the number of changes", changes_.size() + 1, kMaxChangesPerTransaction));
+  if (!versions_.emplace(change.name, nullptr).second) {
+    return AboutTable(change.name,
+                      absl::InvalidArgumentError("a transaction may change a table only once"));
+  }
+  changes_.push_back(std::move(change));
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::EndPut() {
+  const std::shared_ptr<Version> version = std::move(filling_);
+  if (!version) return absl::OkStatus();
+  return AboutTable(changes_.back().name, CheckWhole(*version, expected_crc32_));
+}
+
+// A new table matters more than replaced ones, so those make way for it, if that can be enough.
+absl::StatusOr<std::shared_ptr<Version>> Transaction::Reserve(const TensorSpec& spec) {
+  LUTD_RETURN_IF_ERROR(CheckTableSpec(spec));
+  for (;;) {
+    absl::StatusOr<std::shared_ptr<Version>> version = pool_->Reserve(spec);
+    if (version.ok()) return version;
+    const uint64_t within_reach =
+        SaturatingAdd(pool_->max_bytes() - pool_->used_bytes(), history_->retained_table_bytes());
+    if (spec.size_bytes() > within_reach || !history_->DropOldest()) return version;
+  }
+}
+
+}  // namespace lutd

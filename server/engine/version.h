@@ -1,0 +1,59 @@
+// The master copies of tables in device memory.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "kernels/backend.h"
+#include "kernels/job.h"
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+// One version of a table. It is filled once, from front to back, and is then shared as const.
+// Whatever may read it on the device holds a reference until the device is done.
+class Version {
+ public:
+  Version(Backend& backend, uint64_t id, TensorSpec spec, DeviceMemory master);
+
+  absl::Status Append(std::span<const std::byte> bytes);
+  absl::Status Read(uint64_t offset, std::span<std::byte> into) const;
+
+  const TensorSpec& spec() const { return spec_; }
+  const TableVersion& handle() const { return handle_; }
+  uint64_t filled_bytes() const { return filled_bytes_; }
+  uint32_t crc32() const { return crc32_; }
+
+ private:
+  Backend& backend_;
+  TensorSpec spec_;
+  DeviceMemory master_;
+  TableVersion handle_;
+  uint64_t filled_bytes_ = 0;
+  uint32_t crc32_ = 0;
+};
+
+// Makes versions, and bounds their total size. Thread-safe. Must outlive them.
+class VersionPool {
+ public:
+  VersionPool(Backend& backend, uint64_t max_bytes) : backend_(backend), max_bytes_(max_bytes) {}
+
+  // `spec` has passed CheckTableSpec. Fails with RESOURCE_EXHAUSTED if there is no room.
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec);
+
+  uint64_t used_bytes() const { return used_bytes_; }
+  uint64_t max_bytes() const { return max_bytes_; }
+
+ private:
+  Backend& backend_;
+  const uint64_t max_bytes_;
+  std::atomic<uint64_t> used_bytes_ = 0;
+  std::atomic<uint64_t> next_id_ = 1;
+};
+
+}  // namespace lutd
