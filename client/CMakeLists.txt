@@ -1,0 +1,22 @@
+add_library(lutd_formats STATIC
+  formats/npy.cc formats/npy_header.cc formats/python_literal.cc formats/text.cc)
+target_include_directories(lutd_formats PUBLIC include)
+target_link_libraries(lutd_formats PUBLIC lutd_common)
+
+if(NOT LUTD_GRPC)
+  return()
+endif()
+
+add_library(lutd_client STATIC client.cc lookups.cc)
+add_library(lutd::client ALIAS lutd_client)
+target_compile_features(lutd_client INTERFACE cxx_std_20)
+target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert ZLIB::ZLIB)
+
+find_package(nlohmann_json CONFIG REQUIRED)
+add_executable(lutctl lutctl/commands.cc lutctl/main.cc lutctl/reports.cc)
+target_link_libraries(lutctl PRIVATE
+  lutd::client absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+find_package(PNG REQUIRED)
+add_executable(lutd-demo examples/demo.cc)
+target_link_libraries(lutd-demo PRIVATE lutd::client PNG::PNG)

@@ -1,0 +1,30 @@
+// What the RPCs behind one call of a Client method have in common.
+#pragma once
+
+#include <grpcpp/client_context.h>
+
+#include <chrono>
+#include <memory>
+
+#include "lutd/client.h"
+#include "lutd/v1/service.grpc.pb.h"
+
+namespace lutd {
+
+struct Call {
+  std::unique_ptr<grpc::ClientContext> NewContext() const {
+    auto context = std::make_unique<grpc::ClientContext>();
+    context->set_deadline(deadline);
+    return context;
+  }
+
+  v1::LutService::Stub& stub;
+  std::chrono::system_clock::time_point deadline;
+};
+
+// Client::Lookup, in as many requests as it takes.
+absl::StatusOr<LookupResults> RunLookups(const Call& call,
+                                         const std::vector<LookupRequest>& lookups,
+                                         const Consistency& consistency);
+
+}  // namespace lutd

@@ -1,0 +1,184 @@
+#include "lutd/npy.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "client/formats/narrow_floats.h"
+#include "client/formats/npy_header.h"
+#include "client/reserve_tensor.h"
+#include "common/checks.h"
+#include "common/quote.h"
+#include "kernels/core/macros.h"
+#include "kernels/core/sizes.h"
+
+namespace lutd {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+absl::Status AboutFile(const std::filesystem::path& path, const absl::Status& status) {
+  return {status.code(), absl::StrCat(Quote(path.native()), ": ", status.message())};
+}
+
+absl::Status LastSystemError() {
+  return {absl::ErrnoToStatusCode(errno), std::generic_category().message(errno)};
+}
+
+// Grows `into` as bytes arrive, so that a false size in a short file costs no memory.
+absl::Status ReadExactly(std::istream& file, uint64_t size_bytes, const char* what, auto& into) {
+  while (into.size() < size_bytes) {
+    const uint64_t before = into.size();
+    into.resize(before + std::min(size_bytes - before, 4 * kMiB));
+    file.read(reinterpret_cast<char*>(&into[before]),
+              static_cast<std::streamsize>(into.size() - before));
+    if (file.bad()) return LastSystemError();
+    if (file.eof()) {
+      return absl::InvalidArgumentError(absl::StrCat("it is cut short: its ", what, " takes ",
+                                                     size_bytes, " bytes, and ",
+                                                     before + file.gcount(), " are there"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string Latin1ToUtf8(std::string_view text) {
+  std::string utf8;
+  for (const char c : text) {
+    const auto code = static_cast<unsigned char>(c);
+    if (code >= 0x80) utf8 += static_cast<char>(0xc0 | code >> 6);
+    utf8 += code >= 0x80 ? static_cast<char>(code & 0xbf) : c;
+  }
+  return utf8;
+}
+
+absl::StatusOr<NpyHeader> ReadHeader(std::istream& file) {
+  std::string start;
+  const absl::Status read = ReadExactly(file, kMagic.size() + 2, "signature", start);
+  if (file.bad()) return read;
+  if (!read.ok() || !start.starts_with(kMagic)) {
+    return absl::InvalidArgumentError(start.starts_with("PK")
+                                          ? "it is a zip or .npz archive, not a .npy file"
+                                          : "it is not a .npy file");
+  }
+  const int version = static_cast<unsigned char>(start[kMagic.size()]);
+  if (version < 1 || version > 3) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("it is in .npy format ", version, "; 1 to 3 are known"));
+  }
+  std::string length_field;
+  LUTD_RETURN_IF_ERROR(ReadExactly(file, version == 1 ? 2 : 4, "header's length", length_field));
+  uint32_t length = 0;
+  std::memcpy(&length, length_field.data(), length_field.size());
+  LUTD_RETURN_IF_ERROR(CheckLimit("the length of its header", length, kMiB));
+  std::string text;
+  LUTD_RETURN_IF_ERROR(ReadExactly(file, length, "header", text));
+  return ParseNpyHeader(version == 3 ? text : Latin1ToUtf8(text));
+}
+
+void SwapBytes(Tensor& tensor) {
+  const DType dtype = tensor.spec.dtype;
+  const bool is_complex = dtype == DType::kComplex64 || dtype == DType::kComplex128;
+  const uint32_t width = SizeOf(dtype) / (is_complex ? 2 : 1);
+  for (auto at = tensor.bytes.begin(); at != tensor.bytes.end(); at += width) {
+    std::reverse(at, at + width);
+  }
+}
+
+absl::StatusOr<Tensor> ToRowMajor(const Tensor& column_major) {
+  const Shape& shape = column_major.spec.shape;
+  const uint64_t element_bytes = column_major.spec.element_bytes();
+  Shape strides(shape.size(), element_bytes);
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    strides[axis] = strides[axis - 1] * shape[axis - 1];
+  }
+  LUTD_ASSIGN_OR_RETURN(Tensor tensor, ReserveTensor(column_major.spec));
+  Shape position(shape.size());
+  for (uint64_t offset = 0; tensor.bytes.size() < column_major.bytes.size();) {
+    const std::byte* const element = &column_major.bytes[offset];
+    tensor.bytes.insert(tensor.bytes.end(), element, element + element_bytes);
+    // Count like an odometer, the last axis fastest.
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      offset += strides[axis];
+      if (++position[axis] < shape[axis]) break;
+      offset -= strides[axis] * std::exchange(position[axis], 0);
+    }
+  }
+  return tensor;
+}
+
+absl::StatusOr<Tensor> Read(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return LastSystemError();
+  LUTD_ASSIGN_OR_RETURN(const NpyHeader header, ReadHeader(file));
+  const uint64_t size_bytes = header.spec.size_bytes();
+  Tensor tensor{header.spec, {}};
+  std::error_code no_size;  // A pipe has none, and then counts as large enough.
+  if (size_bytes <= std::filesystem::file_size(path, no_size)) {
+    LUTD_ASSIGN_OR_RETURN(tensor, ReserveTensor(header.spec));
+  }
+  LUTD_RETURN_IF_ERROR(ReadExactly(file, size_bytes, "data", tensor.bytes));
+  if (file.peek() != std::ifstream::traits_type::eof()) {
+    return absl::InvalidArgumentError(absl::StrCat("more follows its ", ToString(header.spec),
+                                                   "; were several arrays saved to it?"));
+  }
+  if (header.big_endian) SwapBytes(tensor);
+  if (header.fortran_order) return ToRowMajor(tensor);
+  return tensor;
+}
+
+// The signature, the header's length and the header, padded so that the data is aligned.
+std::string Preamble(const TensorSpec& spec) {
+  constexpr size_t kAlignmentBytes = 64;
+  std::string header = FormatNpyHeader(spec);
+  const bool plain = header.size() < UINT16_MAX - kAlignmentBytes &&
+                     std::ranges::all_of(header, [](unsigned char c) { return c < 0x80; });
+  const size_t length_bytes = plain ? 2 : 4;
+  const size_t before = kMagic.size() + 2 + length_bytes;
+  header.resize(RoundUp(before + header.size() + 1, kAlignmentBytes) - before, ' ');
+  header.back() = '\n';
+
+  const auto length = static_cast<uint32_t>(header.size());
+  std::string preamble(kMagic);
+  preamble += {plain ? '\1' : '\3', '\0'};
+  preamble.append(reinterpret_cast<const char*>(&length), length_bytes);
+  return preamble + header;
+}
+
+absl::Status Write(const std::filesystem::path& path, TensorView tensor) {
+  LUTD_RETURN_IF_ERROR(CheckLength(tensor.spec, tensor.bytes.size()));
+  std::vector<float> widened;
+  if (IsNarrowFloat(tensor.spec.dtype) && tensor.spec.dtype != DType::kFloat16) {
+    for (size_t at = 0; at < tensor.bytes.size(); at += SizeOf(tensor.spec.dtype)) {
+      widened.push_back(Widen(tensor.spec.dtype, &tensor.bytes[at]));
+    }
+    tensor = ViewOf(widened, tensor.spec.shape);
+  }
+  std::ofstream file(path, std::ios::binary);
+  file << Preamble(tensor.spec);
+  file.write(reinterpret_cast<const char*>(tensor.bytes.data()),
+             static_cast<std::streamsize>(tensor.bytes.size()));
+  file.close();
+  return file ? absl::OkStatus() : LastSystemError();
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ReadNpy(const std::filesystem::path& path) {
+  absl::StatusOr<Tensor> tensor = Read(path);
+  if (!tensor.ok()) return AboutFile(path, tensor.status());
+  return tensor;
+}
+
+absl::Status WriteNpy(const std::filesystem::path& path, const TensorView& tensor) {
+  const absl::Status status = Write(path, tensor);
+  return status.ok() ? status : AboutFile(path, status);
+}
+
+}  // namespace lutd

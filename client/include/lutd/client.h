@@ -1,0 +1,89 @@
+// The C++ client of lutd.
+//
+//   lutd::Client client("127.0.0.1:7470");
+//   absl::StatusOr<uint64_t> generation = client.Put("squares", lutd::ViewOf(squares));
+//   absl::StatusOr<lutd::Tensor> rows = client.Gather("squares", lutd::ViewOf(indices));
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lutd/info.h"
+#include "lutd/lookup.h"
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+struct GatherRequest {
+  std::string table;
+  TensorView indices;
+  GatherMode mode = GatherMode::kRaise;
+};
+
+// Later releases add alternatives.
+using LookupRequest = std::variant<GatherRequest>;
+
+struct LookupResults {
+  std::string catalog_id;
+  uint64_t generation = 0;      // That every lookup read.
+  std::vector<Tensor> tensors;  // One for each lookup.
+};
+
+// With `if_generation`, the transaction fails with ABORTED unless that is the generation of the
+// table's last change. 0 means that the table must not exist.
+struct PutChange {
+  std::string name;
+  TensorView table;
+  std::optional<uint64_t> if_generation = std::nullopt;
+};
+
+struct DeleteChange {
+  std::string name;
+  std::optional<uint64_t> if_generation = std::nullopt;
+};
+
+// Later releases add alternatives.
+using TableChange = std::variant<PutChange, DeleteChange>;
+
+struct ClientOptions {
+  // For each call of a method, with all of its pieces. By default there is none.
+  std::optional<std::chrono::milliseconds> timeout = std::nullopt;
+};
+
+// Thread-safe, and cheap to copy: copies share one connection, which the first call makes. Errors
+// have the daemon's status codes. Tables and batches may be of any size.
+class Client {
+ public:
+  // `address` is HOST:PORT or unix:PATH.
+  explicit Client(const std::string& address, const ClientOptions& options = {});
+
+  // Applies all of the changes or none, and returns the catalog's new generation. After UNAVAILABLE
+  // or DEADLINE_EXCEEDED it is unknown which; `if_generation` makes trying again safe.
+  absl::StatusOr<uint64_t> Update(const std::vector<TableChange>& changes) const;
+  absl::StatusOr<uint64_t> Put(const std::string& name, const TensorView& table) const;
+  absl::StatusOr<uint64_t> Delete(const std::string& name) const;
+
+  // Every row of every result comes from one generation, however many requests it takes.
+  absl::StatusOr<LookupResults> Lookup(const std::vector<LookupRequest>& lookups,
+                                       const Consistency& consistency = {}) const;
+  absl::StatusOr<Tensor> Gather(const std::string& table, const TensorView& indices,
+                                GatherMode mode = GatherMode::kRaise) const;
+
+  // Reads a table back, and checks it against its CRC-32.
+  absl::StatusOr<Tensor> Get(const std::string& name, const Consistency& consistency = {}) const;
+
+  absl::StatusOr<Listing> List() const;
+  absl::StatusOr<DaemonStatus> Status() const;
+
+ private:
+  struct Connection;
+  std::shared_ptr<const Connection> connection_;
+};
+
+}  // namespace lutd

@@ -1,0 +1,119 @@
+#include "client/lutctl/reports.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace lutd {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string Align(const Rows& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i + 1 < row.size(); ++i) {
+      absl::StrAppend(&text, row[i], std::string(widths[i] + 2 - row[i].size(), ' '));
+    }
+    absl::StrAppend(&text, row.back(), "\n");
+  }
+  return text;
+}
+
+std::string Size(uint64_t bytes) {
+  constexpr auto kUnits = std::to_array({"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"});
+  auto value = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; value >= 1024; value /= 1024) ++unit;
+  return absl::StrFormat("%.4g %s", value, kUnits[unit]);
+}
+
+std::string Copies(const Residency& residency) {
+  if (residency.sms_per_copy <= 1) return absl::StrCat(residency.copies);
+  return absl::StrCat(residency.copies, ", each over ", residency.sms_per_copy, " SMs");
+}
+
+}  // namespace
+
+std::string ToText(const Listing& listing) {
+  Rows rows = {{"NAME", "TYPE", "SIZE", "GENERATION", "PLACEMENT", "COPIES ON CHIP"}};
+  for (const TableInfo& table : listing.tables) {
+    rows.push_back({table.name, ToString(table.spec), Size(table.spec.size_bytes()),
+                    absl::StrCat(table.generation), std::string(NameOf(table.residency.placement)),
+                    Copies(table.residency)});
+  }
+  return Align(rows);
+}
+
+std::string ToJson(const Listing& listing) {
+  Json tables = Json::array();
+  for (const TableInfo& table : listing.tables) {
+    const TensorSpec& spec = table.spec;
+    Json& entry = tables.emplace_back(Json{{"name", table.name},
+                                           {"dtype", NameOf(spec.dtype)},
+                                           {"shape", spec.shape},
+                                           {"size_bytes", spec.size_bytes()},
+                                           {"generation", table.generation},
+                                           {"crc32", table.crc32},
+                                           {"placement", NameOf(table.residency.placement)},
+                                           {"copies", table.residency.copies},
+                                           {"sms_per_copy", table.residency.sms_per_copy}});
+    if (spec.dtype == DType::kRecord) {
+      entry["record"] = {{"size_bytes", spec.record.size_bytes},
+                         {"description", spec.record.description}};
+    }
+  }
+  const Json json = {
+      {"catalog_id", listing.catalog_id}, {"generation", listing.generation}, {"tables", tables}};
+  return json.dump(2, ' ', /*ensure_ascii=*/true) + '\n';
+}
+
+std::string ToText(const DaemonStatus& status) {
+  const Counters& counters = status.counters;
+  return Align({
+      {"back end", absl::StrCat(status.backend, ": ", status.device)},
+      {"kernel", absl::StrCat(status.sms, " SMs in clusters of ", status.cluster_size,
+                              ", each with ", Size(status.on_chip_bytes_per_sm), " for tables")},
+      {"catalog", absl::StrCat(status.catalog_id, " at generation ", status.generation)},
+      {"tables", absl::StrCat(status.tables)},
+      {"table memory",
+       absl::StrCat(Size(status.table_bytes), " of ", Size(status.max_table_bytes))},
+      {"kernel launches", absl::StrCat(counters.kernel_launches)},
+      {"on-chip loads", absl::StrCat(counters.on_chip_loads)},
+      {"lookups from one SM", absl::StrCat(counters.lookups_per_sm)},
+      {"lookups from a cluster", absl::StrCat(counters.lookups_cluster)},
+      {"lookups from device memory", absl::StrCat(counters.lookups_device_memory)},
+  });
+}
+
+std::string ToJson(const DaemonStatus& status) {
+  const Counters& counters = status.counters;
+  const Json json = {{"backend", status.backend},
+                     {"device", status.device},
+                     {"catalog_id", status.catalog_id},
+                     {"generation", status.generation},
+                     {"tables", status.tables},
+                     {"table_bytes", status.table_bytes},
+                     {"max_table_bytes", status.max_table_bytes},
+                     {"sms", status.sms},
+                     {"cluster_size", status.cluster_size},
+                     {"on_chip_bytes_per_sm", status.on_chip_bytes_per_sm},
+                     {"counters",
+                      {{"kernel_launches", counters.kernel_launches},
+                       {"on_chip_loads", counters.on_chip_loads},
+                       {"lookups_per_sm", counters.lookups_per_sm},
+                       {"lookups_cluster", counters.lookups_cluster},
+                       {"lookups_device_memory", counters.lookups_device_memory}}}};
+  return json.dump(2) + '\n';
+}
+
+}  // namespace lutd

@@ -1,0 +1,25 @@
+// Making a tensor whose size comes from outside.
+#pragma once
+
+#include <exception>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+// A tensor with no bytes yet, and room to append all of them.
+inline absl::StatusOr<Tensor> ReserveTensor(TensorSpec spec) {
+  Tensor tensor{std::move(spec), {}};
+  try {
+    tensor.bytes.reserve(tensor.spec.size_bytes());
+  } catch (const std::exception&) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("this machine has no memory for ", ToString(tensor.spec)));
+  }
+  return tensor;
+}
+
+}  // namespace lutd
