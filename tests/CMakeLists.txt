@@ -1,0 +1,47 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# The public test files are looked for beside the checkout, unless LUTD_TEST_DATA says where.
+function(lutd_discover target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" FILTER PROPERTIES)
+  gtest_discover_tests(${target}
+    TEST_FILTER "${arg_FILTER}"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+    DISCOVERY_TIMEOUT 60
+    NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 600 ${arg_PROPERTIES})
+endfunction()
+
+add_library(lutd_test_support STATIC support/model.cc support/reference.cc)
+target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host GTest::gtest_main)
+
+add_executable(lutd-unit-test
+  unit/engine_test.cc
+  unit/model_test.cc
+  unit/npy_test.cc
+  unit/placement_test.cc
+  unit/ring_test.cc
+  unit/staging_test.cc)
+target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_formats ZLIB::ZLIB)
+lutd_discover(lutd-unit-test FILTER "*")
+
+if(NOT LUTD_GRPC)
+  return()
+endif()
+
+add_executable(lutd-device-test
+  gpu/calls_test.cc gpu/device_test.cc gpu/gather_test.cc gpu/swap_test.cc)
+target_link_libraries(lutd-device-test PRIVATE
+  lutd_test_support lutd_rpc lutd_convert lutd_cuda lutd::client)
+lutd_discover(lutd-device-test FILTER "*/host")
+lutd_discover(lutd-device-test FILTER "*/gpu_auto:*/gpu_per_sm" PROPERTIES RESOURCE_LOCK gpu)
+lutd_discover(lutd-device-test FILTER "*/gpu_sm75"
+  PROPERTIES RESOURCE_LOCK gpu ENVIRONMENT CUDA_FORCE_PTX_JIT=1)
+
+if(LUTD_HAVE_CUDA)
+  find_package(benchmark CONFIG REQUIRED)
+  add_executable(lutd-round-trip bench/launch_baseline.cu bench/round_trip.cc)
+  lutd_cuda_architectures(lutd-round-trip 75 90)
+  target_link_libraries(lutd-round-trip PRIVATE
+    lutd_engine lutd_store lutd_cuda CUDA::cudart_static benchmark::benchmark)
+endif()

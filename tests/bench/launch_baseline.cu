@@ -1,0 +1,62 @@
+#include <atomic>
+#include <cuda/atomic>
+#include <system_error>
+
+#include "kernels/core/sizes.h"
+#include "tests/bench/launch_baseline.h"
+
+namespace lutd::bench {
+namespace {
+
+void Check(cudaError_t error) {
+  if (error != cudaSuccess) throw std::system_error(ToErrorCode(error));
+}
+
+__global__ void GatherThenFlag(const uint32_t* __restrict__ table, const uint4* indices,
+                               uint4* rows, uint32_t vectors, uint32_t& finished, uint32_t& flag,
+                               uint32_t sequence) {
+  const uint32_t i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < vectors) {
+    const uint4 index = indices[i];
+    rows[i] = {table[index.x], table[index.y], table[index.z], table[index.w]};
+  }
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  if (gridDim.x > 1) {
+    const cuda::atomic_ref<uint32_t, cuda::thread_scope_device> blocks(finished);
+    if (blocks.fetch_add(1, cuda::memory_order_acq_rel) + 1 < gridDim.x) return;
+    blocks.store(0, cuda::memory_order_relaxed);
+  }
+  cuda::atomic_ref<uint32_t, cuda::thread_scope_system>(flag).store(sequence,
+                                                                    cuda::memory_order_release);
+}
+
+}  // namespace
+
+LaunchBaseline::LaunchBaseline(std::span<const uint32_t> table, uint32_t count)
+    : count_(count), mapped_(AllocatePinned((kFlagWords + size_t{2} * count) * sizeof(uint32_t))) {
+  if (!mapped_) Check(cudaErrorMemoryAllocation);
+  *Words(mapped_.get()) = 0;
+  Check(CreateStream(stream_));
+  void* device = nullptr;
+  Check(cudaMalloc(&device, kFlagWords * sizeof(uint32_t) + table.size_bytes()));
+  device_.reset(device);
+  Check(cudaMemset(device, 0, sizeof(uint32_t)));
+  Check(
+      cudaMemcpy(Words(device) + kFlagWords, table.data(), table.size_bytes(), cudaMemcpyDefault));
+  Check(cudaDeviceSynchronize());
+}
+
+void LaunchBaseline::Gather(uint32_t threads_per_block) {
+  uint32_t& flag = *Words(mapped_.get());
+  uint32_t* const device = Words(device_.get());
+  const uint32_t vectors = count_ / 4;
+  GatherThenFlag<<<CeilDiv(vectors, threads_per_block), threads_per_block, 0, stream_.get()>>>(
+      device + kFlagWords, reinterpret_cast<const uint4*>(indices().data()),
+      reinterpret_cast<uint4*>(rows().data()), vectors, *device, flag, ++sequence_);
+  Check(cudaGetLastError());
+  while (std::atomic_ref(flag).load(std::memory_order_acquire) != sequence_) {
+  }
+}
+
+}  // namespace lutd::bench

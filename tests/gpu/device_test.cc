@@ -1,0 +1,78 @@
+#include "tests/gpu/device_test.h"
+
+#include <cstdlib>
+#include <iostream>
+
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/host/host_backend.h"
+#include "server/store/memory_store.h"
+#include "tests/support/model.h"
+#include "tests/support/reference.h"
+
+namespace lutd::test {
+
+std::unique_ptr<Backend> DeviceTest::NewBackend(std::string& why_not) {
+  server_.reset();
+  engine_.reset();
+  const DeviceKind& kind = GetParam();
+  if (!kind.is_gpu) return MakeHostBackend({});
+  return MakeCudaBackend({0, kind.max_cluster_size, kind.max_shared_bytes}, why_not);
+}
+
+void DeviceTest::Restart(const EngineOptions& options) {
+  std::string why_not;
+  std::unique_ptr<Backend> backend = NewBackend(why_not);
+  if (!backend) GTEST_SKIP() << why_not;
+  backend_ = backend.get();
+  engine_ = Must(Engine::Start(std::move(backend), MakeMemoryStore(), options));
+  server_ = Must(Server::Start(*engine_, {{.host = "127.0.0.1"}}));
+  client_ = std::make_unique<Client>(address());
+}
+
+void DeviceTest::Put(Tensor table) {
+  table_ = std::move(table);
+  Must(client_->Put("t", table_.view()));
+}
+
+void DeviceTest::ExpectGather(const Tensor& indices, GatherMode mode) {
+  SCOPED_TRACE(testing::Message() << "table " << ToString(table_.spec) << ", indices "
+                                  << ToString(indices.spec) << ", mode " << static_cast<int>(mode));
+  const Expected expected = ReferenceGather(table_, indices, mode);
+  const absl::StatusOr<Tensor> rows = client_->Gather("t", indices.view(), mode);
+  if (expected.first_bad) {
+    EXPECT_TRUE(Fails(rows, absl::StatusCode::kOutOfRange,
+                      "at position " + std::to_string(*expected.first_bad) + " "));
+  } else {
+    ASSERT_TRUE(rows.ok()) << rows.status();
+    EXPECT_TRUE(Same(*rows, expected.rows));
+  }
+}
+
+TEST_P(DeviceTest, HasTheShapeAskedFor) {
+  const DaemonStatus status = Must(client_->Status());
+  std::cout << status.device << ": " << status.sms << " SMs, " << status.on_chip_bytes_per_sm
+            << " bytes each, clusters of up to " << (1 << (chip().blocks.size() - 1)) << '\n';
+  EXPECT_EQ(status.backend, GetParam().is_gpu ? "cuda" : "host");
+  EXPECT_LT(status.on_chip_bytes_per_sm, GetParam().max_shared_bytes);
+  EXPECT_LE(1U << (chip().blocks.size() - 1), GetParam().max_cluster_size);
+  if (GetParam().is_gpu && std::getenv("CUDA_FORCE_PTX_JIT") != nullptr) {
+    EXPECT_NE(status.device.find("compute_75"), std::string::npos);
+  }
+}
+
+TEST_P(DeviceTest, MatchesTheModel) {
+  std::string why_not;
+  RunModelTest(NewBackend(why_not), GTEST_FLAG_GET(random_seed), GetParam().is_gpu ? 1000 : 200);
+}
+
+void PrintTo(const DeviceKind& kind, std::ostream* out) { *out << kind.name; }
+
+// The last is the shape of an sm_75 card, and is meant to run under CUDA_FORCE_PTX_JIT=1.
+INSTANTIATE_TEST_SUITE_P(, DeviceTest,
+                         testing::Values(DeviceKind{"host", false, 16, UINT32_MAX},
+                                         DeviceKind{"gpu_auto", true, 16, UINT32_MAX},
+                                         DeviceKind{"gpu_per_sm", true, 1, UINT32_MAX},
+                                         DeviceKind{"gpu_sm75", true, 1, 64 * kKiB}),
+                         testing::PrintToStringParamName());
+
+}  // namespace lutd::test

@@ -1,0 +1,56 @@
+// The fixture of the suite that every back end must pass: a server on loopback, and its client.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "kernels/backend.h"
+#include "lutd/client.h"
+#include "server/engine/engine.h"
+#include "server/rpc/server.h"
+#include "tests/support/assertions.h"
+#include "tests/support/random.h"
+
+namespace lutd::test {
+
+struct DeviceKind {
+  const char* name;
+  bool is_gpu;
+  uint32_t max_cluster_size;
+  uint32_t max_shared_bytes;
+};
+
+// Skips its tests for the GPU kinds where there is no GPU.
+class DeviceTest : public testing::TestWithParam<DeviceKind> {
+ protected:
+  void SetUp() override { Restart({}); }
+  void Restart(const EngineOptions& options);
+
+  // Stops the server, and returns a new back end of the test's kind, or null.
+  std::unique_ptr<Backend> NewBackend(std::string& why_not);
+
+  Client NewClient() const { return Client(address()); }
+  std::string address() const { return server_->addresses()[0].ToString(); }
+  const Chip& chip() const { return backend_->device().chip; }
+  uint64_t largest_on_chip_bytes() const {
+    return uint64_t{chip().table_bytes_per_block} << (chip().blocks.size() - 1);
+  }
+
+  // Puts the table under the name "t".
+  void Put(Tensor table);
+
+  // Gathers from "t", and compares the rows or the error with the reference's.
+  void ExpectGather(const Tensor& indices, GatherMode mode = GatherMode::kRaise);
+
+  Random random_{1};
+  Tensor table_;
+  Backend* backend_ = nullptr;
+  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<Server> server_;
+  std::unique_ptr<Client> client_;
+};
+
+}  // namespace lutd::test

@@ -1,0 +1,51 @@
+// Assertions on statuses and tensors, and the way to the public test files.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lutd/tensor.h"
+#include "tests/support/must.h"
+
+namespace lutd::test {
+
+inline testing::AssertionResult Fails(const absl::Status& status, absl::StatusCode code,
+                                      const std::string& text = "") {
+  if (status.code() == code && std::string(status.message()).find(text) != std::string::npos) {
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure() << "wanted " << absl::StatusCodeToString(code) << " with \""
+                                     << text << "\", got " << status;
+}
+
+template <class T>
+testing::AssertionResult Fails(const absl::StatusOr<T>& result, absl::StatusCode code,
+                               const std::string& text = "") {
+  return Fails(result.status(), code, text);
+}
+
+// For Tensors and TensorViews.
+testing::AssertionResult Same(const auto& actual, const auto& expected) {
+  if (actual.spec != expected.spec || actual.bytes.size() != expected.bytes.size()) {
+    return testing::AssertionFailure()
+           << "got " << ToString(actual.spec) << " in " << actual.bytes.size() << " bytes, wanted "
+           << ToString(expected.spec);
+  }
+  const auto wrong = std::ranges::mismatch(actual.bytes, expected.bytes).in1;
+  if (wrong == actual.bytes.end()) return testing::AssertionSuccess();
+  return testing::AssertionFailure()
+         << ToString(actual.spec) << " differs at byte " << wrong - actual.bytes.begin();
+}
+
+// The folder `name` of the public test files, which may be absent.
+inline std::filesystem::path DataFolder(const char* name) {
+  const char* const root = std::getenv("LUTD_TEST_DATA");
+  return std::filesystem::path(root != nullptr ? root : "../shared/data") / name;
+}
+
+}  // namespace lutd::test

@@ -1,0 +1,23 @@
+#include "tests/support/model.h"
+
+#include <gtest/gtest.h>
+
+#include "kernels/host/host_backend.h"
+#include "kernels/serve_loop.h"
+
+namespace lutd::test {
+namespace {
+
+// --gtest_random_seed=N tries other steps.
+void RunOn(uint32_t blocks, uint32_t max_cluster_size) {
+  const HostOptions tiny{blocks, max_cluster_size, sizeof(BlockState) + 4 * kKiB};
+  RunModelTest(MakeHostBackend(tiny), GTEST_FLAG_GET(random_seed) + blocks, /*steps=*/600);
+}
+
+TEST(Model, OneBlock) { RunOn(1, 1); }
+TEST(Model, NoClusters) { RunOn(7, 1); }
+TEST(Model, ClustersThatLeaveBlocksUnused) { RunOn(11, 4); }
+TEST(Model, ClustersWithoutAPoller) { RunOn(34, 16); }
+
+}  // namespace
+}  // namespace lutd::test
