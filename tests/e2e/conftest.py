@@ -1,0 +1,26 @@
+import pytest
+from programs import ANY_PORT, Daemon
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts daemons. Any that still runs when the test ends must then stop cleanly."""
+    daemons = []
+
+    def start_one(*flags, listen=(ANY_PORT,), env=None):
+        daemons.append(Daemon(tmp_path / f"lutd{len(daemons)}.log", flags, listen, env or {}))
+        return daemons[-1]
+
+    yield start_one
+    statuses = [daemon.stop() for daemon in daemons if daemon.process.poll() is None]
+    assert not any(statuses)
+
+
+@pytest.fixture
+def daemon(start):
+    return start()
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,34 @@
+"""The stubs that gRPC's own generator makes from the protos, and messages made with them."""
+
+import grpc
+import numpy as np
+
+service, service_grpc = grpc.protos_and_services("lutd/v1/service.proto")
+lookup = grpc.protos("lutd/v1/lookup.proto")
+table = grpc.protos("lutd/v1/table.proto")
+tensor = grpc.protos("lutd/v1/tensor.proto")
+
+COMMIT = table.UpdateRequest(commit={})
+
+
+def to_tensor(values):
+    array = np.asarray(values)
+    dtype = f"DATA_TYPE_{array.dtype.name.upper()}"
+    return tensor.Tensor(dtype=dtype, shape=array.shape, data=array.tobytes())
+
+
+def to_array(message):
+    dtype = tensor.DataType.Name(message.dtype).removeprefix("DATA_TYPE_").lower()
+    return np.frombuffer(message.data, dtype).reshape(message.shape)
+
+
+def put(name, values, **fields):
+    return table.UpdateRequest(put_table={"name": name, "table": to_tensor(values), **fields})
+
+
+def gather(name, indices, **fields):
+    return lookup.Lookup(table=name, gather={"indices": to_tensor(indices), **fields})
+
+
+def request(*lookups, **fields):
+    return lookup.LookupRequest(lookups=lookups, **fields)

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Copies the programs, with every library that they need but glibc, to a folder that can be moved.
+#
+#   bundle.sh PROGRAMS_FOLDER BUNDLE_FOLDER
+set -euo pipefail
+readonly bin=$1 bundle=$2 max_mib=50
+root=$(dirname "$0")/..
+
+rm -rf "$bundle"
+mkdir -p "$bundle"/{bin,lib,licenses}
+install --strip -t "$bundle/bin" "$bin"/*
+install "$root/tools/bundle_run.sh" "$bundle/run"
+install "$root/tools/demo.sh" "$bundle/bin"
+cp "$root/LICENSE" "$bundle/licenses/lutd"
+
+mapfile -t libraries < <(ldd "$bin"/* | awk '$2 == "=>" { print $3 }' | sort -u |
+  grep -Ev '/lib(c|dl|m|pthread|resolv|rt)\.so')
+cp --dereference -t "$bundle/lib" "${libraries[@]}"
+if command -v dpkg-query >/dev/null; then
+  for package in $(dpkg-query -S "${libraries[@]/*\//*/}" | cut -d: -f1 | sort -u); do
+    # Slim images leave out the packages' documents.
+    cp "/usr/share/doc/$package/copyright" "$bundle/licenses/$package" || true
+  done
+fi
+
+mib=$(du --apparent-size -sm "$bundle" | cut -f1)
+echo "$bundle takes $mib MiB, of $max_mib allowed"
+((mib < max_mib))

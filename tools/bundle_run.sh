@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# The ./run of a bundle. It needs the NVIDIA driver, and no package.
+set -euo pipefail
+bin=$(dirname "$0")/bin
+
+usage() {
+  cat <<'END'
+usage: ./run COMMAND [FLAG...]
+
+  demo      Start a daemon with the flags, and leave the demo's pictures in ./demo
+  test      Run the tests on the host back end, on both placements, and from compute_75 PTX
+  memcheck  Run the GPU tests under compute-sanitizer, from the CUDA Toolkit
+  bench     Time requests against a kernel launch, and time swaps
+
+LUTD_TEST_DATA names the folder of the public test files.
+END
+}
+
+case "${1-}" in
+  demo) "$bin/demo.sh" "$bin" demo "${@:2}" ;;
+  test)
+    "$bin/lutd-unit-test" "${@:2}"
+    "$bin/lutd-device-test" --gtest_filter='-*/gpu_sm75' "${@:2}"
+    CUDA_FORCE_PTX_JIT=1 "$bin/lutd-device-test" --gtest_filter='*/gpu_sm75' "${@:2}"
+    ;;
+  memcheck)
+    compute-sanitizer --tool memcheck --error-exitcode 1 \
+      "$bin/lutd-device-test" --gtest_filter='*/gpu_auto:*/gpu_per_sm' "${@:2}"
+    ;;
+  bench) "$bin/lutd-round-trip" --benchmark_counters_tabular=true "${@:2}" ;;
+  help | -h | --help) usage ;;
+  *) usage >&2; exit 2 ;;
+esac
