@@ -13,6 +13,7 @@
 #include "kernels/core/macros.h"
 #include "lutd/limits.h"
 #include "proto/convert.h"
+#include "proto/grpc_lifetime.h"
 
 namespace lutd {
 namespace {
@@ -81,6 +82,7 @@ struct Client::Connection {
 };
 
 Client::Client(const std::string& address, const ClientOptions& options) {
+  KeepGrpcUntilExit();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);          // `http_proxy` is meant for the web.

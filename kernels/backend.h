@@ -26,6 +26,8 @@ struct Device {
   std::string description;
   uint64_t memory_bytes = 0;  // That tables can count on.
   Chip chip;
+  // Whether a running kernel may use memory that was allocated after its launch.
+  bool sees_new_memory = true;
 };
 
 // Freeing it never waits for the kernel. Must not outlive its back end.

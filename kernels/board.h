@@ -35,12 +35,13 @@ class Board {
 
   // The rest are for one thread of a member.
 
-  LUTD_DEVICE bool HasWorkFor(uint32_t member) {
-    return Doorbell(member).load(stdx::memory_order_relaxed) != 0;
+  // A bit for each job that the member has yet to leave.
+  LUTD_DEVICE uint64_t TicketsFor(uint32_t member) {
+    return Doorbell(member).load(stdx::memory_order_relaxed);
   }
 
   // Picks the first of the member's jobs after `last_ticket`, so that they take turns, and claims
-  // a tile of it. The tile is past the job's last if none was left. Requires HasWorkFor(member).
+  // a tile of it. The tile is past the job's last if none was left. The member must have a job.
   LUTD_DEVICE uint32_t Claim(uint32_t member, uint32_t last_ticket, Job& job) {
     static_assert(kTickets == 64, "a doorbell has a bit for each ticket");
     const uint64_t tickets = Doorbell(member).load(stdx::memory_order_acquire);

@@ -34,7 +34,7 @@ constexpr uint32_t TiledRowBytes(const Job& job) {
 constexpr void CutIntoTiles(Job& job) {
   const uint64_t row_bytes = TiledRowBytes(job);
   const uint64_t tile_bytes = std::min<uint64_t>(
-      kMaxTileOutputBytes, kMaxTileIndexBytes / SizeOf(job.index_type) * row_bytes);
+      kMaxTileOutputBytes, kMaxTileIndexBytes / job.index_type.size_bytes * row_bytes);
   job.tile_bytes = static_cast<uint32_t>(tile_bytes);
   job.tiles = static_cast<uint32_t>(CeilDiv(job.count * row_bytes, tile_bytes));
 }
@@ -93,7 +93,7 @@ LUTD_DEVICE void CopyRows(const Block& block, const Job& job, const Tile& tile,
 template <class Block>
 LUTD_DEVICE void GatherTile(const Block& block, const Job& job, const Tile& tile,
                             const TableRef<Block>& table, std::byte* stage, uint64_t& first_bad) {
-  const uint32_t index_bytes = SizeOf(job.index_type);
+  const uint32_t index_bytes = job.index_type.size_bytes;
   const uint64_t start = tile.first_index * index_bytes;
   const uint32_t lead_bytes = start % kVectorBytes;
   Fetch(block, stage, job.indices + (start - lead_bytes), lead_bytes + tile.indices * index_bytes);

@@ -17,9 +17,9 @@ inline constexpr uint64_t kBadRow = UINT64_MAX;
 // An index as a sign and a magnitude, which between them hold every int64 and uint64.
 struct IndexValue {
   // `bits` is the index as stored, widened with zeros.
-  constexpr IndexValue(uint64_t bits, DType type) {
-    const uint64_t sign_bit = uint64_t{1} << (8 * SizeOf(type) - 1);
-    negative = IsSignedInteger(type) && (bits & sign_bit) != 0;
+  constexpr IndexValue(uint64_t bits, IndexType type) {
+    const uint64_t sign_bit = uint64_t{1} << (8 * type.size_bytes - 1);
+    negative = type.is_signed && (bits & sign_bit) != 0;
     magnitude = negative ? 2 * sign_bit - bits : bits;
   }
 
@@ -28,7 +28,7 @@ struct IndexValue {
 };
 
 // The row for an index outside [0, rows), or `kZeroRow`, or `kBadRow`.
-LUTD_DEVICE_COLD uint64_t RowForOutlier(uint64_t bits, DType type, uint64_t rows, GatherMode mode) {
+LUTD_DEVICE_COLD uint64_t RowForOutlier(uint64_t bits, IndexType type, uint64_t rows, GatherMode mode) {
   if (mode == GatherMode::kFill) return kZeroRow;
   if (rows == 0) return kBadRow;
   const IndexValue index(bits, type);
@@ -53,10 +53,10 @@ class IndexReader {
         stage_(stage),
         lead_bytes_(lead_bytes),
         count_(count),
-        index_bytes_(SizeOf(job.index_type)),
+        index_bytes_(job.index_type.size_bytes),
         mask_(UINT64_MAX >> (64 - 8 * index_bytes_)) {
     const uint64_t rows = job.table.rows;
-    plain_limit_ = IsSignedInteger(job.index_type) ? std::min(rows, mask_ / 2 + 1) : rows;
+    plain_limit_ = job.index_type.is_signed ? std::min(rows, mask_ / 2 + 1) : rows;
   }
 
   // The row that the run's `i`th index selects. `kZeroRow` for a bad index, and past the run's end.

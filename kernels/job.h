@@ -42,6 +42,16 @@ struct TableVersion {
   uint32_t row_bytes;
 };
 
+// An integer dtype, taken apart on the host so that the kernel has no switch to go through.
+struct IndexType {
+  static constexpr IndexType Of(DType dtype) {
+    return {static_cast<uint8_t>(SizeOf(dtype)), IsSignedInteger(dtype)};
+  }
+
+  uint8_t size_bytes;
+  bool is_signed;
+};
+
 enum class Operation : uint8_t {
   kGather,
   kReload,  // Bring shared memory in line with the shelves. The crew is made of whole clusters.
@@ -64,7 +74,7 @@ struct alignas(16) Job {
   uint16_t stamp;  // Tells this use of the ticket from the one before.
   uint8_t ticket;
   Operation operation;
-  DType index_type;
+  IndexType index_type;
   GatherMode mode;
 };
 

@@ -14,12 +14,14 @@
 #define LUTD_DEVICE __device__ __forceinline__
 #define LUTD_DEVICE_COLD __device__ __noinline__ inline
 #define LUTD_UNROLL _Pragma("unroll")
+#define LUTD_NO_UNROLL _Pragma("unroll 1")
 #else
 #include <atomic>
 #include <bit>
 #define LUTD_DEVICE inline __attribute__((always_inline))
 #define LUTD_DEVICE_COLD inline __attribute__((noinline))
 #define LUTD_UNROLL _Pragma("GCC unroll 16")
+#define LUTD_NO_UNROLL
 #endif
 
 namespace lutd {
@@ -104,6 +106,7 @@ LUTD_DEVICE void StoreStreaming(std::byte* to, Vector value) { StoreAs(to, value
 template <class Block>
 LUTD_DEVICE void Fetch(const Block& block, std::byte* to, const std::byte* from,
                        uint32_t size_bytes) {
+  LUTD_NO_UNROLL
   for (uint32_t at = block.thread() * kVectorBytes; at < size_bytes;
        at += Block::kThreads * kVectorBytes) {
     StoreAs(to + at, LoadStreaming(from + at));

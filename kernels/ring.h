@@ -69,7 +69,7 @@ class RingReader {
   LUTD_DEVICE bool TryPop(const Block& block, Job& job) {
     Ring::Slot& slot = ring_->slots[position_ % Ring::kSlots];
     bool arrived = true;
-    for (uint32_t i = block.thread(); i < Ring::kWords; i += Block::kLanes) {
+    for (uint32_t i = block.lane(); i < Ring::kWords; i += Block::kLanes) {
       // Acquire: pairs with the release in Push.
       const uint64_t word = SystemAtomic<uint64_t>(slot.words[i]).load(stdx::memory_order_acquire);
       arrived &= word >> 32 == position_;

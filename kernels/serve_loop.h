@@ -82,12 +82,12 @@ class ServeLoop {
     block_.SyncWarp();  // Thread 0 is done with the previous job.
     for (;;) {
       // Nothing uses the first load until the second is back, so the two overlap.
-      const bool rung = is_first_thread() && board_.HasWorkFor(block_.index());
+      const uint64_t tickets = is_first_thread() ? board_.TicketsFor(block_.index()) : 0;
       const bool popped = block_.index() < kMaxPollers && ring_.TryPop(block_, state_.job);
-      if (popped || block_.AnyLane(rung)) {
+      if (popped || block_.AnyLane(tickets != 0)) {
         if (is_first_thread()) {
           state_.ring_has_job = popped;
-          state_.board_has_job = rung;
+          state_.board_has_job = tickets != 0;
         }
         return;
       }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -36,6 +37,10 @@ void RelaxCpu() {
   __builtin_ia32_pause();
 #endif
 }
+
+// compute-sanitizer checks a kernel against the allocations that there were at its launch, and
+// would take every read of a later table for a stray one.
+bool IsUnderSanitizer() { return std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr; }
 
 const void* KernelFor(uint32_t cluster_log2) {
   return cluster_log2 == 0 ? PerSmKernel() : ClusterKernel();
@@ -89,6 +94,10 @@ class CudaBackend final : public Backend {
     device_.description = std::string(properties.name) + " (sm_" +
                           std::to_string(properties.major * 10 + properties.minor) +
                           ", code from compute_" + std::to_string(kernel.ptxVersion) + ")";
+    if (IsUnderSanitizer()) {
+      device_.sees_new_memory = false;
+      device_.description += " under compute-sanitizer";
+    }
     return {};
   }
 

@@ -19,7 +19,9 @@ class CudaBlock {
 
   static LUTD_DEVICE uint32_t index() { return blockIdx.x; }
   static LUTD_DEVICE uint32_t rank() { return 0; }
-  static LUTD_DEVICE uint32_t thread() { return threadIdx.x; }
+  // The remainder changes nothing, but lets the compiler drop loops that run once.
+  static LUTD_DEVICE uint32_t thread() { return threadIdx.x % kThreads; }
+  static LUTD_DEVICE uint32_t lane() { return threadIdx.x % kLanes; }
 
   static LUTD_DEVICE bool AnyLane(bool value) { return __any_sync(UINT32_MAX, value) != 0; }
   static LUTD_DEVICE void SyncWarp() { __syncwarp(); }

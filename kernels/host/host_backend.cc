@@ -63,7 +63,7 @@ class HostBackend final : public Backend {
   }
 
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
-    std::ranges::copy(from, to);
+    std::copy_n(from.begin(), from.size(), to);
     return {};
   }
 

@@ -48,6 +48,7 @@ class HostBlock {
   uint32_t index() const { return index_; }
   uint32_t rank() const { return rank_; }
   static uint32_t thread() { return 0; }
+  static uint32_t lane() { return 0; }
 
   static bool AnyLane(bool value) { return value; }
   static void SyncWarp() {}

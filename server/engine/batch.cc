@@ -1,6 +1,5 @@
 #include "server/engine/batch.h"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -19,7 +18,7 @@ namespace {
 uint64_t Padded(uint64_t size_bytes) { return RoundUp(size_bytes, Staging::kAlignmentBytes); }
 
 absl::Status BadIndexError(const GatherSpec& gather, const Task& task) {
-  const uint32_t index_bytes = SizeOf(task.job.index_type);
+  const uint32_t index_bytes = task.job.index_type.size_bytes;
   uint64_t bits = 0;
   std::memcpy(&bits, &gather.indices.bytes[task.first_bad * index_bytes], index_bytes);
   const IndexValue index(bits, task.job.index_type);
@@ -58,7 +57,7 @@ absl::Status Batch::Add(const GatherSpec& gather, const Version& version) {
   Job& job = tasks_.emplace_back().job;
   job.operation = Operation::kGather;
   job.table = version.handle();
-  job.index_type = gather.indices.spec.dtype;
+  job.index_type = IndexType::Of(gather.indices.spec.dtype);
   job.mode = gather.mode;
   job.count = gather.indices.spec.elements();
   CutIntoTiles(job);
@@ -71,7 +70,8 @@ std::span<Task> Batch::Stage(std::byte* staging) {
     const std::span<const std::byte> indices = gathers_[i].indices.bytes;
     if (indices.empty()) continue;
     Job& job = task++->job;
-    std::ranges::copy(indices, staging);
+    // Not std::ranges::copy, which in GCC 12 and 13 goes a byte at a time.
+    std::memcpy(staging, indices.data(), indices.size());
     job.indices = staging;
     job.output = staging + Padded(indices.size());
     results_[i].bytes = {job.output, job.count * job.table.row_bytes};

@@ -16,7 +16,9 @@ Dispatcher::~Dispatcher() {
 
 absl::Status Dispatcher::Arrange(Plan plan) {
   Lock lock(mutex_);
-  if (plan.cluster_log2 != plan_.cluster_log2) fault_.Update(Stop(lock));
+  if (plan.cluster_log2 != plan_.cluster_log2 || !backend_.device().sees_new_memory) {
+    fault_.Update(Stop(lock));
+  }
   if (fault_.ok() && !running_) {
     fault_ = kernel_->Launch(plan.cluster_log2);
     all_blocks_ = {};

@@ -12,6 +12,7 @@
 
 #include "grpc/health/v1/health.pb.h"
 #include "lutd/limits.h"
+#include "proto/grpc_lifetime.h"
 #include "server/rpc/service.h"
 
 namespace lutd {
@@ -28,6 +29,7 @@ void EnableStandardServices() {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine,
                                                       std::vector<Address> addresses) {
+  KeepGrpcUntilExit();
   static std::once_flag once;
   std::call_once(once, EnableStandardServices);
 
