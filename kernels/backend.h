@@ -59,8 +59,8 @@ class Backend {
   // Waits for the blocks to leave, as a stop job makes them.
   virtual std::error_code Join() = 0;
 
-  // To be called after a push to the poller's ring.
-  virtual void Wake(uint32_t poller) = 0;
+  // To be called after a push to the ring.
+  virtual void WakePoller() = 0;
   // Passes time between two looks at a ticket's completion; `looks` is how many there have been.
   // Fails if the kernel has died.
   virtual std::error_code Pause(uint32_t ticket, uint64_t looks) = 0;

@@ -1,4 +1,4 @@
-// Where a poller posts a job for other blocks, in device memory.
+// Where the poller posts a job for other blocks, in device memory.
 //
 // The poster rings the doorbell of each block in the job's crew. Members claim tiles from a counter
 // until none is left, then leave, and the last to leave completes the job. A job therefore ends

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -28,7 +29,8 @@ struct IndexValue {
 };
 
 // The row for an index outside [0, rows), or `kZeroRow`, or `kBadRow`.
-LUTD_DEVICE_COLD uint64_t RowForOutlier(uint64_t bits, IndexType type, uint64_t rows, GatherMode mode) {
+LUTD_DEVICE_COLD uint64_t RowForOutlier(uint64_t bits, IndexType type, uint64_t rows,
+                                        GatherMode mode) {
   if (mode == GatherMode::kFill) return kZeroRow;
   if (rows == 0) return kBadRow;
   const IndexValue index(bits, type);
@@ -59,23 +61,39 @@ class IndexReader {
     plain_limit_ = job.index_type.is_signed ? std::min(rows, mask_ / 2 + 1) : rows;
   }
 
-  // The row that the run's `i`th index selects. `kZeroRow` for a bad index, and past the run's end.
-  LUTD_DEVICE uint64_t Row(uint32_t i) {
-    if (i >= count_) return kZeroRow;
-    const uint32_t at = lead_bytes_ + i * index_bytes_;
-    const uint64_t bits = LoadAs<uint64_t>(stage_ + (at & ~7U)) >> (at & 7) * 8 & mask_;
-    if (bits < plain_limit_) return bits;
+  // The rows that the indices at these positions select, with `kZeroRow` for a bad one. Positions
+  // past the run's end, which only padding has, stand for its last.
+  template <size_t kCount>
+  LUTD_DEVICE std::array<uint64_t, kCount> Rows(std::array<uint32_t, kCount> positions) {
+    std::array<uint64_t, kCount> rows;
+    bool all_plain = true;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) {
+      positions[i] = std::min(positions[i], count_ - 1);
+      const uint32_t at = lead_bytes_ + positions[i] * index_bytes_;
+      rows[i] = LoadAs<uint64_t>(stage_ + (at & ~7U)) >> (at & 7) * 8 & mask_;
+      all_plain &= rows[i] < plain_limit_;
+    }
+    if (all_plain) return rows;
 
-    const uint64_t row = RowForOutlier(bits, job_.index_type, job_.table.rows, job_.mode);
-    if (row != kBadRow) return row;
-    first_bad_ = std::min(first_bad_, i);
-    return kZeroRow;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) {
+      if (rows[i] >= plain_limit_) rows[i] = Resolve(rows[i], positions[i]);
+    }
+    return rows;
   }
 
-  // The least `i` at which Row met a bad index, or `kNone`.
+  // The least position at which Rows met a bad index, or `kNone`.
   LUTD_DEVICE uint32_t first_bad() const { return first_bad_; }
 
  private:
+  LUTD_DEVICE uint64_t Resolve(uint64_t bits, uint32_t position) {
+    const uint64_t row = RowForOutlier(bits, job_.index_type, job_.table.rows, job_.mode);
+    if (row != kBadRow) return row;
+    first_bad_ = std::min(first_bad_, position);
+    return kZeroRow;
+  }
+
   const Job& job_;
   const std::byte* stage_;
   uint32_t lead_bytes_;

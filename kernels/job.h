@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/core/sizes.h"
 #include "lutd/dtype.h"
 #include "lutd/lookup.h"
 
@@ -42,6 +43,20 @@ struct TableVersion {
   uint32_t row_bytes;
 };
 
+// Division as one multiplication, for divisors up to 2^20 and numbers below 2^22.
+class Reciprocal {
+ public:
+  Reciprocal() = default;
+  constexpr explicit Reciprocal(uint64_t divisor)
+      : scaled_(CeilDiv(uint64_t{1} << kShift, divisor)) {}
+
+  constexpr uint32_t Times(uint32_t number) const { return number * scaled_ >> kShift; }
+
+ private:
+  static constexpr uint32_t kShift = 42;
+  uint64_t scaled_;
+};
+
 // An integer dtype, taken apart on the host so that the kernel has no switch to go through.
 struct IndexType {
   static constexpr IndexType Of(DType dtype) {
@@ -64,11 +79,12 @@ struct alignas(16) Job {
   const std::byte* indices;
   std::byte* output;
   uint64_t count;  // Of indices.
+  Reciprocal rows_per_byte;
   uint32_t tile_bytes;
   uint32_t tiles;
 
-  // The blocks that do the work: those that hold the table, or all if none does. A member that has
-  // lost its copy in the meantime reads the master, so the choice never affects the result.
+  // The blocks that do the work, chosen from those that hold the table, if any does. A member that
+  // has lost its copy in the meantime reads the master, so the choice never affects the result.
   BlockSet crew;
 
   uint16_t stamp;  // Tells this use of the ticket from the one before.

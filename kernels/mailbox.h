@@ -14,8 +14,9 @@
 
 namespace lutd {
 
-// The first blocks of the grid poll the host. Each one more slows every request a little.
-inline constexpr uint32_t kMaxPollers = 4;
+// The one block that polls the host. The fence before a job's completion waits for every read of
+// host memory in flight, so a second poller would slow each request by a fifteenth.
+inline constexpr uint32_t kPoller = 0;
 
 // What a block counts.
 enum Tally : uint8_t {
@@ -36,7 +37,7 @@ struct Mailbox {
   };
 
   // Written by the host.
-  std::array<Ring, kMaxPollers> rings;
+  Ring ring;
   std::array<Shelf, kMaxBlocks> shelves;  // Read during a reload, and left alone until it ends.
 
   // Written by the kernel.
@@ -47,7 +48,7 @@ struct Mailbox {
 struct KernelArgs {
   Mailbox* mailbox;
   Board* board;
-  std::array<uint32_t, kMaxPollers> ring_positions;  // Where the previous launch left off.
+  uint32_t ring_position;  // Where the previous launch left off.
 };
 
 }  // namespace lutd

@@ -9,6 +9,8 @@
 #include <cstring>
 
 #ifdef __CUDACC__
+#include <cuda_pipeline_primitives.h>
+
 #include <cuda/atomic>
 #include <cuda/std/bit>
 #define LUTD_DEVICE __device__ __forceinline__
@@ -59,14 +61,20 @@ LUTD_DEVICE void StoreAs(std::byte* to, T value) {
   *reinterpret_cast<T*>(to) = value;
 }
 
-// For inputs and outputs, which pass through once and should not evict a table from the cache.
-LUTD_DEVICE Vector LoadStreaming(const std::byte* from) {
-  const ulonglong2 value = __ldcv(reinterpret_cast<const ulonglong2*>(from));
-  return {value.x, value.y};
-}
-
+// For outputs, which pass through once and should not evict a table from the cache.
 LUTD_DEVICE void StoreStreaming(std::byte* to, Vector value) {
   __stcs(reinterpret_cast<ulonglong2*>(to), {value.low, value.high});
+}
+
+// One vector, into shared memory. Before sm_80 the copy is an ordinary load and store.
+LUTD_DEVICE void StartCopy(std::byte* to, const std::byte* from) {
+  __pipeline_memcpy_async(to, from, kVectorBytes);
+}
+
+// Waits for the copies that this thread has started.
+LUTD_DEVICE void AwaitCopies() {
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
 }
 
 #else
@@ -97,20 +105,30 @@ LUTD_DEVICE void StoreAs(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-LUTD_DEVICE Vector LoadStreaming(const std::byte* from) { return LoadAs<Vector>(from); }
 LUTD_DEVICE void StoreStreaming(std::byte* to, Vector value) { StoreAs(to, value); }
+LUTD_DEVICE void StartCopy(std::byte* to, const std::byte* from) {
+  StoreAs(to, LoadAs<Vector>(from));
+}
+LUTD_DEVICE void AwaitCopies() {}
 
 #endif
 
-// The whole block copies `size_bytes`, rounded up to whole vectors, into its shared memory.
+// The whole block starts to copy `size_bytes`, rounded up to whole vectors, into its shared memory.
+// From the host that takes over a microsecond, in which the block can do something else.
 template <class Block>
-LUTD_DEVICE void Fetch(const Block& block, std::byte* to, const std::byte* from,
-                       uint32_t size_bytes) {
+LUTD_DEVICE void StartFetch(const Block& block, std::byte* to, const std::byte* from,
+                            uint32_t size_bytes) {
   LUTD_NO_UNROLL
   for (uint32_t at = block.thread() * kVectorBytes; at < size_bytes;
        at += Block::kThreads * kVectorBytes) {
-    StoreAs(to + at, LoadStreaming(from + at));
+    StartCopy(to + at, from + at);
   }
+}
+
+template <class Block>
+LUTD_DEVICE void AwaitFetch(const Block& block) {
+  AwaitCopies();
+  block.Sync();
 }
 
 }  // namespace lutd

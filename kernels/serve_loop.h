@@ -7,6 +7,7 @@
 
 #include "kernels/board.h"
 #include "kernels/gather.h"
+#include "kernels/indices.h"
 #include "kernels/job.h"
 #include "kernels/mailbox.h"
 #include "kernels/portable.h"
@@ -47,8 +48,7 @@ class ServeLoop {
         board_(*args.board),
         state_(*reinterpret_cast<BlockState*>(shared_memory)),
         tables_(shared_memory + sizeof(BlockState)),
-        ring_(&mailbox_.rings[block.index() % kMaxPollers],
-              args.ring_positions[block.index() % kMaxPollers]) {}
+        ring_(&mailbox_.ring, args.ring_position) {}
 
   // Each turn takes one job from the ring and one tile from the board, so neither starves the
   // other, and a small job waits for one tile of a large one at most.
@@ -83,7 +83,7 @@ class ServeLoop {
     for (;;) {
       // Nothing uses the first load until the second is back, so the two overlap.
       const uint64_t tickets = is_first_thread() ? board_.TicketsFor(block_.index()) : 0;
-      const bool popped = block_.index() < kMaxPollers && ring_.TryPop(block_, state_.job);
+      const bool popped = block_.index() == kPoller && ring_.TryPop(block_, state_.job);
       if (popped || block_.AnyLane(tickets != 0)) {
         if (is_first_thread()) {
           state_.ring_has_job = popped;
@@ -134,22 +134,30 @@ class ServeLoop {
 
   LUTD_DEVICE void RunTile(uint32_t number) {
     const Job& job = state_.job;
+    const Tile tile(job, number);
+    IndexReader indices = StageIndices(block_, job, tile, state_.stage.data());
+
     TableRef<Block> table(job.table.master);
     Tally source = kLookupsDeviceMemory;
     if (const Resident* resident = state_.shelf.Find(job.table.id)) {
       table = TableRef<Block>(block_, tables_ + resident->offset, resident->span_log2);
       source = resident->span_log2 == 0 ? kLookupsPerSm : kLookupsCluster;
     }
-    const Tile tile(job, number);
-    GatherTile(block_, job, tile, table, state_.stage.data(), state_.first_bad);
     if (is_first_thread()) Count(source, tile.lookups());
+
+    GatherTile(block_, job, tile, table, indices);
+    if (indices.first_bad() != IndexReader::kNone) {
+      AtomicMin(state_.first_bad, tile.first_index + indices.first_bad());
+    }
   }
 
   // The host has one reload in flight at most, so a cluster's blocks agree on which one this is.
   LUTD_DEVICE void Reload() {
     const Shelf& next = state_.next_shelf;
-    Fetch(block_, reinterpret_cast<std::byte*>(&state_.next_shelf),
-          reinterpret_cast<const std::byte*>(&mailbox_.shelves[block_.index()]), sizeof(Shelf));
+    StartFetch(block_, reinterpret_cast<std::byte*>(&state_.next_shelf),
+               reinterpret_cast<const std::byte*>(&mailbox_.shelves[block_.index()]),
+               sizeof(Shelf));
+    AwaitFetch(block_);
     block_.SyncCluster();  // No peer reads this block's tables any more.
 
     uint32_t loads = 0;
@@ -199,7 +207,7 @@ class ServeLoop {
   Board& board_;
   BlockState& state_;
   std::byte* tables_;
-  RingReader ring_;  // Used by the first warp of a poller.
+  RingReader ring_;  // Used by the first warp of the poller.
 };
 
 }  // namespace lutd

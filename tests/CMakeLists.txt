@@ -17,6 +17,7 @@ target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host 
 
 add_executable(lutd-unit-test
   unit/engine_test.cc
+  unit/job_test.cc
   unit/model_test.cc
   unit/npy_test.cc
   unit/placement_test.cc

@@ -165,7 +165,7 @@ class CudaBackend final : public Backend {
     return ToErrorCode(cudaStreamSynchronize(kernel_stream_.get()));
   }
 
-  void Wake(uint32_t /*poller*/) override {}
+  void WakePoller() override {}
 
   std::error_code Pause(uint32_t /*ticket*/, uint64_t looks) override {
     if (looks < kSpinningLooks) {

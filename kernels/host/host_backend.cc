@@ -92,7 +92,7 @@ class HostBackend final : public Backend {
     return {};
   }
 
-  void Wake(uint32_t poller) override { events_.blocks[poller].Signal(); }
+  void WakePoller() override { events_.blocks[kPoller].Signal(); }
 
   std::error_code Pause(uint32_t ticket, uint64_t /*looks*/) override {
     events_.tickets[ticket].Wait();

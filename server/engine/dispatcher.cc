@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 
 #include "common/checks.h"
 #include "kernels/core/macros.h"
@@ -39,7 +38,7 @@ absl::Status Dispatcher::Reload(Lock& lock, const Plan& plan) {
   job.crew = kernel_->Shelve(plan.shelves);
   lock.lock();
   if (job.crew == BlockSet{}) return absl::OkStatus();
-  kernel_->Submit(/*poller=*/0, job);
+  kernel_->Submit(job);
   lock.unlock();
   absl::Status status = kernel_->Await(job).status();
   lock.lock();
@@ -53,7 +52,7 @@ absl::Status Dispatcher::Stop(Lock& lock) {
   job.operation = Operation::kStop;
   job.ticket = kControlTicket;
   job.crew = all_blocks_;
-  kernel_->Submit(/*poller=*/0, job);
+  kernel_->Submit(job);
   return DeviceStatus(backend_.Join());
 }
 
@@ -77,6 +76,8 @@ absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller
   };
   LUTD_RETURN_IF_ERROR(caller.AwaitRoom(lock, changed_, has_room, "the request's jobs"));
   LUTD_RETURN_IF_ERROR(fault_);
+  // The poller runs a lone job soonest. Among others, it is better left free to hand them out.
+  if (tasks.size() == 1 && free_tickets_ == kLookupTickets) next_member_ = kPoller;
   for (Task& task : tasks) Send(task.job);
   lock.unlock();
 
@@ -88,10 +89,7 @@ absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller
   }
 
   lock.lock();
-  for (const Task& task : tasks) {
-    free_tickets_ |= uint64_t{1} << task.job.ticket;
-    --jobs_at_poller_[poller_of_ticket_[task.job.ticket]];
-  }
+  for (const Task& task : tasks) free_tickets_ |= uint64_t{1} << task.job.ticket;
   fault_.Update(status);
   changed_.notify_all();
   return status;
@@ -99,19 +97,23 @@ absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller
 
 void Dispatcher::Send(Job& job) {
   const auto copies = plan_.copies.find(job.table.id);
-  job.crew = copies != plan_.copies.end() ? copies->second.holders : all_blocks_;
+  const BlockSet& holders = copies != plan_.copies.end() ? copies->second.holders : all_blocks_;
+  job.crew = ChooseCrew(holders, job.tiles);
   job.ticket = std::countr_zero(free_tickets_);
   free_tickets_ &= free_tickets_ - 1;
+  kernel_->Submit(job);
+}
 
-  // A poller in the crew can run a small job itself. Among those, take the least busy.
-  const auto cost = [&](uint32_t poller) {
-    return std::pair(!job.crew.Contains(poller), jobs_at_poller_[poller]);
-  };
-  const auto pollers = std::min<uint32_t>(kMaxPollers, plan_.shelves.size());
-  const uint32_t poller = std::ranges::min(std::views::iota(0U, pollers), {}, cost);
-  poller_of_ticket_[job.ticket] = poller;
-  ++jobs_at_poller_[poller];
-  kernel_->Submit(poller, job);
+// A block for each tile at most, since a job lasts until every member has looked at it.
+BlockSet Dispatcher::ChooseCrew(const BlockSet& holders, uint32_t tiles) {
+  BlockSet crew;
+  for (uint32_t looks = 0, members = 0; looks < kMaxBlocks && members < tiles; ++looks) {
+    const uint32_t block = next_member_++ % kMaxBlocks;
+    if (!holders.Contains(block)) continue;
+    crew.Add(block, 1);
+    ++members;
+  }
+  return crew;
 }
 
 absl::Status Dispatcher::fault() const {

@@ -1,7 +1,6 @@
 // Shares the kernel among threads, and sends each job to the blocks that hold its table.
 #pragma once
 
-#include <array>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
@@ -60,21 +59,21 @@ class Dispatcher {
 
   absl::Status RunTogether(std::span<Task> tasks, const Caller& caller);
   void Send(Job& job);
+  BlockSet ChooseCrew(const BlockSet& holders, uint32_t tiles);
   absl::Status Reload(Lock& lock, const Plan& plan);
   absl::Status Stop(Lock& lock);
 
   Backend& backend_;
   const std::unique_ptr<ResidentKernel> kernel_;
 
-  mutable std::mutex mutex_;  // Guards what follows, and makes each ring single-producer.
+  mutable std::mutex mutex_;  // Guards what follows, and makes the ring single-producer.
   std::condition_variable changed_;
   absl::Status fault_;
   bool running_ = false;  // Whether the kernel takes new jobs.
   Plan plan_;
   BlockSet all_blocks_;
   uint64_t free_tickets_ = kLookupTickets;
-  std::array<uint8_t, kTickets> poller_of_ticket_{};
-  std::array<uint32_t, kMaxPollers> jobs_at_poller_{};
+  uint32_t next_member_ = 0;  // Blocks take turns in crews.
 };
 
 }  // namespace lutd

@@ -29,7 +29,7 @@ struct Plan {
 //
 // A table takes the fewest SMs that can hold it, and clusters are as small as that allows, since
 // large ones leave SMs unused. Each table gets one copy, smallest first, while there is room. The
-// room that is left is shared out as further copies, starting from the blocks that poll.
+// room that is left is shared out as further copies, starting from the block that polls.
 Plan Place(const Chip& chip, std::span<const TableVersion> tables);
 
 }  // namespace lutd

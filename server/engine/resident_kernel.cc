@@ -2,6 +2,7 @@
 
 #include <new>
 #include <utility>
+#include <vector>
 
 #include "common/checks.h"
 #include "kernels/core/macros.h"
@@ -23,18 +24,17 @@ absl::StatusOr<std::unique_ptr<ResidentKernel>> ResidentKernel::Create(Backend& 
 
 ResidentKernel::ResidentKernel(Backend& backend, Mailbox& mailbox, DeviceMemory board,
                                uint32_t first_sequence)
-    : backend_(backend), mailbox_(mailbox), board_(std::move(board)) {
-  for (Ring& ring : mailbox_.rings) rings_.emplace_back(ring, first_sequence);
+    : backend_(backend),
+      mailbox_(mailbox),
+      board_(std::move(board)),
+      ring_(mailbox.ring, first_sequence) {
   const auto stamp = static_cast<uint16_t>(first_sequence);
   stamps_.fill(stamp);
   mailbox_.completions.fill({Completion(stamp, Completion::kNoBadIndex).word()});
 }
 
 absl::Status ResidentKernel::Launch(uint32_t cluster_log2) {
-  KernelArgs args{&mailbox_, reinterpret_cast<Board*>(board_.get()), {}};
-  for (uint32_t poller = 0; poller < kMaxPollers; ++poller) {
-    args.ring_positions[poller] = rings_[poller].position();
-  }
+  const KernelArgs args{&mailbox_, reinterpret_cast<Board*>(board_.get()), ring_.position()};
   mailbox_.shelves.fill({});
   cluster_size_ = 1U << cluster_log2;
   LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Launch(args, cluster_log2)));
@@ -52,10 +52,10 @@ BlockSet ResidentKernel::Shelve(std::span<const Shelf> shelves) {
   return crew;
 }
 
-void ResidentKernel::Submit(uint32_t poller, Job& job) {
+void ResidentKernel::Submit(Job& job) {
   job.stamp = ++stamps_[job.ticket];
-  rings_[poller].Push(job);
-  backend_.Wake(poller);
+  ring_.Push(job);
+  backend_.WakePoller();
 }
 
 absl::StatusOr<Completion> ResidentKernel::Await(const Job& job) {

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -32,7 +31,7 @@ class ResidentKernel {
   BlockSet Shelve(std::span<const Shelf> shelves);
 
   // Sets the job's stamp and sends it.
-  void Submit(uint32_t poller, Job& job);
+  void Submit(Job& job);
 
   // Waits for a submitted job. After an error the kernel is dead and touches no memory.
   absl::StatusOr<Completion> Await(const Job& job);
@@ -45,7 +44,7 @@ class ResidentKernel {
   Backend& backend_;
   Mailbox& mailbox_;
   DeviceMemory board_;
-  std::vector<RingWriter> rings_;
+  RingWriter ring_;
   std::array<uint16_t, kTickets> stamps_;
   uint32_t cluster_size_ = 1;
   std::atomic<uint64_t> launches_ = 0;

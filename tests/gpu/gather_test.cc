@@ -108,7 +108,7 @@ TEST_P(DeviceTest, KeepsEveryDtypeAndShape) {
   }
 }
 
-// More tables than the pollers can hold, and more lookups than one request can.
+// More tables than the poller can hold, and more lookups than one request can.
 TEST_P(DeviceTest, GathersFromManyTablesAtOnce) {
   std::vector<Tensor> tables(150);
   std::vector<TableChange> changes;

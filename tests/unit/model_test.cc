@@ -17,7 +17,7 @@ void RunOn(uint32_t blocks, uint32_t max_cluster_size) {
 TEST(Model, OneBlock) { RunOn(1, 1); }
 TEST(Model, NoClusters) { RunOn(7, 1); }
 TEST(Model, ClustersThatLeaveBlocksUnused) { RunOn(11, 4); }
-TEST(Model, ClustersWithoutAPoller) { RunOn(34, 16); }
+TEST(Model, SeveralLargeClusters) { RunOn(34, 16); }
 
 }  // namespace
 }  // namespace lutd::test
