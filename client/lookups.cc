@@ -125,7 +125,7 @@ absl::StatusOr<LookupResults> RunLookups(const Call& call,
                                          const Consistency& consistency) {
   uint64_t index_bytes = 0;
   for (const LookupRequest& lookup : lookups) {
-    const GatherRequest& gather = std::get<GatherRequest>(lookup);
+    const auto& gather = std::get<GatherRequest>(lookup);
     LUTD_RETURN_IF_ERROR(CheckName(gather.table));
     LUTD_RETURN_IF_ERROR(
         AboutTable(gather.table, CheckLength(gather.indices.spec, gather.indices.bytes.size())));

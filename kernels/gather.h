@@ -107,7 +107,7 @@ LUTD_DEVICE void CopyRows(const Block& block, const Job& job, const Tile& tile,
     }
     Vector vector;
     std::memcpy(&vector, words.data(), kVectorBytes);
-    StoreStreaming(output + at, vector);
+    StoreAs(output + at, vector);
   }
 }
 
@@ -119,7 +119,7 @@ LUTD_DEVICE void GatherTile(const Block& block, const Job& job, const Tile& tile
   if (row_bytes == 0) {
     AwaitFetch(block);
     for (uint32_t i = block.thread(); i < tile.indices; i += Block::kThreads) {
-      indices.Rows(std::array{i});
+      indices.Rows(std::array<uint32_t, 1>{i});
     }
   } else if (row_bytes % 16 == 0) {
     CopyRows<Vector>(block, job, tile, table, indices);

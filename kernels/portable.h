@@ -61,11 +61,6 @@ LUTD_DEVICE void StoreAs(std::byte* to, T value) {
   *reinterpret_cast<T*>(to) = value;
 }
 
-// For outputs, which pass through once and should not evict a table from the cache.
-LUTD_DEVICE void StoreStreaming(std::byte* to, Vector value) {
-  __stcs(reinterpret_cast<ulonglong2*>(to), {value.low, value.high});
-}
-
 // One vector, into shared memory. Before sm_80 the copy is an ordinary load and store.
 LUTD_DEVICE void StartCopy(std::byte* to, const std::byte* from) {
   __pipeline_memcpy_async(to, from, kVectorBytes);
@@ -105,7 +100,6 @@ LUTD_DEVICE void StoreAs(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-LUTD_DEVICE void StoreStreaming(std::byte* to, Vector value) { StoreAs(to, value); }
 LUTD_DEVICE void StartCopy(std::byte* to, const std::byte* from) {
   StoreAs(to, LoadAs<Vector>(from));
 }

@@ -24,8 +24,9 @@ case "${1-}" in
     CUDA_FORCE_PTX_JIT=1 "$bin/lutd-device-test" --gtest_filter='*/gpu_sm75' "${@:2}"
     ;;
   memcheck)
+    # Here each commit launches the kernel again, so the tests that count loads would fail.
     compute-sanitizer --tool memcheck --error-exitcode 1 \
-      "$bin/lutd-device-test" --gtest_filter='*/gpu_auto:*/gpu_per_sm' "${@:2}"
+      "$bin/lutd-device-test" --gtest_filter='*/gpu_auto:*/gpu_per_sm-*Load*' "${@:2}"
     ;;
   bench) "$bin/lutd-round-trip" --benchmark_counters_tabular=true "${@:2}" ;;
   help | -h | --help) usage ;;

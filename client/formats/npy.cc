@@ -60,7 +60,7 @@ std::string Latin1ToUtf8(std::string_view text) {
 
 absl::StatusOr<NpyHeader> ReadHeader(std::istream& file) {
   std::string start;
-  const absl::Status read = ReadExactly(file, kMagic.size() + 2, "signature", start);
+  absl::Status read = ReadExactly(file, kMagic.size() + 2, "signature", start);
   if (file.bad()) return read;
   if (!read.ok() || !start.starts_with(kMagic)) {
     return absl::InvalidArgumentError(start.starts_with("PK")

@@ -139,6 +139,7 @@ class CommandLine {
     put.callback([this] {
       std::vector<TableFile> files;
       std::vector<std::string> names;
+      names.reserve(words_.size());
       for (const std::string& word : words_) {
         names.push_back(files.emplace_back(ParseTableFile(word)).name);
       }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -31,10 +33,8 @@ std::string Align(const Rows& rows) {
 
 std::string Size(uint64_t bytes) {
   constexpr auto kUnits = std::to_array({"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"});
-  auto value = static_cast<double>(bytes);
-  size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
-  return absl::StrFormat("%.4g %s", value, kUnits[unit]);
+  const int unit = (static_cast<int>(std::bit_width(bytes | 1)) - 1) / 10;
+  return absl::StrFormat("%.4g %s", std::ldexp(bytes, -10 * unit), kUnits[unit]);
 }
 
 std::string Copies(const Residency& residency) {

@@ -23,7 +23,7 @@ class CudaBlock {
   static LUTD_DEVICE uint32_t thread() { return threadIdx.x % kThreads; }
   static LUTD_DEVICE uint32_t lane() { return threadIdx.x % kLanes; }
 
-  static LUTD_DEVICE bool AnyLane(bool value) { return __any_sync(UINT32_MAX, value) != 0; }
+  static LUTD_DEVICE bool AnyLane(bool value) { return __any_sync(UINT32_MAX, value ? 1 : 0) != 0; }
   static LUTD_DEVICE void SyncWarp() { __syncwarp(); }
   static LUTD_DEVICE void Sync() { __syncthreads(); }
   static LUTD_DEVICE void SyncCluster() { __syncthreads(); }
@@ -37,6 +37,7 @@ class CudaBlock {
 template <class Block>
 __global__ void __launch_bounds__(Block::kThreads, 1)
     ServeKernel(const __grid_constant__ KernelArgs args) {
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
   extern __shared__ __align__(alignof(BlockState)) std::byte shared_memory[];
   ServeLoop(Block{}, args, shared_memory).Run();
 }

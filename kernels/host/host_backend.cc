@@ -30,7 +30,8 @@ uint64_t PagesToBytes(uint64_t pages) { return pages * sysconf(_SC_PAGESIZE); }
 class HostBackend final : public Backend {
  public:
   explicit HostBackend(const HostOptions& options) {
-    LUTD_CHECK(options.blocks >= 1 && options.blocks <= kMaxBlocks);
+    LUTD_CHECK(options.blocks >= 1);
+    LUTD_CHECK(options.blocks <= kMaxBlocks);
     LUTD_CHECK(options.shared_bytes > sizeof(BlockState));
     LUTD_CHECK(options.shared_bytes <= HostBlock::kRankStrideBytes);
     device_.backend = "host";

@@ -65,8 +65,6 @@ TEST_P(DeviceTest, MatchesTheModel) {
   RunModelTest(NewBackend(why_not), GTEST_FLAG_GET(random_seed), GetParam().is_gpu ? 1000 : 200);
 }
 
-void PrintTo(const DeviceKind& kind, std::ostream* out) { *out << kind.name; }
-
 // The last is the shape of an sm_75 card, and is meant to run under CUDA_FORCE_PTX_JIT=1.
 INSTANTIATE_TEST_SUITE_P(, DeviceTest,
                          testing::Values(DeviceKind{"host", false, 16, UINT32_MAX},

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <ostream>
 #include <string>
 
 #include "kernels/backend.h"
@@ -21,6 +22,8 @@ struct DeviceKind {
   bool is_gpu;
   uint32_t max_cluster_size;
   uint32_t max_shared_bytes;
+
+  friend void PrintTo(const DeviceKind& kind, std::ostream* out) { *out << kind.name; }
 };
 
 // Skips its tests for the GPU kinds where there is no GPU.

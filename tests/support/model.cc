@@ -95,8 +95,8 @@ class ModelTest {
     return catalogs_.size() - 1;
   }
 
-  void Upload(Random& random, const std::string& name, const Tensor& table,
-              std::optional<uint64_t> condition, Transaction& transaction) const {
+  static void Upload(Random& random, const std::string& name, const Tensor& table,
+                     std::optional<uint64_t> condition, Transaction& transaction) {
     Must(transaction.Put({name, table.spec, std::nullopt, condition}));
     const std::span<const std::byte> bytes = table.bytes;
     const size_t cut = random.Below(bytes.size() + 1);

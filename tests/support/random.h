@@ -54,7 +54,8 @@ class Random {
         UINT64_MAX >> (64 - 8 * SizeOf(type) + (IsSignedInteger(type) ? 1 : 0));
     const uint64_t bound = rows <= largest ? rows : largest + 1;
     return Generate(type, count, [&](uint64_t i) {
-      return i == 0 ? bound - 1 : i == 1 ? 0 : Below(bound);
+      if (i == 0) return bound - 1;
+      return i == 1 ? 0 : Below(bound);
     });
   }
 

@@ -10,6 +10,7 @@
 #include "lutd/limits.h"
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
+#include "tests/support/faulty_backend.h"
 #include "tests/support/random.h"
 
 namespace lutd::test {
@@ -23,6 +24,13 @@ class EngineTest : public testing::Test {
 
   void Start(const EngineOptions& options) {
     engine_ = Must(Engine::Start(MakeHostBackend({.blocks = 4}), MakeMemoryStore(), options));
+  }
+
+  FaultyBackend& StartOnFaultyDevice() {
+    auto backend = std::make_unique<FaultyBackend>(MakeHostBackend({.blocks = 4}));
+    FaultyBackend& device = *backend;
+    engine_ = Must(Engine::Start(std::move(backend), MakeMemoryStore(), {}));
+    return device;
   }
 
   absl::StatusOr<uint64_t> Put(const PutSpec& put, std::span<const std::byte> bytes) {
@@ -167,6 +175,26 @@ TEST_F(EngineTest, SendsNothingForACallerThatGaveUp) {
   const std::array gathers = {GatherSpec{"t", ViewOf(index)}};
   EXPECT_TRUE(Fails(engine_->Lookup(gathers, {}, {[] { return true; }}), StatusCode::kCancelled));
   EXPECT_EQ(engine_->Status().counters.lookups_per_sm, 0);
+}
+
+TEST_F(EngineTest, AFailedUploadLeavesTheOldTableServing) {
+  FaultyBackend& device = StartOnFaultyDevice();
+  ASSERT_TRUE(Put("t", 10).ok());
+  device.fail_uploads = true;
+  EXPECT_TRUE(Fails(Put("t", 20), StatusCode::kUnavailable, "table 't': the device failed"));
+  EXPECT_TRUE(Gather({.at_generation = 1}).ok());
+  EXPECT_EQ(engine_->Status().table_bytes, 10);
+}
+
+TEST_F(EngineTest, AFailedLaunchFailsEveryLaterCall) {
+  FaultyBackend& device = StartOnFaultyDevice();
+  ASSERT_TRUE(Put("t", 10).ok());
+  device.fail_launches = true;
+  EXPECT_TRUE(Fails(Put("needs_clusters", 300 * kKiB), StatusCode::kUnavailable, "device failed"));
+  device.fail_launches = false;
+  EXPECT_TRUE(Fails(Gather(), StatusCode::kUnavailable, "device failed"));
+  EXPECT_TRUE(Fails(Put("t", 10), StatusCode::kUnavailable, "device failed"));
+  EXPECT_EQ(engine_->List().generation, 1);
 }
 
 TEST_F(EngineTest, HasANewCatalogIdAfterARestart) {

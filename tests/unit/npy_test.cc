@@ -47,11 +47,12 @@ class NpyTest : public testing::Test {
 TEST_F(NpyTest, ReadsFilesFromManyWriters) {
   const std::filesystem::path folder = DataFolder("npy");
   if (!exists(folder)) GTEST_SKIP() << folder << " is absent";
-  const struct {
+  struct File {
     const char* name;
     const char* spec;
     uint32_t crc32;
-  } files[] = {
+  };
+  const std::vector<File> files = {
       {"numpy_win64python2", "float64[2]", 0xafa5044f},
       {"npzjl_linspace_v2", "float64[11]", 0xe59ca430},
       {"numsharp_v3_int32", "int32[2, 3]", 0x850cf83d},

@@ -1,0 +1,45 @@
+// A back end that fails when it is told to.
+#pragma once
+
+#include <memory>
+#include <system_error>
+#include <utility>
+
+#include "kernels/backend.h"
+
+namespace lutd::test {
+
+class FaultyBackend final : public Backend {
+ public:
+  explicit FaultyBackend(std::unique_ptr<Backend> real) : real_(std::move(real)) {}
+
+  bool fail_uploads = false;
+  bool fail_launches = false;
+
+  std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
+    return fail_uploads ? Fault() : real_->Upload(to, from);
+  }
+  std::error_code Launch(const KernelArgs& args, uint32_t cluster_log2) override {
+    return fail_launches ? Fault() : real_->Launch(args, cluster_log2);
+  }
+
+  const Device& device() const override { return real_->device(); }
+  DeviceMemory AllocateDevice(size_t size) override { return real_->AllocateDevice(size); }
+  std::byte* AllocateMapped(size_t size) override { return real_->AllocateMapped(size); }
+  uint64_t MemoryInUse() override { return real_->MemoryInUse(); }
+  std::error_code Download(std::span<std::byte> to, const std::byte* from) override {
+    return real_->Download(to, from);
+  }
+  std::error_code Join() override { return real_->Join(); }
+  void WakePoller() override { real_->WakePoller(); }
+  std::error_code Pause(uint32_t ticket, uint64_t looks) override {
+    return real_->Pause(ticket, looks);
+  }
+
+ private:
+  static std::error_code Fault() { return std::make_error_code(std::errc::io_error); }
+
+  std::unique_ptr<Backend> real_;
+};
+
+}  // namespace lutd::test
