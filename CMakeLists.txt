@@ -25,6 +25,9 @@ endif()
 set(CMAKE_BUILD_RPATH "$ORIGIN/../lib")
 add_link_options(LINKER:--disable-new-dtags LINKER:--as-needed)
 
+# Not a property of any target, so that users of the client see only the headers under lutd/.
+include_directories("${PROJECT_SOURCE_DIR}")
+
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)

@@ -22,6 +22,8 @@ struct Call {
   std::chrono::system_clock::time_point deadline;
 };
 
+absl::StatusOr<Listing> ListTables(const Call& call);
+
 // Client::Lookup, in as many requests as it takes.
 absl::StatusOr<LookupResults> RunLookups(const Call& call,
                                          const std::vector<LookupRequest>& lookups,

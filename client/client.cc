@@ -13,7 +13,7 @@
 #include "kernels/core/macros.h"
 #include "lutd/limits.h"
 #include "proto/convert.h"
-#include "proto/grpc_lifetime.h"
+#include "proto/start_grpc.h"
 
 namespace lutd {
 namespace {
@@ -52,22 +52,34 @@ bool Write(const DeleteChange& change, UpdateWriter& writer) {
   return writer.Write(step);
 }
 
-absl::StatusOr<Tensor> ReadPieces(grpc::ClientReader<v1::ReadTableResponse>& reader) {
+absl::StatusOr<StoredTable> ReadPieces(grpc::ClientReader<v1::ReadTableResponse>& reader) {
   v1::ReadTableResponse piece;
   if (!reader.Read(&piece)) return absl::DataLossError("no data arrived");
-  LUTD_ASSIGN_OR_RETURN(const TableInfo info, FromProto(piece.info()));
-  LUTD_ASSIGN_OR_RETURN(Tensor table, ReserveTensor(info.spec));
+  StoredTable stored{piece.catalog_id(), piece.generation(), {}, {}};
+  Tensor& table = stored.tensor;
+  LUTD_ASSIGN_OR_RETURN(stored.info, FromProto(piece.info()));
+  LUTD_ASSIGN_OR_RETURN(table, ReserveTensor(stored.info.spec));
   do {
     const std::span<const std::byte> bytes = BytesOf(piece.data());
     table.bytes.insert(table.bytes.end(), bytes.begin(), bytes.end());
   } while (reader.Read(&piece));
-  if (table.bytes.size() != table.spec.size_bytes() || Crc32(table.bytes) != info.crc32) {
+  if (table.bytes.size() != table.spec.size_bytes() || Crc32(table.bytes) != stored.info.crc32) {
     return absl::DataLossError("the data that arrived does not match its size and CRC-32");
   }
-  return table;
+  return stored;
 }
 
 }  // namespace
+
+absl::StatusOr<Listing> ListTables(const Call& call) {
+  v1::ListTablesResponse response;
+  LUTD_RETURN_IF_ERROR(FromGrpc(call.stub.ListTables(call.NewContext().get(), {}, &response)));
+  Listing listing{response.catalog_id(), response.generation(), {}};
+  for (const v1::TableInfo& table : response.tables()) {
+    LUTD_ASSIGN_OR_RETURN(listing.tables.emplace_back(), FromProto(table));
+  }
+  return listing;
+}
 
 struct Client::Connection {
   Call StartCall() const {
@@ -82,7 +94,7 @@ struct Client::Connection {
 };
 
 Client::Client(const std::string& address, const ClientOptions& options) {
-  KeepGrpcUntilExit();
+  StartGrpc();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);          // `http_proxy` is meant for the web.
@@ -92,7 +104,7 @@ Client::Client(const std::string& address, const ClientOptions& options) {
   connection_ = std::make_shared<Connection>(Connection{v1::LutService::NewStub(channel), options});
 }
 
-absl::StatusOr<uint64_t> Client::Update(const std::vector<TableChange>& changes) const {
+absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes) const {
   for (const TableChange& change : changes) {
     LUTD_RETURN_IF_ERROR(std::visit([](const auto& any) { return CheckName(any.name); }, change));
   }
@@ -109,14 +121,14 @@ absl::StatusOr<uint64_t> Client::Update(const std::vector<TableChange>& changes)
     writer->WriteLast(commit, {});
   }
   LUTD_RETURN_IF_ERROR(FromGrpc(writer->Finish()));
-  return response.generation();
+  return Committed{response.catalog_id(), response.generation()};
 }
 
-absl::StatusOr<uint64_t> Client::Put(const std::string& name, const TensorView& table) const {
+absl::StatusOr<Committed> Client::Put(const std::string& name, const TensorView& table) const {
   return Update({PutChange{name, table}});
 }
 
-absl::StatusOr<uint64_t> Client::Delete(const std::string& name) const {
+absl::StatusOr<Committed> Client::Delete(const std::string& name) const {
   return Update({DeleteChange{name}});
 }
 
@@ -131,7 +143,8 @@ absl::StatusOr<Tensor> Client::Gather(const std::string& table, const TensorView
   return std::move(results.tensors[0]);
 }
 
-absl::StatusOr<Tensor> Client::Get(const std::string& name, const Consistency& consistency) const {
+absl::StatusOr<StoredTable> Client::Get(const std::string& name,
+                                        const Consistency& consistency) const {
   LUTD_RETURN_IF_ERROR(CheckName(name));
   v1::ReadTableRequest request;
   request.set_name(name);
@@ -139,7 +152,7 @@ absl::StatusOr<Tensor> Client::Get(const std::string& name, const Consistency& c
   const Call call = connection_->StartCall();
   const auto context = call.NewContext();
   const auto reader = call.stub.ReadTable(context.get(), request);
-  absl::StatusOr<Tensor> table = ReadPieces(*reader);
+  absl::StatusOr<StoredTable> table = ReadPieces(*reader);
   if (table.ok() || absl::IsDataLoss(table.status())) {
     LUTD_RETURN_IF_ERROR(FromGrpc(reader->Finish()));  // The stream has ended; this says why.
   } else {
@@ -149,16 +162,7 @@ absl::StatusOr<Tensor> Client::Get(const std::string& name, const Consistency& c
   return table;
 }
 
-absl::StatusOr<Listing> Client::List() const {
-  const Call call = connection_->StartCall();
-  v1::ListTablesResponse response;
-  LUTD_RETURN_IF_ERROR(FromGrpc(call.stub.ListTables(call.NewContext().get(), {}, &response)));
-  Listing listing{response.catalog_id(), response.generation(), {}};
-  for (const v1::TableInfo& table : response.tables()) {
-    LUTD_ASSIGN_OR_RETURN(listing.tables.emplace_back(), FromProto(table));
-  }
-  return listing;
-}
+absl::StatusOr<Listing> Client::List() const { return ListTables(connection_->StartCall()); }
 
 absl::StatusOr<DaemonStatus> Client::Status() const {
   const Call call = connection_->StartCall();

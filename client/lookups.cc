@@ -16,8 +16,11 @@ namespace {
 // Of indices, and of rows. Every daemon accepts this much, whatever its flags.
 constexpr uint64_t kPieceBytes = 4 * kMiB;
 
-// How often a split batch starts again when its generation expires under it.
+// How often a split batch starts again when one of its tables is swapped and the old one expires.
 constexpr int kAttempts = 4;
+
+// How often one piece follows the catalog, when the changes were all to other tables.
+constexpr int kMoves = 100;
 
 void Add(const GatherRequest& gather, uint64_t first_position, v1::LookupRequest& request) {
   v1::Lookup& lookup = *request.add_lookups();
@@ -60,11 +63,15 @@ absl::StatusOr<LookupResults> SendWhole(const Call& call, const std::vector<Look
 // One attempt at a batch. The first reply fixes the generation for all the others.
 class SplitBatch {
  public:
-  SplitBatch(const Call& call, const Consistency& consistency)
-      : call_(call), consistency_(consistency) {}
+  SplitBatch(const Call& call, const std::vector<LookupRequest>& lookups,
+             const Consistency& consistency)
+      : call_(call),
+        lookups_(lookups),
+        may_move_(!consistency.at_generation),
+        consistency_(consistency) {}
 
-  absl::StatusOr<LookupResults> Run(const std::vector<LookupRequest>& lookups) && {
-    for (const LookupRequest& lookup : lookups) {
+  absl::StatusOr<LookupResults> Run() && {
+    for (const LookupRequest& lookup : lookups_) {
       LUTD_ASSIGN_OR_RETURN(Tensor rows, GatherAll(std::get<GatherRequest>(lookup)));
       results_.tensors.push_back(std::move(rows));
     }
@@ -97,8 +104,7 @@ class SplitBatch {
     piece.indices.bytes = piece.indices.bytes.subspan(first * index_bytes, count * index_bytes);
     v1::LookupRequest request;
     Add(piece, first, request);
-    SetConsistency(consistency_, request);
-    LUTD_ASSIGN_OR_RETURN(const auto views, Send(call_, request, response_));
+    LUTD_ASSIGN_OR_RETURN(const auto views, SendAtOneGeneration(request));
     if (views[0].spec.shape.empty() || views[0].spec.shape[0] != count) {
       return absl::InternalError("the daemon's reply has the wrong shape");
     }
@@ -112,7 +118,31 @@ class SplitBatch {
     return views[0];
   }
 
+  absl::StatusOr<std::vector<TensorView>> SendAtOneGeneration(v1::LookupRequest& request) {
+    for (int moves = 0;; ++moves) {
+      SetConsistency(consistency_, request);
+      absl::StatusOr<std::vector<TensorView>> views = Send(call_, request, response_);
+      if (!absl::IsFailedPrecondition(views.status()) || !may_move_ || moves == kMoves)
+        return views;
+      LUTD_ASSIGN_OR_RETURN(const Listing now, ListTables(call_));
+      if (!HasTheSameTables(now)) return views;
+      consistency_.at_generation = results_.generation = now.generation;
+    }
+  }
+
+  // If so, the rows gathered so far are also those of the listing's generation.
+  bool HasTheSameTables(const Listing& now) const {
+    return std::ranges::all_of(lookups_, [&](const LookupRequest& lookup) {
+      const std::string& name = std::get<GatherRequest>(lookup).table;
+      const auto table = std::ranges::lower_bound(now.tables, name, {}, &TableInfo::name);
+      return table != now.tables.end() && table->name == name &&
+             table->generation <= results_.generation;
+    });
+  }
+
   const Call& call_;
+  const std::vector<LookupRequest>& lookups_;
+  const bool may_move_;  // To a later generation.
   Consistency consistency_;
   v1::LookupResponse response_;
   LookupResults results_;
@@ -127,8 +157,7 @@ absl::StatusOr<LookupResults> RunLookups(const Call& call,
   for (const LookupRequest& lookup : lookups) {
     const auto& gather = std::get<GatherRequest>(lookup);
     LUTD_RETURN_IF_ERROR(CheckName(gather.table));
-    LUTD_RETURN_IF_ERROR(
-        AboutTable(gather.table, CheckLength(gather.indices.spec, gather.indices.bytes.size())));
+    LUTD_RETURN_IF_ERROR(AboutTable(gather.table, CheckIndices(gather.indices)));
     index_bytes += gather.indices.bytes.size();
   }
   // Only the daemon knows how large the reply will be, and asking first would slow small requests.
@@ -136,11 +165,11 @@ absl::StatusOr<LookupResults> RunLookups(const Call& call,
     absl::StatusOr<LookupResults> results = SendWhole(call, lookups, consistency);
     if (!absl::IsResourceExhausted(results.status())) return results;
   }
-  for (int attempt = 1;; ++attempt) {
-    absl::StatusOr<LookupResults> results = SplitBatch(call, consistency).Run(lookups);
-    const bool expired = absl::IsFailedPrecondition(results.status());
-    if (!expired || consistency.at_generation || attempt == kAttempts) return results;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    absl::StatusOr<LookupResults> results = SplitBatch(call, lookups, consistency).Run();
+    if (!absl::IsFailedPrecondition(results.status()) || consistency.at_generation) return results;
   }
+  return absl::UnavailableError("the batch's tables were swapped faster than it could be read");
 }
 
 }  // namespace lutd

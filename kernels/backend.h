@@ -41,10 +41,10 @@ class Backend {
 
   virtual const Device& device() const = 0;
 
-  // Both give memory aligned to 128 bytes, or null if there is no room. Mapped memory is host
-  // memory that the kernel sees at the same address. It lasts as long as the back end, because
-  // freeing it would wait for the kernel.
-  virtual DeviceMemory AllocateDevice(size_t size_bytes) = 0;
+  // Both give memory aligned to 128 bytes, or null if there is no room; an error is a fault of the
+  // device. Mapped memory is host memory that the kernel sees at the same address. It lasts as long
+  // as the back end, because freeing it would wait for the kernel.
+  virtual std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) = 0;
   virtual std::byte* AllocateMapped(size_t size_bytes) = 0;
 
   // The memory in use on the device, as its driver or the operating system sees it.

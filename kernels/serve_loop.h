@@ -51,7 +51,7 @@ class ServeLoop {
         ring_(&mailbox_.ring, args.ring_position) {}
 
   // Each turn takes one job from the ring and one tile from the board, so neither starves the
-  // other, and a small job waits for one tile of a large one at most.
+  // other, and a small job waits for a few tiles of a large one, never for all of it.
   LUTD_DEVICE void Run() {
     if (is_first_thread()) Reset();
     for (;;) {

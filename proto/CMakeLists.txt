@@ -3,4 +3,4 @@ lutd_generate(lutd_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
   SERVICES lutd/v1/service)
 
 add_library(lutd_convert STATIC convert.cc)
-target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common)
+target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common absl::base)

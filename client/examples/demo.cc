@@ -104,7 +104,8 @@ class Demo {
 
  private:
   uint64_t PutPalette(uint64_t swap) const {
-    return OrThrow(client_.Put("palette", lutd::ViewOf(palettes_[swap % 2], {kLevels, 3})));
+    return OrThrow(client_.Put("palette", lutd::ViewOf(palettes_[swap % 2], {kLevels, 3})))
+        .generation;
   }
 
   // Colours the top of the picture, and checks every pixel of the reply.

@@ -16,8 +16,8 @@ std::optional<uint64_t> ConditionOn(const std::string& name, const Conditions& c
 }
 
 absl::Status Commit(const Client& client, const std::vector<TableChange>& changes) {
-  LUTD_ASSIGN_OR_RETURN(const uint64_t generation, client.Update(changes));
-  std::cout << "generation " << generation << '\n';
+  LUTD_ASSIGN_OR_RETURN(const Committed committed, client.Update(changes));
+  std::cout << "generation " << committed.generation << '\n';
   return absl::OkStatus();
 }
 
@@ -53,8 +53,8 @@ absl::Status RemoveCommand(const Client& client, const std::vector<std::string>&
 
 absl::Status GetCommand(const Client& client, const std::string& name,
                         const std::optional<std::string>& output) {
-  LUTD_ASSIGN_OR_RETURN(const Tensor table, client.Get(name));
-  return Emit(table, table.spec.shape.at(0), output);
+  LUTD_ASSIGN_OR_RETURN(const StoredTable table, client.Get(name));
+  return Emit(table.tensor, table.tensor.spec.shape.at(0), output);
 }
 
 absl::Status GatherCommand(const Client& client, GatherArguments arguments) {

@@ -79,7 +79,7 @@ Conditions ParseConditions(const std::vector<std::string>& words,
 class CommandLine {
  public:
   CommandLine() {
-    app_.require_subcommand(1);
+    app_.require_subcommand(0, 1);  // So that a word that is no command is named in the error.
     app_.fallthrough();
     app_.add_option("--server", server_, "HOST:PORT or unix:PATH [127.0.0.1:7470]")
         ->envname("LUTD_SERVER")
@@ -95,6 +95,7 @@ class CommandLine {
   int Run(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
+      if (!run_) throw CLI::RequiredError("A command");
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? EXIT_SUCCESS : kUsageExitStatus;
     }

@@ -104,18 +104,18 @@ class CudaBackend final : public Backend {
   const Device& device() const override { return device_; }
 
   // cudaFree would wait for the kernel. Its stream-ordered form does not.
-  DeviceMemory AllocateDevice(size_t size_bytes) override {
-    void* memory = nullptr;
-    if (cudaSetDevice(ordinal_) != cudaSuccess ||
-        cudaMallocFromPoolAsync(&memory, size_bytes, pool_.get(), copy_stream_.get()) !=
-            cudaSuccess) {
-      return nullptr;
-    }
-    return {static_cast<std::byte*>(memory), [this](std::byte* unused) {
-              cudaSetDevice(ordinal_);
-              cudaFreeAsync(unused, copy_stream_.get());
-              cudaStreamSynchronize(copy_stream_.get());  // Lets the pool shrink.
-            }};
+  std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) override {
+    LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
+    void* start = nullptr;
+    const cudaError_t error =
+        cudaMallocFromPoolAsync(&start, size_bytes, pool_.get(), copy_stream_.get());
+    const auto release = [this](std::byte* unused) {
+      cudaSetDevice(ordinal_);
+      cudaFreeAsync(unused, copy_stream_.get());
+      cudaStreamSynchronize(copy_stream_.get());  // Lets the pool shrink.
+    };
+    memory = {error == cudaSuccess ? static_cast<std::byte*>(start) : nullptr, release};
+    return ToErrorCode(error == cudaErrorMemoryAllocation ? cudaSuccess : error);
   }
 
   std::byte* AllocateMapped(size_t size_bytes) override {

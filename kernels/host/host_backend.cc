@@ -19,7 +19,7 @@
 namespace lutd {
 namespace {
 
-DeviceMemory Allocate(size_t size_bytes, size_t alignment_bytes) {
+DeviceMemory Allocate(size_t size_bytes, size_t alignment_bytes = 128) {
   const std::align_val_t alignment{alignment_bytes};
   return {static_cast<std::byte*>(operator new(size_bytes, alignment, std::nothrow)),
           [alignment](std::byte* memory) { operator delete(memory, alignment); }};
@@ -49,11 +49,14 @@ class HostBackend final : public Backend {
 
   const Device& device() const override { return device_; }
 
-  DeviceMemory AllocateDevice(size_t size_bytes) override { return Allocate(size_bytes, 128); }
+  std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) override {
+    memory = Allocate(size_bytes);
+    return {};
+  }
 
   std::byte* AllocateMapped(size_t size_bytes) override {
     const std::lock_guard lock(mutex_);
-    return mapped_.emplace_back(AllocateDevice(size_bytes)).get();
+    return mapped_.emplace_back(Allocate(size_bytes)).get();
   }
 
   uint64_t MemoryInUse() override {

@@ -9,8 +9,8 @@
 
 namespace lutd {
 
-// The shape of the device to play. By default, one cluster of an H100, so that a table gets the
-// same placement as it would there.
+// The shape of the device to play. By default, one cluster of an H100, so that a table on its own
+// gets the same placement as it would there.
 struct HostOptions {
   uint32_t blocks = 16;
   uint32_t max_cluster_size = 16;

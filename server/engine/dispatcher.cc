@@ -57,6 +57,7 @@ absl::Status Dispatcher::Stop(Lock& lock) {
 }
 
 absl::Status Dispatcher::Run(std::span<Task> tasks, const Caller& caller) {
+  if (tasks.empty()) return fault();
   const auto failed = [](const Task& task) { return task.first_bad != Completion::kNoBadIndex; };
   while (!tasks.empty()) {
     const std::span<Task> some = tasks.first(std::min(tasks.size(), kMaxTicketsPerRequest));
@@ -74,7 +75,7 @@ absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller
     return !fault_.ok() ||
            (running_ && std::cmp_less_equal(tasks.size(), std::popcount(free_tickets_)));
   };
-  LUTD_RETURN_IF_ERROR(caller.AwaitRoom(lock, changed_, has_room, "the request's jobs"));
+  LUTD_RETURN_IF_ERROR(line_.AwaitRoom(lock, changed_, caller, has_room, "the request's jobs"));
   LUTD_RETURN_IF_ERROR(fault_);
   // The poller runs a lone job soonest. Among others, it is better left free to hand them out.
   if (tasks.size() == 1 && free_tickets_ == kLookupTickets) next_member_ = kPoller;

@@ -14,6 +14,7 @@
 #include "server/engine/caller.h"
 #include "server/engine/placement.h"
 #include "server/engine/resident_kernel.h"
+#include "server/engine/waiting_line.h"
 
 namespace lutd {
 
@@ -68,6 +69,7 @@ class Dispatcher {
 
   mutable std::mutex mutex_;  // Guards what follows, and makes the ring single-producer.
   std::condition_variable changed_;
+  WaitingLine line_;
   absl::Status fault_;
   bool running_ = false;  // Whether the kernel takes new jobs.
   Plan plan_;

@@ -66,13 +66,12 @@ absl::StatusOr<Snapshot> History::Get(const Consistency& consistency) const {
 void History::Publish(Snapshot next) {
   Snapshot old = current();
   LUTD_CHECK(next->generation == old->generation + 1);
-  const uint64_t table_bytes = BytesOnlyIn(*old, *next);
-  const uint64_t cost_bytes = table_bytes + (old->tables.size() + 1) * kEntryBytes;
+  const uint64_t cost_bytes = BytesOnlyIn(*old, *next) + (old->tables.size() + 1) * kEntryBytes;
 
   std::unique_lock lock(mutex_);
   current_ = std::move(next);
   if (replaced_.empty()) changed_.notify_one();
-  replaced_.push_back({std::move(old), Clock::now() + retain_for_, table_bytes, cost_bytes});
+  replaced_.push_back({std::move(old), Clock::now() + retain_for_, cost_bytes});
   retained_bytes_ += cost_bytes;
   while (retained_bytes_ > max_retained_bytes_) PopOldest(lock);
 }
@@ -82,13 +81,6 @@ bool History::DropOldest() {
   if (replaced_.empty()) return false;
   PopOldest(lock);
   return true;
-}
-
-uint64_t History::retained_table_bytes() const {
-  const std::lock_guard lock(mutex_);
-  uint64_t bytes = 0;
-  for (const Replaced& replaced : replaced_) bytes += replaced.table_bytes;
-  return bytes;
 }
 
 void History::PopOldest(std::unique_lock<std::mutex>& lock) {

@@ -14,7 +14,7 @@
 
 namespace lutd {
 
-// Thread-safe. Catalogs are never freed under the lock, so a lookup never waits for the device's
+// Thread-safe. Catalogs are never freed under the lock, since that waits for the device's
 // allocator.
 class History {
  public:
@@ -31,17 +31,13 @@ class History {
   // Gives up the oldest replaced catalog early. Returns false if there is none.
   bool DropOldest();
 
-  // The table bytes that dropping every replaced catalog would give back.
-  uint64_t retained_table_bytes() const;
-
  private:
   using Clock = std::chrono::steady_clock;
 
   struct Replaced {
     Snapshot catalog;
     Clock::time_point expiry;
-    uint64_t table_bytes;  // Of the versions that no later catalog has.
-    uint64_t cost_bytes;   // Those, and the catalog itself.
+    uint64_t cost_bytes;  // Of the catalog itself, and the versions that no later one has.
   };
 
   void PopOldest(std::unique_lock<std::mutex>& lock);

@@ -12,7 +12,8 @@ namespace lutd {
 absl::StatusOr<std::unique_ptr<ResidentKernel>> ResidentKernel::Create(Backend& backend,
                                                                        uint32_t first_sequence) {
   std::byte* const mailbox = backend.AllocateMapped(sizeof(Mailbox));
-  DeviceMemory board = backend.AllocateDevice(sizeof(Board));
+  DeviceMemory board;
+  LUTD_RETURN_IF_ERROR(DeviceStatus(backend.AllocateDevice(sizeof(Board), board)));
   if (mailbox == nullptr || !board) {
     return absl::ResourceExhaustedError("no memory for the kernel's queues");
   }

@@ -26,7 +26,7 @@ absl::StatusOr<Staging::Lease> Staging::Borrow(uint64_t size_bytes, const Caller
     gap = std::ranges::find_if(gaps_, [&](const auto& free) { return free.second >= size_bytes; });
     return gap != gaps_.end();
   };
-  LUTD_RETURN_IF_ERROR(caller.AwaitRoom(lock, returned_, has_room, "the request's data"));
+  LUTD_RETURN_IF_ERROR(line_.AwaitRoom(lock, returned_, caller, has_room, "the request's data"));
   const auto [start, gap_bytes] = *gap;
   gaps_.erase(gap);
   if (gap_bytes > size_bytes) gaps_.emplace(start + size_bytes, gap_bytes - size_bytes);

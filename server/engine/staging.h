@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/engine/caller.h"
+#include "server/engine/waiting_line.h"
 
 namespace lutd {
 
@@ -39,6 +40,7 @@ class Staging {
   const uint64_t capacity_bytes_;
   std::mutex mutex_;
   std::condition_variable returned_;
+  WaitingLine line_;
   std::map<std::byte*, uint64_t> gaps_;  // Sizes by start; no two touch. Guarded by mutex_.
 };
 

@@ -1,12 +1,14 @@
 #include "server/engine/transaction.h"
 
+#include <chrono>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
 #include "lutd/limits.h"
+#include "server/engine/caller.h"
 
 namespace lutd {
 namespace {
@@ -44,14 +46,18 @@ absl::Status Transaction::Delete(const std::string& name, std::optional<uint64_t
 
 absl::StatusOr<std::span<const Change>> Transaction::Seal() {
   LUTD_RETURN_IF_ERROR(EndPut());
-  if (changes_.empty())
+  if (changes_.empty()) {
     return absl::InvalidArgumentError("a transaction needs at least one change");
+  }
   return changes_;
 }
 
 Catalog Transaction::ApplyTo(Catalog catalog, uint64_t generation) const {
   catalog.generation = generation;
   for (const auto& [name, version] : versions_) {
+    if (const auto old = catalog.tables.find(name); old != catalog.tables.end()) {
+      pool_->Retire(*old->second.version);
+    }
     if (version) {
       catalog.tables[name] = {version, generation};
     } else {
@@ -81,14 +87,20 @@ absl::Status Transaction::EndPut() {
 }
 
 // A new table matters more than replaced ones, so those make way for it, if that can be enough.
+// Those that requests still read take a moment to go.
 absl::StatusOr<std::shared_ptr<Version>> Transaction::Reserve(const TensorSpec& spec) {
   LUTD_RETURN_IF_ERROR(CheckTableSpec(spec));
+  const auto deadline = std::chrono::steady_clock::now() + kMaxQueueTime;
   for (;;) {
+    const bool worth_waiting = pool_->WillHaveRoom(spec.size_bytes());
     absl::StatusOr<std::shared_ptr<Version>> version = pool_->Reserve(spec);
-    if (version.ok()) return version;
-    const uint64_t within_reach =
-        SaturatingAdd(pool_->max_bytes() - pool_->used_bytes(), history_->retained_table_bytes());
-    if (spec.size_bytes() > within_reach || !history_->DropOldest()) return version;
+    if (!absl::IsResourceExhausted(version.status()) || !worth_waiting) return version;
+    if (history_->DropOldest()) continue;
+    if (std::chrono::steady_clock::now() > deadline) {
+      return absl::UnavailableError(
+          absl::StrCat(version.status().message(), "; replaced tables are still being read"));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 

@@ -43,7 +43,7 @@ class Transaction {
   // Checks that the transaction is whole, and returns what the store must agree to.
   absl::StatusOr<std::span<const Change>> Seal();
 
-  // What becomes of `catalog` once the store has agreed.
+  // What becomes of `catalog` once the store has agreed. Retires the versions that it loses.
   Catalog ApplyTo(Catalog catalog, uint64_t generation) const;
 
  private:

@@ -37,26 +37,52 @@ absl::Status Version::Read(uint64_t offset, std::span<std::byte> into) const {
 
 absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& spec) {
   const uint64_t size = spec.size_bytes();
-  uint64_t used = used_bytes_;
-  do {
-    if (size > max_bytes_ - used) {
-      return absl::ResourceExhaustedError(absl::StrCat("no room for ", size, " bytes: tables take ",
-                                                       used, ", and the limit is ", max_bytes_));
-    }
-  } while (!used_bytes_.compare_exchange_weak(used, used + size));
+  std::unique_lock lock(mutex_);
+  if (size > max_bytes_ - used_bytes_) {
+    return absl::ResourceExhaustedError(absl::StrCat("no room for ", size, " bytes: tables take ",
+                                                     used_bytes_, ", and the limit is ",
+                                                     max_bytes_));
+  }
+  used_bytes_ += size;
+  const uint64_t id = next_id_++;
+  lock.unlock();
 
-  DeviceMemory master =
-      backend_.AllocateDevice(RoundUp<uint64_t>(std::max<uint64_t>(size, 1), kVectorBytes));
+  DeviceMemory master;
+  const std::error_code error =
+      backend_.AllocateDevice(RoundUp<uint64_t>(std::max<uint64_t>(size, 1), kVectorBytes), master);
   if (!master) {
-    used_bytes_ -= size;
+    Release(id, size);
+    LUTD_RETURN_IF_ERROR(DeviceStatus(error));
     return absl::ResourceExhaustedError(
         absl::StrCat("no room for ", size, " bytes: the device is out of memory"));
   }
-  return std::shared_ptr<Version>(new Version(backend_, next_id_++, spec, std::move(master)),
-                                  [this, size](const Version* version) {
+  return std::shared_ptr<Version>(new Version(backend_, id, spec, std::move(master)),
+                                  [this, id, size](const Version* version) {
                                     delete version;
-                                    used_bytes_ -= size;
+                                    Release(id, size);
                                   });
+}
+
+void VersionPool::Retire(const Version& version) {
+  const std::lock_guard lock(mutex_);
+  retired_ids_.insert(version.handle().id);
+  retired_bytes_ += version.spec().size_bytes();
+}
+
+bool VersionPool::WillHaveRoom(uint64_t size_bytes) const {
+  const std::lock_guard lock(mutex_);
+  return retired_bytes_ != 0 && size_bytes <= max_bytes_ - (used_bytes_ - retired_bytes_);
+}
+
+uint64_t VersionPool::used_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return used_bytes_;
+}
+
+void VersionPool::Release(uint64_t id, uint64_t size_bytes) {
+  const std::lock_guard lock(mutex_);
+  used_bytes_ -= size_bytes;
+  if (retired_ids_.erase(id) != 0) retired_bytes_ -= size_bytes;
 }
 
 }  // namespace lutd

@@ -1,11 +1,12 @@
 // The master copies of tables in device memory.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <unordered_set>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -46,14 +47,25 @@ class VersionPool {
   // `spec` has passed CheckTableSpec. Fails with RESOURCE_EXHAUSTED if there is no room.
   absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec);
 
-  uint64_t used_bytes() const { return used_bytes_; }
+  // Notes that the version has been replaced, and will go once nothing reads it.
+  void Retire(const Version& version);
+  // Whether there are retired versions, and their going would leave this much room.
+  bool WillHaveRoom(uint64_t size_bytes) const;
+
+  uint64_t used_bytes() const;
   uint64_t max_bytes() const { return max_bytes_; }
 
  private:
+  void Release(uint64_t id, uint64_t size_bytes);
+
   Backend& backend_;
   const uint64_t max_bytes_;
-  std::atomic<uint64_t> used_bytes_ = 0;
-  std::atomic<uint64_t> next_id_ = 1;
+
+  mutable std::mutex mutex_;  // Guards what follows.
+  uint64_t next_id_ = 1;
+  uint64_t used_bytes_ = 0;
+  uint64_t retired_bytes_ = 0;
+  std::unordered_set<uint64_t> retired_ids_;
 };
 
 }  // namespace lutd

@@ -12,7 +12,7 @@
 
 #include "grpc/health/v1/health.pb.h"
 #include "lutd/limits.h"
-#include "proto/grpc_lifetime.h"
+#include "proto/start_grpc.h"
 #include "server/rpc/service.h"
 
 namespace lutd {
@@ -29,7 +29,7 @@ void EnableStandardServices() {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine,
                                                       std::vector<Address> addresses) {
-  KeepGrpcUntilExit();
+  StartGrpc();
   static std::once_flag once;
   std::call_once(once, EnableStandardServices);
 

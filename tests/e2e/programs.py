@@ -65,7 +65,7 @@ class Daemon:
 
     def lutctl(self, *arguments):
         result = self.try_lutctl(*arguments)
-        assert (result.returncode, result.stderr) == (0, "")
+        assert (result.returncode, result.stderr) == (0, ""), result
         return result.stdout
 
     def report(self, command):

@@ -40,7 +40,7 @@ TEST_P(DeviceTest, GathersFromOneRowTo256MiB) {
     Put({{DType::kUint8, {rows, row_bytes}}, {bytes.begin(), bytes.end()}});
     ExpectGather(random_.Indices(DType::kInt64, 10'000, rows));
   }
-  EXPECT_TRUE(Same(Must(client_->Get("t")), table_));
+  EXPECT_TRUE(Same(Must(client_->Get("t")).tensor, table_));
 }
 
 TEST_P(DeviceTest, GathersAnyNumberOfIndices) {
@@ -104,8 +104,12 @@ TEST_P(DeviceTest, KeepsEveryDtypeAndShape) {
       indices.spec.shape = shape;
       ExpectGather(indices);
     }
-    EXPECT_TRUE(Same(Must(client_->Get("t")), table_));
+    const StoredTable stored = Must(client_->Get("t"));
+    EXPECT_TRUE(Same(stored.tensor, table_));
+    EXPECT_EQ(stored.info.generation, number);
   }
+  EXPECT_TRUE(Fails(client_->Gather("t", ViewOf(std::array{0}, Shape(9, 1))),
+                    absl::StatusCode::kResourceExhausted, "the rank is 9"));
 }
 
 // More tables than the poller can hold, and more lookups than one request can.

@@ -33,8 +33,9 @@ TEST_P(DeviceTest, CountsLookupsWhereTheyAreServed) {
 TEST_P(DeviceTest, ServesOnChipFromSmsThatDoNotPoll) {
   const uint32_t room = chip().table_bytes_per_block;
   const Tensor filler = random_.Table(room, 1);
-  for (uint32_t i = 1; i < chip().blocks[0]; ++i)
+  for (uint32_t i = 1; i < chip().blocks[0]; ++i) {
     Must(client_->Put("f" + std::to_string(i), filler.view()));
+  }
   Put(random_.Table(room, 1));  // Last by name, so it gets the last SM.
   EXPECT_EQ(Must(client_->List()).tables.back().residency, (Residency{Placement::kPerSm, 1, 1}));
   ExpectGather(random_.Indices(DType::kInt32, 10, room));
@@ -49,6 +50,18 @@ TEST_P(DeviceTest, ASwapLoadsOnlyItsOwnTable) {
   Put(random_.Table(1000, 4));
   EXPECT_TRUE(Must(client_->Status()).counters == expected);
   EXPECT_EQ(expected.kernel_launches, 1);
+}
+
+TEST_P(DeviceTest, ASplitBatchOutlastsSwapsOfOtherTables) {
+  Restart({.max_retained_bytes = 0});
+  Put(random_.Table(100, 4096));
+  const std::jthread swapper([client = NewClient()](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      Must(client.Put("other", ViewOf(std::array{0})));
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+  });
+  ExpectGather(random_.Indices(DType::kInt32, 30'000, 100));
 }
 
 // Every generation has two tables, "a" and "b", whose sizes and values follow from its number.
@@ -66,8 +79,9 @@ class SwapLoad {
         tables[table][row] = Value(generation, table, row);
       }
     }
-    finished_ = Must(
-        client_.Update({PutChange{"a", ViewOf(tables[0])}, PutChange{"b", ViewOf(tables[1])}}));
+    finished_ =
+        Must(client_.Update({PutChange{"a", ViewOf(tables[0])}, PutChange{"b", ViewOf(tables[1])}}))
+            .generation;
   }
 
   // Returns the number of replies. Throws at the first that fails or is wrong.

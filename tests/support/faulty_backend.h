@@ -13,9 +13,13 @@ class FaultyBackend final : public Backend {
  public:
   explicit FaultyBackend(std::unique_ptr<Backend> real) : real_(std::move(real)) {}
 
+  bool fail_allocations = false;
   bool fail_uploads = false;
   bool fail_launches = false;
 
+  std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) override {
+    return fail_allocations ? Fault() : real_->AllocateDevice(size_bytes, memory);
+  }
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
     return fail_uploads ? Fault() : real_->Upload(to, from);
   }
@@ -24,7 +28,6 @@ class FaultyBackend final : public Backend {
   }
 
   const Device& device() const override { return real_->device(); }
-  DeviceMemory AllocateDevice(size_t size) override { return real_->AllocateDevice(size); }
   std::byte* AllocateMapped(size_t size) override { return real_->AllocateMapped(size); }
   uint64_t MemoryInUse() override { return real_->MemoryInUse(); }
   std::error_code Download(std::span<std::byte> to, const std::byte* from) override {

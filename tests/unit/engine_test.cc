@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <future>
 #include <string>
 #include <thread>
 #include <vector>
@@ -169,6 +170,17 @@ TEST_F(EngineTest, ReplacedTablesMakeWayOnlyIfThatIsEnough) {
   EXPECT_TRUE(Fails(Gather({.at_generation = 1}), StatusCode::kFailedPrecondition));
 }
 
+TEST_F(EngineTest, ASwapWaitsForTheLastReaderOfAReplacedTable) {
+  Start({.max_table_bytes = 1000, .retain_for = std::chrono::hours(1)});
+  Must(Put("t", 500));
+  Snapshot reader = Must(engine_->Read());
+  Must(Put("t", 500));
+  auto swap = std::async(std::launch::async, [&] { return Put("t", 500); });
+  while (engine_->Read({.at_generation = 1}).ok()) std::this_thread::yield();
+  reader.reset();
+  EXPECT_EQ(Must(swap.get()), 3);
+}
+
 TEST_F(EngineTest, SendsNothingForACallerThatGaveUp) {
   Must(Put("t", 1));
   const std::array index = {0};
@@ -186,6 +198,16 @@ TEST_F(EngineTest, AFailedUploadLeavesTheOldTableServing) {
   EXPECT_EQ(engine_->Status().table_bytes, 10);
 }
 
+TEST_F(EngineTest, AFailedAllocationIsNotALackOfRoom) {
+  FaultyBackend& device = StartOnFaultyDevice();
+  Must(Put("t", 10));
+  Must(Put("t", 10));
+  device.fail_allocations = true;
+  EXPECT_TRUE(Fails(Put("t", 10), StatusCode::kUnavailable, "the device failed"));
+  EXPECT_TRUE(Gather({.at_generation = 1}).ok());
+  EXPECT_EQ(engine_->Status().table_bytes, 20);
+}
+
 TEST_F(EngineTest, AFailedLaunchFailsEveryLaterCall) {
   FaultyBackend& device = StartOnFaultyDevice();
   ASSERT_TRUE(Put("t", 10).ok());
@@ -193,6 +215,7 @@ TEST_F(EngineTest, AFailedLaunchFailsEveryLaterCall) {
   EXPECT_TRUE(Fails(Put("needs_clusters", 300 * kKiB), StatusCode::kUnavailable, "device failed"));
   device.fail_launches = false;
   EXPECT_TRUE(Fails(Gather(), StatusCode::kUnavailable, "device failed"));
+  EXPECT_TRUE(Fails(Gather({{DType::kInt32, {0}}, {}}), StatusCode::kUnavailable));
   EXPECT_TRUE(Fails(Put("t", 10), StatusCode::kUnavailable, "device failed"));
   EXPECT_EQ(engine_->List().generation, 1);
 }

@@ -2,7 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <future>
+#include <thread>
 #include <vector>
 
 #include "tests/support/assertions.h"
@@ -48,6 +50,21 @@ TEST_F(StagingTest, WaitsForRoom) {
     return false;
   }};
   EXPECT_TRUE(staging_.Borrow(1, frees_while_waiting).ok());
+}
+
+TEST_F(StagingTest, LetsNobodyPassALargeRequestThatHasWaited) {
+  Staging::Lease small = Must(staging_.Borrow(1, {}));
+  std::atomic<bool> has_waited = false;
+  const Caller patient{[&] {
+    has_waited = true;
+    return false;
+  }};
+  auto large = std::async(std::launch::async, [&] { return staging_.Borrow(kCapacity, patient); });
+  while (!has_waited) std::this_thread::yield();
+  EXPECT_TRUE(Fails(staging_.Borrow(1, impatient_), StatusCode::kCancelled));
+  small.reset();
+  EXPECT_TRUE(large.get().ok());
+  EXPECT_TRUE(staging_.Borrow(1, impatient_).ok());
 }
 
 TEST_F(StagingTest, StopsWaitingInTheEnd) {

@@ -1,7 +1,7 @@
 // The C++ client of lutd.
 //
 //   lutd::Client client("127.0.0.1:7470");
-//   absl::StatusOr<uint64_t> generation = client.Put("squares", lutd::ViewOf(squares));
+//   absl::StatusOr<lutd::Committed> put = client.Put("squares", lutd::ViewOf(squares));
 //   absl::StatusOr<lutd::Tensor> rows = client.Gather("squares", lutd::ViewOf(indices));
 #pragma once
 
@@ -51,6 +51,18 @@ struct DeleteChange {
 // Later releases add alternatives.
 using TableChange = std::variant<PutChange, DeleteChange>;
 
+struct Committed {
+  std::string catalog_id;
+  uint64_t generation = 0;  // The catalog's new one, and that of every table that was put.
+};
+
+struct StoredTable {
+  std::string catalog_id;
+  uint64_t generation = 0;  // Of the catalog that was read; `info` has the table's own.
+  TableInfo info;
+  Tensor tensor;
+};
+
 struct ClientOptions {
   // For each call of a method, with all of its pieces. By default there is none.
   std::optional<std::chrono::milliseconds> timeout = std::nullopt;
@@ -63,11 +75,11 @@ class Client {
   // `address` is HOST:PORT or unix:PATH.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
-  // Applies all of the changes or none, and returns the catalog's new generation. After UNAVAILABLE
-  // or DEADLINE_EXCEEDED it is unknown which; `if_generation` makes trying again safe.
-  absl::StatusOr<uint64_t> Update(const std::vector<TableChange>& changes) const;
-  absl::StatusOr<uint64_t> Put(const std::string& name, const TensorView& table) const;
-  absl::StatusOr<uint64_t> Delete(const std::string& name) const;
+  // Applies all of the changes or none. After UNAVAILABLE or DEADLINE_EXCEEDED it is unknown which;
+  // `if_generation` makes trying again safe.
+  absl::StatusOr<Committed> Update(const std::vector<TableChange>& changes) const;
+  absl::StatusOr<Committed> Put(const std::string& name, const TensorView& table) const;
+  absl::StatusOr<Committed> Delete(const std::string& name) const;
 
   // Every row of every result comes from one generation, however many requests it takes.
   absl::StatusOr<LookupResults> Lookup(const std::vector<LookupRequest>& lookups,
@@ -76,7 +88,8 @@ class Client {
                                 GatherMode mode = GatherMode::kRaise) const;
 
   // Reads a table back, and checks it against its CRC-32.
-  absl::StatusOr<Tensor> Get(const std::string& name, const Consistency& consistency = {}) const;
+  absl::StatusOr<StoredTable> Get(const std::string& name,
+                                  const Consistency& consistency = {}) const;
 
   absl::StatusOr<Listing> List() const;
   absl::StatusOr<DaemonStatus> Status() const;
