@@ -17,9 +17,8 @@ if(NOT LUTD_GRPC)
   return()
 endif()
 
-find_path(LUTD_GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED
-  DOC "A copy of gRPC's standard protos, such as Debian's grpc-proto")
-lutd_generate(lutd_health_proto ROOT "${LUTD_GRPC_PROTO_DIR}" MESSAGES grpc/health/v1/health)
+lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
+  MESSAGES grpc/health/v1/health)
 
 add_library(lutd_rpc STATIC rpc/address.cc rpc/server.cc rpc/service.cc)
 target_link_libraries(lutd_rpc
