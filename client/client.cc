@@ -55,7 +55,7 @@ bool Write(const DeleteChange& change, UpdateWriter& writer) {
 absl::StatusOr<StoredTable> ReadPieces(grpc::ClientReader<v1::ReadTableResponse>& reader) {
   v1::ReadTableResponse piece;
   if (!reader.Read(&piece)) return absl::DataLossError("no data arrived");
-  StoredTable stored{piece.catalog_id(), piece.generation(), {}, {}};
+  StoredTable stored{piece.catalog_id(), piece.generation(), {}, {}, {}};
   Tensor& table = stored.tensor;
   LUTD_ASSIGN_OR_RETURN(stored.info, FromProto(piece.info()));
   LUTD_ASSIGN_OR_RETURN(table, ReserveTensor(stored.info.spec));
@@ -67,6 +67,11 @@ absl::StatusOr<StoredTable> ReadPieces(grpc::ClientReader<v1::ReadTableResponse>
     return absl::DataLossError("the data that arrived does not match its size and CRC-32");
   }
   return stored;
+}
+
+absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<LookupResults> results) {
+  if (!results.ok()) return results.status();
+  return std::move(results->tensors[0]);
 }
 
 }  // namespace
@@ -124,8 +129,9 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
   return Committed{response.catalog_id(), response.generation()};
 }
 
-absl::StatusOr<Committed> Client::Put(const std::string& name, const TensorView& table) const {
-  return Update({PutChange{name, table}});
+absl::StatusOr<Committed> Client::Put(const std::string& name, const TensorView& table,
+                                      const Grid& grid) const {
+  return Update({PutChange{name, table, std::nullopt, grid}});
 }
 
 absl::StatusOr<Committed> Client::Delete(const std::string& name) const {
@@ -139,8 +145,15 @@ absl::StatusOr<LookupResults> Client::Lookup(const std::vector<LookupRequest>& l
 
 absl::StatusOr<Tensor> Client::Gather(const std::string& table, const TensorView& indices,
                                       GatherMode mode) const {
-  LUTD_ASSIGN_OR_RETURN(LookupResults results, Lookup({GatherRequest{table, indices, mode}}));
-  return std::move(results.tensors[0]);
+  return OnlyTensor(Lookup({GatherRequest{table, indices, mode}}));
+}
+
+absl::StatusOr<Tensor> Client::Pool(const PoolRequest& pool) const {
+  return OnlyTensor(Lookup({pool}));
+}
+
+absl::StatusOr<Tensor> Client::Interp(const InterpRequest& interp) const {
+  return OnlyTensor(Lookup({interp}));
 }
 
 absl::StatusOr<StoredTable> Client::Get(const std::string& name,

@@ -10,12 +10,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/formats/narrow_floats.h"
 #include "client/formats/npy_header.h"
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
 #include "common/quote.h"
 #include "kernels/core/macros.h"
+#include "kernels/core/narrow_floats.h"
 #include "kernels/core/sizes.h"
 
 namespace lutd {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/strings/escaping.h"
-#include "client/formats/narrow_floats.h"
+#include "kernels/core/narrow_floats.h"
 
 namespace lutd {
 namespace {

@@ -9,8 +9,8 @@
 #include <sstream>
 #include <string>
 
-#include "client/formats/narrow_floats.h"
 #include "client/formats/text.h"
+#include "kernels/core/narrow_floats.h"
 #include "tests/support/assertions.h"
 #include "tests/support/random.h"
 

@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,20 +15,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/lookup.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
-
-struct GatherRequest {
-  std::string table;
-  TensorView indices;
-  GatherMode mode = GatherMode::kRaise;
-};
-
-// Later releases add alternatives.
-using LookupRequest = std::variant<GatherRequest>;
 
 struct LookupResults {
   std::string catalog_id;
@@ -41,6 +34,7 @@ struct PutChange {
   std::string name;
   TensorView table;
   std::optional<uint64_t> if_generation = std::nullopt;
+  Grid grid = {};
 };
 
 struct DeleteChange {
@@ -61,11 +55,15 @@ struct StoredTable {
   uint64_t generation = 0;  // Of the catalog that was read; `info` has the table's own.
   TableInfo info;
   Tensor tensor;
+  Grid grid;
 };
 
 struct ClientOptions {
   // For each call of a method, with all of its pieces. By default there is none.
   std::optional<std::chrono::milliseconds> timeout = std::nullopt;
+  // Called on the caller's thread after each piece of a table or of a split batch, with the bytes
+  // done and in all. It starts from zero for each lookup of a batch.
+  std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress = nullptr;
 };
 
 // Thread-safe, and cheap to copy: copies share one connection, which the first call makes. Errors
@@ -78,7 +76,8 @@ class Client {
   // Applies all of the changes or none. After UNAVAILABLE or DEADLINE_EXCEEDED it is unknown which;
   // `if_generation` makes trying again safe.
   absl::StatusOr<Committed> Update(const std::vector<TableChange>& changes) const;
-  absl::StatusOr<Committed> Put(const std::string& name, const TensorView& table) const;
+  absl::StatusOr<Committed> Put(const std::string& name, const TensorView& table,
+                                const Grid& grid = {}) const;
   absl::StatusOr<Committed> Delete(const std::string& name) const;
 
   // Every row of every result comes from one generation, however many requests it takes.
@@ -86,6 +85,8 @@ class Client {
                                        const Consistency& consistency = {}) const;
   absl::StatusOr<Tensor> Gather(const std::string& table, const TensorView& indices,
                                 GatherMode mode = GatherMode::kRaise) const;
+  absl::StatusOr<Tensor> Pool(const PoolRequest& pool) const;
+  absl::StatusOr<Tensor> Interp(const InterpRequest& interp) const;
 
   // Reads a table back, and checks it against its CRC-32.
   absl::StatusOr<StoredTable> Get(const std::string& name,

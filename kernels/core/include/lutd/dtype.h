@@ -35,6 +35,9 @@ constexpr bool IsSignedInteger(DType dtype) {
   return dtype >= DType::kInt8 && dtype <= DType::kInt64;
 }
 
+// float16, bfloat16, float32 and float64: the floating-point types that lutd computes with.
+constexpr bool IsReal(DType dtype) { return dtype >= DType::kFloat16 && dtype <= DType::kFloat64; }
+
 // The bytes of one element; 0 for `kRecord`, whose size is not part of the dtype.
 constexpr uint32_t SizeOf(DType dtype) {
   switch (dtype) {

@@ -34,6 +34,7 @@ struct TableInfo {
   uint64_t generation = 0;  // Of its last change.
   uint32_t crc32 = 0;       // zlib's, of its data.
   Residency residency;
+  uint32_t grid_axes = 0;  // 0 if it has no grid.
 };
 
 struct Listing {
@@ -46,7 +47,7 @@ struct Listing {
 struct Counters {
   uint64_t kernel_launches = 0;
   uint64_t on_chip_loads = 0;  // One for each table that one SM copies, whole or its share.
-  // Indices looked up, by where the table was read.
+  // Indices and points looked up, by where the table was read.
   uint64_t lookups_per_sm = 0;
   uint64_t lookups_cluster = 0;
   uint64_t lookups_device_memory = 0;

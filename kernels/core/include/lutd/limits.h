@@ -12,6 +12,9 @@ inline constexpr uint64_t kMaxLookupsPerRequest = 1024;
 inline constexpr uint64_t kMaxTables = 4096;
 inline constexpr uint64_t kMaxNameBytes = 128;
 
+inline constexpr uint64_t kMaxGridAxes = 3;
+inline constexpr uint64_t kMaxGridNumbers = uint64_t{1} << 18;  // Knots and shaper values together.
+
 // Enough to replace a full catalog with other tables.
 inline constexpr uint64_t kMaxChangesPerTransaction = 2 * kMaxTables;
 

@@ -3,6 +3,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <variant>
+
+#include "lutd/tensor.h"
 
 namespace lutd {
 
@@ -14,6 +18,46 @@ enum class GatherMode : uint8_t {
   kClip,       // Takes the first or the last row.
   kFill,       // Gives a row of zeros.
 };
+
+// Copies one row for each index, like `numpy.take(table, indices, axis=0)`.
+struct GatherRequest {
+  std::string table;
+  TensorView indices;
+  GatherMode mode = GatherMode::kRaise;
+};
+
+// The numbers are those of `lutd.v1.Reduce`.
+enum class Reduce : uint8_t { kSum = 1, kMean, kMax };
+
+// Reduces each bag of rows to one row of the table's dtype, like PyTorch's `embedding_bag`. An
+// empty bag gives zeros.
+struct PoolRequest {
+  std::string table;
+  TensorView indices;  // [bags, length], or flat if there are offsets.
+  std::optional<TensorView> offsets = std::nullopt;  // Where each bag starts; the first is 0.
+  std::optional<TensorView> weights = std::nullopt;  // One for each index. Only with `kSum`.
+  Reduce reduce = Reduce::kSum;
+  bool skip_negative = false;  // Leaves negative indices out. Otherwise they are errors.
+};
+
+// The numbers are those of `lutd.v1.InterpMethod`.
+enum class InterpMethod : uint8_t { kLinear = 1, kNearest, kTetrahedral };
+
+// Interpolates between the table's entries, at points that are clamped to its grid.
+struct InterpRequest {
+  std::string table;
+  // On a grid of one axis, each element is a point. Otherwise the last axis holds the coordinates.
+  TensorView points;
+  InterpMethod method = InterpMethod::kLinear;
+  // Of the result. By default the table's, or for a table of integers, float32 if they have up to
+  // 16 bits and float64 if more.
+  std::optional<DType> dtype = std::nullopt;
+  bool scale_points = false;  // Divides integer points by their type's largest value.
+  bool scale_result = false;  // Multiplies an integer result by its type's largest value.
+};
+
+// Later releases add alternatives.
+using LookupRequest = std::variant<GatherRequest, PoolRequest, InterpRequest>;
 
 // Which generation of the catalog a request reads. By default, the current one.
 struct Consistency {
