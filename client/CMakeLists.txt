@@ -7,7 +7,7 @@ if(NOT LUTD_GRPC)
   return()
 endif()
 
-add_library(lutd_client STATIC client.cc lookups.cc)
+add_library(lutd_client STATIC client.cc lookups.cc pieces.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
 target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert ZLIB::ZLIB)

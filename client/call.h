@@ -18,7 +18,12 @@ struct Call {
     return context;
   }
 
+  void Report(uint64_t done_bytes, uint64_t total_bytes) const {
+    if (options.on_progress) options.on_progress(done_bytes, total_bytes);
+  }
+
   v1::LutService::Stub& stub;
+  const ClientOptions& options;
   std::chrono::system_clock::time_point deadline;
 };
 

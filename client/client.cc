@@ -25,7 +25,7 @@ uint32_t Crc32(std::span<const std::byte> bytes) {
 }
 
 // Both return false once the daemon has ended the call.
-bool Write(const PutChange& put, UpdateWriter& writer) {
+bool Write(const PutChange& put, UpdateWriter& writer, const auto& on_sent) {
   std::span<const std::byte> rest = put.table.bytes;
   const auto next_chunk = [&rest] {
     const auto chunk = rest.first(std::min<size_t>(rest.size(), kChunkBytes));
@@ -38,30 +38,35 @@ bool Write(const PutChange& put, UpdateWriter& writer) {
   header.set_crc32(Crc32(put.table.bytes));
   if (put.if_generation) header.set_if_generation(*put.if_generation);
   ToProto({put.table.spec, next_chunk()}, *header.mutable_table());
+  if (put.grid != Grid{}) ToProto(put.grid, *header.mutable_grid());
   while (writer.Write(step)) {
+    on_sent((step.has_data() ? step.data() : step.put_table().table().data()).size());
     if (rest.empty()) return true;
     Assign(*step.mutable_data(), next_chunk());
   }
   return false;
 }
 
-bool Write(const DeleteChange& change, UpdateWriter& writer) {
+bool Write(const DeleteChange& change, UpdateWriter& writer, const auto& /*on_sent*/) {
   v1::UpdateRequest step;
   step.mutable_delete_table()->set_name(change.name);
   if (change.if_generation) step.mutable_delete_table()->set_if_generation(*change.if_generation);
   return writer.Write(step);
 }
 
-absl::StatusOr<StoredTable> ReadPieces(grpc::ClientReader<v1::ReadTableResponse>& reader) {
+absl::StatusOr<StoredTable> ReadPieces(const Call& call,
+                                       grpc::ClientReader<v1::ReadTableResponse>& reader) {
   v1::ReadTableResponse piece;
   if (!reader.Read(&piece)) return absl::DataLossError("no data arrived");
   StoredTable stored{piece.catalog_id(), piece.generation(), {}, {}, {}};
   Tensor& table = stored.tensor;
   LUTD_ASSIGN_OR_RETURN(stored.info, FromProto(piece.info()));
+  LUTD_ASSIGN_OR_RETURN(stored.grid, FromProto(piece.grid()));
   LUTD_ASSIGN_OR_RETURN(table, ReserveTensor(stored.info.spec));
   do {
     const std::span<const std::byte> bytes = BytesOf(piece.data());
     table.bytes.insert(table.bytes.end(), bytes.begin(), bytes.end());
+    call.Report(table.bytes.size(), table.spec.size_bytes());
   } while (reader.Read(&piece));
   if (table.bytes.size() != table.spec.size_bytes() || Crc32(table.bytes) != stored.info.crc32) {
     return absl::DataLossError("the data that arrived does not match its size and CRC-32");
@@ -91,7 +96,7 @@ struct Client::Connection {
     using Clock = std::chrono::system_clock;
     constexpr std::chrono::years kForever{100};  // Much more would overflow the clock.
     const bool limited = options.timeout && *options.timeout < kForever;
-    return {*stub, limited ? Clock::now() + *options.timeout : Clock::time_point::max()};
+    return {*stub, options, limited ? Clock::now() + *options.timeout : Clock::time_point::max()};
   }
 
   std::unique_ptr<v1::LutService::Stub> stub;
@@ -110,15 +115,19 @@ Client::Client(const std::string& address, const ClientOptions& options) {
 }
 
 absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes) const {
+  uint64_t total_bytes = 0;
   for (const TableChange& change : changes) {
+    if (const auto* put = std::get_if<PutChange>(&change)) total_bytes += put->table.bytes.size();
     LUTD_RETURN_IF_ERROR(std::visit([](const auto& any) { return CheckName(any.name); }, change));
   }
   const Call call = connection_->StartCall();
   const auto context = call.NewContext();
   v1::UpdateResponse response;
   const auto writer = call.stub.Update(context.get(), &response);
+  uint64_t sent_bytes = 0;
+  const auto on_sent = [&](uint64_t bytes) { call.Report(sent_bytes += bytes, total_bytes); };
   const bool written = std::ranges::all_of(changes, [&](const TableChange& change) {
-    return std::visit([&](const auto& any) { return Write(any, *writer); }, change);
+    return std::visit([&](const auto& any) { return Write(any, *writer, on_sent); }, change);
   });
   if (written) {
     v1::UpdateRequest commit;
@@ -165,7 +174,7 @@ absl::StatusOr<StoredTable> Client::Get(const std::string& name,
   const Call call = connection_->StartCall();
   const auto context = call.NewContext();
   const auto reader = call.stub.ReadTable(context.get(), request);
-  absl::StatusOr<StoredTable> table = ReadPieces(*reader);
+  absl::StatusOr<StoredTable> table = ReadPieces(call, *reader);
   if (table.ok() || absl::IsDataLoss(table.status())) {
     LUTD_RETURN_IF_ERROR(FromGrpc(reader->Finish()));  // The stream has ended; this says why.
   } else {

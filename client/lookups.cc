@@ -3,8 +3,10 @@
 #include <utility>
 
 #include "client/call.h"
+#include "client/pieces.h"
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
+#include "common/lookup_checks.h"
 #include "kernels/core/macros.h"
 #include "kernels/core/sizes.h"
 #include "lutd/limits.h"
@@ -13,7 +15,7 @@
 namespace lutd {
 namespace {
 
-// Of indices, and of rows. Every daemon accepts this much, whatever its flags.
+// Of inputs, and of results.
 constexpr uint64_t kPieceBytes = 4 * kMiB;
 
 // How often a split batch starts again when one of its tables is swapped and the old one expires.
@@ -21,14 +23,6 @@ constexpr int kAttempts = 4;
 
 // How often one piece follows the catalog, when the changes were all to other tables.
 constexpr int kMoves = 100;
-
-void Add(const GatherRequest& gather, uint64_t first_position, v1::LookupRequest& request) {
-  v1::Lookup& lookup = *request.add_lookups();
-  lookup.set_table(gather.table);
-  ToProto(gather.indices, *lookup.mutable_gather()->mutable_indices());
-  lookup.mutable_gather()->set_mode(static_cast<v1::GatherMode>(gather.mode));
-  lookup.mutable_gather()->set_first_position(first_position);
-}
 
 // The views point into `response`.
 absl::StatusOr<std::vector<TensorView>> Send(const Call& call, const v1::LookupRequest& request,
@@ -50,7 +44,7 @@ absl::StatusOr<LookupResults> SendWhole(const Call& call, const std::vector<Look
                                         const Consistency& consistency) {
   v1::LookupRequest request;
   v1::LookupResponse response;
-  for (const LookupRequest& lookup : lookups) Add(std::get<GatherRequest>(lookup), 0, request);
+  for (const LookupRequest& lookup : lookups) ToProto(lookup, 0, *request.add_lookups());
   SetConsistency(consistency, request);
   LUTD_ASSIGN_OR_RETURN(const auto views, Send(call, request, response));
   LookupResults results{response.catalog_id(), response.generation(), {}};
@@ -72,38 +66,40 @@ class SplitBatch {
 
   absl::StatusOr<LookupResults> Run() && {
     for (const LookupRequest& lookup : lookups_) {
-      LUTD_ASSIGN_OR_RETURN(Tensor rows, GatherAll(std::get<GatherRequest>(lookup)));
+      LUTD_ASSIGN_OR_RETURN(Tensor rows, RunAll(Pieces(lookup)));
       results_.tensors.push_back(std::move(rows));
     }
     return std::move(results_);
   }
 
  private:
-  absl::StatusOr<Tensor> GatherAll(const GatherRequest& gather) {
-    // A piece of no indices tells how large a row is.
-    LUTD_ASSIGN_OR_RETURN(const TensorView none, GatherPiece(gather, 0, 0));
-    const TensorSpec& indices = gather.indices.spec;
-    const uint64_t widest = std::max(none.spec.row_bytes(), indices.element_bytes());
-    const uint64_t piece = std::max<uint64_t>(kPieceBytes / widest, 1);
-    TensorSpec spec{none.spec.dtype, indices.shape, none.spec.record};
-    spec.shape.insert(spec.shape.end(), none.spec.shape.begin() + 1, none.spec.shape.end());
-    LUTD_ASSIGN_OR_RETURN(Tensor result, ReserveTensor(std::move(spec)));
+  absl::StatusOr<Tensor> RunAll(const Pieces& pieces) {
+    // A piece of no items tells how large a row is.
+    LUTD_ASSIGN_OR_RETURN(const TensorView none, RunPiece(pieces, 0, 0));
+    LUTD_ASSIGN_OR_RETURN(Tensor result, ReserveTensor(pieces.Whole(none.spec)));
+    uint64_t most =
+        std::max<uint64_t>(kPieceBytes / std::max<uint64_t>(none.spec.row_bytes(), 1), 1);
 
-    for (uint64_t first = 0; first < indices.elements(); first += piece) {
-      const uint64_t count = std::min(piece, indices.elements() - first);
-      LUTD_ASSIGN_OR_RETURN(const TensorView rows, GatherPiece(gather, first, count));
-      result.bytes.insert(result.bytes.end(), rows.bytes.begin(), rows.bytes.end());
+    for (uint64_t first = 0; first < pieces.items();) {
+      uint64_t count = std::min(most, pieces.items() - first);
+      while (count > 1 && pieces.InputBytes(first, count) > kPieceBytes) count /= 2;
+      const absl::StatusOr<TensorView> rows = RunPiece(pieces, first, count);
+      if (absl::IsResourceExhausted(rows.status()) && count > 1) {
+        most = count / 2;  // The daemon's flags allow less.
+        continue;
+      }
+      LUTD_RETURN_IF_ERROR(rows.status());
+      result.bytes.insert(result.bytes.end(), rows->bytes.begin(), rows->bytes.end());
+      first += count;
+      call_.Report(result.bytes.size(), result.spec.size_bytes());
     }
     return result;
   }
 
   // The view lasts until the next piece.
-  absl::StatusOr<TensorView> GatherPiece(GatherRequest piece, uint64_t first, uint64_t count) {
-    const uint64_t index_bytes = piece.indices.spec.element_bytes();
-    piece.indices.spec.shape = {count};
-    piece.indices.bytes = piece.indices.bytes.subspan(first * index_bytes, count * index_bytes);
+  absl::StatusOr<TensorView> RunPiece(const Pieces& pieces, uint64_t first, uint64_t count) {
     v1::LookupRequest request;
-    Add(piece, first, request);
+    pieces.Write(first, count, *request.add_lookups());
     LUTD_ASSIGN_OR_RETURN(const auto views, SendAtOneGeneration(request));
     if (views[0].spec.shape.empty() || views[0].spec.shape[0] != count) {
       return absl::InternalError("the daemon's reply has the wrong shape");
@@ -133,7 +129,7 @@ class SplitBatch {
   // If so, the rows gathered so far are also those of the listing's generation.
   bool HasTheSameTables(const Listing& now) const {
     return std::ranges::all_of(lookups_, [&](const LookupRequest& lookup) {
-      const std::string& name = std::get<GatherRequest>(lookup).table;
+      const std::string& name = TableOf(lookup);
       const auto table = std::ranges::lower_bound(now.tables, name, {}, &TableInfo::name);
       return table != now.tables.end() && table->name == name &&
              table->generation <= results_.generation;
@@ -153,15 +149,15 @@ class SplitBatch {
 absl::StatusOr<LookupResults> RunLookups(const Call& call,
                                          const std::vector<LookupRequest>& lookups,
                                          const Consistency& consistency) {
-  uint64_t index_bytes = 0;
+  uint64_t input_bytes = 0;
   for (const LookupRequest& lookup : lookups) {
-    const auto& gather = std::get<GatherRequest>(lookup);
-    LUTD_RETURN_IF_ERROR(CheckName(gather.table));
-    LUTD_RETURN_IF_ERROR(AboutTable(gather.table, CheckIndices(gather.indices)));
-    index_bytes += gather.indices.bytes.size();
+    LUTD_RETURN_IF_ERROR(CheckName(TableOf(lookup)));
+    LUTD_RETURN_IF_ERROR(AboutTable(TableOf(lookup), CheckLookup(lookup)));
+    const Pieces pieces(lookup);
+    input_bytes += pieces.InputBytes(0, pieces.items());
   }
   // Only the daemon knows how large the reply will be, and asking first would slow small requests.
-  if (index_bytes <= kPieceBytes && lookups.size() <= kMaxLookupsPerRequest) {
+  if (input_bytes <= kPieceBytes && lookups.size() <= kMaxLookupsPerRequest) {
     absl::StatusOr<LookupResults> results = SendWhole(call, lookups, consistency);
     if (!absl::IsResourceExhausted(results.status())) return results;
   }

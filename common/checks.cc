@@ -58,14 +58,9 @@ absl::Status CheckTableSpec(const TensorSpec& spec) {
   return CheckLimit("the size of a row in bytes", spec.row_bytes(), kMaxRowBytes);
 }
 
-absl::Status CheckIndices(const TensorView& indices) {
-  const TensorSpec& spec = indices.spec;
-  LUTD_RETURN_IF_ERROR(CheckSpec(spec));
-  if (!IsInteger(spec.dtype)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("indices must be integers, and these are ", ToString(spec)));
-  }
-  return CheckLength(spec, indices.bytes.size());
+absl::Status CheckTensor(const TensorView& tensor) {
+  LUTD_RETURN_IF_ERROR(CheckSpec(tensor.spec));
+  return CheckLength(tensor.spec, tensor.bytes.size());
 }
 
 absl::Status CheckLookupCount(uint64_t lookups) {

@@ -6,14 +6,19 @@
 #include <system_error>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
 
+absl::Status Invalid(const auto&... pieces) {
+  return absl::InvalidArgumentError(absl::StrCat(pieces...));
+}
+
 absl::Status CheckName(std::string_view name);
 absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes);
 absl::Status CheckTableSpec(const TensorSpec& spec);
-absl::Status CheckIndices(const TensorView& indices);
+absl::Status CheckTensor(const TensorView& tensor);
 absl::Status CheckLookupCount(uint64_t lookups);
 
 // RESOURCE_EXHAUSTED if `value` is past `limit`. `what` is a noun phrase: "the size of a row".

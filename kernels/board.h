@@ -33,12 +33,12 @@ class Board {
     }
   }
 
-  // The rest are for one thread of a member.
-
   // A bit for each job that the member has yet to leave.
   LUTD_DEVICE uint64_t TicketsFor(uint32_t member) {
     return Doorbell(member).load(stdx::memory_order_relaxed);
   }
+
+  // The rest are for one thread of a member.
 
   // Picks the first of the member's jobs after `last_ticket`, so that they take turns, and claims
   // a tile of it. The tile is past the job's last if none was left. The member must have a job.

@@ -35,12 +35,31 @@ class BlockSet {
   std::array<uint32_t, kMaxBlocks / 32> words_{};
 };
 
+// A dtype with its size, which the kernel would otherwise go through a switch for.
+struct NumberType {
+  static constexpr NumberType Of(DType dtype) {
+    return {dtype, static_cast<uint8_t>(SizeOf(dtype))};
+  }
+
+  constexpr uint64_t mask() const { return UINT64_MAX >> (64 - 8 * size_bytes); }
+  // Whether a float holds every value.
+  constexpr bool fits_float() const { return size_bytes <= 2 || dtype == DType::kFloat32; }
+
+  // For integers.
+  constexpr bool is_signed() const { return IsSignedInteger(dtype); }
+  constexpr uint64_t largest() const { return mask() >> (is_signed() ? 1 : 0); }
+
+  DType dtype;
+  uint8_t size_bytes;
+};
+
 // One immutable version of a table.
 struct TableVersion {
   uint64_t id;              // Never repeats, unlike the address.
   const std::byte* master;  // In device memory.
   uint64_t rows;
   uint32_t row_bytes;
+  NumberType element = {};
 };
 
 // Division as one multiplication, for divisors up to 2^20 and numbers below 2^22.
@@ -57,31 +76,57 @@ class Reciprocal {
   uint64_t scaled_;
 };
 
-// An integer dtype, taken apart on the host so that the kernel has no switch to go through.
-struct IndexType {
-  static constexpr IndexType Of(DType dtype) {
-    return {static_cast<uint8_t>(SizeOf(dtype)), IsSignedInteger(dtype)};
-  }
-
-  uint8_t size_bytes;
-  bool is_signed;
-};
-
 enum class Operation : uint8_t {
   kGather,
+  kPool,
+  kInterp,
   kReload,  // Bring shared memory in line with the shelves. The crew is made of whole clusters.
   kStop,    // Leave the kernel. The crew is every block, and nothing else is in flight.
+};
+
+// See CutIntoTiles.
+struct Tiling {
+  Reciprocal rows_per_byte;
+  uint32_t row_bytes;  // Of the output.
+  uint32_t tile_bytes;
+};
+
+struct GatherArgs {
+  Tiling tiling;
+  GatherMode mode;
+};
+
+struct PoolArgs {
+  const std::byte* starts;   // A uint32 for each bag, and one for the end. Null with `bag_length`.
+  const std::byte* weights;  // May be null.
+  uint32_t bag_length;
+  uint32_t bags_per_tile;
+  NumberType weight_type;
+  Reduce reduce;
+  bool skip_negative;
+};
+
+struct InterpArgs {
+  Tiling tiling;
+  uint32_t rank;  // The coordinates of a point.
+  NumberType result_type;
+  InterpMethod method;
+  bool scale_points;
+  bool scale_result;
 };
 
 // The host checks every size and address. The kernel checks only the indices.
 struct alignas(16) Job {
   TableVersion table;
-  const std::byte* indices;
+  const std::byte* input;  // Indices or points.
   std::byte* output;
-  uint64_t count;  // Of indices.
-  Reciprocal rows_per_byte;
-  uint32_t tile_bytes;
+  uint32_t count;  // Of rows in the output.
   uint32_t tiles;
+  union {
+    PoolArgs pool;
+    GatherArgs gather;
+    InterpArgs interp;
+  };
 
   // The blocks that do the work, chosen from those that hold the table, if any does. A member that
   // has lost its copy in the meantime reads the master, so the choice never affects the result.
@@ -90,8 +135,7 @@ struct alignas(16) Job {
   uint16_t stamp;  // Tells this use of the ticket from the one before.
   uint8_t ticket;
   Operation operation;
-  IndexType index_type;
-  GatherMode mode;
+  NumberType input_type;
 };
 
 // How a job ended, in one word, so that it crosses the bus whole.

@@ -22,7 +22,7 @@ namespace lutd {
 struct Ring {
   static constexpr uint32_t kSlots = kTickets;
   static constexpr uint32_t kWords = sizeof(Job) / sizeof(uint32_t);
-  static_assert(kWords <= 32, "a job must arrive in one read by one warp");
+  static_assert(kWords == 32, "a job must arrive in one read by one warp");
   static_assert((kSlots & (kSlots - 1)) == 0, "positions wrap at 2^32");
 
   struct alignas(128) Slot {
@@ -69,7 +69,8 @@ class RingReader {
   LUTD_DEVICE bool TryPop(const Block& block, Job& job) {
     Ring::Slot& slot = ring_->slots[position_ % Ring::kSlots];
     bool arrived = true;
-    for (uint32_t i = block.lane(); i < Ring::kWords; i += Block::kLanes) {
+    for (uint32_t first = 0; first < Ring::kWords; first += Block::kLanes) {
+      const uint32_t i = first + block.lane();
       // Acquire: pairs with the release in Push.
       const uint64_t word = SystemAtomic<uint64_t>(slot.words[i]).load(stdx::memory_order_acquire);
       arrived &= word >> 32 == position_;

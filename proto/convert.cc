@@ -1,13 +1,14 @@
 #include "proto/convert.h"
 
 #include "absl/strings/str_cat.h"
+#include "common/checks.h"
 #include "kernels/core/macros.h"
+#include "lutd/limits.h"
 
 namespace lutd {
 
 // The enums share their numbers, so that a cast converts them.
 static_assert(static_cast<int>(DType::kRecord) == v1::DataType_MAX);
-static_assert(static_cast<int>(GatherMode::kFill) == v1::GatherMode_MAX);
 static_assert(static_cast<int>(Placement::kDeviceMemory) == v1::Placement_MAX);
 
 absl::StatusOr<TensorView> FromProto(const v1::Tensor& message) {
@@ -34,11 +35,45 @@ void ToProto(const TensorView& tensor, v1::Tensor& message) {
   Assign(*message.mutable_data(), tensor.bytes);
 }
 
-absl::StatusOr<GatherMode> FromProto(v1::GatherMode mode) {
-  if (!v1::GatherMode_IsValid(mode)) {
-    return absl::InvalidArgumentError(absl::StrCat("unknown gather mode ", int{mode}));
+absl::StatusOr<Grid> FromProto(const v1::Grid& message) {
+  LUTD_RETURN_IF_ERROR(
+      CheckLimit("the number of the grid's axes", message.axes_size(), kMaxGridAxes));
+  Grid grid{{}, message.per_channel()};
+  for (const v1::Axis& given : message.axes()) {
+    Axis& axis = grid.axes.emplace_back();
+    if (given.has_knots()) {
+      axis.positions = Knots(given.knots().values().begin(), given.knots().values().end());
+    } else if (given.has_range()) {
+      axis.positions = Range{given.range().first(), given.range().last()};
+    } else {
+      return Invalid("an axis of the grid has neither a range nor knots");
+    }
+    if (!given.has_shaper()) continue;
+    const v1::Shaper& shaper = given.shaper();
+    axis.shaper = Shaper{{shaper.domain().first(), shaper.domain().last()},
+                         {shaper.values().begin(), shaper.values().end()}};
   }
-  return mode == v1::GATHER_MODE_UNSPECIFIED ? GatherMode::kRaise : static_cast<GatherMode>(mode);
+  return grid;
+}
+
+void ToProto(const Grid& grid, v1::Grid& message) {
+  const auto set = [](const Range& range, v1::Range& to) {
+    to.set_first(range.first);
+    to.set_last(range.last);
+  };
+  message.set_per_channel(grid.per_channel);
+  for (const Axis& axis : grid.axes) {
+    v1::Axis& to = *message.add_axes();
+    if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
+      to.mutable_knots()->mutable_values()->Assign(knots->begin(), knots->end());
+    } else {
+      set(std::get<Range>(axis.positions), *to.mutable_range());
+    }
+    if (!axis.shaper) continue;
+    const auto& [domain, values] = *axis.shaper;
+    set(domain, *to.mutable_shaper()->mutable_domain());
+    to.mutable_shaper()->mutable_values()->Assign(values.begin(), values.end());
+  }
 }
 
 absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
@@ -48,7 +83,8 @@ absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
       std::move(table.spec),
       message.generation(),
       message.crc32(),
-      {static_cast<Placement>(message.placement()), message.copies(), message.sms_per_copy()}};
+      {static_cast<Placement>(message.placement()), message.copies(), message.sms_per_copy()},
+      message.grid_axes()};
 }
 
 void ToProto(const TableInfo& info, v1::TableInfo& message) {
@@ -59,6 +95,7 @@ void ToProto(const TableInfo& info, v1::TableInfo& message) {
   message.set_placement(static_cast<v1::Placement>(info.residency.placement));
   message.set_copies(info.residency.copies);
   message.set_sms_per_copy(info.residency.sms_per_copy);
+  message.set_grid_axes(info.grid_axes);
 }
 
 DaemonStatus FromProto(const v1::GetStatusResponse& message) {

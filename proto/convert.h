@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/lookup.h"
 #include "lutd/tensor.h"
@@ -29,7 +30,13 @@ inline void Assign(std::string& data, std::span<const std::byte> bytes) {
 absl::StatusOr<TensorView> FromProto(const v1::Tensor& message);
 void ToProto(const TensorView& tensor, v1::Tensor& message);
 
-absl::StatusOr<GatherMode> FromProto(v1::GatherMode mode);
+// The views point into `message`. Only the enums are checked.
+absl::StatusOr<LookupRequest> FromProto(const v1::Lookup& message);
+void ToProto(const LookupRequest& lookup, uint64_t first_position, v1::Lookup& message);
+uint64_t FirstPositionOf(const v1::Lookup& message);
+
+absl::StatusOr<Grid> FromProto(const v1::Grid& message);
+void ToProto(const Grid& grid, v1::Grid& message);
 
 absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message);
 void ToProto(const TableInfo& info, v1::TableInfo& message);

@@ -6,6 +6,8 @@ add_library(lutd_engine STATIC
   engine/dispatcher.cc
   engine/engine.cc
   engine/history.cc
+  engine/job_plan.cc
+  engine/packed_grid.cc
   engine/placement.cc
   engine/resident_kernel.cc
   engine/staging.cc

@@ -24,7 +24,8 @@ struct Table {
   Residency residency = {};
 
   TableInfo Describe(std::string name) const {
-    return {std::move(name), version->spec(), generation, version->crc32(), residency};
+    return {std::move(name),  version->spec(), generation,
+            version->crc32(), residency,       static_cast<uint32_t>(version->grid().axes.size())};
   }
 };
 

@@ -79,7 +79,7 @@ absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller
   LUTD_RETURN_IF_ERROR(fault_);
   // The poller runs a lone job soonest. Among others, it is better left free to hand them out.
   if (tasks.size() == 1 && free_tickets_ == kLookupTickets) next_member_ = kPoller;
-  for (Task& task : tasks) Send(task.job);
+  for (Task& task : tasks) Send(task);
   lock.unlock();
 
   absl::Status status;
@@ -96,25 +96,26 @@ absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller
   return status;
 }
 
-void Dispatcher::Send(Job& job) {
+void Dispatcher::Send(Task& task) {
+  Job& job = task.job;
   const auto copies = plan_.copies.find(job.table.id);
   const BlockSet& holders = copies != plan_.copies.end() ? copies->second.holders : all_blocks_;
-  job.crew = ChooseCrew(holders, job.tiles);
+  job.crew = ChooseCrew(holders, task);
   job.ticket = std::countr_zero(free_tickets_);
   free_tickets_ &= free_tickets_ - 1;
   kernel_->Submit(job);
 }
 
 // A block for each tile at most, since a job lasts until every member has looked at it.
-BlockSet Dispatcher::ChooseCrew(const BlockSet& holders, uint32_t tiles) {
+BlockSet Dispatcher::ChooseCrew(const BlockSet& holders, const Task& task) {
   BlockSet crew;
-  for (uint32_t looks = 0, members = 0; looks < kMaxBlocks && members < tiles; ++looks) {
+  for (uint32_t looks = 0, members = 0; looks < kMaxBlocks && members < task.job.tiles; ++looks) {
     const uint32_t block = next_member_++ % kMaxBlocks;
-    if (!holders.Contains(block)) continue;
+    if (!holders.Contains(block) || (task.has_long_tiles && block == kPoller)) continue;
     crew.Add(block, 1);
     ++members;
   }
-  return crew;
+  return crew == BlockSet{} ? holders : crew;
 }
 
 absl::Status Dispatcher::fault() const {

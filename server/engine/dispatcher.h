@@ -21,6 +21,7 @@ namespace lutd {
 // A job, and what came of it.
 struct Task {
   Job job = {};
+  bool has_long_tiles = false;  // Then it keeps off the poller, which every other job needs.
   uint64_t first_bad = Completion::kNoBadIndex;
 };
 
@@ -59,8 +60,8 @@ class Dispatcher {
   static constexpr size_t kMaxTicketsPerRequest = 16;
 
   absl::Status RunTogether(std::span<Task> tasks, const Caller& caller);
-  void Send(Job& job);
-  BlockSet ChooseCrew(const BlockSet& holders, uint32_t tiles);
+  void Send(Task& task);
+  BlockSet ChooseCrew(const BlockSet& holders, const Task& task);
   absl::Status Reload(Lock& lock, const Plan& plan);
   absl::Status Stop(Lock& lock);
 

@@ -37,10 +37,10 @@ Engine::Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
       staging_(staging),
       dispatcher_(*backend_, std::move(kernel)) {}
 
-absl::StatusOr<Reply> Engine::Lookup(std::span<const GatherSpec> gathers,
+absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
                                      const Consistency& consistency, const Caller& caller) {
   LUTD_ASSIGN_OR_RETURN(const Snapshot catalog, history_.Get(consistency));
-  LUTD_ASSIGN_OR_RETURN(Batch batch, Batch::Check(*catalog, gathers));
+  LUTD_ASSIGN_OR_RETURN(Batch batch, Batch::Check(*catalog, lookups));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
                                   batch.read_bytes(), max_read_bytes_));
   LUTD_ASSIGN_OR_RETURN(Staging::Lease memory, staging_.Borrow(batch.staging_bytes(), caller));

@@ -53,7 +53,7 @@ class Engine {
                                                        const EngineOptions& options);
 
   // The calling thread waits for the device itself: a hand-off would take longer than a small job.
-  absl::StatusOr<Reply> Lookup(std::span<const GatherSpec> gathers,
+  absl::StatusOr<Reply> Lookup(std::span<const LookupSpec> lookups,
                                const Consistency& consistency = {}, const Caller& caller = {});
 
   Transaction Begin() { return {versions_, history_}; }

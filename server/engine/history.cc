@@ -17,7 +17,7 @@ uint64_t BytesOnlyIn(const Catalog& old, const Catalog& next) {
   for (const auto& [name, table] : old.tables) {
     const auto successor = next.tables.find(name);
     if (successor == next.tables.end() || successor->second.version != table.version) {
-      bytes += table.version->spec().size_bytes();
+      bytes += ChargedBytes(table.version->spec(), table.version->grid());
     }
   }
   return bytes;

@@ -9,6 +9,7 @@
 #include "kernels/core/macros.h"
 #include "lutd/limits.h"
 #include "server/engine/caller.h"
+#include "server/engine/packed_grid.h"
 
 namespace lutd {
 namespace {
@@ -27,7 +28,7 @@ absl::Status CheckWhole(const Version& version, std::optional<uint32_t> expected
 
 absl::Status Transaction::Put(const PutSpec& put) {
   LUTD_RETURN_IF_ERROR(Begin({Change::Kind::kPut, put.name, put.if_generation}));
-  absl::StatusOr<std::shared_ptr<Version>> version = Reserve(put.spec);
+  absl::StatusOr<std::shared_ptr<Version>> version = Reserve(put.spec, put.grid);
   if (!version.ok()) return AboutTable(put.name, version.status());
   filling_ = *std::move(version);
   expected_crc32_ = put.crc32;
@@ -88,12 +89,14 @@ absl::Status Transaction::EndPut() {
 
 // A new table matters more than replaced ones, so those make way for it, if that can be enough.
 // Those that requests still read take a moment to go.
-absl::StatusOr<std::shared_ptr<Version>> Transaction::Reserve(const TensorSpec& spec) {
+absl::StatusOr<std::shared_ptr<Version>> Transaction::Reserve(const TensorSpec& spec,
+                                                              const Grid& grid) {
   LUTD_RETURN_IF_ERROR(CheckTableSpec(spec));
+  LUTD_RETURN_IF_ERROR(CheckGrid(spec, grid));
   const auto deadline = std::chrono::steady_clock::now() + kMaxQueueTime;
   for (;;) {
-    const bool worth_waiting = pool_->WillHaveRoom(spec.size_bytes());
-    absl::StatusOr<std::shared_ptr<Version>> version = pool_->Reserve(spec);
+    const bool worth_waiting = pool_->WillHaveRoom(ChargedBytes(spec, grid));
+    absl::StatusOr<std::shared_ptr<Version>> version = pool_->Reserve(spec, grid);
     if (!absl::IsResourceExhausted(version.status()) || !worth_waiting) return version;
     if (history_->DropOldest()) continue;
     if (std::chrono::steady_clock::now() > deadline) {

@@ -25,6 +25,7 @@ struct PutSpec {
   TensorSpec spec;
   std::optional<uint32_t> crc32 = std::nullopt;
   std::optional<uint64_t> if_generation = std::nullopt;
+  Grid grid = {};
 };
 
 // Table data goes to device memory as it arrives, where no lookup sees it before the commit.
@@ -49,7 +50,7 @@ class Transaction {
  private:
   absl::Status Begin(Change change);
   absl::Status EndPut();
-  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec);
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec, const Grid& grid);
 
   VersionPool* pool_;
   History* history_;

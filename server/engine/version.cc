@@ -2,22 +2,29 @@
 
 #include <zlib.h>
 
-#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "kernels/core/macros.h"
 #include "kernels/core/sizes.h"
-#include "kernels/portable.h"
+#include "kernels/grid_ref.h"
+#include "server/engine/packed_grid.h"
 
 namespace lutd {
 
-Version::Version(Backend& backend, uint64_t id, TensorSpec spec, DeviceMemory master)
+uint64_t ChargedBytes(const TensorSpec& spec, const Grid& grid) {
+  return SaturatingAdd(spec.size_bytes(), CountNumbers(grid) * sizeof(double));
+}
+
+Version::Version(Backend& backend, uint64_t id, TensorSpec spec, Grid grid, DeviceMemory master)
     : backend_(backend),
       spec_(std::move(spec)),
+      grid_(std::move(grid)),
       master_(std::move(master)),
-      handle_{id, master_.get(), spec_.shape[0], static_cast<uint32_t>(spec_.row_bytes())} {}
+      handle_{id, master_.get(), spec_.shape[0], static_cast<uint32_t>(spec_.row_bytes()),
+              NumberType::Of(spec_.dtype)} {}
 
 absl::Status Version::Append(std::span<const std::byte> bytes) {
   if (bytes.empty()) return absl::OkStatus();  // zlib takes a null pointer as a reset.
@@ -35,8 +42,9 @@ absl::Status Version::Read(uint64_t offset, std::span<std::byte> into) const {
   return DeviceStatus(backend_.Download(into, master_.get() + offset));
 }
 
-absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& spec) {
-  const uint64_t size = spec.size_bytes();
+absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& spec,
+                                                              const Grid& grid) {
+  const uint64_t size = ChargedBytes(spec, grid);
   std::unique_lock lock(mutex_);
   if (size > max_bytes_ - used_bytes_) {
     return absl::ResourceExhaustedError(absl::StrCat("no room for ", size, " bytes: tables take ",
@@ -47,16 +55,19 @@ absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& 
   const uint64_t id = next_id_++;
   lock.unlock();
 
+  const std::vector<std::byte> packed_grid = PackGrid(spec, grid);
+  const uint64_t grid_offset = GridRef::OffsetAfter(spec.size_bytes());
   DeviceMemory master;
-  const std::error_code error =
-      backend_.AllocateDevice(RoundUp<uint64_t>(std::max<uint64_t>(size, 1), kVectorBytes), master);
-  if (!master) {
+  std::error_code error =
+      backend_.AllocateDevice(SaturatingAdd(grid_offset, packed_grid.size()), master);
+  if (master) error = backend_.Upload(master.get() + grid_offset, packed_grid);
+  if (!master || error) {
     Release(id, size);
     LUTD_RETURN_IF_ERROR(DeviceStatus(error));
     return absl::ResourceExhaustedError(
         absl::StrCat("no room for ", size, " bytes: the device is out of memory"));
   }
-  return std::shared_ptr<Version>(new Version(backend_, id, spec, std::move(master)),
+  return std::shared_ptr<Version>(new Version(backend_, id, spec, grid, std::move(master)),
                                   [this, id, size](const Version* version) {
                                     delete version;
                                     Release(id, size);
@@ -66,7 +77,7 @@ absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& 
 void VersionPool::Retire(const Version& version) {
   const std::lock_guard lock(mutex_);
   retired_ids_.insert(version.handle().id);
-  retired_bytes_ += version.spec().size_bytes();
+  retired_bytes_ += ChargedBytes(version.spec(), version.grid());
 }
 
 bool VersionPool::WillHaveRoom(uint64_t size_bytes) const {

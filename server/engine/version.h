@@ -12,20 +12,25 @@
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
 #include "kernels/job.h"
+#include "lutd/grid.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
+
+// What a table counts for against the limit.
+uint64_t ChargedBytes(const TensorSpec& spec, const Grid& grid);
 
 // One version of a table. It is filled once, from front to back, and is then shared as const.
 // Whatever may read it on the device holds a reference until the device is done.
 class Version {
  public:
-  Version(Backend& backend, uint64_t id, TensorSpec spec, DeviceMemory master);
+  Version(Backend& backend, uint64_t id, TensorSpec spec, Grid grid, DeviceMemory master);
 
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Read(uint64_t offset, std::span<std::byte> into) const;
 
   const TensorSpec& spec() const { return spec_; }
+  const Grid& grid() const { return grid_; }
   const TableVersion& handle() const { return handle_; }
   uint64_t filled_bytes() const { return filled_bytes_; }
   uint32_t crc32() const { return crc32_; }
@@ -33,6 +38,7 @@ class Version {
  private:
   Backend& backend_;
   TensorSpec spec_;
+  Grid grid_;
   DeviceMemory master_;
   TableVersion handle_;
   uint64_t filled_bytes_ = 0;
@@ -44,8 +50,8 @@ class VersionPool {
  public:
   VersionPool(Backend& backend, uint64_t max_bytes) : backend_(backend), max_bytes_(max_bytes) {}
 
-  // `spec` has passed CheckTableSpec. Fails with RESOURCE_EXHAUSTED if there is no room.
-  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec);
+  // The arguments have passed their checks. Fails with RESOURCE_EXHAUSTED if there is no room.
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec, const Grid& grid);
 
   // Notes that the version has been replaced, and will go once nothing reads it.
   void Retire(const Version& version);

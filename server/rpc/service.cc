@@ -30,13 +30,6 @@ std::optional<uint64_t> ConditionOf(const auto& change) {
   return change.has_if_generation() ? std::optional(change.if_generation()) : std::nullopt;
 }
 
-absl::StatusOr<GatherSpec> Decode(const v1::Lookup& lookup) {
-  if (!lookup.has_gather()) return absl::InvalidArgumentError("the lookup has no operation");
-  LUTD_ASSIGN_OR_RETURN(TensorView indices, FromProto(lookup.gather().indices()));
-  LUTD_ASSIGN_OR_RETURN(const GatherMode mode, FromProto(lookup.gather().mode()));
-  return GatherSpec{lookup.table(), std::move(indices), mode, lookup.gather().first_position()};
-}
-
 absl::Status AddStep(const v1::UpdateRequest& step, Transaction& transaction) {
   if (step.has_data()) return transaction.Append(BytesOf(step.data()));
   if (step.has_delete_table()) {
@@ -47,8 +40,11 @@ absl::Status AddStep(const v1::UpdateRequest& step, Transaction& transaction) {
   const v1::PutTable& put = step.put_table();
   const absl::StatusOr<TensorView> table = FromProto(put.table());
   if (!table.ok()) return AboutTable(put.name(), table.status());
+  absl::StatusOr<Grid> grid = FromProto(put.grid());
+  if (!grid.ok()) return AboutTable(put.name(), grid.status());
   const auto crc32 = put.has_crc32() ? std::optional(put.crc32()) : std::nullopt;
-  LUTD_RETURN_IF_ERROR(transaction.Put({put.name(), table->spec, crc32, ConditionOf(put)}));
+  LUTD_RETURN_IF_ERROR(
+      transaction.Put({put.name(), table->spec, crc32, ConditionOf(put), *std::move(grid)}));
   return transaction.Append(table->bytes);
 }
 
@@ -127,15 +123,15 @@ class Service final : public v1::LutService::StreamedService {
   absl::Status ServeLookup(const v1::LookupRequest& request, v1::LookupResponse& response,
                            const Caller& caller) {
     LUTD_RETURN_IF_ERROR(CheckLookupCount(request.lookups_size()));
-    std::vector<GatherSpec> gathers;
-    gathers.reserve(request.lookups_size());
-    for (const v1::Lookup& lookup : request.lookups()) {
-      absl::StatusOr<GatherSpec> gather = Decode(lookup);
-      if (!gather.ok()) return AboutTable(lookup.table(), gather.status());
-      gathers.push_back(*std::move(gather));
+    std::vector<LookupSpec> lookups;
+    lookups.reserve(request.lookups_size());
+    for (const v1::Lookup& message : request.lookups()) {
+      absl::StatusOr<LookupRequest> lookup = FromProto(message);
+      if (!lookup.ok()) return AboutTable(message.table(), lookup.status());
+      lookups.push_back({*std::move(lookup), FirstPositionOf(message)});
     }
     LUTD_ASSIGN_OR_RETURN(const Reply reply,
-                          engine_.Lookup(gathers, ConsistencyOf(request), caller));
+                          engine_.Lookup(lookups, ConsistencyOf(request), caller));
     for (const TensorView& result : reply.results) ToProto(result, *response.add_results());
     SetGeneration(reply.generation, response);
     return absl::OkStatus();
@@ -186,6 +182,7 @@ class Service final : public v1::LutService::StreamedService {
     ToProto(table->Describe(request.name()), *piece.mutable_info());
     SetGeneration(catalog->generation, piece);
     const std::shared_ptr<const Version> version = table->version;
+    if (!version->grid().axes.empty()) ToProto(version->grid(), *piece.mutable_grid());
     catalog.reset();  // A slow reader holds on to its own table only.
 
     const uint64_t size_bytes = version->spec().size_bytes();

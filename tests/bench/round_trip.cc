@@ -104,7 +104,7 @@ void Request(benchmark::State& state) {
   const std::unique_ptr<Engine> engine = StartEngine();
   Must(engine->Commit(Upload(*engine, workload.table())));
   std::vector<uint32_t> indices(count);
-  const std::array gathers = {GatherSpec{"t", ViewOf(indices)}};
+  const std::array gathers = {LookupSpec{GatherRequest{"t", ViewOf(indices)}}};
   Samples samples;
   while (state.KeepRunning()) {
     workload.Draw(indices);

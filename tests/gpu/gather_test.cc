@@ -60,7 +60,8 @@ TEST_P(DeviceTest, GathersSixteenMillionIndices) {
     // The client split that. With narrower rows the engine takes as many in one job.
     Put(random_.Table(table_bytes / 3, 3));
     const Tensor indices = random_.Indices(DType::kInt32, 1 << 24, table_bytes / 3);
-    const Reply reply = Must(engine_->Lookup(std::array{GatherSpec{"t", indices.view()}}));
+    const Reply reply =
+        Must(engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", indices.view()}}}));
     EXPECT_TRUE(Same(reply.results[0], ReferenceGather(table_, indices, GatherMode::kRaise).rows));
   }
 }

@@ -181,10 +181,10 @@ class ModelTest {
     if (random.OneIn(5))
       consistency.at_generation = oldest -= random.Below(std::min<uint64_t>(oldest, 12));
     const std::vector<ModelGather> gathers = MakeGathers(random, CatalogAt(oldest));
-    std::vector<GatherSpec> specs;
+    std::vector<LookupSpec> specs;
     uint64_t lookups = 0;
     for (const auto& [table, indices, mode] : gathers) {
-      specs.push_back({table, indices.view(), mode});
+      specs.push_back({GatherRequest{table, indices.view(), mode}});
       lookups += indices.spec.elements();
     }
     int patience = random.OneIn(10) ? static_cast<int>(random.Below(3)) : INT32_MAX;

@@ -47,7 +47,8 @@ class EngineTest : public testing::Test {
   }
 
   absl::Status Gather(const TensorView& indices, const Consistency& consistency = {}) {
-    return engine_->Lookup(std::array{GatherSpec{"t", indices}}, consistency).status();
+    return engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", indices}}}, consistency)
+        .status();
   }
 
   absl::Status Gather(const Consistency& consistency = {}) {
@@ -127,9 +128,9 @@ TEST_F(EngineTest, ChecksRequests) {
   EXPECT_TRUE(Fails(Gather({{DType::kInt32, {uint64_t{1} << 62}}, {}}),
                     StatusCode::kInvalidArgument, "but 0 were given"));
 
-  std::vector<GatherSpec> gathers;
+  std::vector<LookupSpec> gathers;
   EXPECT_TRUE(Fails(engine_->Lookup(gathers), StatusCode::kInvalidArgument, "at least one"));
-  gathers.resize(kMaxLookupsPerRequest + 1, {"t", {{DType::kInt32, {0}}, {}}});
+  gathers.resize(kMaxLookupsPerRequest + 1, {GatherRequest{"t", {{DType::kInt32, {0}}, {}}}});
   EXPECT_TRUE(Fails(engine_->Lookup(gathers), StatusCode::kResourceExhausted, "1025"));
 }
 
@@ -184,7 +185,7 @@ TEST_F(EngineTest, ASwapWaitsForTheLastReaderOfAReplacedTable) {
 TEST_F(EngineTest, SendsNothingForACallerThatGaveUp) {
   Must(Put("t", 1));
   const std::array index = {0};
-  const std::array gathers = {GatherSpec{"t", ViewOf(index)}};
+  const std::array gathers = {LookupSpec{GatherRequest{"t", ViewOf(index)}}};
   EXPECT_TRUE(Fails(engine_->Lookup(gathers, {}, {[] { return true; }}), StatusCode::kCancelled));
   EXPECT_EQ(engine_->Status().counters.lookups_per_sm, 0);
 }

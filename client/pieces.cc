@@ -1,0 +1,86 @@
+#include "client/pieces.h"
+
+#include <vector>
+
+#include "common/lookup_checks.h"
+#include "lutd/limits.h"
+#include "proto/convert.h"
+
+namespace lutd {
+namespace {
+
+// The elements from `first` on, as a tensor of the given shape.
+TensorView Slice(const TensorView& whole, uint64_t first, Shape shape) {
+  const TensorSpec spec{whole.spec.dtype, std::move(shape)};
+  return {spec, whole.bytes.subspan(first * spec.element_bytes(), spec.size_bytes())};
+}
+
+void WriteBags(PoolRequest pool, uint64_t first, uint64_t count, v1::Lookup& message) {
+  const uint64_t start = BagStart(pool, first);
+  std::vector<uint64_t> offsets;
+  Shape shape = {count, pool.indices.spec.shape.back()};
+  if (pool.offsets) {
+    offsets.resize(count);
+    for (uint64_t i = 0; i < count; ++i) offsets[i] = BagStart(pool, first + i) - start;
+    shape = {BagStart(pool, first + count) - start};
+    pool.offsets = ViewOf(offsets);
+  }
+  pool.indices = Slice(pool.indices, start, shape);
+  if (pool.weights) pool.weights = Slice(*pool.weights, start, shape);
+  ToProto(pool, start, message);
+}
+
+}  // namespace
+
+Pieces::Pieces(const LookupRequest& lookup) : lookup_(lookup) {
+  if (const auto* gather = std::get_if<GatherRequest>(&lookup)) {
+    item_shape_ = gather->indices.spec.shape;
+  } else if (const auto* pool = std::get_if<PoolRequest>(&lookup)) {
+    item_shape_ = {BagCount(*pool)};
+  } else {
+    // Only the daemon knows whether the last axis holds coordinates. If it might, it stays whole.
+    item_shape_ = std::get<InterpRequest>(lookup).points.spec.shape;
+    if (!item_shape_.empty() && item_shape_.back() <= kMaxGridAxes) {
+      point_shape_ = {item_shape_.back()};
+      item_shape_.pop_back();
+    }
+  }
+}
+
+uint64_t Pieces::InputBytes(uint64_t first, uint64_t count) const {
+  if (const auto* gather = std::get_if<GatherRequest>(&lookup_)) {
+    return count * gather->indices.spec.element_bytes();
+  }
+  if (const auto* interp = std::get_if<InterpRequest>(&lookup_)) {
+    return count * TensorSpec{interp->points.spec.dtype, point_shape_}.size_bytes();
+  }
+  const auto& pool = std::get<PoolRequest>(lookup_);
+  const uint64_t index_bytes =
+      pool.indices.spec.element_bytes() + (pool.weights ? pool.weights->spec.element_bytes() : 0);
+  return (BagStart(pool, first + count) - BagStart(pool, first)) * index_bytes +
+         (pool.offsets ? count * sizeof(uint64_t) : 0);
+}
+
+void Pieces::Write(uint64_t first, uint64_t count, v1::Lookup& message) const {
+  LookupRequest piece = lookup_;
+  if (auto* gather = std::get_if<GatherRequest>(&piece)) {
+    gather->indices = Slice(gather->indices, first, {count});
+    ToProto(piece, first, message);
+  } else if (auto* interp = std::get_if<InterpRequest>(&piece)) {
+    Shape shape = {count};
+    if (!point_shape_.empty()) shape.push_back(point_shape_[0]);
+    interp->points =
+        Slice(interp->points, first * TensorSpec{.shape = point_shape_}.elements(), shape);
+    ToProto(piece, first, message);
+  } else {
+    WriteBags(std::get<PoolRequest>(piece), first, count, message);
+  }
+}
+
+TensorSpec Pieces::Whole(TensorSpec piece) const {
+  piece.shape.erase(piece.shape.begin());
+  piece.shape.insert(piece.shape.begin(), item_shape_.begin(), item_shape_.end());
+  return piece;
+}
+
+}  // namespace lutd

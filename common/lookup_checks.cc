@@ -1,0 +1,102 @@
+#include "common/lookup_checks.h"
+
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "common/checks.h"
+#include "kernels/core/macros.h"
+
+namespace lutd {
+namespace {
+
+// Signed integers are sign-extended, so negative ones come out huge.
+uint64_t IntegerAt(const TensorView& integers, uint64_t i) {
+  const uint32_t size = SizeOf(integers.spec.dtype);
+  const std::span<const std::byte> bytes = integers.bytes.subspan(i * size, size);
+  const bool negative = IsSignedInteger(integers.spec.dtype) && bytes.back() >= std::byte{0x80};
+  uint64_t value = negative ? UINT64_MAX : 0;
+  std::memcpy(&value, bytes.data(), size);
+  return value;
+}
+
+absl::Status CheckIntegers(const char* what, const TensorView& tensor) {
+  LUTD_RETURN_IF_ERROR(CheckTensor(tensor));
+  if (IsInteger(tensor.spec.dtype)) return absl::OkStatus();
+  return Invalid(what, " must be integers, and these are ", ToString(tensor.spec));
+}
+
+absl::Status CheckOffsets(const TensorView& offsets, const TensorSpec& indices) {
+  LUTD_RETURN_IF_ERROR(CheckIntegers("offsets", offsets));
+  if (offsets.spec.shape.size() != 1 || indices.shape.size() != 1) {
+    return Invalid("offsets and their indices have one axis each, and these are ",
+                   ToString(offsets.spec), " and ", ToString(indices));
+  }
+  const uint64_t end = indices.shape[0];
+  if (offsets.spec.shape[0] == 0 && end != 0) return Invalid(end, " indices have no offsets");
+  uint64_t previous = 0;
+  for (uint64_t i = 0; i < offsets.spec.shape[0]; ++i) {
+    const uint64_t offset = IntegerAt(offsets, i);
+    if (offset < previous || offset > (i == 0 ? 0 : end)) {
+      const std::string value = IsSignedInteger(offsets.spec.dtype)
+                                    ? absl::StrCat(static_cast<int64_t>(offset))
+                                    : absl::StrCat(offset);
+      return Invalid("offset ", i, " is ", value,
+                     "; offsets start at 0, never fall, and go no further than the ", end,
+                     " indices");
+    }
+    previous = offset;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Check(const GatherRequest& gather) { return CheckIntegers("indices", gather.indices); }
+
+absl::Status Check(const PoolRequest& pool) {
+  const TensorSpec& indices = pool.indices.spec;
+  LUTD_RETURN_IF_ERROR(CheckIntegers("indices", pool.indices));
+  if (pool.offsets) {
+    LUTD_RETURN_IF_ERROR(CheckOffsets(*pool.offsets, indices));
+  } else if (indices.shape.size() != 2) {
+    return Invalid("without offsets, indices have the shape [bags, length], and these are ",
+                   ToString(indices));
+  }
+  if (!pool.weights) return absl::OkStatus();
+
+  const TensorSpec& weights = pool.weights->spec;
+  LUTD_RETURN_IF_ERROR(CheckTensor(*pool.weights));
+  if (pool.reduce != Reduce::kSum) return Invalid("weights go with a sum only");
+  if (!IsReal(weights.dtype) || weights.shape != indices.shape) {
+    return Invalid("weights are floats of 16 to 64 bits in the shape of the indices, ",
+                   ToString(indices), ", and these are ", ToString(weights));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Check(const InterpRequest& interp) {
+  LUTD_RETURN_IF_ERROR(CheckTensor(interp.points));
+  LUTD_RETURN_IF_ERROR(CheckNumeric("points", interp.points.spec.dtype));
+  return interp.dtype ? CheckNumeric("a result", *interp.dtype) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckLookup(const LookupRequest& lookup) {
+  return std::visit([](const auto& any) { return Check(any); }, lookup);
+}
+
+absl::Status CheckNumeric(std::string_view what, DType dtype) {
+  if (IsInteger(dtype) || IsReal(dtype)) return absl::OkStatus();
+  return Invalid("interp cannot have ", std::string(what), " of ", std::string(NameOf(dtype)),
+                 "; it takes integers, and floats of 16 to 64 bits");
+}
+
+uint64_t BagCount(const PoolRequest& pool) {
+  return (pool.offsets ? *pool.offsets : pool.indices).spec.shape[0];
+}
+
+uint64_t BagStart(const PoolRequest& pool, uint64_t bag) {
+  if (!pool.offsets) return bag * pool.indices.spec.shape[1];
+  return bag == BagCount(pool) ? pool.indices.spec.shape[0] : IntegerAt(*pool.offsets, bag);
+}
+
+}  // namespace lutd

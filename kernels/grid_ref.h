@@ -1,0 +1,86 @@
+// A table's grid as the kernel reads it, and the way from a coordinate to a cell.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/core/sizes.h"
+#include "kernels/job.h"
+#include "kernels/portable.h"
+#include "lutd/limits.h"
+
+namespace lutd {
+
+// `fraction` of the way from entry `index` to the next. Only an axis of one entry has no next.
+struct Spot {
+  uint64_t index;
+  double fraction;
+};
+
+// Entry i lies at first + i / scale.
+struct EvenSpacing {
+  LUTD_DEVICE Spot Locate(double x) const {
+    const double position =
+        std::fmin(std::fmax((x - first) * scale, 0.0), static_cast<double>(length - 1));
+    const auto index = std::min(static_cast<uint64_t>(position), std::max<uint64_t>(length, 2) - 2);
+    return {index, position - static_cast<double>(index)};
+  }
+
+  double first;
+  double scale;
+  uint64_t length;
+};
+
+struct AxisRef {
+  static constexpr uint32_t kAbsent = UINT32_MAX;
+
+  EvenSpacing spacing;  // With knots, only its length counts.
+  EvenSpacing shaper_spacing;
+  uint64_t stride_bytes;  // 0 if the axis has one entry.
+  uint32_t knots_at;      // Among the grid's numbers.
+  uint32_t shaper_at;
+};
+
+// Follows the data of every master, and is followed by its numbers: knots and shapers' values. It
+// is small and read often, so it stays in the cache and takes no room on chip.
+//
+// Coordinates are doubles for every dtype: knots may be timestamps, or differ in the ninth digit.
+struct alignas(kVectorBytes) GridRef {
+  static constexpr uint64_t OffsetAfter(uint64_t table_bytes) {
+    return RoundUp<uint64_t>(table_bytes, kVectorBytes);
+  }
+
+  static LUTD_DEVICE const GridRef& Of(const TableVersion& table) {
+    return *reinterpret_cast<const GridRef*>(table.master +
+                                             OffsetAfter(table.rows * table.row_bytes));
+  }
+
+  // Clamps `x` to the axis. NaN lands at its start.
+  LUTD_DEVICE Spot Locate(const AxisRef& axis, double x) const {
+    if (axis.shaper_at != AxisRef::kAbsent) {
+      const auto [index, fraction] = axis.shaper_spacing.Locate(x);
+      x = (1 - fraction) * Number(axis.shaper_at + index) +
+          fraction * Number(axis.shaper_at + index + 1);
+    }
+    if (axis.knots_at == AxisRef::kAbsent) return axis.spacing.Locate(x);
+
+    uint32_t low = axis.knots_at;
+    for (uint32_t cells = axis.spacing.length - 1; cells > 1; cells -= cells / 2) {
+      if (Number(low + cells / 2) <= x) low += cells / 2;
+    }
+    const double fraction = (x - Number(low)) / (Number(low + 1) - Number(low));
+    return {low - axis.knots_at, std::fmin(std::fmax(fraction, 0.0), 1.0)};
+  }
+
+  LUTD_DEVICE double Number(uint64_t i) const {
+    return LoadAs<double>(reinterpret_cast<const std::byte*>(this + 1) + i * sizeof(double));
+  }
+
+  std::array<AxisRef, kMaxGridAxes> axes;
+  bool per_channel;
+};
+
+}  // namespace lutd

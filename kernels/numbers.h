@@ -1,0 +1,98 @@
+// Numbers whose dtype is known only at run time. Each travels as its bits, widened with zeros.
+//
+// A dtype costs a shift, a mask and a branch that the whole block takes together. A loop for each
+// combination of dtypes would make the kernel many times the size.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/job.h"
+#include "kernels/portable.h"
+
+#ifdef __CUDACC__
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#else
+#include "kernels/core/narrow_floats.h"
+#endif
+
+namespace lutd {
+
+#ifdef __CUDACC__
+
+LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
+  return dtype == DType::kFloat16 ? __half2float(__ushort_as_half(bits))
+                                  : __bfloat162float(__ushort_as_bfloat16(bits));
+}
+
+template <class Real>
+LUTD_DEVICE uint16_t Narrow(DType dtype, Real value) {
+  return dtype == DType::kFloat16 ? __half_as_ushort(value) : __bfloat16_as_ushort(value);
+}
+
+#else
+
+LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
+  return Widen(dtype, reinterpret_cast<const std::byte*>(&bits));
+}
+
+#endif
+
+// The number that starts `offset` bytes into an array, given the aligned 8 bytes around it.
+constexpr uint64_t BitsWithin(uint64_t word, uint64_t offset, NumberType type) {
+  return word >> offset % 8 * 8 & type.mask();
+}
+
+template <class Real>
+LUTD_DEVICE Real Decode(NumberType type, uint64_t bits) {
+  if (type.dtype == DType::kFloat32) return stdx::bit_cast<float>(static_cast<uint32_t>(bits));
+  if (type.dtype == DType::kFloat64) return static_cast<Real>(stdx::bit_cast<double>(bits));
+  if (IsReal(type.dtype)) return WidenBits(type.dtype, static_cast<uint16_t>(bits));
+  if (bits <= type.largest()) return static_cast<Real>(bits);
+  return static_cast<Real>(static_cast<int64_t>(bits | ~type.mask()));
+}
+
+// Rounds to the nearest, with ties to even. Integers saturate, and take NaN as 0.
+template <class Real>
+LUTD_DEVICE uint64_t Encode(NumberType type, Real value) {
+  if (type.dtype == DType::kFloat32) return stdx::bit_cast<uint32_t>(static_cast<float>(value));
+  if (type.dtype == DType::kFloat64) return stdx::bit_cast<uint64_t>(static_cast<double>(value));
+  if (IsReal(type.dtype)) return Narrow(type.dtype, value);
+
+  const Real whole = std::rint(value);
+  const auto largest = static_cast<Real>(type.largest());
+  if (whole >= largest) return type.largest();
+  if (whole > 0) return static_cast<uint64_t>(whole);
+  if (!type.is_signed() || std::isnan(whole)) return 0;
+  return static_cast<int64_t>(std::fmax(whole, -largest - 1)) & type.mask();
+}
+
+// A run of an input's numbers, on its way into shared memory or already there.
+class StagedRun {
+ public:
+  // The room that a run of this size takes: either end may add the rest of a vector.
+  static constexpr uint32_t RoomFor(uint32_t size_bytes) { return size_bytes + 2 * kVectorBytes; }
+
+  // The whole block starts to fetch `count` numbers of `array`. Read them after AwaitFetch.
+  template <class Block>
+  LUTD_DEVICE StagedRun(const Block& block, std::byte* stage, const std::byte* array,
+                        NumberType type, uint64_t first, uint32_t count)
+      : stage_(stage), type_(type), lead_bytes_(first * type.size_bytes % kVectorBytes) {
+    StartFetch(block, stage, array + (first * type.size_bytes - lead_bytes_),
+               lead_bytes_ + count * type.size_bytes);
+  }
+
+  LUTD_DEVICE uint64_t operator[](uint32_t i) const {
+    const uint32_t at = lead_bytes_ + i * type_.size_bytes;
+    return BitsWithin(LoadAs<uint64_t>(stage_ + (at & ~7U)), at, type_);
+  }
+
+ private:
+  const std::byte* stage_;
+  NumberType type_;
+  uint32_t lead_bytes_;
+};
+
+}  // namespace lutd

@@ -1,0 +1,71 @@
+// The arithmetic of a pool.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "kernels/job.h"
+#include "kernels/numbers.h"
+#include "kernels/portable.h"
+
+namespace lutd {
+
+// The reduction so far of some rows, for a pack of `kElements` columns.
+template <DType kDtype, uint32_t kElements>
+class PartialPool {
+ public:
+  using Real = std::conditional_t<kDtype == DType::kFloat64, double, float>;
+  using Bits = std::conditional_t<SizeOf(kDtype) == 2, uint16_t,
+                                  std::conditional_t<SizeOf(kDtype) == 4, uint32_t, uint64_t>>;
+  struct alignas(kElements * sizeof(Bits)) Pack {
+    std::array<Bits, kElements> bits;
+  };
+
+  LUTD_DEVICE void Reset(Reduce reduce) {
+    LUTD_UNROLL
+    for (Real& value : values_) value = reduce == Reduce::kMax ? -INFINITY : 0;
+    rows_ = 0;
+  }
+
+  LUTD_DEVICE void Add(Reduce reduce, Pack pack, Real weight) {
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kElements; ++i) {
+      Fold(reduce, values_[i], weight * Decode<Real>(type(), pack.bits[i]));
+    }
+    ++rows_;
+  }
+
+  LUTD_DEVICE void Merge(Reduce reduce, const PartialPool& other) {
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kElements; ++i) Fold(reduce, values_[i], other.values_[i]);
+    rows_ += other.rows_;
+  }
+
+  LUTD_DEVICE Pack Finish(Reduce reduce) const {
+    Pack pack{};
+    if (rows_ == 0) return pack;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kElements; ++i) {
+      pack.bits[i] = Encode(type(), reduce == Reduce::kMean ? values_[i] / rows_ : values_[i]);
+    }
+    return pack;
+  }
+
+ private:
+  static constexpr NumberType type() { return {kDtype, sizeof(Bits)}; }
+
+  static LUTD_DEVICE void Fold(Reduce reduce, Real& so_far, Real value) {
+    if (reduce != Reduce::kMax) {
+      so_far += value;
+    } else if (value > so_far || std::isnan(value)) {
+      so_far = value;
+    }
+  }
+
+  std::array<Real, kElements> values_;
+  uint32_t rows_;
+};
+
+}  // namespace lutd

@@ -1,0 +1,101 @@
+// Which of a cell's corners make up the value at a point, and how much each weighs.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/portable.h"
+#include "lutd/limits.h"
+#include "lutd/lookup.h"
+
+namespace lutd {
+
+// The edges are only ever indexed by constants, so that they stay in registers.
+template <class Real>
+class Stencil {
+ public:
+  LUTD_DEVICE explicit Stencil(InterpMethod method) : method_(method) {}
+
+  // Call this for each axis, and then Finish.
+  LUTD_DEVICE void AddAxis(uint64_t stride_bytes, uint64_t index, double fraction) {
+    if (method_ == InterpMethod::kNearest) {
+      index += fraction > 0.5 ? 1 : 0;
+      fraction = 0;
+    }
+    corner_ += index * stride_bytes;
+    const Edge edge{stride_bytes, static_cast<Real>(1 - fraction), static_cast<Real>(fraction)};
+    edges_ = {edge, edges_[0], edges_[1]};
+    if (method_ == InterpMethod::kLinear) terms_ *= 2;
+    if (method_ == InterpMethod::kTetrahedral) terms_ += 1;
+  }
+
+  LUTD_DEVICE void Finish(bool is_nan) {
+    if (method_ == InterpMethod::kTetrahedral) {
+      Order(edges_[0], edges_[1]);
+      Order(edges_[1], edges_[2]);
+      Order(edges_[0], edges_[1]);
+    }
+    if (is_nan) edges_[0].near = NAN;
+  }
+
+  // `entry` gives the number at an offset in the table.
+  LUTD_DEVICE Real Apply(const auto& entry) const {
+    Real sum = -0.0;
+    LUTD_NO_UNROLL
+    for (uint32_t i = 0; i < terms_; ++i) {
+      const Term term = method_ == InterpMethod::kTetrahedral ? OfSimplex(i) : OfBox(i);
+      sum += term.weight * entry(term.offset);
+    }
+    return sum;
+  }
+
+ private:
+  struct Edge {
+    uint64_t stride_bytes = 0;
+    Real near = 1;  // The weights of its two ends.
+    Real far = 0;
+  };
+  struct Term {
+    uint64_t offset;
+    Real weight;
+  };
+
+  static LUTD_DEVICE void Order(Edge& a, Edge& b) {
+    const Edge first = a;
+    if (first.far >= b.far) return;
+    a = b;
+    b = first;
+  }
+
+  // Bit n of `corner` says which end of axis n.
+  LUTD_DEVICE Term OfBox(uint32_t corner) const {
+    Term term{corner_, 1};
+    LUTD_UNROLL
+    for (uint32_t axis = 0; axis < kMaxGridAxes; ++axis) {
+      const Edge edge = edges_[axis];
+      const bool is_far = (corner >> axis & 1) != 0;
+      term.offset += is_far ? edge.stride_bytes : 0;
+      term.weight *= is_far ? edge.far : edge.near;
+    }
+    return term;
+  }
+
+  // On the walk from the lowest corner to the highest, along the axis of the largest fraction
+  // first.
+  LUTD_DEVICE Term OfSimplex(uint32_t steps) const {
+    const auto [a, b, c] = edges_;
+    Term term{corner_, a.near};
+    if (steps > 0) term = {term.offset + a.stride_bytes, a.far - b.far};
+    if (steps > 1) term = {term.offset + b.stride_bytes, b.far - c.far};
+    if (steps > 2) term = {term.offset + c.stride_bytes, c.far};
+    return term;
+  }
+
+  InterpMethod method_;
+  uint32_t terms_ = 1;
+  uint64_t corner_ = 0;  // The offset of the cell's lowest entry.
+  std::array<Edge, kMaxGridAxes> edges_{};
+};
+
+}  // namespace lutd

@@ -1,0 +1,24 @@
+// From a lookup and its table to a job.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "lutd/lookup.h"
+#include "lutd/tensor.h"
+#include "server/engine/dispatcher.h"
+#include "server/engine/version.h"
+
+namespace lutd {
+
+struct JobPlan {
+  Task task;  // Without its addresses. It has no tiles if there is nothing to do.
+  TensorSpec result;
+  uint64_t read_bytes = 0;  // From the table.
+};
+
+// Checks all that can be checked without reading the indices. The job means nothing unless the
+// result fits a reply.
+absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version);
+
+}  // namespace lutd
