@@ -40,7 +40,9 @@ struct AxisRef {
   EvenSpacing spacing;  // With knots, only its length counts.
   EvenSpacing shaper_spacing;
   uint64_t stride_bytes;  // 0 if the axis has one entry.
-  uint32_t knots_at;      // Among the grid's numbers.
+  // Among the grid's numbers. After the knots come the reciprocals of their gaps, since the routine
+  // that divides doubles takes more registers than the kernel can spare.
+  uint32_t knots_at;
   uint32_t shaper_at;
 };
 
@@ -71,7 +73,8 @@ struct alignas(kVectorBytes) GridRef {
     for (uint32_t cells = axis.spacing.length - 1; cells > 1; cells -= cells / 2) {
       if (Number(low + cells / 2) <= x) low += cells / 2;
     }
-    const double fraction = (x - Number(low)) / (Number(low + 1) - Number(low));
+    if (x >= Number(low + 1)) return {low - axis.knots_at, 1};
+    const double fraction = (x - Number(low)) * Number(low + axis.spacing.length);
     return {low - axis.knots_at, std::fmin(std::fmax(fraction, 0.0), 1.0)};
   }
 

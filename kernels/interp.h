@@ -39,17 +39,17 @@ class InterpTile {
  private:
   template <class Real>
   LUTD_DEVICE void Interpolate(const TableRef<Block>& table) const {
-    const InterpArgs args = job_.interp;
-    const NumberType element = job_.table.element;
-    const NumberType result = args.result_type;
+    const InterpArgs& args = job_.interp;
+    const NumberType& element = job_.table.element;
+    const NumberType& result = args.result_type;
     const Real scale = args.scale_result ? static_cast<Real>(result.largest()) : 1;
-    Stencil<Real> stencil(args.method);
-    uint32_t stencil_point = UINT32_MAX;
 
     LUTD_NO_UNROLL
     for (uint32_t at = block_.thread() * kVectorBytes; at < tile_.size_bytes;
          at += Block::kThreads * kVectorBytes) {
       Vector vector{};
+      Stencil<Real> stencil(args.method);
+      uint32_t stencil_point = UINT32_MAX;
       LUTD_NO_UNROLL
       for (uint32_t i = 0; i < kVectorBytes && at + i < tile_.size_bytes; i += result.size_bytes) {
         const uint32_t byte = tile_.skip_bytes + at + i;
@@ -81,18 +81,14 @@ class InterpTile {
     LUTD_NO_UNROLL
     for (uint32_t i = first_axis; i < first_axis + rank; ++i) {
       const AxisRef& axis = grid_.axes[i];
-      const double x = Coordinate(point * job_.interp.rank + i);
+      const double x = Decode<double>(job_.input_type, coordinates_[point * job_.interp.rank + i]) *
+                       job_.interp.point_scale;
       const Spot spot = grid_.Locate(axis, x);
       stencil.AddAxis(axis.stride_bytes, spot.index, spot.fraction);
       is_nan |= std::isnan(x);
     }
     stencil.Finish(is_nan);
     return stencil;
-  }
-
-  LUTD_DEVICE double Coordinate(uint32_t i) const {
-    const auto x = Decode<double>(job_.input_type, coordinates_[i]);
-    return job_.interp.scale_points ? x / static_cast<double>(job_.input_type.largest()) : x;
   }
 
   const Block& block_;

@@ -108,10 +108,10 @@ struct PoolArgs {
 
 struct InterpArgs {
   Tiling tiling;
-  uint32_t rank;  // The coordinates of a point.
+  double point_scale;
+  uint8_t rank;  // The coordinates of a point.
   NumberType result_type;
   InterpMethod method;
-  bool scale_points;
   bool scale_result;
 };
 

@@ -12,7 +12,7 @@ function(lutd_discover target)
     PROPERTIES TIMEOUT 600 ${arg_PROPERTIES})
 endfunction()
 
-add_library(lutd_test_support STATIC support/model.cc support/reference.cc)
+add_library(lutd_test_support STATIC support/model.cc support/reference.cc support/reference_math.cc)
 target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host GTest::gtest_main)
 
 add_executable(lutd-unit-test
@@ -31,7 +31,8 @@ if(NOT LUTD_GRPC)
 endif()
 
 add_executable(lutd-device-test
-  gpu/calls_test.cc gpu/device_test.cc gpu/gather_test.cc gpu/swap_test.cc)
+  gpu/calls_test.cc gpu/device_test.cc gpu/gather_test.cc gpu/interp_test.cc gpu/pool_test.cc
+  gpu/swap_test.cc)
 target_link_libraries(lutd-device-test PRIVATE
   lutd_test_support lutd_rpc lutd_convert lutd_cuda lutd::client)
 lutd_discover(lutd-device-test FILTER "*/host")

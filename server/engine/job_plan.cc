@@ -100,11 +100,12 @@ absl::StatusOr<JobPlan> PlanFor(const InterpRequest& interp, const Version& vers
   if (job.count == 0 || channels == 0) return plan;
   if (table.shape[0] == 0) return Invalid("the table has no rows to interpolate between");
 
+  const bool scale_points = interp.scale_points && IsInteger(job.input_type.dtype);
   job.interp = {.tiling = CutIntoTiles(job, rank * job.input_type.size_bytes, row_bytes),
-                .rank = rank,
+                .point_scale = scale_points ? 1 / static_cast<double>(job.input_type.largest()) : 1,
+                .rank = static_cast<uint8_t>(rank),
                 .result_type = NumberType::Of(plan.result.dtype),
                 .method = interp.method,
-                .scale_points = interp.scale_points && IsInteger(job.input_type.dtype),
                 .scale_result = interp.scale_result && IsInteger(plan.result.dtype)};
   plan.read_bytes = job.count * channels * table.element_bytes() *
                     EntriesPerPoint(interp.method, grid.per_channel ? 1 : rank);

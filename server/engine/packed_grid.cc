@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <span>
 
 #include "absl/strings/str_cat.h"
@@ -34,7 +35,7 @@ absl::Status CheckKnots(const Knots& knots, uint64_t length) {
   if (knots.size() != length)
     return Invalid(knots.size(), " knots are given for ", length, " entries");
   for (size_t i = 1; i < knots.size(); ++i) {
-    if (knots[i] > knots[i - 1]) continue;
+    if (knots[i] - knots[i - 1] >= std::numeric_limits<double>::min()) continue;
     return Invalid("knots must rise, but knot ", i, " is ", knots[i], " after ", knots[i - 1]);
   }
   return CheckRange("the knots go", {knots.front(), knots.back()}, length);
@@ -67,6 +68,7 @@ AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_bytes,
   packed.stride_bytes = stride_bytes;
   if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
     packed.knots_at = append(*knots);
+    for (size_t i = 1; i < length; ++i) numbers.push_back(1 / ((*knots)[i] - (*knots)[i - 1]));
   } else {
     packed.spacing = SpacingOf(std::get<Range>(axis.positions), length);
   }

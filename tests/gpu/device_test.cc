@@ -29,9 +29,10 @@ void DeviceTest::Restart(const EngineOptions& options) {
   client_ = std::make_unique<Client>(address());
 }
 
-void DeviceTest::Put(Tensor table) {
+void DeviceTest::Put(Tensor table, Grid grid) {
   table_ = std::move(table);
-  Must(client_->Put("t", table_.view()));
+  grid_ = std::move(grid);
+  Must(client_->Put("t", table_.view(), grid_));
 }
 
 void DeviceTest::ExpectGather(const Tensor& indices, GatherMode mode) {

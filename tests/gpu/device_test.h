@@ -7,6 +7,8 @@
 #include <memory>
 #include <ostream>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "kernels/backend.h"
 #include "lutd/client.h"
@@ -42,14 +44,25 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
     return uint64_t{chip().table_bytes_per_block} << (chip().blocks.size() - 1);
   }
 
+  // Table sizes for one SM, a cluster and device memory, and the counter that each raises.
+  std::vector<std::pair<uint64_t, uint64_t Counters::*>> Placements() const {
+    const uint64_t room = chip().table_bytes_per_block;
+    const bool has_clusters = chip().blocks.size() > 1;
+    return {
+        {room, &Counters::lookups_per_sm},
+        {2 * room, has_clusters ? &Counters::lookups_cluster : &Counters::lookups_device_memory},
+        {32 * room, &Counters::lookups_device_memory}};
+  }
+
   // Puts the table under the name "t".
-  void Put(Tensor table);
+  void Put(Tensor table, Grid grid = {});
 
   // Gathers from "t", and compares the rows or the error with the reference's.
   void ExpectGather(const Tensor& indices, GatherMode mode = GatherMode::kRaise);
 
   Random random_{1};
   Tensor table_;
+  Grid grid_;
   Backend* backend_ = nullptr;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Server> server_;

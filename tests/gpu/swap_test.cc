@@ -14,12 +14,7 @@ namespace lutd::test {
 namespace {
 
 TEST_P(DeviceTest, CountsLookupsWhereTheyAreServed) {
-  const uint64_t room = chip().table_bytes_per_block;
-  const bool has_clusters = chip().blocks.size() > 1;
-  for (const auto& [table_bytes, counter] :
-       {std::pair(room, &Counters::lookups_per_sm),
-        {2 * room, has_clusters ? &Counters::lookups_cluster : &Counters::lookups_device_memory},
-        {32 * room, &Counters::lookups_device_memory}}) {
+  for (const auto& [table_bytes, counter] : Placements()) {
     Put(random_.Table(table_bytes / 100, 100));
     Counters expected = Must(client_->Status()).counters;
     for (const uint64_t count : {1, 100'000}) {

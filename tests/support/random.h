@@ -18,6 +18,8 @@ namespace lutd::test {
 inline constexpr std::array kIndexTypes = {DType::kInt8,   DType::kInt16, DType::kInt32,
                                            DType::kInt64,  DType::kUint8, DType::kUint16,
                                            DType::kUint32, DType::kUint64};
+inline constexpr std::array kRealTypes = {DType::kFloat16, DType::kBfloat16, DType::kFloat32,
+                                          DType::kFloat64};
 inline constexpr std::array kModes = {GatherMode::kRaise, GatherMode::kWrap, GatherMode::kClip,
                                       GatherMode::kFill};
 
@@ -26,6 +28,9 @@ class Random {
   explicit Random(uint64_t seed) : engine_(seed) {}
 
   uint64_t Below(uint64_t bound) { return bound == 0 ? 0 : engine_() % bound; }
+  double Between(double low, double high) {
+    return low + (high - low) * static_cast<double>(Below(1 << 30)) / (1 << 30);
+  }
   bool OneIn(uint64_t n) { return Below(n) == 0; }
   auto Pick(const auto& choices) { return choices[Below(std::size(choices))]; }
 

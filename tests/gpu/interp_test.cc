@@ -1,0 +1,162 @@
+// Interpolation gives the reference's values, whatever the grid and wherever the table is.
+#include <cmath>
+#include <vector>
+
+#include "lutd/limits.h"
+#include "tests/gpu/device_test.h"
+#include "tests/support/reference_math.h"
+
+namespace lutd::test {
+namespace {
+
+using absl::StatusCode;
+using Values = std::vector<long double>;
+
+constexpr std::array kMethods = {InterpMethod::kLinear, InterpMethod::kNearest,
+                                 InterpMethod::kTetrahedral};
+
+testing::AssertionResult Interpolates(const Client& client, const Tensor& table, const Grid& grid,
+                                      const InterpRequest& interp) {
+  const absl::StatusOr<Tensor> result = client.Interp(interp);
+  if (!result.ok()) return testing::AssertionFailure() << result.status();
+  return Close(*result, ReferenceInterp(table, grid, interp, result->spec.dtype))
+         << "; table " << ToString(table.spec) << ", points " << ToString(interp.points.spec)
+         << ", method " << static_cast<int>(interp.method);
+}
+
+// From about 0 to about 100.
+Axis RandomAxis(Random& random, uint64_t length) {
+  Axis axis{Range{random.Between(-5, 5), random.Between(90, 110)}};
+  if (random.OneIn(2)) {
+    Knots knots(length, random.Between(-5, 5));
+    for (uint64_t i = 1; i < length; ++i) {
+      knots[i] = knots[i - 1] + random.Between(10, 200) / static_cast<double>(length);
+    }
+    axis.positions = knots;
+  }
+  if (random.OneIn(3)) axis.shaper = Shaper{{-3, 99}, {120, 70, random.Between(0, 70), -9}};
+  return axis;
+}
+
+DType AnyNumberType(Random& random) {
+  return random.OneIn(2) ? random.Pick(kRealTypes) : random.Pick(kIndexTypes);
+}
+
+TEST_P(DeviceTest, InterpolatesOnAnyGrid) {
+  for (int round = 0; round < 150; ++round) {
+    const uint64_t rank = 1 + random_.Below(3);
+    Grid grid{{}, random_.OneIn(5)};
+    Shape shape = {1 + random_.Size(20)};
+    for (uint64_t i = 0; i < rank; ++i) {
+      if (i != 0 && !grid.per_channel) shape.push_back(1 + random_.Size(20));
+      grid.axes.push_back(RandomAxis(random_, shape.back()));
+    }
+    shape.push_back(grid.per_channel ? rank : random_.Pick(std::array{1, 2, 3, 4, 17}));
+    Put(RandomNumbers(random_, {AnyNumberType(random_), shape}, -300, 300), grid);
+    ASSERT_EQ(Must(client_->Get("t")).grid, grid);
+
+    for (const InterpMethod method : kMethods) {
+      const Shape points_shape = {random_.Size(1500), rank};
+      const Tensor points =
+          RandomNumbers(random_, {AnyNumberType(random_), points_shape}, -20, 125);
+      ASSERT_TRUE(Interpolates(*client_, table_, grid,
+                               {"t", points.view(), method, AnyNumberType(random_)}));
+    }
+  }
+}
+
+TEST_P(DeviceTest, InterpolatesWhereTheTableIs) {
+  const Tensor picture = random_.Fill({DType::kUint16, {50, 100, 3}});
+  for (const auto& [table_bytes, counter] : Placements()) {
+    const auto side = static_cast<uint64_t>(std::cbrt(table_bytes / 12));
+    Put(RandomNumbers(random_, {DType::kFloat32, {side, side, side, 3}}, -0.1, 1.1),
+        {{{}, {}, {}}});
+    Counters expected = Must(client_->Status()).counters;
+    for (const InterpMethod method : kMethods) {
+      const InterpRequest grade{"t", picture.view(), method, DType::kUint8, true, true};
+      EXPECT_TRUE(Interpolates(*client_, table_, grid_, grade));
+      expected.*counter += 5000;
+    }
+    EXPECT_TRUE(Must(client_->Status()).counters == expected) << table_bytes;
+  }
+}
+
+TEST_P(DeviceTest, InterpolatesRowsLargerThanATile) {
+  Put(RandomNumbers(random_, {DType::kUint8, {4, 10'001}}, 0, 256));
+  EXPECT_TRUE(Interpolates(*client_, table_, grid_, {"t", ViewOf(std::array{0.25, 2.5, 7.0})}));
+  Put(random_.Table(2, kMaxRowBytes));
+  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(std::array{0.5})}), StatusCode::kResourceExhausted,
+                    "the size of one point's result is 4194304"));
+}
+
+TEST_P(DeviceTest, InterpolatesEdgeCasesExactly) {
+  const auto at = [&](const std::vector<double>& points, InterpMethod method, DType dtype) {
+    return ValuesOf(Must(client_->Interp({"t", ViewOf(points), method, dtype})).view());
+  };
+  Put(TensorOf({DType::kInt16, {4}}, {-300, 1, 2, 300}));
+  EXPECT_EQ(at({0.5, 1.5, 1.51, 2.5, -HUGE_VAL, HUGE_VAL}, InterpMethod::kNearest, DType::kFloat32),
+            (Values{-300, 1, 2, 2, -300, 300}));
+  EXPECT_EQ(at({0, 1.5, 3, NAN}, InterpMethod::kLinear, DType::kInt8), (Values{-128, 2, 127, 0}));
+  EXPECT_EQ(at({0, 0.5, 3, NAN}, InterpMethod::kLinear, DType::kUint8), (Values{0, 0, 255, 0}));
+  for (const InterpMethod method : kMethods)
+    EXPECT_TRUE(std::isnan(at({NAN}, method, DType::kFloat16)[0]));
+
+  const Knots seconds = {1.7e9, 1.7e9 + 49, 1.7e9 + 147};
+  Put(TensorOf({DType::kFloat64, {3}}, {0.1, 0.7, 0.3}), {{{seconds}}});
+  EXPECT_EQ(at(seconds, InterpMethod::kLinear, DType::kFloat64), (Values{0.1, 0.7, 0.3}));
+  EXPECT_EQ(at({1.7e9 + 24.5, 1.7e9 + 98}, InterpMethod::kNearest, DType::kFloat64),
+            (Values{0.1, 0.7}));
+}
+
+TEST_P(DeviceTest, InterpolationKeepsItsShapeWhenSplit) {
+  struct Case {
+    TensorSpec table;
+    Grid grid;
+    Shape points;
+    TensorSpec result;
+  };
+  const std::vector<Case> cases = {
+      {{DType::kInt64, {5}}, {}, {}, {DType::kFloat64, {}}},
+      {{DType::kUint8, {5, 2}}, {}, {40, 50}, {DType::kFloat32, {40, 50, 2}}},
+      {{DType::kFloat16, {5}}, {}, {900, 3}, {DType::kFloat16, {900, 3}}},
+      {{DType::kFloat32, {5, 4}}, {{{}, {}}}, {30, 40, 2}, {DType::kFloat32, {30, 40}}},
+      {{DType::kFloat32, {5, 4, 0}}, {{{}, {}}}, {2}, {DType::kFloat32, {0}}},
+      {{DType::kFloat32, {5, 3}}, {{{}, {}, {}}, true}, {900, 3}, {DType::kFloat32, {900, 3}}},
+      {{DType::kFloat32, {5, 1}}, {{{}}, true}, {900}, {DType::kFloat32, {900}}}};
+  Restart({.max_read_bytes = kKiB});
+  for (const Case& expected : cases) {
+    Put(RandomNumbers(random_, expected.table, 0, 100), expected.grid);
+    const Tensor points = RandomNumbers(random_, {DType::kFloat32, expected.points}, 0, 1);
+    EXPECT_EQ(ToString(Must(client_->Interp({"t", points.view()})).spec),
+              ToString(expected.result));
+    EXPECT_TRUE(Interpolates(*client_, table_, grid_, {"t", points.view()}));
+  }
+}
+
+TEST_P(DeviceTest, ABadGridOrPointFailsAlone) {
+  constexpr StatusCode kInvalid = StatusCode::kInvalidArgument;
+  Put(RandomNumbers(random_, {DType::kFloat32, {3, 2}}, 0, 1), {{{}, {}}});
+  const auto put = [&](const Grid& grid) { return client_->Put("t", table_.view(), grid); };
+  EXPECT_TRUE(Fails(put({{{}, {}, {}}}), kInvalid, "the grid has 3 axes"));
+  EXPECT_TRUE(Fails(put({std::vector<Axis>(4)}), StatusCode::kResourceExhausted, "is 4"));
+  EXPECT_TRUE(Fails(put({{{}}, true}), kInvalid, "an axis for each column"));
+  EXPECT_TRUE(Fails(put({{{Knots{0, 1}}}}), kInvalid, "2 knots are given for 3 entries"));
+  EXPECT_TRUE(Fails(put({{{Knots{0, 1, 1}}}}), kInvalid, "knot 2 is 1 after 1"));
+  EXPECT_TRUE(Fails(put({{{Knots{0, NAN, 1}}}}), kInvalid, "knot 1 is nan"));
+  EXPECT_TRUE(Fails(put({{{Knots{0, 1, INFINITY}}}}), kInvalid, "finite"));
+  EXPECT_TRUE(Fails(put({{{}, {Range{1, 1}}}}), kInvalid, "axis 1 of the grid"));
+  EXPECT_TRUE(Fails(put({{{Range{}, Shaper{{}, {1}}}}}), kInvalid, "2 or more"));
+
+  const std::array point = {0.5, 0.5, 0.5};
+  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(point)}), kInvalid, "must have length 2"));
+  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(std::array{true, true})}), kInvalid, "of bool"));
+  EXPECT_TRUE(
+      Fails(client_->Interp({.table = "t", .points = ViewOf(point), .dtype = DType::kComplex64}),
+            kInvalid, "of complex64"));
+  EXPECT_TRUE(Interpolates(*client_, table_, grid_, {"t", ViewOf(std::array{0.3, 0.6})}));
+  Put(TensorOf({DType::kFloat32, {0}}, {}));
+  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(point)}), kInvalid, "no rows"));
+}
+
+}  // namespace
+}  // namespace lutd::test
