@@ -54,19 +54,23 @@ LUTD_DEVICE Real Decode(NumberType type, uint64_t bits) {
   return static_cast<Real>(static_cast<int64_t>(bits | ~type.mask()));
 }
 
-// Rounds to the nearest, with ties to even. Integers saturate, and take NaN as 0.
+// Saturates, and takes NaN as 0. Apart, or its limits would hold registers through every loop.
 template <class Real>
-LUTD_DEVICE uint64_t Encode(NumberType type, Real value) {
-  if (type.dtype == DType::kFloat32) return stdx::bit_cast<uint32_t>(static_cast<float>(value));
-  if (type.dtype == DType::kFloat64) return stdx::bit_cast<uint64_t>(static_cast<double>(value));
-  if (IsReal(type.dtype)) return Narrow(type.dtype, value);
-
-  const Real whole = std::rint(value);
+LUTD_DEVICE_COLD uint64_t EncodeInteger(NumberType type, Real whole) {
   const auto largest = static_cast<Real>(type.largest());
   if (whole >= largest) return type.largest();
   if (whole > 0) return static_cast<uint64_t>(whole);
   if (!type.is_signed() || std::isnan(whole)) return 0;
   return static_cast<int64_t>(std::fmax(whole, -largest - 1)) & type.mask();
+}
+
+// Rounds to the nearest, with ties to even.
+template <class Real>
+LUTD_DEVICE uint64_t Encode(NumberType type, Real value) {
+  if (type.dtype == DType::kFloat32) return stdx::bit_cast<uint32_t>(static_cast<float>(value));
+  if (type.dtype == DType::kFloat64) return stdx::bit_cast<uint64_t>(static_cast<double>(value));
+  if (IsReal(type.dtype)) return Narrow(type.dtype, value);
+  return EncodeInteger(type, std::rint(value));
 }
 
 // A run of an input's numbers, on its way into shared memory or already there.

@@ -15,7 +15,7 @@
 
 namespace lutd {
 
-// Every thread of the block builds one and calls Run. Thread 0 does the bookkeeping.
+// Every thread of the block builds one and calls Run. Thread 0 does most of the bookkeeping.
 template <class Block>
 class ServeLoop {
  public:
@@ -43,7 +43,8 @@ class ServeLoop {
       if (operation == Operation::kReload) Reload();
       if (state_.tile < job.tiles) {
         const Served served = RunTile(block_, state_);
-        if (is_first_thread()) Count(served.source, served.lookups);
+        // The last thread is the one that a small tile leaves idle.
+        if (block_.thread() == Block::kThreads - 1) Count(served.source, served.lookups);
       }
       block_.Sync();
       if (is_first_thread()) FinishTile();

@@ -41,7 +41,7 @@ struct Tile {
       : offset(uint64_t{number} * tiling.tile_bytes),
         size_bytes(
             std::min<uint64_t>(tiling.tile_bytes, uint64_t{job.count} * tiling.row_bytes - offset)),
-        first_item(offset / tiling.row_bytes),
+        first_item(number == 0 ? 0 : offset / tiling.row_bytes),
         skip_bytes(offset - first_item * tiling.row_bytes),
         items(tiling.rows_per_byte.Times(skip_bytes + size_bytes - 1) + 1) {}
 
