@@ -2,15 +2,18 @@
 
 import json
 import os
+import signal
 import subprocess
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import grpc
-from stubs import service_grpc
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 BIN = Path(os.environ.get("LUTD_BIN", ROOT / "build/bin")).absolute()
 ANY_PORT = "127.0.0.1:0"
+DATA = Path(os.environ.get("LUTD_TEST_DATA", ROOT.parent / "shared/data")).absolute()
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -45,11 +48,27 @@ class Daemon:
             self.addresses.append(address)
         self.address = self.addresses[0]
         self.channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
-        self.stub = service_grpc.LutServiceStub(self.channel)
+
+    @cached_property
+    def stub(self):
+        # Not at the top, since it needs grpcio-tools and the tests of the Python package do not.
+        from stubs import service_grpc
+
+        return service_grpc.LutServiceStub(self.channel)
 
     @property
     def log(self):
         return self._log.read_text()
+
+    @contextmanager
+    def paused(self):
+        """Keeps its connections open, but answers nothing."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def stop(self):
         self.channel.close()

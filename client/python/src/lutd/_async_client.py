@@ -1,0 +1,151 @@
+"""The asyncio client."""
+
+import asyncio
+from collections.abc import Coroutine, Iterable
+from typing import Any, Self
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from ._changes import Change, Delete, Put, update
+from ._connection import Connection
+from ._dtypes import Array
+from ._grid import Axes, Grid
+from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce, Results
+from ._reports import Listing, Status, Table, get_status, list_tables, read_table
+from ._requests import look_up
+from ._rows import Rows
+from ._streams import AsyncStream
+
+
+class AsyncClient:
+    """`Client` for asyncio. Tasks may share it."""
+
+    __iter__ = None  # As in Client.
+
+    def __init__(self, address: str | None = None, *, timeout: float | None = None) -> None:
+        self._connection = Connection(address, timeout)
+
+    async def put(
+        self,
+        name: str,
+        array: ArrayLike,
+        *,
+        grid: Grid | Axes | None = None,
+        if_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """See `Client.put`."""
+        put = Put(name, array, grid=grid, if_generation=if_generation)
+        return await self.update([put], timeout=timeout)
+
+    async def delete(
+        self, name: str, *, if_generation: int | None = None, timeout: float | None = None
+    ) -> int:
+        """See `Client.delete`."""
+        return await self.update([Delete(name, if_generation=if_generation)], timeout=timeout)
+
+    async def update(self, changes: Iterable[Change], *, timeout: float | None = None) -> int:
+        """See `Client.update`."""
+        return await self._connection.run_async(update(changes), timeout)
+
+    async def gather(
+        self, name: str, indices: ArrayLike, *, mode: Mode = "raise", timeout: float | None = None
+    ) -> Array:
+        """See `Client.gather`."""
+        return (await self.lookup([Gather(name, indices, mode=mode)], timeout=timeout)).arrays[0]
+
+    async def pool(
+        self,
+        name: str,
+        indices: ArrayLike,
+        *,
+        offsets: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        reduce: Reduce = "sum",
+        skip_negative: bool = False,
+        timeout: float | None = None,
+    ) -> Array:
+        """See `Client.pool`."""
+        pool = Pool(
+            name,
+            indices,
+            offsets=offsets,
+            weights=weights,
+            reduce=reduce,
+            skip_negative=skip_negative,
+        )
+        return (await self.lookup([pool], timeout=timeout)).arrays[0]
+
+    async def interp(
+        self,
+        name: str,
+        points: ArrayLike,
+        *,
+        method: Method = "linear",
+        dtype: DTypeLike | None = None,
+        scale_points: bool = False,
+        scale_result: bool = False,
+        timeout: float | None = None,
+    ) -> Array:
+        """See `Client.interp`."""
+        interp = Interp(
+            name,
+            points,
+            method=method,
+            dtype=dtype,
+            scale_points=scale_points,
+            scale_result=scale_result,
+        )
+        return (await self.lookup([interp], timeout=timeout)).arrays[0]
+
+    async def lookup(
+        self,
+        lookups: Iterable[Lookup],
+        *,
+        min_generation: int = 0,
+        at_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> Results:
+        """See `Client.lookup`."""
+        return await self._connection.run_async(
+            look_up(lookups, min_generation, at_generation), timeout
+        )
+
+    def stream(self) -> AsyncStream:
+        """See `Client.stream`."""
+        return AsyncStream(self._connection)
+
+    async def get(
+        self,
+        name: str,
+        *,
+        min_generation: int = 0,
+        at_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> Table:
+        """See `Client.get`."""
+        return await self._connection.run_async(
+            read_table(name, min_generation, at_generation), timeout
+        )
+
+    async def list(self, *, timeout: float | None = None) -> Listing:
+        """See `Client.list`."""
+        return await self._connection.run_async(list_tables(), timeout)
+
+    async def status(self, *, timeout: float | None = None) -> Status:
+        """See `Client.status`."""
+        return await self._connection.run_async(get_status(), timeout)
+
+    async def close(self) -> None:
+        """See `Client.close`."""
+        await asyncio.to_thread(self._connection.close)
+
+    def __getitem__(self, name: str) -> Rows[Coroutine[Any, Any, Array]]:
+        """`await client[name][indices]` is `await client.gather(name, indices)`."""
+        return Rows(self.gather, name)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

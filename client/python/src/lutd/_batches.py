@@ -1,0 +1,197 @@
+"""Encodes a lookup, whole or in pieces.
+
+A lookup is a run of items: indices, bags or points. Each item gives the same number of the
+result's bytes, so the results of the pieces only need to be laid end to end.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _dtypes
+from ._dtypes import Array
+from ._errors import InvalidArgumentError
+from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce
+from ._protos import Fields
+from ._tensors import Tensor, to_tensor
+
+_MAX_GRID_AXES = 3
+
+
+class Batch(ABC):
+    name: str
+    input_bytes: int
+    items: int
+    # The result's shape is this, followed by that of the probe's result without its first axis.
+    outer_shape: tuple[int, ...]
+
+    @abstractmethod
+    def whole(self) -> Fields: ...
+
+    @abstractmethod
+    def piece(self, first: int, end: int) -> Fields: ...
+
+    def probe(self) -> Fields:
+        """A lookup of nothing, whose result tells the type and the shape of the real one."""
+        return self.piece(0, 0)
+
+    def items_within(self, first: int, input_bytes: int) -> int:
+        """How many items, from `first` on, have inputs of at most that size."""
+        return input_bytes * self.items // max(self.input_bytes, 1)
+
+
+class _GatherBatch(Batch):
+    def __init__(self, gather: Gather) -> None:
+        self._mode = _choose("mode", gather.mode, Mode, "GATHER_MODE_")
+        self._indices = _to_indices(gather.indices)
+        indices = self._indices.array
+        self.name, self.input_bytes = gather.name, indices.nbytes
+        self.items, self.outer_shape = indices.size, indices.shape
+
+    def whole(self) -> Fields:
+        return self._encode(self._indices.array, 0)
+
+    def piece(self, first: int, end: int) -> Fields:
+        return self._encode(self._indices.array.reshape(-1)[first:end], first)
+
+    def _encode(self, indices: Array, position: int) -> Fields:
+        fields = {"indices": self._indices.encode(indices), "first_position": position}
+        return {"table": self.name, "gather": {**fields, "mode": self._mode}}
+
+
+class _PoolBatch(Batch):
+    def __init__(self, pool: Pool) -> None:
+        reduce = _choose("reduce", pool.reduce, Reduce, "REDUCE_")
+        self._options = {"reduce": reduce, "skip_negative": pool.skip_negative}
+        self._indices = _to_indices(pool.indices)
+        self._offsets = None if pool.offsets is None else _to_indices(pool.offsets)
+        self._weights = None if pool.weights is None else _to_weights(pool.weights)
+        self.name = pool.name
+        self._check_shapes()
+
+        inputs = (self._indices, self._offsets, self._weights)
+        self.input_bytes = sum(tensor.array.nbytes for tensor in inputs if tensor)
+        self.items = len((self._offsets or self._indices).array)
+        self.outer_shape = (self.items,)
+
+    def whole(self) -> Fields:
+        return self._encode(slice(None), self._offsets, 0)
+
+    def piece(self, first: int, end: int) -> Fields:
+        if self._offsets is None:
+            return self._encode(slice(first, end), None, first * self._indices.array.shape[1])
+        start, stop = int(self._bounds[first]), int(self._bounds[end])
+        return self._encode(slice(start, stop), to_tensor(self._bounds[first:end] - start), start)
+
+    def items_within(self, first: int, input_bytes: int) -> int:
+        if self._offsets is None:
+            return super().items_within(first, input_bytes)
+        before = self._bytes_before
+        return int(np.searchsorted(before, before[first] + input_bytes, "right")) - 1 - first
+
+    def _encode(self, part: slice, offsets: Tensor | None, position: int) -> Fields:
+        fields = {
+            "indices": self._indices.encode(self._indices.array[part]),
+            "offsets": offsets and offsets.encode(),
+            "weights": self._weights and self._weights.encode(self._weights.array[part]),
+            "first_position": position,
+        }
+        return {"table": self.name, "pool": {**fields, **self._options}}
+
+    # The daemon makes these checks too, but the pieces of a malformed pool could each pass them.
+    def _check_shapes(self) -> None:
+        shape = self._indices.array.shape
+        if self._offsets is None and len(shape) != 2:
+            raise self._invalid(f"without offsets, indices must be [bags, length], not {shape}")
+        if self._offsets and (len(shape), self._offsets.array.ndim) != (1, 1):
+            raise self._invalid("offsets, and the indices that they divide, must have one axis")
+        if self._weights and self._weights.array.shape != shape:
+            raise self._invalid(f"indices are {shape}, but weights {self._weights.array.shape}")
+
+    @cached_property
+    def _bounds(self) -> Array:
+        """Where each bag starts, and then where the last one ends."""
+        assert self._offsets
+        if not _dtypes.NAMES[self._offsets.type_fields["dtype"]].startswith(("int", "uint")):
+            raise self._invalid("offsets must be integers")
+        count = self._indices.array.size
+        bounds = np.append(self._offsets.array.astype(np.int64), count)
+        if bounds[0] != 0 or (bounds[1:] < bounds[:-1]).any():
+            raise self._invalid(f"offsets must start at 0, never fall, and not pass {count}")
+        return bounds
+
+    @cached_property
+    def _bytes_before(self) -> Array:
+        """The size of the inputs of all bags before each bound."""
+        each = sum(tensor.array.itemsize for tensor in (self._indices, self._weights) if tensor)
+        offsets_bytes = np.arange(self._bounds.size) * self._bounds.itemsize
+        return np.asarray(self._bounds * each + offsets_bytes)
+
+    def _invalid(self, reason: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"table {self.name!r}: {reason}")
+
+
+class _InterpBatch(Batch):
+    def __init__(self, interp: Interp) -> None:
+        self._options = {
+            "method": _choose("method", interp.method, Method, "INTERP_METHOD_"),
+            "dtype": None if interp.dtype is None else _dtypes.number_of(interp.dtype),
+            "scale_points": interp.scale_points,
+            "scale_result": interp.scale_result,
+        }
+        self._points = to_tensor(interp.points)
+        points = self._points.array
+        # Only the daemon knows whether the last axis holds coordinates, so it is left in one piece
+        # whenever it could.
+        last = points.shape[-1] if points.ndim else 1
+        self._rows = points.reshape(-1, last if 0 < last <= _MAX_GRID_AXES else 1)
+        self.name, self.input_bytes = interp.name, points.nbytes
+        self.items, self.outer_shape = len(self._rows), points.shape[:-1]
+
+    def whole(self) -> Fields:
+        return self._encode(self._points.array)
+
+    def piece(self, first: int, end: int) -> Fields:
+        return self._encode(self._rows[first:end])
+
+    def probe(self) -> Fields:
+        return self._encode(np.empty((0, *self._points.array.shape[-1:])))
+
+    def _encode(self, points: Array) -> Fields:
+        fields = {"points": self._points.encode(points), **self._options}
+        return {"table": self.name, "interp": fields}
+
+
+def to_batch(lookup: Lookup) -> Batch:
+    match lookup:
+        case Gather():
+            return _GatherBatch(lookup)
+        case Pool():
+            return _PoolBatch(lookup)
+        case Interp():
+            return _InterpBatch(lookup)
+    raise TypeError(f"a lookup is a Gather, a Pool or an Interp, not {type(lookup).__name__}")
+
+
+def _choose(option: str, value: str, choices: Any, prefix: str) -> str:
+    """The name of a proto enum's value."""
+    if value not in get_args(choices):
+        raise InvalidArgumentError(f"{option} must be one of {get_args(choices)}, not {value!r}")
+    return prefix + value.upper()
+
+
+def _to_indices(values: ArrayLike) -> Tensor:
+    tensor = to_tensor(values)
+    if tensor.array.size == 0 and not hasattr(values, "dtype"):  # NumPy takes [] for floats.
+        return to_tensor(tensor.array.astype(np.int64))
+    return tensor
+
+
+def _to_weights(values: ArrayLike) -> Tensor:
+    tensor = to_tensor(values)
+    if tensor.array.dtype.kind == "i" and not hasattr(values, "dtype"):  # [1, 2] means [1.0, 2.0].
+        return to_tensor(tensor.array.astype(np.float64))
+    return tensor

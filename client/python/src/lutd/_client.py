@@ -1,0 +1,174 @@
+"""The blocking client."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from ._changes import Change, Delete, Put, update
+from ._connection import Connection
+from ._dtypes import Array
+from ._grid import Axes, Grid
+from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce, Results
+from ._reports import Listing, Status, Table, get_status, list_tables, read_table
+from ._requests import look_up
+from ._rows import Rows
+from ._streams import Stream
+
+
+class Client:
+    """A connection to a daemon, which the first call makes. Threads may share it.
+
+    `address` is HOST:PORT or unix:PATH; by default $LUTD_SERVER, or else 127.0.0.1:7470. `timeout`
+    is the default for every method: in seconds, for all of the pieces that the method sends.
+
+    Tables and batches may be of any size. Results are new NumPy arrays, in which bfloat16 and
+    float8 are widened to float32.
+    """
+
+    # Python would otherwise answer `name in client` by subscript, for ever.
+    __iter__ = None
+
+    def __init__(self, address: str | None = None, *, timeout: float | None = None) -> None:
+        self._connection = Connection(address, timeout)
+
+    def put(
+        self,
+        name: str,
+        array: ArrayLike,
+        *,
+        grid: Grid | Axes | None = None,
+        if_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Creates or replaces a table, and returns the new generation.
+
+        `grid` is for `interp`: a `Grid`, or just its axes. With `if_generation`, it raises
+        `AbortedError` unless the table's last change has that generation; 0 means no table.
+        """
+        put = Put(name, array, grid=grid, if_generation=if_generation)
+        return self.update([put], timeout=timeout)
+
+    def delete(
+        self, name: str, *, if_generation: int | None = None, timeout: float | None = None
+    ) -> int:
+        """Deletes a table, and returns the new generation."""
+        return self.update([Delete(name, if_generation=if_generation)], timeout=timeout)
+
+    def update(self, changes: Iterable[Change], *, timeout: float | None = None) -> int:
+        """Applies all of the changes or none, and returns the new generation.
+
+        After a `ConnectionError` or a `TimeoutError` it is unknown which. `if_generation` makes
+        trying again safe.
+        """
+        return self._connection.run(update(changes), timeout)
+
+    def gather(
+        self, name: str, indices: ArrayLike, *, mode: Mode = "raise", timeout: float | None = None
+    ) -> Array:
+        """Gives a row for each index, like `numpy.take(table, indices, axis=0, mode=mode)`.
+
+        The mode "fill" gives zeros for an index that is negative or past the last row.
+        """
+        return self.lookup([Gather(name, indices, mode=mode)], timeout=timeout).arrays[0]
+
+    def pool(
+        self,
+        name: str,
+        indices: ArrayLike,
+        *,
+        offsets: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        reduce: Reduce = "sum",
+        skip_negative: bool = False,
+        timeout: float | None = None,
+    ) -> Array:
+        """Reduces each bag of rows to one row, like PyTorch's `embedding_bag`.
+
+        `indices` is [bags, length], or flat with the `offsets` at which the bags start. `weights`
+        has its shape, and goes only with "sum". `skip_negative` lets -1 pad a bag.
+        """
+        pool = Pool(
+            name,
+            indices,
+            offsets=offsets,
+            weights=weights,
+            reduce=reduce,
+            skip_negative=skip_negative,
+        )
+        return self.lookup([pool], timeout=timeout).arrays[0]
+
+    def interp(
+        self,
+        name: str,
+        points: ArrayLike,
+        *,
+        method: Method = "linear",
+        dtype: DTypeLike | None = None,
+        scale_points: bool = False,
+        scale_result: bool = False,
+        timeout: float | None = None,
+    ) -> Array:
+        """Interpolates between a table's entries, at points that are clamped to its grid.
+
+        On a grid of several axes, the last axis of `points` holds the coordinates. `dtype` is the
+        result's. `scale_points` divides integer points by their type's largest value, and
+        `scale_result` multiplies an integer result by its own, as pictures need.
+        """
+        interp = Interp(
+            name,
+            points,
+            method=method,
+            dtype=dtype,
+            scale_points=scale_points,
+            scale_result=scale_result,
+        )
+        return self.lookup([interp], timeout=timeout).arrays[0]
+
+    def lookup(
+        self,
+        lookups: Iterable[Lookup],
+        *,
+        min_generation: int = 0,
+        at_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> Results:
+        """Serves lookups, on any tables, from one generation: by default the current one."""
+        return self._connection.run(look_up(lookups, min_generation, at_generation), timeout)
+
+    def stream(self) -> Stream:
+        """Opens a stream, on which many requests can be under way at once."""
+        return Stream(self._connection)
+
+    def get(
+        self,
+        name: str,
+        *,
+        min_generation: int = 0,
+        at_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> Table:
+        """Reads a table back, and checks it against its CRC-32."""
+        return self._connection.run(read_table(name, min_generation, at_generation), timeout)
+
+    def list(self, *, timeout: float | None = None) -> Listing:
+        """Describes every table."""
+        return self._connection.run(list_tables(), timeout)
+
+    def status(self, *, timeout: float | None = None) -> Status:
+        """Describes the daemon, and counts what it has done."""
+        return self._connection.run(get_status(), timeout)
+
+    def close(self) -> None:
+        """Closes the connection. Calls that are under way fail."""
+        self._connection.close()
+
+    def __getitem__(self, name: str) -> Rows[Array]:
+        """`client[name][indices]` is `client.gather(name, indices)`."""
+        return Rows(self.gather, name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

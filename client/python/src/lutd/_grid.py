@@ -1,0 +1,94 @@
+"""Where a table's entries lie, for interpolation between them."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import SupportsFloat, TypeAlias
+
+from ._errors import InvalidArgumentError
+from ._protos import Fields, Message
+
+
+@dataclass(frozen=True)
+class Range:
+    """Evenly spaced positions, from that of the first entry to that of the last."""
+
+    first: float
+    last: float
+
+
+@dataclass(frozen=True, init=False)
+class Shaper:
+    """A curve that a coordinate goes through first. Its values are evenly spaced over `domain`."""
+
+    domain: Range
+    values: tuple[float, ...]
+
+    def __init__(self, domain: Range, values: Iterable[SupportsFloat]) -> None:
+        vars(self).update(domain=domain, values=_floats(values))
+
+
+Axes: TypeAlias = Iterable[Range | Iterable[SupportsFloat]]
+
+
+@dataclass(frozen=True, init=False)
+class Grid:
+    """The positions along a table's first 1 to 3 axes: each a `Range`, or knots that rise.
+
+    `shapers` has a `Shaper` or None for each axis. With `per_channel` the table has the shape
+    [rows, len(axes)] instead, and each column is a curve along its own axis.
+    """
+
+    axes: tuple[Range | tuple[float, ...], ...]
+    shapers: tuple[Shaper | None, ...]
+    per_channel: bool
+
+    def __init__(
+        self,
+        axes: Axes,
+        *,
+        shapers: Iterable[Shaper | None] | None = None,
+        per_channel: bool = False,
+    ) -> None:
+        axes = tuple(axis if isinstance(axis, Range) else _floats(axis) for axis in axes)
+        shapers = (None,) * len(axes) if shapers is None else tuple(shapers)
+        if len(shapers) != len(axes):
+            raise InvalidArgumentError(f"the grid has {len(axes)} axes but {len(shapers)} shapers")
+        vars(self).update(axes=axes, shapers=shapers, per_channel=per_channel)
+
+
+def _floats(values: Iterable[SupportsFloat]) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, values))
+    except (TypeError, ValueError):
+        raise InvalidArgumentError(f"expected a sequence of numbers, not {values!r}") from None
+
+
+def encode_grid(grid: Grid | Axes) -> Fields:
+    if not isinstance(grid, Grid):
+        grid = Grid(grid)
+    axes: list[Fields] = [
+        {"range": asdict(axis)} if isinstance(axis, Range) else {"knots": {"values": axis}}
+        for axis in grid.axes
+    ]
+    for axis, shaper in zip(axes, grid.shapers, strict=True):
+        if shaper:
+            axis["shaper"] = {"domain": asdict(shaper.domain), "values": shaper.values}
+    return {"axes": axes, "per_channel": grid.per_channel}
+
+
+def decode_grid(grid: Message) -> Grid | None:
+    def positions(axis: Message) -> Range | Iterable[float]:
+        if axis.HasField("range"):
+            return Range(axis.range.first, axis.range.last)
+        return tuple(axis.knots.values)
+
+    def shaper(axis: Message) -> Shaper | None:
+        if not axis.HasField("shaper"):
+            return None
+        return Shaper(Range(axis.shaper.domain.first, axis.shaper.domain.last), axis.shaper.values)
+
+    if not grid.axes:
+        return None
+    return Grid(
+        map(positions, grid.axes), shapers=map(shaper, grid.axes), per_channel=grid.per_channel
+    )

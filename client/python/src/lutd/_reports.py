@@ -1,0 +1,135 @@
+"""What the daemon says about its tables and itself."""
+
+import itertools
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+from grpc import StatusCode
+
+from . import _dtypes
+from ._calls import Call, Exchange, T
+from ._dtypes import Array
+from ._errors import make_error
+from ._grid import Grid, decode_grid
+from ._protos import GetStatusRequest, ListTablesRequest, Message, ReadTableRequest, enum_names
+from ._tensors import Assembly
+
+_PLACEMENTS = enum_names("Placement", "PLACEMENT_")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableInfo:
+    """A table without its data."""
+
+    name: str
+    dtype: str
+    """The daemon's name for it, such as "float32", "bfloat16" or "record"."""
+    shape: tuple[int, ...]
+    generation: int
+    """That of the table's last change, which is what `if_generation` is compared with."""
+    crc32: int
+    placement: str
+    """One of "per-sm", "cluster" and "device-memory"."""
+    copies: int
+    sms_per_copy: int
+    grid_axes: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Table(TableInfo):
+    """A table that was read back."""
+
+    array: Array
+    grid: Grid | None
+    catalog_id: str
+
+    # The inherited ones would overlook the data.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """The catalog at one generation."""
+
+    tables: dict[str, TableInfo]
+    generation: int
+    catalog_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counters:
+    """Totals since the daemon started. Lookups are counted by where the table was read."""
+
+    kernel_launches: int
+    on_chip_loads: int
+    lookups_per_sm: int
+    lookups_cluster: int
+    lookups_device_memory: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """The daemon and its device."""
+
+    backend: str
+    device: str
+    catalog_id: str
+    generation: int
+    tables: int
+    table_bytes: int
+    max_table_bytes: int
+    sms: int
+    cluster_size: int
+    on_chip_bytes_per_sm: int
+    counters: Counters
+
+
+def _decode(kind: type[T], message: Message, **converted: Any) -> T:
+    """Fills a dataclass from the message's fields of the same names."""
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: getattr(message, name) for name in names - converted.keys()}, **converted)
+
+
+def _decode_info(info: Message) -> TableInfo:
+    return _decode(
+        TableInfo,
+        info,
+        dtype=_dtypes.NAMES.get(info.table.dtype, "unspecified"),
+        shape=tuple(info.table.shape),
+        placement=_PLACEMENTS.get(info.placement, "unspecified").replace("_", "-"),
+    )
+
+
+def list_tables() -> Exchange[Listing]:
+    reply = yield Call("ListTables", ListTablesRequest())
+    return _decode(Listing, reply, tables={info.name: _decode_info(info) for info in reply.tables})
+
+
+def get_status() -> Exchange[Status]:
+    reply = yield Call("GetStatus", GetStatusRequest())
+    return _decode(Status, reply, counters=_decode(Counters, reply.counters))
+
+
+def read_table(name: str, min_generation: int, at_generation: int | None) -> Exchange[Table]:
+    request = ReadTableRequest(
+        name=name, min_generation=min_generation, at_generation=at_generation
+    )
+    table: Table = yield Call("ReadTable", request, _read_pieces)
+    return table
+
+
+def _read_pieces(pieces: Iterator[Message]) -> Table:
+    if (first := next(pieces, None)) is None:
+        raise make_error(StatusCode.DATA_LOSS, "no data arrived")
+    info = _decode_info(first.info)
+    assembly, crc32 = Assembly(first.info.table, info.shape), 0
+    for data in (piece.data for piece in itertools.chain([first], pieces)):
+        assembly.append(data)
+        crc32 = zlib.crc32(data, crc32)
+    if crc32 != info.crc32:
+        raise make_error(StatusCode.DATA_LOSS, f"table {info.name!r}: the data fails its CRC-32")
+    grid = decode_grid(first.grid)
+    return Table(**vars(info), array=assembly.finish(), grid=grid, catalog_id=first.catalog_id)

@@ -1,0 +1,25 @@
+"""What `client[name]` gives."""
+
+from collections.abc import Callable
+from typing import Generic
+
+from numpy.typing import ArrayLike
+
+from ._calls import T
+
+
+class Rows(Generic[T]):
+    """Gathers by subscript, from whatever table has the name at that moment."""
+
+    # Python would otherwise iterate by subscript: a call for each row, across swaps.
+    __iter__ = None
+
+    def __init__(self, gather: Callable[[str, ArrayLike], T], name: str) -> None:
+        self._gather = gather
+        self._name = name
+
+    def __getitem__(self, indices: ArrayLike) -> T:
+        # To NumPy, [1, 2] in a subscript is one element. It must not quietly give two rows here.
+        if isinstance(indices, tuple | slice):
+            raise TypeError("a table takes an index, or a list or an array of them, on one axis")
+        return self._gather(self._name, indices)

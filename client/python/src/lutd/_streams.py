@@ -1,0 +1,155 @@
+"""Many requests on one call."""
+
+import asyncio
+import queue
+import threading
+from collections.abc import Callable, Iterable
+from typing import Self
+
+import grpc
+
+from ._batches import to_batch
+from ._calls import MAX_MESSAGE_BYTES
+from ._connection import Connection, on_this_loop
+from ._errors import (
+    DeadlineExceededError,
+    Error,
+    ResourceExhaustedError,
+    UnavailableError,
+    from_grpc,
+    from_number,
+    make_error,
+)
+from ._lookups import Lookup, Results
+from ._protos import Message, StreamLookupsRequest
+from ._requests import decode_results, encode_request
+
+_TIMED_OUT = "no reply arrived in time"
+
+
+class _BaseStream:
+    """Numbers the requests, and puts their replies back in that order."""
+
+    def __init__(self, connection: Connection, deliver: Callable[[Message | Error], None]) -> None:
+        self._connection = connection
+        self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._sent = 0
+        self._received = 0
+        self._arrived: dict[int, Message] = {}
+        self._end: Error | None = None
+        self._call = connection.stub["StreamLookups"](iter(self._requests.get, None))
+        # A read can neither time out nor be cancelled without ending the call, so no caller reads.
+        threading.Thread(target=_read, args=(self._call, deliver), daemon=True).start()
+
+    def send(
+        self,
+        lookups: Iterable[Lookup],
+        *,
+        min_generation: int = 0,
+        at_generation: int | None = None,
+    ) -> None:
+        """Queues a request, as for `Client.lookup`. It never waits, and never splits one."""
+        if self._end:
+            raise self._end
+        request = encode_request(list(map(to_batch, lookups)), min_generation, at_generation)
+        message = StreamLookupsRequest(id=self._sent, request=request)
+        if (size := message.ByteSize()) > MAX_MESSAGE_BYTES:  # gRPC would end the whole stream.
+            raise ResourceExhaustedError(
+                f"the request takes {size} bytes; the limit is {MAX_MESSAGE_BYTES}"
+            )
+        self._requests.put(message)
+        self._sent += 1
+
+    def _must_wait(self) -> bool:
+        if self._received == self._sent:
+            raise RuntimeError("no request is waiting for a reply")
+        return self._received not in self._arrived and not self._end
+
+    def _accept(self, event: Message | Error) -> None:
+        if isinstance(event, Error):
+            self._end = event
+        else:
+            self._arrived[event.id] = event
+
+    def _take(self) -> Results:
+        if self._end and self._received not in self._arrived:
+            raise self._end
+        reply = self._arrived.pop(self._received)
+        self._received += 1
+        if reply.HasField("error"):
+            raise from_number(reply.error.code, reply.error.message)
+        return decode_results(reply.response)
+
+    def _close(self) -> None:
+        self._end = make_error(grpc.StatusCode.CANCELLED, "the stream is closed")
+        self._call.cancel()
+        self._requests.put(None)
+
+
+class Stream(_BaseStream):
+    """Sends requests without waiting for replies. `Client.stream` makes one, for one thread."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._events: queue.SimpleQueue[Message | Error] = queue.SimpleQueue()
+        super().__init__(connection, self._events.put)
+
+    def receive(self, *, timeout: float | None = None) -> Results:
+        """Gives the results of the oldest request not yet received, or raises its error.
+
+        The stream goes on after a request's own error. After a timeout the reply is still to come.
+        """
+        deadline = self._connection.deadline(timeout)
+        try:
+            while self._must_wait():
+                self._accept(self._events.get(timeout=deadline.seconds_left()))
+        except queue.Empty:
+            raise DeadlineExceededError(_TIMED_OUT) from None
+        return self._take()
+
+    def close(self) -> None:
+        """Abandons the requests that are under way."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncStream(_BaseStream):
+    """`Stream` for asyncio. `AsyncClient.stream` makes one. One task at a time may receive."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._events: asyncio.Queue[Message | Error] = asyncio.Queue()
+        super().__init__(connection, on_this_loop(self._events.put_nowait))
+
+    async def receive(self, *, timeout: float | None = None) -> Results:
+        """See `Stream.receive`. If it is cancelled, the reply is still to come."""
+        try:
+            async with asyncio.timeout(self._connection.deadline(timeout).seconds_left()):
+                while self._must_wait():
+                    self._accept(await self._events.get())
+        except TimeoutError:
+            raise DeadlineExceededError(_TIMED_OUT) from None
+        return self._take()
+
+    async def close(self) -> None:
+        """Abandons the requests that are under way."""
+        self._close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+def _read(replies: Iterable[Message], deliver: Callable[[Message | Error], None]) -> None:
+    """Delivers each reply, and at last the reason why there are no more."""
+    try:
+        for reply in replies:
+            deliver(reply)
+        deliver(UnavailableError("the daemon ended the stream"))
+    except grpc.RpcError as error:
+        deliver(from_grpc(error))

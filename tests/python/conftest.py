@@ -1,0 +1,64 @@
+import asyncio
+import inspect
+import os
+import shlex
+
+import lutd
+import pytest
+from programs import ANY_PORT, Daemon
+
+
+class Awaited:
+    """Makes an AsyncClient or its stream look blocking, so that one test serves both kinds."""
+
+    def __init__(self, target, runner):
+        self._target, self._runner = target, runner
+
+    def __getattr__(self, name):
+        async def call(*arguments, **options):
+            result = getattr(self._target, name)(*arguments, **options)
+            if isinstance(result, lutd.AsyncStream):
+                return Awaited(result, self._runner)
+            return await result if inspect.isawaitable(result) else result
+
+        loop = self._runner.get_loop()
+        return lambda *arguments, **options: loop.run_until_complete(call(*arguments, **options))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+
+@pytest.fixture(params=["blocking", "asyncio"])
+def connect(request):
+    """Makes clients, of each kind in turn."""
+    if request.param == "blocking":
+        yield lutd.Client
+        return
+    with asyncio.Runner() as runner:
+        yield lambda *arguments, **options: Awaited(lutd.AsyncClient(*arguments, **options), runner)
+
+
+@pytest.fixture
+def client(connect, daemon):
+    """Each kind of client, on a new daemon."""
+    with connect(daemon.address) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def module_daemon(tmp_path_factory):
+    """One daemon for a whole module, started with the flags in LUTD_FLAGS."""
+    flags = shlex.split(os.environ.get("LUTD_FLAGS", ""))
+    daemon = Daemon(tmp_path_factory.mktemp("lutd") / "lutd.log", flags, [ANY_PORT], {})
+    yield daemon
+    assert daemon.stop() == 0, daemon.log
+
+
+@pytest.fixture(scope="module")
+def shared(module_daemon):
+    """A blocking client of the module's daemon."""
+    with lutd.Client(module_daemon.address, timeout=60) as client:
+        yield client
