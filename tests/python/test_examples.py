@@ -1,0 +1,65 @@
+import os
+import re
+import runpy
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from programs import BIN, ROOT
+
+
+@pytest.fixture
+def run_example(module_daemon, monkeypatch):
+    """Runs one as a program, and returns its variables."""
+    monkeypatch.setenv("LUTD_SERVER", module_daemon.address)
+    monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        return runpy.run_path(str(ROOT / "client/examples" / name), run_name="__main__")
+
+    return run
+
+
+def test_grade_picture_with_its_own_files(run_example):
+    picture = run_example("grade_picture.py")["make_picture"]() / 255
+    warm, sepia = (np.asarray(Image.open(f"graded-{number}.png")) for number in range(2))
+
+    # 33 points follow a curve only so well, but they give a linear map exactly.
+    assert_allclose(warm, 255 * picture ** [0.8, 1, 1.3], atol=2)
+    grey = picture @ [0.2126, 0.7152, 0.0722]
+    assert_allclose(sepia, 255 * grey[..., None] * [1, 0.85, 0.6], atol=0.501)
+
+
+def test_grade_picture_with_given_files(run_example):
+    picture = np.random.default_rng(0).integers(256, size=(5, 7, 3), dtype=np.uint8)
+    Image.fromarray(picture).save("picture.png")
+    np.savetxt("swap.cube", list(np.ndindex(2, 2, 2)), header="LUT_3D_SIZE 2", comments="")
+
+    run_example("grade_picture.py", "--picture", "picture.png", "swap.cube")
+    assert_array_equal(np.asarray(Image.open("graded-0.png")), picture[..., ::-1])
+
+
+def test_pool_embeddings(run_example):
+    example = run_example("pool_embeddings.py")
+    expected = [
+        np.sum(example["tables"][name][ids], axis=1, where=ids[..., None] >= 0)
+        for name, ids in example["bags"].items()
+    ]
+    assert len(expected) == 18
+    assert_allclose(example["features"], np.hstack(expected), atol=1e-5)
+
+
+def test_decode_codebook(run_example):
+    example = run_example("decode_codebook.py")
+    expected = example["codebook"][example["codes"]].reshape(2048, 2048)
+    assert_array_equal(example["weights"], expected, strict=True)
+
+
+def test_the_manuals_code_runs(module_daemon, monkeypatch, capsys):
+    monkeypatch.setenv("LUTD_SERVER", module_daemon.address)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    exec("".join(blocks).replace("127.0.0.1:7470", module_daemon.address), {})
+    assert "[6.5]\n" in capsys.readouterr().out
