@@ -1,12 +1,12 @@
 """The arrays that people have, there and back."""
 
 import lutd
+from lutd._protos import UpdateRequest
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from programs import DATA
-from stubs import COMMIT, table
 
 NARROW = [("bfloat16", np.uint16), ("float8_e4m3fn", np.uint8), ("float8_e5m2", np.uint8)]
 NO_TABLES = ("numpy_object", "npyio_scalar")
@@ -38,11 +38,11 @@ def test_the_padding_of_a_struct_is_sent_as_it_is(shared):
 
 
 @pytest.mark.parametrize("description", ["", "'|O'", "[('a', 'O')]", "'<U9'", "'2i4'", "exit()"])
-def test_a_record_with_a_false_description_is_plain_bytes(shared, module_daemon, description):
+def test_a_record_with_a_false_description_is_plain_bytes(shared, description):
     record = {"size_bytes": 8, "description": description}
     data = {"dtype": "DATA_TYPE_RECORD", "shape": [1], "data": b"12345678", "record": record}
-    put = table.UpdateRequest(put_table={"name": "t", "table": data})
-    module_daemon.stub.Update(iter([put, COMMIT]))
+    put = UpdateRequest(put_table={"name": "t", "table": data})
+    shared._connection.stub["Update"](iter([put, UpdateRequest(commit={})]))
 
     assert_array_equal(shared["t"][[0]], np.array([b"12345678"], "V8"), strict=True)
 

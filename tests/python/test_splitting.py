@@ -102,7 +102,7 @@ class TestSwapsBetweenPieces:
         assert self.read(lambda: self.swap("t", 2, 3, 4)) == ([4], 4)
 
     def test_it_moves_on_if_only_other_tables_changed(self):
-        # Each piece but the probe finds its generation gone, so starting again would never end.
+        # Every piece finds its generation gone, so starting again would get nowhere.
         assert self.read(lambda: self.swap("other", 2, 3, 4), range(1, 20, 2)) == ([1], 7)
 
     def test_it_gives_up_in_the_end(self):
