@@ -1,7 +1,8 @@
 """Decodes a matrix that was quantised to a 65,536x8 float16 codebook. It needs a running daemon."""
 
-import lutd
 import numpy as np
+
+import lutd
 
 rng = np.random.default_rng(0)
 codebook = rng.standard_normal((65_536, 8)).astype(np.float16)

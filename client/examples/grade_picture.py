@@ -10,10 +10,11 @@ import argparse
 import subprocess
 from pathlib import Path
 
-import lutd
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+
+import lutd
 
 
 def make_picture() -> NDArray[np.uint8]:

@@ -1,7 +1,8 @@
 """Serves a recommender's 18 small embedding tables in one request. It needs a running daemon."""
 
-import lutd
 import numpy as np
+
+import lutd
 
 FEATURES, WIDTH, USERS, LONGEST_BAG = 18, 16, 256, 12
 

@@ -3,9 +3,10 @@ import inspect
 import os
 import shlex
 
-import lutd
 import pytest
 from programs import ANY_PORT, Daemon
+
+import lutd
 
 
 class Awaited:

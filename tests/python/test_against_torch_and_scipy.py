@@ -12,11 +12,12 @@ import dataclasses
 import os
 import zlib
 
-import lutd
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.interpolate import RegularGridInterpolator
+
+import lutd
 
 try:
     import torch

@@ -1,12 +1,13 @@
 """The arrays that people have, there and back."""
 
-import lutd
-from lutd._protos import UpdateRequest
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from programs import DATA
+
+import lutd
+from lutd._protos import UpdateRequest
 
 NARROW = [("bfloat16", np.uint16), ("float8_e4m3fn", np.uint8), ("float8_e5m2", np.uint8)]
 NO_TABLES = ("numpy_object", "npyio_scalar")

@@ -8,10 +8,11 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-import lutd
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+
+import lutd
 
 SQUARES = np.arange(10, dtype=np.float32) ** 2
 

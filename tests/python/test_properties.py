@@ -2,13 +2,14 @@
 
 from unittest import mock
 
-import lutd
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
+
+import lutd
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 

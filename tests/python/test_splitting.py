@@ -2,10 +2,11 @@
 
 import itertools
 
-import lutd
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+
+import lutd
 
 MIB = 1 << 20
 TIGHT = ("--max-inflight-bytes=16MiB", "--max-read-bytes=4MiB")

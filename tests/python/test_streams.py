@@ -1,9 +1,10 @@
 import asyncio
 
-import lutd
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+
+import lutd
 
 TABLE = np.arange(100) * 3
 
