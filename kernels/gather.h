@@ -26,7 +26,7 @@ class GatherTile {
       : block_(block),
         job_(job),
         tile_(job, job.gather.tiling, number),
-        indices_(block, stage, job.input, job.input_type, tile_.first_item, tile_.items),
+        indices_(StageItems(block, job, tile_, 1, stage)),
         plain_limit_(PlainLimit(job.input_type, job.table.rows)) {}
 
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) {

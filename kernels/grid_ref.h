@@ -70,6 +70,7 @@ struct alignas(kVectorBytes) GridRef {
     if (axis.knots_at == AxisRef::kAbsent) return axis.spacing.Locate(x);
 
     uint32_t low = axis.knots_at;
+    LUTD_NO_UNROLL
     for (uint32_t cells = axis.spacing.length - 1; cells > 1; cells -= cells / 2) {
       if (Number(low + cells / 2) <= x) low += cells / 2;
     }

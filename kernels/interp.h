@@ -26,8 +26,7 @@ class InterpTile {
         job_(job),
         grid_(GridRef::Of(job.table)),
         tile_(job, job.interp.tiling, number),
-        coordinates_(block, stage, job.input, job.input_type, tile_.first_item * job.interp.rank,
-                     tile_.items * job.interp.rank) {}
+        coordinates_(StageItems(block, job, tile_, job.interp.rank, stage)) {}
 
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) const {
     AwaitFetch(block_);

@@ -79,11 +79,22 @@ class ServeLoop {
       if (!popped && !HasAny(tickets)) continue;
 
       block_.SyncWarp();  // Every lane is done with the state.
+      if (popped) FetchEarly();
       if (is_first_thread()) {
         state_.posted = !popped;
         state_.tile = popped ? 0 : board_.Claim(block_.index(), state_.last_ticket, state_.job);
       }
       return;
+    }
+  }
+
+  LUTD_DEVICE void FetchEarly() {
+    const std::byte* const input = state_.job.input;
+    const uint32_t size_bytes = state_.job.early_bytes;
+    LUTD_NO_UNROLL
+    for (uint32_t at = block_.lane() * kVectorBytes; at < size_bytes;
+         at += Block::kLanes * kVectorBytes) {
+      StartCopy(state_.stage.data() + at, input + at);
     }
   }
 

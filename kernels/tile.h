@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 #include "kernels/core/sizes.h"
 #include "kernels/job.h"
+#include "kernels/numbers.h"
 #include "kernels/portable.h"
 #include "lutd/limits.h"
 
@@ -32,6 +34,7 @@ constexpr Tiling CutIntoTiles(Job& job, uint32_t item_bytes, uint32_t row_bytes)
   const uint64_t items = kMaxTileInputBytes / item_bytes / kVectorBytes * kVectorBytes;
   const uint64_t tile_bytes = std::min<uint64_t>(kMaxTileOutputBytes, items * row_bytes);
   job.tiles = static_cast<uint32_t>(CeilDiv(uint64_t{job.count} * row_bytes, tile_bytes));
+  job.early_bytes = job.tiles == 1 ? job.count * item_bytes : 0;
   return {Reciprocal(row_bytes), row_bytes, static_cast<uint32_t>(tile_bytes)};
 }
 
@@ -54,5 +57,13 @@ struct Tile {
   uint32_t skip_bytes;  // Of the first row, which earlier tiles wrote.
   uint32_t items;
 };
+
+// Starts to fetch the tile's items, of `numbers` each, unless the poller already has.
+template <class Block>
+LUTD_DEVICE StagedRun StageItems(const Block& block, const Job& job, const Tile& tile,
+                                 uint32_t numbers, std::byte* stage) {
+  const uint32_t count = job.early_bytes == 0 ? tile.items * numbers : 0;
+  return {block, stage, job.input, job.input_type, tile.first_item * numbers, count};
+}
 
 }  // namespace lutd

@@ -101,6 +101,7 @@ void Dispatcher::Send(Task& task) {
   const auto copies = plan_.copies.find(job.table.id);
   const BlockSet& holders = copies != plan_.copies.end() ? copies->second.holders : all_blocks_;
   job.crew = ChooseCrew(holders, task);
+  if (!job.crew.Contains(kPoller)) job.early_bytes = 0;
   job.ticket = std::countr_zero(free_tickets_);
   free_tickets_ &= free_tickets_ - 1;
   kernel_->Submit(job);
