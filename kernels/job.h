@@ -136,8 +136,8 @@ struct alignas(16) Job {
   uint8_t ticket;
   Operation operation;
   NumberType input_type;
-  // If the poller runs the job itself: all of the input, which it starts to fetch the moment that it
-  // sees the job, so that the bus is busy while the block gets ready. Otherwise 0.
+  // If the poller runs the job itself: all of the input, which it starts to fetch the moment that
+  // it sees the job, so that the bus is busy while the block gets ready. Otherwise 0.
   uint16_t early_bytes;
 };
 

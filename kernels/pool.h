@@ -61,10 +61,15 @@ class PoolTile {
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) {
     AwaitFetch(block_);
     const DType dtype = job_.table.element.dtype;
-    if (dtype == DType::kFloat16) PoolAll<DType::kFloat16, 4>(table);
-    if (dtype == DType::kBfloat16) PoolAll<DType::kBfloat16, 4>(table);
-    if (dtype == DType::kFloat32) PoolAll<DType::kFloat32, 4>(table);
-    if (dtype == DType::kFloat64) PoolAll<DType::kFloat64, 2>(table);
+    if (dtype == DType::kFloat16) {
+      PoolAs<DType::kFloat16, 4>(table);
+    } else if (dtype == DType::kBfloat16) {
+      PoolAs<DType::kBfloat16, 4>(table);
+    } else if (dtype == DType::kFloat32) {
+      PoolAs<DType::kFloat32, 4>(table);
+    } else {
+      PoolAs<DType::kFloat64, 2>(table);
+    }
     return {first_pack_ == 0 ? Start(bags_) - Start(0) : 0, first_bad_};
   }
 
@@ -86,12 +91,16 @@ class PoolTile {
   };
 
   template <DType kDtype, uint32_t kWide>
+  LUTD_DEVICE void PoolAs(const TableRef<Block>& table) {
+    PackElements(job_.table) == kWide ? PoolAll<PartialPool<kDtype, kWide>>(table)
+                                      : PoolAll<PartialPool<kDtype, 1>>(table);
+  }
+
+  template <class Partial>
   LUTD_DEVICE void PoolAll(const TableRef<Block>& table) {
-    const bool wide = PackElements(job_.table) == kWide;
     for (uint32_t bag = 0; bag < bags_;) {
       const Group group = GroupAt(bag);
-      wide ? PoolGroup<PartialPool<kDtype, kWide>>(table, group)
-           : PoolGroup<PartialPool<kDtype, 1>>(table, group);
+      PoolGroup<Partial>(table, group);
       bag += group.bags;
     }
   }
@@ -109,7 +118,7 @@ class PoolTile {
   template <class Partial>
   LUTD_DEVICE void PoolGroup(const TableRef<Block>& table, const Group& group) {
     const Reduce reduce = job_.pool.reduce;
-    OwnSlots<Partial> partials;
+    OwnSlots<Partial> partials{};  // Left unset, they would hold registers for the kernel's life.
     const auto for_slots = [&](uint32_t slots, const auto& visit) {
       for (uint32_t own = 0; own < partials.size(); ++own) {
         const uint32_t slot = block_.thread() + own * Block::kThreads;
