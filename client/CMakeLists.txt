@@ -1,7 +1,23 @@
+find_package(FastFloat CONFIG REQUIRED)
+find_package(Iconv REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 add_library(lutd_formats STATIC
-  formats/npy.cc formats/npy_header.cc formats/python_literal.cc formats/text.cc)
+  formats/csv.cc
+  formats/csv_layout.cc
+  formats/cube_reader.cc
+  formats/cube_writer.cc
+  formats/files.cc
+  formats/grid_rows.cc
+  formats/lines.cc
+  formats/npy.cc
+  formats/npy_header.cc
+  formats/numbers.cc
+  formats/python_literal.cc
+  formats/safetensors.cc
+  formats/text.cc)
 target_include_directories(lutd_formats PUBLIC include)
-target_link_libraries(lutd_formats PUBLIC lutd_common)
+target_link_libraries(lutd_formats
+  PUBLIC lutd_common PRIVATE FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json)
 
 if(NOT LUTD_GRPC)
   return()
@@ -12,8 +28,8 @@ add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
 target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert ZLIB::ZLIB)
 
-find_package(nlohmann_json CONFIG REQUIRED)
-add_executable(lutctl lutctl/commands.cc lutctl/main.cc lutctl/reports.cc)
+add_executable(lutctl
+  lutctl/commands.cc lutctl/main.cc lutctl/reports.cc)
 target_link_libraries(lutctl PRIVATE
   lutd::client absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json)
 

@@ -19,12 +19,14 @@ add_executable(lutd-unit-test
   unit/engine_test.cc
   unit/job_test.cc
   unit/model_test.cc
-  unit/npy_test.cc
   unit/placement_test.cc
   unit/ring_test.cc
   unit/staging_test.cc)
-target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_formats ZLIB::ZLIB)
+target_link_libraries(lutd-unit-test PRIVATE lutd_test_support ZLIB::ZLIB)
 lutd_discover(lutd-unit-test FILTER "*")
+
+add_subdirectory(formats)
+add_subdirectory(fuzz)
 
 if(NOT LUTD_GRPC)
   return()

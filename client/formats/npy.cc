@@ -1,19 +1,18 @@
 #include "lutd/npy.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <fstream>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/formats/file_io.h"
+#include "client/formats/formats.h"
 #include "client/formats/npy_header.h"
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
-#include "common/quote.h"
 #include "kernels/core/macros.h"
 #include "kernels/core/narrow_floats.h"
 #include "kernels/core/sizes.h"
@@ -22,31 +21,6 @@ namespace lutd {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-
-absl::Status AboutFile(const std::filesystem::path& path, const absl::Status& status) {
-  return {status.code(), absl::StrCat(Quote(path.native()), ": ", status.message())};
-}
-
-absl::Status LastSystemError() {
-  return {absl::ErrnoToStatusCode(errno), std::generic_category().message(errno)};
-}
-
-// Grows `into` as bytes arrive, so that a false size in a short file costs no memory.
-absl::Status ReadExactly(std::istream& file, uint64_t size_bytes, const char* what, auto& into) {
-  while (into.size() < size_bytes) {
-    const uint64_t before = into.size();
-    into.resize(before + std::min(size_bytes - before, 4 * kMiB));
-    file.read(reinterpret_cast<char*>(&into[before]),
-              static_cast<std::streamsize>(into.size() - before));
-    if (file.bad()) return LastSystemError();
-    if (file.eof()) {
-      return absl::InvalidArgumentError(absl::StrCat("it is cut short: its ", what, " takes ",
-                                                     size_bytes, " bytes, and ",
-                                                     before + file.gcount(), " are there"));
-    }
-  }
-  return absl::OkStatus();
-}
 
 std::string Latin1ToUtf8(std::string_view text) {
   std::string utf8;
@@ -113,26 +87,6 @@ absl::StatusOr<Tensor> ToRowMajor(const Tensor& column_major) {
   return tensor;
 }
 
-absl::StatusOr<Tensor> Read(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return LastSystemError();
-  LUTD_ASSIGN_OR_RETURN(const NpyHeader header, ReadHeader(file));
-  const uint64_t size_bytes = header.spec.size_bytes();
-  Tensor tensor{header.spec, {}};
-  std::error_code no_size;  // A pipe has none, and then counts as large enough.
-  if (size_bytes <= std::filesystem::file_size(path, no_size)) {
-    LUTD_ASSIGN_OR_RETURN(tensor, ReserveTensor(header.spec));
-  }
-  LUTD_RETURN_IF_ERROR(ReadExactly(file, size_bytes, "data", tensor.bytes));
-  if (file.peek() != std::ifstream::traits_type::eof()) {
-    return absl::InvalidArgumentError(absl::StrCat("more follows its ", ToString(header.spec),
-                                                   "; were several arrays saved to it?"));
-  }
-  if (header.big_endian) SwapBytes(tensor);
-  if (header.fortran_order) return ToRowMajor(tensor);
-  return tensor;
-}
-
 // The signature, the header's length and the header, padded so that the data is aligned.
 std::string Preamble(const TensorSpec& spec) {
   constexpr size_t kAlignmentBytes = 64;
@@ -160,25 +114,42 @@ absl::Status Write(const std::filesystem::path& path, TensorView tensor) {
     }
     tensor = ViewOf(widened, tensor.spec.shape);
   }
-  std::ofstream file(path, std::ios::binary);
-  file << Preamble(tensor.spec);
-  file.write(reinterpret_cast<const char*>(tensor.bytes.data()),
-             static_cast<std::streamsize>(tensor.bytes.size()));
-  file.close();
-  return file ? absl::OkStatus() : LastSystemError();
+  return WriteFile(path, [&](std::ostream& file) {
+    file << Preamble(tensor.spec);
+    file.write(reinterpret_cast<const char*>(tensor.bytes.data()),
+               static_cast<std::streamsize>(tensor.bytes.size()));
+  });
 }
 
 }  // namespace
 
+absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t most_bytes) {
+  LUTD_ASSIGN_OR_RETURN(const NpyHeader header, ReadHeader(file));
+  const uint64_t size_bytes = header.spec.size_bytes();
+  Tensor tensor{header.spec, {}};
+  if (size_bytes <= most_bytes) {
+    LUTD_ASSIGN_OR_RETURN(tensor, ReserveTensor(header.spec));
+  }
+  LUTD_RETURN_IF_ERROR(ReadExactly(file, size_bytes, "data", tensor.bytes));
+  if (file.peek() != std::istream::traits_type::eof()) {
+    return absl::InvalidArgumentError(absl::StrCat("more follows its ", ToString(header.spec),
+                                                   "; were several arrays saved to it?"));
+  }
+  if (header.big_endian) SwapBytes(tensor);
+  if (header.fortran_order) return ToRowMajor(tensor);
+  return tensor;
+}
+
 absl::StatusOr<Tensor> ReadNpy(const std::filesystem::path& path) {
-  absl::StatusOr<Tensor> tensor = Read(path);
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return AboutFile(path, LastSystemError());
+  absl::StatusOr<Tensor> tensor = ParseNpy(file, SizeOfFile(path));
   if (!tensor.ok()) return AboutFile(path, tensor.status());
   return tensor;
 }
 
 absl::Status WriteNpy(const std::filesystem::path& path, const TensorView& tensor) {
-  const absl::Status status = Write(path, tensor);
-  return status.ok() ? status : AboutFile(path, status);
+  return AboutFile(path, Write(path, tensor));
 }
 
 }  // namespace lutd

@@ -1,27 +1,21 @@
 #include "client/formats/text.h"
 
-#include <array>
-#include <charconv>
 #include <cstring>
 #include <string>
 
 #include "absl/strings/escaping.h"
+#include "client/formats/file_io.h"
+#include "client/formats/formats.h"
 #include "kernels/core/narrow_floats.h"
 
 namespace lutd {
 namespace {
 
 template <class T>
-std::string Format(T value) {
-  std::array<char, 32> text;
-  return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};
-}
-
-template <class T>
 std::string Format(const std::byte* element) {
   T value;
   std::memcpy(&value, element, sizeof value);
-  return Format(value);
+  return Shortest(value);
 }
 
 // As Python reads it: 1.5-2j.
@@ -30,6 +24,8 @@ std::string FormatComplex(const std::byte* element) {
   const std::string imaginary = Format<T>(element + sizeof(T));
   return Format<T>(element) + (imaginary.starts_with('-') ? "" : "+") + imaginary + "j";
 }
+
+}  // namespace
 
 std::string FormatElement(const TensorSpec& spec, const std::byte* element) {
   switch (spec.dtype) {
@@ -54,7 +50,7 @@ std::string FormatElement(const TensorSpec& spec, const std::byte* element) {
     case DType::kFloat8E5M2:
     case DType::kFloat16:
     case DType::kBfloat16:
-      return Format(Widen(spec.dtype, element));
+      return Shortest(Widen(spec.dtype, element));
     case DType::kFloat32:
       return Format<float>(element);
     case DType::kFloat64:
@@ -69,8 +65,6 @@ std::string FormatElement(const TensorSpec& spec, const std::byte* element) {
   return absl::BytesToHexString({reinterpret_cast<const char*>(element), spec.record.size_bytes});
 }
 
-}  // namespace
-
 void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out) {
   const uint64_t columns = rows == 0 ? 0 : tensor.spec.elements() / rows;
   const std::byte* element = tensor.bytes.data();
@@ -81,6 +75,23 @@ void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out) {
     }
     out << '\n';
   }
+}
+
+absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tensor, char separator) {
+  const TensorSpec& spec = tensor.spec;
+  if (spec.dtype > DType::kFloat64) {
+    return Invalid("a text file holds real numbers, not ", ToString(spec), "; use .npy");
+  }
+  const bool is_float = IsReal(spec.dtype) || IsNarrowFloat(spec.dtype);
+  return WriteFile(path, [&](std::ostream& file) {
+    for (uint64_t at = 0; at < tensor.bytes.size() && file;) {
+      const std::string text = FormatElement(spec, &tensor.bytes[at]);
+      // Without a point it would read back as an integer.
+      const bool add_point = is_float && text.find_first_not_of("-0123456789") == std::string::npos;
+      at += spec.element_bytes();
+      file << text << (add_point ? ".0" : "") << (at % spec.row_bytes() == 0 ? '\n' : separator);
+    }
+  });
 }
 
 }  // namespace lutd

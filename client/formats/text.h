@@ -1,15 +1,27 @@
 // Tensors as text.
 #pragma once
 
+#include <array>
+#include <charconv>
 #include <cstdint>
 #include <ostream>
+#include <string>
 
 #include "lutd/tensor.h"
 
 namespace lutd {
 
+// In the fewest digits that read back exactly.
+template <class T>
+std::string Shortest(T number) {
+  std::array<char, 32> text;
+  return {text.data(), std::to_chars(text.begin(), text.end(), number).ptr};
+}
+
+// Numbers are at their shortest, bools are 0 or 1, and records are in hex.
+std::string FormatElement(const TensorSpec& spec, const std::byte* element);
+
 // Prints the tensor's elements in order, as `rows` lines of equal length, with spaces between them.
-// Numbers take the fewest digits that read back exactly, bools are 0 or 1, and records are in hex.
 void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out);
 
 }  // namespace lutd

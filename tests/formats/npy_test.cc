@@ -4,13 +4,11 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include <cmath>
 #include <fstream>
 #include <sstream>
 #include <string>
 
 #include "client/formats/text.h"
-#include "kernels/core/narrow_floats.h"
 #include "tests/support/assertions.h"
 #include "tests/support/random.h"
 
@@ -125,22 +123,6 @@ TEST_F(NpyTest, WidensWhatNumPyLacks) {
   const Tensor tensor{{DType::kBfloat16, {2}},
                       {ViewOf(bits).bytes.begin(), ViewOf(bits).bytes.end()}};
   EXPECT_TRUE(Same(RoundTrip(tensor), ViewOf(std::array{1.5F, -2.5F})));
-}
-
-TEST(NarrowFloats, HaveTheirExactValues) {
-  const auto widen = [](DType dtype, uint16_t bits) {
-    return Widen(dtype, reinterpret_cast<const std::byte*>(&bits));
-  };
-  EXPECT_EQ(widen(DType::kFloat8E4M3, 0x7e), 448);
-  EXPECT_EQ(widen(DType::kFloat8E4M3, 0xf8), -256);
-  EXPECT_EQ(widen(DType::kFloat8E4M3, 0x01), 0x1p-9);
-  EXPECT_TRUE(std::isnan(widen(DType::kFloat8E4M3, 0x7f)));
-  EXPECT_EQ(widen(DType::kFloat8E5M2, 0x7b), 57344);
-  EXPECT_EQ(widen(DType::kFloat8E5M2, 0xfc), -INFINITY);
-  EXPECT_TRUE(std::isnan(widen(DType::kFloat8E5M2, 0x7d)));
-  EXPECT_EQ(widen(DType::kFloat16, 0x7bff), 65504);
-  EXPECT_EQ(widen(DType::kFloat16, 0x0001), 0x1p-24);
-  EXPECT_TRUE(std::signbit(widen(DType::kFloat16, 0x8000)));
 }
 
 TEST(Text, PrintsOneRowALine) {

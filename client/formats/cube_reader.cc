@@ -1,0 +1,182 @@
+// Reading .cube files, in the dialects of Iridas and of DaVinci Resolve.
+#include <array>
+#include <cmath>
+#include <map>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "client/formats/cube.h"
+#include "client/formats/file_io.h"
+#include "client/formats/formats.h"
+#include "client/formats/lines.h"
+#include "client/formats/numbers.h"
+#include "kernels/core/macros.h"
+
+namespace lutd {
+namespace {
+
+using Triple = std::array<double, kCubeChannels>;
+using Domain = std::array<Range, kCubeChannels>;
+
+struct Setting {
+  uint64_t line = 0;
+  Triple values = {};
+};
+
+struct Cube {
+  const Setting* Find(const std::string& keyword) const {
+    const auto found = settings.find(keyword);
+    return found == settings.end() ? nullptr : &found->second;
+  }
+
+  std::map<std::string, Setting> settings;
+  std::vector<Triple> entries;  // Those of a 1-D table come first.
+  uint64_t last_entry_line = 0;
+};
+
+std::optional<size_t> NumbersAfter(const std::string& keyword) {
+  if (keyword == "LUT_1D_SIZE" || keyword == "LUT_3D_SIZE") return 1;
+  if (keyword == "LUT_1D_INPUT_RANGE" || keyword == "LUT_3D_INPUT_RANGE") return 2;
+  if (keyword == "DOMAIN_MIN" || keyword == "DOMAIN_MAX") return 3;
+  return std::nullopt;
+}
+
+absl::StatusOr<Triple> ParseNumbers(const Line& line, std::span<const std::string_view> words,
+                                    size_t count) {
+  if (words.size() != count) {
+    return Invalid(AtLine(line.number, Quote(Trim(line.text)), " should have ", count,
+                          count == 1 ? " number" : " numbers, with spaces between them"));
+  }
+  Triple values = {};
+  for (size_t i = 0; i < count; ++i) {
+    const std::optional<Number> number = ParseNumber(words[i]);
+    if (!number || !std::isfinite(number->value)) {
+      return Invalid(AtLine(line.number, Quote(words[i]), " is not a finite number"));
+    }
+    std::array<std::byte, sizeof(float)> element;
+    if (Encode(*number, DType::kFloat32, element.data()) == Fit::kDoesNotFit) {
+      return Invalid(AtLine(line.number, Quote(words[i]), " ", WhyNot(*number, DType::kFloat32)));
+    }
+    values[i] = static_cast<double>(number->value);
+  }
+  return values;
+}
+
+absl::Status ParseLine(const Line& line, Cube& cube, std::vector<std::string>& warnings) {
+  const std::vector<std::string_view> words = SplitCells(line.text, ' ');
+  if (words.empty() || words[0].empty() || !absl::ascii_isalpha(words[0][0]) ||
+      ParseNumber(words[0])) {
+    LUTD_ASSIGN_OR_RETURN(cube.entries.emplace_back(), ParseNumbers(line, words, kCubeChannels));
+    cube.last_entry_line = line.number;
+    return absl::OkStatus();
+  }
+  const std::string keyword = absl::AsciiStrToUpper(std::string(words[0]));
+  if (keyword == "TITLE") return absl::OkStatus();
+  if (keyword == "LUT_IN_VIDEO_RANGE" || keyword == "LUT_OUT_VIDEO_RANGE") {
+    warnings.push_back(AtLine(line.number, keyword, " is ignored: no levels are rescaled"));
+    return absl::OkStatus();
+  }
+  const std::optional<size_t> count = NumbersAfter(keyword);
+  if (!count) return Invalid(AtLine(line.number, Quote(words[0]), " is not a keyword of .cube"));
+  if (const Setting* const earlier = cube.Find(keyword)) {
+    return Invalid(AtLine(line.number, keyword, " is on line ", earlier->line, " too"));
+  }
+  LUTD_ASSIGN_OR_RETURN(const Triple values,
+                        ParseNumbers(line, std::span(words).subspan(1), *count));
+  cube.settings[keyword] = {line.number, values};
+  return absl::OkStatus();
+}
+
+// 0 if the file has no such table.
+absl::StatusOr<uint64_t> TableSize(const Cube& cube, const std::string& keyword, uint64_t most) {
+  const Setting* const setting = cube.Find(keyword);
+  if (setting == nullptr) return 0;
+  const double size = setting->values[0];
+  if (size < 2 || size > static_cast<double>(most) || size != std::trunc(size)) {
+    return Invalid(AtLine(setting->line, keyword, " must be an integer from 2 to ", most));
+  }
+  return static_cast<uint64_t>(size);
+}
+
+// DOMAIN_MIN and DOMAIN_MAX describe the file's input, so they belong to the table that is `first`.
+absl::StatusOr<Domain> TableDomain(const Cube& cube, const std::string& keyword, bool first) {
+  const Setting* const range = cube.Find(keyword);
+  const Setting* const low = first ? cube.Find("DOMAIN_MIN") : nullptr;
+  const Setting* const high = first ? cube.Find("DOMAIN_MAX") : nullptr;
+  Domain domain;
+  for (size_t channel = 0; channel < kCubeChannels; ++channel) {
+    Range& ends = domain[channel];
+    uint64_t line = 0;
+    if (range != nullptr) ends = {range->values[0], range->values[1]}, line = range->line;
+    if (low != nullptr) ends.first = low->values[channel], line = low->line;
+    if (high != nullptr) ends.last = high->values[channel], line = high->line;
+    if (range != nullptr && ends != Range{range->values[0], range->values[1]}) {
+      return Invalid(AtLine(range->line, keyword, " disagrees with DOMAIN_MIN and DOMAIN_MAX"));
+    }
+    if (ends.first >= ends.last) {
+      return Invalid(AtLine(line, "the domain must rise, and is ", ends.first, " to ", ends.last));
+    }
+  }
+  return domain;
+}
+
+absl::StatusOr<Grid> MakeGrid(const Cube& cube, uint64_t size_1d, uint64_t size_3d) {
+  Grid grid{std::vector<Axis>(kCubeChannels), /*per_channel=*/size_3d == 0};
+  LUTD_ASSIGN_OR_RETURN(const Domain input,
+                        TableDomain(cube, size_1d > 0 ? "LUT_1D_INPUT_RANGE" : "LUT_3D_INPUT_RANGE",
+                                    /*first=*/true));
+  for (size_t channel = 0; channel < kCubeChannels; ++channel) {
+    grid.axes[channel].positions = input[channel];
+  }
+  if (size_1d == 0 || size_3d == 0) return grid;
+
+  LUTD_ASSIGN_OR_RETURN(const Domain shaped, TableDomain(cube, "LUT_3D_INPUT_RANGE", false));
+  for (size_t channel = 0; channel < kCubeChannels; ++channel) {
+    Shaper shaper{input[channel]};
+    for (uint64_t i = 0; i < size_1d; ++i) shaper.values.push_back(cube.entries[i][channel]);
+    grid.axes[channel] = {shaped[channel], std::move(shaper)};
+  }
+  return grid;
+}
+
+Tensor MakeTable(const Cube& cube, uint64_t size_1d, uint64_t size_3d) {
+  std::vector<float> values;
+  for (uint64_t i = 0; i < cube.entries.size() - (size_3d > 0 ? size_1d : 0); ++i) {
+    const Triple& entry = cube.entries[size_3d > 0 ? size_1d + SwapRedAndBlue(i, size_3d) : i];
+    for (const double value : entry) values.push_back(static_cast<float>(value));
+  }
+  Shape shape = size_3d > 0 ? Shape(3, size_3d) : Shape{size_1d};
+  shape.push_back(kCubeChannels);
+  const TensorView view = ViewOf(values, shape);
+  return {view.spec, {view.bytes.begin(), view.bytes.end()}};
+}
+
+}  // namespace
+
+absl::StatusOr<FileContents> ParseCube(std::string bytes) {
+  FileContents contents;
+  Cube cube;
+  LUTD_ASSIGN_OR_RETURN(const std::vector<Line> lines, ContentLines(bytes));
+  for (const Line& line : lines) LUTD_RETURN_IF_ERROR(ParseLine(line, cube, contents.warnings));
+
+  LUTD_ASSIGN_OR_RETURN(const uint64_t size_1d, TableSize(cube, "LUT_1D_SIZE", kMaxCube1dSize));
+  LUTD_ASSIGN_OR_RETURN(const uint64_t size_3d, TableSize(cube, "LUT_3D_SIZE", kMaxCube3dSize));
+  if (size_1d == 0 && size_3d == 0) return Invalid("it has no LUT_1D_SIZE or LUT_3D_SIZE");
+  const uint64_t entries = size_1d + size_3d * size_3d * size_3d;
+  if (cube.entries.size() != entries) {
+    return Invalid(AtLine(cube.entries.empty() ? lines.back().number : cube.last_entry_line,
+                          "the data ends after ", cube.entries.size(),
+                          " rows, but the file's sizes call for ", entries));
+  }
+  if (size_1d == 0 || size_3d == 0) {
+    const std::string stray = size_1d == 0 ? "LUT_1D_INPUT_RANGE" : "LUT_3D_INPUT_RANGE";
+    if (const Setting* const setting = cube.Find(stray)) {
+      contents.warnings.push_back(AtLine(setting->line, stray, " is ignored: it has no table"));
+    }
+  }
+  LUTD_ASSIGN_OR_RETURN(Grid grid, MakeGrid(cube, size_1d, size_3d));
+  contents.tensors.push_back({"", MakeTable(cube, size_1d, size_3d), std::move(grid)});
+  return contents;
+}
+
+}  // namespace lutd

@@ -1,0 +1,65 @@
+// Reading and writing files, and the wording of what goes wrong with them.
+#pragma once
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <system_error>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "common/checks.h"
+#include "common/quote.h"
+#include "kernels/core/sizes.h"
+
+namespace lutd {
+
+std::string AtLine(uint64_t line, const auto&... words) {
+  return absl::StrCat("line ", line, ": ", words...);
+}
+
+// Says which file an error is about. Leaves OK alone.
+inline absl::Status AboutFile(const std::filesystem::path& path, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(Quote(path.native()), ": ", status.message())};
+}
+
+inline absl::Status LastSystemError() {
+  return {absl::ErrnoToStatusCode(errno), std::generic_category().message(errno)};
+}
+
+// A pipe has no size, and counts as UINT64_MAX.
+inline uint64_t SizeOfFile(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::file_size(path, ignored);
+}
+
+// Grows `into` as bytes arrive, so that a false size in a short file costs no memory.
+absl::Status ReadExactly(std::istream& file, uint64_t size_bytes, const char* what, auto& into) {
+  while (into.size() < size_bytes) {
+    const uint64_t before = into.size();
+    into.resize(before + std::min(size_bytes - before, 4 * kMiB));
+    file.read(reinterpret_cast<char*>(&into[before]),
+              static_cast<std::streamsize>(into.size() - before));
+    if (file.bad()) return LastSystemError();
+    if (file.eof()) {
+      return Invalid("it is cut short: its ", what, " takes ", size_bytes, " bytes, and ",
+                     before + file.gcount(), " are there");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Replaces the file with what `write` puts on the stream that it is given.
+absl::Status WriteFile(const std::filesystem::path& path, const auto& write) {
+  std::ofstream file(path, std::ios::binary);
+  if (!file) return LastSystemError();
+  write(file);
+  file.close();
+  return file ? absl::OkStatus() : LastSystemError();
+}
+
+}  // namespace lutd

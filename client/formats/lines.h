@@ -1,0 +1,28 @@
+// From the bytes of a text file to its lines, and from a line to its cells.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace lutd {
+
+struct Line {
+  uint64_t number = 0;  // From 1, as an editor counts.
+  std::string_view text;
+};
+
+// The lines that hold more than a comment, without their comments. They point into `bytes`, which
+// is first turned into UTF-8 if its byte-order mark says UTF-16.
+absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes);
+
+std::string_view Trim(std::string_view text);
+
+// Splits at each `separator` outside double quotes, and takes spaces and quotes off the cells. A
+// space as the separator stands for any run of spaces and tabs.
+std::vector<std::string_view> SplitCells(std::string_view line, char separator);
+
+}  // namespace lutd

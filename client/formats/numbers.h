@@ -1,0 +1,45 @@
+// Numbers on their way from text or from one dtype into another, with no change unnoticed.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+static_assert(std::numeric_limits<long double>::digits >= 64, "it must hold any 64-bit integer");
+
+struct Number {
+  long double value = 0;
+  bool integer = false;  // Written as one, and so never to be rounded.
+  bool exact = true;     // If not, `value` has lost some of the digits before the point.
+};
+
+// Null unless all of `text` is a decimal or hex integer, a decimal fraction, NaN or an infinity.
+std::optional<Number> ParseNumber(std::string_view text, char decimal_mark = '.');
+
+// Whether `Encode` takes the dtype: all but complex numbers and records.
+constexpr bool HoldsOneNumber(DType dtype) { return dtype <= DType::kFloat64; }
+
+enum class Fit : uint8_t { kFits, kRoundsToZero, kDoesNotFit };
+
+Fit Encode(const Number& number, DType dtype, std::byte* element);
+Number Decode(DType dtype, const std::byte* element);
+
+// The end of a sentence about a number that `Encode` refused: "does not fit uint8, ...".
+std::string WhyNot(const Number& number, DType dtype);
+
+// The warning for numbers that `Encode` rounded to zero.
+std::string RoundedToZero(uint64_t count, DType dtype);
+
+absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype,
+                               std::vector<std::string>& warnings);
+
+}  // namespace lutd

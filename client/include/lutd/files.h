@@ -1,0 +1,52 @@
+// Tables in files: .npy, .safetensors, .cube, and CSV or other text. docs/files.md has the rules.
+//
+//   absl::StatusOr<lutd::FileContents> file = lutd::ReadTensors("look.cube");
+//   const lutd::NamedTensor& look = file->tensors.front();
+//   client.Put(look.name, look.tensor.view(), look.grid);
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "lutd/grid.h"
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+struct ReadOptions {
+  // Converts to this. Fractions round to a floating-point dtype; any other change is an error.
+  std::optional<DType> dtype = std::nullopt;
+  // Takes this many of a text file's first columns as the coordinates of a grid.
+  uint32_t axes = 0;
+  // Reads only this tensor of a .safetensors file.
+  std::optional<std::string> tensor = std::nullopt;
+};
+
+struct NamedTensor {
+  std::string name;  // Its own in a .safetensors file, and otherwise the file's stem.
+  Tensor tensor;
+  Grid grid = {};
+};
+
+struct FileContents {
+  std::vector<NamedTensor> tensors;        // At least one.
+  std::vector<std::string> warnings = {};  // For the user: what was filled in, left out or assumed.
+};
+
+// The extension picks the format, in any letter case. A file with none that is known is read as
+// .npy if it starts like one, and otherwise as text.
+absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
+                                         const ReadOptions& options = {});
+
+// The extension picks the format: .npy, .safetensors, .cube, .csv, .tsv or .txt. Only .safetensors
+// keeps `name`, and only .cube keeps `grid`. If the format cannot hold the tensor, the file is left
+// as it was.
+absl::Status WriteTensor(const std::filesystem::path& path, const std::string& name,
+                         const TensorView& tensor, const Grid& grid = {});
+
+}  // namespace lutd

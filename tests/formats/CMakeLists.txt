@@ -1,0 +1,4 @@
+add_executable(lutd-formats-test
+  csv_test.cc cube_test.cc npy_test.cc numbers_test.cc safetensors_test.cc)
+target_link_libraries(lutd-formats-test PRIVATE lutd_formats GTest::gtest_main ZLIB::ZLIB)
+lutd_discover(lutd-formats-test FILTER "*")

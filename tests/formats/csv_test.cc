@@ -1,0 +1,166 @@
+#include <array>
+#include <cmath>
+
+#include "lutd/npy.h"
+#include "tests/formats/scratch_file.h"
+
+namespace lutd::test {
+namespace {
+
+using std::string_literals::operator""s;
+
+class CsvTest : public testing::Test {
+ protected:
+  const ScratchFile file_{".CSV"};
+};
+
+TEST_F(CsvTest, ReadsPublishedTables) {
+  const std::filesystem::path folder = DataFolder("csv");
+  if (!exists(folder)) GTEST_SKIP() << folder << " is absent";
+  int files = 0;
+  for (std::filesystem::path path : std::filesystem::directory_iterator(folder)) {
+    if (path.extension() == ".npy") continue;
+    SCOPED_TRACE(path);
+    const FileContents contents = Must(ReadTensors(path));
+    EXPECT_EQ(contents.tensors.at(0).name, path.stem());
+    EXPECT_EQ(contents.warnings.empty(),
+              path.stem() != "cone_fundamentals_2deg" && path.stem() != "colorchecker_transposed");
+    EXPECT_TRUE(
+        Same(contents.tensors[0].tensor, Must(ReadNpy(path.replace_extension("expected.npy")))));
+    ++files;
+  }
+  EXPECT_GE(files, 9);
+}
+
+TEST_F(CsvTest, ReadsOneTableHoweverItIsSaved) {
+  std::string utf16_le = "\xff\xfe";
+  std::string utf16_be = "\xfe\xff";
+  for (const char c : "x\ty\r\n1\t-2.5\r\n30\t0.25"s) {
+    utf16_le += {c, '\0'};
+    utf16_be += {'\0', c};
+  }
+  const std::vector<std::string> files = {
+      "1,-2.5\n30,0.25\n",
+      "\ufeff1,-2.5\r\n30,0.25",
+      "1,-2.5\r30,0.25\r",
+      utf16_le,
+      utf16_be,
+      "Gain; by step, measured\n\nstep,gain\n[-],[dB]\n1,-2.5\n30,0.25\n,\n",
+      "# a\n1, -2.5  # b\n  \n% c\n// d\n0x1e, +.25\n",
+      "sep=;\nGr\xf6\xdf"
+      "e;y\n1;-2,5\n30;0,25\n",
+      "1\t-2,5\n30\t0,25\n",
+      "\"a,b\",\"c\"\n\"1\",\"-2,5\"\n\"30\",\"0,25\"\n",
+      "   1   -2.5\t\n  30   0.25\n",
+      "1,\t-2.5\n30,\t0.25\n",
+      ",1,,-2.5,\n,30,,0.25\n",
+      "| x | y |\n|---|---|\n| 1 | \u22122.5 |\n| 30\u00a0| 25E-2 |\n",
+  };
+  for (const std::string& bytes : files) {
+    SCOPED_TRACE(bytes);
+    const FileContents contents = Must(file_.Read(bytes));
+    EXPECT_TRUE(
+        Same(contents.tensors[0].tensor, ViewOf(std::array{1.0, -2.5, 30.0, 0.25}, {2, 2})));
+    EXPECT_EQ(contents.warnings.size(), 0);
+  }
+}
+
+TEST_F(CsvTest, InfersTheDtypeAndShape) {
+  EXPECT_TRUE(Same(file_.First("n\n9007199254740993\n-1\n").tensor,
+                   ViewOf(std::array<int64_t, 2>{9007199254740993, -1})));
+  EXPECT_TRUE(Same(file_.First("1 2").tensor, ViewOf(std::array<int64_t, 2>{1, 2}, {1, 2})));
+  EXPECT_TRUE(Same(file_.First("-0\n2.0").tensor, ViewOf(std::array{-0.0, 2.0})));
+  EXPECT_TRUE(Same(file_.First("1,5;\n2,5").tensor, ViewOf(std::array{1.5, 2.5})));
+  EXPECT_TRUE(
+      Same(file_.First("1\n2.0", {DType::kUint8}).tensor, ViewOf(std::array<uint8_t, 2>{1, 2})));
+}
+
+TEST_F(CsvTest, WarnsOfWhatItAssumes) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"1,2\n3,\n#N/A,4", "line 2: empty cells became NaN (2 in all)"},
+      {"nm,400,500\n1,2,3", "line 1: a heading with numbers"},
+      {"1,2\n,\n3,4", "line 2: rows whose cells are all empty"},
+      {"gain\n1,5\n2,5", "line 2: '1,5' is read as two columns"},
+      {"1;2.500\n2;3.000", "line 1: the point in '2.500' is read as a decimal mark"},
+      {"1\n1e-60", "line 2: numbers too small for float32 became zero"},
+  };
+  for (const auto& [bytes, warning] : cases) {
+    const FileContents contents = Must(file_.Read(bytes, {DType::kFloat32}));
+    ASSERT_EQ(contents.warnings.size(), 1) << bytes;
+    EXPECT_NE(contents.warnings[0].find(".CSV': " + warning), std::string::npos)
+        << contents.warnings[0];
+  }
+  EXPECT_TRUE(std::isnan(file_.First("1,2\n3,").tensor.values<double>()[3]));
+}
+
+TEST_F(CsvTest, SaysWhatIsWrong) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"# nothing\n", ".CSV': it has no numbers"},
+      {"name,x\nred,1\n", "no row of numbers; line 2 starts with 'red'"},
+      {"1,2\n\n3\n", "line 3: it ends after column 1, but line 1 has a column 2"},
+      {"1,2\nTotal,2\n", "line 2: 'Total' in column 1 is not a number"},
+      {"1O,2\n3,4\n", "line 1: '1O' in column 1"},
+      {"1O\n3\n", "line 1: '1O' in column 1"},
+      {"x,y\nabout 1,2\n3,4\n", "line 2: 'about 1' in column 1"},
+      {"#REF!,2\n3,4\n", "line 1: '#REF!' in column 1"},
+      {"1,x\n3,4\n", "line 1: 'x' in column 2"},
+      {"1,2\n#DIV/0!,4\n", "line 2: '#DIV/0!'"},
+      {"1\t#ff0000\n", "line 1: '#ff0000'"},
+      {"1;2\n1.234,5;3\n", "line 2: '1.234,5' in column 1 is not a number; numbers take no"},
+      {"1;2,5\n2;3.5\n", "line 1: '2,5' has a comma, and '3.5' on line 2 a point"},
+      {"1\t2,500\n2\t900\n", "line 1: the comma in '2,500' may mark decimals or thousands"},
+      {"1\n9223372036854775808\n", "line 2: '9223372036854775808' in column 1 does not fit int64"},
+      {"0.5\n9007199254740993\n", "does not fit float64, which would round this integer"},
+      {"1e400\n", "line 1: '1e400' in column 1 does not fit float64: it is too large"},
+      {"1\0\n\0"s, "line 1: it has a zero byte"},
+      {"\xff\xfe\n\0\n"s, "line 2: its UTF-16 is damaged"},
+      {"PK\3\4", ".xlsx"},
+  };
+  for (const auto& [bytes, message] : cases) EXPECT_TRUE(file_.Refuses(bytes, message));
+  EXPECT_TRUE(file_.Refuses("1,2\n3,", "line 2: the empty cell in column 2", {DType::kInt8}));
+  EXPECT_TRUE(file_.Refuses("256", "the integers from 0 to 255", {DType::kUint8}));
+  EXPECT_TRUE(file_.Refuses("1", "cannot be read as complex64", {DType::kComplex64}));
+}
+
+TEST_F(CsvTest, SortsRowsIntoAGrid) {
+  const NamedTensor plane = file_.First("x,y,v\n2,0.1,3\n-1,7,2\n2,7,4\n-1,0.1,1", {.axes = 2});
+  EXPECT_TRUE(Same(plane.tensor, ViewOf(std::array<int64_t, 4>{1, 2, 3, 4}, {2, 2})));
+  EXPECT_EQ(plane.grid, (Grid{{{Knots{-1, 2}}, {Knots{0.1, 7}}}}));
+
+  const NamedTensor curves = file_.First("0.3 3 4\n0.1 1 2", {DType::kUint8, 1});
+  EXPECT_TRUE(Same(curves.tensor, ViewOf(std::array<uint8_t, 4>{1, 2, 3, 4}, {2, 2})));
+  EXPECT_EQ(curves.grid, (Grid{{{Knots{0.1, 0.3}}}}));
+
+  EXPECT_TRUE(
+      file_.Refuses("1,5\n2,6\n1,7", "line 3: the point (1) is on line 1 too", {.axes = 1}));
+  EXPECT_TRUE(
+      file_.Refuses("1,1,0\n1,2,0\n2,1,0", "2 x 2 points, but no line has (2, 2)", {.axes = 2}));
+  EXPECT_TRUE(
+      file_.Refuses("1,5\n,6", "line 2: the empty cell in column 1 is a coord", {.axes = 1}));
+  EXPECT_TRUE(file_.Refuses("1,5", "needs 3 columns", {.axes = 2}));
+  EXPECT_TRUE(file_.Refuses("1,2,3,4,5", "at most 3 axes", {.axes = 4}));
+}
+
+TEST_F(CsvTest, WritesWhatReadsBackTheSame) {
+  const std::array values = {1.0, -0.0, 1e300, 123456789012345678.0};
+  const TensorView table = ViewOf(values, {2, 2});
+  EXPECT_EQ(file_.Write(ViewOf(std::array{1, 2, 3, 4}, {2, 1, 2})), "1,2\n3,4\n");
+  for (const char* extension : {".csv", ".tsv", ".txt"}) {
+    const ScratchFile file(extension);
+    EXPECT_TRUE(Same(file.First(file.Write(table)).tensor, table));
+  }
+  EXPECT_TRUE(Fails(WriteTensor(file_.path(), "t", {{DType::kComplex128, {2}}, table.bytes}),
+                    absl::StatusCode::kInvalidArgument, "use .npy"));
+  EXPECT_TRUE(
+      Fails(WriteTensor("t.xlsx", "t", table), absl::StatusCode::kInvalidArgument, "must end"));
+}
+
+TEST(UnknownExtension, IsNpyOrText) {
+  const std::array<int64_t, 2> values = {4, 5};
+  const ScratchFile file(".dat");
+  EXPECT_TRUE(Same(file.First("4\n5\n").tensor, ViewOf(values)));
+  EXPECT_TRUE(Same(file.First(ScratchFile(".npy").Write(ViewOf(values))).tensor, ViewOf(values)));
+}
+
+}  // namespace
+}  // namespace lutd::test

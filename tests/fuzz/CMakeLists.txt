@@ -1,0 +1,10 @@
+# tools/fuzz.sh links these with libFuzzer. Other builds only compile them, to keep them in step.
+foreach(parser csv cube npy safetensors)
+  if(LUTD_SANITIZE MATCHES "fuzzer")
+    add_executable(lutd-fuzz-${parser} ${parser}_fuzzer.cc)
+    target_link_options(lutd-fuzz-${parser} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(lutd-fuzz-${parser} OBJECT ${parser}_fuzzer.cc)
+  endif()
+  target_link_libraries(lutd-fuzz-${parser} PRIVATE lutd_formats)
+endforeach()
