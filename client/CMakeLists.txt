@@ -29,7 +29,7 @@ target_compile_features(lutd_client INTERFACE cxx_std_20)
 target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert ZLIB::ZLIB)
 
 add_executable(lutctl
-  lutctl/commands.cc lutctl/main.cc lutctl/reports.cc)
+  lutctl/arguments.cc lutctl/commands.cc lutctl/main.cc lutctl/progress_bar.cc lutctl/reports.cc)
 target_link_libraries(lutctl PRIVATE
   lutd::client absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json)
 

@@ -1,14 +1,70 @@
 #include "client/lutctl/commands.h"
 
+#include <algorithm>
 #include <iostream>
+#include <utility>
 
+#include "client/formats/file_io.h"
+#include "client/formats/formats.h"
 #include "client/formats/text.h"
 #include "client/lutctl/reports.h"
 #include "kernels/core/macros.h"
-#include "lutd/npy.h"
+#include "lutd/files.h"
 
 namespace lutd {
 namespace {
+
+void Warn(const std::string& warning) { std::cerr << "lutctl: warning: " << warning << '\n'; }
+
+absl::StatusOr<std::vector<NamedTensor>> Read(const Source& source, ReadOptions options,
+                                              bool only_one) {
+  options.tensor = source.tensor;
+  LUTD_ASSIGN_OR_RETURN(FileContents contents, ReadTensors(source.path, options));
+  std::ranges::for_each(contents.warnings, Warn);
+  if (only_one && contents.tensors.size() > 1) {
+    return AboutFile(source.path,
+                     Invalid("it has ", contents.tensors.size(), " tensors; pick one, as in ",
+                             Quote(source.path + "#" + contents.tensors[0].name)));
+  }
+  return std::move(contents.tensors);
+}
+
+// Text has no dtype of its own, so it takes `text_dtype`: "2.0" is an index, and "2" a weight. Nor
+// does it have a rank, so if the input should be `flat`, one line of it is as good as one column.
+absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, bool flat = false) {
+  const Source source = ParseSource(word);
+  const bool is_text = IsText(source.path);
+  LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors,
+                        Read(source, {is_text ? std::optional(text_dtype) : std::nullopt}, true));
+  Shape& shape = tensors[0].tensor.spec.shape;
+  if (is_text && flat && shape.size() == 2 && shape[0] == 1) shape = {shape[1]};
+  return std::move(tensors[0].tensor);
+}
+
+// As text, the tensor takes `lines` lines.
+absl::Status Emit(const Arguments& arguments, const Tensor& tensor, uint64_t lines,
+                  const Grid& grid = {}) {
+  TensorView view = tensor.view();
+  if (!arguments.output) {
+    PrintRows(view, lines, std::cout);
+    return absl::OkStatus();
+  }
+  const std::string& path = *arguments.output;
+  if (IsText(path) && lines > 0) view.spec.shape = {lines, tensor.spec.elements() / lines};
+  LUTD_RETURN_IF_ERROR(WriteTensor(path, arguments.table, view, grid));
+  if (!grid.axes.empty() && FormatOf(path) != FileFormat::kCube) {
+    Warn(Quote(path) + " holds the table's values, but not its grid");
+  }
+  return absl::OkStatus();
+}
+
+// A line for each point, or where each element is a point, for each row of them.
+uint64_t LinesFor(const TensorSpec& points, const Shape& result) {
+  const Shape& shape = points.shape;
+  if (shape.size() >= 2)
+    return TensorSpec{points.dtype, {shape.begin(), shape.end() - 1}}.elements();
+  return !shape.empty() && !result.empty() && shape[0] == result[0] ? shape[0] : 1;
+}
 
 std::optional<uint64_t> ConditionOn(const std::string& name, const Conditions& conditions) {
   const auto condition = conditions.find(name);
@@ -21,61 +77,102 @@ absl::Status Commit(const Client& client, const std::vector<TableChange>& change
   return absl::OkStatus();
 }
 
-absl::Status Emit(const Tensor& tensor, uint64_t rows, const std::optional<std::string>& output) {
-  if (output) return WriteNpy(*output, tensor.view());
-  PrintRows(tensor.view(), rows, std::cout);
-  return absl::OkStatus();
-}
-
 }  // namespace
 
-absl::Status PutCommand(const Client& client, const std::vector<TableFile>& files,
-                        const Conditions& conditions) {
-  std::vector<Tensor> tables(files.size());
+absl::Status PutCommand(const Client& client, const Arguments& arguments) {
+  std::vector<NamedTensor> tables;
+  for (const auto& [name, source] : arguments.files) {
+    const ReadOptions options{arguments.dtype, IsText(source.path) ? arguments.axes : 0};
+    LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, options, name.has_value()));
+    if (name) read[0].name = *name;
+    std::ranges::move(read, std::back_inserter(tables));
+  }
+  std::vector<std::string> names;
   std::vector<TableChange> changes;
-  for (size_t i = 0; i < files.size(); ++i) {
-    const auto& [name, path] = files[i];
-    LUTD_ASSIGN_OR_RETURN(tables[i], ReadNpy(path));
-    changes.emplace_back(PutChange{name, tables[i].view(), ConditionOn(name, conditions)});
+  for (const auto& [name, tensor, grid] : tables) {
+    names.push_back(name);
+    changes.emplace_back(
+        PutChange{name, tensor.view(), ConditionOn(name, arguments.conditions), grid});
+  }
+  LUTD_RETURN_IF_ERROR(CheckConditions(arguments.conditions, names));
+  return Commit(client, changes);
+}
+
+absl::Status RemoveCommand(const Client& client, const Arguments& arguments) {
+  std::vector<TableChange> changes;
+  changes.reserve(arguments.names.size());
+  for (const std::string& name : arguments.names) {
+    changes.emplace_back(DeleteChange{name, ConditionOn(name, arguments.conditions)});
   }
   return Commit(client, changes);
 }
 
-absl::Status RemoveCommand(const Client& client, const std::vector<std::string>& names,
-                           const Conditions& conditions) {
-  std::vector<TableChange> changes;
-  changes.reserve(names.size());
-  for (const std::string& name : names) {
-    changes.emplace_back(DeleteChange{name, ConditionOn(name, conditions)});
-  }
-  return Commit(client, changes);
+absl::Status GetCommand(const Client& client, const Arguments& arguments) {
+  LUTD_ASSIGN_OR_RETURN(const StoredTable table, client.Get(arguments.table));
+  return Emit(arguments, table.tensor, table.tensor.spec.shape.at(0), table.grid);
 }
 
-absl::Status GetCommand(const Client& client, const std::string& name,
-                        const std::optional<std::string>& output) {
-  LUTD_ASSIGN_OR_RETURN(const StoredTable table, client.Get(name));
-  return Emit(table.tensor, table.tensor.spec.shape.at(0), output);
-}
-
-absl::Status GatherCommand(const Client& client, GatherArguments arguments) {
-  Tensor& indices = arguments.indices;
+absl::Status GatherCommand(const Client& client, const Arguments& arguments) {
+  Tensor indices = arguments.indices;
   if (arguments.input) {
-    LUTD_ASSIGN_OR_RETURN(indices, ReadNpy(*arguments.input));
+    LUTD_ASSIGN_OR_RETURN(indices, ReadInput(*arguments.input, DType::kInt64));
   }
   LUTD_ASSIGN_OR_RETURN(const Tensor rows,
                         client.Gather(arguments.table, indices.view(), arguments.mode));
-  return Emit(rows, indices.spec.elements(), arguments.output);
+  return Emit(arguments, rows, indices.spec.elements());
 }
 
-absl::Status ListCommand(const Client& client, bool json) {
+absl::Status PoolCommand(const Client& client, const Arguments& arguments) {
+  const bool flat = arguments.offsets.has_value();
+  // Without offsets each line of text is a bag, even if it has only one index.
+  const auto read = [&](const std::string& word, DType text_dtype) {
+    absl::StatusOr<Tensor> tensor = ReadInput(word, text_dtype, flat);
+    if (tensor.ok() && !flat && tensor->spec.shape.size() == 1 && IsText(ParseSource(word).path)) {
+      tensor->spec.shape.push_back(1);
+    }
+    return tensor;
+  };
+  LUTD_ASSIGN_OR_RETURN(const Tensor indices, read(arguments.input.value_or(""), DType::kInt64));
+  PoolRequest request{.table = arguments.table,
+                      .indices = indices.view(),
+                      .reduce = arguments.reduce,
+                      .skip_negative = arguments.skip_negative};
+  Tensor offsets;
+  if (arguments.offsets) {
+    LUTD_ASSIGN_OR_RETURN(offsets, read(*arguments.offsets, DType::kInt64));
+    request.offsets = offsets.view();
+  }
+  Tensor weights;
+  if (arguments.weights) {
+    LUTD_ASSIGN_OR_RETURN(weights, read(*arguments.weights, DType::kFloat64));
+    request.weights = weights.view();
+  }
+  LUTD_ASSIGN_OR_RETURN(const Tensor rows, client.Pool(request));
+  return Emit(arguments, rows, rows.spec.shape.at(0));
+}
+
+absl::Status InterpCommand(const Client& client, const Arguments& arguments) {
+  const std::string input = arguments.input.value_or("");
+  LUTD_ASSIGN_OR_RETURN(const Tensor points, ReadInput(input, DType::kFloat64));
+  if (arguments.scale_points && !IsInteger(points.spec.dtype)) {
+    Warn("--scale-points has no effect, as " + Quote(input) + " gives " + ToString(points.spec));
+  }
+  LUTD_ASSIGN_OR_RETURN(
+      const Tensor result,
+      client.Interp({arguments.table, points.view(), arguments.method, arguments.dtype,
+                     arguments.scale_points, arguments.scale_result}));
+  return Emit(arguments, result, LinesFor(points.spec, result.spec.shape));
+}
+
+absl::Status ListCommand(const Client& client, const Arguments& arguments) {
   LUTD_ASSIGN_OR_RETURN(const Listing listing, client.List());
-  std::cout << (json ? ToJson(listing) : ToText(listing));
+  std::cout << (arguments.json ? ToJson(listing) : ToText(listing));
   return absl::OkStatus();
 }
 
-absl::Status StatusCommand(const Client& client, bool json) {
+absl::Status StatusCommand(const Client& client, const Arguments& arguments) {
   LUTD_ASSIGN_OR_RETURN(const DaemonStatus status, client.Status());
-  std::cout << (json ? ToJson(status) : ToText(status));
+  std::cout << (arguments.json ? ToJson(status) : ToText(status));
   return absl::OkStatus();
 }
 

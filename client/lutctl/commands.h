@@ -2,40 +2,49 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/lutctl/arguments.h"
 #include "lutd/client.h"
 
 namespace lutd {
 
-// Required generations, by table.
-using Conditions = std::map<std::string, uint64_t>;
-
-struct TableFile {
-  std::string name;
-  std::string path;
-};
-
-struct GatherArguments {
+// Each command reads those that it has options for.
+struct Arguments {
   std::string table;
-  Tensor indices;  // Unless there is an `input`.
   std::optional<std::string> input;
   std::optional<std::string> output;
+  std::optional<DType> dtype;
+  bool json = false;
+
+  std::vector<TableFile> files;
+  std::vector<std::string> names;
+  Conditions conditions;
+  uint32_t axes = 0;
+
+  Tensor indices;  // Unless there is an `input`.
   GatherMode mode = GatherMode::kRaise;
+
+  std::optional<std::string> offsets;
+  std::optional<std::string> weights;
+  Reduce reduce = Reduce::kSum;
+  bool skip_negative = false;
+
+  InterpMethod method = InterpMethod::kLinear;
+  bool scale_points = false;
+  bool scale_result = false;
 };
 
-absl::Status PutCommand(const Client& client, const std::vector<TableFile>& files,
-                        const Conditions& conditions);
-absl::Status RemoveCommand(const Client& client, const std::vector<std::string>& names,
-                           const Conditions& conditions);
-absl::Status GetCommand(const Client& client, const std::string& name,
-                        const std::optional<std::string>& output);
-absl::Status GatherCommand(const Client& client, GatherArguments arguments);
-absl::Status ListCommand(const Client& client, bool json);
-absl::Status StatusCommand(const Client& client, bool json);
+absl::Status PutCommand(const Client& client, const Arguments& arguments);
+absl::Status RemoveCommand(const Client& client, const Arguments& arguments);
+absl::Status GetCommand(const Client& client, const Arguments& arguments);
+absl::Status GatherCommand(const Client& client, const Arguments& arguments);
+absl::Status PoolCommand(const Client& client, const Arguments& arguments);
+absl::Status InterpCommand(const Client& client, const Arguments& arguments);
+absl::Status ListCommand(const Client& client, const Arguments& arguments);
+absl::Status StatusCommand(const Client& client, const Arguments& arguments);
 
 }  // namespace lutd

@@ -1,78 +1,59 @@
 // lutctl's command line.
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
-#include <filesystem>
-#include <functional>
 #include <iostream>
-#include <optional>
+#include <utility>
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "client/formats/formats.h"
+#include "client/formats/numbers.h"
 #include "client/lutctl/commands.h"
+#include "client/lutctl/progress_bar.h"
 #include "common/quote.h"
+#include "lutd/limits.h"
 
 namespace lutd {
 namespace {
 
 constexpr int kUsageExitStatus = 2;
 
-template <class T>
-std::optional<T> ParseInteger(std::string_view text) {
-  T value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
-}
+using Command = absl::Status (*)(const Client&, const Arguments&);
 
 template <class T>
-std::optional<Tensor> ParseAll(const std::vector<std::string>& words) {
-  std::vector<T> values;
-  for (const std::string& word : words) {
-    const std::optional<T> value = ParseInteger<T>(word);
-    if (!value) return std::nullopt;
-    values.push_back(*value);
-  }
-  const TensorView view = ViewOf(values);
-  return Tensor{view.spec, {view.bytes.begin(), view.bytes.end()}};
+using Choices = std::vector<std::pair<std::string, T>>;
+
+void OrUsageError(const absl::Status& status) {
+  if (!status.ok()) throw CLI::ValidationError(std::string(status.message()));
 }
 
-Tensor ParseIndices(const std::vector<std::string>& words) {
-  if (std::optional<Tensor> indices = ParseAll<int64_t>(words)) return *indices;
-  if (std::optional<Tensor> indices = ParseAll<uint64_t>(words)) return *indices;
-  for (const std::string& word : words) {
-    if (ParseInteger<int64_t>(word) || ParseInteger<uint64_t>(word)) continue;
-    throw CLI::ValidationError(Quote(word) + " is not a 64-bit integer; for a file, use -i FILE");
-  }
-  throw CLI::ValidationError("no 64-bit type holds both negative indices and those past 2^63");
+template <class T>
+T OrUsageError(absl::StatusOr<T> result) {
+  OrUsageError(result.status());
+  return *std::move(result);
 }
 
-// From NAME=FILE, or from a bare FILE, which gives its stem as the name.
-TableFile ParseTableFile(const std::string& word) {
-  const size_t equals = word.find('=');
-  if (equals == std::string::npos || word.find('/') < equals) {
-    return {std::filesystem::path(word).stem(), word};
+Choices<DType> DTypesWhere(bool (*wanted)(DType)) {
+  Choices<DType> choices;
+  for (auto i = static_cast<int>(DType::kBool); i <= static_cast<int>(DType::kRecord); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (wanted(dtype)) choices.emplace_back(NameOf(dtype), dtype);
   }
-  return {word.substr(0, equals), word.substr(equals + 1)};
+  return choices;
 }
 
-Conditions ParseConditions(const std::vector<std::string>& words,
-                           const std::vector<std::string>& changed) {
-  Conditions conditions;
-  for (const std::string& word : words) {
-    const size_t equals = word.find('=');
-    const std::string name = word.substr(0, equals);
-    const auto generation = ParseInteger<uint64_t>(word.substr(equals + 1));
-    if (equals == std::string::npos || !generation) {
-      throw CLI::ValidationError("--if-generation", Quote(word) + " is not NAME=N");
-    }
-    if (std::ranges::find(changed, name) == changed.end()) {
-      throw CLI::ValidationError("--if-generation", "this command does not change " + Quote(name));
-    }
-    if (!conditions.emplace(name, *generation).second) {
-      throw CLI::ValidationError("--if-generation", Quote(name) + " is given twice");
-    }
-  }
-  return conditions;
+template <class T>
+void AddChoice(CLI::App& command, const std::string& flag, auto& into, const Choices<T>& choices,
+               const std::string& help) {
+  const std::string names = absl::StrJoin(
+      choices, ", ", [](std::string* text, const auto& choice) { *text += choice.first; });
+  const auto choose = [=, &into](const std::string& word) {
+    const auto choice = std::ranges::find(choices, word, &Choices<T>::value_type::first);
+    if (choice == choices.end())
+      throw CLI::ValidationError(flag, Quote(word) + " is not one of " + names);
+    into = choice->second;
+  };
+  command.add_option_function<std::string>(flag, choose, help + ": " + names)->type_name("WORD");
 }
 
 // Parsing leaves the chosen command in `run_`.
@@ -84,22 +65,32 @@ class CommandLine {
     app_.add_option("--server", server_, "HOST:PORT or unix:PATH [127.0.0.1:7470]")
         ->envname("LUTD_SERVER")
         ->type_name("ADDR");
+    app_.footer("Files are " + std::string(kExtensions) +
+                "; FILE#TENSOR picks a tensor of a .safetensors file.\n"
+                "lutctl COMMAND --help has the command's options and an example.");
     AddPut();
-    AddGet();
+    AddLookup("get", GetCommand, "Read a table back", "palette -o palette.npy");
     AddGather();
+    AddPool();
+    AddInterp();
     AddRemove();
-    AddReport("list", "List the tables, and where each is placed", ListCommand);
-    AddReport("status", "Describe the daemon, and count what it has done", StatusCommand);
+    AddCommand("list", ListCommand, "List the tables, and where each is placed", "--json")
+        .add_flag("--json", arguments_.json, "Print JSON");
+    AddCommand("status", StatusCommand, "Describe the daemon, and count what it has done", "--json")
+        .add_flag("--json", arguments_.json, "Print JSON");
   }
 
   int Run(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
-      if (!run_) throw CLI::RequiredError("A command");
+      if (run_ == nullptr) throw CLI::RequiredError("A command");
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? EXIT_SUCCESS : kUsageExitStatus;
     }
-    absl::Status status = run_(Client(server_));
+    ProgressBar bar;
+    const auto on_progress = [&](uint64_t done, uint64_t total) { bar.Update(done, total); };
+    absl::Status status = run_(Client(server_, {.on_progress = on_progress}), arguments_);
+    bar.Erase();
     if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
     if (status.ok()) return EXIT_SUCCESS;
     std::cerr << "lutctl: " << absl::StatusCodeToString(status.code()) << ": ";
@@ -109,9 +100,33 @@ class CommandLine {
   }
 
  private:
-  CLI::App& AddCommand(const std::string& name, const std::string& help,
+  CLI::App& AddCommand(const std::string& name, Command run, const std::string& help,
                        const std::string& example) {
-    return *app_.add_subcommand(name, help)->footer("Example:\n  lutctl " + name + " " + example);
+    return *app_.add_subcommand(name, help)
+                ->footer("Example:\n  lutctl " + name + " " + example)
+                ->preparse_callback([this, run](size_t) { run_ = run; });
+  }
+
+  // A command that takes one table, and gives a tensor.
+  CLI::App& AddLookup(const std::string& name, Command run, const std::string& help,
+                      const std::string& example) {
+    CLI::App& command = AddCommand(name, run, help, example);
+    command.add_option("table", arguments_.table)->type_name("NAME")->required();
+    const bool has_grid = run == GetCommand;
+    const std::string extensions =
+        has_grid ? kExtensions : ".npy, .safetensors, .csv, .tsv or .txt";
+    AddFile(command, "-o,--output", arguments_.output,
+            "A " + extensions + " file; without it, rows are printed")
+        ->check([=](const std::string& path) {
+          const bool known = FormatOf(path) && (has_grid || FormatOf(path) != FileFormat::kCube);
+          return known ? "" : Quote(path) + " must end in " + extensions;
+        });
+    return command;
+  }
+
+  static CLI::Option* AddFile(CLI::App& command, const std::string& flag,
+                              std::optional<std::string>& into, const std::string& help) {
+    return command.add_option(flag, into, help)->type_name("FILE");
   }
 
   void AddConditions(CLI::App& command) {
@@ -122,96 +137,99 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
-  void AddOutput(CLI::App& command) {
-    command.add_option("-o,--output", output_, "A .npy file; without it, rows are printed")
-        ->type_name("FILE")
-        ->check([](const std::string& path) {
-          return absl::EndsWithIgnoreCase(path, ".npy") ? "" : Quote(path) + " must end in .npy";
-        });
-  }
-
   void AddPut() {
-    CLI::App& put = AddCommand("put", "Create or replace tables, all in one transaction",
-                               "palette=palette.npy gamma.npy --if-generation palette=7");
-    put.add_option("tables", words_, "A .npy file; a bare FILE is named after itself")
-        ->type_name("[NAME=]FILE")
+    CLI::App& put =
+        AddCommand("put", PutCommand, "Create or replace tables, all in one transaction",
+                   "look.cube words=model.safetensors#embed --if-generation look=7");
+    put.add_option("tables", words_, "A bare FILE is named after itself, or after its tensors")
+        ->type_name("[NAME=]FILE[#TENSOR]")
         ->required();
+    AddChoice(put, "--dtype", arguments_.dtype, DTypesWhere(HoldsOneNumber), "Convert to one of");
+    put.add_option("--axes", arguments_.axes, "A text file's first N columns are grid coordinates")
+        ->type_name("N")
+        ->check(CLI::Range(uint64_t{0}, kMaxGridAxes).description(""));
     AddConditions(put);
     put.callback([this] {
-      std::vector<TableFile> files;
-      std::vector<std::string> names;
-      names.reserve(words_.size());
-      for (const std::string& word : words_) {
-        names.push_back(files.emplace_back(ParseTableFile(word)).name);
+      std::vector<TableFile>& files = arguments_.files;
+      std::ranges::transform(words_, std::back_inserter(files), ParseTableFile);
+      const auto is_text = [](const TableFile& file) { return IsText(file.source.path); };
+      if (arguments_.axes > 0 && std::ranges::none_of(files, is_text)) {
+        throw CLI::ValidationError("--axes", "it is for text files, and none is given");
       }
-      run_ = [files, conditions = ParseConditions(conditions_, names)](const Client& client) {
-        return PutCommand(client, files, conditions);
-      };
-    });
-  }
-
-  void AddGet() {
-    CLI::App& get = AddCommand("get", "Read a table back", "palette -o palette.npy");
-    get.add_option("table", name_)->type_name("NAME")->required();
-    AddOutput(get);
-    get.callback([this] {
-      run_ = [this](const Client& client) { return GetCommand(client, name_, output_); };
+      arguments_.conditions = OrUsageError(ParseConditions(conditions_));
+      if (const auto names = TableNames(files)) {
+        OrUsageError(CheckConditions(arguments_.conditions, *names));
+      }
     });
   }
 
   void AddGather() {
-    static const std::map<std::string, GatherMode> kModes = {{"raise", GatherMode::kRaise},
-                                                             {"wrap", GatherMode::kWrap},
-                                                             {"clip", GatherMode::kClip},
-                                                             {"fill", GatherMode::kFill}};
-    CLI::App& gather = AddCommand("gather", "Look up one row for each index", "palette 0 17 -1");
-    gather.add_option("table", name_)->type_name("NAME")->required();
+    using enum GatherMode;
+    CLI::App& gather =
+        AddLookup("gather", GatherCommand, "Look up one row for each index", "palette 0 17 -1");
     CLI::Option* indices = gather.add_option("indices", words_)->type_name("INDEX");
-    gather.add_option("-i,--input", input_, "A .npy file of indices, of any shape")
-        ->type_name("FILE")
-        ->excludes(indices);
-    gather.add_option("--mode", mode_, "What an index outside the table does [raise]")
-        ->check(CLI::IsMember(kModes));
-    AddOutput(gather);
+    AddFile(gather, "-i,--input", arguments_.input, "Indices, of any shape")->excludes(indices);
+    AddChoice<GatherMode>(gather, "--mode", arguments_.mode,
+                          {{"raise", kRaise}, {"wrap", kWrap}, {"clip", kClip}, {"fill", kFill}},
+                          "What an index outside the table does [raise]");
     gather.callback([this] {
-      if (words_.empty() && !input_) throw CLI::RequiredError("INDEX... or -i FILE");
-      run_ = [this, parsed = ParseIndices(words_)](const Client& client) {
-        return GatherCommand(client, {name_, parsed, input_, output_, kModes.at(mode_)});
-      };
+      if (words_.empty() && !arguments_.input) throw CLI::RequiredError("INDEX... or -i FILE");
+      arguments_.indices = OrUsageError(ParseIndices(words_));
     });
+  }
+
+  void AddPool() {
+    using enum Reduce;
+    CLI::App& pool = AddLookup("pool", PoolCommand, "Reduce each bag of rows to one row",
+                               "words -i bags.csv --reduce mean --skip-negative -o means.npy");
+    AddFile(pool, "-i,--input", arguments_.input, "Indices: [bags, length], or flat with --offsets")
+        ->required();
+    AddFile(pool, "--offsets", arguments_.offsets, "Where each bag starts among the indices");
+    AddFile(pool, "--weights", arguments_.weights, "A factor for each index of a sum");
+    AddChoice<Reduce>(pool, "--reduce", arguments_.reduce,
+                      {{"sum", kSum}, {"mean", kMean}, {"max", kMax}}, "How rows combine [sum]");
+    pool.add_flag("--skip-negative", arguments_.skip_negative, "Leave negative indices out");
+  }
+
+  void AddInterp() {
+    using enum InterpMethod;
+    CLI::App& interp =
+        AddLookup("interp", InterpCommand, "Interpolate between a table's entries",
+                  "look -i photo.npy --scale-points --dtype uint8 --scale-result -o graded.npy");
+    AddFile(interp, "-i,--input", arguments_.input,
+            "Points; on a grid of 2 or 3 axes, their last axis holds the coordinates")
+        ->required();
+    AddChoice<InterpMethod>(
+        interp, "--method", arguments_.method,
+        {{"nearest", kNearest}, {"linear", kLinear}, {"tetrahedral", kTetrahedral}},
+        "How [linear]");
+    AddChoice(interp, "--dtype", arguments_.dtype,
+              DTypesWhere([](DType dtype) { return IsInteger(dtype) || IsReal(dtype); }),
+              "Of the result");
+    interp.add_flag("--scale-points", arguments_.scale_points,
+                    "Divide integer points by their type's largest value");
+    interp.add_flag("--scale-result", arguments_.scale_result,
+                    "Multiply an integer result by its type's largest value");
   }
 
   void AddRemove() {
-    CLI::App& rm = AddCommand("rm", "Delete tables, all in one transaction", "palette");
-    rm.add_option("tables", words_)->type_name("NAME")->required();
+    CLI::App& rm =
+        AddCommand("rm", RemoveCommand, "Delete tables, all in one transaction", "palette");
+    rm.add_option("tables", arguments_.names)->type_name("NAME")->required();
     AddConditions(rm);
     rm.callback([this] {
-      run_ = [this, conditions = ParseConditions(conditions_, words_)](const Client& client) {
-        return RemoveCommand(client, words_, conditions);
-      };
-    });
-  }
-
-  void AddReport(const std::string& name, const std::string& help,
-                 absl::Status (*report)(const Client&, bool)) {
-    CLI::App& command = AddCommand(name, help, "--json");
-    command.add_flag("--json", json_, "Print JSON");
-    command.callback([this, report] {
-      run_ = [this, report](const Client& client) { return report(client, json_); };
+      arguments_.conditions = OrUsageError(ParseConditions(conditions_));
+      OrUsageError(CheckConditions(arguments_.conditions, arguments_.names));
     });
   }
 
   CLI::App app_{"Manages the tables of a lutd daemon, and looks rows up in them.", "lutctl"};
-  std::function<absl::Status(const Client&)> run_;
+  Command run_ = nullptr;
+  Arguments arguments_;
 
   std::string server_ = "127.0.0.1:7470";
-  std::string name_;
   std::vector<std::string> words_;
   std::vector<std::string> conditions_;
-  std::optional<std::string> input_;
-  std::optional<std::string> output_;
-  std::string mode_ = "raise";
-  bool json_ = false;
 };
 
 }  // namespace

@@ -31,12 +31,6 @@ std::string Align(const Rows& rows) {
   return text;
 }
 
-std::string Size(uint64_t bytes) {
-  constexpr auto kUnits = std::to_array({"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"});
-  const int unit = (static_cast<int>(std::bit_width(bytes | 1)) - 1) / 10;
-  return absl::StrFormat("%.4g %s", std::ldexp(bytes, -10 * unit), kUnits[unit]);
-}
-
 std::string Copies(const Residency& residency) {
   if (residency.sms_per_copy <= 1) return absl::StrCat(residency.copies);
   return absl::StrCat(residency.copies, ", each over ", residency.sms_per_copy, " SMs");
@@ -44,11 +38,18 @@ std::string Copies(const Residency& residency) {
 
 }  // namespace
 
+std::string FormatSize(uint64_t bytes) {
+  constexpr auto kUnits = std::to_array({"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"});
+  const int unit = (static_cast<int>(std::bit_width(bytes | 1)) - 1) / 10;
+  return absl::StrFormat("%.4g %s", std::ldexp(bytes, -10 * unit), kUnits[unit]);
+}
+
 std::string ToText(const Listing& listing) {
-  Rows rows = {{"NAME", "TYPE", "SIZE", "GENERATION", "PLACEMENT", "COPIES ON CHIP"}};
+  Rows rows = {{"NAME", "TYPE", "SIZE", "GENERATION", "PLACEMENT", "GRID AXES", "COPIES ON CHIP"}};
   for (const TableInfo& table : listing.tables) {
-    rows.push_back({table.name, ToString(table.spec), Size(table.spec.size_bytes()),
+    rows.push_back({table.name, ToString(table.spec), FormatSize(table.spec.size_bytes()),
                     absl::StrCat(table.generation), std::string(NameOf(table.residency.placement)),
+                    table.grid_axes == 0 ? "-" : absl::StrCat(table.grid_axes),
                     Copies(table.residency)});
   }
   return Align(rows);
@@ -66,7 +67,8 @@ std::string ToJson(const Listing& listing) {
                                            {"crc32", table.crc32},
                                            {"placement", NameOf(table.residency.placement)},
                                            {"copies", table.residency.copies},
-                                           {"sms_per_copy", table.residency.sms_per_copy}});
+                                           {"sms_per_copy", table.residency.sms_per_copy},
+                                           {"grid_axes", table.grid_axes}});
     if (spec.dtype == DType::kRecord) {
       entry["record"] = {{"size_bytes", spec.record.size_bytes},
                          {"description", spec.record.description}};
@@ -81,12 +83,13 @@ std::string ToText(const DaemonStatus& status) {
   const Counters& counters = status.counters;
   return Align({
       {"back end", absl::StrCat(status.backend, ": ", status.device)},
-      {"kernel", absl::StrCat(status.sms, " SMs in clusters of ", status.cluster_size,
-                              ", each with ", Size(status.on_chip_bytes_per_sm), " for tables")},
+      {"kernel",
+       absl::StrCat(status.sms, " SMs in clusters of ", status.cluster_size, ", each with ",
+                    FormatSize(status.on_chip_bytes_per_sm), " for tables")},
       {"catalog", absl::StrCat(status.catalog_id, " at generation ", status.generation)},
       {"tables", absl::StrCat(status.tables)},
       {"table memory",
-       absl::StrCat(Size(status.table_bytes), " of ", Size(status.max_table_bytes))},
+       absl::StrCat(FormatSize(status.table_bytes), " of ", FormatSize(status.max_table_bytes))},
       {"kernel launches", absl::StrCat(counters.kernel_launches)},
       {"on-chip loads", absl::StrCat(counters.on_chip_loads)},
       {"lookups from one SM", absl::StrCat(counters.lookups_per_sm)},

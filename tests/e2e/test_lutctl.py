@@ -1,5 +1,7 @@
 """lutctl, with files that NumPy writes and reads."""
 
+import os
+import pty
 import subprocess
 import zlib
 from pathlib import Path
@@ -83,6 +85,27 @@ def test_splits_what_one_message_cannot_hold(daemon):
     assert np.array_equal(np.load("rows.npy"), values[indices])
 
 
+def test_draws_progress_only_for_long_transfers_at_a_terminal(daemon):
+    def drawn(*arguments):
+        screen, terminal = pty.openpty()
+        result = daemon.try_lutctl(*arguments, stdout=subprocess.PIPE, stderr=terminal)
+        assert result.returncode == 0
+        os.write(terminal, b"$")
+        text = b""
+        while not text.endswith(b"$"):
+            text += os.read(screen, 4096)
+        os.close(terminal)
+        os.close(screen)
+        return text.decode().removesuffix("$")
+
+    np.save("big.npy", np.zeros((64, 2**20), np.uint8))
+    for text in drawn("put", "big.npy"), drawn("get", "big", "-o", "back.npy"):
+        assert " of 64 MiB" in text
+        assert text.endswith("\r\x1b[K")
+    assert drawn("put", "t.npy") == ""
+    assert daemon.try_lutctl("put", "big.npy").stderr == ""
+
+
 def test_one_put_is_one_transaction(daemon):
     assert daemon.lutctl("put", "a=t.npy", "b=t.npy", "--if-generation", "a=0") == "generation 2\n"
     refused = daemon.try_lutctl("put", "c=t.npy", "t.npy", "--if-generation", "t=2")
@@ -104,6 +127,7 @@ def test_list_json(daemon):
         "placement": "per-sm",
         "copies": status["sms"],
         "sms_per_copy": 1,
+        "grid_axes": 0,
     }
     expected = {"catalog_id": status["catalog_id"], "generation": 1, "tables": [entry]}
     assert daemon.report("list") == expected
@@ -179,9 +203,28 @@ def test_names_a_daemon_that_is_not_there():
         "gather t 0 -i t.npy",
         "gather t 0 --mode nearest",
         "get t -o t.xlsx",
+        "gather t 0 -o rows.cube",
+        "put t.csv --dtype float",
+        "put t.csv --axes 4",
+        "put t.npy --axes 1",
+        "put t.safetensors#a --if-generation t=1",
+        "pool t",
+        "pool t -i t.npy --reduce min",
+        "interp t",
+        "interp t -i t.npy --method cubic",
+        "interp t -i t.npy --dtype bool",
     ],
 )
 def test_wrong_usage(arguments):
     result = run("lutctl", "--server", "unix:absent.sock", *arguments.split())
     assert (result.returncode, result.stdout) == (2, "")
     assert "--help" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "command", ["put", "get", "gather", "pool", "interp", "rm", "list", "status"]
+)
+def test_help_has_an_example_that_parses(command):
+    example = run("lutctl", command, "--help").stdout.partition("Example:")[2].split()
+    assert example[:2] == ["lutctl", command]
+    assert run("lutctl", "--server", "unix:absent.sock", *example[1:]).returncode == 1

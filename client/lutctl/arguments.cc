@@ -1,0 +1,99 @@
+#include "client/lutctl/arguments.h"
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include "client/formats/file_io.h"
+#include "client/formats/formats.h"
+
+namespace lutd {
+namespace {
+
+template <class T>
+std::optional<T> ParseInteger(std::string_view text) {
+  T value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+template <class T>
+std::optional<Tensor> ParseAll(const std::vector<std::string>& words) {
+  std::vector<T> values;
+  for (const std::string& word : words) {
+    const std::optional<T> value = ParseInteger<T>(word);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
+  }
+  const TensorView view = ViewOf(values);
+  return Tensor{view.spec, {view.bytes.begin(), view.bytes.end()}};
+}
+
+}  // namespace
+
+Source ParseSource(const std::string& word) {
+  // Anywhere else, '#' is part of the file's name.
+  for (size_t at = word.find('#'); at != std::string::npos; at = word.find('#', at + 1)) {
+    const std::string path = word.substr(0, at);
+    if (FormatOf(path) == FileFormat::kSafetensors) return {path, word.substr(at + 1)};
+  }
+  return {word};
+}
+
+TableFile ParseTableFile(const std::string& word) {
+  const size_t equals = word.find('=');
+  if (equals == std::string::npos || word.find_first_of("/#") < equals) {
+    return {std::nullopt, ParseSource(word)};
+  }
+  return {word.substr(0, equals), ParseSource(word.substr(equals + 1))};
+}
+
+std::optional<std::vector<std::string>> TableNames(const std::vector<TableFile>& files) {
+  std::vector<std::string> names;
+  for (const auto& [name, source] : files) {
+    if (!name && !source.tensor && FormatOf(source.path) == FileFormat::kSafetensors) {
+      return std::nullopt;
+    }
+    names.push_back(
+        name.value_or(source.tensor.value_or(std::filesystem::path(source.path).stem())));
+  }
+  return names;
+}
+
+absl::StatusOr<Tensor> ParseIndices(const std::vector<std::string>& words) {
+  if (std::optional<Tensor> indices = ParseAll<int64_t>(words)) return *indices;
+  if (std::optional<Tensor> indices = ParseAll<uint64_t>(words)) return *indices;
+  for (const std::string& word : words) {
+    if (ParseInteger<int64_t>(word) || ParseInteger<uint64_t>(word)) continue;
+    return Invalid(Quote(word), " is not a 64-bit integer; for a file, use -i FILE");
+  }
+  return Invalid("no 64-bit type holds both negative indices and those past 2^63");
+}
+
+absl::StatusOr<Conditions> ParseConditions(const std::vector<std::string>& words) {
+  Conditions conditions;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    const std::string name = word.substr(0, equals);
+    const auto generation = ParseInteger<uint64_t>(word.substr(equals + 1));
+    if (equals == std::string::npos || !generation) {
+      return Invalid("--if-generation: ", Quote(word), " is not NAME=N");
+    }
+    if (!conditions.emplace(name, *generation).second) {
+      return Invalid("--if-generation: ", Quote(name), " is given twice");
+    }
+  }
+  return conditions;
+}
+
+absl::Status CheckConditions(const Conditions& conditions,
+                             const std::vector<std::string>& changed) {
+  for (const auto& [name, generation] : conditions) {
+    if (std::ranges::find(changed, name) == changed.end()) {
+      return Invalid("--if-generation: this command does not change ", Quote(name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lutd

@@ -1,0 +1,42 @@
+// Parsing the words of lutctl's command line that have a syntax of their own.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+// Required generations, by table.
+using Conditions = std::map<std::string, uint64_t>;
+
+// FILE or FILE#TENSOR.
+struct Source {
+  std::string path;
+  std::optional<std::string> tensor = std::nullopt;
+};
+
+// [NAME=]FILE[#TENSOR]
+struct TableFile {
+  std::optional<std::string> name;
+  Source source;
+};
+
+Source ParseSource(const std::string& word);
+TableFile ParseTableFile(const std::string& word);
+
+// Null if it takes reading a file to know them.
+std::optional<std::vector<std::string>> TableNames(const std::vector<TableFile>& files);
+
+absl::StatusOr<Tensor> ParseIndices(const std::vector<std::string>& words);
+absl::StatusOr<Conditions> ParseConditions(const std::vector<std::string>& words);
+
+// Refuses a condition on a table that is not among those `changed`.
+absl::Status CheckConditions(const Conditions& conditions, const std::vector<std::string>& changed);
+
+}  // namespace lutd
