@@ -151,6 +151,7 @@ absl::Status Survey(CsvLayout& layout, std::vector<std::string>& warnings) {
     }
     layout.columns.push_back({i, integers[i] == layout.rows.size()});
   }
+  if (layout.columns.empty()) return Invalid("it has no numbers");
   LUTD_ASSIGN_OR_RETURN(layout.decimal_mark, ChooseMark(point, comma, layout.separator, warnings));
   return absl::OkStatus();
 }
@@ -176,7 +177,8 @@ absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
   uint64_t empty_line = 0;  // The first that follows a row.
   for (const Line& line : lines) {
     const Cells cells = SplitCells(line.text, layout.separator);
-    if (std::ranges::all_of(cells, &std::string_view::empty)) {
+    // In a file of one column, "" is how a writer tells an empty cell from a blank line.
+    if (std::ranges::all_of(cells, &std::string_view::empty) && line.text != R"("")") {
       if (empty_line == 0 && !layout.rows.empty()) empty_line = line.number;
     } else if (layout.rows.empty() && IsHeader(cells, last_row_width)) {
       named_before = IsFullHeader(header, cells.size());

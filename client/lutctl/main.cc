@@ -66,7 +66,7 @@ class CommandLine {
         ->envname("LUTD_SERVER")
         ->type_name("ADDR");
     app_.footer("Files are " + std::string(kExtensions) +
-                "; FILE#TENSOR picks a tensor of a .safetensors file.\n"
+                ".\nFILE#TENSOR picks a tensor of a .safetensors file.\n"
                 "lutctl COMMAND --help has the command's options and an example.");
     AddPut();
     AddLookup("get", GetCommand, "Read a table back", "palette -o palette.npy");
@@ -202,7 +202,7 @@ class CommandLine {
     AddChoice<InterpMethod>(
         interp, "--method", arguments_.method,
         {{"nearest", kNearest}, {"linear", kLinear}, {"tetrahedral", kTetrahedral}},
-        "How [linear]");
+        "Which entries count [linear]");
     AddChoice(interp, "--dtype", arguments_.dtype,
               DTypesWhere([](DType dtype) { return IsInteger(dtype) || IsReal(dtype); }),
               "Of the result");

@@ -13,11 +13,9 @@
 namespace lutd {
 namespace {
 
-using std::chrono_literals::operator""ms;
-
 constexpr uint64_t kLongBytes = 64 * kMiB;  // A smaller transfer gets a bar only if it proves slow.
-constexpr auto kSlow = 500ms;
-constexpr auto kRedraw = 100ms;
+constexpr std::chrono::milliseconds kSlow{500};
+constexpr std::chrono::milliseconds kRedraw{100};
 constexpr size_t kWidth = 30;
 constexpr const char* kEraseLine = "\r\033[K";
 

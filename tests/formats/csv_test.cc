@@ -47,8 +47,7 @@ TEST_F(CsvTest, ReadsOneTableHoweverItIsSaved) {
       utf16_be,
       "Gain; by step, measured\n\nstep,gain\n[-],[dB]\n1,-2.5\n30,0.25\n,\n",
       "# a\n1, -2.5  # b\n  \n% c\n// d\n0x1e, +.25\n",
-      "sep=;\nGr\xf6\xdf"
-      "e;y\n1;-2,5\n30;0,25\n",
+      "sep=;\nMa\xdf;y\n1;-2,5\n30;0,25\n",
       "1\t-2,5\n30\t0,25\n",
       "\"a,b\",\"c\"\n\"1\",\"-2,5\"\n\"30\",\"0,25\"\n",
       "   1   -2.5\t\n  30   0.25\n",
@@ -78,6 +77,7 @@ TEST_F(CsvTest, InfersTheDtypeAndShape) {
 TEST_F(CsvTest, WarnsOfWhatItAssumes) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"1,2\n3,\n#N/A,4", "line 2: empty cells became NaN (2 in all)"},
+      {"x\n1\n\"\"\n3", "line 3: empty cells became NaN (1 in all)"},
       {"nm,400,500\n1,2,3", "line 1: a heading with numbers"},
       {"1,2\n,\n3,4", "line 2: rows whose cells are all empty"},
       {"gain\n1,5\n2,5", "line 2: '1,5' is read as two columns"},
