@@ -20,6 +20,7 @@ case "${1-}" in
   demo) "$bin/demo.sh" "$bin" demo "${@:2}" ;;
   test)
     "$bin/lutd-unit-test" "${@:2}"
+    "$bin/lutd-formats-test" "${@:2}"
     "$bin/lutd-device-test" --gtest_filter='-*/gpu_sm75' "${@:2}"
     CUDA_FORCE_PTX_JIT=1 "$bin/lutd-device-test" --gtest_filter='*/gpu_sm75' "${@:2}"
     ;;

@@ -11,6 +11,7 @@
 #include "kernels/indices.h"
 #include "server/engine/job_plan.h"
 #include "server/engine/staging.h"
+#include "server/engine/stream_copy.h"
 
 namespace lutd {
 namespace {
@@ -42,10 +43,9 @@ class Stager {
 
   std::byte* Take(uint64_t size_bytes) { return std::exchange(next_, next_ + Padded(size_bytes)); }
 
-  // Not with std::ranges::copy, which in GCC 12 and 13 goes a byte at a time.
   const std::byte* Copy(std::span<const std::byte> bytes) {
     std::byte* const copy = Take(bytes.size());
-    if (!bytes.empty()) std::memcpy(copy, bytes.data(), bytes.size());
+    StreamCopy(bytes, copy);
     return copy;
   }
 
