@@ -25,6 +25,7 @@ struct alignas(kStripeBytes) BlockState {
   uint32_t tile;
   bool posted;  // Whether the job came from the board, and not from the ring.
   uint8_t last_ticket;
+  Tally source;  // Where the tile reads its table.
   uint64_t first_bad;
   std::array<uint64_t, kTallies> tallies;
   Shelf shelf;
@@ -39,15 +40,16 @@ constexpr uint32_t TableRoom(uint32_t shared_bytes) {
   return (shared_bytes - sizeof(BlockState)) / kStripeBytes * kStripeBytes;
 }
 
-struct Served {
-  Tally source;
-  uint32_t lookups;
-};
+// The thread that counts lookups: the last, which a small tile leaves idle.
+template <class Block>
+LUTD_DEVICE bool IsCounter(const Block& block) {
+  return block.thread() == Block::kThreads - 1;
+}
 
 // The whole block runs `state.tile` of `state.job`. Making the `Work` starts to fetch its inputs,
 // which are on their way while the block looks for the table.
 template <class Work, class Block>
-LUTD_DEVICE Served RunTileAs(const Block& block, BlockState& state) {
+LUTD_DEVICE uint32_t RunTileAs(const Block& block, BlockState& state) {
   Work work(block, state.job, state.tile, state.stage.data());
 
   TableRef<Block> table(state.job.table.master);
@@ -56,13 +58,15 @@ LUTD_DEVICE Served RunTileAs(const Block& block, BlockState& state) {
     table = TableRef<Block>(block, state.tables() + resident->offset, resident->span_log2);
     source = resident->span_log2 == 0 ? kLookupsPerSm : kLookupsCluster;
   }
+  if (IsCounter(block)) state.source = source;
   const TileOutcome outcome = work.Run(table);
   if (outcome.first_bad != Completion::kNoBadIndex) AtomicMin(state.first_bad, outcome.first_bad);
-  return {source, outcome.lookups};
+  return outcome.lookups;
 }
 
+// Returns the number of lookups.
 template <class Block>
-LUTD_DEVICE Served RunTile(const Block& block, BlockState& state) {
+LUTD_DEVICE uint32_t RunTile(const Block& block, BlockState& state) {
   const Operation operation = state.job.operation;
   if (operation == Operation::kGather) return RunTileAs<GatherTile<Block>>(block, state);
   if (operation == Operation::kPool) return RunTileAs<PoolTile<Block>>(block, state);

@@ -42,9 +42,8 @@ class ServeLoop {
       const Operation operation = job.operation;
       if (operation == Operation::kReload) Reload();
       if (state_.tile < job.tiles) {
-        const Served served = RunTile(block_, state_);
-        // The last thread is the one that a small tile leaves idle.
-        if (block_.thread() == Block::kThreads - 1) Count(served.source, served.lookups);
+        const uint32_t lookups = RunTile(block_, state_);
+        if (IsCounter(block_)) Count(state_.source, lookups);
       }
       block_.Sync();
       if (is_first_thread()) FinishTile();

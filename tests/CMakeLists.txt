@@ -22,7 +22,7 @@ add_executable(lutd-unit-test
   unit/placement_test.cc
   unit/ring_test.cc
   unit/staging_test.cc)
-target_link_libraries(lutd-unit-test PRIVATE lutd_test_support ZLIB::ZLIB)
+target_link_libraries(lutd-unit-test PRIVATE lutd_test_support)
 lutd_discover(lutd-unit-test FILTER "*")
 
 add_subdirectory(formats)
