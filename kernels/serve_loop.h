@@ -39,16 +39,16 @@ class ServeLoop {
         block_.Sync();
         continue;
       }
-      const Operation operation = job.operation;
-      if (operation == Operation::kReload) Reload();
+      if (job.operation == Operation::kStop) break;
+      if (job.operation == Operation::kReload) Reload();
       if (state_.tile < job.tiles) {
         const uint32_t lookups = RunTile(block_, state_);
         if (IsCounter(block_)) Count(state_.source, lookups);
       }
       block_.Sync();
       if (is_first_thread()) FinishTile();
-      if (operation == Operation::kStop) return;
     }
+    if (is_first_thread()) FinishTile();
   }
 
  private:
