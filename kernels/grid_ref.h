@@ -20,17 +20,21 @@ struct Spot {
   double fraction;
 };
 
-// Entry i lies at first + i / scale.
+// NaN gives 0.
+LUTD_DEVICE double ClampUpTo(double x, double most) { return std::fmin(std::fmax(x, 0.0), most); }
+
+// Entry i lies at first + i * step.
 struct EvenSpacing {
+  // The fraction is measured from the cell's own start, so that a midpoint is never past 0.5.
   LUTD_DEVICE Spot Locate(double x) const {
-    const double position =
-        std::fmin(std::fmax((x - first) * scale, 0.0), static_cast<double>(length - 1));
-    const auto index = std::min(static_cast<uint64_t>(position), std::max<uint64_t>(length, 2) - 2);
-    return {index, position - static_cast<double>(index)};
+    const auto last_cell = static_cast<double>(std::max<uint64_t>(length, 2) - 2);
+    const double cell = std::floor(ClampUpTo((x - first) * per_step, last_cell));
+    return {static_cast<uint64_t>(cell), ClampUpTo((x - first - cell * step) * per_step, 1)};
   }
 
   double first;
-  double scale;
+  double step;
+  double per_step;  // Its reciprocal; 0 for one entry.
   uint64_t length;
 };
 
@@ -76,7 +80,7 @@ struct alignas(kVectorBytes) GridRef {
     }
     if (x >= Number(low + 1)) return {low - axis.knots_at, 1};
     const double fraction = (x - Number(low)) * Number(low + axis.spacing.length);
-    return {low - axis.knots_at, std::fmin(std::fmax(fraction, 0.0), 1.0)};
+    return {low - axis.knots_at, ClampUpTo(fraction, 1)};
   }
 
   LUTD_DEVICE double Number(uint64_t i) const {

@@ -134,7 +134,7 @@ class PoolTile {
       const uint32_t count = std::min(end - first, uint32_t{kPoolChunk});
       const Chunk chunk = StageChunk(first, count);
       for_slots(slots, [&](uint32_t slot, Partial& partial) {
-        AddRows(table, group, chunk, slot, partial);
+        partial.Merge(reduce, PoolChunk<Partial>(table, group, chunk, slot));
       });
     }
 
@@ -173,11 +173,14 @@ class PoolTile {
     return chunk;
   }
 
+  // Each chunk starts from nothing, or a long sum would grow until its terms were lost in rounding.
   template <class Partial>
-  LUTD_DEVICE void AddRows(const TableRef<Block>& table, const Group& group, const Chunk& chunk,
-                           uint32_t slot, Partial& partial) {
+  LUTD_DEVICE Partial PoolChunk(const TableRef<Block>& table, const Group& group,
+                                const Chunk& chunk, uint32_t slot) {
     using Real = typename Partial::Real;
     const PoolArgs args = job_.pool;
+    Partial partial{};
+    partial.Reset(args.reduce);
     const uint64_t plain_limit = PlainLimit(job_.input_type, job_.table.rows);
     const uint32_t bag = group.bag + slot / packs_ / group.ways;
     const uint32_t way = slot / packs_ % group.ways;
@@ -195,6 +198,7 @@ class PoolTile {
         first_bad_ = std::min<uint64_t>(first_bad_, chunk.first + i);
       }
     }
+    return partial;
   }
 
   // Of the slot's pack, in a row of the table or of the output.

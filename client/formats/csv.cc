@@ -100,7 +100,7 @@ absl::StatusOr<FileContents> ParseCsv(std::string bytes, const ReadOptions& opti
     return Invalid("text cannot be read as ", std::string(NameOf(*options.dtype)));
   }
   FileContents contents;
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Line> lines, ContentLines(bytes));
+  LUTD_ASSIGN_OR_RETURN(const std::vector<Line> lines, ContentLines(bytes, Dialect::kSpreadsheet));
   LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindLayout(lines, contents.warnings));
   if (layout.columns.size() <= options.axes) {
     return Invalid("it needs ", options.axes + 1, " columns or more, for the coordinates and a ",

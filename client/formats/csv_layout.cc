@@ -25,6 +25,9 @@ std::optional<Number> ParseWithEitherMark(std::string_view cell) {
 bool IsNumber(std::string_view cell) { return ParseWithEitherMark(cell).has_value(); }
 
 bool StartsLikeNumber(std::string_view cell) {
+  // UTF-8's dashes and currency signs take three bytes from 0xE2, or two from 0xC2.
+  if (cell.size() > 3 && cell.starts_with('\xe2')) cell.remove_prefix(3);
+  if (cell.size() > 2 && cell.starts_with('\xc2')) cell.remove_prefix(2);
   const size_t at = cell.find_first_not_of("+-.(\"'$<>~");
   return at != kNone && absl::ascii_isdigit(cell[at]);
 }
@@ -36,6 +39,14 @@ bool IsAllNumbers(std::string_view line) {
   const Cells cells = SplitCells(spaced, ' ');
   return std::ranges::any_of(cells, IsNumber) &&
          std::ranges::all_of(cells, [](auto cell) { return IsNumber(cell) || IsMissing(cell); });
+}
+
+// Like "0,5 1,5".
+bool IsSpacedWithDecimalCommas(std::string_view line) {
+  const Cells cells = SplitCells(line, ' ');
+  return cells.size() > 1 && std::ranges::all_of(cells, [](std::string_view cell) {
+           return IsNumber(cell) && !cell.starts_with(',') && !cell.ends_with(',');
+         });
 }
 
 // Only rows of numbers have a say, since a title may hold any punctuation.
@@ -55,7 +66,7 @@ char FindSeparator(std::span<const Line> lines) {
   if (splits('|')) return '|';
   // A comma between tabs is a decimal mark, unless the tabs only line the columns up.
   if (splits('\t') && !Has(sample.front(), ",\t")) return '\t';
-  if (splits(',')) return ',';
+  if (splits(',') && !std::ranges::all_of(sample, IsSpacedWithDecimalCommas)) return ',';
   return !splits(' ') && splits('\t', /*trim=*/false) ? '\t' : ' ';
 }
 
@@ -80,7 +91,7 @@ bool IsHeader(const Cells& cells, size_t last_row_width) {
 absl::Status NotANumber(const Line& line, size_t position, std::string_view cell, bool first_row) {
   return Invalid(AtLine(line.number, Quote(cell), " in column ", position + 1, " is not a number"),
                  StartsLikeNumber(cell) ? "; numbers take no units or thousands separators" : "",
-                 first_row ? "; if the line is a heading, start it with #" : "");
+                 first_row ? "; if the line is a heading, start it with # and a space" : "");
 }
 
 // What the cells with one decimal mark show.
@@ -156,6 +167,44 @@ absl::Status Survey(CsvLayout& layout, std::vector<std::string>& warnings) {
   return absl::OkStatus();
 }
 
+// Like "FF", which would be a number with 0x before it.
+bool IsBareHex(std::string_view cell) {
+  return cell.size() > 1 && std::ranges::all_of(cell, absl::ascii_isxdigit) &&
+         (std::ranges::none_of(cell, absl::ascii_islower) ||
+          std::ranges::none_of(cell, absl::ascii_isupper));
+}
+
+// Two columns of integers may be one with decimal commas.
+void WarnOfDecimalCommas(const CsvLayout& layout, bool has_one_name,
+                         std::vector<std::string>& warnings) {
+  if (layout.separator != ',' || layout.columns.size() != 2 ||
+      !std::ranges::all_of(layout.columns, &CsvColumn::integers)) {
+    return;
+  }
+  const auto row = std::ranges::find_if(layout.rows, [&](const Line& line) {
+    const Cells cells = SplitCells(line.text, ',');
+    const bool pads = cells[1].size() > 1 && cells[1][0] == '0' && absl::ascii_isdigit(cells[1][1]);
+    return has_one_name || cells[0] == "-0" || pads;
+  });
+  if (row == layout.rows.end()) return;
+  warnings.push_back(AtLine(row->number, Quote(row->text),
+                            " is read as two columns; if its comma is a decimal mark, end the ",
+                            "line with a semicolon"));
+}
+
+// pandas numbers the columns of an array that has no names.
+void WarnOfColumnNumbers(const CsvLayout& layout, std::vector<std::string>& warnings) {
+  const Line& first = layout.rows[0];
+  Cells cells = SplitCells(first.text, layout.separator);
+  if (cells[0].empty()) cells.erase(cells.begin());
+  if (cells.size() < 2 || std::ranges::all_of(layout.columns, &CsvColumn::integers)) return;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i] != std::to_string(i)) return;
+  }
+  warnings.push_back(AtLine(first.number, Quote(first.text),
+                            " is read as a row; if it numbers the columns, start it with #"));
+}
+
 }  // namespace
 
 bool IsMissing(std::string_view cell) {
@@ -179,12 +228,14 @@ absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
     const Cells cells = SplitCells(line.text, layout.separator);
     // In a file of one column, "" is how a writer tells an empty cell from a blank line.
     if (std::ranges::all_of(cells, &std::string_view::empty) && line.text != R"("")") {
-      if (empty_line == 0 && !layout.rows.empty()) empty_line = line.number;
+      if (empty_line == 0 && !layout.rows.empty() && cells.size() > 1) empty_line = line.number;
     } else if (layout.rows.empty() && IsHeader(cells, last_row_width)) {
       named_before = IsFullHeader(header, cells.size());
       header = cells;
       header_line = line;
-      if (std::ranges::any_of(cells, IsNumber)) headers_with_numbers.push_back(line.number);
+      if (std::ranges::any_of(cells, IsNumber) || std::ranges::all_of(cells, IsBareHex)) {
+        headers_with_numbers.push_back(line.number);
+      }
     } else {
       layout.rows.push_back(line);
     }
@@ -208,12 +259,8 @@ absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
   if (empty_line != 0 && empty_line < layout.rows.back().number) {
     warnings.push_back(AtLine(empty_line, "rows whose cells are all empty are left out"));
   }
-  if (layout.separator == ',' && header.size() == 1 && layout.columns.size() == 2 &&
-      std::ranges::all_of(layout.columns, &CsvColumn::integers)) {
-    warnings.push_back(AtLine(layout.rows[0].number, Quote(layout.rows[0].text),
-                              " is read as two columns; if its comma is a decimal mark, end the ",
-                              "line with a semicolon"));
-  }
+  WarnOfDecimalCommas(layout, header.size() == 1, warnings);
+  WarnOfColumnNumbers(layout, warnings);
   return layout;
 }
 

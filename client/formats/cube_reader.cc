@@ -156,7 +156,7 @@ Tensor MakeTable(const Cube& cube, uint64_t size_1d, uint64_t size_3d) {
 absl::StatusOr<FileContents> ParseCube(std::string bytes) {
   FileContents contents;
   Cube cube;
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Line> lines, ContentLines(bytes));
+  LUTD_ASSIGN_OR_RETURN(const std::vector<Line> lines, ContentLines(bytes, Dialect::kPlain));
   for (const Line& line : lines) LUTD_RETURN_IF_ERROR(ParseLine(line, cube, contents.warnings));
 
   LUTD_ASSIGN_OR_RETURN(const uint64_t size_1d, TableSize(cube, "LUT_1D_SIZE", kMaxCube1dSize));

@@ -26,7 +26,8 @@ absl::StatusOr<std::string> ReadAll(std::istream& file) {
   return bytes;
 }
 
-absl::StatusOr<FileContents> Parse(const std::filesystem::path& path, const ReadOptions& options) {
+absl::StatusOr<FileContents> Parse(const std::filesystem::path& path, ReadOptions options,
+                                   IfText* if_text) {
   std::ifstream file(path, std::ios::binary);
   if (!file) return LastSystemError();
   const bool starts_like_npy = file.peek() == 0x93;
@@ -47,11 +48,16 @@ absl::StatusOr<FileContents> Parse(const std::filesystem::path& path, const Read
   }
   LUTD_ASSIGN_OR_RETURN(std::string bytes, ReadAll(file));
   if (format == FileFormat::kCube) return ParseCube(std::move(bytes));
+  if (if_text != nullptr) {
+    options.dtype = if_text->dtype;
+    if_text->was_text = true;
+  }
   return ParseCsv(std::move(bytes), options);
 }
 
-absl::StatusOr<FileContents> Read(const std::filesystem::path& path, const ReadOptions& options) {
-  LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(path, options));
+absl::StatusOr<FileContents> Read(const std::filesystem::path& path, const ReadOptions& options,
+                                  IfText* if_text) {
+  LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(path, options, if_text));
   const bool has_names = FormatOf(path) == FileFormat::kSafetensors;
   for (auto& [name, tensor, grid] : contents.tensors) {
     if (!has_names) name = path.stem();
@@ -99,7 +105,12 @@ bool IsText(const std::filesystem::path& path) {
 
 absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
                                          const ReadOptions& options) {
-  absl::StatusOr<FileContents> contents = Read(path, options);
+  return ReadTensors(path, options, nullptr);
+}
+
+absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
+                                         const ReadOptions& options, IfText* if_text) {
+  absl::StatusOr<FileContents> contents = Read(path, options, if_text);
   if (!contents.ok()) return AboutFile(path, contents.status());
   return contents;
 }

@@ -23,6 +23,14 @@ std::optional<FileFormat> FormatOf(const std::filesystem::path& path);
 // An unknown extension counts as text.
 bool IsText(const std::filesystem::path& path);
 
+// For a file that may turn out to be text, whatever its name.
+struct IfText {
+  DType dtype;
+  bool was_text = false;
+};
+absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
+                                         const ReadOptions& options, IfText* if_text);
+
 // No more than `most_bytes` are reserved on the header's word alone.
 absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t most_bytes);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/ascii.h"
 #include "client/formats/file_io.h"
 #include "kernels/core/macros.h"
 
@@ -30,27 +31,32 @@ absl::StatusOr<std::string> Utf16ToUtf8(std::string& utf16) {
 
 // A spreadsheet's error or a colour also starts with '#', and as a comment would vanish unnoticed.
 bool IsValue(std::string_view after_hash) {
-  constexpr auto kErrors = std::to_array<std::string_view>(
-      {"N/A", "DIV/0!", "NAME?", "NULL!", "NUM!", "REF!", "VALUE!"});
+  constexpr auto kNotAvailable = std::to_array<std::string_view>({"N/A", "N/B", "N/D", "NV"});
   const std::string_view word = after_hash.substr(0, after_hash.find_first_of(" \t,;|"));
-  return std::ranges::find(kErrors, word) != kErrors.end() ||
-         ((word.size() == 6 || word.size() == 8) &&
-          word.find_first_not_of("0123456789abcdefABCDEF") == kNone);
+  const std::string_view after = after_hash.substr(word.size());
+  const bool is_error = word.size() > 3 && (word.ends_with('!') || word.ends_with('?')) &&
+                        std::ranges::none_of(word, absl::ascii_islower);
+  const bool is_too_wide = word.size() > 1 && word.find_first_not_of('#') == kNone &&
+                           !after.empty() && !after.starts_with(' ');
+  const bool is_colour =
+      (word.size() == 6 || word.size() == 8) && std::ranges::all_of(word, absl::ascii_isxdigit);
+  return is_error || is_too_wide || is_colour || std::ranges::count(kNotAvailable, word) != 0;
 }
 
-std::string_view WithoutComment(std::string_view line) {
+std::string_view WithoutComment(std::string_view line, Dialect dialect) {
   const std::string_view trimmed = Trim(line);
   if (trimmed.starts_with('%') || trimmed.starts_with("//")) return {};
   for (size_t at = line.find('#'); at != kNone; at = line.find('#', at + 1)) {
     const bool starts_word = at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t';
-    if (starts_word && !IsValue(line.substr(at + 1))) return line.substr(0, at);
+    const bool is_value = dialect == Dialect::kSpreadsheet && IsValue(line.substr(at + 1));
+    if (starts_word && !is_value) return line.substr(0, at);
   }
   return line;
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes) {
+absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes, Dialect dialect) {
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
     LUTD_ASSIGN_OR_RETURN(bytes, Utf16ToUtf8(bytes));
   }
@@ -58,7 +64,7 @@ absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes) {
   if (rest.starts_with("PK\3\4")) {
     return Invalid("it is a zip archive, such as .xlsx or .npz; save it as CSV or .npy");
   }
-  if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+  while (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
   std::vector<Line> lines;
   for (uint64_t number = 1; !rest.empty(); ++number) {
     const auto* const end =
@@ -70,9 +76,12 @@ absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes) {
       return Invalid(AtLine(number, "it has a zero byte, so this is not text in UTF-8, or in ",
                             "UTF-16 with a byte-order mark"));
     }
-    const std::string_view content = WithoutComment(line);
-    if (!Trim(content).empty()) lines.push_back({number, content});
+    const std::string_view content = WithoutComment(line, dialect);
+    const bool is_empty_row =
+        dialect == Dialect::kSpreadsheet && content == line && line.starts_with('\t');
+    if (!Trim(content).empty() || is_empty_row) lines.push_back({number, content});
   }
+  while (!lines.empty() && Trim(lines.back().text).empty()) lines.pop_back();
   return lines;
 }
 

@@ -15,9 +15,12 @@ struct Line {
   std::string_view text;
 };
 
+// A spreadsheet's cells may start with '#', and its rows may be nothing but tabs.
+enum class Dialect : uint8_t { kPlain, kSpreadsheet };
+
 // The lines that hold more than a comment, without their comments. They point into `bytes`, which
 // is first turned into UTF-8 if its byte-order mark says UTF-16.
-absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes);
+absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes, Dialect dialect);
 
 std::string_view Trim(std::string_view text);
 

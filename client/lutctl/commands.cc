@@ -17,9 +17,9 @@ namespace {
 void Warn(const std::string& warning) { std::cerr << "lutctl: warning: " << warning << '\n'; }
 
 absl::StatusOr<std::vector<NamedTensor>> Read(const Source& source, ReadOptions options,
-                                              bool only_one) {
+                                              bool only_one, IfText* if_text = nullptr) {
   options.tensor = source.tensor;
-  LUTD_ASSIGN_OR_RETURN(FileContents contents, ReadTensors(source.path, options));
+  LUTD_ASSIGN_OR_RETURN(FileContents contents, ReadTensors(source.path, options, if_text));
   std::ranges::for_each(contents.warnings, Warn);
   if (only_one && contents.tensors.size() > 1) {
     return AboutFile(source.path,
@@ -30,14 +30,15 @@ absl::StatusOr<std::vector<NamedTensor>> Read(const Source& source, ReadOptions 
 }
 
 // Text has no dtype of its own, so it takes `text_dtype`: "2.0" is an index, and "2" a weight. Nor
-// does it have a rank, so if the input should be `flat`, one line of it is as good as one column.
-absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, bool flat = false) {
-  const Source source = ParseSource(word);
-  const bool is_text = IsText(source.path);
+// does it have a rank: for a `text_rank` of 1 a line is as good as a column, and for 2 a column is
+// a bag to a line.
+absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, int text_rank = 0) {
+  IfText if_text{text_dtype};
   LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors,
-                        Read(source, {is_text ? std::optional(text_dtype) : std::nullopt}, true));
+                        Read(ParseSource(word), {}, true, &if_text));
   Shape& shape = tensors[0].tensor.spec.shape;
-  if (is_text && flat && shape.size() == 2 && shape[0] == 1) shape = {shape[1]};
+  if (if_text.was_text && text_rank == 1 && shape.size() == 2 && shape[0] == 1) shape = {shape[1]};
+  if (if_text.was_text && text_rank == 2 && shape.size() == 1) shape.push_back(1);
   return std::move(tensors[0].tensor);
 }
 
@@ -123,14 +124,8 @@ absl::Status GatherCommand(const Client& client, const Arguments& arguments) {
 }
 
 absl::Status PoolCommand(const Client& client, const Arguments& arguments) {
-  const bool flat = arguments.offsets.has_value();
-  // Without offsets each line of text is a bag, even if it has only one index.
   const auto read = [&](const std::string& word, DType text_dtype) {
-    absl::StatusOr<Tensor> tensor = ReadInput(word, text_dtype, flat);
-    if (tensor.ok() && !flat && tensor->spec.shape.size() == 1 && IsText(ParseSource(word).path)) {
-      tensor->spec.shape.push_back(1);
-    }
-    return tensor;
+    return ReadInput(word, text_dtype, arguments.offsets ? 1 : 2);
   };
   LUTD_ASSIGN_OR_RETURN(const Tensor indices, read(arguments.input.value_or(""), DType::kInt64));
   PoolRequest request{.table = arguments.table,

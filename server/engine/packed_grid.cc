@@ -17,15 +17,15 @@ namespace lutd {
 namespace {
 
 EvenSpacing SpacingOf(const Range& range, uint64_t length) {
-  const double scale =
-      length <= 1 ? 0 : static_cast<double>(length - 1) / (range.last - range.first);
-  return {range.first, scale, length};
+  if (length <= 1) return {range.first, 0, 0, length};
+  const double step = (range.last - range.first) / static_cast<double>(length - 1);
+  return {range.first, step, 1 / step, length};
 }
 
 absl::Status CheckRange(const char* what, const Range& range, uint64_t length) {
   const bool rises = range.first < range.last || (length == 1 && range.first == range.last);
   if (rises && std::isfinite(range.last - range.first) &&
-      std::isfinite(SpacingOf(range, length).scale)) {
+      std::isfinite(SpacingOf(range, length).per_step)) {
     return absl::OkStatus();
   }
   return Invalid(what, " from ", range.first, " to ", range.last, ", not a finite, rising range");
@@ -63,7 +63,7 @@ AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_bytes,
     numbers.insert(numbers.end(), more.begin(), more.end());
     return static_cast<uint32_t>(numbers.size() - more.size());
   };
-  AxisRef packed{{0, 0, length}, {}, 0, AxisRef::kAbsent, AxisRef::kAbsent};
+  AxisRef packed{{0, 0, 0, length}, {}, 0, AxisRef::kAbsent, AxisRef::kAbsent};
   if (length <= 1) return packed;
   packed.stride_bytes = stride_bytes;
   if (const auto* knots = std::get_if<Knots>(&axis.positions)) {

@@ -115,6 +115,14 @@ def test_interp_between_row_numbers(daemon):
     assert daemon.lutctl("interp", "t", "-i", "x.txt", "--method=nearest") == "1 10\n2 20\n4 40\n"
 
 
+def test_an_npy_file_keeps_its_dtype_under_any_name(daemon):
+    np.save("ramp.npy", [0.0, 255.0])
+    with open("points.bin", "wb") as file:
+        np.save(file, np.uint8([0, 255]))
+    daemon.lutctl("put", "ramp.npy")
+    assert daemon.lutctl("interp", "ramp", "-i", "points.bin", "--scale-points") == "0\n255\n"
+
+
 def test_interp_on_a_grid_from_text(daemon):
     Path("drag.csv").write_text(DRAG)
     daemon.lutctl("put", "drag.csv", "u=m.safetensors#t", "--axes", "2")

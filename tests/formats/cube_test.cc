@@ -24,7 +24,8 @@ TEST_F(CubeTest, PutsRedFirst) {
 }
 
 TEST_F(CubeTest, ReadsCurves) {
-  const NamedTensor cube = file_.First("LUT_1D_SIZE 2\nLUT_1D_INPUT_RANGE -1 4\n1 2 3\n4 5 6");
+  const NamedTensor cube =
+      file_.First("#20240101\nLUT_1D_SIZE 2\nLUT_1D_INPUT_RANGE -1 4\n1 2 3\n4 5 6");
   EXPECT_TRUE(Same(cube.tensor, ViewOf(std::array<float, 6>{1, 2, 3, 4, 5, 6}, {2, 3})));
   EXPECT_EQ(cube.grid, (Grid{std::vector(3, Axis{Range{-1, 4}}), true}));
 }

@@ -1,5 +1,6 @@
 // Interpolation gives the reference's values, whatever the grid and wherever the table is.
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "lutd/limits.h"
@@ -106,6 +107,19 @@ TEST_P(DeviceTest, InterpolatesEdgeCasesExactly) {
   EXPECT_EQ(at(seconds, InterpMethod::kLinear, DType::kFloat64), (Values{0.1, 0.7, 0.3}));
   EXPECT_EQ(at({1.7e9 + 24.5, 1.7e9 + 98}, InterpMethod::kNearest, DType::kFloat64),
             (Values{0.1, 0.7}));
+}
+
+TEST_P(DeviceTest, InterpolationRoundsTiesDownAtAnySpacing) {
+  std::vector<double> numbers(65);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  for (const double step : {49, 75, 77, 91, 105}) {
+    Put(TensorOf({DType::kFloat32, {65}}, numbers), {{{Range{0, 64 * step}}}});
+    std::vector<double> midpoints = numbers;
+    for (double& x : midpoints) x = (x + 0.5) * step;
+    EXPECT_TRUE(
+        Same(Must(client_->Interp({"t", ViewOf(midpoints), InterpMethod::kNearest})), table_))
+        << step;
+  }
 }
 
 TEST_P(DeviceTest, InterpolationKeepsItsShapeWhenSplit) {

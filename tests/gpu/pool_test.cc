@@ -93,6 +93,14 @@ TEST_P(DeviceTest, PoolsTheSameBitsHoweverABatchIsSplit) {
                     "index 100 at position " + std::to_string(count - 2) + " "));
 }
 
+TEST_P(DeviceTest, PoolsALongBagOfWideRowsAccurately) {
+  Put(TensorOf({DType::kFloat32, {1, 1024}}, std::vector(1024, 0.1)));
+  const std::vector<uint8_t> zeros(50'000);
+  const PoolRequest pool{
+      .table = "t", .indices = ViewOf(zeros, {1, zeros.size()}), .reduce = Reduce::kMean};
+  EXPECT_NEAR(Must(client_->Pool(pool)).values<float>()[1023], 0.1, 1e-6);
+}
+
 TEST_P(DeviceTest, PoolsNanAndInfinity) {
   Put(TensorOf({DType::kFloat16, {3}}, {NAN, -INFINITY, 60'000}));
   const std::array indices = {2, 0, 0, 2, 1, 1, 2, 2};

@@ -68,6 +68,21 @@ def test_lists_may_be_empty_or_hold_huge_indices(shared):
     shared.put("t", [[1, 2], [3, 4]])
     assert shared.gather("t", []).shape == (0, 2)
     assert shared.gather("t", [2**64 - 1], mode="clip").tolist() == [[3, 4]]
+    assert shared.gather("t", [2**63 + 1, 0], mode="wrap").tolist() == [[3, 4], [1, 2]]
+    with pytest.raises(ValueError, match="neither int64 nor uint64"):
+        shared.put("t", [2**63 + 1, -1])
+
+
+def test_a_list_has_no_scale(shared):
+    shared.put("t", [0.0, 1.0])
+    with pytest.raises(ValueError, match="needs an array"):
+        shared.interp("t", [128, 255], scale_points=True)
+
+
+@pytest.mark.parametrize("grid", [lutd.Range(0, 1), [0, 1]])
+def test_a_bare_axis_is_told_from_a_grid(shared, grid):
+    with pytest.raises(ValueError, match="for each axis"):
+        shared.put("t", [0.0, 1.0], grid=grid)
 
 
 @pytest.mark.parametrize(("name", "bits"), NARROW)

@@ -144,6 +144,8 @@ class _InterpBatch(Batch):
         }
         self._points = to_tensor(interp.points)
         points = self._points.array
+        if interp.scale_points and points.dtype.kind == "i" and not hasattr(interp.points, "dtype"):
+            raise InvalidArgumentError("scale_points needs an array, whose dtype gives the scale")
         # Only the daemon knows whether the last axis holds coordinates, so it is left in one piece
         # whenever it could.
         last = points.shape[-1] if points.ndim else 1

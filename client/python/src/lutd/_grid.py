@@ -49,7 +49,14 @@ class Grid:
         shapers: Iterable[Shaper | None] | None = None,
         per_channel: bool = False,
     ) -> None:
-        axes = tuple(axis if isinstance(axis, Range) else _floats(axis) for axis in axes)
+        try:
+            axes = tuple(
+                axis if isinstance(axis, Range) else tuple(map(float, axis)) for axis in axes
+            )
+        except (TypeError, ValueError):
+            raise InvalidArgumentError(
+                "a grid is a list with a Range or a list of knots for each axis, even for one"
+            ) from None
         shapers = (None,) * len(axes) if shapers is None else tuple(shapers)
         if len(shapers) != len(axes):
             raise InvalidArgumentError(f"the grid has {len(axes)} axes but {len(shapers)} shapers")

@@ -33,7 +33,7 @@ def to_tensor(values: ArrayLike) -> Tensor:
     if torch is not None and isinstance(values, torch.Tensor):
         return _from_torch(torch, values)
     try:
-        array = np.asarray(values)
+        array = _as_array(values)
     except ValueError as error:
         raise InvalidArgumentError(str(error)) from None
     type_fields, dtype = _dtypes.describe(array.dtype)
@@ -42,6 +42,18 @@ def to_tensor(values: ArrayLike) -> Tensor:
         dtype = np.dtype((np.void, dtype.itemsize))
         array = array.view(dtype)
     return Tensor(type_fields, np.asarray(array, dtype, order="C"))
+
+
+def _as_array(values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    # NumPy rounds a list of integers to floats if some need uint64 and others would fit int64.
+    if isinstance(values, list | tuple) and array.dtype == np.float64 and (array >= 2**63).any():
+        items = np.asarray(values, object)
+        if all(isinstance(item, int) for item in items.flat):
+            if items.min() < 0:
+                raise ValueError("the integers fit neither int64 nor uint64")
+            return items.astype(np.uint64)
+    return array
 
 
 def _from_torch(torch: Any, tensor: Any) -> Tensor:
