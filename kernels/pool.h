@@ -139,7 +139,7 @@ class PoolTile {
     }
 
     if (group.ways > 1) {
-      static_assert(kSharingSlots * sizeof(Partial) <= 2 * kRunBytes);
+      static_assert(kSharingSlots * sizeof(Partial) <= size_t{2} * kRunBytes);
       const auto place = [&](uint32_t slot) { return stage_ + slot * sizeof(Partial); };
       block_.Sync();
       for_slots(slots, [&](uint32_t slot, Partial& partial) { StoreAs(place(slot), partial); });
@@ -178,7 +178,7 @@ class PoolTile {
   LUTD_DEVICE Partial PoolChunk(const TableRef<Block>& table, const Group& group,
                                 const Chunk& chunk, uint32_t slot) {
     using Real = typename Partial::Real;
-    const PoolArgs args = job_.pool;
+    const PoolArgs& args = job_.pool;
     Partial partial{};
     partial.Reset(args.reduce);
     const uint64_t plain_limit = PlainLimit(job_.input_type, job_.table.rows);
@@ -190,7 +190,8 @@ class PoolTile {
          i += group.ways) {
       const uint64_t row = chunk.indices[i];
       if (row < plain_limit) {
-        const Real weight = args.weights ? Decode<Real>(args.weight_type, chunk.weights[i]) : 1;
+        const Real weight =
+            args.weights != nullptr ? Decode<Real>(args.weight_type, chunk.weights[i]) : 1;
         partial.Add(args.reduce,
                     table.template Load<typename Partial::Pack>(Offset<Partial>(row, slot)),
                     weight);
@@ -210,12 +211,14 @@ class PoolTile {
 
   // The position of the first index of the tile's `bag`, which may be the one past its last.
   LUTD_DEVICE uint32_t Start(uint32_t bag) const {
-    return job_.pool.starts ? starts_[bag] : (first_bag_ + bag) * job_.pool.bag_length;
+    if (job_.pool.starts != nullptr) return starts_[bag];
+    return (first_bag_ + bag) * job_.pool.bag_length;
   }
 
   LUTD_DEVICE StagedRun StageIfGiven(uint32_t at, const std::byte* array, NumberType type,
                                      uint32_t first, uint32_t count) const {
-    return {block_, stage_ + at, array, type, array ? first : 0, array ? count : 0};
+    if (array == nullptr) first = count = 0;
+    return {block_, stage_ + at, array, type, first, count};
   }
 
   const Block& block_;

@@ -31,7 +31,7 @@ struct TileOutcome {
 // Rows of no bytes still have their items checked, so they are tiled as if they had one.
 constexpr Tiling CutIntoTiles(Job& job, uint32_t item_bytes, uint32_t row_bytes) {
   row_bytes = std::max(row_bytes, 1U);
-  const uint64_t items = kMaxTileInputBytes / item_bytes / kVectorBytes * kVectorBytes;
+  const uint64_t items = uint64_t{kMaxTileInputBytes} / item_bytes / kVectorBytes * kVectorBytes;
   const uint64_t tile_bytes = std::min<uint64_t>(kMaxTileOutputBytes, items * row_bytes);
   job.tiles = static_cast<uint32_t>(CeilDiv(uint64_t{job.count} * row_bytes, tile_bytes));
   job.early_bytes = job.tiles == 1 ? job.count * item_bytes : 0;

@@ -153,6 +153,7 @@ std::vector<Approximate> ReferenceInterp(const Tensor& table, Grid grid,
   if (grid.axes.empty()) grid.axes = {{Range{0, static_cast<double>(shape[0] - 1)}}};
   const size_t rank = grid.axes.size();
   std::vector<Values> positions;
+  positions.reserve(rank);
   for (size_t i = 0; i < rank; ++i) {
     positions.push_back(Positions(grid.axes[i].positions, shape[grid.per_channel ? 0 : i]));
   }
