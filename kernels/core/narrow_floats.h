@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include "lutd/dtype.h"
 
@@ -38,8 +37,8 @@ struct FloatFormat {
 
 // The exact value of one element.
 inline float Widen(DType dtype, const std::byte* element) {
-  uint32_t bits = 0;
-  std::memcpy(&bits, element, SizeOf(dtype));
+  auto bits = std::to_integer<uint32_t>(element[0]);
+  if (SizeOf(dtype) == 2) bits |= std::to_integer<uint32_t>(element[1]) << 8;
   const FloatFormat format(dtype);
   const uint32_t magnitude = bits & ~format.sign_bit;
   const float sign = bits == magnitude ? 1.0F : -1.0F;
