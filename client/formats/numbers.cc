@@ -2,6 +2,7 @@
 
 #include <fast_float/fast_float.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -126,7 +127,7 @@ Number Decode(DType dtype, const std::byte* element) {
   if (dtype == DType::kFloat32) return {Load<float>(element)};
   if (IsNarrowFloat(dtype)) return {Widen(dtype, element)};
   uint64_t bits = 0;
-  std::memcpy(&bits, element, SizeOf(dtype));
+  std::memcpy(&bits, element, std::min<size_t>(SizeOf(dtype), sizeof bits));
   const bool negative = IsSignedInteger(dtype) && bits > Largest(dtype);
   return {negative ? static_cast<long double>(static_cast<int64_t>(bits | ~Largest(dtype))) : bits,
           true};
