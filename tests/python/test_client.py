@@ -142,7 +142,7 @@ def test_mistakes_in_options_are_named(client):
         client.gather("t", [0], mode="warp")
     with pytest.raises(ValueError, match="'flaot' is not a dtype"):
         client.interp("t", [0], dtype="flaot")
-    with pytest.raises(ValueError, match="sequence of numbers"):
+    with pytest.raises(ValueError, match="knots for each axis"):
         client.put("t", SQUARES, grid=[0, 1])
     with pytest.raises(TypeError, match="not tuple"):
         client.lookup([("t", [0])])
