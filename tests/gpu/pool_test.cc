@@ -102,7 +102,7 @@ TEST_P(DeviceTest, PoolsALongBagOfWideRowsAccurately) {
 }
 
 TEST_P(DeviceTest, PoolsNanAndInfinity) {
-  Put(TensorOf({DType::kFloat16, {3}}, {NAN, -INFINITY, 60'000}));
+  Put(TensorOf({DType::kFloat16, {3}}, {NAN, -HUGE_VAL, 60'000}));
   const std::array indices = {2, 0, 0, 2, 1, 1, 2, 2};
   const auto pooled = [&](Reduce reduce) {
     const PoolRequest pool{.table = "t", .indices = ViewOf(indices, {4, 2}), .reduce = reduce};
