@@ -16,16 +16,14 @@ absl::Status CheckSpec(const TensorSpec& spec) {
   LUTD_RETURN_IF_ERROR(CheckLimit("the rank", spec.shape.size(), kMaxRank));
   for (const uint64_t length : spec.shape) {
     if (length > INT64_MAX) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("an axis has length ", length, "; the limit is ", INT64_MAX));
+      return Invalid("an axis has length ", length, "; the limit is ", INT64_MAX);
     }
   }
   if (spec.dtype != DType::kRecord && spec.record != Record{}) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(ToString(spec), " is not a record type, but has a record's description"));
+    return Invalid(ToString(spec), " is not a record type, but has a record's description");
   }
   if (spec.element_bytes() == 0) {
-    return absl::InvalidArgumentError("a record must have a size of at least 1 byte");
+    return Invalid("a record must have a size of at least 1 byte");
   }
   return CheckLimit("the length of the record's description", spec.record.description.size(),
                     kMaxRecordDescriptionBytes);
@@ -40,20 +38,20 @@ absl::Status CheckName(std::string_view name) {
   if (!name.empty() && name.size() <= kMaxNameBytes && std::ranges::all_of(name, allowed)) {
     return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(absl::StrCat(Quote(name), " is not a table name: use 1 to ",
-                                                 kMaxNameBytes, " of A-Z a-z 0-9 _ . -"));
+  return Invalid(Quote(name), " is not a table name: use 1 to ", kMaxNameBytes,
+                 " of A-Z a-z 0-9 _ . -");
 }
 
 absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes) {
   if (given_bytes == spec.size_bytes()) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(ToString(spec), " takes ", spec.size_bytes(),
-                                                 " bytes, but ", given_bytes, " were given"));
+  return Invalid(ToString(spec), " takes ", spec.size_bytes(), " bytes, but ", given_bytes,
+                 " were given");
 }
 
 absl::Status CheckTableSpec(const TensorSpec& spec) {
   LUTD_RETURN_IF_ERROR(CheckSpec(spec));
   if (spec.shape.empty()) {
-    return absl::InvalidArgumentError("a table needs an axis for its rows, and this is a scalar");
+    return Invalid("a table needs an axis for its rows, and this is a scalar");
   }
   return CheckLimit("the size of a row in bytes", spec.row_bytes(), kMaxRowBytes);
 }
@@ -64,7 +62,7 @@ absl::Status CheckTensor(const TensorView& tensor) {
 }
 
 absl::Status CheckLookupCount(uint64_t lookups) {
-  if (lookups == 0) return absl::InvalidArgumentError("a request needs at least one lookup");
+  if (lookups == 0) return Invalid("a request needs at least one lookup");
   return CheckLimit("the number of lookups", lookups, kMaxLookupsPerRequest);
 }
 

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/core/number_type.h"
 #include "kernels/core/sizes.h"
-#include "lutd/dtype.h"
 #include "lutd/lookup.h"
 
 namespace lutd {
@@ -33,24 +33,6 @@ class BlockSet {
 
  private:
   std::array<uint32_t, kMaxBlocks / 32> words_{};
-};
-
-// A dtype with its size, which the kernel would otherwise go through a switch for.
-struct NumberType {
-  static constexpr NumberType Of(DType dtype) {
-    return {dtype, static_cast<uint8_t>(SizeOf(dtype))};
-  }
-
-  constexpr uint64_t mask() const { return UINT64_MAX >> (64 - 8 * size_bytes); }
-  // Whether a float holds every value.
-  constexpr bool fits_float() const { return size_bytes <= 2 || dtype == DType::kFloat32; }
-
-  // For integers.
-  constexpr bool is_signed() const { return IsSignedInteger(dtype); }
-  constexpr uint64_t largest() const { return mask() >> (is_signed() ? 1 : 0); }
-
-  DType dtype;
-  uint8_t size_bytes;
 };
 
 // One immutable version of a table.

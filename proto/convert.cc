@@ -1,6 +1,5 @@
 #include "proto/convert.h"
 
-#include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "kernels/core/macros.h"
 #include "lutd/limits.h"
@@ -13,10 +12,10 @@ static_assert(static_cast<int>(Placement::kDeviceMemory) == v1::Placement_MAX);
 
 absl::StatusOr<TensorView> FromProto(const v1::Tensor& message) {
   if (message.dtype() == v1::DATA_TYPE_UNSPECIFIED) {
-    return absl::InvalidArgumentError("the tensor has no dtype");
+    return Invalid("the tensor has no dtype");
   }
   if (!v1::DataType_IsValid(message.dtype())) {
-    return absl::InvalidArgumentError(absl::StrCat("unknown dtype ", int{message.dtype()}));
+    return Invalid("unknown dtype ", int{message.dtype()});
   }
   return TensorView{{static_cast<DType>(message.dtype()),
                      {message.shape().begin(), message.shape().end()},

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/checks.h"
 #include "common/quote.h"
 #include "kernels/core/macros.h"
 #include "kernels/cuda/cuda_backend.h"
@@ -44,9 +45,9 @@ absl::StatusOr<std::vector<FileDescriptor>> ClaimAddresses(const Flags& flags) {
   for (const Address& address : flags.listen) {
     LUTD_ASSIGN_OR_RETURN(const bool local, IsLocal(address));
     if (!local && !flags.insecure) {
-      return absl::InvalidArgumentError(absl::StrCat(
+      return Invalid(
           "other machines can reach ", Quote(address.ToString()),
-          ", and anyone there could read and change tables; pass --insecure to allow that"));
+          ", and anyone there could read and change tables; pass --insecure to allow that");
     }
     LUTD_ASSIGN_OR_RETURN(FileDescriptor claim, Claim(address));
     claims.push_back(std::move(claim));

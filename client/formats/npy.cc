@@ -7,7 +7,6 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
 #include "client/formats/npy_header.h"
@@ -37,14 +36,12 @@ absl::StatusOr<NpyHeader> ReadHeader(std::istream& file) {
   absl::Status read = ReadExactly(file, kMagic.size() + 2, "signature", start);
   if (file.bad()) return read;
   if (!read.ok() || !start.starts_with(kMagic)) {
-    return absl::InvalidArgumentError(start.starts_with("PK")
-                                          ? "it is a zip or .npz archive, not a .npy file"
-                                          : "it is not a .npy file");
+    return Invalid(start.starts_with("PK") ? "it is a zip or .npz archive, not a .npy file"
+                                           : "it is not a .npy file");
   }
   const int version = static_cast<unsigned char>(start[kMagic.size()]);
   if (version < 1 || version > 3) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("it is in .npy format ", version, "; 1 to 3 are known"));
+    return Invalid("it is in .npy format ", version, "; 1 to 3 are known");
   }
   std::string length_field;
   LUTD_RETURN_IF_ERROR(ReadExactly(file, version == 1 ? 2 : 4, "header's length", length_field));
@@ -132,8 +129,8 @@ absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t most_bytes) {
   }
   LUTD_RETURN_IF_ERROR(ReadExactly(file, size_bytes, "data", tensor.bytes));
   if (file.peek() != std::istream::traits_type::eof()) {
-    return absl::InvalidArgumentError(absl::StrCat("more follows its ", ToString(header.spec),
-                                                   "; were several arrays saved to it?"));
+    return Invalid("more follows its ", ToString(header.spec),
+                   "; were several arrays saved to it?");
   }
   if (header.big_endian) SwapBytes(tensor);
   if (header.fortran_order) return ToRowMajor(tensor);

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/formats/python_literal.h"
+#include "common/checks.h"
 #include "common/quote.h"
 #include "kernels/core/macros.h"
 #include "kernels/core/sizes.h"
@@ -37,8 +38,8 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
 });
 
 absl::Status NotUnderstood(const char* what, const PythonLiteral& literal) {
-  return absl::InvalidArgumentError(absl::StrCat(
-      Quote(literal.kind == Kind::kString ? literal.text : literal.source), " is not ", what));
+  return Invalid(Quote(literal.kind == Kind::kString ? literal.text : literal.source), " is not ",
+                 what);
 }
 
 // "f4" for "<f4".
@@ -61,7 +62,7 @@ absl::StatusOr<Shape> ParseShape(const PythonLiteral& literal) {
 absl::StatusOr<uint64_t> SimpleTypeBytes(const PythonLiteral& descr) {
   const std::string_view code = WithoutByteOrder(descr.text);
   if (code.starts_with('O')) {
-    return absl::InvalidArgumentError("it holds Python objects, which a table cannot");
+    return Invalid("it holds Python objects, which a table cannot");
   }
   if (code.find_first_of("biufcmMSUV") != 0) return NotUnderstood("a NumPy dtype", descr);
   uint64_t count = 0;
@@ -114,8 +115,7 @@ absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view text) {
   const PythonLiteral* const order = dictionary.Find("fortran_order");
   const PythonLiteral* const shape = dictionary.Find("shape");
   if (descr == nullptr || order == nullptr || shape == nullptr) {
-    return absl::InvalidArgumentError(
-        "its header is not a dictionary with descr, fortran_order and shape");
+    return Invalid("its header is not a dictionary with descr, fortran_order and shape");
   }
   if (order->kind != Kind::kBool) return NotUnderstood("True or False", *order);
 

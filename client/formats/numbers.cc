@@ -13,6 +13,7 @@
 #include "client/reserve_tensor.h"
 #include "kernels/core/macros.h"
 #include "kernels/core/narrow_floats.h"
+#include "kernels/core/number_type.h"
 
 namespace lutd {
 namespace {
@@ -62,20 +63,12 @@ std::optional<Number> ParseMagnitude(std::string_view text, char decimal_mark) {
   return Number{value, false, is_word || value < 0x1p53};
 }
 
-template <class T>
-T Load(const std::byte* element) {
-  T value;
-  std::memcpy(&value, element, sizeof value);
-  return value;
-}
-
 void Store(auto value, DType dtype, std::byte* element) {
   std::memcpy(element, &value, SizeOf(dtype));
 }
 
 uint64_t Largest(DType dtype) {
-  if (dtype == DType::kBool) return 1;
-  return UINT64_MAX >> (64 - 8 * SizeOf(dtype) + (IsSignedInteger(dtype) ? 1 : 0));
+  return dtype == DType::kBool ? 1 : NumberType::Of(dtype).largest();
 }
 
 int64_t Smallest(DType dtype) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <optional>
 #include <string>
@@ -15,6 +16,13 @@
 namespace lutd {
 
 static_assert(std::numeric_limits<long double>::digits >= 64, "it must hold any 64-bit integer");
+
+template <class T>
+T Load(const std::byte* element) {
+  T value;
+  std::memcpy(&value, element, sizeof value);
+  return value;
+}
 
 struct Number {
   long double value = 0;

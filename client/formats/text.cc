@@ -1,11 +1,11 @@
 #include "client/formats/text.h"
 
-#include <cstring>
 #include <string>
 
 #include "absl/strings/escaping.h"
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
+#include "client/formats/numbers.h"
 #include "kernels/core/narrow_floats.h"
 
 namespace lutd {
@@ -13,9 +13,7 @@ namespace {
 
 template <class T>
 std::string Format(const std::byte* element) {
-  T value;
-  std::memcpy(&value, element, sizeof value);
-  return Shortest(value);
+  return Shortest(Load<T>(element));
 }
 
 // As Python reads it: 1.5-2j.

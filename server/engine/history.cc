@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/checks.h"
 #include "kernels/core/macros.h"
 
 namespace lutd {
@@ -47,8 +48,8 @@ absl::StatusOr<Snapshot> History::Get(const Consistency& consistency) const {
   const uint64_t wanted =
       consistency.at_generation.value_or(std::max(newest, consistency.min_generation));
   if (wanted < consistency.min_generation) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "at_generation ", wanted, " is before min_generation ", consistency.min_generation));
+    return Invalid("at_generation ", wanted, " is before min_generation ",
+                   consistency.min_generation);
   }
   if (wanted == newest) return current_;
   if (wanted > newest) {

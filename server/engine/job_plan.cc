@@ -65,7 +65,7 @@ absl::StatusOr<JobPlan> PlanFor(const PoolRequest& pool, const Version& version)
 
 DType DefaultResultType(DType table) {
   if (IsReal(table)) return table;
-  return SizeOf(table) <= 2 ? DType::kFloat32 : DType::kFloat64;
+  return NumberType::Of(table).fits_float() ? DType::kFloat32 : DType::kFloat64;
 }
 
 uint64_t EntriesPerPoint(InterpMethod method, uint64_t axes) {

@@ -17,9 +17,8 @@ namespace {
 absl::Status CheckWhole(const Version& version, std::optional<uint32_t> expected_crc32) {
   LUTD_RETURN_IF_ERROR(CheckLength(version.spec(), version.filled_bytes()));
   if (expected_crc32.has_value() && *expected_crc32 != version.crc32()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the data has CRC-32 ", absl::Hex(version.crc32(), absl::kZeroPad8), ", but ",
-                     absl::Hex(*expected_crc32, absl::kZeroPad8), " was announced"));
+    return Invalid("the data has CRC-32 ", absl::Hex(version.crc32(), absl::kZeroPad8), ", but ",
+                   absl::Hex(*expected_crc32, absl::kZeroPad8), " was announced");
   }
   return absl::OkStatus();
 }
@@ -37,7 +36,7 @@ absl::Status Transaction::Put(const PutSpec& put) {
 }
 
 absl::Status Transaction::Append(std::span<const std::byte> bytes) {
-  if (!filling_) return absl::InvalidArgumentError("table data must follow a put");
+  if (!filling_) return Invalid("table data must follow a put");
   return AboutTable(changes_.back().name, filling_->Append(bytes));
 }
 
@@ -48,7 +47,7 @@ absl::Status Transaction::Delete(const std::string& name, std::optional<uint64_t
 absl::StatusOr<std::span<const Change>> Transaction::Seal() {
   LUTD_RETURN_IF_ERROR(EndPut());
   if (changes_.empty()) {
-    return absl::InvalidArgumentError("a transaction needs at least one change");
+    return Invalid("a transaction needs at least one change");
   }
   return changes_;
 }
@@ -74,8 +73,7 @@ absl::Status Transaction::Begin(Change change) {
   LUTD_RETURN_IF_ERROR(
       CheckLimit("the number of changes", changes_.size() + 1, kMaxChangesPerTransaction));
   if (!versions_.emplace(change.name, nullptr).second) {
-    return AboutTable(change.name,
-                      absl::InvalidArgumentError("a transaction may change a table only once"));
+    return AboutTable(change.name, Invalid("a transaction may change a table only once"));
   }
   changes_.push_back(std::move(change));
   return absl::OkStatus();

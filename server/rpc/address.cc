@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "common/checks.h"
 #include "common/quote.h"
 #include "kernels/core/macros.h"
 
@@ -102,7 +103,7 @@ absl::StatusOr<FileDescriptor> ClaimPath(const Address& address) {
 
 absl::StatusOr<Address> Address::Parse(std::string_view text) {
   const auto invalid = [&](const auto&... reason) {
-    return absl::InvalidArgumentError(absl::StrCat(Quote(text), " is not an address: ", reason...));
+    return Invalid(Quote(text), " is not an address: ", reason...);
   };
   if (text.starts_with(kUnixScheme)) {
     std::string_view path = text.substr(kUnixScheme.size());

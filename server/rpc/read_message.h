@@ -4,6 +4,7 @@
 #include <google/protobuf/unknown_field_set.h>
 
 #include "absl/status/statusor.h"
+#include "common/checks.h"
 
 namespace lutd {
 
@@ -19,7 +20,7 @@ absl::StatusOr<bool> ReadMessage(Stream& stream, Message& message) {
   unknown.AddVarint(kMark, 0);
   if (stream.Read(&message)) return true;
   if (unknown.field_count() == 1 && unknown.field(0).number() == kMark) return false;
-  return absl::InvalidArgumentError("the request does not parse; is a string in it not UTF-8?");
+  return Invalid("the request does not parse; is a string in it not UTF-8?");
 }
 
 }  // namespace lutd

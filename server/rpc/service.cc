@@ -35,7 +35,7 @@ absl::Status AddStep(const v1::UpdateRequest& step, Transaction& transaction) {
   if (step.has_delete_table()) {
     return transaction.Delete(step.delete_table().name(), ConditionOf(step.delete_table()));
   }
-  if (!step.has_put_table()) return absl::InvalidArgumentError("a step of the update is empty");
+  if (!step.has_put_table()) return Invalid("a step of the update is empty");
 
   const v1::PutTable& put = step.put_table();
   const absl::StatusOr<TensorView> table = FromProto(put.table());
@@ -102,7 +102,7 @@ class Service final : public v1::LutService::StreamedService {
   absl::Status ReadOnlyRequest(auto& call, auto& request) const {
     LUTD_RETURN_IF_ERROR(Admit());
     LUTD_ASSIGN_OR_RETURN(const bool present, ReadMessage(call, request));
-    return present ? absl::OkStatus() : absl::InvalidArgumentError("the call has no request");
+    return present ? absl::OkStatus() : Invalid("the call has no request");
   }
 
   template <class Request, class Response>
@@ -162,12 +162,12 @@ class Service final : public v1::LutService::StreamedService {
     for (v1::UpdateRequest step;;) {
       LUTD_ASSIGN_OR_RETURN(const bool more, ReadMessage(stream, step));
       if (!more) break;
-      if (committed) return absl::InvalidArgumentError("the update goes on after its commit");
+      if (committed) return Invalid("the update goes on after its commit");
       committed = step.has_commit();
       if (!committed) LUTD_RETURN_IF_ERROR(AddStep(step, transaction));
     }
     LUTD_RETURN_IF_ERROR(caller.Check());
-    if (!committed) return absl::InvalidArgumentError("the update ended without a commit");
+    if (!committed) return Invalid("the update ended without a commit");
     LUTD_ASSIGN_OR_RETURN(const uint64_t generation, engine_.Commit(std::move(transaction)));
     SetGeneration(generation, response);
     return absl::OkStatus();
