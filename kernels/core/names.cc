@@ -26,7 +26,8 @@ std::string_view NameOf(DType dtype) {
 }
 
 std::string_view NameOf(Placement placement) {
-  return NameIn(std::to_array<std::string_view>({"per-sm", "cluster", "device-memory"}), placement);
+  return NameIn(std::to_array<std::string_view>({"per-sm", "cluster", "device-memory", "split"}),
+                placement);
 }
 
 }  // namespace lutd

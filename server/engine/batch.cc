@@ -9,7 +9,6 @@
 #include "kernels/core/macros.h"
 #include "kernels/core/sizes.h"
 #include "kernels/indices.h"
-#include "server/engine/job_plan.h"
 #include "server/engine/staging.h"
 #include "server/engine/stream_copy.h"
 
@@ -27,13 +26,35 @@ std::span<const std::byte> InputOf(const LookupRequest& lookup) {
 
 uint64_t StartsBytes(const PoolRequest& pool) { return (BagCount(pool) + 1) * sizeof(uint32_t); }
 
-uint64_t StagedInputBytes(const LookupRequest& lookup) {
-  uint64_t size_bytes = Padded(InputOf(lookup).size());
-  if (const auto* pool = std::get_if<PoolRequest>(&lookup)) {
-    if (pool->weights) size_bytes += Padded(pool->weights->bytes.size());
-    if (pool->offsets) size_bytes += Padded(StartsBytes(*pool));
+// Empty unless the lookup is a pool that has some.
+std::span<const std::byte> WeightsOf(const LookupRequest& lookup) {
+  const auto* pool = std::get_if<PoolRequest>(&lookup);
+  return pool != nullptr && pool->weights ? pool->weights->bytes : std::span<const std::byte>();
+}
+
+uint64_t StagingBytes(const LookupSpec& lookup, uint64_t result_bytes) {
+  const auto* pool = std::get_if<PoolRequest>(&lookup.request);
+  const uint64_t starts = pool != nullptr && pool->offsets ? Padded(StartsBytes(*pool)) : 0;
+  if (lookup.in_place) return starts;
+  return starts + Padded(InputOf(lookup.request).size()) +
+         Padded(WeightsOf(lookup.request).size()) + Padded(result_bytes);
+}
+
+absl::Status CheckInPlace(const LookupSpec& lookup, const JobPlan& plan) {
+  const std::span<const std::byte> input = InputOf(lookup.request);
+  const std::span<const std::byte> output = lookup.in_place->output;
+  const uint64_t items = input.size() / plan.task.job.input_type.size_bytes;
+  LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", items, kMaxJobItems));
+  LUTD_RETURN_IF_ERROR(CheckLimit("the number of rows", plan.task.job.count, kMaxJobItems));
+  for (const std::span<const std::byte> buffer : {input, WeightsOf(lookup.request), output}) {
+    if (reinterpret_cast<uintptr_t>(buffer.data()) % kVectorBytes == 0) continue;
+    return Invalid("a buffer does not start on a multiple of ", kVectorBytes, " bytes");
   }
-  return size_bytes;
+  if (plan.result.size_bytes() <= output.size() / kVectorBytes * kVectorBytes) {
+    return absl::OkStatus();
+  }
+  return Invalid(ToString(plan.result), ", padded to a multiple of ", kVectorBytes,
+                 " bytes, does not fit an output of ", output.size());
 }
 
 // Hands out a request's staging memory from front to back.
@@ -61,10 +82,16 @@ class Stager {
   std::byte* next_;
 };
 
-absl::Status BadIndexError(const LookupSpec& lookup, const Task& task) {
+absl::Status BadIndexError(const LookupSpec& lookup, const Task& task, Backend& backend) {
   const NumberType type = task.job.input_type;
   uint64_t bits = 0;
-  std::memcpy(&bits, &InputOf(lookup.request)[task.first_bad * type.size_bytes], type.size_bytes);
+  const std::byte* const stored = &InputOf(lookup.request)[task.first_bad * type.size_bytes];
+  if (lookup.in_place && lookup.in_place->memory == Memory::kDevice) {
+    LUTD_RETURN_IF_ERROR(DeviceStatus(
+        backend.Download({reinterpret_cast<std::byte*>(&bits), type.size_bytes}, stored)));
+  } else {
+    std::memcpy(&bits, stored, type.size_bytes);
+  }
   const IndexValue index(bits, type);
   const bool could_skip = index.negative && task.job.operation == Operation::kPool;
   return absl::OutOfRangeError(absl::StrCat(
@@ -81,28 +108,32 @@ absl::StatusOr<Batch> Batch::Check(const Catalog& catalog, std::span<const Looku
   for (const LookupSpec& lookup : lookups) {
     const std::string& name = TableOf(lookup.request);
     LUTD_ASSIGN_OR_RETURN(const Table* table, catalog.Find(name));
-    LUTD_RETURN_IF_ERROR(AboutTable(name, batch.Add(lookup.request, *table->version)));
+    LUTD_RETURN_IF_ERROR(AboutTable(name, batch.Add(lookup, *table->version)));
   }
   return batch;
 }
 
-absl::Status Batch::Add(const LookupRequest& lookup, const Version& version) {
-  LUTD_RETURN_IF_ERROR(
-      CheckLimit("the size of the input", InputOf(lookup).size(), kMaxMessageBytes));
-  LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup, version));
-  const uint64_t size_bytes = plan.result.size_bytes();
-  reply_bytes_ = SaturatingAdd(
-      reply_bytes_ + kResultOverheadBytes + plan.result.record.description.size(), size_bytes);
-  LUTD_RETURN_IF_ERROR(CheckLimit("the size of the reply", reply_bytes_, kMaxMessageBytes));
-
+absl::Status Batch::Add(const LookupSpec& lookup, const Version& version) {
+  const Memory memory = lookup.in_place ? lookup.in_place->memory : Memory::kMapped;
+  LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup.request, version, memory));
+  LUTD_RETURN_IF_ERROR(lookup.in_place ? CheckInPlace(lookup, plan)
+                                       : AddToReply(lookup.request, plan.result));
   if (plan.task.job.tiles != 0) {
     has_task_.set(results_.size());
     tasks_.push_back(plan.task);
     read_bytes_ += plan.read_bytes;
-    staging_bytes_ += StagedInputBytes(lookup) + Padded(size_bytes);
+    staging_bytes_ += StagingBytes(lookup, plan.result.size_bytes());
   }
   results_.push_back({std::move(plan.result), {}});
   return absl::OkStatus();
+}
+
+absl::Status Batch::AddToReply(const LookupRequest& lookup, const TensorSpec& result) {
+  LUTD_RETURN_IF_ERROR(
+      CheckLimit("the size of the input", InputOf(lookup).size(), kMaxMessageBytes));
+  reply_bytes_ = SaturatingAdd(
+      reply_bytes_ + kResultOverheadBytes + result.record.description.size(), result.size_bytes());
+  return CheckLimit("the size of the reply", reply_bytes_, kMaxMessageBytes);
 }
 
 std::span<Task> Batch::Stage(std::byte* staging) {
@@ -110,25 +141,29 @@ std::span<Task> Batch::Stage(std::byte* staging) {
   auto task = tasks_.begin();
   for (size_t i = 0; i < lookups_.size(); ++i) {
     if (!has_task_[i]) continue;
+    const LookupSpec& lookup = lookups_[i];
+    const auto reach = [&](std::span<const std::byte> bytes) {
+      return lookup.in_place ? bytes.data() : stager.Copy(bytes);
+    };
     Job& job = task++->job;
-    job.input = stager.Copy(InputOf(lookups_[i].request));
-    if (const auto* pool = std::get_if<PoolRequest>(&lookups_[i].request)) {
-      if (pool->weights) job.pool.weights = stager.Copy(pool->weights->bytes);
+    job.input = reach(InputOf(lookup.request));
+    if (const auto* pool = std::get_if<PoolRequest>(&lookup.request)) {
+      if (pool->weights) job.pool.weights = reach(pool->weights->bytes);
       if (pool->offsets) job.pool.starts = stager.CopyStarts(*pool);
     }
     const uint64_t size_bytes = results_[i].spec.size_bytes();
-    job.output = stager.Take(size_bytes);
+    job.output = lookup.in_place ? lookup.in_place->output.data() : stager.Take(size_bytes);
     results_[i].bytes = {job.output, size_bytes};
   }
   return tasks_;
 }
 
-absl::StatusOr<std::vector<TensorView>> Batch::Finish() && {
+absl::StatusOr<std::vector<TensorView>> Batch::Finish(Backend& backend) && {
   auto task = tasks_.begin();
   for (size_t i = 0; i < lookups_.size(); ++i) {
     if (!has_task_[i]) continue;
     if (task->first_bad != Completion::kNoBadIndex) {
-      return AboutTable(TableOf(lookups_[i].request), BadIndexError(lookups_[i], *task));
+      return AboutTable(TableOf(lookups_[i].request), BadIndexError(lookups_[i], *task, backend));
     }
     ++task;
   }

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,12 +15,22 @@
 #include "lutd/tensor.h"
 #include "server/engine/catalog.h"
 #include "server/engine/dispatcher.h"
+#include "server/engine/job_plan.h"
 
 namespace lutd {
+
+// For a lookup whose buffers the kernel can reach as they are, so that nothing is copied and the
+// limits on messages do not apply. Indices, weights, points and the output start on multiples of
+// `kVectorBytes` and are padded to one. A pool's offsets are in host memory, and are copied.
+struct InPlace {
+  std::span<std::byte> output;
+  Memory memory;
+};
 
 struct LookupSpec {
   LookupRequest request;
   uint64_t first_position = 0;  // What an error message calls the position of the first index.
+  std::optional<InPlace> in_place = std::nullopt;
 };
 
 // The catalog and the lookups must outlive the batch.
@@ -34,13 +45,14 @@ class Batch {
   // Copies the inputs to `staging`, and returns the work for the device.
   std::span<Task> Stage(std::byte* staging);
 
-  // Once the tasks have run: a result in `staging` for each lookup, or the first bad index.
-  absl::StatusOr<std::vector<TensorView>> Finish() &&;
+  // Once the tasks have run: a result for each lookup, or the first bad index.
+  absl::StatusOr<std::vector<TensorView>> Finish(Backend& backend) &&;
 
  private:
   explicit Batch(std::span<const LookupSpec> lookups) : lookups_(lookups) {}
 
-  absl::Status Add(const LookupRequest& lookup, const Version& version);
+  absl::Status Add(const LookupSpec& lookup, const Version& version);
+  absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
 
   std::span<const LookupSpec> lookups_;
   std::vector<TensorView> results_;  // One for each lookup.

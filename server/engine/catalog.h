@@ -25,7 +25,8 @@ struct Table {
 
   TableInfo Describe(std::string name) const {
     return {std::move(name),  version->spec(), generation,
-            version->crc32(), residency,       static_cast<uint32_t>(version->grid().axes.size())};
+            version->crc32(), residency,       static_cast<uint32_t>(version->grid().axes.size()),
+            version->hot()};
   }
 };
 

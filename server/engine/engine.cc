@@ -45,7 +45,7 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
                                   batch.read_bytes(), max_read_bytes_));
   LUTD_ASSIGN_OR_RETURN(Staging::Lease memory, staging_.Borrow(batch.staging_bytes(), caller));
   LUTD_RETURN_IF_ERROR(dispatcher_.Run(batch.Stage(memory.get()), caller));
-  LUTD_ASSIGN_OR_RETURN(std::vector<TensorView> results, std::move(batch).Finish());
+  LUTD_ASSIGN_OR_RETURN(std::vector<TensorView> results, std::move(batch).Finish(*backend_));
   return Reply{catalog->generation, std::move(results), std::move(memory)};
 }
 

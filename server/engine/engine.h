@@ -41,7 +41,7 @@ struct EngineOptions {
 struct Reply {
   uint64_t generation;
   std::vector<TensorView> results;  // One for each lookup.
-  Staging::Lease memory;            // Holds their bytes.
+  Staging::Lease memory;            // Holds their bytes, unless they were written in place.
 };
 
 // Thread-safe. Must outlive the replies, snapshots and transactions that it hands out.

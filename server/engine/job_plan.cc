@@ -114,7 +114,8 @@ absl::StatusOr<JobPlan> PlanFor(const InterpRequest& interp, const Version& vers
 
 }  // namespace
 
-absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version) {
+absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version,
+                                Memory /*memory*/) {
   LUTD_RETURN_IF_ERROR(CheckLookup(lookup));
   return std::visit([&](const auto& any) { return PlanFor(any, version); }, lookup);
 }

@@ -11,14 +11,19 @@
 
 namespace lutd {
 
+inline constexpr uint64_t kMaxJobItems = uint64_t{1} << 31;
+
+// Where a job's inputs and output lie.
+enum class Memory : uint8_t { kMapped, kDevice };
+
 struct JobPlan {
   Task task;  // Without its addresses. It has no tiles if there is nothing to do.
   TensorSpec result;
   uint64_t read_bytes = 0;  // From the table.
 };
 
-// Checks all that can be checked without reading the indices. The job means nothing unless the
-// result fits a reply.
-absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version);
+// Checks all that can be checked without reading the indices. The job means nothing if its input
+// has over `kMaxJobItems` elements.
+absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version, Memory memory);
 
 }  // namespace lutd

@@ -23,11 +23,17 @@ absl::Status CheckWhole(const Version& version, std::optional<uint32_t> expected
   return absl::OkStatus();
 }
 
+absl::Status CheckHot(const TensorSpec& spec, RowRange hot) {
+  if (hot.first <= hot.end && hot.end <= spec.shape[0]) return absl::OkStatus();
+  return Invalid("the hot rows ", hot.first, ":", hot.end, " are not a range of its ",
+                 spec.shape[0], " rows");
+}
+
 }  // namespace
 
 absl::Status Transaction::Put(const PutSpec& put) {
   LUTD_RETURN_IF_ERROR(Begin({Change::Kind::kPut, put.name, put.if_generation}));
-  absl::StatusOr<std::shared_ptr<Version>> version = Reserve(put.spec, put.grid);
+  absl::StatusOr<std::shared_ptr<Version>> version = Reserve(put);
   if (!version.ok()) return AboutTable(put.name, version.status());
   filling_ = *std::move(version);
   expected_crc32_ = put.crc32;
@@ -87,14 +93,14 @@ absl::Status Transaction::EndPut() {
 
 // A new table matters more than replaced ones, so those make way for it, if that can be enough.
 // Those that requests still read take a moment to go.
-absl::StatusOr<std::shared_ptr<Version>> Transaction::Reserve(const TensorSpec& spec,
-                                                              const Grid& grid) {
-  LUTD_RETURN_IF_ERROR(CheckTableSpec(spec));
-  LUTD_RETURN_IF_ERROR(CheckGrid(spec, grid));
+absl::StatusOr<std::shared_ptr<Version>> Transaction::Reserve(const PutSpec& put) {
+  LUTD_RETURN_IF_ERROR(CheckTableSpec(put.spec));
+  LUTD_RETURN_IF_ERROR(CheckGrid(put.spec, put.grid));
+  LUTD_RETURN_IF_ERROR(CheckHot(put.spec, put.hot));
   const auto deadline = std::chrono::steady_clock::now() + kMaxQueueTime;
   for (;;) {
-    const bool worth_waiting = pool_->WillHaveRoom(ChargedBytes(spec, grid));
-    absl::StatusOr<std::shared_ptr<Version>> version = pool_->Reserve(spec, grid);
+    const bool worth_waiting = pool_->WillHaveRoom(ChargedBytes(put.spec, put.grid));
+    absl::StatusOr<std::shared_ptr<Version>> version = pool_->Reserve(put.spec, put.grid, put.hot);
     if (!absl::IsResourceExhausted(version.status()) || !worth_waiting) return version;
     if (history_->DropOldest()) continue;
     if (std::chrono::steady_clock::now() > deadline) {

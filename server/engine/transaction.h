@@ -26,6 +26,7 @@ struct PutSpec {
   std::optional<uint32_t> crc32 = std::nullopt;
   std::optional<uint64_t> if_generation = std::nullopt;
   Grid grid = {};
+  RowRange hot = {};  // The rows to keep on chip if not all fit.
 };
 
 // Table data goes to device memory as it arrives, where no lookup sees it before the commit.
@@ -50,7 +51,7 @@ class Transaction {
  private:
   absl::Status Begin(Change change);
   absl::Status EndPut();
-  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec, const Grid& grid);
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const PutSpec& put);
 
   VersionPool* pool_;
   History* history_;

@@ -18,10 +18,12 @@ uint64_t ChargedBytes(const TensorSpec& spec, const Grid& grid) {
   return SaturatingAdd(spec.size_bytes(), CountNumbers(grid) * sizeof(double));
 }
 
-Version::Version(Backend& backend, uint64_t id, TensorSpec spec, Grid grid, DeviceMemory master)
+Version::Version(Backend& backend, uint64_t id, TensorSpec spec, Grid grid, RowRange hot,
+                 DeviceMemory master)
     : backend_(backend),
       spec_(std::move(spec)),
       grid_(std::move(grid)),
+      hot_(hot),
       master_(std::move(master)),
       handle_{id, master_.get(), spec_.shape[0], static_cast<uint32_t>(spec_.row_bytes()),
               NumberType::Of(spec_.dtype)} {}
@@ -43,7 +45,7 @@ absl::Status Version::Read(uint64_t offset, std::span<std::byte> into) const {
 }
 
 absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& spec,
-                                                              const Grid& grid) {
+                                                              const Grid& grid, RowRange hot) {
   const uint64_t size = ChargedBytes(spec, grid);
   std::unique_lock lock(mutex_);
   if (size > max_bytes_ - used_bytes_) {
@@ -67,7 +69,7 @@ absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& 
     return absl::ResourceExhaustedError(
         absl::StrCat("no room for ", size, " bytes: the device is out of memory"));
   }
-  return std::shared_ptr<Version>(new Version(backend_, id, spec, grid, std::move(master)),
+  return std::shared_ptr<Version>(new Version(backend_, id, spec, grid, hot, std::move(master)),
                                   [this, id, size](const Version* version) {
                                     delete version;
                                     Release(id, size);

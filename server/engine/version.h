@@ -13,6 +13,7 @@
 #include "kernels/backend.h"
 #include "kernels/job.h"
 #include "lutd/grid.h"
+#include "lutd/info.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
@@ -24,13 +25,15 @@ uint64_t ChargedBytes(const TensorSpec& spec, const Grid& grid);
 // Whatever may read it on the device holds a reference until the device is done.
 class Version {
  public:
-  Version(Backend& backend, uint64_t id, TensorSpec spec, Grid grid, DeviceMemory master);
+  Version(Backend& backend, uint64_t id, TensorSpec spec, Grid grid, RowRange hot,
+          DeviceMemory master);
 
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Read(uint64_t offset, std::span<std::byte> into) const;
 
   const TensorSpec& spec() const { return spec_; }
   const Grid& grid() const { return grid_; }
+  RowRange hot() const { return hot_; }
   const TableVersion& handle() const { return handle_; }
   uint64_t filled_bytes() const { return filled_bytes_; }
   uint32_t crc32() const { return crc32_; }
@@ -39,6 +42,7 @@ class Version {
   Backend& backend_;
   TensorSpec spec_;
   Grid grid_;
+  RowRange hot_;
   DeviceMemory master_;
   TableVersion handle_;
   uint64_t filled_bytes_ = 0;
@@ -51,7 +55,8 @@ class VersionPool {
   VersionPool(Backend& backend, uint64_t max_bytes) : backend_(backend), max_bytes_(max_bytes) {}
 
   // The arguments have passed their checks. Fails with RESOURCE_EXHAUSTED if there is no room.
-  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec, const Grid& grid);
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec, const Grid& grid,
+                                                   RowRange hot);
 
   // Notes that the version has been replaced, and will go once nothing reads it.
   void Retire(const Version& version);

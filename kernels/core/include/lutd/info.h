@@ -15,15 +15,26 @@ enum class Placement : uint8_t {
   kPerSm = 1,     // Each copy lies in the shared memory of one SM.
   kCluster,       // Each copy is spread over several SMs of a cluster.
   kDeviceMemory,  // No copy is on chip.
+  kSplit,         // Each copy holds some of the rows. The others are read from device memory.
 };
 
-// "per-sm", "cluster" or "device-memory".
+// "per-sm", "cluster", "device-memory" or "split".
 std::string_view NameOf(Placement placement);
+
+// The rows from `first` up to, but not including, `end`.
+struct RowRange {
+  uint64_t first = 0;
+  uint64_t end = 0;
+
+  bool empty() const { return first >= end; }
+  bool operator==(const RowRange&) const = default;
+};
 
 struct Residency {
   Placement placement = Placement::kDeviceMemory;
   uint32_t copies = 0;  // On chip.
   uint32_t sms_per_copy = 0;
+  RowRange rows = {};  // That each copy holds.
 
   bool operator==(const Residency&) const = default;
 };
@@ -35,6 +46,7 @@ struct TableInfo {
   uint32_t crc32 = 0;       // zlib's, of its data.
   Residency residency;
   uint32_t grid_axes = 0;  // 0 if it has no grid.
+  RowRange hot = {};
 };
 
 struct Listing {
@@ -51,6 +63,7 @@ struct Counters {
   uint64_t lookups_per_sm = 0;
   uint64_t lookups_cluster = 0;
   uint64_t lookups_device_memory = 0;
+  uint64_t lookups_split = 0;  // In jobs that read the chip and device memory side by side.
 
   bool operator==(const Counters&) const = default;
 };
