@@ -39,6 +39,7 @@ bool Write(const PutChange& put, UpdateWriter& writer, const auto& on_sent) {
   if (put.if_generation) header.set_if_generation(*put.if_generation);
   ToProto({put.table.spec, next_chunk()}, *header.mutable_table());
   if (put.grid != Grid{}) ToProto(put.grid, *header.mutable_grid());
+  if (put.hot != RowRange{}) ToProto(put.hot, *header.mutable_hot());
   while (writer.Write(step)) {
     on_sent((step.has_data() ? step.data() : step.put_table().table().data()).size());
     if (rest.empty()) return true;

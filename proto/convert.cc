@@ -8,7 +8,7 @@ namespace lutd {
 
 // The enums share their numbers, so that a cast converts them.
 static_assert(static_cast<int>(DType::kRecord) == v1::DataType_MAX);
-static_assert(static_cast<int>(Placement::kDeviceMemory) == v1::Placement_MAX);
+static_assert(static_cast<int>(Placement::kSplit) == v1::Placement_MAX);
 
 absl::StatusOr<TensorView> FromProto(const v1::Tensor& message) {
   if (message.dtype() == v1::DATA_TYPE_UNSPECIFIED) {
@@ -75,15 +75,23 @@ void ToProto(const Grid& grid, v1::Grid& message) {
   }
 }
 
+RowRange FromProto(const v1::RowRange& message) { return {message.first(), message.end()}; }
+
+void ToProto(RowRange rows, v1::RowRange& message) {
+  message.set_first(rows.first);
+  message.set_end(rows.end);
+}
+
 absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
   LUTD_ASSIGN_OR_RETURN(TensorView table, FromProto(message.table()));
-  return TableInfo{
-      message.name(),
-      std::move(table.spec),
-      message.generation(),
-      message.crc32(),
-      {static_cast<Placement>(message.placement()), message.copies(), message.sms_per_copy()},
-      message.grid_axes()};
+  return TableInfo{message.name(),
+                   std::move(table.spec),
+                   message.generation(),
+                   message.crc32(),
+                   {static_cast<Placement>(message.placement()), message.copies(),
+                    message.sms_per_copy(), FromProto(message.rows_on_chip())},
+                   message.grid_axes(),
+                   FromProto(message.hot())};
 }
 
 void ToProto(const TableInfo& info, v1::TableInfo& message) {
@@ -95,6 +103,8 @@ void ToProto(const TableInfo& info, v1::TableInfo& message) {
   message.set_copies(info.residency.copies);
   message.set_sms_per_copy(info.residency.sms_per_copy);
   message.set_grid_axes(info.grid_axes);
+  if (!info.hot.empty()) ToProto(info.hot, *message.mutable_hot());
+  if (!info.residency.rows.empty()) ToProto(info.residency.rows, *message.mutable_rows_on_chip());
 }
 
 DaemonStatus FromProto(const v1::GetStatusResponse& message) {
@@ -113,7 +123,8 @@ DaemonStatus FromProto(const v1::GetStatusResponse& message) {
                        .on_chip_loads = counters.on_chip_loads(),
                        .lookups_per_sm = counters.lookups_per_sm(),
                        .lookups_cluster = counters.lookups_cluster(),
-                       .lookups_device_memory = counters.lookups_device_memory()}};
+                       .lookups_device_memory = counters.lookups_device_memory(),
+                       .lookups_split = counters.lookups_split()}};
 }
 
 void ToProto(const DaemonStatus& status, v1::GetStatusResponse& message) {
@@ -133,6 +144,7 @@ void ToProto(const DaemonStatus& status, v1::GetStatusResponse& message) {
   counters.set_lookups_per_sm(status.counters.lookups_per_sm);
   counters.set_lookups_cluster(status.counters.lookups_cluster);
   counters.set_lookups_device_memory(status.counters.lookups_device_memory);
+  counters.set_lookups_split(status.counters.lookups_split);
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {

@@ -38,6 +38,9 @@ uint64_t FirstPositionOf(const v1::Lookup& message);
 absl::StatusOr<Grid> FromProto(const v1::Grid& message);
 void ToProto(const Grid& grid, v1::Grid& message);
 
+RowRange FromProto(const v1::RowRange& message);
+void ToProto(RowRange rows, v1::RowRange& message);
+
 absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message);
 void ToProto(const TableInfo& info, v1::TableInfo& message);
 

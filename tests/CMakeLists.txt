@@ -32,6 +32,10 @@ if(NOT LUTD_GRPC)
   return()
 endif()
 
+add_executable(lutd-proto-test proto/convert_test.cc)
+target_link_libraries(lutd-proto-test PRIVATE lutd_convert GTest::gtest_main)
+lutd_discover(lutd-proto-test FILTER "*")
+
 add_executable(lutd-device-test
   gpu/calls_test.cc gpu/device_test.cc gpu/gather_test.cc gpu/interp_test.cc gpu/pool_test.cc
   gpu/swap_test.cc)

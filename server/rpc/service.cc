@@ -43,8 +43,8 @@ absl::Status AddStep(const v1::UpdateRequest& step, Transaction& transaction) {
   absl::StatusOr<Grid> grid = FromProto(put.grid());
   if (!grid.ok()) return AboutTable(put.name(), grid.status());
   const auto crc32 = put.has_crc32() ? std::optional(put.crc32()) : std::nullopt;
-  LUTD_RETURN_IF_ERROR(
-      transaction.Put({put.name(), table->spec, crc32, ConditionOf(put), *std::move(grid)}));
+  LUTD_RETURN_IF_ERROR(transaction.Put(
+      {put.name(), table->spec, crc32, ConditionOf(put), *std::move(grid), FromProto(put.hot())}));
   return transaction.Append(table->bytes);
 }
 

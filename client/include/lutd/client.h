@@ -35,6 +35,7 @@ struct PutChange {
   TensorView table;
   std::optional<uint64_t> if_generation = std::nullopt;
   Grid grid = {};
+  RowRange hot = {};  // The rows to keep on chip if not all fit. `TableInfo` gives them back.
 };
 
 struct DeleteChange {
