@@ -6,6 +6,7 @@
 
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
+#include "kernels/core/macros.h"
 
 namespace lutd {
 namespace {
@@ -27,6 +28,25 @@ std::optional<Tensor> ParseAll(const std::vector<std::string>& words) {
   }
   const TensorView view = ViewOf(values);
   return Tensor{view.spec, {view.bytes.begin(), view.bytes.end()}};
+}
+
+std::optional<RowRange> ParseRowRange(std::string_view text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  const auto first = ParseInteger<uint64_t>(text.substr(0, colon));
+  const auto end = ParseInteger<uint64_t>(text.substr(colon + 1));
+  if (!first || !end) return std::nullopt;
+  return RowRange{*first, *end};
+}
+
+absl::Status CheckChanged(const char* flag, const auto& by_table,
+                          const std::vector<std::string>& changed) {
+  for (const auto& [name, value] : by_table) {
+    if (std::ranges::find(changed, name) == changed.end()) {
+      return Invalid(flag, ": this command does not change ", Quote(name));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -86,14 +106,29 @@ absl::StatusOr<Conditions> ParseConditions(const std::vector<std::string>& words
   return conditions;
 }
 
-absl::Status CheckConditions(const Conditions& conditions,
-                             const std::vector<std::string>& changed) {
-  for (const auto& [name, generation] : conditions) {
-    if (std::ranges::find(changed, name) == changed.end()) {
-      return Invalid("--if-generation: this command does not change ", Quote(name));
+absl::StatusOr<HotRows> ParseHotRows(const std::vector<std::string>& words) {
+  HotRows hot;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    const bool named = equals != std::string::npos;
+    const std::optional<RowRange> rows = ParseRowRange(named ? word.substr(equals + 1) : word);
+    if (!rows) return Invalid("--hot: ", Quote(word), " is not [NAME=]FIRST:END, as in 0:4096");
+    if (rows->first > rows->end) return Invalid("--hot: ", Quote(word), " ends before it starts");
+    if (!named) {
+      if (hot.others) return Invalid("--hot: only one range may go without a NAME=");
+      hot.others = rows;
+    } else if (const std::string name = word.substr(0, equals);
+               !hot.by_table.emplace(name, *rows).second) {
+      return Invalid("--hot: ", Quote(name), " is given twice");
     }
   }
-  return absl::OkStatus();
+  return hot;
+}
+
+absl::Status CheckNamedTables(const Conditions& conditions, const HotRows& hot,
+                              const std::vector<std::string>& changed) {
+  LUTD_RETURN_IF_ERROR(CheckChanged("--if-generation", conditions, changed));
+  return CheckChanged("--hot", hot.by_table, changed);
 }
 
 }  // namespace lutd

@@ -8,12 +8,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lutd/info.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
 
 // Required generations, by table.
 using Conditions = std::map<std::string, uint64_t>;
+
+struct HotRows {
+  std::map<std::string, RowRange> by_table;
+  std::optional<RowRange> others;
+};
 
 // FILE or FILE#TENSOR.
 struct Source {
@@ -35,8 +41,10 @@ std::optional<std::vector<std::string>> TableNames(const std::vector<TableFile>&
 
 absl::StatusOr<Tensor> ParseIndices(const std::vector<std::string>& words);
 absl::StatusOr<Conditions> ParseConditions(const std::vector<std::string>& words);
+absl::StatusOr<HotRows> ParseHotRows(const std::vector<std::string>& words);
 
-// Refuses a condition on a table that is not among those `changed`.
-absl::Status CheckConditions(const Conditions& conditions, const std::vector<std::string>& changed);
+// Refuses an option that names a table which is not among those `changed`.
+absl::Status CheckNamedTables(const Conditions& conditions, const HotRows& hot,
+                              const std::vector<std::string>& changed);
 
 }  // namespace lutd

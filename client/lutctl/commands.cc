@@ -72,6 +72,11 @@ std::optional<uint64_t> ConditionOn(const std::string& name, const Conditions& c
   return condition == conditions.end() ? std::nullopt : std::optional(condition->second);
 }
 
+RowRange HotRowsOf(const std::string& name, const HotRows& hot) {
+  const auto own = hot.by_table.find(name);
+  return own == hot.by_table.end() ? hot.others.value_or(RowRange{}) : own->second;
+}
+
 absl::Status Commit(const Client& client, const std::vector<TableChange>& changes) {
   LUTD_ASSIGN_OR_RETURN(const Committed committed, client.Update(changes));
   std::cout << "generation " << committed.generation << '\n';
@@ -92,10 +97,10 @@ absl::Status PutCommand(const Client& client, const Arguments& arguments) {
   std::vector<TableChange> changes;
   for (const auto& [name, tensor, grid] : tables) {
     names.push_back(name);
-    changes.emplace_back(
-        PutChange{name, tensor.view(), ConditionOn(name, arguments.conditions), grid});
+    changes.emplace_back(PutChange{name, tensor.view(), ConditionOn(name, arguments.conditions),
+                                   grid, HotRowsOf(name, arguments.hot)});
   }
-  LUTD_RETURN_IF_ERROR(CheckConditions(arguments.conditions, names));
+  LUTD_RETURN_IF_ERROR(CheckNamedTables(arguments.conditions, arguments.hot, names));
   return Commit(client, changes);
 }
 

@@ -23,6 +23,7 @@ struct Arguments {
   std::vector<TableFile> files;
   std::vector<std::string> names;
   Conditions conditions;
+  HotRows hot;
   uint32_t axes = 0;
 
   Tensor indices;  // Unless there is an `input`.

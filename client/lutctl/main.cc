@@ -138,9 +138,9 @@ class CommandLine {
   }
 
   void AddPut() {
-    CLI::App& put =
-        AddCommand("put", PutCommand, "Create or replace tables, all in one transaction",
-                   "look.cube words=model.safetensors#embed --if-generation look=7");
+    CLI::App& put = AddCommand(
+        "put", PutCommand, "Create or replace tables, all in one transaction",
+        "look.cube words=model.safetensors#embed --hot words=0:4096 --if-generation look=7");
     put.add_option("tables", words_, "A bare FILE is named after itself, or after its tensors")
         ->type_name("[NAME=]FILE[#TENSOR]")
         ->required();
@@ -148,6 +148,11 @@ class CommandLine {
     put.add_option("--axes", arguments_.axes, "A text file's first N columns are grid coordinates")
         ->type_name("N")
         ->check(CLI::Range(uint64_t{0}, kMaxGridAxes).description(""));
+    put.add_option("--hot", hot_,
+                   "If a table does not fit on chip, keep rows FIRST to END - 1 there; "
+                   "without NAME=, for each table that has no range of its own")
+        ->type_name("[NAME=]FIRST:END")
+        ->allow_extra_args(false);
     AddConditions(put);
     put.callback([this] {
       std::vector<TableFile>& files = arguments_.files;
@@ -157,8 +162,9 @@ class CommandLine {
         throw CLI::ValidationError("--axes", "it is for text files, and none is given");
       }
       arguments_.conditions = OrUsageError(ParseConditions(conditions_));
+      arguments_.hot = OrUsageError(ParseHotRows(hot_));
       if (const auto names = TableNames(files)) {
-        OrUsageError(CheckConditions(arguments_.conditions, *names));
+        OrUsageError(CheckNamedTables(arguments_.conditions, arguments_.hot, *names));
       }
     });
   }
@@ -219,7 +225,7 @@ class CommandLine {
     AddConditions(rm);
     rm.callback([this] {
       arguments_.conditions = OrUsageError(ParseConditions(conditions_));
-      OrUsageError(CheckConditions(arguments_.conditions, arguments_.names));
+      OrUsageError(CheckNamedTables(arguments_.conditions, {}, arguments_.names));
     });
   }
 
@@ -230,6 +236,7 @@ class CommandLine {
   std::string server_ = "127.0.0.1:7470";
   std::vector<std::string> words_;
   std::vector<std::string> conditions_;
+  std::vector<std::string> hot_;
 };
 
 }  // namespace

@@ -36,6 +36,12 @@ std::string Copies(const Residency& residency) {
   return absl::StrCat(residency.copies, ", each over ", residency.sms_per_copy, " SMs");
 }
 
+std::string RangeText(RowRange rows) {
+  return rows.empty() ? "-" : absl::StrCat(rows.first, ":", rows.end);
+}
+
+Json RangeJson(RowRange rows) { return {{"first", rows.first}, {"end", rows.end}}; }
+
 }  // namespace
 
 std::string FormatSize(uint64_t bytes) {
@@ -45,12 +51,14 @@ std::string FormatSize(uint64_t bytes) {
 }
 
 std::string ToText(const Listing& listing) {
-  Rows rows = {{"NAME", "TYPE", "SIZE", "GENERATION", "PLACEMENT", "GRID AXES", "COPIES ON CHIP"}};
+  Rows rows = {{"NAME", "TYPE", "SIZE", "GENERATION", "PLACEMENT", "GRID AXES", "COPIES ON CHIP",
+                "ROWS ON CHIP", "HOT ROWS"}};
   for (const TableInfo& table : listing.tables) {
     rows.push_back({table.name, ToString(table.spec), FormatSize(table.spec.size_bytes()),
                     absl::StrCat(table.generation), std::string(NameOf(table.residency.placement)),
                     table.grid_axes == 0 ? "-" : absl::StrCat(table.grid_axes),
-                    Copies(table.residency)});
+                    Copies(table.residency), RangeText(table.residency.rows),
+                    RangeText(table.hot)});
   }
   return Align(rows);
 }
@@ -68,7 +76,9 @@ std::string ToJson(const Listing& listing) {
                                            {"placement", NameOf(table.residency.placement)},
                                            {"copies", table.residency.copies},
                                            {"sms_per_copy", table.residency.sms_per_copy},
-                                           {"grid_axes", table.grid_axes}});
+                                           {"grid_axes", table.grid_axes},
+                                           {"hot", RangeJson(table.hot)},
+                                           {"rows_on_chip", RangeJson(table.residency.rows)}});
     if (spec.dtype == DType::kRecord) {
       entry["record"] = {{"size_bytes", spec.record.size_bytes},
                          {"description", spec.record.description}};
@@ -95,6 +105,7 @@ std::string ToText(const DaemonStatus& status) {
       {"lookups from one SM", absl::StrCat(counters.lookups_per_sm)},
       {"lookups from a cluster", absl::StrCat(counters.lookups_cluster)},
       {"lookups from device memory", absl::StrCat(counters.lookups_device_memory)},
+      {"split lookups", absl::StrCat(counters.lookups_split)},
   });
 }
 
@@ -115,7 +126,8 @@ std::string ToJson(const DaemonStatus& status) {
                        {"on_chip_loads", counters.on_chip_loads},
                        {"lookups_per_sm", counters.lookups_per_sm},
                        {"lookups_cluster", counters.lookups_cluster},
-                       {"lookups_device_memory", counters.lookups_device_memory}}}};
+                       {"lookups_device_memory", counters.lookups_device_memory},
+                       {"lookups_split", counters.lookups_split}}}};
   return json.dump(2) + '\n';
 }
 

@@ -5,6 +5,7 @@ import pty
 import subprocess
 import zlib
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -128,6 +129,8 @@ def test_list_json(daemon):
         "copies": status["sms"],
         "sms_per_copy": 1,
         "grid_axes": 0,
+        "hot": {"first": 0, "end": 0},
+        "rows_on_chip": ANY,
     }
     expected = {"catalog_id": status["catalog_id"], "generation": 1, "tables": [entry]}
     assert daemon.report("list") == expected
@@ -139,7 +142,7 @@ def test_list_json(daemon):
 )
 def test_list_and_status_prove_residency(start, flags, medium):
     daemon = start(*flags)
-    placements = {"per-sm": 1000, medium: 400_000}
+    placements = {"per-sm": 1000, medium: 400_000 if medium == "cluster" else 16_000_000}
     counts = {"per-sm": 0, "cluster": 0, "device-memory": 0}
     for count, (placement, size) in enumerate(placements.items(), 1):
         np.save("u.npy", np.zeros(size, np.uint8))
