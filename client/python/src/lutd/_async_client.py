@@ -31,11 +31,12 @@ class AsyncClient:
         array: ArrayLike,
         *,
         grid: Grid | Axes | None = None,
+        hot: range | None = None,
         if_generation: int | None = None,
         timeout: float | None = None,
     ) -> int:
         """See `Client.put`."""
-        put = Put(name, array, grid=grid, if_generation=if_generation)
+        put = Put(name, array, grid=grid, hot=hot, if_generation=if_generation)
         return await self.update([put], timeout=timeout)
 
     async def delete(

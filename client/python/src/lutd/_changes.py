@@ -9,8 +9,9 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 
 from ._calls import Call, Exchange
+from ._errors import InvalidArgumentError
 from ._grid import Axes, Grid, encode_grid
-from ._protos import Message, UpdateRequest
+from ._protos import Fields, Message, UpdateRequest
 from ._tensors import bytes_of, to_tensor
 
 _CHUNK_BYTES = 1 << 20
@@ -24,6 +25,7 @@ class Put:
     array: ArrayLike
     _: KW_ONLY
     grid: Grid | Axes | None = None
+    hot: range | None = None
     if_generation: int | None = None
 
 
@@ -56,6 +58,14 @@ def _steps(change: Change) -> Iterable[Message]:
     raise TypeError(f"a change is a Put or a Delete, not {type(change).__name__}")
 
 
+def _encode_hot(hot: range) -> Fields:
+    if not isinstance(hot, range):
+        raise TypeError(f"hot must be a range, such as range(4096), not {type(hot).__name__}")
+    if hot.step != 1 or not 0 <= hot.start <= hot.stop < 2**64:
+        raise InvalidArgumentError(f"hot must be a range of row numbers that rise by 1, not {hot}")
+    return {"first": hot.start, "end": hot.stop}
+
+
 def _put_steps(put: Put) -> Iterator[Message]:
     table = to_tensor(put.array)
     data = bytes_of(table.array).data
@@ -65,6 +75,7 @@ def _put_steps(put: Put) -> Iterator[Message]:
         "crc32": zlib.crc32(data),
         "if_generation": put.if_generation,
         "grid": None if put.grid is None else encode_grid(put.grid),
+        "hot": None if put.hot is None else _encode_hot(put.hot),
     }
     chunks = (
         UpdateRequest(data=bytes(data[start : start + _CHUNK_BYTES]))

@@ -38,15 +38,17 @@ class Client:
         array: ArrayLike,
         *,
         grid: Grid | Axes | None = None,
+        hot: range | None = None,
         if_generation: int | None = None,
         timeout: float | None = None,
     ) -> int:
         """Creates or replaces a table, and returns the new generation.
 
-        `grid` is for `interp`: a `Grid`, or just its axes. With `if_generation`, it raises
-        `AbortedError` unless the table's last change has that generation; 0 means no table.
+        `grid` is for `interp`: a `Grid`, or just its axes. `hot`, such as `range(4096)`, names the
+        rows to keep on chip if not all fit. With `if_generation`, it raises `AbortedError` unless
+        the table's last change has that generation; 0 means no table.
         """
-        put = Put(name, array, grid=grid, if_generation=if_generation)
+        put = Put(name, array, grid=grid, hot=hot, if_generation=if_generation)
         return self.update([put], timeout=timeout)
 
     def delete(

@@ -31,10 +31,14 @@ class TableInfo:
     """That of the table's last change, which is what `if_generation` is compared with."""
     crc32: int
     placement: str
-    """One of "per-sm", "cluster" and "device-memory"."""
+    """One of "per-sm", "cluster", "split" and "device-memory"."""
     copies: int
     sms_per_copy: int
     grid_axes: int
+    hot: range = range(0)
+    """As it was put, whether or not these rows are on chip. Empty if there are none."""
+    rows_on_chip: range = range(0)
+    """The whole rows that each copy holds."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,6 +72,8 @@ class Counters:
     lookups_per_sm: int
     lookups_cluster: int
     lookups_device_memory: int
+    lookups_split: int = 0
+    """In jobs that read the chip and device memory side by side."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +106,8 @@ def _decode_info(info: Message) -> TableInfo:
         dtype=_dtypes.NAMES.get(info.table.dtype, "unspecified"),
         shape=tuple(info.table.shape),
         placement=_PLACEMENTS.get(info.placement, "unspecified").replace("_", "-"),
+        hot=range(info.hot.first, info.hot.end),
+        rows_on_chip=range(info.rows_on_chip.first, info.rows_on_chip.end),
     )
 
 
