@@ -25,6 +25,7 @@ add_executable(lutd-unit-test
 target_link_libraries(lutd-unit-test PRIVATE lutd_test_support)
 lutd_discover(lutd-unit-test FILTER "*")
 
+add_subdirectory(bench)
 add_subdirectory(formats)
 add_subdirectory(fuzz)
 
@@ -45,11 +46,3 @@ lutd_discover(lutd-device-test FILTER "*/host")
 lutd_discover(lutd-device-test FILTER "*/gpu_auto:*/gpu_per_sm" PROPERTIES RESOURCE_LOCK gpu)
 lutd_discover(lutd-device-test FILTER "*/gpu_sm75"
   PROPERTIES RESOURCE_LOCK gpu ENVIRONMENT CUDA_FORCE_PTX_JIT=1)
-
-if(LUTD_HAVE_CUDA)
-  find_package(benchmark CONFIG REQUIRED)
-  add_executable(lutd-round-trip bench/launch_baseline.cu bench/round_trip.cc)
-  lutd_cuda_architectures(lutd-round-trip 75 90)
-  target_link_libraries(lutd-round-trip PRIVATE
-    lutd_engine lutd_store lutd_cuda CUDA::cudart_static benchmark::benchmark)
-endif()

@@ -1,16 +1,11 @@
 #include <atomic>
 #include <cuda/atomic>
-#include <system_error>
 
 #include "kernels/core/sizes.h"
 #include "tests/bench/launch_baseline.h"
 
 namespace lutd::bench {
 namespace {
-
-void Check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::system_error(ToErrorCode(error));
-}
 
 __global__ void GatherThenFlag(const uint32_t* __restrict__ table, const uint4* indices,
                                uint4* rows, uint32_t vectors, uint32_t& finished, uint32_t& flag,
@@ -38,9 +33,8 @@ LaunchBaseline::LaunchBaseline(std::span<const uint32_t> table, uint32_t count)
   if (!mapped_) Check(cudaErrorMemoryAllocation);
   *Words(mapped_.get()) = 0;
   Check(CreateStream(stream_));
-  void* device = nullptr;
-  Check(cudaMalloc(&device, kFlagWords * sizeof(uint32_t) + table.size_bytes()));
-  device_.reset(device);
+  device_ = AllocateBuffer(kFlagWords * sizeof(uint32_t) + table.size_bytes());
+  void* const device = device_.get();
   Check(cudaMemset(device, 0, sizeof(uint32_t)));
   Check(
       cudaMemcpy(Words(device) + kFlagWords, table.data(), table.size_bytes(), cudaMemcpyDefault));

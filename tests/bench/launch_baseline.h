@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/cuda/runtime.h"
+#include "tests/bench/gpu.h"
 
 namespace lutd::bench {
 
@@ -28,8 +28,8 @@ class LaunchBaseline {
   uint32_t count_;
   uint32_t sequence_ = 0;
   Stream stream_;
-  PinnedMemory mapped_;                                  // The flag, the indices, the rows.
-  std::unique_ptr<void, CudaDeleter<cudaFree>> device_;  // A count of finished blocks, the table.
+  PinnedMemory mapped_;  // The flag, the indices, the rows.
+  DeviceBuffer device_;  // A count of finished blocks, the table.
 };
 
 }  // namespace lutd::bench

@@ -1,0 +1,34 @@
+# The parts of lutd-bench that need no GPU.
+find_package(nlohmann_json CONFIG REQUIRED)
+add_library(lutd_bench_logic STATIC
+  cell.cc report.cc user_data.cc "${PROJECT_SOURCE_DIR}/client/lutctl/arguments.cc")
+target_link_libraries(lutd_bench_logic
+  PUBLIC lutd_formats PRIVATE absl::str_format nlohmann_json::nlohmann_json)
+
+if(NOT LUTD_HAVE_CUDA)
+  return()
+endif()
+
+find_package(CLI11 CONFIG REQUIRED)
+add_executable(lutd-bench
+  compare.cc
+  flags.cc
+  gather_baselines.cu
+  generate.cu
+  interp_baselines.cu
+  lutd_contender.cc
+  main.cc
+  pipelined.cc
+  pool_baselines.cu
+  verify.cu
+  workbench.cc)
+lutd_cuda_architectures(lutd-bench 75 90)
+target_compile_options(lutd-bench PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>")
+target_link_libraries(lutd-bench PRIVATE
+  lutd_bench_logic lutd_engine lutd_store lutd_cuda CLI11::CLI11 CUDA::cudart_static)
+
+find_package(benchmark CONFIG REQUIRED)
+add_executable(lutd-round-trip launch_baseline.cu round_trip.cc)
+lutd_cuda_architectures(lutd-round-trip 75 90)
+target_link_libraries(lutd-round-trip PRIVATE
+  lutd_engine lutd_store lutd_cuda CUDA::cudart_static benchmark::benchmark)

@@ -1,0 +1,38 @@
+// lutd in the benchmark: the daemon's own engine and resident kernel, without the network.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "kernels/cuda/cuda_backend.h"
+#include "server/engine/engine.h"
+#include "tests/bench/cell.h"
+#include "tests/bench/problem.h"
+
+namespace lutd::bench {
+
+// Throws, and says why, if lutd can use no GPU.
+std::unique_ptr<Backend> OpenGpu(const CudaOptions& options);
+
+// The size that a buffer needs for lutd to use it in place.
+uint64_t Padded(uint64_t size_bytes);
+
+// The kernel runs for as long as this lives. Throws if lutd fails.
+class LutdContender {
+ public:
+  LutdContender(const CudaOptions& options, const Cell& cell, std::span<const std::byte> table,
+                RowRange hot);
+
+  Residency residency() const { return engine_->List().tables.front().residency; }
+
+  // Returns once the output is complete.
+  void Run(const Problem& problem);
+
+ private:
+  Cell cell_;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace lutd::bench

@@ -1,0 +1,99 @@
+#include "tests/bench/user_data.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "client/lutctl/arguments.h"
+#include "common/checks.h"
+#include "common/quote.h"
+#include "kernels/core/macros.h"
+#include "kernels/core/number_type.h"
+#include "kernels/core/sizes.h"
+#include "kernels/indices.h"
+#include "lutd/files.h"
+
+namespace lutd::bench {
+namespace {
+
+// The baselines address a table with 32 bits.
+constexpr uint64_t kMaxTableBytes = 4 * kGiB - 1;
+
+absl::StatusOr<Tensor> ReadOne(const std::string& word, std::vector<std::string>& warnings) {
+  const Source source = ParseSource(word);
+  LUTD_ASSIGN_OR_RETURN(FileContents file, ReadTensors(source.path, {.tensor = source.tensor}));
+  if (file.tensors.size() > 1) {
+    return Invalid(Quote(word), " holds ", file.tensors.size(),
+                   " tensors; pick one with FILE#TENSOR");
+  }
+  warnings.insert(warnings.end(), file.warnings.begin(), file.warnings.end());
+  return std::move(file.tensors.front().tensor);
+}
+
+absl::StatusOr<std::vector<uint64_t>> RowsOf(const Tensor& indices, uint64_t table_rows) {
+  const NumberType type = NumberType::Of(indices.spec.dtype);
+  std::vector<uint64_t> rows(indices.spec.elements());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, &indices.bytes[i * type.size_bytes], type.size_bytes);
+    const IndexValue index(bits, type);
+    rows[i] = index.negative ? table_rows - index.magnitude : index.magnitude;
+    if (rows[i] < table_rows) continue;
+    return absl::OutOfRangeError(absl::StrCat("index ", index.negative ? "-" : "", index.magnitude,
+                                              " at position ", i, " is out of range for ",
+                                              table_rows, " rows"));
+  }
+  return rows;
+}
+
+Tensor Pack(std::span<const uint64_t> rows, DType dtype) {
+  if (std::ranges::max(rows) > NumberType::Of(dtype).largest()) dtype = DType::kInt64;
+  const size_t size = SizeOf(dtype);
+  Tensor packed{{dtype, {rows.size()}}, std::vector<std::byte>(rows.size() * size)};
+  for (size_t i = 0; i < rows.size(); ++i) std::memcpy(&packed.bytes[i * size], &rows[i], size);
+  return packed;
+}
+
+}  // namespace
+
+absl::StatusOr<UserData> MakeUserData(Tensor table, const Tensor& indices) {
+  LUTD_RETURN_IF_ERROR(CheckTableSpec(table.spec));
+  LUTD_RETURN_IF_ERROR(CheckLimit("the size of the table", table.bytes.size(), kMaxTableBytes));
+  if (table.bytes.empty()) return Invalid("the table is empty: ", ToString(table.spec));
+  if (!IsInteger(indices.spec.dtype)) {
+    return Invalid("the indices must be integers, but are ", ToString(indices.spec));
+  }
+  if (indices.bytes.empty()) return Invalid("there are no indices: ", ToString(indices.spec));
+
+  LUTD_ASSIGN_OR_RETURN(const std::vector<uint64_t> rows, RowsOf(indices, table.spec.shape[0]));
+  std::vector<uint64_t> lookups_by_row(table.spec.shape[0]);
+  for (const uint64_t row : rows) ++lookups_by_row[row];
+  return UserData{std::move(table), Pack(rows, indices.spec.dtype), std::move(lookups_by_row)};
+}
+
+absl::StatusOr<UserData> ReadUserData(const std::string& table, const std::string& indices) {
+  std::vector<std::string> warnings;
+  LUTD_ASSIGN_OR_RETURN(Tensor table_tensor, ReadOne(table, warnings));
+  LUTD_ASSIGN_OR_RETURN(const Tensor index_tensor, ReadOne(indices, warnings));
+  LUTD_ASSIGN_OR_RETURN(UserData data, MakeUserData(std::move(table_tensor), index_tensor));
+  data.warnings = std::move(warnings);
+  return data;
+}
+
+RowRange DensestRange(std::span<const uint64_t> lookups_by_row, uint64_t max_rows) {
+  RowRange best;
+  uint64_t most = 0;
+  uint64_t in_window = 0;
+  for (uint64_t end = 1; end <= lookups_by_row.size(); ++end) {
+    const uint64_t first = end - std::min(end, max_rows);
+    in_window += lookups_by_row[end - 1];
+    if (first > 0) in_window -= lookups_by_row[first - 1];
+    if (in_window <= most) continue;
+    most = in_window;
+    best = {first, end};
+  }
+  while (!best.empty() && lookups_by_row[best.first] == 0) ++best.first;
+  return best;
+}
+
+}  // namespace lutd::bench
