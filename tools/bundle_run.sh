@@ -10,7 +10,8 @@ usage: ./run COMMAND [FLAG...]
   demo      Start a daemon with the flags, and leave the demo's pictures in ./demo
   test      Run the tests on the host back end, on both placements, and from compute_75 PTX
   memcheck  Run the GPU tests under compute-sanitizer, from the CUDA Toolkit
-  bench     Time requests against a kernel launch, and time swaps
+  bench     Time large jobs against tuned kernels; bin/torch_bench.py adds PyTorch
+  latency   Time small requests against a kernel launch, and time swaps
 
 LUTD_TEST_DATA names the folder of the public test files.
 END
@@ -29,7 +30,8 @@ case "${1-}" in
     compute-sanitizer --tool memcheck --error-exitcode 1 \
       "$bin/lutd-device-test" --gtest_filter='*/gpu_auto:*/gpu_per_sm-*Load*' "${@:2}"
     ;;
-  bench) "$bin/lutd-round-trip" --benchmark_counters_tabular=true "${@:2}" ;;
+  bench) "$bin/lutd-bench" "${@:2}" ;;
+  latency) "$bin/lutd-round-trip" --benchmark_counters_tabular=true "${@:2}" ;;
   help | -h | --help) usage ;;
   *) usage >&2; exit 2 ;;
 esac

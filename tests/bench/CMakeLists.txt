@@ -5,6 +5,13 @@ add_library(lutd_bench_logic STATIC
 target_link_libraries(lutd_bench_logic
   PUBLIC lutd_formats PRIVATE absl::str_format nlohmann_json::nlohmann_json)
 
+add_executable(lutd-bench-test logic_test.cc)
+target_link_libraries(lutd-bench-test PRIVATE lutd_bench_logic GTest::gtest_main)
+# Not in bin/, all of which goes into the bundle: a GPU adds nothing to these tests.
+set_target_properties(lutd-bench-test PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+lutd_discover(lutd-bench-test FILTER "*")
+
 if(NOT LUTD_HAVE_CUDA)
   return()
 endif()

@@ -27,20 +27,30 @@ __device__ To BitCast(const From& from) {
   return to;
 }
 
-// A kernel's parameter. The input and the output pass through once, and should not push the table
-// out of the caches. Whether it is better to evict them first or to keep them out of L1 depends on
-// the table's size.
+// The input and the output pass through once, and should not push the table out of the caches.
+// What serves that best depends on the table's size and on where the streams live.
+struct Hints {
+  bool input_past_l1 = false;  // Otherwise it is the first to be evicted.
+  bool evict_output = true;    // Only gathers ask; the choice would cost the others registers.
+};
+
+// A kernel's parameter.
 struct Launch : Problem {
   template <class T>
   __device__ T Read(uint32_t position) const {
     const auto* const from = reinterpret_cast<const Word<sizeof(T)>*>(input) + position;
-    return BitCast<T>(bypass_l1 ? __ldcg(from) : __ldcs(from));
+    return BitCast<T>(hints.input_past_l1 ? __ldcg(from) : __ldcs(from));
   }
 
   template <class T>
-  __device__ void Write(uint32_t position, const T& value) const {
+  __device__ void Write(uint32_t position, const T& value, bool evict = true) const {
     using Bits = Word<sizeof(T)>;
-    __stcs(reinterpret_cast<Bits*>(output) + position, BitCast<Bits>(value));
+    Bits* const to = reinterpret_cast<Bits*>(output) + position;
+    if (evict) {
+      __stcs(to, BitCast<Bits>(value));
+    } else {
+      __stwb(to, BitCast<Bits>(value));
+    }
   }
 
   // Calls `run` with this thread's first unit of work in each of its block's tiles. A tile has
@@ -54,7 +64,7 @@ struct Launch : Problem {
   }
 
   uint32_t tiles;
-  bool bypass_l1;
+  Hints hints;
   cudaTextureObject_t texture;
 };
 
@@ -91,7 +101,7 @@ class BlockCopyReader {
 
   template <class T>
   __device__ T Get(uint32_t position) const {
-    const Word<sizeof(T)> bits = reinterpret_cast<const Word<sizeof(T)>*>(Copy())[position];
+    const auto bits = reinterpret_cast<const Word<sizeof(T)>*>(Copy())[position];
     return BitCast<T>(bits);
   }
 
@@ -106,6 +116,8 @@ struct Kernel {
   void (*function)(Launch);
   uint32_t unroll;
   double units_per_item;
+  std::string description = "unroll " + std::to_string(unroll);
+  bool asks_about_output = false;  // See `Hints`.
 
   // `Launch::tiles` for blocks of this many threads.
   uint32_t Tiles(const Problem& problem, uint32_t threads) const {
@@ -117,17 +129,20 @@ struct Kernel {
 inline void AddCached(const Kernel& kernel, Baseline& baseline, cudaTextureObject_t texture = 0) {
   Check(cudaFuncSetAttribute(kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout,
                              cudaSharedmemCarveoutMaxL1));
+  const auto add = [&](uint32_t threads, Hints hints) {
+    baseline.configurations.push_back(
+        {kernel.description + ", " + std::to_string(threads) + " threads, " +
+             (hints.input_past_l1 ? "ld.cg" : "ld.cs") + (hints.evict_output ? ", st.cs" : ""),
+         [=](const Problem& problem, cudaStream_t stream) {
+           const uint32_t tiles = kernel.Tiles(problem, threads);
+           kernel.function<<<tiles, threads, 0, stream>>>({problem, tiles, hints, texture});
+         }});
+  };
   for (const uint32_t threads : {256U, CachedReader::kMaxThreads}) {
-    for (const bool bypass_l1 : {false, true}) {
-      baseline.configurations.push_back(
-          {"unroll " + std::to_string(kernel.unroll) + ", " + std::to_string(threads) +
-               " threads, input " + (bypass_l1 ? "past L1" : "evicted first"),
-           [=](const Problem& problem, cudaStream_t stream) {
-             const uint32_t tiles = kernel.Tiles(problem, threads);
-             kernel.function<<<tiles, threads, 0, stream>>>({problem, tiles, bypass_l1, texture});
-           }});
-    }
+    add(threads, {});
+    add(threads, {.input_past_l1 = true});
   }
+  if (kernel.asks_about_output) add(256, {.input_past_l1 = true, .evict_output = false});
 }
 
 // For a kernel with a `BlockCopyReader`. Blocks that live longer spend less on their copies, but
@@ -142,13 +157,12 @@ inline void AddBlockCopy(const Kernel& kernel, uint32_t table_bytes, Baseline& b
                              static_cast<int>(room_bytes)));
   for (const uint32_t ratio : {2, 8, 32}) {
     baseline.configurations.push_back(
-        {"unroll " + std::to_string(kernel.unroll) + ", a block streams " + std::to_string(ratio) +
-             " times its copy",
+        {kernel.description + ", a block streams " + std::to_string(ratio) + " times its copy",
          [=](const Problem& problem, cudaStream_t stream) {
            const uint32_t tiles = kernel.Tiles(problem, kThreads);
            const uint64_t wanted = CeilDiv(problem.traffic_bytes(), ratio * shared_bytes);
            const uint32_t blocks = std::min<uint64_t>(RoundUp(wanted, sms), tiles);
-           kernel.function<<<blocks, kThreads, shared_bytes, stream>>>({problem, tiles, false, 0});
+           kernel.function<<<blocks, kThreads, shared_bytes, stream>>>({problem, tiles, {}, 0});
          }});
   }
 }

@@ -57,7 +57,6 @@ struct NarrowGather {
   using Element = Row;
   static constexpr uint32_t kLookups = sizeof(uint4) / std::max(sizeof(Index), sizeof(Row));
   static constexpr uint32_t kShortUnroll = 1;
-  static constexpr uint32_t kLongUnroll = 4;
 
   static double UnitsPerItem(const Problem& /*problem*/) { return 1.0 / kLookups; }
 
@@ -75,7 +74,8 @@ struct NarrowGather {
 #pragma unroll
         for (uint32_t i = 0; i < kLookups; ++i) rows[u][i] = table.template Get<Row>(indices[u][i]);
       }
-      for (uint32_t u = 0; u < kUnroll; ++u) launch.Write(first + u * blockDim.x, rows[u]);
+      for (uint32_t u = 0; u < kUnroll; ++u)
+        launch.Write(first + u * blockDim.x, rows[u], launch.hints.evict_output);
     });
   }
 };
@@ -86,8 +86,7 @@ struct NarrowGather {
 template <class RowWord, uint32_t kWords = 0>
 struct WideGather {
   using Element = RowWord;
-  static constexpr uint32_t kShortUnroll = sizeof(RowWord) == sizeof(uint4) ? 2 : 4;
-  static constexpr uint32_t kLongUnroll = 8;
+  static constexpr uint32_t kShortUnroll = sizeof(RowWord) >= sizeof(uint2) ? 2 : 4;
 
   static double UnitsPerItem(const Problem& problem) {
     return static_cast<double>(problem.output_bytes) / sizeof(RowWord);
@@ -109,7 +108,8 @@ struct WideGather {
         }
       });
       for (uint32_t u = 0; u < kUnroll; ++u) values[u] = table.template Get<RowWord>(sources[u]);
-      for (uint32_t u = 0; u < kUnroll; ++u) launch.Write(unit(u), values[u]);
+      for (uint32_t u = 0; u < kUnroll; ++u)
+        launch.Write(unit(u), values[u], launch.hints.evict_output);
     });
   }
 };
@@ -119,22 +119,31 @@ __global__ void __launch_bounds__(Reader::kMaxThreads, 1) GatherKernel(const Lau
   Gather::template Run<kUnroll>(launch, Reader(launch));
 }
 
+template <class Gather, uint32_t kUnroll, class Reader>
+Kernel KernelOf(const Problem& problem) {
+  return {.function = GatherKernel<Gather, kUnroll, Reader>,
+          .unroll = kUnroll,
+          .units_per_item = Gather::UnitsPerItem(problem),
+          .asks_about_output = true};
+}
+
 template <class Gather>
 std::vector<Baseline> BaselinesOf(const Problem& problem) {
   using Element = typename Gather::Element;
   constexpr uint32_t kShort = Gather::kShortUnroll;
-  constexpr uint32_t kLong = Gather::kLongUnroll;
-  const double units = Gather::UnitsPerItem(problem);
+  constexpr uint32_t kMiddle = 2 * kShort;
+  constexpr uint32_t kLong = 4 * kShort;
 
   Baseline ldg{kLdg};
-  AddCached({GatherKernel<Gather, kShort, LdgReader>, kShort, units}, ldg);
-  AddCached({GatherKernel<Gather, kLong, LdgReader>, kLong, units}, ldg);
+  AddCached(KernelOf<Gather, kShort, LdgReader>(problem), ldg);
+  AddCached(KernelOf<Gather, kMiddle, LdgReader>(problem), ldg);
+  AddCached(KernelOf<Gather, kLong, LdgReader>(problem), ldg);
 
   Baseline texture{kTexture};
   if (problem.table_bytes / sizeof(Element) <= Attribute(cudaDevAttrMaxTexture1DLinearWidth)) {
     const auto object = std::make_shared<Texture>(problem, cudaCreateChannelDesc<Element>());
-    AddCached({GatherKernel<Gather, kShort, TextureReader>, kShort, units}, texture, object->get());
-    AddCached({GatherKernel<Gather, kLong, TextureReader>, kLong, units}, texture, object->get());
+    AddCached(KernelOf<Gather, kShort, TextureReader>(problem), texture, object->get());
+    AddCached(KernelOf<Gather, kLong, TextureReader>(problem), texture, object->get());
     texture.resource = object;
   }
 
@@ -142,12 +151,11 @@ std::vector<Baseline> BaselinesOf(const Problem& problem) {
   if (problem.table_bytes <= kConstantBytes) {
     Check(cudaMemcpyToSymbol(constant_table, problem.table, problem.table_bytes, 0,
                              cudaMemcpyDeviceToDevice));
-    AddCached({GatherKernel<Gather, kShort, ConstantReader>, kShort, units}, constant);
+    AddCached(KernelOf<Gather, kShort, ConstantReader>(problem), constant);
   }
 
   Baseline block_copy{kBlockCopy};
-  AddBlockCopy({GatherKernel<Gather, kLong, BlockCopyReader>, kLong, units}, problem.table_bytes,
-               block_copy);
+  AddBlockCopy(KernelOf<Gather, kLong, BlockCopyReader>(problem), problem.table_bytes, block_copy);
   return {ldg, texture, constant, block_copy};
 }
 

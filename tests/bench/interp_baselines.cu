@@ -2,6 +2,7 @@
 #include <array>
 #include <memory>
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "tests/bench/baseline_parts.cuh"
@@ -15,13 +16,14 @@ template <uint32_t kAxesOfGrid, uint32_t kChannelsOfGrid, InterpMethod kMethod,
 struct Interp {
   static constexpr uint32_t kAxes = kAxesOfGrid;
   static constexpr uint32_t kChannels = kChannelsOfGrid;
+  static constexpr bool kIsPadded = kPitch != kChannels;
   using Point = std::array<float, kAxes>;
   using Entry = std::array<float, kChannels>;
 
   template <class Reader>
   __device__ static void Add(const Reader& table, uint32_t entry, float weight, Entry& sum) {
-    if constexpr (kPitch == 4) {
-      const auto values = table.template Get<std::array<float, 4>>(entry);
+    if constexpr (kIsPadded) {
+      const auto values = table.template Get<std::array<float, kPitch>>(entry);
       for (uint32_t c = 0; c < kChannels; ++c) sum[c] += weight * values[c];
     } else {
       for (uint32_t c = 0; c < kChannels; ++c) {
@@ -119,16 +121,22 @@ __global__ void __launch_bounds__(Reader::kMaxThreads, 1) InterpKernel(const Lau
   });
 }
 
+template <class Grid, uint32_t kPoints, uint32_t kUnroll, class Reader>
+Kernel KernelOf() {
+  return {InterpKernel<Grid, kPoints, kUnroll, Reader>, kUnroll, 1.0 / kPoints,
+          "unroll " + std::to_string(kUnroll) + " of " + std::to_string(kPoints) + "-point words"};
+}
+
 template <class Grid>
 std::vector<Baseline> BaselinesOf(uint32_t table_bytes) {
   constexpr uint32_t kVectorUnroll = Grid::kAxes == 1 ? 4 : 1;
   Baseline ldg{kLdg};
-  AddCached({InterpKernel<Grid, 4, 1, LdgReader>, 1, 0.25}, ldg);
-  AddCached({InterpKernel<Grid, 1, 2, LdgReader>, 2, 1}, ldg);
+  AddCached(KernelOf<Grid, 4, 1, LdgReader>(), ldg);
+  AddCached(KernelOf<Grid, 1, 2, LdgReader>(), ldg);
+  if constexpr (Grid::kAxes == 1) AddCached(KernelOf<Grid, 4, 2, LdgReader>(), ldg);
   Baseline block_copy{kBlockCopy};
-  AddBlockCopy({InterpKernel<Grid, 4, kVectorUnroll, BlockCopyReader>, kVectorUnroll, 0.25},
-               table_bytes, block_copy);
-  AddBlockCopy({InterpKernel<Grid, 1, 8, BlockCopyReader>, 8, 1}, table_bytes, block_copy);
+  AddBlockCopy(KernelOf<Grid, 4, kVectorUnroll, BlockCopyReader>(), table_bytes, block_copy);
+  AddBlockCopy(KernelOf<Grid, 1, 8, BlockCopyReader>(), table_bytes, block_copy);
   return {ldg, block_copy};
 }
 

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <stdexcept>
+#include <string>
+#include <type_traits>
 
 #include "tests/bench/baseline_parts.cuh"
 
@@ -33,26 +35,35 @@ __global__ void __launch_bounds__(Reader::kMaxThreads, 1) PoolScalars(const Laun
   });
 }
 
-// Rows of `kVectors` vectors. A unit is one vector of one bag's sum.
-template <class Real, uint32_t kVectors, uint32_t kLength, class Reader>
+// Rows of `kVectors` vectors. A unit is `kShare` vectors of one bag's sum: the more, the fewer
+// lanes read each index.
+template <class Real, uint32_t kVectors, uint32_t kLength, uint32_t kShare, class Reader>
 __global__ void __launch_bounds__(Reader::kMaxThreads, 1) PoolVectors(const Launch launch) {
   constexpr uint32_t kColumns = sizeof(uint4) / sizeof(Real);
+  constexpr uint32_t kLanes = kVectors / kShare;
   using Vector = std::array<Real, kColumns>;
   const Reader table(launch);
   launch.ForEachTile<1>([&](uint32_t unit) {
-    std::array<float, kColumns> sums{};
-#pragma unroll 4
+    const uint32_t bag = unit / kLanes;
+    // Neighbouring bags start in different parts of a row, and so in different banks.
+    const auto place = [&](uint32_t v) { return (unit + v * kLanes) % kVectors; };
+    std::array<std::array<float, kColumns>, kShare> sums{};
+#pragma unroll(4 / kShare)
     for (uint32_t i = 0; i < kLength / 4; ++i) {
-      const auto indices = launch.Read<FourIndices>(unit / kVectors * (kLength / 4) + i);
+      const auto indices = launch.Read<FourIndices>(bag * (kLength / 4) + i);
 #pragma unroll
       for (const uint32_t index : indices) {
-        const auto vector = table.template Get<Vector>(index * kVectors + unit % kVectors);
-        for (uint32_t c = 0; c < kColumns; ++c) sums[c] += static_cast<float>(vector[c]);
+        for (uint32_t v = 0; v < kShare; ++v) {
+          const auto vector = table.template Get<Vector>(index * kVectors + place(v));
+          for (uint32_t c = 0; c < kColumns; ++c) sums[v][c] += static_cast<float>(vector[c]);
+        }
       }
     }
-    Vector result;
-    for (uint32_t c = 0; c < kColumns; ++c) result[c] = sums[c];
-    launch.Write(unit, result);
+    for (uint32_t v = 0; v < kShare; ++v) {
+      Vector result;
+      for (uint32_t c = 0; c < kColumns; ++c) result[c] = sums[v][c];
+      launch.Write(bag * kVectors + place(v), result);
+    }
   });
 }
 
@@ -74,10 +85,16 @@ template <class Real, uint32_t kColumns, uint32_t kLength>
 std::vector<Baseline> VectorBaselines(const Problem& problem) {
   constexpr uint32_t kVectors = kColumns * sizeof(Real) / sizeof(uint4);
   Baseline ldg{kLdg};
-  AddCached({PoolVectors<Real, kVectors, kLength, LdgReader>, 1, kVectors}, ldg);
   Baseline block_copy{kBlockCopy};
-  AddBlockCopy({PoolVectors<Real, kVectors, kLength, BlockCopyReader>, 1, kVectors},
-               problem.table_bytes, block_copy);
+  const auto add = [&]<uint32_t kShare>(std::integral_constant<uint32_t, kShare>) {
+    constexpr uint32_t kLanes = kVectors / kShare;
+    const std::string shape = std::to_string(kLanes) + " lanes a bag";
+    AddCached({PoolVectors<Real, kVectors, kLength, kShare, LdgReader>, 1, kLanes, shape}, ldg);
+    AddBlockCopy({PoolVectors<Real, kVectors, kLength, kShare, BlockCopyReader>, 1, kLanes, shape},
+                 problem.table_bytes, block_copy);
+  };
+  add(std::integral_constant<uint32_t, 1>{});
+  add(std::integral_constant<uint32_t, 2>{});
   return {ldg, block_copy};
 }
 

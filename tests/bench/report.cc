@@ -76,11 +76,12 @@ std::string SweepTable::Line(const CellResult& result) const {
 std::string Verdict(const Comparison& comparison) {
   const Setting* best = &comparison.settings.front();
   for (const Setting& setting : comparison.settings) {
-    if (!setting.how.empty() && setting.score.rate > best->score.rate * kNoise) best = &setting;
+    if (setting.how.empty() || setting.score.residency == best->score.residency) continue;
+    if (setting.score.rate > best->score.rate * kNoise) best = &setting;
   }
   const double rate = best->score.rate;
   std::string verdict =
-      absl::StrFormat("lutd is fastest with %s: %.1f G lookups/s", best->how, rate);
+      absl::StrFormat("lutd is fastest with %s: %.4g G lookups/s", best->how, rate);
   if (const BaselineScore* fastest = Fastest(comparison.baselines)) {
     absl::StrAppendFormat(&verdict, ", %.2f times the rate of the fastest baseline, %s",
                           rate / fastest->rate, fastest->name);
@@ -88,7 +89,7 @@ std::string Verdict(const Comparison& comparison) {
   verdict += ".";
   for (const Setting& setting : comparison.settings) {
     if (!setting.how.empty() || setting.score.rate <= rate * kNoise) continue;
-    absl::StrAppendFormat(&verdict, " It reaches %.1f %s, which no flag selects.",
+    absl::StrAppendFormat(&verdict, " It reaches %.4g %s, which no flag selects.",
                           setting.score.rate, setting.name);
   }
   return verdict;
@@ -97,7 +98,7 @@ std::string Verdict(const Comparison& comparison) {
 std::string ToText(const std::string& gpu, const Comparison& comparison) {
   std::string text = Title(gpu);
   const auto add = [&](const std::string& name, double rate, const std::string& note) {
-    absl::StrAppendFormat(&text, "%-14s %8.2f  %s\n", name, rate, note);
+    absl::StrAppendFormat(&text, "%-14s %9.3f  %s\n", name, rate, note);
   };
   for (const Setting& setting : comparison.settings) {
     add("lutd " + setting.name, setting.score.rate, "placed " + Describe(setting.score.residency));

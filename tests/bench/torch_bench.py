@@ -33,14 +33,12 @@ def eager_pool(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.embedding_bag(indices, table, mode="sum")
 
 
-@torch.compile(dynamic=False)
-def compiled_gather(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+def fusable_gather(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     return table[indices]
 
 
 # The compiler fuses this into one kernel, whereas it would leave `embedding_bag` as it is.
-@torch.compile(dynamic=False)
-def compiled_pool(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+def fusable_pool(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     return table[indices].sum(1)
 
 
@@ -90,11 +88,11 @@ def affordable(lookup: Lookup, table: torch.Tensor, indices: torch.Tensor) -> to
 def add_torch(cell: Cell) -> None:
     table, indices = make_data(cell)
     is_pool = indices.dim() == 2
-    eager = eager_pool if is_pool else eager_gather
+    eager, fusable = (eager_pool, fusable_pool) if is_pool else (eager_gather, fusable_gather)
     # Fewer indices would make the compiler start again.
     for name, lookup, part in (
         ("torch-eager", eager, affordable(eager, table, indices)),
-        ("torch-compiled", compiled_pool if is_pool else compiled_gather, indices),
+        ("torch-compiled", torch.compile(fusable, dynamic=False), indices),
     ):
         seconds_of(lookup, table, part)
         seconds = statistics.median(seconds_of(lookup, table, part) for _ in range(REPEATS))

@@ -1,0 +1,12 @@
+// For clang-tidy alone. Clang 19 includes this header, which CUDA 13 no longer has. That makes it
+// a place to declare the intrinsics that Clang lacks.
+#pragma once
+
+template <class T>
+__device__ T __ldcg(const T* from);
+template <class T>
+__device__ T __ldcs(const T* from);
+template <class T>
+__device__ void __stcs(T* to, T value);
+template <class T>
+__device__ void __stwb(T* to, T value);
