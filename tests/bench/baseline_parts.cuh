@@ -91,7 +91,7 @@ class BlockCopyReader {
   static constexpr uint32_t kMaxThreads = 256;
 
   __device__ explicit BlockCopyReader(const Launch& launch) {
-    const uint32_t vectors = CeilDiv<uint32_t>(launch.table_bytes, sizeof(uint4));
+    const auto vectors = CeilDiv<uint32_t>(launch.table_bytes, sizeof(uint4));
 #pragma unroll 8
     for (uint32_t i = threadIdx.x; i < vectors; i += blockDim.x) {
       Copy()[i] = LdgReader(launch).Get<uint4>(i);

@@ -69,12 +69,12 @@ def main() -> None:
     # Text stays text, and ids are fixed, so the file is small and the same for the same figures.
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "lutd", "font.size": 9})
     matplotlib.rc("lines", linewidth=1.2, markersize=4)
-    figure = Figure(figsize=(4.5 * len(panels), 3.8), layout="constrained")
+    figure = Figure(figsize=(4.5 * len(panels), 4), layout="constrained")
     for axes, cells in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         draw(axes, cells)
     figure.suptitle(f"Gathers with uniform int32 indices, {report['gpu'].partition(' (')[0]}")
     handles, names = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, names, loc="outside lower center", ncols=4 * len(panels), frameon=False)
+    figure.legend(handles, names, loc="outside lower center", ncols=2 * len(panels), frameon=False)
     figure.savefig(flags.picture, metadata={"Date": None})
 
 

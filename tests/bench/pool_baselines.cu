@@ -41,6 +41,7 @@ template <class Real, uint32_t kVectors, uint32_t kLength, uint32_t kShare, clas
 __global__ void __launch_bounds__(Reader::kMaxThreads, 1) PoolVectors(const Launch launch) {
   constexpr uint32_t kColumns = sizeof(uint4) / sizeof(Real);
   constexpr uint32_t kLanes = kVectors / kShare;
+  constexpr uint32_t kUnroll = 4 / kShare;
   using Vector = std::array<Real, kColumns>;
   const Reader table(launch);
   launch.ForEachTile<1>([&](uint32_t unit) {
@@ -48,7 +49,7 @@ __global__ void __launch_bounds__(Reader::kMaxThreads, 1) PoolVectors(const Laun
     // Neighbouring bags start in different parts of a row, and so in different banks.
     const auto place = [&](uint32_t v) { return (unit + v * kLanes) % kVectors; };
     std::array<std::array<float, kColumns>, kShare> sums{};
-#pragma unroll(4 / kShare)
+#pragma unroll kUnroll
     for (uint32_t i = 0; i < kLength / 4; ++i) {
       const auto indices = launch.Read<FourIndices>(bag * (kLength / 4) + i);
 #pragma unroll

@@ -26,7 +26,7 @@ struct GatherCheck {
 
   __device__ bool operator()(const Problem& problem, uint32_t item, uint32_t column,
                              Word found) const {
-    const uint64_t row = At<Index>(problem.input, item);
+    const uint64_t row{At<Index>(problem.input, item)};
     return found == At<Word>(problem.table, row * (problem.output_bytes / sizeof(Word)) + column);
   }
 };
