@@ -25,11 +25,21 @@ set(LUTD_HAVE_CUDA ON)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 # CMake 3.25.1 does not know nvcc's flag for C++20.
 add_compile_options(
-  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;-Xptxas=--warn-on-spills>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;--threads=0>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills;-Xfatbin=-compress-all>")
 
-# Gives `target` machine code for each architecture, and PTX for the first. A later GPU compiles the
-# PTX when the program starts, and so does any GPU under CUDA_FORCE_PTX_JIT=1.
-function(lutd_cuda_architectures target first)
-  list(TRANSFORM ARGN APPEND -real OUTPUT_VARIABLE others)
-  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES "${first};${others}")
+# Gives `target` machine code for each architecture of each group, such as "80,86,89", and PTX for
+# the very first. A later GPU compiles the PTX when the program starts, and so does any GPU under
+# CUDA_FORCE_PTX_JIT=1. A group shares the PTX of its first, which is the slow half of a build.
+function(lutd_cuda_architectures target)
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES OFF)
+  string(REGEX MATCH "[0-9]+" first "${ARGV1}")
+  set(ptx "compute_${first},")
+  foreach(group IN LISTS ARGN)
+    string(REGEX MATCH "[0-9]+" first "${group}")
+    string(REGEX REPLACE "([0-9]+)" "sm_\\1" machines "${group}")
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_${first},code=[${ptx}${machines}]>")
+    set(ptx "")
+  endforeach()
 endfunction()

@@ -6,11 +6,11 @@ target_link_libraries(lutd_host PUBLIC lutd_core Threads::Threads)
 
 if(LUTD_HAVE_CUDA)
   add_library(lutd_per_sm_kernel OBJECT cuda/per_sm_kernel.cu)
-  lutd_cuda_architectures(lutd_per_sm_kernel 75 80 86 89 90 100 120)
+  lutd_cuda_architectures(lutd_per_sm_kernel 75 80,86,89,90,100,120)
   target_link_libraries(lutd_per_sm_kernel PRIVATE lutd_core)
 
   add_library(lutd_cluster_kernel OBJECT cuda/cluster_kernel.cu)
-  lutd_cuda_architectures(lutd_cluster_kernel 90 100 120)
+  lutd_cuda_architectures(lutd_cluster_kernel 90,100,120)
   target_link_libraries(lutd_cluster_kernel PRIVATE lutd_core)
 
   add_library(lutd_cuda STATIC cuda/cuda_backend.cc)

@@ -19,6 +19,16 @@ struct Chip {
   uint32_t table_bytes_per_block = 0;  // A multiple of `kStripeBytes`.
   // Element n is how many blocks run at once in clusters of 2^n. One element without clusters.
   std::vector<uint32_t> blocks;
+  // Smaller rooms that the kernel can be launched with, rising. What it does not take is L1.
+  std::vector<uint32_t> smaller_rooms = {};
+};
+
+// The shape of a launch.
+struct Layout {
+  uint32_t cluster_log2 = 0;
+  uint32_t table_bytes_per_block = 0;
+
+  bool operator==(const Layout&) const = default;
 };
 
 struct Device {
@@ -54,8 +64,8 @@ class Backend {
   virtual std::error_code Upload(std::byte* to, std::span<const std::byte> from) = 0;
   virtual std::error_code Download(std::span<std::byte> to, const std::byte* from) = 0;
 
-  // Starts the serve loop on `chip.blocks[cluster_log2]` blocks.
-  virtual std::error_code Launch(const KernelArgs& args, uint32_t cluster_log2) = 0;
+  // Starts the serve loop on `chip.blocks[layout.cluster_log2]` blocks.
+  virtual std::error_code Launch(const KernelArgs& args, const Layout& layout) = 0;
   // Waits for the blocks to leave, as a stop job makes them.
   virtual std::error_code Join() = 0;
 

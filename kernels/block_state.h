@@ -1,35 +1,40 @@
-// What a block keeps in its shared memory, and how it runs a tile from there.
+// What a block keeps in its shared memory.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/gather.h"
-#include "kernels/interp.h"
+#include "kernels/exchange.h"
 #include "kernels/job.h"
 #include "kernels/mailbox.h"
-#include "kernels/pool.h"
 #include "kernels/portable.h"
 #include "kernels/shelf.h"
 #include "kernels/table_ref.h"
 #include "kernels/tile.h"
+#include "kernels/tile_run.h"
 
 namespace lutd {
 
 // The start of a block's shared memory. All the rest holds tables.
 struct alignas(kStripeBytes) BlockState {
   LUTD_DEVICE std::byte* tables() { return reinterpret_cast<std::byte*>(this + 1); }
+  LUTD_DEVICE std::byte* exchange() { return tables() + kExchangeRoomBytes - kExchangeBytes; }
 
   Job job;
-  uint32_t tile;
+  TileRun run;
   bool posted;  // Whether the job came from the board, and not from the ring.
   uint8_t last_ticket;
-  Tally source;  // Where the tile reads its table.
+  Tally source;         // Where the run reads its table.
+  uint32_t team_turns;  // Taken so far at the one routed job that may be in flight.
+  uint64_t joined;      // A bit for each ticket whose job the block has claimed from and not left.
   uint64_t first_bad;
+  uint32_t lookups;        // In the run.
+  uint32_t ring_position;  // Of the next job, in the poller.
   std::array<uint64_t, kTallies> tallies;
+  std::array<TradeBarriers, kTradingWarps> barriers;
   Shelf shelf;
-  union alignas(kVectorBytes) {
+  union alignas(kVectorBytes) {  // Last, because the exchange overlaps it.
     std::array<std::byte, kStageBytes> stage;
     Shelf next_shelf;
   };
@@ -38,39 +43,6 @@ struct alignas(kStripeBytes) BlockState {
 // The room for tables in a block with this much shared memory.
 constexpr uint32_t TableRoom(uint32_t shared_bytes) {
   return (shared_bytes - sizeof(BlockState)) / kStripeBytes * kStripeBytes;
-}
-
-// The thread that counts lookups: the last, which a small tile leaves idle.
-template <class Block>
-LUTD_DEVICE bool IsCounter(const Block& block) {
-  return block.thread() == Block::kThreads - 1;
-}
-
-// The whole block runs `state.tile` of `state.job`. Making the `Work` starts to fetch its inputs,
-// which are on their way while the block looks for the table.
-template <class Work, class Block>
-LUTD_DEVICE uint32_t RunTileAs(const Block& block, BlockState& state) {
-  Work work(block, state.job, state.tile, state.stage.data());
-
-  TableRef<Block> table(state.job.table.master);
-  Tally source = kLookupsDeviceMemory;
-  if (const Resident* resident = state.shelf.Find(state.job.table.id)) {
-    table = TableRef<Block>(block, state.tables() + resident->offset, resident->span_log2);
-    source = resident->span_log2 == 0 ? kLookupsPerSm : kLookupsCluster;
-  }
-  if (IsCounter(block)) state.source = source;
-  const TileOutcome outcome = work.Run(table);
-  if (outcome.first_bad != Completion::kNoBadIndex) AtomicMin(state.first_bad, outcome.first_bad);
-  return outcome.lookups;
-}
-
-// Returns the number of lookups.
-template <class Block>
-LUTD_DEVICE uint32_t RunTile(const Block& block, BlockState& state) {
-  const Operation operation = state.job.operation;
-  if (operation == Operation::kGather) return RunTileAs<GatherTile<Block>>(block, state);
-  if (operation == Operation::kPool) return RunTileAs<PoolTile<Block>>(block, state);
-  return RunTileAs<InterpTile<Block>>(block, state);
 }
 
 }  // namespace lutd

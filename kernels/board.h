@@ -20,14 +20,12 @@ class Board {
   template <class Block>
   LUTD_DEVICE void Post(const Block& block, const Job& job) {
     if (block.thread() == 0) {
-      uint32_t members = 0;
-      for (const uint32_t word : job.crew.words()) members += stdx::popcount(word);
-      postings_[job.ticket] = {job, Completion::kNoBadIndex, /*next_tile=*/0, members};
+      postings_[job.ticket] = {job, Completion::kNoBadIndex, /*claims=*/0, job.members};
     }
     block.Sync();
     for (uint32_t member = block.thread(); member < kMaxBlocks; member += Block::kThreads) {
       if (!job.crew.Contains(member)) continue;
-      // Release: publishes the posting, and all that the ring published, to the acquire in Claim.
+      // Release: publishes the posting, and all that the ring published, to the acquire in Join.
       Doorbell(member).fetch_or(uint64_t{1} << job.ticket, stdx::memory_order_release);
       block.WakeBlock(member);
     }
@@ -40,17 +38,19 @@ class Board {
 
   // The rest are for one thread of a member.
 
-  // Picks the first of the member's jobs after `last_ticket`, so that they take turns, and claims
-  // a tile of it. The tile is past the job's last if none was left. The member must have a job.
-  LUTD_DEVICE uint32_t Claim(uint32_t member, uint32_t last_ticket, Job& job) {
-    static_assert(kTickets == 64, "a doorbell has a bit for each ticket");
-    const uint64_t tickets = Doorbell(member).load(stdx::memory_order_acquire);
-    const uint64_t later = tickets & ~uint64_t{1} << last_ticket;
-    Posting& posting = postings_[stdx::countr_zero(later != 0 ? later : tickets)];
-    const uint32_t tile =
-        DeviceAtomic<uint32_t>(posting.next_tile).fetch_add(1, stdx::memory_order_relaxed);
+  // Comes before the member's first claim on a job.
+  LUTD_DEVICE void Join(uint32_t member) {
+    // Acquire: pairs with the release in Post. It also empties L1, hence not at every claim.
+    static_cast<void>(Doorbell(member).load(stdx::memory_order_acquire));
+  }
+
+  // Fills `job`, and returns how many claims it has had before this one.
+  LUTD_DEVICE uint32_t Claim(uint32_t ticket, Job& job) {
+    Posting& posting = postings_[ticket];
+    const uint32_t claim =
+        DeviceAtomic<uint32_t>(posting.claims).fetch_add(1, stdx::memory_order_relaxed);
     job = posting.job;
-    return tile;
+    return claim;
   }
 
   LUTD_DEVICE void ReportBadIndex(uint32_t ticket, uint64_t position) {
@@ -74,12 +74,13 @@ class Board {
   struct alignas(128) Posting {
     Job job;
     uint64_t first_bad;
-    uint32_t next_tile;
+    uint32_t claims;
     uint32_t members;  // That have not left.
   };
 
   // Each on a cache line of its own, since its block spins on it.
   struct alignas(128) TicketSet {
+    static_assert(kTickets == 64);
     uint64_t bits;
   };
 

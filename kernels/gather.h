@@ -22,10 +22,10 @@ namespace lutd {
 template <class Block>
 class GatherTile {
  public:
-  LUTD_DEVICE GatherTile(const Block& block, const Job& job, uint32_t number, std::byte* stage)
+  LUTD_DEVICE GatherTile(const Block& block, const Job& job, const TileRun& run, std::byte* stage)
       : block_(block),
         job_(job),
-        tile_(job, job.gather.tiling, number),
+        tile_(job, job.gather.tiling, run),
         indices_(StageItems(block, job, tile_, 1, stage)),
         plain_limit_(PlainLimit(job.input_type, job.table.rows)) {}
 

@@ -27,10 +27,12 @@ LUTD_DEVICE double ClampUpTo(double x, double most) { return std::fmin(std::fmax
 struct EvenSpacing {
   // The fraction is measured from the cell's own start, so that a midpoint is never past 0.5.
   LUTD_DEVICE Spot Locate(double x) const {
-    const auto last_cell = static_cast<double>(std::max<uint64_t>(length, 2) - 2);
-    const double cell = std::floor(ClampUpTo((x - first) * per_step, last_cell));
+    const double cell =
+        std::floor(ClampUpTo((x - first) * per_step, static_cast<double>(last_cell())));
     return {static_cast<uint64_t>(cell), ClampUpTo((x - first - cell * step) * per_step, 1)};
   }
+
+  LUTD_DEVICE uint64_t last_cell() const { return std::max<uint64_t>(length, 2) - 2; }
 
   double first;
   double step;

@@ -21,11 +21,11 @@ namespace lutd {
 template <class Block>
 class InterpTile {
  public:
-  LUTD_DEVICE InterpTile(const Block& block, const Job& job, uint32_t number, std::byte* stage)
+  LUTD_DEVICE InterpTile(const Block& block, const Job& job, const TileRun& run, std::byte* stage)
       : block_(block),
         job_(job),
         grid_(GridRef::Of(job.table)),
-        tile_(job, job.interp.tiling, number),
+        tile_(job, job.interp.tiling, run),
         coordinates_(StageItems(block, job, tile_, job.interp.rank, stage)) {}
 
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) const {

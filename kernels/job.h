@@ -1,18 +1,20 @@
 // The unit of work that the host hands to the kernel.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "kernels/core/number_type.h"
 #include "kernels/core/sizes.h"
+#include "kernels/portable.h"
 #include "lutd/lookup.h"
 
 namespace lutd {
 
 // The kernel runs one block on each SM, up to this many.
-inline constexpr uint32_t kMaxBlocks = 256;
+inline constexpr uint32_t kMaxBlocks = 224;
 
 // A job in flight owns a ticket: the index of its completion word and of its place on the board.
 inline constexpr uint32_t kTickets = 64;
@@ -27,7 +29,14 @@ class BlockSet {
   constexpr bool Contains(uint32_t block) const {
     return (words_[block / 32] >> block % 32 & 1) != 0;
   }
-  constexpr const auto& words() const { return words_; }
+  constexpr uint32_t CountBelow(uint32_t block) const {
+    uint32_t count = 0;
+    for (uint32_t first = 0; first < block; first += 32) {
+      const uint32_t beyond = first + 32 - std::min(block, first + 32);
+      count += stdx::popcount(words_[first / 32] << beyond);
+    }
+    return count;
+  }
 
   bool operator==(const BlockSet&) const = default;
 
@@ -58,12 +67,33 @@ class Reciprocal {
   uint64_t scaled_;
 };
 
+// The same in one instruction, for smaller numbers.
+class SmallReciprocal {
+ public:
+  static constexpr uint32_t kMaxDivisor = 1 << 11;
+  static constexpr uint32_t kMaxNumber = 1 << 20;
+
+  constexpr explicit SmallReciprocal(uint32_t divisor) : scaled_(CeilDiv(1U << 31, divisor)) {}
+
+  LUTD_DEVICE uint32_t Times(uint32_t number) const { return MultiplyHigh(2 * number, scaled_); }
+
+ private:
+  uint32_t scaled_;
+};
+
 enum class Operation : uint8_t {
   kGather,
   kPool,
   kInterp,
   kReload,  // Bring shared memory in line with the shelves. The crew is made of whole clusters.
   kStop,    // Leave the kernel. The crew is every block, and nothing else is in flight.
+};
+
+// How a lookup's inputs reach the threads, and so which routine runs it.
+enum class Road : uint8_t {
+  kStaged,    // Through shared memory, a small tile in one trip over the bus. Takes any lookup.
+  kStreamed,  // From device memory straight into registers.
+  kRouted,    // Streamed, and each index is sent on to the SM that holds its row.
 };
 
 // See CutIntoTiles.
@@ -76,6 +106,7 @@ struct Tiling {
 struct GatherArgs {
   Tiling tiling;
   GatherMode mode;
+  uint8_t span_log2;  // Of the copies, if routed.
 };
 
 struct PoolArgs {
@@ -113,6 +144,9 @@ struct alignas(16) Job {
   // The blocks that do the work, chosen from those that hold the table, if any does. A member that
   // has lost its copy in the meantime reads the master, so the choice never affects the result.
   BlockSet crew;
+  uint8_t members;      // Of the crew.
+  uint8_t longest_run;  // The most tiles that a member takes at once.
+  Road road;
 
   uint16_t stamp;  // Tells this use of the ticket from the one before.
   uint8_t ticket;

@@ -24,6 +24,7 @@ enum Tally : uint8_t {
   kLookupsPerSm,
   kLookupsCluster,
   kLookupsDeviceMemory,
+  kLookupsSplit,
   kTallies
 };
 

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/fetch.h"
 #include "kernels/job.h"
 #include "kernels/portable.h"
 
@@ -32,7 +33,14 @@ LUTD_DEVICE uint16_t Narrow(DType dtype, Real value) {
   return dtype == DType::kFloat16 ? __half_as_ushort(value) : __bfloat16_as_ushort(value);
 }
 
+// Saturates. NaN may give anything.
+LUTD_DEVICE uint32_t FloorToUnsigned(double x) { return __double2uint_rd(x); }
+
 #else
+
+LUTD_DEVICE uint32_t FloorToUnsigned(double x) {
+  return static_cast<uint32_t>(std::fmin(std::fmax(x, 0.0), UINT32_MAX));
+}
 
 LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
   return Widen(dtype, reinterpret_cast<const std::byte*>(&bits));

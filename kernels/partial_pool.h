@@ -19,9 +19,9 @@ class PartialPool {
   using Real = std::conditional_t<kDtype == DType::kFloat64, double, float>;
   using Bits = std::conditional_t<SizeOf(kDtype) == 2, uint16_t,
                                   std::conditional_t<SizeOf(kDtype) == 4, uint32_t, uint64_t>>;
-  struct alignas(kElements * sizeof(Bits)) Pack {
-    std::array<Bits, kElements> bits;
-  };
+  using Columns = Pack<Bits, kElements>;
+
+  static LUTD_DEVICE Real ValueOf(Bits bits) { return Decode<Real>(type(), bits); }
 
   LUTD_DEVICE void Reset(Reduce reduce) {
     LUTD_UNROLL
@@ -29,10 +29,10 @@ class PartialPool {
     rows_ = 0;
   }
 
-  LUTD_DEVICE void Add(Reduce reduce, Pack pack, Real weight) {
+  LUTD_DEVICE void Add(Reduce reduce, Columns pack, Real weight) {
     LUTD_UNROLL
     for (uint32_t i = 0; i < kElements; ++i) {
-      Fold(reduce, values_[i], weight * Decode<Real>(type(), pack.bits[i]));
+      Fold(reduce, values_[i], weight * ValueOf(pack[i]));
     }
     ++rows_;
   }
@@ -43,12 +43,12 @@ class PartialPool {
     rows_ += other.rows_;
   }
 
-  LUTD_DEVICE Pack Finish(Reduce reduce) const {
-    Pack pack{};
+  LUTD_DEVICE Columns Finish(Reduce reduce) const {
+    Columns pack{};
     if (rows_ == 0) return pack;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kElements; ++i) {
-      pack.bits[i] = Encode(type(), reduce == Reduce::kMean ? values_[i] / rows_ : values_[i]);
+      pack[i] = Encode(type(), reduce == Reduce::kMean ? values_[i] / rows_ : values_[i]);
     }
     return pack;
   }

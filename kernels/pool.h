@@ -26,8 +26,9 @@ inline constexpr uint32_t kPoolChunk = 384;
 inline constexpr uint32_t kPoolSlots = 384;
 
 // A pack has as many elements as make one vector of sums, or one if that does not divide a row.
+constexpr uint32_t WidePack(DType dtype) { return dtype == DType::kFloat64 ? 2 : 4; }
 constexpr uint32_t PackElements(const TableVersion& table) {
-  const uint32_t wide = table.element.dtype == DType::kFloat64 ? 2 : 4;
+  const uint32_t wide = WidePack(table.element.dtype);
   return table.row_bytes % (wide * table.element.size_bytes) == 0 ? wide : 1;
 }
 
@@ -44,16 +45,21 @@ constexpr void CutIntoBags(Job& job, uint64_t indices) {
   job.tiles = CeilDiv(job.count, job.pool.bags_per_tile) * CeilDiv(packs, kPoolSlots);
 }
 
+constexpr bool IsSkipped(const Job& job, uint64_t index_bits) {
+  return job.pool.skip_negative && IndexValue(index_bits, job.input_type).negative;
+}
+
 template <class Block>
 class PoolTile {
  public:
-  LUTD_DEVICE PoolTile(const Block& block, const Job& job, uint32_t number, std::byte* stage)
+  LUTD_DEVICE PoolTile(const Block& block, const Job& job, const TileRun& run, std::byte* stage)
       : block_(block),
         job_(job),
         stage_(stage),
-        first_pack_(number % CeilDiv(PacksPerRow(job.table), kPoolSlots) * kPoolSlots),
+        first_pack_(run.first % CeilDiv(PacksPerRow(job.table), kPoolSlots) * kPoolSlots),
         packs_(std::min(PacksPerRow(job.table) - first_pack_, uint32_t{kPoolSlots})),
-        first_bag_(number / CeilDiv(PacksPerRow(job.table), kPoolSlots) * job.pool.bags_per_tile),
+        first_bag_(run.first / CeilDiv(PacksPerRow(job.table), kPoolSlots) *
+                   job.pool.bags_per_tile),
         bags_(std::min(job.pool.bags_per_tile, job.count - first_bag_)),
         starts_(StageIfGiven(2 * kRunBytes, job.pool.starts, NumberType::Of(DType::kUint32),
                              first_bag_, bags_ + 1)) {}
@@ -62,13 +68,13 @@ class PoolTile {
     AwaitFetch(block_);
     const DType dtype = job_.table.element.dtype;
     if (dtype == DType::kFloat16) {
-      PoolAs<DType::kFloat16, 4>(table);
+      PoolAs<DType::kFloat16>(table);
     } else if (dtype == DType::kBfloat16) {
-      PoolAs<DType::kBfloat16, 4>(table);
+      PoolAs<DType::kBfloat16>(table);
     } else if (dtype == DType::kFloat32) {
-      PoolAs<DType::kFloat32, 4>(table);
+      PoolAs<DType::kFloat32>(table);
     } else {
-      PoolAs<DType::kFloat64, 2>(table);
+      PoolAs<DType::kFloat64>(table);
     }
     return {first_pack_ == 0 ? Start(bags_) - Start(0) : 0, first_bad_};
   }
@@ -90,8 +96,9 @@ class PoolTile {
     uint32_t ways;
   };
 
-  template <DType kDtype, uint32_t kWide>
+  template <DType kDtype>
   LUTD_DEVICE void PoolAs(const TableRef<Block>& table) {
+    constexpr uint32_t kWide = WidePack(kDtype);
     PackElements(job_.table) == kWide ? PoolAll<PartialPool<kDtype, kWide>>(table)
                                       : PoolAll<PartialPool<kDtype, 1>>(table);
   }
@@ -193,9 +200,9 @@ class PoolTile {
         const Real weight =
             args.weights != nullptr ? Decode<Real>(args.weight_type, chunk.weights[i]) : 1;
         partial.Add(args.reduce,
-                    table.template Load<typename Partial::Pack>(Offset<Partial>(row, slot)),
+                    table.template Load<typename Partial::Columns>(Offset<Partial>(row, slot)),
                     weight);
-      } else if (!args.skip_negative || !IndexValue(row, job_.input_type).negative) {
+      } else if (!IsSkipped(job_, row)) {
         first_bad_ = std::min<uint64_t>(first_bad_, chunk.first + i);
       }
     }
@@ -206,7 +213,7 @@ class PoolTile {
   template <class Partial>
   LUTD_DEVICE uint64_t Offset(uint64_t row, uint32_t slot) const {
     return row * job_.table.row_bytes +
-           (first_pack_ + slot % packs_) * sizeof(typename Partial::Pack);
+           (first_pack_ + slot % packs_) * sizeof(typename Partial::Columns);
   }
 
   // The position of the first index of the tile's `bag`, which may be the one past its last.

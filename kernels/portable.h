@@ -4,25 +4,31 @@
 // are two: CudaBlock, and HostBlock, whose one thread is also its one warp and that warp's lane.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <tuple>
 
 #ifdef __CUDACC__
 #include <cuda_pipeline_primitives.h>
 
 #include <cuda/atomic>
 #include <cuda/std/bit>
+
+#include "kernels/cuda/ptx.cuh"
 #define LUTD_DEVICE __device__ __forceinline__
 #define LUTD_DEVICE_COLD __device__ __noinline__ inline
 #define LUTD_UNROLL _Pragma("unroll")
 #define LUTD_NO_UNROLL _Pragma("unroll 1")
 #else
 #include <atomic>
-#include <bit>
-#define LUTD_DEVICE inline __attribute__((always_inline))
-#define LUTD_DEVICE_COLD inline __attribute__((noinline))
-#define LUTD_UNROLL _Pragma("GCC unroll 16")
+
+#include "kernels/core/macros.h"
+#define LUTD_DEVICE inline
+#define LUTD_DEVICE_COLD inline
+#define LUTD_UNROLL
 #define LUTD_NO_UNROLL
 #endif
 
@@ -36,6 +42,10 @@ struct alignas(16) Vector {
 };
 inline constexpr uint32_t kVectorBytes = sizeof(Vector);
 
+// Neighbours that one instruction loads or stores.
+template <class T, uint32_t kCount>
+struct alignas(kCount * sizeof(T)) Pack : std::array<T, kCount> {};
+
 #ifdef __CUDACC__
 
 namespace stdx = cuda::std;
@@ -46,7 +56,7 @@ template <class T>
 using DeviceAtomic = cuda::atomic_ref<T, cuda::thread_scope_device>;
 
 LUTD_DEVICE void AtomicMin(uint64_t& word, uint64_t value) {
-  DeviceAtomic<uint64_t>(word).fetch_min(value, stdx::memory_order_relaxed);
+  atomicMin(reinterpret_cast<unsigned long long*>(&word), value);  // NOLINT(google-runtime-int)
 }
 
 // Nothing here is `const __restrict__` or `__ldg`: every buffer is rewritten during the kernel's
@@ -60,6 +70,41 @@ template <class T>
 LUTD_DEVICE void StoreAs(std::byte* to, T value) {
   *reinterpret_cast<T*>(to) = value;
 }
+
+// The built-in type of the same size as `T`.
+template <class T>
+using BitsOf = std::tuple_element_t<std::countr_zero(sizeof(T)),
+                                    std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
+
+// Not from shared memory, which lets the compiler pick a faster instruction.
+template <class T>
+LUTD_DEVICE T LoadGlobal(const std::byte* from) {
+  __builtin_assume(__isGlobal(from));
+  return stdx::bit_cast<T>(LoadAs<BitsOf<T>>(from));
+}
+
+// For data that passes by once, and should not push tables out of the caches.
+template <class T>
+LUTD_DEVICE T LoadOnce(const std::byte* from) {
+  return stdx::bit_cast<T>(__ldcs(reinterpret_cast<const BitsOf<T>*>(from)));
+}
+
+template <class T>
+LUTD_DEVICE void StoreOnce(std::byte* to, T value) {
+  __stcs(reinterpret_cast<BitsOf<T>*>(to), stdx::bit_cast<BitsOf<T>>(value));
+}
+
+// The same number, or address in shared memory. The compiler then keeps it in one register, and
+// neither keeps its parts nor adds them up again for each use.
+LUTD_DEVICE uint32_t Settled(uint32_t number) { return ptx::Opaque(number); }
+template <class T>
+LUTD_DEVICE T* Settled(T* shared) {
+  return static_cast<T*>(__cvta_shared_to_generic(Settled(ptx::SharedAddress(shared))));
+}
+
+LUTD_DEVICE uint32_t MultiplyHigh(uint32_t a, uint32_t b) { return __umulhi(a, b); }
+
+LUTD_DEVICE void PrefetchLine(const std::byte* address) { ptx::PrefetchToL2(address); }
 
 // One vector, into shared memory. Before sm_80 the copy is an ordinary load and store.
 LUTD_DEVICE void StartCopy(std::byte* to, const std::byte* from) {
@@ -88,8 +133,10 @@ LUTD_DEVICE void AtomicMin(uint64_t& word, uint64_t value) {
   }
 }
 
+// A GPU faults on an access that is not aligned, so this must too.
 template <class T>
 LUTD_DEVICE T LoadAs(const std::byte* from) {
+  LUTD_CHECK(reinterpret_cast<uintptr_t>(from) % alignof(T) == 0);
   T value;
   std::memcpy(&value, from, sizeof value);
   return value;
@@ -97,8 +144,30 @@ LUTD_DEVICE T LoadAs(const std::byte* from) {
 
 template <class T>
 LUTD_DEVICE void StoreAs(std::byte* to, T value) {
+  LUTD_CHECK(reinterpret_cast<uintptr_t>(to) % alignof(T) == 0);
   std::memcpy(to, &value, sizeof value);
 }
+
+template <class T>
+LUTD_DEVICE T LoadGlobal(const std::byte* from) {
+  return LoadAs<T>(from);
+}
+
+template <class T>
+LUTD_DEVICE T LoadOnce(const std::byte* from) {
+  return LoadAs<T>(from);
+}
+
+template <class T>
+LUTD_DEVICE void StoreOnce(std::byte* to, T value) {
+  StoreAs(to, value);
+}
+
+LUTD_DEVICE auto Settled(auto value) { return value; }
+
+LUTD_DEVICE uint32_t MultiplyHigh(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
+
+LUTD_DEVICE void PrefetchLine(const std::byte* /*address*/) {}
 
 LUTD_DEVICE void StartCopy(std::byte* to, const std::byte* from) {
   StoreAs(to, LoadAs<Vector>(from));
@@ -106,23 +175,5 @@ LUTD_DEVICE void StartCopy(std::byte* to, const std::byte* from) {
 LUTD_DEVICE void AwaitCopies() {}
 
 #endif
-
-// The whole block starts to copy `size_bytes`, rounded up to whole vectors, into its shared memory.
-// From the host that takes over a microsecond, in which the block can do something else.
-template <class Block>
-LUTD_DEVICE void StartFetch(const Block& block, std::byte* to, const std::byte* from,
-                            uint32_t size_bytes) {
-  LUTD_NO_UNROLL
-  for (uint32_t at = block.thread() * kVectorBytes; at < size_bytes;
-       at += Block::kThreads * kVectorBytes) {
-    StartCopy(to + at, from + at);
-  }
-}
-
-template <class Block>
-LUTD_DEVICE void AwaitFetch(const Block& block) {
-  AwaitCopies();
-  block.Sync();
-}
 
 }  // namespace lutd

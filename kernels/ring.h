@@ -45,7 +45,7 @@ class RingWriter {
     std::memcpy(pieces.data(), &job, sizeof job);
     Ring::Slot& slot = ring_->slots[position_ % Ring::kSlots];
     for (uint32_t i = 0; i < Ring::kWords; ++i) {
-      // Release: publishes the job's inputs and its table to the acquire in TryPop.
+      // Release: publishes the job's inputs and its table to the acquire in TryRead.
       std::atomic_ref(slot.words[i])
           .store(uint64_t{position_} << 32 | pieces[i], std::memory_order_release);
     }
@@ -59,32 +59,20 @@ class RingWriter {
   uint32_t position_;
 };
 
-// The block's end. Every lane of one warp holds a copy and calls it in step.
-class RingReader {
- public:
-  LUTD_DEVICE RingReader(Ring* ring, uint32_t position) : ring_(ring), position_(position) {}
-
-  // Fills `job`, which the lanes share, if the next one has arrived. If not, leaves rubbish there.
-  template <class Block>
-  LUTD_DEVICE bool TryPop(const Block& block, Job& job) {
-    Ring::Slot& slot = ring_->slots[position_ % Ring::kSlots];
-    bool arrived = true;
-    for (uint32_t first = 0; first < Ring::kWords; first += Block::kLanes) {
-      const uint32_t i = first + block.lane();
-      // Acquire: pairs with the release in Push.
-      const uint64_t word = SystemAtomic<uint64_t>(slot.words[i]).load(stdx::memory_order_acquire);
-      arrived &= word >> 32 == position_;
-      StoreAs(reinterpret_cast<std::byte*>(&job) + i * sizeof(uint32_t),
-              static_cast<uint32_t>(word));
-    }
-    if (block.AnyLane(!arrived)) return false;
-    ++position_;
-    return true;
+// The block's end, which every lane of one warp calls in step. Fills `job`, which the lanes share,
+// if the one at `position` has arrived. If not, leaves rubbish there.
+template <class Block>
+LUTD_DEVICE bool TryRead(const Block& block, Ring& ring, uint32_t position, Job& job) {
+  Ring::Slot& slot = ring.slots[position % Ring::kSlots];
+  bool arrived = true;
+  for (uint32_t first = 0; first < Ring::kWords; first += Block::kLanes) {
+    const uint32_t i = first + block.lane();
+    // Acquire: pairs with the release in Push.
+    const uint64_t word = SystemAtomic<uint64_t>(slot.words[i]).load(stdx::memory_order_acquire);
+    arrived &= word >> 32 == position;
+    StoreAs(reinterpret_cast<std::byte*>(&job) + i * sizeof(uint32_t), static_cast<uint32_t>(word));
   }
-
- private:
-  Ring* ring_;
-  uint32_t position_;
-};
+  return !block.AnyLane(!arrived);
+}
 
 }  // namespace lutd

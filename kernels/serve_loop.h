@@ -10,8 +10,10 @@
 #include "kernels/mailbox.h"
 #include "kernels/portable.h"
 #include "kernels/ring.h"
+#include "kernels/run_tiles.h"
 #include "kernels/shelf.h"
 #include "kernels/table_ref.h"
+#include "kernels/tile_run.h"
 
 namespace lutd {
 
@@ -23,43 +25,56 @@ class ServeLoop {
       : block_(block),
         mailbox_(*args.mailbox),
         board_(*args.board),
-        state_(*reinterpret_cast<BlockState*>(shared_memory)),
-        ring_(&mailbox_.ring, args.ring_position) {}
+        state_(*reinterpret_cast<BlockState*>(shared_memory)) {
+    if (is_first_thread()) Reset(args.ring_position);
+  }
 
-  // Each turn takes a job from the ring or a tile from the board. The poller runs a job itself if
-  // that is one tile and its own, and posts any other.
+  // Each turn takes a job from the ring or a run of tiles from the board. The poller runs a job
+  // itself if that is one tile and its own, and posts any other.
   LUTD_DEVICE void Run() {
     const Job& job = state_.job;
-    if (is_first_thread()) Reset();
     for (;;) {
+      block_.Refresh();
       if (block_.thread() < Block::kLanes) AwaitWork();
       block_.Sync();
-      if (!state_.posted && (job.tiles != 1 || !job.crew.Contains(kPoller))) {
+      if (!state_.posted && (job.tiles != 1 || job.members != 1 || !job.crew.Contains(kPoller))) {
         board_.Post(block_, job);
         block_.Sync();
         continue;
       }
       if (job.operation == Operation::kStop) break;
       if (job.operation == Operation::kReload) Reload();
-      if (state_.tile < job.tiles) {
-        const uint32_t lookups = RunTile(block_, state_);
-        if (IsCounter(block_)) Count(state_.source, lookups);
+      if (state_.run.count != 0) {
+        RunTiles(block_, state_);
+        block_.Refresh();
+        if (IsCounter(block_)) Count(state_.source, state_.lookups);
       }
       block_.Sync();
-      if (is_first_thread()) FinishTile();
+      if (is_first_thread()) FinishTurn();
     }
-    if (is_first_thread()) FinishTile();
+    if (is_first_thread()) FinishTurn();
   }
 
  private:
   LUTD_DEVICE bool is_first_thread() const { return block_.thread() == 0; }
 
   // The shelf starts empty. The tallies go on from the previous launch.
-  LUTD_DEVICE void Reset() {
+  LUTD_DEVICE void Reset(uint32_t ring_position) {
+    state_.ring_position = ring_position;
     state_.shelf.size = 0;
     state_.last_ticket = 0;
     state_.posted = false;
+    state_.team_turns = 0;
+    state_.joined = 0;
     state_.first_bad = Completion::kNoBadIndex;
+    if constexpr (Block::kHasClusters) {
+      // No peer sends anything before a reload has brought the cluster together.
+      for (TradeBarriers& barriers : state_.barriers) {
+        block_.InitBarrier(barriers.requests);
+        block_.InitBarrier(barriers.answers);
+        barriers.rounds = 0;
+      }
+    }
     for (uint32_t tally = 0; tally < kTallies; ++tally) {
       state_.tallies[tally] = HostTally(tally).load(stdx::memory_order_relaxed);
     }
@@ -71,20 +86,36 @@ class ServeLoop {
     block_.SyncWarp();  // Thread 0 is done with the previous job.
     const bool polls =
         block_.index() == kPoller && (state_.posted || !HasAny(board_.TicketsFor(kPoller)));
+    const uint32_t position = state_.ring_position;
     for (;; block_.Idle()) {
       // Nothing uses the first load until the second is back, so the two overlap.
       const uint64_t tickets = board_.TicketsFor(block_.index());
-      const bool popped = polls && ring_.TryPop(block_, state_.job);
+      const bool popped = polls && TryRead(block_, mailbox_.ring, position, state_.job);
       if (!popped && !HasAny(tickets)) continue;
 
       block_.SyncWarp();  // Every lane is done with the state.
       if (popped) FetchEarly();
       if (is_first_thread()) {
+        state_.ring_position = popped ? position + 1 : position;
         state_.posted = !popped;
-        state_.tile = popped ? 0 : board_.Claim(block_.index(), state_.last_ticket, state_.job);
+        state_.run = popped ? TileRun{0, 1, true} : Claim(tickets);
       }
       return;
     }
+  }
+
+  // Takes the first of the block's jobs after the one of its last turn, so that they take turns.
+  LUTD_DEVICE TileRun Claim(uint64_t tickets) {
+    const uint64_t later = tickets & ~uint64_t{1} << state_.last_ticket;
+    const uint32_t ticket = stdx::countr_zero(later != 0 ? later : tickets);
+    if ((state_.joined >> ticket & 1) == 0) board_.Join(block_.index());
+    state_.joined |= uint64_t{1} << ticket;
+    state_.last_ticket = ticket;
+    const uint32_t claim = board_.Claim(ticket, state_.job);
+    if (state_.job.road != Road::kRouted) return ClaimedRun(state_.job, claim);
+    const TileRun run = TeamRun(state_.job, block_.index(), state_.team_turns);
+    state_.team_turns = run.is_last ? 0 : state_.team_turns + 1;
+    return run;
   }
 
   LUTD_DEVICE void FetchEarly() {
@@ -102,7 +133,7 @@ class ServeLoop {
     return block_.AnyLane(is_first_thread() && tickets != 0);
   }
 
-  LUTD_DEVICE void FinishTile() {
+  LUTD_DEVICE void FinishTurn() {
     const Job& job = state_.job;
     const uint64_t first_bad = state_.first_bad;
     state_.first_bad = Completion::kNoBadIndex;
@@ -110,14 +141,14 @@ class ServeLoop {
       Complete(first_bad);
       return;
     }
-    state_.last_ticket = job.ticket;
     if (first_bad != Completion::kNoBadIndex) board_.ReportBadIndex(job.ticket, first_bad);
-    if (state_.tile + 1 >= job.tiles && board_.Leave(block_.index(), job.ticket)) {
-      Complete(board_.FirstBadIndex(job.ticket));
-    }
+    if (!state_.run.is_last) return;
+    state_.joined &= ~(uint64_t{1} << job.ticket);
+    if (board_.Leave(block_.index(), job.ticket)) Complete(board_.FirstBadIndex(job.ticket));
   }
 
-  // The host has one reload in flight at most, so a cluster's blocks agree on which one this is.
+  // The host has one reload or routed job in flight at most, so blocks that wait for each other
+  // agree on what for.
   LUTD_DEVICE void Reload() {
     const Shelf& next = state_.next_shelf;
     StartFetch(block_, reinterpret_cast<std::byte*>(&state_.next_shelf),
@@ -131,7 +162,7 @@ class ServeLoop {
       const Resident& wanted = next.residents[i];
       const Resident* held = state_.shelf.Find(wanted.version_id);
       if (held != nullptr && *held == wanted) continue;
-      LoadShare(block_, state_.tables() + wanted.offset, wanted.master, wanted.table_bytes,
+      LoadShare(block_, state_.tables() + wanted.offset, wanted.window, wanted.window_bytes,
                 wanted.span_log2);
       ++loads;
     }
@@ -166,7 +197,6 @@ class ServeLoop {
   Mailbox& mailbox_;
   Board& board_;
   BlockState& state_;
-  RingReader ring_;  // Used by the first warp of the poller.
 };
 
 }  // namespace lutd

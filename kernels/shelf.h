@@ -9,8 +9,8 @@ namespace lutd {
 
 struct alignas(16) Resident {
   uint64_t version_id;
-  const std::byte* master;
-  uint32_t table_bytes;
+  const std::byte* window;  // The part of the master that is on chip. It starts a stripe.
+  uint32_t window_bytes;
   uint32_t offset;  // Of the share in shared memory; the same in every block of the span.
   uint32_t span_log2;
 

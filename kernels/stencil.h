@@ -12,19 +12,22 @@
 namespace lutd {
 
 // The edges are only ever indexed by constants, so that they stay in registers.
-template <class Real>
+template <class Real, class Offset = uint64_t>
 class Stencil {
  public:
+  Stencil() = default;
   LUTD_DEVICE explicit Stencil(InterpMethod method) : method_(method) {}
 
-  // Call this for each axis, and then Finish.
-  LUTD_DEVICE void AddAxis(uint64_t stride_bytes, uint64_t index, double fraction) {
+  // Call this for each axis, and then Finish. Fractions are clamped to 0..1, and NaN is 0.
+  LUTD_DEVICE void AddAxis(Offset stride_bytes, Offset index, double fraction) {
     if (method_ == InterpMethod::kNearest) {
       index += fraction > 0.5 ? 1 : 0;
       fraction = 0;
     }
     corner_ += index * stride_bytes;
-    const Edge edge{stride_bytes, static_cast<Real>(1 - fraction), static_cast<Real>(fraction)};
+    const Real far = Saturate(static_cast<Real>(fraction));
+    // The test is for NaN, which would saturate to 0 on both sides.
+    const Edge edge{stride_bytes, far == 0 ? 1 : Saturate(static_cast<Real>(1 - fraction)), far};
     edges_ = {edge, edges_[0], edges_[1]};
     if (method_ == InterpMethod::kLinear) terms_ *= 2;
     if (method_ == InterpMethod::kTetrahedral) terms_ += 1;
@@ -43,23 +46,54 @@ class Stencil {
   LUTD_DEVICE Real Apply(const auto& entry) const {
     Real sum = -0.0;
     LUTD_NO_UNROLL
-    for (uint32_t i = 0; i < terms_; ++i) {
-      const Term term = method_ == InterpMethod::kTetrahedral ? OfSimplex(i) : OfBox(i);
-      sum += term.weight * entry(term.offset);
+    for (uint32_t i = 0; i < terms_; ++i) AddTerm(i, entry, sum);
+    return sum;
+  }
+
+  // The same, for a method and a number of axes that the compiler knows.
+  LUTD_DEVICE Real ApplyUnrolled(const auto& entry) const {
+    Real sum = -0.0;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < 1U << kMaxGridAxes; ++i) {
+      if (i < terms_) AddTerm(i, entry, sum);
     }
     return sum;
   }
 
+  // The whole warp calls this. Each lane gets the stencil of the `lane` that it names.
+  template <uint32_t kAxes, class Block>
+  LUTD_DEVICE Stencil OfLane(const Block& block, uint32_t lane) const {
+    Stencil other = *this;
+    other.corner_ = block.FromLane(corner_, lane);
+    LUTD_UNROLL
+    for (uint32_t axis = 0; axis < kAxes; ++axis) {
+      Edge& edge = other.edges_[axis];
+      const bool is_sorted = method_ == InterpMethod::kTetrahedral;
+      if (is_sorted) edge.stride_bytes = block.FromLane(edge.stride_bytes, lane);
+      if (!is_sorted || axis == 0) edge.near = block.FromLane(edge.near, lane);
+      edge.far = block.FromLane(edge.far, lane);
+    }
+    return other;
+  }
+
  private:
   struct Edge {
-    uint64_t stride_bytes = 0;
+    Offset stride_bytes = 0;
     Real near = 1;  // The weights of its two ends.
     Real far = 0;
   };
   struct Term {
-    uint64_t offset;
+    Offset offset;
     Real weight;
   };
+
+  LUTD_DEVICE void AddTerm(uint32_t i, const auto& entry, Real& sum) const {
+    const Term term = method_ == InterpMethod::kTetrahedral ? OfSimplex(i) : OfBox(i);
+    // Spelled out, so that the compiler rounds alike in every loop.
+    sum = std::fma(term.weight, entry(term.offset), sum);
+  }
+
+  static LUTD_DEVICE Real Saturate(Real x) { return std::fmin(std::fmax(x, Real{0}), Real{1}); }
 
   static LUTD_DEVICE void Order(Edge& a, Edge& b) {
     const Edge first = a;
@@ -92,9 +126,9 @@ class Stencil {
     return term;
   }
 
-  InterpMethod method_;
+  InterpMethod method_ = InterpMethod::kNearest;
   uint32_t terms_ = 1;
-  uint64_t corner_ = 0;  // The offset of the cell's lowest entry.
+  Offset corner_ = 0;  // The offset of the cell's lowest entry.
   std::array<Edge, kMaxGridAxes> edges_{};
 };
 

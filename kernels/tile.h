@@ -9,17 +9,26 @@
 #include "kernels/job.h"
 #include "kernels/numbers.h"
 #include "kernels/portable.h"
+#include "kernels/tile_run.h"
 #include "lutd/limits.h"
 
 namespace lutd {
 
+// Of a staged tile.
 inline constexpr uint32_t kMaxTileOutputBytes = 16 * kKiB;
 inline constexpr uint32_t kMaxTileInputBytes = 8 * kKiB;
 
 // The shared memory for a tile's inputs. Its ends may add one more item, and parts of two vectors.
 inline constexpr uint32_t kStageBytes = kMaxTileInputBytes + 4 * kVectorBytes;
 
+// Of a streamed tile's input, and of its output.
+inline constexpr uint32_t kStreamedTileBytes = 64 * kKiB;
+// Tiles in one turn. Longer runs of a gather stray further apart in DRAM, which costs more than
+// their fewer claims save.
+inline constexpr uint32_t kLongestStreamedRun = 4;
+
 static_assert(kMaxRowBytes <= 1 << 20 && kMaxTileOutputBytes <= 1 << 20, "for Reciprocal");
+static_assert(kLongestStreamedRun * kStreamedTileBytes <= SmallReciprocal::kMaxNumber / 2);
 
 // What one thread found in a tile.
 struct TileOutcome {
@@ -38,13 +47,13 @@ constexpr Tiling CutIntoTiles(Job& job, uint32_t item_bytes, uint32_t row_bytes)
   return {Reciprocal(row_bytes), row_bytes, static_cast<uint32_t>(tile_bytes)};
 }
 
-// One piece of such a job: a run of the output's bytes, so its cost is bounded for any row size.
+// A run of such a job's tiles: some of the output's bytes, so its cost is bounded for any row size.
 struct Tile {
-  constexpr Tile(const Job& job, const Tiling& tiling, uint32_t number)
-      : offset(uint64_t{number} * tiling.tile_bytes),
-        size_bytes(
-            std::min<uint64_t>(tiling.tile_bytes, uint64_t{job.count} * tiling.row_bytes - offset)),
-        first_item(number == 0 ? 0 : offset / tiling.row_bytes),
+  constexpr Tile(const Job& job, const Tiling& tiling, const TileRun& run)
+      : offset(uint64_t{run.first} * tiling.tile_bytes),
+        size_bytes(std::min<uint64_t>(uint64_t{run.count} * tiling.tile_bytes,
+                                      uint64_t{job.count} * tiling.row_bytes - offset)),
+        first_item(run.first == 0 ? 0 : offset / tiling.row_bytes),
         skip_bytes(offset - first_item * tiling.row_bytes),
         items(tiling.rows_per_byte.Times(skip_bytes + size_bytes - 1) + 1) {}
 

@@ -8,6 +8,7 @@ add_library(lutd_engine STATIC
   engine/history.cc
   engine/job_plan.cc
   engine/packed_grid.cc
+  engine/packing.cc
   engine/placement.cc
   engine/resident_kernel.cc
   engine/staging.cc

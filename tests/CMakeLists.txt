@@ -12,10 +12,12 @@ function(lutd_discover target)
     PROPERTIES TIMEOUT 600 ${arg_PROPERTIES})
 endfunction()
 
-add_library(lutd_test_support STATIC support/model.cc support/reference.cc support/reference_math.cc)
+add_library(lutd_test_support STATIC
+  support/device_buffers.cc support/model.cc support/reference.cc support/reference_math.cc)
 target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host GTest::gtest_main)
 
 add_executable(lutd-unit-test
+  unit/dispatcher_test.cc
   unit/engine_test.cc
   unit/job_test.cc
   unit/model_test.cc
@@ -38,7 +40,13 @@ target_link_libraries(lutd-proto-test PRIVATE lutd_convert GTest::gtest_main)
 lutd_discover(lutd-proto-test FILTER "*")
 
 add_executable(lutd-device-test
-  gpu/calls_test.cc gpu/device_test.cc gpu/gather_test.cc gpu/interp_test.cc gpu/pool_test.cc
+  gpu/calls_test.cc
+  gpu/device_buffers_test.cc
+  gpu/device_test.cc
+  gpu/gather_test.cc
+  gpu/interp_test.cc
+  gpu/pool_test.cc
+  gpu/residency_test.cc
   gpu/swap_test.cc)
 target_link_libraries(lutd-device-test PRIVATE
   lutd_test_support lutd_rpc lutd_convert lutd_cuda lutd::client)

@@ -11,10 +11,10 @@
 #include <thread>
 #include <vector>
 
+#include "kernels/block_state.h"
 #include "kernels/core/sizes.h"
 #include "kernels/cuda/entry_points.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/serve_loop.h"
 
 namespace lutd {
 namespace {
@@ -31,6 +31,10 @@ constexpr uint64_t kPoolSlackBytes = 256 * kMiB;
 constexpr uint64_t kSpinningLooks = 1024;
 constexpr uint64_t kYieldingLooks = 16384;
 constexpr std::chrono::microseconds kSleep{100};
+
+// Some of the sizes at which an SM can divide its memory between shared memory and L1. A change
+// takes a new launch, so there are few.
+constexpr std::array<uint32_t, 4> kCarveOutBytes = {32 * kKiB, 100 * kKiB, 164 * kKiB, 196 * kKiB};
 
 void RelaxCpu() {
 #ifdef __x86_64__
@@ -152,8 +156,10 @@ class CudaBackend final : public Backend {
     return {};
   }
 
-  std::error_code Launch(const KernelArgs& args, uint32_t cluster_log2) override {
-    const LaunchConfig config(device_.chip.blocks[cluster_log2], cluster_log2, shared_bytes_,
+  std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
+    const uint32_t cluster_log2 = layout.cluster_log2;
+    const LaunchConfig config(device_.chip.blocks[cluster_log2], cluster_log2,
+                              sizeof(BlockState) + layout.table_bytes_per_block,
                               kernel_stream_.get());
     KernelArgs copy = args;
     void* parameter = &copy;
@@ -195,13 +201,18 @@ class CudaBackend final : public Backend {
   // Setting their attributes also loads both kernels now. Lazy loading could wait for a running
   // one.
   std::error_code MeasureChip(const CudaOptions& options, const cudaDeviceProp& properties) {
-    shared_bytes_ = std::min<size_t>(properties.sharedMemPerBlockOptin, options.max_shared_bytes);
+    const uint32_t shared_bytes =
+        std::min<size_t>(properties.sharedMemPerBlockOptin, options.max_shared_bytes);
     const auto allow_shared_memory = [&](const void* kernel) {
       return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  static_cast<int>(shared_bytes_));
+                                  static_cast<int>(shared_bytes));
     };
     Chip& chip = device_.chip;
-    chip.table_bytes_per_block = TableRoom(shared_bytes_);
+    chip.table_bytes_per_block = TableRoom(shared_bytes);
+    for (const uint32_t carve_out : kCarveOutBytes) {
+      const uint32_t bytes = carve_out - properties.reservedSharedMemPerBlock;
+      if (bytes < shared_bytes) chip.smaller_rooms.push_back(TableRoom(bytes));
+    }
     chip.blocks = {std::min<uint32_t>(properties.multiProcessorCount, kMaxBlocks)};
     LUTD_RETURN_IF_CUDA_ERROR(allow_shared_memory(PerSmKernel()));
     if (properties.clusterLaunch == 0 || options.max_cluster_size == 1) return {};
@@ -211,7 +222,7 @@ class CudaBackend final : public Backend {
         cudaFuncSetAttribute(ClusterKernel(), cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
     for (uint32_t log2 = 1; log2 <= kMaxSpanLog2 && 1U << log2 <= options.max_cluster_size;
          ++log2) {
-      const LaunchConfig config(1U << log2, log2, shared_bytes_, kernel_stream_.get());
+      const LaunchConfig config(1U << log2, log2, shared_bytes, kernel_stream_.get());
       int clusters = 0;
       if (cudaOccupancyMaxActiveClusters(&clusters, ClusterKernel(), config.get()) != cudaSuccess ||
           clusters == 0) {
@@ -230,7 +241,6 @@ class CudaBackend final : public Backend {
   }
 
   int ordinal_ = 0;
-  uint32_t shared_bytes_ = 0;
   Device device_;
   Stream kernel_stream_;
   Stream copy_stream_;

@@ -76,11 +76,11 @@ class HostBackend final : public Backend {
     return {};
   }
 
-  std::error_code Launch(const KernelArgs& args, uint32_t cluster_log2) override {
+  std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
     LUTD_CHECK(threads_.empty());
     if (!shared_memory_) return std::make_error_code(std::errc::not_enough_memory);
-    const uint32_t cluster_size = 1U << cluster_log2;
-    for (uint32_t index = 0; index < device_.chip.blocks[cluster_log2]; ++index) {
+    const uint32_t cluster_size = 1U << layout.cluster_log2;
+    for (uint32_t index = 0; index < device_.chip.blocks[layout.cluster_log2]; ++index) {
       if (index % cluster_size == 0) barriers_.emplace_back(cluster_size);
       // The window holds the largest cluster, so smaller ones share it and ranks go on counting.
       const HostBlock block(index, index % (1U << kMaxSpanLog2), barriers_.back(), events_);

@@ -6,7 +6,9 @@
 #include <barrier>
 #include <cstddef>
 #include <cstdint>
+#include <thread>
 
+#include "kernels/core/macros.h"
 #include "kernels/core/sizes.h"
 #include "kernels/job.h"
 #include "kernels/table_ref.h"
@@ -49,17 +51,41 @@ class HostBlock {
   uint32_t rank() const { return rank_; }
   static uint32_t thread() { return 0; }
   static uint32_t lane() { return 0; }
+  static uint32_t warp() { return 0; }
 
   static bool AnyLane(bool value) { return value; }
+  static auto FromLane(auto value, uint32_t /*lane*/) { return value; }
+  static uint32_t SumOfLanes(uint32_t value) { return value; }
+  static uint32_t SumOfEarlierLanes(uint32_t /*value*/) { return 0; }
+  static uint32_t Increment(uint32_t& counter) { return counter++; }
   static void SyncWarp() {}
   static void Sync() {}
   void SyncCluster() const { cluster_->arrive_and_wait(); }
 
-  static const std::byte* InPeer(const std::byte* address, uint32_t rank) {
+  template <class Byte>
+  static Byte* InPeer(Byte* address, uint32_t rank) {
     const size_t own_rank = reinterpret_cast<uintptr_t>(address) % kWindowBytes / kRankStrideBytes;
     return address - own_rank * kRankStrideBytes + rank * kRankStrideBytes;
   }
 
+  // A barrier is the count of the bytes that have come and not yet been awaited.
+  static void InitBarrier(uint64_t& barrier) { barrier = 0; }
+
+  void Send(uint32_t hop, std::byte* to, auto value, uint64_t& barrier) const {
+    StoreAs(InPeer(to, rank_ ^ hop), value);
+    std::byte* const count = InPeer(reinterpret_cast<std::byte*>(&barrier), rank_ ^ hop);
+    // Release: publishes the value to the acquire in AwaitBytes.
+    std::atomic_ref(*reinterpret_cast<uint64_t*>(count))
+        .fetch_add(sizeof value, std::memory_order_release);
+  }
+
+  static void AwaitBytes(uint64_t& barrier, uint32_t size_bytes, uint32_t /*round*/) {
+    const std::atomic_ref count(barrier);
+    while (count.load(std::memory_order_acquire) < size_bytes) std::this_thread::yield();
+    LUTD_CHECK(count.exchange(0, std::memory_order_relaxed) == size_bytes);
+  }
+
+  static void Refresh() {}
   void Idle() const { events_->blocks[index_].Wait(); }
   void WakeBlock(uint32_t index) const { events_->blocks[index].Signal(); }
   void WakeHost(uint32_t ticket) const { events_->tickets[ticket].Signal(); }

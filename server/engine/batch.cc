@@ -40,9 +40,9 @@ uint64_t StagingBytes(const LookupSpec& lookup, uint64_t result_bytes) {
          Padded(WeightsOf(lookup.request).size()) + Padded(result_bytes);
 }
 
-absl::Status CheckInPlace(const LookupSpec& lookup, const JobPlan& plan) {
+absl::Status CheckInPlace(const LookupSpec& lookup, std::span<const std::byte> output,
+                          const JobPlan& plan) {
   const std::span<const std::byte> input = InputOf(lookup.request);
-  const std::span<const std::byte> output = lookup.in_place->output;
   const uint64_t items = input.size() / plan.task.job.input_type.size_bytes;
   LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", items, kMaxJobItems));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of rows", plan.task.job.count, kMaxJobItems));
@@ -116,7 +116,7 @@ absl::StatusOr<Batch> Batch::Check(const Catalog& catalog, std::span<const Looku
 absl::Status Batch::Add(const LookupSpec& lookup, const Version& version) {
   const Memory memory = lookup.in_place ? lookup.in_place->memory : Memory::kMapped;
   LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup.request, version, memory));
-  LUTD_RETURN_IF_ERROR(lookup.in_place ? CheckInPlace(lookup, plan)
+  LUTD_RETURN_IF_ERROR(lookup.in_place ? CheckInPlace(lookup, lookup.in_place->output, plan)
                                        : AddToReply(lookup.request, plan.result));
   if (plan.task.job.tiles != 0) {
     has_task_.set(results_.size());

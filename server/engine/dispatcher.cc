@@ -5,6 +5,7 @@
 
 #include "common/checks.h"
 #include "kernels/core/macros.h"
+#include "kernels/routed_gather.h"
 
 namespace lutd {
 
@@ -15,17 +16,25 @@ Dispatcher::~Dispatcher() {
 
 absl::Status Dispatcher::Arrange(Plan plan) {
   Lock lock(mutex_);
-  if (plan.cluster_log2 != plan_.cluster_log2 || !backend_.device().sees_new_memory) {
+  is_arranging_ = true;
+  changed_.wait(lock, [this] { return !is_routing_; });
+  // More L1 is not worth holding up the jobs in flight.
+  if (free_tickets_ != kLookupTickets && plan.layout.cluster_log2 == plan_.layout.cluster_log2 &&
+      plan.layout.table_bytes_per_block < plan_.layout.table_bytes_per_block) {
+    plan.layout = plan_.layout;
+  }
+  if (plan.layout != plan_.layout || !backend_.device().sees_new_memory) {
     fault_.Update(Stop(lock));
   }
   if (fault_.ok() && !running_) {
-    fault_ = kernel_->Launch(plan.cluster_log2);
+    fault_ = kernel_->Launch(plan.layout);
     all_blocks_ = {};
     all_blocks_.Add(0, plan.shelves.size());
   }
   if (fault_.ok()) fault_.Update(Reload(lock, plan));
   std::swap(plan_, plan);
   running_ = fault_.ok();
+  is_arranging_ = false;
   changed_.notify_all();
   return fault_;
 }
@@ -60,7 +69,10 @@ absl::Status Dispatcher::Run(std::span<Task> tasks, const Caller& caller) {
   if (tasks.empty()) return fault();
   const auto failed = [](const Task& task) { return task.first_bad != Completion::kNoBadIndex; };
   while (!tasks.empty()) {
-    const std::span<Task> some = tasks.first(std::min(tasks.size(), kMaxTicketsPerRequest));
+    std::span<Task> some = tasks.first(std::min(tasks.size(), kMaxTicketsPerRequest));
+    // A task that may route goes alone, since reloads wait for it.
+    some = {some.begin(), std::ranges::find_if(some, &Task::may_route)};
+    if (some.empty()) some = tasks.first(1);
     LUTD_RETURN_IF_ERROR(caller.Check());
     LUTD_RETURN_IF_ERROR(RunTogether(some, caller));
     if (std::ranges::any_of(some, failed)) break;
@@ -71,6 +83,28 @@ absl::Status Dispatcher::Run(std::span<Task> tasks, const Caller& caller) {
 
 absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller) {
   Lock lock(mutex_);
+  Task& task = tasks.front();
+  const auto may_go = [&] { return !fault_.ok() || !(is_routing_ || is_arranging_); };
+  if (!task.may_route || RoutedSpan(task.job) == 1) return RunInTurn(lock, tasks, caller);
+
+  LUTD_RETURN_IF_ERROR(routing_line_.AwaitRoom(lock, changed_, caller, may_go, "a large gather"));
+  is_routing_ = true;
+  if (const uint32_t span = RoutedSpan(task.job); span != 1) {
+    CutIntoRounds(task.job, std::countr_zero(span));
+  }
+  const absl::Status status = RunInTurn(lock, tasks, caller);
+  is_routing_ = false;
+  changed_.notify_all();
+  return status;
+}
+
+uint32_t Dispatcher::RoutedSpan(const Job& job) const {
+  const auto copies = plan_.copies.find(job.table.id);
+  if (!plan_.has_exchange || copies == plan_.copies.end()) return 1;
+  return copies->second.residency.sms_per_copy;
+}
+
+absl::Status Dispatcher::RunInTurn(Lock& lock, std::span<Task> tasks, const Caller& caller) {
   const auto has_room = [&] {
     return !fault_.ok() ||
            (running_ && std::cmp_less_equal(tasks.size(), std::popcount(free_tickets_)));
@@ -100,7 +134,7 @@ void Dispatcher::Send(Task& task) {
   Job& job = task.job;
   const auto copies = plan_.copies.find(job.table.id);
   const BlockSet& holders = copies != plan_.copies.end() ? copies->second.holders : all_blocks_;
-  job.crew = ChooseCrew(holders, task);
+  job.crew = job.road == Road::kRouted ? holders : ChooseCrew(holders, task);
   if (!job.crew.Contains(kPoller)) job.early_bytes = 0;
   job.ticket = std::countr_zero(free_tickets_);
   free_tickets_ &= free_tickets_ - 1;
@@ -109,10 +143,17 @@ void Dispatcher::Send(Task& task) {
 
 // A block for each tile at most, since a job lasts until every member has looked at it.
 BlockSet Dispatcher::ChooseCrew(const BlockSet& holders, const Task& task) {
+  // Every job needs the poller, and in a routed job the poller waits for its cluster. The tiles of
+  // a streamed job are short enough for that.
+  static_assert(kPoller == 0);
+  uint32_t first_member = task.has_long_tiles ? 1 : 0;
+  if (plan_.has_exchange && task.job.road == Road::kStaged)
+    first_member <<= plan_.layout.cluster_log2;
+
   BlockSet crew;
   for (uint32_t looks = 0, members = 0; looks < kMaxBlocks && members < task.job.tiles; ++looks) {
     const uint32_t block = next_member_++ % kMaxBlocks;
-    if (!holders.Contains(block) || (task.has_long_tiles && block == kPoller)) continue;
+    if (!holders.Contains(block) || block < first_member) continue;
     crew.Add(block, 1);
     ++members;
   }
@@ -126,7 +167,7 @@ absl::Status Dispatcher::fault() const {
 
 GridShape Dispatcher::grid() const {
   const Lock lock(mutex_);
-  return {static_cast<uint32_t>(plan_.shelves.size()), 1U << plan_.cluster_log2};
+  return {static_cast<uint32_t>(plan_.shelves.size()), 1U << plan_.layout.cluster_log2};
 }
 
 }  // namespace lutd

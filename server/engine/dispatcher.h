@@ -22,6 +22,7 @@ namespace lutd {
 struct Task {
   Job job = {};
   bool has_long_tiles = false;  // Then it keeps off the poller, which every other job needs.
+  bool may_route = false;       // If its table turns out to be spread over a cluster.
   uint64_t first_bad = Completion::kNoBadIndex;
 };
 
@@ -38,7 +39,7 @@ class Dispatcher {
   ~Dispatcher();
 
   // Returns once the chip holds what `plan` says. Jobs go on meanwhile, unless the plan needs
-  // another cluster size: then new ones wait while the kernel drains and is launched again. The
+  // another layout: then new ones wait while the kernel drains and is launched again. The
   // first call makes the first launch. One thread at a time.
   absl::Status Arrange(Plan plan);
 
@@ -59,7 +60,10 @@ class Dispatcher {
   // A request takes this many tickets at most, and all at once, so requests cannot deadlock.
   static constexpr size_t kMaxTicketsPerRequest = 16;
 
+  // If a task may route, it is the only one.
   absl::Status RunTogether(std::span<Task> tasks, const Caller& caller);
+  absl::Status RunInTurn(Lock& lock, std::span<Task> tasks, const Caller& caller);
+  uint32_t RoutedSpan(const Job& job) const;  // 1 if the job cannot be routed.
   void Send(Task& task);
   BlockSet ChooseCrew(const BlockSet& holders, const Task& task);
   absl::Status Reload(Lock& lock, const Plan& plan);
@@ -73,6 +77,11 @@ class Dispatcher {
   WaitingLine line_;
   absl::Status fault_;
   bool running_ = false;  // Whether the kernel takes new jobs.
+  // In a routed job and in a reload, blocks wait for each other. They would not agree on the order
+  // of two, so one runs at a time, and a reload goes first.
+  WaitingLine routing_line_;
+  bool is_routing_ = false;
+  bool is_arranging_ = false;
   Plan plan_;
   BlockSet all_blocks_;
   uint64_t free_tickets_ = kLookupTickets;

@@ -61,9 +61,11 @@ absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction) {
 }
 
 absl::Status Engine::Arrange(Catalog& catalog) {
-  std::vector<TableVersion> tables;
+  std::vector<Placeable> tables;
   tables.reserve(catalog.tables.size());
-  for (const auto& [name, table] : catalog.tables) tables.push_back(table.version->handle());
+  for (const auto& [name, table] : catalog.tables) {
+    tables.push_back({table.version->handle(), table.version->hot()});
+  }
   Plan plan = Place(backend_->device().chip, tables);
   for (auto& [name, table] : catalog.tables) {
     const auto copies = plan.copies.find(table.version->handle().id);

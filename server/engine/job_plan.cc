@@ -8,6 +8,10 @@
 #include "kernels/core/macros.h"
 #include "kernels/core/sizes.h"
 #include "kernels/pool.h"
+#include "kernels/routed_gather.h"
+#include "kernels/streamed_gather.h"
+#include "kernels/streamed_interp.h"
+#include "kernels/streamed_pool.h"
 #include "kernels/tile.h"
 #include "lutd/limits.h"
 
@@ -16,6 +20,9 @@ namespace {
 
 // A pool with more indices than this may have a tile that takes long.
 constexpr uint64_t kLongPoolIndices = 1 << 16;
+
+// With fewer staged tiles than this, every block has one at most, and staging is as fast.
+constexpr uint32_t kFewTiles = 256;
 
 // A row of the shape `row` for each element of `items`.
 JobPlan Begin(Operation operation, const Version& version, const TensorView& input,
@@ -37,7 +44,8 @@ absl::StatusOr<JobPlan> PlanFor(const GatherRequest& gather, const Version& vers
   JobPlan plan = Begin(Operation::kGather, version, gather.indices, gather.indices.spec.shape,
                        std::span(version.spec().shape).subspan(1));
   Job& job = plan.task.job;
-  job.gather = {CutIntoTiles(job, job.input_type.size_bytes, job.table.row_bytes), gather.mode};
+  job.gather.tiling = CutIntoTiles(job, job.input_type.size_bytes, job.table.row_bytes);
+  job.gather.mode = gather.mode;
   plan.read_bytes = uint64_t{job.count} * job.table.row_bytes;
   return plan;
 }
@@ -112,12 +120,60 @@ absl::StatusOr<JobPlan> PlanFor(const InterpRequest& interp, const Version& vers
   return plan;
 }
 
+uint64_t LongestBag(const PoolRequest& pool) {
+  if (!pool.offsets) return pool.indices.spec.shape[1];
+  uint64_t longest = 0;
+  for (uint64_t bag = 0; bag < BagCount(pool); ++bag) {
+    longest = std::max(longest, BagStart(pool, bag + 1) - BagStart(pool, bag));
+  }
+  return longest;
+}
+
+// Each of these cuts the job anew for the streamed road, if that can take it.
+
+bool TryStream(const GatherRequest& /*gather*/, const Version& /*version*/, Task& task) {
+  Job& job = task.job;
+  if (!CanStreamGather(job.table)) return false;
+  job.gather.tiling = CutIntoBatches(job);
+  task.may_route = CanRoute(job.table.row_bytes);
+  return true;
+}
+
+bool TryStream(const PoolRequest& pool, const Version& /*version*/, Task& task) {
+  if (!CanStreamPool(task.job, LongestBag(pool))) return false;
+  CutIntoStreamedBags(task.job, pool.indices.spec.elements());
+  return true;
+}
+
+bool TryStream(const InterpRequest& /*interp*/, const Version& version, Task& task) {
+  const auto is_even = [](const Axis& axis) {
+    return std::holds_alternative<Range>(axis.positions) && !axis.shaper;
+  };
+  const Grid& grid = version.grid();
+  if (grid.per_channel || !std::ranges::all_of(grid.axes, is_even) || !CanStreamInterp(task.job)) {
+    return false;
+  }
+  task.job.interp.tiling = CutIntoPoints(task.job);
+  return true;
+}
+
 }  // namespace
 
 absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version,
-                                Memory /*memory*/) {
+                                Memory memory) {
   LUTD_RETURN_IF_ERROR(CheckLookup(lookup));
-  return std::visit([&](const auto& any) { return PlanFor(any, version); }, lookup);
+  absl::StatusOr<JobPlan> plan =
+      std::visit([&](const auto& any) { return PlanFor(any, version); }, lookup);
+  if (!plan.ok() || memory != Memory::kDevice) return plan;
+
+  Task& task = plan->task;
+  if (task.job.tiles > kFewTiles && CanStream(task.job.table) &&
+      std::visit([&](const auto& any) { return TryStream(any, version, task); }, lookup)) {
+    task.job.road = Road::kStreamed;
+    task.job.longest_run = kLongestStreamedRun;
+    task.has_long_tiles = true;
+  }
+  return plan;
 }
 
 }  // namespace lutd

@@ -2,112 +2,161 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
+#include <utility>
 
+#include "kernels/exchange.h"
+#include "kernels/routed_gather.h"
 #include "kernels/table_ref.h"
+#include "server/engine/packing.h"
 
 namespace lutd {
 namespace {
 
-// A table that is small enough to go on chip.
-struct Candidate {
-  uint32_t span() const { return 1U << resident.span_log2; }
-  bool is_placed() const { return copies.residency.copies != 0; }
+// The bytes of a table that go on chip if there is room.
+struct Window {
+  uint64_t offset = 0;
+  uint32_t size_bytes = 0;
 
-  Resident resident;
-  uint32_t share_bytes;
-  Plan::Copies copies = {};
-  // Room only ever shrinks, so the blocks before this one need no second look.
-  uint32_t next_block = 0;
+  bool operator==(const Window&) const = default;
 };
 
-std::vector<Candidate> FindCandidates(const Chip& chip, std::span<const TableVersion> tables) {
-  std::vector<Candidate> candidates;
-  for (const TableVersion& table : tables) {
+// Over these rows, or as many of the first of them as fit.
+Window WindowOver(const TableVersion& table, RowRange rows, uint64_t capacity_bytes) {
+  // A word that starts in the window must end there, whatever its size.
+  const uint64_t first = rows.first * table.row_bytes / kStripeBytes * kStripeBytes;
+  const uint64_t end = std::min(RoundUp<uint64_t>(rows.end * table.row_bytes, kStripeBytes),
+                                table.rows * table.row_bytes);
+  return {first, static_cast<uint32_t>(std::min(end - first, capacity_bytes))};
+}
+
+// What is on chip and where, with room for the exchange or without.
+class Arrangement {
+ public:
+  Arrangement(const Chip& chip, std::span<const Placeable> tables, bool has_exchange)
+      : chip_(&chip), tables_(tables), has_exchange_(has_exchange) {
+    windows_.reserve(tables.size());
+    for (const Placeable& table : tables) windows_.push_back(FirstChoice(table));
+    do {
+      std::vector<uint32_t> sizes(tables.size());
+      std::ranges::transform(windows_, sizes.begin(), &Window::size_bytes);
+      packing_ = PackChip(chip, sizes, room_bytes());
+    } while (FallBackOnHotRows());
+  }
+
+  // The exchange must serve a table, and cost none of them any rows on chip. Only a table that it
+  // serves may be cut to the smaller cluster, because routing more than makes up for that.
+  bool IsBetterThan(const Arrangement& without_exchange) const {
+    bool serves = false;
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      uint64_t due_bytes = without_exchange.BytesOnChip(i);
+      if (CanRoute(tables_[i].table.row_bytes)) {
+        serves |= BytesOnChip(i) > chip_->table_bytes_per_block;
+        due_bytes = std::min(due_bytes, capacity_bytes());
+      }
+      if (BytesOnChip(i) < due_bytes) return false;
+    }
+    return serves;
+  }
+
+  Plan ToPlan() const {
+    Plan plan;
+    plan.has_exchange = has_exchange_;
+    plan.shelves.resize(chip_->blocks[packing_.cluster_log2]);
+    std::vector<uint32_t> used_bytes(plan.shelves.size(), kept_bytes());
+
+    // Wider spans come first. Runs nest, so all blocks of a copy then agree on its offset.
+    std::vector<size_t> order(tables_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater{},
+                             [&](size_t i) { return packing_.items[i].span_log2; });
+    for (const size_t i : order) {
+      const auto& [span_log2, copies, holders] = packing_.items[i];
+      if (copies == 0) continue;
+      const TableVersion& table = tables_[i].table;
+      const Window& window = windows_[i];
+      for (uint32_t block = 0; block < plan.shelves.size(); ++block) {
+        if (!holders.Contains(block)) continue;
+        Shelf& shelf = plan.shelves[block];
+        shelf.residents[shelf.size++] = {table.id, table.master + window.offset, window.size_bytes,
+                                         used_bytes[block], span_log2};
+        used_bytes[block] += ShareBytes(window.size_bytes, span_log2);
+      }
+      plan.copies.emplace(table.id, Plan::Copies{holders, Describe(i)});
+    }
+
+    const auto room = std::ranges::lower_bound(chip_->smaller_rooms, std::ranges::max(used_bytes));
+    plan.layout = {packing_.cluster_log2,
+                   room == chip_->smaller_rooms.end() ? chip_->table_bytes_per_block : *room};
+    return plan;
+  }
+
+ private:
+  uint32_t kept_bytes() const { return has_exchange_ ? kExchangeRoomBytes : 0; }
+  uint32_t room_bytes() const { return chip_->table_bytes_per_block - kept_bytes(); }
+  uint64_t capacity_bytes() const { return uint64_t{room_bytes()} << (chip_->blocks.size() - 1); }
+
+  uint32_t BytesOnChip(size_t i) const {
+    return packing_.items[i].copies == 0 ? 0 : windows_[i].size_bytes;
+  }
+
+  // A table too large for the chip keeps its hot rows there. Without any, it keeps its first rows
+  // if they are most of it, are narrow, and need no plain reads of a peer. Otherwise it is faster
+  // with all the SMs and their L1.
+  Window FirstChoice(const Placeable& placeable) const {
+    const auto& [table, hot] = placeable;
     const uint64_t size_bytes = table.rows * table.row_bytes;
-    for (uint32_t span_log2 = 0; size_bytes != 0 && span_log2 < chip.blocks.size(); ++span_log2) {
-      const uint64_t share_bytes = ShareBytes(size_bytes, span_log2);
-      if (share_bytes > chip.table_bytes_per_block) continue;
-      candidates.push_back(
-          {{table.id, table.master, static_cast<uint32_t>(size_bytes), /*offset=*/0, span_log2},
-           static_cast<uint32_t>(share_bytes)});
-      break;
+    if (size_bytes > capacity_bytes()) {
+      if (!hot.empty()) return WindowOver(table, hot, capacity_bytes());
+      const bool is_quick =
+          CanRoute(table.row_bytes) && (has_exchange_ || chip_->blocks.size() == 1);
+      if (!is_quick || size_bytes > capacity_bytes() * 3 / 2) return {};
     }
+    return WindowOver(table, {0, table.rows}, capacity_bytes());
   }
-  std::ranges::stable_sort(candidates, {},
-                           [](const Candidate& table) { return table.resident.table_bytes; });
-  return candidates;
-}
 
-struct Room {
-  uint32_t bytes;
-  uint32_t residents = Shelf::kCapacity;
+  // For the tables that found no room. Returns whether that changes any window.
+  bool FallBackOnHotRows() {
+    bool changed = false;
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      if (BytesOnChip(i) != 0 || tables_[i].hot.empty()) continue;
+      const Window hot = WindowOver(tables_[i].table, tables_[i].hot, capacity_bytes());
+      changed |= std::exchange(windows_[i], hot) != hot;
+    }
+    return changed;
+  }
+
+  Residency Describe(size_t i) const {
+    const TableVersion& table = tables_[i].table;
+    const Packing::Spots& spots = packing_.items[i];
+    const auto first = CeilDiv<uint64_t>(windows_[i].offset, table.row_bytes);
+    const uint64_t end = (windows_[i].offset + windows_[i].size_bytes) / table.row_bytes;
+    Placement placement = spots.span_log2 == 0 ? Placement::kPerSm : Placement::kCluster;
+    if (end - first != table.rows) placement = Placement::kSplit;
+    return {placement, spots.copies, 1U << spots.span_log2, {first, std::max(first, end)}};
+  }
+
+  const Chip* chip_;
+  std::span<const Placeable> tables_;
+  bool has_exchange_;
+  std::vector<Window> windows_;  // These two have an element for each table.
+  Packing packing_;
 };
-
-// Puts a copy on the first aligned run of blocks with room for it, if there is one.
-bool AddCopy(Candidate& table, std::span<Room> rooms) {
-  const auto fits = [&](const Room& room) {
-    return room.bytes >= table.share_bytes && room.residents != 0;
-  };
-  while (table.next_block < rooms.size()) {
-    const uint32_t first = table.next_block;
-    const std::span<Room> run = rooms.subspan(first, table.span());
-    table.next_block += table.span();
-    if (!std::ranges::all_of(run, fits)) continue;
-    for (Room& room : run) room = {room.bytes - table.share_bytes, room.residents - 1};
-    table.copies.holders.Add(first, table.span());
-    ++table.copies.residency.copies;
-    return true;
-  }
-  return false;
-}
-
-// In each round every table gains one SM, on average: a copy of n SMs is added every n rounds.
-void ShareOutRoom(std::vector<Candidate>& candidates, std::vector<Room> rooms) {
-  std::vector<Candidate*> growing;
-  growing.reserve(candidates.size());
-  for (Candidate& table : candidates) growing.push_back(&table);
-  for (uint32_t round = 0; !growing.empty(); ++round) {
-    for (Candidate*& table : growing) {
-      if (round % table->span() == 0 && !AddCopy(*table, rooms)) table = nullptr;
-    }
-    std::erase(growing, nullptr);
-  }
-}
 
 }  // namespace
 
-Plan Place(const Chip& chip, std::span<const TableVersion> tables) {
-  std::vector<Candidate> candidates = FindCandidates(chip, tables);
-  Plan plan;
-  for (;;) {
-    plan.cluster_log2 = candidates.empty() ? 0 : candidates.back().resident.span_log2;
-    ShareOutRoom(candidates, {chip.blocks[plan.cluster_log2], Room{chip.table_bytes_per_block}});
-    const auto widest =
-        std::ranges::equal_range(candidates, 1U << plan.cluster_log2, {}, &Candidate::span);
-    if (plan.cluster_log2 == 0 || std::ranges::any_of(widest, &Candidate::is_placed)) break;
-    // The tables that called for clusters this large found no room, so try smaller ones.
-    candidates.erase(widest.begin(), widest.end());
-    for (Candidate& table : candidates) table = {table.resident, table.share_bytes};
+Plan Place(const Chip& chip, std::span<const Placeable> tables) {
+  const Arrangement plain(chip, tables, /*has_exchange=*/false);
+  const auto may_route = [&](const Placeable& placeable) {
+    const TableVersion& table = placeable.table;
+    return CanRoute(table.row_bytes) && table.rows * table.row_bytes > chip.table_bytes_per_block;
+  };
+  if (chip.blocks.size() > 1 && chip.table_bytes_per_block > kExchangeRoomBytes &&
+      std::ranges::any_of(tables, may_route)) {
+    const Arrangement routed(chip, tables, /*has_exchange=*/true);
+    if (routed.IsBetterThan(plain)) return routed.ToPlan();
   }
-  std::erase_if(candidates, std::not_fn(&Candidate::is_placed));
-
-  // Wider spans come first. Runs nest, so all blocks of a copy then agree on its offset.
-  plan.shelves.resize(chip.blocks[plan.cluster_log2]);
-  std::vector<uint32_t> used_bytes(plan.shelves.size());
-  std::ranges::stable_sort(candidates, std::greater{}, &Candidate::span);
-  for (Candidate& table : candidates) {
-    for (uint32_t block = 0; block < plan.shelves.size(); ++block) {
-      if (!table.copies.holders.Contains(block)) continue;
-      Shelf& shelf = plan.shelves[block];
-      table.resident.offset = used_bytes[block];
-      shelf.residents[shelf.size++] = table.resident;
-      used_bytes[block] += table.share_bytes;
-    }
-    table.copies.residency.placement = table.span() == 1 ? Placement::kPerSm : Placement::kCluster;
-    table.copies.residency.sms_per_copy = table.span();
-    plan.copies.emplace(table.resident.version_id, table.copies);
-  }
-  return plan;
+  return plain.ToPlan();
 }
 
 }  // namespace lutd

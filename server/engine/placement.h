@@ -13,23 +13,28 @@
 
 namespace lutd {
 
+struct Placeable {
+  TableVersion table;
+  RowRange hot = {};
+};
+
 struct Plan {
   struct Copies {
     BlockSet holders;
     Residency residency;
   };
 
-  uint32_t cluster_log2 = 0;
+  Layout layout;
+  bool has_exchange = false;                    // Whether each block keeps room for routed gathers.
   std::vector<Shelf> shelves;                   // One for each block of the grid.
   std::unordered_map<uint64_t, Copies> copies;  // By version id, for the tables on chip.
 };
 
-// A pure function of the chip and of the tables' sizes and order. So when a table is replaced by
-// one of the same size, every other table stays where it is.
+// A pure function of the chip and of the tables' shapes, hot rows and order. So when a table is
+// replaced by one like it, every other table stays where it is.
 //
-// A table takes the fewest SMs that can hold it, and clusters are as small as that allows, since
-// large ones leave SMs unused. Each table gets one copy, smallest first, while there is room. The
-// room that is left is shared out as further copies, starting from the block that polls.
-Plan Place(const Chip& chip, std::span<const TableVersion> tables);
+// It chooses which of each table's rows to keep, and PackChip finds them room. Shared memory that
+// no block needs is left to L1.
+Plan Place(const Chip& chip, std::span<const Placeable> tables);
 
 }  // namespace lutd

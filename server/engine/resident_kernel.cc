@@ -34,11 +34,11 @@ ResidentKernel::ResidentKernel(Backend& backend, Mailbox& mailbox, DeviceMemory 
   mailbox_.completions.fill({Completion(stamp, Completion::kNoBadIndex).word()});
 }
 
-absl::Status ResidentKernel::Launch(uint32_t cluster_log2) {
+absl::Status ResidentKernel::Launch(const Layout& layout) {
   const KernelArgs args{&mailbox_, reinterpret_cast<Board*>(board_.get()), ring_.position()};
   mailbox_.shelves.fill({});
-  cluster_size_ = 1U << cluster_log2;
-  LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Launch(args, cluster_log2)));
+  cluster_size_ = 1U << layout.cluster_log2;
+  LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Launch(args, layout)));
   ++launches_;
   return absl::OkStatus();
 }
@@ -54,6 +54,7 @@ BlockSet ResidentKernel::Shelve(std::span<const Shelf> shelves) {
 }
 
 void ResidentKernel::Submit(Job& job) {
+  job.members = job.crew.CountBelow(kMaxBlocks);
   job.stamp = ++stamps_[job.ticket];
   ring_.Push(job);
   backend_.WakePoller();
@@ -81,7 +82,8 @@ Counters ResidentKernel::counters() const {
           .on_chip_loads = total(kOnChipLoads),
           .lookups_per_sm = total(kLookupsPerSm),
           .lookups_cluster = total(kLookupsCluster),
-          .lookups_device_memory = total(kLookupsDeviceMemory)};
+          .lookups_device_memory = total(kLookupsDeviceMemory),
+          .lookups_split = total(kLookupsSplit)};
 }
 
 }  // namespace lutd

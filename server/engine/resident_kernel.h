@@ -25,12 +25,12 @@ class ResidentKernel {
                                                                 uint32_t first_sequence);
 
   // Every block starts with an empty shelf.
-  absl::Status Launch(uint32_t cluster_log2);
+  absl::Status Launch(const Layout& layout);
 
   // Writes the shelves for the next reload. Returns the blocks that must take part in it.
   BlockSet Shelve(std::span<const Shelf> shelves);
 
-  // Sets the job's stamp and sends it.
+  // Counts the job's crew, sets its stamp and sends it.
   void Submit(Job& job);
 
   // Waits for a submitted job. After an error the kernel is dead and touches no memory.

@@ -30,7 +30,6 @@ add_executable(lutd-bench
   verify.cu
   workbench.cc)
 lutd_cuda_architectures(lutd-bench 75 90)
-target_compile_options(lutd-bench PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>")
 target_link_libraries(lutd-bench PRIVATE
   lutd_bench_logic lutd_engine lutd_store lutd_cuda CLI11::CLI11 CUDA::cudart_static)
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::array<uint64_t, 10> kGatherTableBytes = {
     256,        16 * kKiB,   64 * kKiB, 192 * kKiB, 384 * kKiB,
-    768 * kKiB, 1536 * kKiB, 3 * kMiB,  6 * kMiB,   24 * kMiB};
+    768 * kKiB, 1536 * kKiB, 3 * kMiB,  4 * kMiB,   24 * kMiB};
 
 std::string SizeName(uint64_t bytes) {
   if (bytes < kKiB) return absl::StrCat(bytes, "B");

@@ -5,7 +5,6 @@ import pty
 import subprocess
 import zlib
 from pathlib import Path
-from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -130,7 +129,7 @@ def test_list_json(daemon):
         "sms_per_copy": 1,
         "grid_axes": 0,
         "hot": {"first": 0, "end": 0},
-        "rows_on_chip": ANY,
+        "rows_on_chip": {"first": 0, "end": 3},
     }
     expected = {"catalog_id": status["catalog_id"], "generation": 1, "tables": [entry]}
     assert daemon.report("list") == expected

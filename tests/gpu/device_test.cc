@@ -66,12 +66,7 @@ TEST_P(DeviceTest, MatchesTheModel) {
   RunModelTest(NewBackend(why_not), GTEST_FLAG_GET(random_seed), GetParam().is_gpu ? 1000 : 200);
 }
 
-// The last is the shape of an sm_75 card, and is meant to run under CUDA_FORCE_PTX_JIT=1.
-INSTANTIATE_TEST_SUITE_P(, DeviceTest,
-                         testing::Values(DeviceKind{"host", false, 16, UINT32_MAX},
-                                         DeviceKind{"gpu_auto", true, 16, UINT32_MAX},
-                                         DeviceKind{"gpu_per_sm", true, 1, UINT32_MAX},
-                                         DeviceKind{"gpu_sm75", true, 1, 64 * kKiB}),
+INSTANTIATE_TEST_SUITE_P(, DeviceTest, testing::ValuesIn(kDeviceKinds),
                          testing::PrintToStringParamName());
 
 }  // namespace lutd::test

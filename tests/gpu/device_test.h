@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <ostream>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
+#include "kernels/exchange.h"
 #include "lutd/client.h"
 #include "server/engine/engine.h"
 #include "server/rpc/server.h"
@@ -28,6 +30,11 @@ struct DeviceKind {
   friend void PrintTo(const DeviceKind& kind, std::ostream* out) { *out << kind.name; }
 };
 
+// The last is the shape of an sm_75 card, and is meant to run under CUDA_FORCE_PTX_JIT=1.
+inline constexpr std::array kDeviceKinds = {
+    DeviceKind{"host", false, 16, UINT32_MAX}, DeviceKind{"gpu_auto", true, 16, UINT32_MAX},
+    DeviceKind{"gpu_per_sm", true, 1, UINT32_MAX}, DeviceKind{"gpu_sm75", true, 1, 64 * kKiB}};
+
 // Skips its tests for the GPU kinds where there is no GPU.
 class DeviceTest : public testing::TestWithParam<DeviceKind> {
  protected:
@@ -40,8 +47,10 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
   Client NewClient() const { return Client(address()); }
   std::string address() const { return server_->addresses()[0].ToString(); }
   const Chip& chip() const { return backend_->device().chip; }
+  // For rows of any size.
   uint64_t largest_on_chip_bytes() const {
-    return uint64_t{chip().table_bytes_per_block} << (chip().blocks.size() - 1);
+    const uint32_t kept_bytes = chip().blocks.size() > 1 ? kExchangeRoomBytes : 0;
+    return uint64_t{chip().table_bytes_per_block - kept_bytes} << (chip().blocks.size() - 1);
   }
 
   // Table sizes for one SM, a cluster and device memory, and the counter that each raises.

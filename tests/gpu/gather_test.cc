@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/routed_gather.h"
 #include "lutd/limits.h"
 #include "lutd/npy.h"
 #include "tests/gpu/device_test.h"
@@ -17,11 +18,18 @@ constexpr std::array<uint64_t, 9> kRowBytes = {1, 2, 3, 4, 8, 12, 16, 100, 4096}
 TEST_P(DeviceTest, GathersOnBothSidesOfEachPlacementBoundary) {
   for (const uint64_t row_bytes : kRowBytes) {
     for (uint32_t log2 = 0; log2 < chip().blocks.size(); ++log2) {
-      const uint64_t fitting = (uint64_t{chip().table_bytes_per_block} << log2) / row_bytes;
-      const uint32_t next_span = log2 + 1 < chip().blocks.size() ? 2 << log2 : 0;
-      for (const auto& [rows, span] : {std::pair(fitting, 1U << log2), {fitting + 1, next_span}}) {
+      const auto fitting = [&](uint32_t span_log2) {
+        const uint32_t kept = span_log2 != 0 && CanRoute(row_bytes) ? kExchangeRoomBytes : 0;
+        return (uint64_t{chip().table_bytes_per_block - kept} << span_log2) / row_bytes;
+      };
+      for (const uint64_t rows : {fitting(log2), fitting(log2) + 1}) {
         Put(random_.Table(rows, row_bytes));
-        EXPECT_EQ(Must(client_->List()).tables[0].residency.sms_per_copy, span);
+        const Residency residency = Must(client_->List()).tables[0].residency;
+        const uint32_t span_log2 = log2 + rows - fitting(log2);
+        EXPECT_EQ(residency.rows.end == rows, span_log2 < chip().blocks.size());
+        if (residency.rows.end == rows) {
+          EXPECT_EQ(residency.sms_per_copy, 1U << span_log2);
+        }
         ExpectGather(random_.Indices(DType::kUint32, 3, rows));
         ExpectGather(random_.Indices(DType::kInt32, std::min(2 * rows, 200'000UL), rows));
       }

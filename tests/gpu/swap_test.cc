@@ -32,13 +32,14 @@ TEST_P(DeviceTest, ServesOnChipFromSmsThatDoNotPoll) {
     Must(client_->Put("f" + std::to_string(i), filler.view()));
   }
   Put(random_.Table(room, 1));  // Last by name, so it gets the last SM.
-  EXPECT_EQ(Must(client_->List()).tables.back().residency, (Residency{Placement::kPerSm, 1, 1}));
+  EXPECT_EQ(Must(client_->List()).tables.back().residency,
+            (Residency{Placement::kPerSm, 1, 1, {0, room}}));
   ExpectGather(random_.Indices(DType::kInt32, 10, room));
   EXPECT_EQ(Must(client_->Status()).counters.lookups_per_sm, 10);
 }
 
 TEST_P(DeviceTest, ASwapLoadsOnlyItsOwnTable) {
-  Must(client_->Put("other", random_.Table(5000, 4).view()));
+  Must(client_->Put("other", random_.Table(3000, 4).view()));
   Put(random_.Table(1000, 4));
   Counters expected = Must(client_->Status()).counters;
   expected.on_chip_loads += chip().blocks[0];

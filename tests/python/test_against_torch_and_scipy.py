@@ -27,7 +27,7 @@ except ImportError:
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 METHODS = ["linear", "nearest", "tetrahedral"]
-TABLE_BYTES = {"per-sm": 150_000, "cluster": 1_200_000, "device-memory": 4_000_000}
+TABLE_BYTES = {"per-sm": 150_000, "cluster": 1_200_000, "device-memory": 6_000_000}
 
 
 @pytest.fixture(scope="module", params=TABLE_BYTES)
@@ -90,18 +90,12 @@ def served_from(client, place):
     """Checks that the table "t" lies there, and that the kernel read it nowhere else."""
     if place == "cluster" and "per-sm" in os.environ.get("LUTD_FLAGS", ""):
         place = "device-memory"
-    placement = client.list().tables["t"].placement
-    # A table that is a little too large may keep its first rows on chip.
-    assert placement == place or (place, placement) == ("device-memory", "split")
+    assert client.list().tables["t"].placement == place
     before = dataclasses.asdict(client.status().counters)
     yield
     after = dataclasses.asdict(client.status().counters)
     risen = {name for name in after if name.startswith("lookups") and after[name] > before[name]}
-    allowed = {f"lookups_{placement.replace('-', '_')}"}
-    if placement == "cluster":
-        allowed.add("lookups_split")  # Large jobs share their reads with L2.
-    assert risen
-    assert risen <= allowed, (before, after)
+    assert risen == {f"lookups_{place.replace('-', '_')}"}, (before, after)
 
 
 def embedding_bag(table, indices, offsets, weights, reduce):

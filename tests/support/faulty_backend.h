@@ -9,7 +9,7 @@
 
 namespace lutd::test {
 
-class FaultyBackend final : public Backend {
+class FaultyBackend : public Backend {
  public:
   explicit FaultyBackend(std::unique_ptr<Backend> real) : real_(std::move(real)) {}
 
@@ -23,8 +23,8 @@ class FaultyBackend final : public Backend {
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
     return fail_uploads ? Fault() : real_->Upload(to, from);
   }
-  std::error_code Launch(const KernelArgs& args, uint32_t cluster_log2) override {
-    return fail_launches ? Fault() : real_->Launch(args, cluster_log2);
+  std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
+    return fail_launches ? Fault() : real_->Launch(args, layout);
   }
 
   const Device& device() const override { return real_->device(); }

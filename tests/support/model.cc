@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <deque>
 #include <future>
 #include <map>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
+#include "tests/support/device_buffers.h"
 #include "tests/support/random.h"
 #include "tests/support/reference.h"
 
@@ -59,7 +61,7 @@ Outcome Predict(const ModelCatalog& catalog, const std::vector<ModelGather>& gat
 
 class ModelTest {
  public:
-  ModelTest(std::unique_ptr<Backend> backend, uint64_t seed) : seed_(seed) {
+  ModelTest(std::unique_ptr<Backend> backend, uint64_t seed) : seed_(seed), backend_(*backend) {
     const Chip& chip = backend->device().chip;
     largest_table_bytes_ = uint64_t{chip.table_bytes_per_block} << chip.blocks.size();
     // Little staging, so that requests wait for it. Little history, so that generations expire.
@@ -70,12 +72,15 @@ class ModelTest {
   }
 
   void Run(int steps) {
+    std::deque<DeviceBuffers> buffers;
+    for (int thread = 0; thread < kThreads; ++thread) buffers.emplace_back(backend_, 10 * kMiB);
     std::vector<std::future<void>> threads(kThreads);
     for (int thread = 0; thread < kThreads; ++thread) {
-      threads[thread] = std::async(std::launch::async, [=, this] {
+      threads[thread] = std::async(std::launch::async, [=, this, &buffers] {
         SCOPED_TRACE("seed " + std::to_string(seed_) + ", thread " + std::to_string(thread));
         Random random(seed_ * kThreads + thread);
         for (int step = 0; step < steps && !testing::Test::HasFailure(); ++step) {
+          if (random.OneIn(steps / 3)) GatherInPlace(random, buffers[thread]);
           random.OneIn(5) ? Transact(random) : LookUp(random);
         }
       });
@@ -97,7 +102,9 @@ class ModelTest {
 
   static void Upload(Random& random, const std::string& name, const Tensor& table,
                      std::optional<uint64_t> condition, Transaction& transaction) {
-    Must(transaction.Put({name, table.spec, std::nullopt, condition}));
+    const uint64_t hot_end = random.OneIn(2) ? 0 : random.Below(table.spec.shape[0] + 1);
+    const RowRange hot{hot_end - random.Size(hot_end), hot_end};
+    Must(transaction.Put({name, table.spec, std::nullopt, condition, {}, hot}));
     const std::span<const std::byte> bytes = table.bytes;
     const size_t cut = random.Below(bytes.size() + 1);
     Must(transaction.Append(bytes.first(cut)));
@@ -206,6 +213,31 @@ class ModelTest {
     }
   }
 
+  // Large enough to be streamed or routed. It reads a generation whose table is known, since the
+  // output must be sized for it.
+  void GatherInPlace(Random& random, DeviceBuffers& buffers) {
+    const uint64_t generation = committed_;
+    const ModelCatalog catalog = CatalogAt(generation);
+    if (catalog.empty()) return;
+    const auto rank = [](const auto& entry) {
+      const TensorSpec& spec = entry.second.tensor->spec;
+      return spec.row_bytes() <= 16 ? spec.size_bytes() : 0;
+    };
+    const auto& [name, table] = *std::ranges::max_element(catalog, {}, rank);
+    const TensorSpec& spec = table.tensor->spec;
+    if (spec.row_bytes() > 16) return;
+    const uint64_t count = 270'000 + random.Below(100'000);
+    const Tensor indices = random.Indices(DType::kInt64, count, spec.shape[0]);
+    const absl::StatusOr<InPlaceReply> reply =
+        buffers.Run(*engine_, GatherRequest{name, indices.view(), GatherMode::kFill},
+                    count * spec.row_bytes(), {.at_generation = generation});
+    if (absl::IsFailedPrecondition(reply.status())) return;
+    ASSERT_TRUE(reply.ok()) << reply.status();
+    EXPECT_TRUE(
+        Same(reply->result, ReferenceGather(*table.tensor, indices, GatherMode::kFill).rows));
+    lookups_in_place_ += count;
+  }
+
   static void CheckReply(const Reply& reply, const Outcome& outcome) {
     ASSERT_EQ(outcome.code, StatusCode::kOk);
     ASSERT_EQ(reply.results.size(), outcome.results.size());
@@ -241,20 +273,23 @@ class ModelTest {
     const DaemonStatus status = engine_->Status();
     EXPECT_LE(status.table_bytes, table_bytes + largest_table_bytes_) << "a version has leaked";
     const Counters& counters = status.counters;
-    const uint64_t counted =
-        counters.lookups_per_sm + counters.lookups_cluster + counters.lookups_device_memory;
+    const uint64_t counted = counters.lookups_per_sm + counters.lookups_cluster +
+                             counters.lookups_device_memory + counters.lookups_split -
+                             lookups_in_place_;
     EXPECT_GT(lookups_answered_, lookups_sent_ / 4) << "too few requests succeed to prove much";
     EXPECT_GE(counted, lookups_answered_);
     EXPECT_LE(counted, lookups_sent_);
   }
 
   const uint64_t seed_;
+  Backend& backend_;
   uint64_t largest_table_bytes_;  // Twice what fits on chip.
   std::unique_ptr<Engine> engine_;
   std::mutex commit_mutex_;
   std::mutex catalogs_mutex_;
   std::vector<ModelCatalog> catalogs_ = {{}};  // By generation, from just before each commit.
   std::atomic<uint64_t> committed_ = 0;
+  std::atomic<uint64_t> lookups_in_place_ = 0;
   std::atomic<uint64_t> lookups_sent_ = 0;
   std::atomic<uint64_t> lookups_answered_ = 0;
 };

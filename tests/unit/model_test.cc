@@ -9,8 +9,8 @@ namespace lutd::test {
 namespace {
 
 // --gtest_random_seed=N tries other steps.
-void RunOn(uint32_t blocks, uint32_t max_cluster_size) {
-  const HostOptions tiny{blocks, max_cluster_size, sizeof(BlockState) + 4 * kKiB};
+void RunOn(uint32_t blocks, uint32_t max_cluster_size, uint32_t room_bytes = 4 * kKiB) {
+  const HostOptions tiny{blocks, max_cluster_size, uint32_t{sizeof(BlockState)} + room_bytes};
   RunModelTest(MakeHostBackend(tiny), GTEST_FLAG_GET(random_seed) + blocks, /*steps=*/600);
 }
 
@@ -18,6 +18,7 @@ TEST(Model, OneBlock) { RunOn(1, 1); }
 TEST(Model, NoClusters) { RunOn(7, 1); }
 TEST(Model, ClustersThatLeaveBlocksUnused) { RunOn(11, 4); }
 TEST(Model, SeveralLargeClusters) { RunOn(34, 16); }
+TEST(Model, ClustersWithRoomToRoute) { RunOn(17, 8, kExchangeRoomBytes + 4 * kKiB); }
 
 }  // namespace
 }  // namespace lutd::test

@@ -2,42 +2,52 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
+#include <numeric>
 #include <vector>
 
+#include "kernels/exchange.h"
 #include "kernels/table_ref.h"
 #include "tests/support/random.h"
 
 namespace lutd::test {
 namespace {
 
-constexpr uint64_t kRoom = 216 * kKiB;
+constexpr uint64_t kRoom = 221'440;
 
-Chip H100() { return {kRoom, {132, 132, 120, 120, 112}}; }
+Chip H100() { return {kRoom, {132, 132, 120, 120, 112}, {20 * kKiB, 150 * kKiB}}; }
 
-// Table i has version id i.
-std::vector<TableVersion> TablesOf(const std::vector<uint64_t>& sizes) {
-  std::vector<TableVersion> tables;
+// Table i has version id i. Each is one row, unless rows have a size.
+std::vector<Placeable> TablesOf(const std::vector<uint64_t>& sizes, uint32_t row_bytes = 0) {
+  static const std::vector<std::byte> master(64 * kMiB);
+  std::vector<Placeable> tables;
   tables.reserve(sizes.size());
-  for (const uint64_t size : sizes) tables.push_back({tables.size(), nullptr, size, 1});
+  for (const uint64_t size : sizes) {
+    const auto row = static_cast<uint32_t>(row_bytes == 0 ? std::max(size, 1UL) : row_bytes);
+    tables.push_back({{tables.size(), master.data(), size / row, row}});
+  }
   return tables;
 }
 
-Residency Alone(const Chip& chip, uint64_t size) {
-  return Place(chip, TablesOf({size})).copies[0].residency;
+Residency Alone(const Chip& chip, uint64_t size, uint32_t row_bytes = 0, RowRange hot = {}) {
+  return Place(chip, std::array{Placeable{TablesOf({size}, row_bytes)[0].table, hot}})
+      .copies[0]
+      .residency;
 }
 
 TEST(Placement, TakesTheFewestSmsThatHoldATable) {
-  EXPECT_EQ(Alone(H100(), 1), (Residency{Placement::kPerSm, 132, 1}));
-  EXPECT_EQ(Alone(H100(), kRoom), (Residency{Placement::kPerSm, 132, 1}));
-  EXPECT_EQ(Alone(H100(), kRoom + 1), (Residency{Placement::kCluster, 66, 2}));
-  EXPECT_EQ(Alone(H100(), 2 * kRoom + 1), (Residency{Placement::kCluster, 30, 4}));
-  EXPECT_EQ(Alone(H100(), 16 * kRoom), (Residency{Placement::kCluster, 7, 16}));
+  EXPECT_EQ(Alone(H100(), 1), (Residency{Placement::kPerSm, 132, 1, {0, 1}}));
+  EXPECT_EQ(Alone(H100(), kRoom), (Residency{Placement::kPerSm, 132, 1, {0, 1}}));
+  EXPECT_EQ(Alone(H100(), kRoom + 1), (Residency{Placement::kCluster, 66, 2, {0, 1}}));
+  EXPECT_EQ(Alone(H100(), 2 * kRoom + 1), (Residency{Placement::kCluster, 30, 4, {0, 1}}));
+  EXPECT_EQ(Alone(H100(), 16 * kRoom), (Residency{Placement::kCluster, 7, 16, {0, 1}}));
   EXPECT_EQ(Alone(H100(), 16 * kRoom + 1), Residency{});
   EXPECT_EQ(Alone(H100(), 0), Residency{});
 }
 
 TEST(Placement, NeverSpreadsWithoutClusters) {
-  EXPECT_EQ(Alone({kRoom, {40}}, kRoom), (Residency{Placement::kPerSm, 40, 1}));
+  EXPECT_EQ(Alone({kRoom, {40}}, kRoom), (Residency{Placement::kPerSm, 40, 1, {0, 1}}));
   EXPECT_EQ(Alone({kRoom, {40}}, kRoom + 1), Residency{});
 }
 
@@ -54,28 +64,110 @@ TEST(Placement, UsesTheWholeChip) {
   EXPECT_EQ(Place(H100(), TablesOf(std::vector(4096, kKiB))).copies.size(), 4096);
 }
 
+// None is over 1.5 MiB. There are only seven clusters of 16, and two larger tables may not share
+// one.
+TEST(Placement, HoldsAny100TablesOf16MiB) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    Random random(seed);
+    // From all alike, through two kinds, to a few large among many small.
+    std::vector<uint64_t> sizes(100);
+    const uint64_t large = 1 + random.Below(100);
+    for (uint64_t i = 0; i < sizes.size(); ++i) {
+      const uint64_t by_kind = i < large ? 100'000 : 0;
+      sizes[i] = 1000 + (seed % 2 == 0 ? random.Size(1000UL << seed % 9) : by_kind);
+    }
+    const uint64_t total = std::accumulate(sizes.begin(), sizes.end(), 0UL);
+    for (uint64_t& size : sizes) size = std::clamp(size * 16 * kMiB / total, 12UL, 1536 * kKiB);
+    const Plan plan = Place(H100(), TablesOf(sizes, random.Pick(std::array{4, 12})));
+    EXPECT_EQ(plan.copies.size(), 100) << "seed " << seed;
+    for (const auto& [id, copies] : plan.copies) {
+      EXPECT_NE(copies.residency.placement, Placement::kSplit) << "seed " << seed;
+    }
+  }
+}
+
+TEST(Placement, KeepsRoomToRouteNarrowRows) {
+  constexpr uint64_t kShare = kRoom - kExchangeRoomBytes;
+  EXPECT_EQ(Alone(H100(), kRoom, 4).sms_per_copy, 1);
+  EXPECT_EQ(Alone(H100(), 2 * kShare, 4).sms_per_copy, 2);
+  EXPECT_EQ(Alone(H100(), 2 * kShare + 4, 4).sms_per_copy, 4);
+  EXPECT_EQ(Alone(H100(), 2 * kRoom, 32).sms_per_copy, 2);
+}
+
+TEST(Placement, KeepsNoRoomToRouteAtAnotherTablesCost) {
+  std::vector<Placeable> tables = TablesOf({3'400'000, 300'000}, 4);
+  tables[0].table = {0, tables[0].table.master, 3'400'000 / 64, 64};
+  const Plan plan = Place(H100(), tables);
+  EXPECT_FALSE(plan.has_exchange);
+  for (const uint64_t id : {0, 1}) {
+    EXPECT_EQ(plan.copies.at(id).residency.placement, Placement::kCluster);
+  }
+}
+
+TEST(Placement, KeepsNoRoomToRouteATableThatIsNotOnChip) {
+  const Plan plan = Place(H100(), TablesOf({5'000'000, 210'000}, 4));
+  EXPECT_FALSE(plan.has_exchange || plan.copies.contains(0));
+  EXPECT_EQ(plan.copies.at(1).residency, (Residency{Placement::kPerSm, 132, 1, {0, 52'500}}));
+}
+
+TEST(Placement, KeepsTheHotRowsOfATableThatFindsNoRoom) {
+  std::vector<Placeable> tables = TablesOf(std::vector(9, 3'200'000UL), 64);
+  for (Placeable& table : tables) table.hot = {0, 100};
+  const Plan plan = Place(H100(), tables);
+  for (uint64_t id = 0; id < tables.size(); ++id) {
+    EXPECT_EQ(plan.copies.at(id).residency.rows, (RowRange{0, id < 7 ? 50'000U : 100U}));
+  }
+}
+
+TEST(Placement, KeepsTheHotRowsOfATableTooLarge) {
+  EXPECT_EQ(Alone(H100(), 24 * kMiB, 4, {3200, 6400}),
+            (Residency{Placement::kSplit, 132, 1, {3200, 6400}}));
+  // Whole stripes, so perhaps a few more rows.
+  EXPECT_EQ(Alone(H100(), 24 * kMiB, 12, {100, 101}).rows, (RowRange{96, 106}));
+  EXPECT_EQ(Alone(H100(), 24 * kMiB, 1024, {10, 10'000}),
+            (Residency{Placement::kSplit, 7, 16, {10, 10 + 16 * kRoom / 1024}}));
+  EXPECT_EQ(Alone(H100(), kMiB, 4, {5, 6}).rows, (RowRange{0, kMiB / 4}));
+}
+
+TEST(Placement, KeepsTheStartOfANarrowTableThatNearlyFits) {
+  EXPECT_EQ(Alone({kRoom, {40}}, kRoom + 4, 4),
+            (Residency{Placement::kSplit, 40, 1, {0, kRoom / 4}}));
+  EXPECT_EQ(Alone({kRoom, {40}}, 2 * kRoom, 4), Residency{});
+  EXPECT_EQ(Alone({kRoom, {40}}, kRoom + 64, 64), Residency{});
+}
+
+TEST(Placement, LeavesUnusedRoomToL1) {
+  const auto room = [](uint64_t size) {
+    return Place(H100(), TablesOf({size})).layout.table_bytes_per_block;
+  };
+  EXPECT_EQ(room(20 * kKiB), 20 * kKiB);
+  EXPECT_EQ(room(20 * kKiB + 1), 150 * kKiB);
+  EXPECT_EQ(room(151 * kKiB), kRoom);
+  EXPECT_EQ(room(50 * kMiB), 20 * kKiB);
+}
+
 TEST(Placement, HasNoClustersForATableThatFindsNoRoom) {
   std::vector sizes(130, kRoom);
   sizes.push_back(16 * kRoom);
   const Plan plan = Place(H100(), TablesOf(sizes));
-  EXPECT_EQ(plan.cluster_log2, 0);
+  EXPECT_EQ(plan.layout.cluster_log2, 0);
   EXPECT_EQ(plan.copies.size(), 130);
 }
 
 void ExpectSound(const Plan& plan, uint32_t block) {
   const Shelf& shelf = plan.shelves[block];
-  uint64_t end = 0;
+  uint64_t end = plan.has_exchange ? kExchangeRoomBytes : 0;
   for (const Resident& resident : std::span(shelf.residents).first(shelf.size)) {
     EXPECT_GE(resident.offset, end);
-    end = resident.offset + ShareBytes(resident.table_bytes, resident.span_log2);
-    EXPECT_LE(resident.span_log2, plan.cluster_log2);
+    end = resident.offset + ShareBytes(resident.window_bytes, resident.span_log2);
+    EXPECT_LE(resident.span_log2, plan.layout.cluster_log2);
     EXPECT_TRUE(plan.copies.at(resident.version_id).holders.Contains(block));
     for (uint32_t flip = 0; flip < 1U << resident.span_log2; ++flip) {
       const Resident* const in_peer = plan.shelves.at(block ^ flip).Find(resident.version_id);
       EXPECT_TRUE(in_peer != nullptr && *in_peer == resident);
     }
   }
-  EXPECT_LE(end, kRoom);
+  EXPECT_LE(end, plan.layout.table_bytes_per_block);
 }
 
 TEST(Placement, IsSoundAndStableForRandomCatalogs) {
@@ -85,13 +177,14 @@ TEST(Placement, IsSoundAndStableForRandomCatalogs) {
     std::vector<uint64_t> sizes(1 + random.Size(300));
     const uint64_t largest = 32 * kRoom >> random.Below(12);
     for (uint64_t& size : sizes) size = random.Size(largest);
-    std::vector<TableVersion> tables = TablesOf(sizes);
+    std::vector<Placeable> tables = TablesOf(sizes, random.Pick(std::array{0, 3, 4}));
+    for (auto& [table, hot] : tables) hot = {random.Below(table.rows), table.rows};
     const Plan plan = Place(H100(), tables);
     for (uint32_t block = 0; block < plan.shelves.size(); ++block) ExpectSound(plan, block);
 
     // Replace one table by another of its size: only its id changes on the shelves.
     constexpr uint64_t kNewId = 1000;
-    const uint64_t old_id = std::exchange(tables[random.Below(tables.size())].id, kNewId);
+    const uint64_t old_id = std::exchange(tables[random.Below(tables.size())].table.id, kNewId);
     Plan after = Place(H100(), tables);
     for (Shelf& shelf : after.shelves) {
       for (Resident& resident : shelf.residents) {

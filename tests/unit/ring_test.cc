@@ -18,7 +18,8 @@ class RingTest : public testing::TestWithParam<uint32_t> {
 
   std::optional<uint64_t> Pop() {
     Job job;
-    if (!reader_.TryPop(block_, job)) return std::nullopt;
+    if (!TryRead(block_, ring_, position_, job)) return std::nullopt;
+    ++position_;
     EXPECT_EQ(job.table.id, job.count);
     EXPECT_EQ(job.stamp, static_cast<uint16_t>(job.count));
     return job.count;
@@ -29,7 +30,7 @@ class RingTest : public testing::TestWithParam<uint32_t> {
   std::barrier<> cluster_{1};
   HostBlock block_{0, 0, cluster_, events_};
   RingWriter writer_{ring_, GetParam()};
-  RingReader reader_{&ring_, GetParam()};
+  uint32_t position_ = GetParam();
 };
 
 TEST_P(RingTest, DeliversInOrderOverManyLaps) {

@@ -1,0 +1,91 @@
+// The instructions that CUDA C++ has no name for.
+#pragma once
+
+#include <cstdint>
+
+namespace lutd::ptx {
+
+// threadIdx.x, in a way that the compiler cannot move.
+__device__ __forceinline__ uint32_t ThreadIndex() {
+  uint32_t index = 0;  // NOLINT(misc-const-correctness): the asm writes it.
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
+}
+
+__device__ __forceinline__ void PrefetchToL2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+__device__ __forceinline__ uint32_t SharedAddress(const void* local) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(local));
+}
+
+// The same value, about which the compiler then knows nothing.
+__device__ __forceinline__ uint32_t Opaque(uint32_t value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+// The rest need sm_90.
+
+// Of the same place in the shared memory of the cluster's block `rank`.
+__device__ __forceinline__ uint32_t PeerAddress(const void* local, uint32_t rank) {
+  uint32_t address = SharedAddress(local);  // NOLINT(misc-const-correctness): as above.
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+__device__ __forceinline__ const void* GenericAddress(uint32_t peer_address) {
+  const void* address = nullptr;
+  asm("cvta.shared::cluster.u64 %0, %1;" : "=l"(address) : "l"(uint64_t{peer_address}));
+  return address;
+}
+
+// A phase of the barrier ends once one thread has announced some bytes, and that many have come.
+__device__ __forceinline__ void InitBarrier(uint64_t& barrier) {
+  asm volatile(
+      "mbarrier.init.shared.b64 [%0], 1;"
+      "fence.mbarrier_init.release.cluster;" ::"r"(SharedAddress(&barrier))
+      : "memory");
+}
+
+__device__ __forceinline__ void AnnounceBytes(uint64_t& barrier, uint32_t size_bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(SharedAddress(&barrier)),
+               "r"(size_bytes)
+               : "memory");
+}
+
+// The bytes that a phase counts are in this SM's shared memory, which has no cache. So the wait has
+// the block's scope, and not the cluster's, which would empty L1.
+__device__ __forceinline__ void AwaitPhase(uint64_t& barrier, uint32_t parity) {
+  asm volatile(
+      "{ .reg .pred done;"
+      "again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
+      "@!done bra again; }" ::"r"(SharedAddress(&barrier)),
+      "r"(parity)
+      : "memory");
+}
+
+// Stores to a peer's shared memory, and counts the bytes on the peer's barrier. Needs no fence.
+#define LUTD_STORE_ASYNC "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
+
+__device__ __forceinline__ void StoreAsync(uint32_t to, uint32_t bits, uint32_t barrier) {
+  asm volatile(LUTD_STORE_ASYNC ".b32 [%0], %2, [%1];" ::"r"(to), "r"(barrier), "r"(bits)
+               : "memory");
+}
+
+__device__ __forceinline__ void StoreAsync(uint32_t to, uint2 bits, uint32_t barrier) {
+  asm volatile(LUTD_STORE_ASYNC ".v2.b32 [%0], {%2, %3}, [%1];" ::"r"(to), "r"(barrier),
+               "r"(bits.x), "r"(bits.y)
+               : "memory");
+}
+
+__device__ __forceinline__ void StoreAsync(uint32_t to, uint4 bits, uint32_t barrier) {
+  asm volatile(LUTD_STORE_ASYNC ".v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to), "r"(barrier),
+               "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w)
+               : "memory");
+}
+
+#undef LUTD_STORE_ASYNC
+
+}  // namespace lutd::ptx

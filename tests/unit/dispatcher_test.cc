@@ -1,0 +1,102 @@
+// Which blocks get a job, and when the kernel is launched again.
+#include <gtest/gtest.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "kernels/host/host_backend.h"
+#include "kernels/mailbox.h"
+#include "server/engine/engine.h"
+#include "server/store/memory_store.h"
+#include "tests/support/assertions.h"
+#include "tests/support/faulty_backend.h"
+
+namespace lutd::test {
+namespace {
+
+constexpr uint32_t kSmallRoom = 20 * kKiB;
+
+// Shows its mailbox, has a smaller room, and can keep a lookup in flight.
+class WatchedBackend final : public FaultyBackend {
+ public:
+  WatchedBackend() : FaultyBackend(MakeHostBackend({.blocks = 4})) {
+    device_.chip.smaller_rooms = {kSmallRoom};
+  }
+
+  const Device& device() const override { return device_; }
+  std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
+    mailbox = args.mailbox;
+    return FaultyBackend::Launch(args, layout);
+  }
+  std::error_code Pause(uint32_t ticket, uint64_t looks) override {
+    if (hold_next.exchange(false)) {
+      is_holding = true;
+      is_holding.notify_all();
+      is_holding.wait(true);
+    }
+    return FaultyBackend::Pause(ticket, looks);
+  }
+
+  const Mailbox* mailbox = nullptr;
+  std::atomic<bool> hold_next = false;
+  std::atomic<bool> is_holding = false;
+
+ private:
+  Device device_ = FaultyBackend::device();
+};
+
+class DispatcherTest : public testing::Test {
+ protected:
+  DispatcherTest()
+      : backend_(new WatchedBackend),
+        engine_(Must(Engine::Start(std::unique_ptr<Backend>(backend_), MakeMemoryStore(), {}))) {}
+
+  void PutFloats(uint64_t size_bytes) {
+    const std::vector<float> table(size_bytes / sizeof(float));
+    const TensorView view = ViewOf(table);
+    Transaction transaction = engine_->Begin();
+    ASSERT_TRUE(transaction.Put({"t", view.spec}).ok());
+    ASSERT_TRUE(transaction.Append(view.bytes).ok());
+    Must(engine_->Commit(std::move(transaction)));
+  }
+
+  uint64_t launches() const { return engine_->Status().counters.kernel_launches; }
+
+  WatchedBackend* backend_;
+  std::unique_ptr<Engine> engine_;
+};
+
+TEST_F(DispatcherTest, KeepsALongPoolOffTheClusterThatPolls) {
+  PutFloats(300 * kKiB);
+  const std::vector<int32_t> bag(100'000);
+  TensorView indices = ViewOf(bag);
+  indices.spec.shape = {1, bag.size()};
+  Must(engine_->Lookup(std::array{LookupSpec{PoolRequest{"t", indices}}}));
+  EXPECT_EQ(backend_->mailbox->tallies[2].counts[kLookupsCluster], bag.size());
+}
+
+TEST_F(DispatcherTest, GivesBackSharedMemoryOnlyWhenIdle) {
+  PutFloats(kSmallRoom + 4);
+  const uint64_t before = launches();
+  {
+    backend_->hold_next = true;
+    const std::jthread client([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        Must(engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", ViewOf(std::array{0})}}}));
+      }
+    });
+    backend_->is_holding.wait(false);
+    PutFloats(kSmallRoom);
+    EXPECT_EQ(launches(), before);
+    backend_->is_holding = false;
+    backend_->is_holding.notify_all();
+  }
+  PutFloats(kSmallRoom);
+  EXPECT_EQ(launches(), before + 1);
+}
+
+}  // namespace
+}  // namespace lutd::test
