@@ -22,7 +22,7 @@ uint64_t Padded(uint64_t size_bytes) { return RoundUp<uint64_t>(size_bytes, kVec
 
 DeviceBuffers::DeviceBuffers(Backend& backend, uint64_t capacity_bytes)
     : backend_(backend), capacity_bytes_(capacity_bytes + kGuardBytes) {
-  LUTD_CHECK(backend.AllocateDevice(capacity_bytes_, memory_) == std::error_code{});
+  LUTD_CHECK(!backend.AllocateDevice(capacity_bytes_, memory_));
   LUTD_CHECK(memory_ != nullptr);
 }
 
