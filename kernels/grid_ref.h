@@ -62,8 +62,7 @@ struct alignas(kVectorBytes) GridRef {
   }
 
   static LUTD_DEVICE const GridRef& Of(const TableVersion& table) {
-    return *reinterpret_cast<const GridRef*>(table.master +
-                                             OffsetAfter(table.rows * table.row_bytes));
+    return *reinterpret_cast<const GridRef*>(table.master + OffsetAfter(table.size_bytes()));
   }
 
   // Clamps `x` to the axis. NaN lands at its start.

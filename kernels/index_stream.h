@@ -20,8 +20,7 @@ namespace lutd {
 
 // Streamed routines reach a table with offsets of 32 bits.
 constexpr bool CanStream(const TableVersion& table) {
-  const uint64_t size_bytes = table.rows * table.row_bytes;
-  return size_bytes != 0 && size_bytes < 4 * kGiB;
+  return table.size_bytes() != 0 && table.size_bytes() < 4 * kGiB;
 }
 
 // Calls `visit` with a value of the unsigned type of this size.
@@ -60,7 +59,6 @@ class IndexStream {
         bytes_(job.input + uint64_t{first} * index_bytes_),
         plain_limit_(PlainLimit(job.input_type, job.table.rows)) {}
 
-  LUTD_DEVICE const std::byte* bytes() const { return bytes_; }
   LUTD_DEVICE uint32_t count() const { return count_; }
   LUTD_DEVICE bool IsPlain(auto index) const { return index < plain_limit_; }
 

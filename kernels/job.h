@@ -46,6 +46,8 @@ class BlockSet {
 
 // One immutable version of a table.
 struct TableVersion {
+  constexpr uint64_t size_bytes() const { return rows * row_bytes; }
+
   uint64_t id;              // Never repeats, unlike the address.
   const std::byte* master;  // In device memory.
   uint64_t rows;

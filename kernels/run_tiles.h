@@ -44,7 +44,7 @@ LUTD_DEVICE FoundTable<Block> FindTable(const Block& block, BlockState& state) {
   Resident copy{table.id, table.master, /*window_bytes=*/0, /*offset=*/0, /*span_log2=*/0};
   if (const Resident* resident = state.shelf.Find(table.id)) copy = *resident;
 
-  const bool is_whole = copy.window_bytes == table.rows * table.row_bytes;
+  const bool is_whole = copy.window_bytes == table.size_bytes();
   Tally source = kLookupsSplit;
   if (copy.window_bytes == 0) {
     source = kLookupsDeviceMemory;

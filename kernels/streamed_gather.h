@@ -72,6 +72,22 @@ class StreamedGather {
   }
 
  private:
+  // The run as words, numbered from the start of its first row.
+  struct Words {
+    uint32_t row_words;
+    SmallReciprocal rows_per_word;
+    uint32_t items_per_turn;
+    uint64_t origin;  // Of word 0 in the output.
+    uint32_t end;
+  };
+
+  LUTD_DEVICE Words InWords(uint32_t word_bytes, uint32_t words_per_turn) const {
+    const uint32_t row_words = job_.table.row_bytes / word_bytes;
+    const SmallReciprocal rows_per_word(row_words);
+    return {row_words, rows_per_word, rows_per_word.Times(words_per_turn) + 1,
+            tile_.offset - tile_.skip_bytes, (tile_.skip_bytes + tile_.size_bytes) / word_bytes};
+  }
+
   // Any row, word by word. Neighbouring threads take neighbouring words. Prefetched indices stay
   // longer in L2, so they are for tables that do not need it.
   template <class Word>
@@ -79,26 +95,22 @@ class StreamedGather {
     constexpr uint32_t kWordBytes = sizeof(Word);
     constexpr uint32_t kBatch = kWordBytes <= 4 ? 16 : 8;
     constexpr uint32_t kStep = Block::kThreads;
-    const uint32_t row_words = job_.table.row_bytes / kWordBytes;
-    const SmallReciprocal rows_per_word(row_words);
-    const uint32_t items_per_turn = rows_per_word.Times(kBatch * kStep) + 1;
-    // Words are numbered from the start of the run's first row.
-    const uint64_t origin = tile_.offset - tile_.skip_bytes;
-    const uint32_t end = (tile_.skip_bytes + tile_.size_bytes) / kWordBytes;
+    const Words run = InWords(kWordBytes, kBatch * kStep);
 
     LUTD_NO_UNROLL
-    for (uint32_t first = tile_.skip_bytes / kWordBytes + block_.thread(), ahead = items_per_turn;
-         first < end; first += kBatch * kStep, ahead += items_per_turn) {
-      const uint64_t offset = origin + uint64_t{first} * kWordBytes;
-      const auto position = [&](uint32_t i) { return rows_per_word.Times(first + i * kStep); };
-      if (first + (kBatch - 1) * kStep < end) {
+    for (uint32_t first = tile_.skip_bytes / kWordBytes + block_.thread(),
+                  ahead = run.items_per_turn;
+         first < run.end; first += kBatch * kStep, ahead += run.items_per_turn) {
+      const uint64_t offset = run.origin + uint64_t{first} * kWordBytes;
+      const auto position = [&](uint32_t i) { return run.rows_per_word.Times(first + i * kStep); };
+      if (first + (kBatch - 1) * kStep < run.end) {
         const auto rows = indices_.Fetch<kBatch, 1>(0, position);
-        if (prefetch) indices_.Expect(ahead, items_per_turn, block_.thread(), Block::kThreads);
+        if (prefetch) indices_.Expect(ahead, run.items_per_turn, block_.thread(), Block::kThreads);
         if (indices_.AllPlain(rows)) {
           std::array<Word, kBatch> words;
           LUTD_UNROLL
           for (uint32_t i = 0; i < kBatch; ++i) {
-            const uint32_t word = (rows[i] - position(i)) * row_words + first + i * kStep;
+            const uint32_t word = (rows[i] - position(i)) * run.row_words + first + i * kStep;
             words[i] = table.template Load<Word>(word * kWordBytes);
           }
           std::byte* const to = job_.output + offset;
@@ -118,35 +130,31 @@ class StreamedGather {
     constexpr uint32_t kWords = kVectorBytes / kWordBytes;
     constexpr uint32_t kVectors = 8;
     constexpr uint32_t kStep = Block::kThreads * kWords;
-    const uint32_t row_words = job_.table.row_bytes / kWordBytes;
-    const SmallReciprocal rows_per_word(row_words);
-    const uint32_t items_per_turn = rows_per_word.Times(kVectors * kStep) + 1;
-    const uint64_t origin = tile_.offset - tile_.skip_bytes;
-    const uint32_t end = (tile_.skip_bytes + tile_.size_bytes) / kWordBytes;
+    const Words run = InWords(kWordBytes, kVectors * kStep);
 
     LUTD_NO_UNROLL
     for (uint32_t first = tile_.skip_bytes / kWordBytes + block_.thread() * kWords,
-                  ahead = items_per_turn;
-         first < end; first += kVectors * kStep, ahead += items_per_turn) {
-      const uint64_t offset = origin + uint64_t{first} * kWordBytes;
+                  ahead = run.items_per_turn;
+         first < run.end; first += kVectors * kStep, ahead += run.items_per_turn) {
+      const uint64_t offset = run.origin + uint64_t{first} * kWordBytes;
       // Of each vector's first word, and of its last.
       const auto position = [&](uint32_t i) {
-        return rows_per_word.Times(first + i / 2 * kStep + i % 2 * (kWords - 1));
+        return run.rows_per_word.Times(first + i / 2 * kStep + i % 2 * (kWords - 1));
       };
-      if (first + (kVectors - 1) * kStep + kWords <= end) {
+      if (first + (kVectors - 1) * kStep + kWords <= run.end) {
         const auto rows = indices_.Fetch<2 * kVectors, 1, false>(0, position);
-        indices_.Expect(ahead, items_per_turn, block_.thread(), Block::kThreads);
+        indices_.Expect(ahead, run.items_per_turn, block_.thread(), Block::kThreads);
         if (indices_.AllPlain(rows)) {
           std::byte* const to = job_.output + offset;
           LUTD_UNROLL
           for (uint32_t i = 0; i < kVectors; ++i) {
-            const uint32_t column = first + i * kStep - position(2 * i) * row_words;
-            const uint32_t in_first = rows[2 * i] * row_words + column;
-            const uint32_t in_second = (rows[2 * i + 1] - 1) * row_words + column;
+            const uint32_t column = first + i * kStep - position(2 * i) * run.row_words;
+            const uint32_t in_first = rows[2 * i] * run.row_words + column;
+            const uint32_t in_second = (rows[2 * i + 1] - 1) * run.row_words + column;
             Pack<uint32_t, kWords> words;
             LUTD_UNROLL
             for (uint32_t j = 0; j < kWords; ++j) {
-              const uint32_t word = (column + j < row_words ? in_first : in_second) + j;
+              const uint32_t word = (column + j < run.row_words ? in_first : in_second) + j;
               words[j] = table.Load<uint32_t>(word * kWordBytes);
             }
             StoreOnce(to + sizeof(uint32_t) * kStep * i, words);

@@ -25,8 +25,8 @@ struct Window {
 Window WindowOver(const TableVersion& table, RowRange rows, uint64_t capacity_bytes) {
   // A word that starts in the window must end there, whatever its size.
   const uint64_t first = rows.first * table.row_bytes / kStripeBytes * kStripeBytes;
-  const uint64_t end = std::min(RoundUp<uint64_t>(rows.end * table.row_bytes, kStripeBytes),
-                                table.rows * table.row_bytes);
+  const uint64_t end =
+      std::min(RoundUp<uint64_t>(rows.end * table.row_bytes, kStripeBytes), table.size_bytes());
   return {first, static_cast<uint32_t>(std::min(end - first, capacity_bytes))};
 }
 
@@ -105,7 +105,7 @@ class Arrangement {
   // with all the SMs and their L1.
   Window FirstChoice(const Placeable& placeable) const {
     const auto& [table, hot] = placeable;
-    const uint64_t size_bytes = table.rows * table.row_bytes;
+    const uint64_t size_bytes = table.size_bytes();
     if (size_bytes > capacity_bytes()) {
       if (!hot.empty()) return WindowOver(table, hot, capacity_bytes());
       const bool is_quick =
@@ -149,7 +149,7 @@ Plan Place(const Chip& chip, std::span<const Placeable> tables) {
   const Arrangement plain(chip, tables, /*has_exchange=*/false);
   const auto may_route = [&](const Placeable& placeable) {
     const TableVersion& table = placeable.table;
-    return CanRoute(table.row_bytes) && table.rows * table.row_bytes > chip.table_bytes_per_block;
+    return CanRoute(table.row_bytes) && table.size_bytes() > chip.table_bytes_per_block;
   };
   if (chip.blocks.size() > 1 && chip.table_bytes_per_block > kExchangeRoomBytes &&
       std::ranges::any_of(tables, may_route)) {
