@@ -10,6 +10,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "kernels/core/sizes.h"
+#include "kernels/portable.h"
 #include "lutd/limits.h"
 #include "lutd/lookup.h"
 #include "lutd/tensor.h"
@@ -23,6 +25,10 @@ namespace lutd {
 // limits on messages do not apply. Indices, weights, points and the output start on multiples of
 // `kVectorBytes` and are padded to one. A pool's offsets are in host memory, and are copied.
 struct InPlace {
+  static constexpr uint64_t Padded(uint64_t size_bytes) {
+    return RoundUp<uint64_t>(size_bytes, kVectorBytes);
+  }
+
   std::span<std::byte> output;
   Memory memory;
 };

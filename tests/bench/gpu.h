@@ -35,4 +35,10 @@ inline DeviceBuffer AllocateBuffer(size_t size_bytes) {
   return DeviceBuffer(static_cast<std::byte*>(memory));
 }
 
+inline PinnedMemory MustPin(size_t size_bytes) {
+  PinnedMemory memory = AllocatePinned(size_bytes);
+  if (!memory) Check(cudaErrorMemoryAllocation);
+  return memory;
+}
+
 }  // namespace lutd::bench

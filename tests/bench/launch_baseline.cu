@@ -29,8 +29,7 @@ __global__ void GatherThenFlag(const uint32_t* __restrict__ table, const uint4* 
 }  // namespace
 
 LaunchBaseline::LaunchBaseline(std::span<const uint32_t> table, uint32_t count)
-    : count_(count), mapped_(AllocatePinned((kFlagWords + size_t{2} * count) * sizeof(uint32_t))) {
-  if (!mapped_) Check(cudaErrorMemoryAllocation);
+    : count_(count), mapped_(MustPin((kFlagWords + size_t{2} * count) * sizeof(uint32_t))) {
   *Words(mapped_.get()) = 0;
   Check(CreateStream(stream_));
   device_ = AllocateBuffer(kFlagWords * sizeof(uint32_t) + table.size_bytes());

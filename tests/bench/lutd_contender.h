@@ -13,12 +13,6 @@
 
 namespace lutd::bench {
 
-// Throws, and says why, if lutd can use no GPU.
-std::unique_ptr<Backend> OpenGpu(const CudaOptions& options);
-
-// The size that a buffer needs for lutd to use it in place.
-uint64_t Padded(uint64_t size_bytes);
-
 // The kernel runs for as long as this lives. Throws if lutd fails.
 class LutdContender {
  public:

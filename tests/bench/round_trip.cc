@@ -10,11 +10,12 @@
 #include <stdexcept>
 #include <vector>
 
-#include "kernels/cuda/cuda_backend.h"
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
 #include "tests/bench/launch_baseline.h"
+#include "tests/bench/open_gpu.h"
 #include "tests/support/must.h"
+#include "tests/support/put.h"
 #include "tests/support/random.h"
 
 namespace lutd::bench {
@@ -23,17 +24,11 @@ namespace {
 using test::Must;
 
 std::unique_ptr<Engine> StartEngine() {
-  std::string why_not;
-  std::unique_ptr<Backend> backend = MakeCudaBackend({}, why_not);
-  if (!backend) throw std::runtime_error("the benchmark needs a GPU: " + why_not);
-  return Must(Engine::Start(std::move(backend), MakeMemoryStore(), {}));
+  return Must(Engine::Start(OpenGpu({}), MakeMemoryStore(), {}));
 }
 
 Transaction Upload(Engine& engine, const Tensor& table) {
-  Transaction transaction = engine.Begin();
-  Must(transaction.Put({"t", table.spec}));
-  Must(transaction.Append(table.bytes));
-  return transaction;
+  return Must(test::UploadTable(engine, {"t", table.spec}, table.bytes));
 }
 
 class Samples {

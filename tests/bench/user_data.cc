@@ -36,9 +36,10 @@ absl::StatusOr<std::vector<uint64_t>> RowsOf(const Tensor& indices, uint64_t tab
   for (size_t i = 0; i < rows.size(); ++i) {
     uint64_t bits = 0;
     std::memcpy(&bits, &indices.bytes[i * type.size_bytes], type.size_bytes);
+    const bool is_plain = bits < PlainLimit(type, table_rows);
+    rows[i] = is_plain ? bits : RowForOutlier(bits, type, table_rows, GatherMode::kRaise);
+    if (rows[i] != kBadRow) continue;
     const IndexValue index(bits, type);
-    rows[i] = index.negative ? table_rows - index.magnitude : index.magnitude;
-    if (rows[i] < table_rows) continue;
     return absl::OutOfRangeError(absl::StrCat("index ", index.negative ? "-" : "", index.magnitude,
                                               " at position ", i, " is out of range for ",
                                               table_rows, " rows"));

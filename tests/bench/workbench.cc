@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/core/sizes.h"
 #include "tests/bench/lutd_contender.h"
+#include "tests/bench/open_gpu.h"
 
 namespace lutd::bench {
 namespace {
@@ -40,12 +41,6 @@ auto Synchronous(const Configuration& configuration) {
   };
 }
 
-PinnedMemory MustPin(size_t size_bytes) {
-  PinnedMemory memory = AllocatePinned(size_bytes);
-  if (!memory) Check(cudaErrorMemoryAllocation);
-  return memory;
-}
-
 }  // namespace
 
 Workbench::Workbench(std::span<const Cell> cells, uint32_t repeats)
@@ -59,12 +54,12 @@ Workbench::Workbench(std::span<const Cell> cells, uint32_t repeats)
     stream_bytes = std::max(stream_bytes, longer);
     if (cell.on_host) host_stream_bytes = std::max(host_stream_bytes, longer);
   }
-  table_ = AllocateBuffer(Padded(table_bytes));
-  input_ = AllocateBuffer(Padded(stream_bytes));
-  output_ = AllocateBuffer(Padded(stream_bytes));
+  table_ = AllocateBuffer(InPlace::Padded(table_bytes));
+  input_ = AllocateBuffer(InPlace::Padded(stream_bytes));
+  output_ = AllocateBuffer(InPlace::Padded(stream_bytes));
   if (host_stream_bytes == 0) return;
-  host_input_ = MustPin(Padded(host_stream_bytes));
-  host_output_ = MustPin(Padded(host_stream_bytes));
+  host_input_ = MustPin(InPlace::Padded(host_stream_bytes));
+  host_output_ = MustPin(InPlace::Padded(host_stream_bytes));
 }
 
 void Workbench::Select(const Cell& cell) {

@@ -49,18 +49,10 @@ class DeviceBuffersTest : public DeviceTest {
   }
 
   void ExpectGatherInPlace(const Tensor& indices, GatherMode mode = GatherMode::kRaise) {
-    SCOPED_TRACE(testing::Message() << ToString(table_.spec) << ", " << ToString(indices.spec)
-                                    << ", mode " << static_cast<int>(mode));
-    const Expected expected = ReferenceGather(table_, indices, mode);
     const auto reply = buffers_->Run(*engine_, GatherRequest{"t", indices.view(), mode},
                                      indices.spec.elements() * table_.spec.row_bytes());
-    if (expected.first_bad) {
-      EXPECT_TRUE(Fails(reply, StatusCode::kOutOfRange,
-                        "at position " + std::to_string(*expected.first_bad) + " "));
-    } else {
-      ASSERT_TRUE(reply.ok()) << reply.status();
-      EXPECT_TRUE(Same(reply->result, expected.rows));
-    }
+    ExpectGathered(reply.ok() ? absl::StatusOr<Tensor>(reply->result) : reply.status(), indices,
+                   mode);
   }
 
   // The other tests compare a staged lookup, which is what a client gets, with the reference.

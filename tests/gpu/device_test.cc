@@ -36,10 +36,14 @@ void DeviceTest::Put(Tensor table, Grid grid) {
 }
 
 void DeviceTest::ExpectGather(const Tensor& indices, GatherMode mode) {
+  ExpectGathered(client_->Gather("t", indices.view(), mode), indices, mode);
+}
+
+void DeviceTest::ExpectGathered(const absl::StatusOr<Tensor>& rows, const Tensor& indices,
+                                GatherMode mode) const {
   SCOPED_TRACE(testing::Message() << "table " << ToString(table_.spec) << ", indices "
                                   << ToString(indices.spec) << ", mode " << static_cast<int>(mode));
   const Expected expected = ReferenceGather(table_, indices, mode);
-  const absl::StatusOr<Tensor> rows = client_->Gather("t", indices.view(), mode);
   if (expected.first_bad) {
     EXPECT_TRUE(Fails(rows, absl::StatusCode::kOutOfRange,
                       "at position " + std::to_string(*expected.first_bad) + " "));

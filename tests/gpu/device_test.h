@@ -68,6 +68,9 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
 
   // Gathers from "t", and compares the rows or the error with the reference's.
   void ExpectGather(const Tensor& indices, GatherMode mode = GatherMode::kRaise);
+  // The comparison alone, for rows that came another way.
+  void ExpectGathered(const absl::StatusOr<Tensor>& rows, const Tensor& indices,
+                      GatherMode mode) const;
 
   Random random_{1};
   Tensor table_;

@@ -8,15 +8,12 @@
 
 #include "kernels/core/macros.h"
 #include "kernels/core/sizes.h"
-#include "kernels/portable.h"
 
 namespace lutd::test {
 namespace {
 
 constexpr std::byte kPoison{0xa5};
 constexpr uint64_t kGuardBytes = 128 * kKiB;
-
-uint64_t Padded(uint64_t size_bytes) { return RoundUp<uint64_t>(size_bytes, kVectorBytes); }
 
 }  // namespace
 
@@ -29,7 +26,7 @@ DeviceBuffers::DeviceBuffers(Backend& backend, uint64_t capacity_bytes)
 // Buffers are packed as tightly as the engine allows.
 std::span<std::byte> DeviceBuffers::Upload(std::span<const std::byte> bytes) {
   std::byte* const start = memory_.get() + used_bytes_;
-  used_bytes_ += Padded(bytes.size());
+  used_bytes_ += InPlace::Padded(bytes.size());
   LUTD_CHECK(used_bytes_ <= capacity_bytes_);
   LUTD_CHECK(!backend_.Upload(start, bytes));
   return {start, bytes.size()};
@@ -46,8 +43,8 @@ absl::StatusOr<InPlaceReply> DeviceBuffers::Run(Engine& engine, LookupRequest lo
     move(pool->indices);
     if (pool->weights) move(*pool->weights);
   }
-  std::vector<std::byte> bytes(Padded(result_bytes) + kGuardBytes, kPoison);
-  const InPlace in_place{Upload(bytes).first(Padded(result_bytes)), Memory::kDevice};
+  std::vector<std::byte> bytes(InPlace::Padded(result_bytes) + kGuardBytes, kPoison);
+  const InPlace in_place{Upload(bytes).first(InPlace::Padded(result_bytes)), Memory::kDevice};
 
   const absl::StatusOr<Reply> reply =
       engine.Lookup(std::array{LookupSpec{lookup, 0, in_place}}, consistency);

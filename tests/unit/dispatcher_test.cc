@@ -13,6 +13,7 @@
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
 #include "tests/support/faulty_backend.h"
+#include "tests/support/put.h"
 
 namespace lutd::test {
 namespace {
@@ -57,10 +58,7 @@ class DispatcherTest : public testing::Test {
   void PutFloats(uint64_t size_bytes) {
     const std::vector<float> table(size_bytes / sizeof(float));
     const TensorView view = ViewOf(table);
-    Transaction transaction = engine_->Begin();
-    ASSERT_TRUE(transaction.Put({"t", view.spec}).ok());
-    ASSERT_TRUE(transaction.Append(view.bytes).ok());
-    Must(engine_->Commit(std::move(transaction)));
+    Must(PutTable(*engine_, {"t", view.spec}, view.bytes));
   }
 
   uint64_t launches() const { return engine_->Status().counters.kernel_launches; }

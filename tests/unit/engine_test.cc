@@ -12,6 +12,7 @@
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
 #include "tests/support/faulty_backend.h"
+#include "tests/support/put.h"
 #include "tests/support/random.h"
 
 namespace lutd::test {
@@ -35,10 +36,7 @@ class EngineTest : public testing::Test {
   }
 
   absl::StatusOr<uint64_t> Put(const PutSpec& put, std::span<const std::byte> bytes) {
-    Transaction transaction = engine_->Begin();
-    LUTD_RETURN_IF_ERROR(transaction.Put(put));
-    LUTD_RETURN_IF_ERROR(transaction.Append(bytes));
-    return engine_->Commit(std::move(transaction));
+    return PutTable(*engine_, put, bytes);
   }
 
   absl::StatusOr<uint64_t> Put(const std::string& name, uint64_t rows, uint64_t row_bytes = 1) {

@@ -1,0 +1,30 @@
+// Putting one table through the engine, without a server.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "kernels/core/macros.h"
+#include "server/engine/engine.h"
+
+namespace lutd::test {
+
+// All but the commit.
+inline absl::StatusOr<Transaction> UploadTable(Engine& engine, const PutSpec& put,
+                                               std::span<const std::byte> bytes) {
+  Transaction transaction = engine.Begin();
+  LUTD_RETURN_IF_ERROR(transaction.Put(put));
+  LUTD_RETURN_IF_ERROR(transaction.Append(bytes));
+  return transaction;
+}
+
+inline absl::StatusOr<uint64_t> PutTable(Engine& engine, const PutSpec& put,
+                                         std::span<const std::byte> bytes) {
+  LUTD_ASSIGN_OR_RETURN(Transaction transaction, UploadTable(engine, put, bytes));
+  return engine.Commit(std::move(transaction));
+}
+
+}  // namespace lutd::test
