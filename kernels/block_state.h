@@ -34,7 +34,8 @@ struct alignas(kStripeBytes) BlockState {
   std::array<uint64_t, kTallies> tallies;
   std::array<TradeBarriers, kTradingWarps> barriers;
   Shelf shelf;
-  union alignas(kVectorBytes) {  // Last, because the exchange overlaps it.
+  // Last, because the exchange overlaps it. Copies that straddle its lines read the bus twice.
+  union alignas(kStripeBytes) {
     std::array<std::byte, kStageBytes> stage;
     Shelf next_shelf;
   };
