@@ -16,6 +16,7 @@
 #include "kernels/portable.h"
 #include "kernels/table_ref.h"
 #include "kernels/tile.h"
+#include "kernels/words.h"
 
 namespace lutd {
 
@@ -34,16 +35,8 @@ class GatherTile {
     if (row_bytes == 0) {
       AwaitFetch(block_);
       for (uint32_t i = block_.thread(); i < tile_.items; i += Block::kThreads) Rows<1>({i});
-    } else if (row_bytes % 16 == 0) {
-      CopyRows<Vector>(table);
-    } else if (row_bytes % 8 == 0) {
-      CopyRows<uint64_t>(table);
-    } else if (row_bytes % 4 == 0) {
-      CopyRows<uint32_t>(table);
-    } else if (row_bytes % 2 == 0) {
-      CopyRows<uint16_t>(table);
     } else {
-      CopyRows<uint8_t>(table);
+      WithWord(WordBytes(row_bytes), [&]<class Word>(Word /*type*/) { CopyRows<Word>(table); });
     }
     if (first_bad_ == kNone) return {tile_.lookups()};
     return {tile_.lookups(), tile_.first_item + first_bad_};

@@ -15,30 +15,13 @@
 #include "kernels/job.h"
 #include "kernels/numbers.h"
 #include "kernels/portable.h"
+#include "kernels/words.h"
 
 namespace lutd {
 
 // Streamed routines reach a table with offsets of 32 bits.
 constexpr bool CanStream(const TableVersion& table) {
   return table.size_bytes() != 0 && table.size_bytes() < 4 * kGiB;
-}
-
-// Calls `visit` with a value of the unsigned type of this size.
-LUTD_DEVICE void WithUnsigned(uint32_t size_bytes, const auto& visit) {
-  if (size_bytes == 4) {
-    visit(uint32_t{});
-  } else if (size_bytes == 8) {
-    visit(uint64_t{});
-  } else if (size_bytes == 2) {
-    visit(uint16_t{});
-  } else {
-    visit(uint8_t{});
-  }
-}
-
-// The same, or with a Vector.
-LUTD_DEVICE void WithWord(uint32_t size_bytes, const auto& visit) {
-  size_bytes == kVectorBytes ? visit(Vector{}) : WithUnsigned(size_bytes, visit);
 }
 
 // The bits of element `i` of an array in device memory, widened with zeros.

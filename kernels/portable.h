@@ -4,6 +4,7 @@
 // are two: CudaBlock, and HostBlock, whose one thread is also its one warp and that warp's lane.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -42,9 +43,9 @@ struct alignas(16) Vector {
 };
 inline constexpr uint32_t kVectorBytes = sizeof(Vector);
 
-// Neighbours that one instruction loads or stores.
+// Neighbours that one instruction loads or stores, if they fit a vector.
 template <class T, uint32_t kCount>
-struct alignas(kCount * sizeof(T)) Pack : std::array<T, kCount> {};
+struct alignas(std::min(kCount * sizeof(T), sizeof(Vector))) Pack : std::array<T, kCount> {};
 
 #ifdef __CUDACC__
 

@@ -17,6 +17,7 @@
 #include "kernels/streamed_pool.h"
 #include "kernels/table_ref.h"
 #include "kernels/tile.h"
+#include "kernels/words.h"
 
 namespace lutd {
 

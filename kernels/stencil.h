@@ -60,6 +60,19 @@ class Stencil {
     return sum;
   }
 
+  // The same for a linear stencil, if `pair` gives the numbers at both ends of the last axis.
+  LUTD_DEVICE Real ApplyToPairs(const auto& pair) const {
+    Real sum = -0.0;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < 1U << kMaxGridAxes; i += 2) {
+      if (i >= terms_) continue;
+      const std::array<Real, 2> ends = pair(OfBox(i).offset);
+      AddTerm(i, [&](Offset /*offset*/) { return ends[0]; }, sum);
+      AddTerm(i + 1, [&](Offset /*offset*/) { return ends[1]; }, sum);
+    }
+    return sum;
+  }
+
   // The whole warp calls this. Each lane gets the stencil of the `lane` that it names.
   template <uint32_t kAxes, class Block>
   LUTD_DEVICE Stencil OfLane(const Block& block, uint32_t lane) const {

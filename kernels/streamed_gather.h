@@ -12,13 +12,9 @@
 #include "kernels/portable.h"
 #include "kernels/table_ref.h"
 #include "kernels/tile.h"
+#include "kernels/words.h"
 
 namespace lutd {
-
-// The widest word that divides a row.
-constexpr uint32_t WordBytes(uint32_t row_bytes) {
-  return std::min(row_bytes & -row_bytes, uint32_t{kVectorBytes});
-}
 
 constexpr bool CanStreamGather(const TableVersion& table) {
   return table.row_bytes <= SmallReciprocal::kMaxDivisor * WordBytes(table.row_bytes);
@@ -30,6 +26,7 @@ constexpr Tiling CutIntoBatches(Job& job) {
   const uint32_t tile_bytes =
       kStreamedTileBytes / std::max(job.input_type.size_bytes / row_bytes, 1U);
   job.tiles = CeilDiv<uint64_t>(uint64_t{job.count} * row_bytes, tile_bytes);
+  job.longest_run = kLongestStreamedRun;
   return {Reciprocal(row_bytes), row_bytes, tile_bytes};
 }
 

@@ -32,12 +32,16 @@ constexpr bool CanStreamInterp(const Job& job) {
           (args.method == InterpMethod::kTetrahedral && args.rank == 3));
 }
 
+// Longer than a gather's, since a turn waits for the axes and then for its first points.
+inline constexpr uint32_t kLongestInterpRun = 16;
+
 // A tile has whole rows.
 constexpr Tiling CutIntoPoints(Job& job) {
   const uint32_t point_bytes = job.interp.rank * sizeof(float);
   const uint32_t row_bytes = job.interp.tiling.row_bytes;
   const uint32_t points = std::bit_floor(kStreamedTileBytes / std::max(point_bytes, row_bytes));
   job.tiles = CeilDiv(job.count, points);
+  job.longest_run = kLongestInterpRun;
   return {Reciprocal(row_bytes), row_bytes, points * row_bytes};
 }
 
@@ -57,10 +61,13 @@ class StreamedInterp {
   LUTD_DEVICE uint32_t lookups() const { return tile_.lookups(); }
 
   LUTD_DEVICE void Run(TableRef<Block> table, bool is_whole) const {
-    // Neighbouring corners mostly share a line, which is one read of L2 but would be two of a peer.
-    table.LimitReach(1);
-    const bool is_local_and_narrow = is_whole && table.span() == 1 && row_bytes_ <= kVectorBytes;
-    is_local_and_narrow ? RunOn(table.share()) : RunOn(table);
+    if (is_whole && table.span() == 1 && row_bytes_ <= kVectorBytes) {
+      RunOn(table.share());
+      return;
+    }
+    // Corners that are read apart mostly share a line: one read of L2, but two of a peer.
+    table.LimitReach(HasPairs() ? table.span() * 3 / 8 : 1);
+    RunOn(table);
   }
 
  private:
@@ -80,6 +87,12 @@ class StreamedInterp {
     uint32_t stride_bytes;
   };
 
+  // Whether a cell's corners lie side by side in twos.
+  LUTD_DEVICE bool HasPairs() const {
+    return job_.interp.method == InterpMethod::kLinear &&
+           GridRef::Of(job_.table).axes[job_.interp.rank - 1].stride_bytes == sizeof(float);
+  }
+
   LUTD_DEVICE void RunOn(const auto& table) const {
     if (job_.interp.method == InterpMethod::kTetrahedral) {
       Interpolate<InterpMethod::kTetrahedral, 3>(table);
@@ -94,8 +107,9 @@ class StreamedInterp {
 
   template <InterpMethod kMethod, uint32_t kRank, class Table>
   LUTD_DEVICE void Interpolate(const Table& table) const {
+    constexpr bool kIsLocal = std::is_same_v<Table, LocalRef>;
     // Of a thread in one turn. The addresses of a TableRef take more registers.
-    constexpr uint32_t kPoints = (std::is_same_v<Table, LocalRef> ? 16 : 8) >> kRank;
+    constexpr uint32_t kPoints = (kIsLocal ? 16 : 8) >> kRank;
     constexpr uint32_t kStep = kPoints * Block::kThreads;
     constexpr uint32_t kPointBytes = kRank * sizeof(float);
     const std::array<Axis, kRank> axes = Axes<kRank>();
@@ -135,6 +149,14 @@ class StreamedInterp {
       Prefetch(input, ahead * kPointBytes,
                std::min(ahead + kPoints * Block::kLanes, tile_.items) * kPointBytes, block_.lane(),
                Block::kLanes);
+      if constexpr (!kIsLocal && kMethod == InterpMethod::kLinear) {
+        if (axes.back().stride_bytes == sizeof(float)) {
+          WriteColumn(stencils, (first + block_.lane()) * sizeof(float), [&](const auto& stencil) {
+            return stencil.ApplyToPairs([&](uint32_t offset) { return LoadPair(table, offset); });
+          });
+          continue;
+        }
+      }
       WriteRows<kRank>(table, stencils, first);
     }
   }
@@ -154,7 +176,8 @@ class StreamedInterp {
         LUTD_UNROLL
         for (PointStencil& stencil : mine) stencil = stencil.OfLane<kRank>(block_, lane);
       }
-      WriteColumn(table, mine, column, first * row_bytes_ + at);
+      WriteColumn(mine, first * row_bytes_ + at,
+                  [&](const auto& stencil) { return ValueAt(table, stencil, column); });
     }
   }
 
@@ -164,9 +187,11 @@ class StreamedInterp {
   LUTD_DEVICE void WriteRows(LocalRef table, const std::array<PointStencil, kPoints>& stencils,
                              uint32_t first) const {
     if (row_bytes_ == sizeof(float)) {
-      WriteColumn(table, stencils, 0, (first + block_.lane()) * sizeof(float));
+      WriteColumn(stencils, (first + block_.lane()) * sizeof(float),
+                  [&](const auto& stencil) { return ValueAt(table, stencil, 0); });
       return;
     }
+    using Word = Pack<float, std::min(Block::kLanes, 4U)>;  // Divides the warp's rows.
     static_assert(Block::kThreads * kVectorBytes <= kStageBytes);
     std::byte* const rows = stage_ + block_.warp() * Block::kLanes * kVectorBytes;
     LUTD_UNROLL
@@ -179,10 +204,10 @@ class StreamedInterp {
       block_.SyncWarp();
       const uint32_t start = (first + i * Block::kLanes) * row_bytes_;
       const uint32_t end = std::min(start + Block::kLanes * row_bytes_, tile_.size_bytes);
-      LUTD_NO_UNROLL
-      for (uint32_t at = start + block_.lane() * sizeof(float); at < end;
-           at += Block::kLanes * sizeof(float)) {
-        StoreOnce(output_ + at, LoadAs<float>(rows + (at - start)));
+      LUTD_UNROLL
+      for (uint32_t part = 0; part < kVectorBytes / sizeof(Word); ++part) {
+        const uint32_t at = (part * Block::kLanes + block_.lane()) * sizeof(Word);
+        if (start + at < end) StoreOnce(output_ + (start + at), LoadAs<Word>(rows + at));
       }
     }
   }
@@ -194,15 +219,24 @@ class StreamedInterp {
         [&](uint32_t offset) { return part.template Load<float>(offset); });
   }
 
+  // Two neighbours. Three times in four they share a vector, and then take one read.
+  static LUTD_DEVICE std::array<float, 2> LoadPair(const TableRef<Block>& table, uint32_t offset) {
+    const auto four = table.template Load<Pack<float, 4>>(offset / kVectorBytes * kVectorBytes);
+    const bool is_odd = (offset & 4) != 0;
+    const bool is_high = (offset & 8) != 0;
+    const float fifth = is_odd && is_high ? table.template Load<float>(offset + 4) : 0;
+    const float middle = is_high ? four[3] : four[1];
+    if (is_odd) return {middle, is_high ? fifth : four[2]};
+    return {is_high ? four[2] : four[0], middle};
+  }
+
   // The first stencil's value goes to byte `at` of the run's output.
   template <size_t kPoints>
-  LUTD_DEVICE void WriteColumn(const auto& table, const std::array<PointStencil, kPoints>& stencils,
-                               uint32_t column, uint32_t at) const {
+  LUTD_DEVICE void WriteColumn(const std::array<PointStencil, kPoints>& stencils, uint32_t at,
+                               const auto& value_of) const {
     std::array<float, kPoints> values;
     LUTD_UNROLL
-    for (uint32_t i = 0; i < kPoints; ++i) {
-      values[i] = ValueAt(table, stencils[i], column);
-    }
+    for (uint32_t i = 0; i < kPoints; ++i) values[i] = value_of(stencils[i]);
     LUTD_UNROLL
     for (uint32_t i = 0; i < kPoints; ++i) {
       const uint32_t to = at + i * Block::kLanes * row_bytes_;

@@ -1,7 +1,6 @@
 // Sums and means of short bags, from device memory to device memory.
 //
-// A thread takes one *slot*: a vector of columns of one bag, or one column if vectors do not divide
-// a row. It adds up the bag's rows in order, as a staged pool does.
+// A thread takes one *slot* of a bag, and adds up the bag's rows in order, as a staged pool does.
 #pragma once
 
 #include <algorithm>
@@ -9,12 +8,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <type_traits>
 
 #include "kernels/index_stream.h"
 #include "kernels/indices.h"
 #include "kernels/job.h"
 #include "kernels/partial_pool.h"
 #include "kernels/pool.h"
+#include "kernels/pool_slot.h"
 #include "kernels/portable.h"
 #include "kernels/table_ref.h"
 #include "kernels/tile.h"
@@ -40,6 +41,7 @@ constexpr void CutIntoStreamedBags(Job& job, uint64_t indices) {
   const uint32_t bags = CeilDiv(kTileLines, lines_per_row * std::max(indices / job.count, 2UL));
   job.pool.bags_per_tile = std::min(bags, CeilDiv(job.count, kMaxBlocks));
   job.tiles = CeilDiv(job.count, job.pool.bags_per_tile);
+  job.longest_run = kLongestStreamedRun;
 }
 
 template <class Block>
@@ -73,7 +75,6 @@ class StreamedPool {
   struct Walk {
     uint32_t bag;
     uint32_t step;
-    uint32_t column;  // In bytes.
   };
 
   LUTD_DEVICE void PoolFrom(const auto& table, bool prefetch) const {
@@ -87,34 +88,39 @@ class StreamedPool {
     }
   }
 
-  template <DType kDtype>
-  LUTD_DEVICE void PoolAs(const auto& table, bool prefetch) const {
+  template <DType kDtype, class Table>
+  LUTD_DEVICE void PoolAs(const Table& table, bool prefetch) const {
+    constexpr uint32_t kPerVector = kVectorBytes / SizeOf(kDtype);
+    // From this SM, instructions are the limit, and two vectors share those that an index costs.
+    // Their loop has none for weights.
+    if constexpr (std::is_same_v<Table, LocalRef>) {
+      if (job_.table.row_bytes % kStripeBytes == 0 && !has_weights_) {
+        PoolAll<PartialPool<kDtype, 2 * kPerVector>>(table, prefetch);
+        return;
+      }
+    }
     job_.table.row_bytes % kVectorBytes == 0
-        ? PoolAll<PartialPool<kDtype, kVectorBytes / SizeOf(kDtype)>>(table, prefetch)
+        ? PoolAll<PartialPool<kDtype, kPerVector>>(table, prefetch)
         : PoolAll<PartialPool<kDtype, 1>>(table, prefetch);
   }
 
   // A thread keeps to its columns, so a few threads may have none.
-  template <class Partial>
-  LUTD_DEVICE void PoolAll(const auto& table, bool prefetch) const {
-    constexpr uint32_t kSlotBytes = sizeof(typename Partial::Columns);
-    const uint32_t slots = job_.table.row_bytes / kSlotBytes;
-    LUTD_NO_UNROLL
-    for (uint32_t slot = block_.thread(); slot < kSlotsAtOnce; slot += Block::kThreads) {
-      Walk walk{slot / slots, kSlotsAtOnce / slots, slot % slots * kSlotBytes};
+  template <class Partial, class Table>
+  LUTD_DEVICE void PoolAll(const Table& table, bool prefetch) const {
+    const uint32_t slots = job_.table.row_bytes / sizeof(typename Partial::Columns);
+    for (uint32_t first = 0; first < kSlotsAtOnce; first += Block::kThreads) {
+      const uint32_t number = first + block_.thread();
+      Walk walk{number / slots, kSlotsAtOnce / slots};
       if (walk.bag >= walk.step) return;
-      const auto load = [part = table.From(walk.column),
-                         row_bytes = job_.table.row_bytes](uint32_t row) {
-        return part.template Load<typename Partial::Columns>(row * row_bytes);
-      };
-      PoolInBatches<Partial>(walk, load, prefetch && walk.column == 0);
-      PoolSlowly<Partial>(walk, load);
+      const PoolSlot<Partial, Table> slot(table, job_.table.row_bytes, number);
+      PoolInBatches(walk, slot, prefetch && number % slots == 0);
+      PoolSlowly(walk, slot);
     }
   }
 
   // Takes bags of one length that batches divide, and stops at one whose indices are not all plain.
-  template <class Partial>
-  LUTD_DEVICE void PoolInBatches(Walk& walk, const auto& load, bool prefetch) const {
+  template <class Slot>
+  LUTD_DEVICE void PoolInBatches(Walk& walk, const Slot& slot, bool prefetch) const {
     const uint32_t length = job_.pool.bag_length;
     if (length == 0 || length % kBatch != 0) return;
     const auto fetch = [&](uint32_t first) {
@@ -129,69 +135,66 @@ class StreamedPool {
       const uint32_t end = (walk.bag + 1) * length;
       const uint32_t next_bag = (walk.bag + walk.step) * length;
       if (prefetch) indices_.Expect(next_bag + walk.step * length, length, 0, 1);
-      Partial sum{};
+      typename Slot::Partial sum{};
       LUTD_NO_UNROLL
       for (uint32_t first = end - length; first < end; first += kBatch) {
         const Batch rows = coming;
         if (!indices_.AllPlain(rows)) return;
         coming = fetch(first + kBatch < end ? first + kBatch : next_bag);
-        AddBatch(sum, rows, load, first_ + first);
+        AddBatch(sum, rows, slot, first_ + first);
       }
-      Write(walk, sum);
+      slot.Store(job_.output, first_bag_ + walk.bag, sum.Finish(job_.pool.reduce));
     }
   }
 
-  template <class Partial>
-  LUTD_DEVICE void AddBatch(Partial& sum, const Batch& rows, const auto& load,
+  template <class Slot>
+  LUTD_DEVICE void AddBatch(Slot::Partial& sum, const Batch& rows, const Slot& slot,
                             uint32_t position) const {
-    const auto weights = Weights<Partial, kBatch, kGroup>(position);
-    std::array<typename Partial::Columns, kBatch> columns;
+    const auto weights = Weights<Slot, kBatch, kGroup>(position);
+    std::array<typename Slot::Columns, kBatch> columns;
     LUTD_UNROLL
-    for (uint32_t i = 0; i < kBatch; ++i) columns[i] = load(rows[i]);
+    for (uint32_t i = 0; i < kBatch; ++i) columns[i] = slot.Load(rows[i]);
     LUTD_UNROLL
     for (uint32_t i = 0; i < kBatch; ++i) sum.Add(Reduce::kSum, columns[i], weights[i]);
   }
 
   // `position` is a multiple of `kAtOnce`.
-  template <class Partial, uint32_t kCount, uint32_t kAtOnce>
+  template <class Slot, uint32_t kCount, uint32_t kAtOnce>
   LUTD_DEVICE std::array<float, kCount> Weights(uint32_t position) const {
+    using Partial = Slot::Partial;
     using Group = Pack<typename Partial::Bits, kAtOnce>;
     std::array<float, kCount> weights;
     weights.fill(1);
-    if (!has_weights_) return weights;
-    LUTD_UNROLL
-    for (uint32_t i = 0; i < kCount; i += kAtOnce) {
-      const auto group =
-          LoadGlobal<Group>(job_.pool.weights + (position + i) / kAtOnce * sizeof(Group));
+    if (Slot::kParts == 1 && has_weights_) {
       LUTD_UNROLL
-      for (uint32_t j = 0; j < kAtOnce; ++j) weights[i + j] = Partial::ValueOf(group[j]);
+      for (uint32_t i = 0; i < kCount; i += kAtOnce) {
+        const auto group =
+            LoadGlobal<Group>(job_.pool.weights + (position + i) / kAtOnce * sizeof(Group));
+        LUTD_UNROLL
+        for (uint32_t j = 0; j < kAtOnce; ++j) weights[i + j] = Partial::ValueOf(group[j]);
+      }
     }
     return weights;
   }
 
   // Takes any bags, one index at a time.
-  template <class Partial>
-  LUTD_DEVICE void PoolSlowly(Walk& walk, const auto& load) const {
+  template <class Slot>
+  LUTD_DEVICE void PoolSlowly(Walk& walk, const Slot& slot) const {
     LUTD_NO_UNROLL
     for (; walk.bag < bags_; walk.bag += walk.step) {
-      Partial sum{};
+      typename Slot::Partial sum{};
       LUTD_NO_UNROLL
       for (uint32_t position = Start(walk.bag), end = Start(walk.bag + 1); position < end;
            ++position) {
         const uint64_t index = LoadBits(job_.input, job_.input_type, position);
         if (indices_.IsPlain(index)) {
-          sum.Add(Reduce::kSum, load(index), Weights<Partial, 1, 1>(position)[0]);
+          sum.Add(Reduce::kSum, slot.Load(index), Weights<Slot, 1, 1>(position)[0]);
         } else if (!IsSkipped(job_, index)) {
           AtomicMin(first_bad_, position);
         }
       }
-      Write(walk, sum);
+      slot.Store(job_.output, first_bag_ + walk.bag, sum.Finish(job_.pool.reduce));
     }
-  }
-
-  LUTD_DEVICE void Write(const Walk& walk, const auto& sum) const {
-    StoreOnce(job_.output + (uint64_t{first_bag_ + walk.bag} * job_.table.row_bytes + walk.column),
-              sum.Finish(job_.pool.reduce));
   }
 
   // The position of the first index of the run's `bag`, which may be the one past its last.

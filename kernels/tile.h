@@ -23,8 +23,8 @@ inline constexpr uint32_t kStageBytes = kMaxTileInputBytes + 4 * kVectorBytes;
 
 // Of a streamed tile's input, and of its output.
 inline constexpr uint32_t kStreamedTileBytes = 64 * kKiB;
-// Tiles in one turn. Longer runs of a gather stray further apart in DRAM, which costs more than
-// their fewer claims save.
+// Tiles in one turn of a gather or a pool. Longer runs of a gather stray further apart in DRAM,
+// which costs more than their fewer claims save.
 inline constexpr uint32_t kLongestStreamedRun = 4;
 
 static_assert(kMaxRowBytes <= 1 << 20 && kMaxTileOutputBytes <= 1 << 20, "for Reciprocal");

@@ -170,7 +170,6 @@ absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& vers
   if (task.job.tiles > kFewTiles && CanStream(task.job.table) &&
       std::visit([&](const auto& any) { return TryStream(any, version, task); }, lookup)) {
     task.job.road = Road::kStreamed;
-    task.job.longest_run = kLongestStreamedRun;
     task.has_long_tiles = true;
   }
   return plan;

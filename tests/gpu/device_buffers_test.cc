@@ -223,10 +223,34 @@ TEST_P(DeviceBuffersTest, PoolsAsAClientWould) {
   }
 }
 
+// From one SM and without weights, a thread takes two vectors of a row of whole lines.
+TEST_P(DeviceBuffersTest, PoolsWideRowsFromOneSm) {
+  for (const DType dtype : {DType::kFloat16, DType::kBfloat16, DType::kFloat32}) {
+    for (const uint64_t row_bytes : {128, 384, 8192}) {
+      const uint64_t rows = TableSizes()[0] / row_bytes;
+      Put(RandomNumbers(random_, {dtype, {rows, row_bytes / SizeOf(dtype)}}, -2, 2));
+      ASSERT_EQ(engine_->List().tables[0].residency.placement, Placement::kPerSm);
+      const uint64_t bags = 2200 * kKiB / row_bytes + random_.Below(100);
+      Tensor indices = random_.Indices(DType::kInt32, bags * 8, rows);
+      indices.spec.shape = {bags, 8};
+      const Tensor twos = RandomNumbers(random_, {dtype, indices.spec.shape}, 2, 2);
+      ExpectSameAsStaged(
+          PoolRequest{.table = "t", .indices = indices.view(), .weights = twos.view()});
+
+      for (int i = 0; i < 20; ++i) Set(indices, random_.Below(bags * 8), -1);
+      for (const Reduce reduce : {Reduce::kSum, Reduce::kMean}) {
+        ExpectSameAsStaged(PoolRequest{
+            .table = "t", .indices = indices.view(), .reduce = reduce, .skip_negative = true});
+      }
+    }
+  }
+}
+
 TEST_P(DeviceBuffersTest, InterpolatesAsAClientWould) {
-  const std::vector<Shape> shapes = {{1000},        {70'000, 3},   {1, 1},       {300, 200, 1},
-                                     {20, 1, 5},    {9, 9, 9, 3},  {5, 6, 7, 1}, {33, 33, 33, 3},
-                                     {700, 900, 2}, {4, 4, 4, 100}};
+  const std::vector<Shape> shapes = {
+      {1000},       {70'000, 3},     {1, 1},         {300, 200, 1},  {20, 1, 5},  {9, 9, 9, 3},
+      {5, 6, 7, 1}, {33, 33, 33, 3}, {700, 900, 2},  {4, 4, 4, 100}, {30, 31, 2}, {9, 9, 9, 4},
+      {200'001},    {701, 903, 1},   {90'001, 1, 1}, {61, 62, 63, 1}};
   for (const Shape& shape : shapes) {
     const uint64_t rank = std::max<uint64_t>(shape.size() - 1, 1);
     Put(RandomNumbers(random_, {DType::kFloat32, shape}, -300, 300),
