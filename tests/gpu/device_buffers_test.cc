@@ -230,14 +230,15 @@ TEST_P(DeviceBuffersTest, PoolsWideRowsFromOneSm) {
       const uint64_t rows = TableSizes()[0] / row_bytes;
       Put(RandomNumbers(random_, {dtype, {rows, row_bytes / SizeOf(dtype)}}, -2, 2));
       ASSERT_EQ(engine_->List().tables[0].residency.placement, Placement::kPerSm);
-      const uint64_t bags = 2200 * kKiB / row_bytes + random_.Below(100);
-      Tensor indices = random_.Indices(DType::kInt32, bags * 8, rows);
-      indices.spec.shape = {bags, 8};
+      // Enough for a thread to take several, each of two batches.
+      const uint64_t bags = (GetParam().is_gpu ? 8192 : 1600) * kKiB / row_bytes + 200;
+      Tensor indices = random_.Indices(DType::kInt32, bags * 16, rows);
+      indices.spec.shape = {bags, 16};
       const Tensor twos = RandomNumbers(random_, {dtype, indices.spec.shape}, 2, 2);
       ExpectSameAsStaged(
           PoolRequest{.table = "t", .indices = indices.view(), .weights = twos.view()});
 
-      for (int i = 0; i < 20; ++i) Set(indices, random_.Below(bags * 8), -1);
+      for (int i = 0; i < 20; ++i) Set(indices, random_.Below(bags * 16), -1);
       for (const Reduce reduce : {Reduce::kSum, Reduce::kMean}) {
         ExpectSameAsStaged(PoolRequest{
             .table = "t", .indices = indices.view(), .reduce = reduce, .skip_negative = true});
@@ -265,6 +266,25 @@ TEST_P(DeviceBuffersTest, InterpolatesAsAClientWould) {
       ExpectSameAsStaged(InterpRequest{"t", points.view(), method});
     }
   }
+}
+
+// Cells straddle both ends of the window. The host's few blocks also take the longest runs.
+TEST_P(DeviceBuffersTest, PoolsAndInterpolatesAcrossHotRows) {
+  table_ = RandomNumbers(random_, {DType::kFloat32, {6000, 353}}, -2, 2);
+  const Tensor points = RandomNumbers(random_, {DType::kFloat32, {2'200'001, 2}}, 0, 1);
+  for (const RowRange hot : {RowRange{2001, 2020}, RowRange{1003, 1500}}) {
+    const Grid grid{std::vector(2, Axis{Range{0, 1}})};
+    Must(client_->Update(
+        {PutChange{.name = "t", .table = table_.view(), .grid = grid, .hot = hot}}));
+    ASSERT_EQ(engine_->List().tables[0].residency.placement, Placement::kSplit);
+    ExpectSameAsStaged(InterpRequest{"t", points.view()});
+  }
+
+  table_.spec.shape = {176'500, 12};
+  Must(client_->Update({PutChange{.name = "t", .table = table_.view(), .hot = {7001, 20'000}}}));
+  Tensor indices = random_.Indices(DType::kInt32, 320'000, 30'000);
+  indices.spec.shape = {20'000, 16};
+  ExpectSameAsStaged(PoolRequest{"t", indices.view()});
 }
 
 TEST_P(DeviceBuffersTest, RefusesBuffersThatDoNotFit) {
