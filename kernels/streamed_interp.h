@@ -66,7 +66,7 @@ class StreamedInterp {
       return;
     }
     // Corners that are read apart mostly share a line: one read of L2, but two of a peer.
-    table.LimitReach(HasPairs() ? table.span() * 3 / 8 : 1);
+    table.LimitReach(HasPairs() ? table.span() / 2 : 1);
     RunOn(table);
   }
 

@@ -80,7 +80,7 @@ class TableRef {
 
   // Reads only this block and its nearest peers, `blocks` in all, and the master for the rest.
   // Reads of peers and reads of L2 take separate roads, so under load their rates add up.
-  LUTD_DEVICE void LimitReach(uint32_t blocks) { reach_ = std::max(blocks, 1U); }
+  LUTD_DEVICE void LimitReach(uint32_t blocks) { far_hops_ = -std::max(blocks, 1U); }
   LUTD_DEVICE uint32_t span() const { return 1U << span_log2_; }
 
   // `offset` is a multiple of the word's size, so the word lies within one stripe. Offsets of 32
@@ -91,7 +91,7 @@ class TableRef {
     const std::byte* on_chip = share_ + InShare(at);
     if constexpr (Block::kHasClusters) on_chip = Block::InPeer(on_chip, rank_ ^ Hop(at));
     // Choosing between addresses, and not between loads, leaves the code without branches.
-    const bool is_near = Hop(at) < reach_;
+    const bool is_near = (Hop(at) & far_hops_) == 0;
     const bool is_held = Holds(at);
     return LoadAs<Word>(is_near && is_held ? on_chip : master_ + offset);
   }
@@ -143,7 +143,7 @@ class TableRef {
   const std::byte* share_;
   uint32_t span_log2_;
   uint32_t rank_;
-  uint32_t reach_ = 1 << kMaxSpanLog2;
+  uint32_t far_hops_ = 0;
 };
 
 }  // namespace lutd
