@@ -1,6 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
 project(lutd LANGUAGES C CXX)
 
+option(LUTD_KERNELS_ONLY "Only the header-only lutd::kernels, which needs no package" OFF)
+include(cmake/kernels_library.cmake)
+if(LUTD_KERNELS_ONLY)
+  return()
+endif()
+
 set(LUTD_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if the toolkit is there")
 option(LUTD_GRPC "Build the programs, and all else that needs gRPC" ON)
 option(LUTD_TESTS "Build the tests and benchmarks" ON)

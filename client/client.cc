@@ -10,7 +10,7 @@
 #include "client/call.h"
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 #include "proto/convert.h"
 #include "proto/start_grpc.h"

@@ -7,8 +7,8 @@
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
 #include "proto/convert.h"
 

@@ -1,5 +1,5 @@
 add_library(lutd_core STATIC core/names.cc core/tensor.cc)
-target_include_directories(lutd_core PUBLIC core/include)
+target_include_directories(lutd_core PUBLIC core/include include)
 
 add_library(lutd_host STATIC host/host_backend.cc)
 target_link_libraries(lutd_host PUBLIC lutd_core Threads::Threads)

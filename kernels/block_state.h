@@ -5,14 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/exchange.h"
-#include "kernels/job.h"
 #include "kernels/mailbox.h"
-#include "kernels/portable.h"
 #include "kernels/shelf.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
-#include "kernels/tile_run.h"
+#include "lutd/detail/exchange.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
+#include "lutd/detail/tile_run.h"
 
 namespace lutd {
 

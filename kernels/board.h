@@ -8,8 +8,8 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/job.h"
-#include "kernels/portable.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
 
 namespace lutd {
 

@@ -10,13 +10,13 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/indices.h"
-#include "kernels/job.h"
 #include "kernels/numbers.h"
-#include "kernels/portable.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
-#include "kernels/words.h"
+#include "lutd/detail/indices.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
+#include "lutd/detail/words.h"
 
 namespace lutd {
 

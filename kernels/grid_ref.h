@@ -7,9 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/core/sizes.h"
-#include "kernels/job.h"
-#include "kernels/portable.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
 
 namespace lutd {

@@ -9,12 +9,12 @@
 #include <cstdint>
 
 #include "kernels/grid_ref.h"
-#include "kernels/job.h"
 #include "kernels/numbers.h"
-#include "kernels/portable.h"
 #include "kernels/stencil.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
 
 namespace lutd {
 

@@ -8,9 +8,9 @@
 #include <cstdint>
 
 #include "kernels/board.h"
-#include "kernels/job.h"
 #include "kernels/ring.h"
 #include "kernels/shelf.h"
+#include "lutd/detail/job.h"
 
 namespace lutd {
 

@@ -9,8 +9,9 @@
 #include <cstdint>
 
 #include "kernels/fetch.h"
-#include "kernels/job.h"
-#include "kernels/portable.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/tile.h"
 
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
@@ -106,5 +107,13 @@ class StagedRun {
   NumberType type_;
   uint32_t lead_bytes_;
 };
+
+// Starts to fetch the tile's items, of `numbers` each, unless the poller already has.
+template <class Block>
+LUTD_DEVICE StagedRun StageItems(const Block& block, const Job& job, const Tile& tile,
+                                 uint32_t numbers, std::byte* stage) {
+  const uint32_t count = job.early_bytes == 0 ? tile.items * numbers : 0;
+  return {block, stage, job.input, job.input_type, tile.first_item * numbers, count};
+}
 
 }  // namespace lutd

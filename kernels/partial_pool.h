@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/job.h"
 #include "kernels/numbers.h"
-#include "kernels/portable.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
 
 namespace lutd {
 

@@ -11,14 +11,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/core/sizes.h"
-#include "kernels/indices.h"
-#include "kernels/job.h"
 #include "kernels/numbers.h"
 #include "kernels/partial_pool.h"
-#include "kernels/portable.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
+#include "lutd/detail/indices.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
 
 namespace lutd {
 

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/core/sizes.h"
-#include "kernels/portable.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd {
 

@@ -14,8 +14,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/job.h"
-#include "kernels/portable.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
 
 namespace lutd {
 

@@ -6,18 +6,18 @@
 #include "kernels/block_state.h"
 #include "kernels/gather.h"
 #include "kernels/interp.h"
-#include "kernels/job.h"
 #include "kernels/mailbox.h"
 #include "kernels/pool.h"
-#include "kernels/portable.h"
-#include "kernels/routed_gather.h"
 #include "kernels/shelf.h"
-#include "kernels/streamed_gather.h"
 #include "kernels/streamed_interp.h"
 #include "kernels/streamed_pool.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
-#include "kernels/words.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/routed_gather.h"
+#include "lutd/detail/streamed_gather.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
+#include "lutd/detail/words.h"
 
 namespace lutd {
 
@@ -69,27 +69,16 @@ LUTD_DEVICE void RunStaged(const Block& block, BlockState& state) {
   NoteLookups(block, state, outcome.lookups);
 }
 
-template <class Row, uint32_t kSpanLog2 = 1, class Block>
-LUTD_DEVICE void RunRoutedAs(const Block& block, BlockState& state, const TableRef<Block>& table) {
-  if constexpr (kSpanLog2 < kMaxSpanLog2) {
-    if (state.job.gather.span_log2 > kSpanLog2) {
-      RunRoutedAs<Row, kSpanLog2 + 1>(block, state, table);
-      return;
-    }
-  }
-  RoutedGather<Block, Row, kSpanLog2>(block, state.job, state.run, table, state.exchange(),
-                                      state.barriers[block.warp()])
-      .Run(state.first_bad);
-}
-
 // The team's first block counts the lookups of all.
 template <class Block>
 LUTD_DEVICE void RunRouted(const Block& block, BlockState& state) {
   const bool is_first = block.index() % (1U << state.job.gather.span_log2) == 0;
   NoteLookups(block, state, is_first ? RoutedItems(state.job, state.run) : 0);
   const TableRef<Block> table = FindTable(block, state).ref;
-  WithWord(state.job.table.row_bytes,
-           [&]<class Row>(Row /*type*/) { RunRoutedAs<Row>(block, state, table); });
+  WithWord(state.job.table.row_bytes, [&]<class Row>(Row /*type*/) {
+    Route<Row>(block, state.job, state.run, table, state.exchange(), state.barriers[block.warp()],
+               state.first_bad);
+  });
 }
 
 template <class Work, class Block>

@@ -6,14 +6,14 @@
 
 #include "kernels/block_state.h"
 #include "kernels/board.h"
-#include "kernels/job.h"
 #include "kernels/mailbox.h"
-#include "kernels/portable.h"
 #include "kernels/ring.h"
 #include "kernels/run_tiles.h"
 #include "kernels/shelf.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile_run.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile_run.h"
 
 namespace lutd {
 
@@ -69,11 +69,7 @@ class ServeLoop {
     state_.first_bad = Completion::kNoBadIndex;
     if constexpr (Block::kHasClusters) {
       // No peer sends anything before a reload has brought the cluster together.
-      for (TradeBarriers& barriers : state_.barriers) {
-        block_.InitBarrier(barriers.requests);
-        block_.InitBarrier(barriers.answers);
-        barriers.rounds = 0;
-      }
+      for (TradeBarriers& barriers : state_.barriers) barriers.Reset(block_);
     }
     for (uint32_t tally = 0; tally < kTallies; ++tally) {
       state_.tallies[tally] = HostTally(tally).load(stdx::memory_order_relaxed);

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/portable.h"
+#include "lutd/detail/portable.h"
 #include "lutd/limits.h"
 #include "lutd/lookup.h"
 

@@ -12,13 +12,13 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/fetch.h"
 #include "kernels/grid_ref.h"
-#include "kernels/job.h"
-#include "kernels/portable.h"
 #include "kernels/stencil.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
+#include "lutd/detail/index_stream.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
 
 namespace lutd {
 

@@ -10,15 +10,15 @@
 #include <functional>
 #include <type_traits>
 
-#include "kernels/index_stream.h"
-#include "kernels/indices.h"
-#include "kernels/job.h"
 #include "kernels/partial_pool.h"
 #include "kernels/pool.h"
 #include "kernels/pool_slot.h"
-#include "kernels/portable.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
+#include "lutd/detail/index_stream.h"
+#include "lutd/detail/indices.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
 
 namespace lutd {
 

@@ -1,7 +1,7 @@
 #include "proto/convert.h"
 
 #include "common/checks.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {

@@ -2,7 +2,7 @@
 
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "proto/convert.h"
 
 namespace lutd {

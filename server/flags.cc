@@ -4,7 +4,7 @@
 
 #include "absl/time/time.h"
 #include "common/quote.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
 
 namespace lutd {

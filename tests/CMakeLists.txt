@@ -20,6 +20,7 @@ add_executable(lutd-unit-test
   unit/dispatcher_test.cc
   unit/engine_test.cc
   unit/job_test.cc
+  unit/launch_plan_test.cc
   unit/model_test.cc
   unit/placement_test.cc
   unit/ring_test.cc
@@ -30,6 +31,9 @@ lutd_discover(lutd-unit-test FILTER "*")
 add_subdirectory(bench)
 add_subdirectory(formats)
 add_subdirectory(fuzz)
+if(LUTD_HAVE_CUDA)
+  add_subdirectory(library)
+endif()
 
 if(NOT LUTD_GRPC)
   return()

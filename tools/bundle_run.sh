@@ -11,6 +11,7 @@ usage: ./run COMMAND [FLAG...]
   test      Run the tests on the host back end, on both placements, and from compute_75 PTX
   memcheck  Run the GPU tests under compute-sanitizer, from the CUDA Toolkit
   bench     Time large jobs against tuned kernels; bin/torch_bench.py adds PyTorch
+  library   Run the examples of lutd::kernels, and time its placements
   latency   Time small requests against a kernel launch, and time swaps
 
 LUTD_TEST_DATA names the folder of the public test files.
@@ -24,13 +25,24 @@ case "${1-}" in
     "$bin/lutd-formats-test" "${@:2}"
     "$bin/lutd-device-test" --gtest_filter='-*/gpu_sm75' "${@:2}"
     CUDA_FORCE_PTX_JIT=1 "$bin/lutd-device-test" --gtest_filter='*/gpu_sm75' "${@:2}"
+    "$bin/lutd-library-test" "${@:2}"
+    CUDA_FORCE_PTX_JIT=1 "$bin/lutd-library-test" "${@:2}"
     ;;
   memcheck)
     # Here each commit launches the kernel again, so the tests that count loads would fail.
     compute-sanitizer --tool memcheck --error-exitcode 1 \
       "$bin/lutd-device-test" --gtest_filter='*/gpu_auto:*/gpu_per_sm-*Load*' "${@:2}"
+    compute-sanitizer --tool memcheck --error-exitcode 1 --report-api-errors no \
+      "$bin/lutd-library-test" --gtest_filter='-*DeathTest*:*Huge*' "${@:2}"
     ;;
   bench) "$bin/lutd-bench" "${@:2}" ;;
+  library)
+    for example in "$bin"/lutd-example-*; do
+      echo "== ${example##*/}"
+      "$example"
+    done
+    "$bin/lutd-library-bench"
+    ;;
   latency) "$bin/lutd-round-trip" --benchmark_counters_tabular=true "${@:2}" ;;
   help | -h | --help) usage ;;
   *) usage >&2; exit 2 ;;

@@ -11,9 +11,8 @@ nvcc=$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' build/CMakeCache.txt)
 if [[ $file == *.cu && -x $nvcc ]]; then
   # The build's flags for these files are nvcc's, which Clang does not take.
   toolkit=$(dirname "$(realpath "$nvcc")")/..
-  # CUDA offers clusters only to nvcc.
-  tidy -- -std=c++20 -idirafter tools/tidy -D_CG_CLUSTER_INTRINSICS_AVAILABLE \
-    -I. -Ikernels/core/include -isystem "$toolkit/include/cccl" \
+  tidy -- -std=c++20 -idirafter tools/tidy \
+    -I. -Ikernels/include -Ikernels/core/include -isystem "$toolkit/include/cccl" \
     --cuda-path="$toolkit" --cuda-gpu-arch=sm_90 --cuda-device-only -Wno-unknown-cuda-version
 else
   # Deprecations that libstdc++ 12 uses itself would count as ours.

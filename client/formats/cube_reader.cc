@@ -10,7 +10,7 @@
 #include "client/formats/formats.h"
 #include "client/formats/lines.h"
 #include "client/formats/numbers.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

@@ -7,7 +7,7 @@
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
 #include "client/formats/text.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

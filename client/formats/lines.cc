@@ -7,7 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "client/formats/file_io.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

@@ -11,8 +11,8 @@
 #include "client/formats/python_literal.h"
 #include "common/checks.h"
 #include "common/quote.h"
-#include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd {
 namespace {

@@ -11,9 +11,9 @@
 #include "client/formats/file_io.h"
 #include "client/formats/text.h"
 #include "client/reserve_tensor.h"
-#include "kernels/core/macros.h"
 #include "kernels/core/narrow_floats.h"
-#include "kernels/core/number_type.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/number_type.h"
 
 namespace lutd {
 namespace {

@@ -8,7 +8,7 @@
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
 #include "client/reserve_tensor.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

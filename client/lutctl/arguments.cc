@@ -6,7 +6,7 @@
 
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

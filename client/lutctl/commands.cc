@@ -8,7 +8,7 @@
 #include "client/formats/formats.h"
 #include "client/formats/text.h"
 #include "client/lutctl/reports.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "lutd/files.h"
 
 namespace lutd {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "kernels/core/sizes.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd {
 

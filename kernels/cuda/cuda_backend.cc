@@ -12,9 +12,10 @@
 #include <vector>
 
 #include "kernels/block_state.h"
-#include "kernels/core/sizes.h"
 #include "kernels/cuda/entry_points.h"
-#include "kernels/cuda/runtime.h"
+#include "lutd/detail/launch_config.h"
+#include "lutd/detail/runtime.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd {
 namespace {
@@ -51,29 +52,10 @@ const void* KernelFor(uint32_t cluster_log2) {
 }
 
 // A cooperative launch, which guarantees that all blocks run at once. They wait for each other.
-class LaunchConfig {
- public:
-  LaunchConfig(uint32_t blocks, uint32_t cluster_log2, uint32_t shared_bytes, cudaStream_t stream) {
-    attributes_[0].id = cudaLaunchAttributeCooperative;
-    attributes_[0].val.cooperative = 1;
-    attributes_[1].id = cudaLaunchAttributeClusterDimension;
-    attributes_[1].val.clusterDim = {1U << cluster_log2, 1, 1};
-    config_ = {.gridDim = blocks,
-               .blockDim = kThreadsPerBlock,
-               .dynamicSmemBytes = shared_bytes,
-               .stream = stream,
-               .attrs = attributes_.data(),
-               .numAttrs = cluster_log2 == 0 ? 1U : 2U};
-  }
-  LaunchConfig(const LaunchConfig&) = delete;
-  LaunchConfig& operator=(const LaunchConfig&) = delete;
-
-  const cudaLaunchConfig_t* get() const { return &config_; }
-
- private:
-  std::array<cudaLaunchAttribute, 2> attributes_{};
-  cudaLaunchConfig_t config_{};
-};
+LaunchConfig ResidentLaunch(uint32_t blocks, uint32_t cluster_log2, uint32_t shared_bytes,
+                            cudaStream_t stream) {
+  return {blocks, kThreadsPerBlock, cluster_log2, shared_bytes, stream, /*is_cooperative=*/true};
+}
 
 // The current device is a property of each thread, so every method that needs it sets it.
 class CudaBackend final : public Backend {
@@ -158,9 +140,9 @@ class CudaBackend final : public Backend {
 
   std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
     const uint32_t cluster_log2 = layout.cluster_log2;
-    const LaunchConfig config(device_.chip.blocks[cluster_log2], cluster_log2,
-                              sizeof(BlockState) + layout.table_bytes_per_block,
-                              kernel_stream_.get());
+    const LaunchConfig config =
+        ResidentLaunch(device_.chip.blocks[cluster_log2], cluster_log2,
+                       sizeof(BlockState) + layout.table_bytes_per_block, kernel_stream_.get());
     KernelArgs copy = args;
     void* parameter = &copy;
     LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
@@ -222,13 +204,11 @@ class CudaBackend final : public Backend {
         cudaFuncSetAttribute(ClusterKernel(), cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
     for (uint32_t log2 = 1; log2 <= kMaxSpanLog2 && 1U << log2 <= options.max_cluster_size;
          ++log2) {
-      const LaunchConfig config(1U << log2, log2, shared_bytes, kernel_stream_.get());
-      int clusters = 0;
-      if (cudaOccupancyMaxActiveClusters(&clusters, ClusterKernel(), config.get()) != cudaSuccess ||
-          clusters == 0) {
-        break;
-      }
-      chip.blocks.push_back(std::min<uint32_t>(clusters, chip.blocks[0] >> log2) << log2);
+      const LaunchConfig config =
+          ResidentLaunch(1U << log2, log2, shared_bytes, kernel_stream_.get());
+      const uint32_t clusters = config.ClustersAtOnce(ClusterKernel());
+      if (clusters == 0) break;
+      chip.blocks.push_back(std::min(clusters, chip.blocks[0] >> log2) << log2);
     }
     return {};
   }

@@ -1,12 +1,7 @@
 // The two builds of the resident kernel, as the CUDA runtime's launch functions take them.
 #pragma once
 
-#include <cstdint>
-
 namespace lutd {
-
-// Leaves each thread 128 registers.
-inline constexpr uint32_t kThreadsPerBlock = 512;
 
 // Has no cluster instruction. For sm_75 and later.
 const void* PerSmKernel();

@@ -1,5 +1,6 @@
-#include "kernels/cuda/cuda_block.cuh"
 #include "kernels/cuda/entry_points.h"
+#include "kernels/cuda/serve_kernel.cuh"
+#include "lutd/detail/cuda_block.cuh"
 
 namespace lutd {
 

@@ -12,9 +12,9 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/core/macros.h"
 #include "kernels/host/host_block.h"
 #include "kernels/serve_loop.h"
+#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

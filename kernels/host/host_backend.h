@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "kernels/backend.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd {
 

@@ -8,10 +8,10 @@
 #include <cstdint>
 #include <thread>
 
-#include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
-#include "kernels/job.h"
-#include "kernels/table_ref.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/detail/table_ref.h"
 
 namespace lutd {
 
@@ -49,6 +49,7 @@ class HostBlock {
 
   uint32_t index() const { return index_; }
   uint32_t rank() const { return rank_; }
+  static uint32_t threads() { return kThreads; }
   static uint32_t thread() { return 0; }
   static uint32_t lane() { return 0; }
   static uint32_t warp() { return 0; }

@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
-#include "kernels/indices.h"
+#include "lutd/detail/indices.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/sizes.h"
 #include "server/engine/staging.h"
 #include "server/engine/stream_copy.h"
 

@@ -10,8 +10,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "kernels/core/sizes.h"
-#include "kernels/portable.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
 #include "lutd/lookup.h"
 #include "lutd/tensor.h"

@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/quote.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "lutd/info.h"
 #include "server/engine/version.h"
 

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "common/checks.h"
-#include "kernels/core/macros.h"
-#include "kernels/routed_gather.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/routed_gather.h"
 
 namespace lutd {
 

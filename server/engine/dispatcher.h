@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "kernels/backend.h"
-#include "kernels/job.h"
+#include "lutd/detail/job.h"
 #include "server/engine/caller.h"
 #include "server/engine/placement.h"
 #include "server/engine/resident_kernel.h"

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "server/engine/placement.h"
 
 namespace lutd {

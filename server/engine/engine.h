@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/sizes.h"
 #include "lutd/info.h"
 #include "lutd/lookup.h"
 #include "server/engine/batch.h"

@@ -5,14 +5,14 @@
 
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
 #include "kernels/pool.h"
-#include "kernels/routed_gather.h"
-#include "kernels/streamed_gather.h"
 #include "kernels/streamed_interp.h"
 #include "kernels/streamed_pool.h"
-#include "kernels/tile.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/routed_gather.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/detail/streamed_gather.h"
+#include "lutd/detail/tile.h"
 #include "lutd/limits.h"
 
 namespace lutd {

@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "kernels/core/macros.h"
 #include "kernels/grid_ref.h"
+#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "kernels/shelf.h"
-#include "kernels/table_ref.h"
+#include "lutd/detail/table_ref.h"
 
 namespace lutd {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/job.h"
+#include "lutd/detail/job.h"
 
 namespace lutd {
 

@@ -5,9 +5,9 @@
 #include <numeric>
 #include <utility>
 
-#include "kernels/exchange.h"
-#include "kernels/routed_gather.h"
-#include "kernels/table_ref.h"
+#include "lutd/detail/exchange.h"
+#include "lutd/detail/routed_gather.h"
+#include "lutd/detail/table_ref.h"
 #include "server/engine/packing.h"
 
 namespace lutd {
@@ -110,7 +110,7 @@ class Arrangement {
       if (!hot.empty()) return WindowOver(table, hot, capacity_bytes());
       const bool is_quick =
           CanRoute(table.row_bytes) && (has_exchange_ || chip_->blocks.size() == 1);
-      if (!is_quick || size_bytes > capacity_bytes() * 3 / 2) return {};
+      if (!is_quick || !IsWorthAPart(size_bytes, capacity_bytes())) return {};
     }
     return WindowOver(table, {0, table.rows}, capacity_bytes());
   }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/job.h"
 #include "kernels/shelf.h"
+#include "lutd/detail/job.h"
 #include "lutd/info.h"
 
 namespace lutd {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/checks.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 
 namespace lutd {
 

@@ -10,8 +10,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
-#include "kernels/job.h"
 #include "kernels/mailbox.h"
+#include "lutd/detail/job.h"
 #include "lutd/info.h"
 
 namespace lutd {

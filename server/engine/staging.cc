@@ -4,8 +4,8 @@
 #include <iterator>
 
 #include "common/checks.h"
-#include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd {
 

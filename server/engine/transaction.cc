@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 #include "server/engine/caller.h"
 #include "server/engine/packed_grid.h"

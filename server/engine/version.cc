@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
-#include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
 #include "kernels/grid_ref.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/sizes.h"
 #include "server/engine/packed_grid.h"
 
 namespace lutd {

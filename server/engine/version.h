@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
-#include "kernels/job.h"
+#include "lutd/detail/job.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/tensor.h"

@@ -16,7 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/quote.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

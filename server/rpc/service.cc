@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/checks.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 #include "lutd/v1/service.grpc.pb.h"
 #include "proto/convert.h"

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/quote.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {

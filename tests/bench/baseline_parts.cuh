@@ -8,7 +8,7 @@
 #include <string>
 #include <tuple>
 
-#include "kernels/core/sizes.h"
+#include "lutd/detail/sizes.h"
 #include "tests/bench/baselines.h"
 #include "tests/bench/gpu.h"
 
@@ -127,8 +127,8 @@ struct Kernel {
 
 // For a kernel that reads the table through a cache: a block for each tile, and all of L1.
 inline void AddCached(const Kernel& kernel, Baseline& baseline, cudaTextureObject_t texture = 0) {
-  Check(cudaFuncSetAttribute(kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout,
-                             cudaSharedmemCarveoutMaxL1));
+  ThrowIfError(cudaFuncSetAttribute(kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                    cudaSharedmemCarveoutMaxL1));
   const auto add = [&](uint32_t threads, Hints hints) {
     baseline.configurations.push_back(
         {kernel.description + ", " + std::to_string(threads) + " threads, " +
@@ -153,8 +153,8 @@ inline void AddBlockCopy(const Kernel& kernel, uint32_t table_bytes, Baseline& b
   const uint64_t sms = Attribute(cudaDevAttrMultiProcessorCount);
   const auto shared_bytes = RoundUp<uint64_t>(table_bytes, sizeof(uint4));
   if (shared_bytes > room_bytes) return;
-  Check(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             static_cast<int>(room_bytes)));
+  ThrowIfError(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    static_cast<int>(room_bytes)));
   for (const uint32_t ratio : {2, 8, 32}) {
     baseline.configurations.push_back(
         {kernel.description + ", a block streams " + std::to_string(ratio) + " times its copy",

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd::bench {
 namespace {

@@ -38,7 +38,7 @@ class Texture {
     resource.resType = cudaResourceTypeLinear;
     resource.res.linear = {problem.table, format, problem.table_bytes};
     const cudaTextureDesc sampling{};
-    Check(cudaCreateTextureObject(&handle_, &resource, &sampling, nullptr));
+    ThrowIfError(cudaCreateTextureObject(&handle_, &resource, &sampling, nullptr));
   }
   Texture(const Texture&) = delete;
   Texture& operator=(const Texture&) = delete;
@@ -149,8 +149,8 @@ std::vector<Baseline> BaselinesOf(const Problem& problem) {
 
   Baseline constant{kConstant};
   if (problem.table_bytes <= kConstantBytes) {
-    Check(cudaMemcpyToSymbol(constant_table, problem.table, problem.table_bytes, 0,
-                             cudaMemcpyDeviceToDevice));
+    ThrowIfError(cudaMemcpyToSymbol(constant_table, problem.table, problem.table_bytes, 0,
+                                    cudaMemcpyDeviceToDevice));
     AddCached(KernelOf<Gather, kShort, ConstantReader>(problem), constant);
   }
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "kernels/core/sizes.h"
+#include "lutd/detail/sizes.h"
 #include "tests/bench/gpu.h"
 #include "tests/bench/problem.h"
 

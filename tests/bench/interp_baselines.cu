@@ -147,8 +147,8 @@ std::vector<Baseline> CubeBaselines(const Problem& problem) {
   const uint32_t entries = problem.table_bytes / sizeof(float3);
   const uint32_t padded_bytes = entries * sizeof(float4);
   const std::shared_ptr<std::byte> cube = AllocateBuffer(padded_bytes);
-  Check(cudaMemcpy2D(cube.get(), sizeof(float4), problem.table, sizeof(float3), sizeof(float3),
-                     entries, cudaMemcpyDeviceToDevice));
+  ThrowIfError(cudaMemcpy2D(cube.get(), sizeof(float4), problem.table, sizeof(float3),
+                            sizeof(float3), entries, cudaMemcpyDeviceToDevice));
 
   std::vector<Baseline> baselines = BaselinesOf<Interp<3, 3, kMethod>>(problem.table_bytes);
   const std::vector<Baseline> padded = BaselinesOf<Interp<3, 3, kMethod, 4>>(padded_bytes);

@@ -7,10 +7,10 @@
 #include "client/lutctl/arguments.h"
 #include "common/checks.h"
 #include "common/quote.h"
-#include "kernels/core/macros.h"
-#include "kernels/core/number_type.h"
-#include "kernels/core/sizes.h"
-#include "kernels/indices.h"
+#include "lutd/detail/indices.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/number_type.h"
+#include "lutd/detail/sizes.h"
 #include "lutd/files.h"
 
 namespace lutd::bench {

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/sizes.h"
 #include "tests/bench/lutd_contender.h"
 #include "tests/bench/open_gpu.h"
 
@@ -81,20 +81,21 @@ void Workbench::Load(const Cell& cell) {
   GenerateTable(cell, problem_);
   GenerateInput(cell, problem_);
   host_table_.resize(problem_.table_bytes);
-  Check(cudaMemcpy(host_table_.data(), problem_.table, host_table_.size(), cudaMemcpyDefault));
+  ThrowIfError(
+      cudaMemcpy(host_table_.data(), problem_.table, host_table_.size(), cudaMemcpyDefault));
 }
 
 void Workbench::Load(const Cell& cell, std::span<const std::byte> table,
                      std::span<const std::byte> indices) {
   Select(cell);
   host_table_.assign(table.begin(), table.end());
-  Check(cudaMemcpy(problem_.table, table.data(), table.size(), cudaMemcpyDefault));
+  ThrowIfError(cudaMemcpy(problem_.table, table.data(), table.size(), cudaMemcpyDefault));
   const size_t wanted = size_t{problem_.items} * problem_.input_bytes;
   size_t filled = std::min(indices.size(), wanted);
-  Check(cudaMemcpy(problem_.input, indices.data(), filled, cudaMemcpyDefault));
+  ThrowIfError(cudaMemcpy(problem_.input, indices.data(), filled, cudaMemcpyDefault));
   for (; filled < wanted; filled *= 2) {
-    Check(cudaMemcpy(problem_.input + filled, problem_.input, std::min(filled, wanted - filled),
-                     cudaMemcpyDefault));
+    ThrowIfError(cudaMemcpy(problem_.input + filled, problem_.input,
+                            std::min(filled, wanted - filled), cudaMemcpyDefault));
   }
   Finish();
 }
@@ -157,7 +158,7 @@ double Workbench::CopyLimit() const {
       cell_.on_host ? cell_.items() * std::max(cell_.input_bytes(), cell_.output_bytes())
                     : problem_.traffic_bytes() / 2;
   return Rate(problem_, [&](const Problem& problem) {
-    Check(cudaMemcpyAsync(output_.get(), problem.input, size_bytes, cudaMemcpyDefault));
+    ThrowIfError(cudaMemcpyAsync(output_.get(), problem.input, size_bytes, cudaMemcpyDefault));
     Finish();
   });
 }
@@ -172,8 +173,8 @@ double Workbench::Rate(const Problem& problem,
 // With bytes that make a NaN of every float.
 void Workbench::Poison() const {
   const size_t size_bytes = size_t{problem_.items} * problem_.output_bytes;
-  Check(cudaMemset(problem_.output, 0xff, size_bytes));
-  if (cell_.on_host) Check(cudaMemset(output_.get(), 0xff, size_bytes));
+  ThrowIfError(cudaMemset(problem_.output, 0xff, size_bytes));
+  if (cell_.on_host) ThrowIfError(cudaMemset(output_.get(), 0xff, size_bytes));
   Finish();
 }
 

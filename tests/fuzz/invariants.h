@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "lutd/files.h"
 
 namespace lutd::test {

@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/exchange.h"
+#include "lutd/detail/exchange.h"
 #include "tests/gpu/device_test.h"
 #include "tests/support/reference.h"
 #include "tests/support/reference_math.h"

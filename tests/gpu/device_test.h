@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/exchange.h"
 #include "lutd/client.h"
+#include "lutd/detail/exchange.h"
 #include "server/engine/engine.h"
 #include "server/rpc/server.h"
 #include "tests/support/assertions.h"

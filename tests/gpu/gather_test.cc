@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/routed_gather.h"
+#include "lutd/detail/routed_gather.h"
 #include "lutd/limits.h"
 #include "lutd/npy.h"
 #include "tests/gpu/device_test.h"

@@ -6,8 +6,8 @@
 #include <array>
 #include <vector>
 
-#include "kernels/core/macros.h"
-#include "kernels/core/sizes.h"
+#include "lutd/detail/macros.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd::test {
 namespace {

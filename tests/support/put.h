@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #include "server/engine/engine.h"
 
 namespace lutd::test {

@@ -1,10 +1,10 @@
-#include "kernels/job.h"
+#include "lutd/detail/job.h"
 
 #include <gtest/gtest.h>
 
 #include <vector>
 
-#include "kernels/tile_run.h"
+#include "lutd/detail/tile_run.h"
 #include "lutd/limits.h"
 
 namespace lutd::test {

@@ -7,8 +7,8 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/exchange.h"
-#include "kernels/table_ref.h"
+#include "lutd/detail/exchange.h"
+#include "lutd/detail/table_ref.h"
 #include "tests/support/random.h"
 
 namespace lutd::test {

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <system_error>
@@ -21,6 +22,22 @@ inline std::error_code ToErrorCode(cudaError_t error) {
   return {error, kCategory};
 }
 
+// The exception is the one report: the error does not stay behind for cudaGetLastError.
+inline void ThrowIfError(cudaError_t error) {
+  if (error == cudaSuccess) return;
+  cudaGetLastError();
+  throw std::system_error(ToErrorCode(error), "lutd");
+}
+
+// Of the current device.
+inline uint32_t Attribute(cudaDeviceAttr attribute) {
+  int device = 0;
+  int value = 0;
+  ThrowIfError(cudaGetDevice(&device));
+  ThrowIfError(cudaDeviceGetAttribute(&value, attribute, device));
+  return value;
+}
+
 #define LUTD_RETURN_IF_CUDA_ERROR(...)                                                          \
   do {                                                                                          \
     if (const std::error_code lutd_error = ::lutd::ToErrorCode(__VA_ARGS__)) return lutd_error; \
@@ -36,8 +53,15 @@ using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, CudaDeleter<
 using MemoryPool =
     std::unique_ptr<std::remove_pointer_t<cudaMemPool_t>, CudaDeleter<cudaMemPoolDestroy>>;
 
-// Freeing it waits for every kernel on the device.
+// Freeing either waits for every kernel on the device.
+using DeviceBuffer = std::unique_ptr<std::byte, CudaDeleter<cudaFree>>;
 using PinnedMemory = std::unique_ptr<std::byte, CudaDeleter<cudaFreeHost>>;
+
+inline DeviceBuffer AllocateBuffer(size_t size_bytes) {
+  void* memory = nullptr;
+  ThrowIfError(cudaMalloc(&memory, size_bytes));
+  return DeviceBuffer(static_cast<std::byte*>(memory));
+}
 
 // The stream does not synchronise with the legacy default stream.
 inline cudaError_t CreateStream(Stream& stream) {

@@ -7,12 +7,12 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/index_stream.h"
-#include "kernels/job.h"
-#include "kernels/portable.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
-#include "kernels/words.h"
+#include "lutd/detail/index_stream.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
+#include "lutd/detail/words.h"
 
 namespace lutd {
 

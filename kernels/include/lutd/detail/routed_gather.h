@@ -12,18 +12,24 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/exchange.h"
-#include "kernels/index_stream.h"
-#include "kernels/job.h"
-#include "kernels/portable.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile_run.h"
+#include "lutd/detail/exchange.h"
+#include "lutd/detail/index_stream.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile_run.h"
 
 namespace lutd {
 
 // Wider rows take so long to write that L2 keeps up with them.
 constexpr bool CanRoute(uint32_t row_bytes) {
   return row_bytes <= kVectorBytes && std::has_single_bit(row_bytes);
+}
+
+// Whether to keep part of a table that is too large for the chip. With much less on chip, a gather
+// is faster with all the SMs and their L1.
+constexpr bool IsWorthAPart(uint64_t size_bytes, uint64_t capacity_bytes) {
+  return size_bytes <= capacity_bytes * 3 / 2;
 }
 
 // The rows that a warp takes in a round: as many as its registers and the Exchange's slots allow.
@@ -188,5 +194,19 @@ class RoutedGather {
   const uint32_t first_;
   const IndexStream indices_;
 };
+
+// Runs the loop for the job's span.
+template <class Row, uint32_t kSpanLog2 = 1, class Block>
+LUTD_DEVICE void Route(const Block& block, const Job& job, const TileRun& run,
+                       const TableRef<Block>& table, std::byte* memory, TradeBarriers& barriers,
+                       uint64_t& first_bad) {
+  if constexpr (kSpanLog2 < kMaxSpanLog2) {
+    if (job.gather.span_log2 > kSpanLog2) {
+      Route<Row, kSpanLog2 + 1>(block, job, run, table, memory, barriers, first_bad);
+      return;
+    }
+  }
+  RoutedGather<Block, Row, kSpanLog2>(block, job, run, table, memory, barriers).Run(first_bad);
+}
 
 }  // namespace lutd

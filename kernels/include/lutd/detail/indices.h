@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/job.h"
-#include "kernels/portable.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
 
 namespace lutd {
 

@@ -5,11 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/core/sizes.h"
-#include "kernels/job.h"
-#include "kernels/numbers.h"
-#include "kernels/portable.h"
-#include "kernels/tile_run.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/detail/tile_run.h"
 #include "lutd/limits.h"
 
 namespace lutd {
@@ -66,13 +65,5 @@ struct Tile {
   uint32_t skip_bytes;  // Of the first row, which earlier tiles wrote.
   uint32_t items;
 };
-
-// Starts to fetch the tile's items, of `numbers` each, unless the poller already has.
-template <class Block>
-LUTD_DEVICE StagedRun StageItems(const Block& block, const Job& job, const Tile& tile,
-                                 uint32_t numbers, std::byte* stage) {
-  const uint32_t count = job.early_bytes == 0 ? tile.items * numbers : 0;
-  return {block, stage, job.input, job.input_type, tile.first_item * numbers, count};
-}
 
 }  // namespace lutd

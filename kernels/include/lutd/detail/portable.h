@@ -18,7 +18,7 @@
 #include <cuda/atomic>
 #include <cuda/std/bit>
 
-#include "kernels/cuda/ptx.cuh"
+#include "lutd/detail/ptx.cuh"
 #define LUTD_DEVICE __device__ __forceinline__
 #define LUTD_DEVICE_COLD __device__ __noinline__ inline
 #define LUTD_UNROLL _Pragma("unroll")
@@ -26,7 +26,7 @@
 #else
 #include <atomic>
 
-#include "kernels/core/macros.h"
+#include "lutd/detail/macros.h"
 #define LUTD_DEVICE inline
 #define LUTD_DEVICE_COLD inline
 #define LUTD_UNROLL

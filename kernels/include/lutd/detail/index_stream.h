@@ -10,12 +10,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/fetch.h"
-#include "kernels/indices.h"
-#include "kernels/job.h"
-#include "kernels/numbers.h"
-#include "kernels/portable.h"
-#include "kernels/words.h"
+#include "lutd/detail/indices.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/words.h"
 
 namespace lutd {
 
@@ -26,8 +24,23 @@ constexpr bool CanStream(const TableVersion& table) {
 
 // The bits of element `i` of an array in device memory, widened with zeros.
 LUTD_DEVICE uint64_t LoadBits(const std::byte* array, NumberType type, uint64_t i) {
-  const uint64_t at = i * type.size_bytes;
-  return BitsWithin(LoadGlobal<uint64_t>(array + (at & ~uint64_t{7})), at, type);
+  uint64_t bits = 0;
+  WithUnsigned(type.size_bytes, [&]<class Bits>(Bits /*type*/) {
+    bits = LoadGlobal<Bits>(array + i * sizeof(Bits));
+  });
+  return bits;
+}
+
+// `threads` threads, of which this is number `thread`, bring bytes `first` to `end` of an array in
+// device memory into L2. A load holds a line of L1 until its data is back, and with shared memory
+// full there are too few lines to cover the way to DRAM. A prefetch holds none.
+LUTD_DEVICE void Prefetch(const std::byte* array, uint32_t first, uint32_t end, uint32_t thread,
+                          uint32_t threads) {
+  constexpr uint32_t kLineBytes = 128;
+  LUTD_NO_UNROLL
+  for (uint32_t at = first + thread * kLineBytes; at < end; at += threads * kLineBytes) {
+    PrefetchLine(array + at);
+  }
 }
 
 // One thread's view of `count` indices of a job, from `first` on. Positions count from there.

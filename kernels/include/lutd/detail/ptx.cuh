@@ -1,6 +1,7 @@
-// The instructions that CUDA C++ has no name for.
+// The instructions that CUDA C++ has no name for, or none on every architecture.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace lutd::ptx {
@@ -26,7 +27,35 @@ __device__ __forceinline__ uint32_t Opaque(uint32_t value) {
   return value;
 }
 
+__device__ __forceinline__ const std::byte* Opaque(const std::byte* address) {
+  asm("" : "+l"(address));
+  return address;
+}
+
+// The upper half of `high` and `low` together, shifted left. Unlike CUDA's __funnelshift_l, the
+// compiler may move it, and drop it.
+__device__ __forceinline__ uint32_t FunnelShift(uint32_t high, uint32_t low, uint32_t shift) {
+  asm("shf.l.wrap.b32 %0, %1, %0, %2;" : "+r"(high) : "r"(low), "r"(shift));
+  return high;
+}
+
 // The rest need sm_90.
+
+__device__ __forceinline__ uint32_t BlockRank() {
+  uint32_t rank = 0;  // NOLINT(misc-const-correctness): as above.
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+__device__ __forceinline__ uint32_t SumOfLanes(uint32_t value) {
+  asm volatile("redux.sync.add.u32 %0, %0, 0xffffffff;" : "+r"(value));
+  return value;
+}
+
+// Every thread of the cluster waits for all, and then sees what they wrote.
+__device__ __forceinline__ void SyncCluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
 
 // Of the same place in the shared memory of the cluster's block `rank`.
 __device__ __forceinline__ uint32_t PeerAddress(const void* local, uint32_t rank) {

@@ -4,10 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/cuda/entry_points.h"
-#include "kernels/cuda/ptx.cuh"
-#include "kernels/portable.h"
-#include "kernels/serve_loop.h"
+#include "lutd/detail/job.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/ptx.cuh"
 
 namespace lutd {
 
@@ -19,6 +18,7 @@ class CudaBlock {
   static constexpr bool kHasClusters = false;
 
   static LUTD_DEVICE uint32_t index() { return blockIdx.x; }
+  static LUTD_DEVICE uint32_t threads() { return kThreads; }
   static LUTD_DEVICE uint32_t rank() { return 0; }
   // The remainder changes nothing, but lets the compiler drop loops that run once.
   LUTD_DEVICE uint32_t thread() const { return thread_ % kThreads; }
@@ -46,13 +46,5 @@ class CudaBlock {
  private:
   uint32_t thread_ = threadIdx.x;
 };
-
-template <class Block>
-__global__ void __launch_bounds__(Block::kThreads, 1)
-    ServeKernel(const __grid_constant__ KernelArgs args) {
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  extern __shared__ __align__(alignof(BlockState)) std::byte shared_memory[];
-  ServeLoop(Block{}, args, shared_memory).Run();
-}
 
 }  // namespace lutd

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <tuple>
 
-#include "kernels/portable.h"
+#include "lutd/detail/portable.h"
 
 namespace lutd {
 
@@ -12,6 +14,10 @@ namespace lutd {
 constexpr uint32_t WordBytes(uint32_t row_bytes) {
   return std::min(row_bytes & -row_bytes, uint32_t{kVectorBytes});
 }
+
+template <uint32_t kRowBytes>
+using WordOf = std::tuple_element_t<std::countr_zero(WordBytes(kRowBytes)),
+                                    std::tuple<uint8_t, uint16_t, uint32_t, uint64_t, Vector>>;
 
 // Calls `visit` with a value of the unsigned type of this size.
 LUTD_DEVICE void WithUnsigned(uint32_t size_bytes, const auto& visit) {

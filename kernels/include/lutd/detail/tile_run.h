@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/job.h"
+#include "lutd/detail/job.h"
 
 namespace lutd {
 

@@ -11,8 +11,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/core/sizes.h"
-#include "kernels/portable.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/sizes.h"
 
 namespace lutd {
 
@@ -29,22 +29,22 @@ template <class Block>
 LUTD_DEVICE void LoadShare(const Block& block, std::byte* share, const std::byte* window,
                            uint32_t window_bytes, uint32_t span_log2) {
   constexpr uint32_t kInFlight = 4;
-  constexpr uint32_t kStepBytes = Block::kThreads * kVectorBytes;
+  const uint32_t step_bytes = block.threads() * kVectorBytes;
   const uint32_t member = block.index() % (1U << span_log2);
   const auto source = [&](uint32_t at) {
     return ((at / kStripeBytes << span_log2) + member) * kStripeBytes + at % kStripeBytes;
   };
   for (uint32_t first = block.thread() * kVectorBytes; source(first) < window_bytes;
-       first += kInFlight * kStepBytes) {
+       first += kInFlight * step_bytes) {
     std::array<Vector, kInFlight> vectors{};
     LUTD_UNROLL
     for (uint32_t i = 0; i < kInFlight; ++i) {
-      const uint32_t from = source(first + i * kStepBytes);
+      const uint32_t from = source(first + i * step_bytes);
       if (from < window_bytes) vectors[i] = LoadAs<Vector>(window + from);
     }
     LUTD_UNROLL
     for (uint32_t i = 0; i < kInFlight; ++i) {
-      const uint32_t at = first + i * kStepBytes;
+      const uint32_t at = first + i * step_bytes;
       if (source(at) < window_bytes) StoreAs(share + at, vectors[i]);
     }
   }
@@ -87,13 +87,19 @@ class TableRef {
   // bits are faster, and serve tables of up to 4 GiB.
   template <class Word, class Offset>
   LUTD_DEVICE Word Load(Offset offset) const {
+    return LoadAs<Word>(Find(offset));
+  }
+
+  // Where to read the byte at `offset`, and the rest of its stripe.
+  template <class Offset>
+  LUTD_DEVICE const std::byte* Find(Offset offset) const {
     const Offset at = InWindow(offset);
     const std::byte* on_chip = share_ + InShare(at);
     if constexpr (Block::kHasClusters) on_chip = Block::InPeer(on_chip, rank_ ^ Hop(at));
     // Choosing between addresses, and not between loads, leaves the code without branches.
     const bool is_near = (Hop(at) & far_hops_) == 0;
     const bool is_held = Holds(at);
-    return LoadAs<Word>(is_near && is_held ? on_chip : master_ + offset);
+    return is_near && is_held ? on_chip : master_ + offset;
   }
 
   // The same table, with offsets that count from `offset`.

@@ -6,15 +6,18 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/core/number_type.h"
-#include "kernels/core/sizes.h"
-#include "kernels/portable.h"
+#include "lutd/detail/number_type.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/sizes.h"
 #include "lutd/lookup.h"
 
 namespace lutd {
 
 // The kernel runs one block on each SM, up to this many.
 inline constexpr uint32_t kMaxBlocks = 224;
+
+// Leaves each thread 128 registers.
+inline constexpr uint32_t kThreadsPerBlock = 512;
 
 // A job in flight owns a ticket: the index of its completion word and of its place on the board.
 inline constexpr uint32_t kTickets = 64;

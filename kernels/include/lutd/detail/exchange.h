@@ -15,10 +15,10 @@
 #include <cstdint>
 #include <tuple>
 
-#include "kernels/core/sizes.h"
-#include "kernels/portable.h"
-#include "kernels/table_ref.h"
-#include "kernels/tile.h"
+#include "lutd/detail/portable.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/detail/table_ref.h"
+#include "lutd/detail/tile.h"
 
 namespace lutd {
 
@@ -32,6 +32,12 @@ inline constexpr uint32_t kExchangeRoomBytes = RoundUp(kExchangeBytes - kStageBy
 
 // What a warp keeps from one job to the next.
 struct TradeBarriers {
+  LUTD_DEVICE void Reset(const auto& block) {
+    block.InitBarrier(requests);
+    block.InitBarrier(answers);
+    rounds = 0;
+  }
+
   uint64_t requests;
   uint64_t answers;
   uint32_t rounds;

@@ -1,0 +1,21 @@
+# The header-only library lutd::kernels, and what find_package(lutd) needs to find it.
+include(GNUInstallDirs)
+
+set(include_folders "${PROJECT_SOURCE_DIR}/kernels/include" "${PROJECT_SOURCE_DIR}/kernels/core/include")
+add_library(lutd_kernels INTERFACE)
+add_library(lutd::kernels ALIAS lutd_kernels)
+set_target_properties(lutd_kernels PROPERTIES EXPORT_NAME kernels)
+target_include_directories(lutd_kernels INTERFACE "$<BUILD_INTERFACE:${include_folders}>")
+target_compile_features(lutd_kernels INTERFACE cxx_std_20)
+
+# A flag, because CMake knows the feature cuda_std_20 for nvcc only from 3.25.2 on.
+set(standard "$<$<VERSION_LESS:0$<TARGET_PROPERTY:CUDA_STANDARD>,21>:-std=c++20>")
+foreach(flag IN ITEMS "${standard}" --extended-lambda --expt-relaxed-constexpr)
+  target_compile_options(lutd_kernels INTERFACE "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:${flag}>")
+endforeach()
+
+list(TRANSFORM include_folders APPEND /lutd)
+install(DIRECTORY ${include_folders} TYPE INCLUDE)
+install(TARGETS lutd_kernels EXPORT lutd INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(EXPORT lutd NAMESPACE lutd:: FILE lutdConfig.cmake
+  DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/lutd")

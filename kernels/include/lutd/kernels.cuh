@@ -1,0 +1,10 @@
+// lutd::kernels: lookup tables in on-chip memory, for your own CUDA kernels. See docs/kernels.md.
+//
+// Nothing that lutd/detail/ declares is public.
+#pragma once
+
+#include "lutd/device_table.h"
+#include "lutd/device_table_ref.cuh"
+#include "lutd/gather.cuh"
+#include "lutd/launch.cuh"
+#include "lutd/table_options.h"
