@@ -13,11 +13,11 @@ install "$root/tools/bundle_run.sh" "$bundle/run"
 install -t "$bundle/bin" "$root/tools/demo.sh" "$root/tests/bench/torch_bench.py"
 cp "$root/LICENSE" "$bundle/licenses/lutd"
 
-mapfile -t libraries < <(ldd "$bin"/* | awk '$2 == "=>" { print $3 }' | sort -u |
+mapfile -t libraries < <(ldd "$bin"/* | awk '$2 == "=>" && !seen[$1]++ { print $3 }' |
   grep -Ev '/lib(c|dl|m|pthread|resolv|rt)\.so')
 cp --dereference -t "$bundle/lib" "${libraries[@]}"
 if command -v dpkg-query >/dev/null; then
-  for package in $(dpkg-query -S "${libraries[@]/*\//*/}" | cut -d: -f1 | sort -u); do
+  for package in $(dpkg-query -S "${libraries[@]/*\//*/}" 2>/dev/null | cut -d: -f1 | sort -u); do
     # Slim images leave out the packages' documents.
     cp "/usr/share/doc/$package/copyright" "$bundle/licenses/$package" || true
   done

@@ -18,7 +18,7 @@ namespace lutd::examples {
 template <class Row>
 struct Words {
   using Word = BitsOf<std::array<std::byte, WordBytes(sizeof(Row))>>;
-  static constexpr uint32_t kCount = sizeof(Row) / sizeof(Word);
+  static constexpr uint32_t kCount = sizeof(Row) / WordBytes(sizeof(Row));
 
   template <class Read>
   static __device__ Row Gather(uint32_t row, const Read& read) {

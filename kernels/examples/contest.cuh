@@ -138,6 +138,7 @@ class Contest {
     std::vector<Start> per_block;
     for (const size_t run : {256, 1024, 4096, 16384})
       add(per_block, CeilDiv(items(), run), 256, run);
+    for (const size_t run : {4096, 16384}) add(per_block, CeilDiv(items(), run), 1024, run);
     times.block_copy = Time(per_block);
 
     std::vector<Start> per_sm;

@@ -4,6 +4,8 @@
 
 using namespace lutd::examples;  // NOLINT(google-build-using-namespace)
 
+namespace {
+
 constexpr uint32_t kProducts = 1 << 22;
 constexpr uint32_t kPopular = 40'000;
 
@@ -12,6 +14,8 @@ template <class Prices>
 __host__ __device__ uint32_t Total(uint4 order, const Prices& prices) {
   return prices[order.x] + prices[order.y] + prices[order.z] + prices[order.w];
 }
+
+}  // namespace
 
 int main() {
   return Run([] {

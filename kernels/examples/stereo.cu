@@ -8,6 +8,8 @@
 
 using namespace lutd::examples;  // NOLINT(google-build-using-namespace)
 
+namespace {
+
 constexpr int kWidth = 1024;
 constexpr int kHeight = 768;
 constexpr int kPixels = kWidth * kHeight;
@@ -16,9 +18,10 @@ constexpr int kFrames = 64;
 // Padded, so that it loads as three vectors.
 struct alignas(16) Matrix : std::array<float, 9> {};
 
-constexpr uint32_t Nearest(float x, float y) {
-  return std::clamp(static_cast<int>(y + 0.5F), 0, kHeight - 1) * kWidth +
-         std::clamp(static_cast<int>(x + 0.5F), 0, kWidth - 1);
+// The pixel in which the point lies.
+constexpr uint32_t PixelAt(float x, float y) {
+  return std::clamp(static_cast<int>(y), 0, kHeight - 1) * kWidth +
+         std::clamp(static_cast<int>(x), 0, kWidth - 1);
 }
 
 // The pixel of the camera's picture that the rectified one shows at (x, y).
@@ -28,8 +31,8 @@ __host__ __device__ uint32_t Source(float x, float y, const Matrix& m, const Map
   const auto row = [&](int i) { return std::fma(m[i], x, std::fma(m[i + 1], y, m[i + 2])); };
   const float scale = 1 / row(6);
   const auto scaled = [&](int i) { return std::fma(row(i), scale, 0.0F); };
-  const uint32_t point = Nearest(scaled(0), scaled(3));
-  return Nearest(map_x[point], map_y[point]);
+  const uint32_t point = PixelAt(scaled(0), scaled(3));
+  return PixelAt(map_x[point], map_y[point]);
 }
 
 // Four neighbouring pixels of both pictures. A frame is the left picture and then the right.
@@ -64,6 +67,8 @@ std::vector<float> LensMap(float k, bool is_y) {
   });
 }
 
+}  // namespace
+
 int main() {
   return Run([] {
     const std::array<Matrix, 2> matrices = {Matrix{{1, -0.02F, 6, 0.02F, 1, -9, 1e-5F, 0, 1}},
@@ -71,9 +76,12 @@ int main() {
     const std::array maps = {LensMap(-0.2F, false), LensMap(-0.2F, true), LensMap(-0.3F, false),
                              LensMap(-0.3F, true)};
     const auto frames =
-        Generate(2 * kFrames * kPixels, [](uint32_t i) -> uint8_t { return Hash(i); });
+        Generate(size_t{2} * kFrames * kPixels, [](uint32_t i) -> uint8_t { return Hash(i); });
     const lutd::DeviceTable cameras(matrices);
-    const lutd::DeviceTable left_x(maps[0]), left_y(maps[1]), right_x(maps[2]), right_y(maps[3]);
+    const lutd::DeviceTable left_x(maps[0]);
+    const lutd::DeviceTable left_y(maps[1]);
+    const lutd::DeviceTable right_x(maps[2]);
+    const lutd::DeviceTable right_y(maps[3]);
     const DeviceArray input(frames);
     DeviceArray<Quad> quads(kFrames * kPixels / 4);
 

@@ -9,6 +9,8 @@
 
 using namespace lutd::examples;  // NOLINT(google-build-using-namespace)
 
+namespace {
+
 struct Material {
   float transmission;
   float loss;
@@ -31,6 +33,8 @@ __host__ __device__ float Track(uint32_t particle, const Materials& materials) {
   }
   return direction % 2 == 0 ? energy : -energy;
 }
+
+}  // namespace
 
 int main(int argc, char** argv) {
   return Run([&] {

@@ -9,6 +9,8 @@
 
 using namespace lutd::examples;  // NOLINT(google-build-using-namespace)
 
+namespace {
+
 template <class Box>
 __host__ __device__ uint4 Substitute(uint4 text, const Box& box) {
   const auto word = [&](uint32_t in) {
@@ -18,6 +20,8 @@ __host__ __device__ uint4 Substitute(uint4 text, const Box& box) {
   };
   return {word(text.x), word(text.y), word(text.z), word(text.w)};
 }
+
+}  // namespace
 
 int main() {
   return Run([] {

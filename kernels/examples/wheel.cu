@@ -10,6 +10,8 @@
 
 using namespace lutd::examples;  // NOLINT(google-build-using-namespace)
 
+namespace {
+
 constexpr std::array<uint32_t, 48> kWheel = [] {
   std::array<uint32_t, 48> wheel{};
   for (uint32_t n = 1, i = 0; n < 210; ++n) {
@@ -26,6 +28,8 @@ __host__ __device__ uint32_t SumOfCandidates(uint32_t seed, const Wheel& wheel) 
   for (uint32_t turn = 0; turn < 64; ++turn) sum += 210 * turn + wheel[random.Below(48)];
   return sum;
 }
+
+}  // namespace
 
 int main() {
   return Run([] {

@@ -39,7 +39,8 @@ struct SumBody {
 __global__ void OwnKernel(size_t items, SumBody<kManyLookups> body,
                           DeviceTableRef<uint32_t> table) {
   Load(table);
-  for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < items; i += gridDim.x * blockDim.x) {
+  for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < items;
+       i += size_t{gridDim.x} * blockDim.x) {
     body(i, table);
   }
 }

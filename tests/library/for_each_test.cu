@@ -24,7 +24,7 @@ struct CountVisits {
 TEST_F(ForEachTest, VisitsEachItemOnce) {
   const DeviceTable spread(RandomRows<uint32_t>(200'000));
   for (const size_t items : {0, 1, 1023, 1025, 2049, 135'168, 1'000'003}) {
-    for (const uint32_t threads : {0, 1, 33, 256}) {
+    for (const int threads : {0, 1, 33, 256}) {
       const DeviceArray visits(std::vector<uint32_t>(items + 1));
       ForEach({.threads = threads}, items, CountVisits{visits.data()});
       ForEach({.threads = threads}, items, CountVisits{visits.data()}, spread);
@@ -51,7 +51,7 @@ TEST_F(ForEachTest, LoadsATableOnceForEachSm) {
 TEST_F(ForEachTest, ReadsWithBlocksOfAnySize) {
   const auto rows = RandomRows<uint32_t>(300);
   for (const TablePlacement placement : {kPerBank, kPerSm, kSplit}) {
-    for (const uint32_t threads : {1, 7, 100}) {
+    for (const int threads : {1, 7, 100}) {
       const auto out = Poisoned<uint32_t>(5000);
       ForEach({.threads = threads}, out.size(), CopyRows<uint32_t>{out.data()},
               DeviceTable(rows, {placement}));
@@ -114,7 +114,7 @@ TEST_F(ForEachTest, LeavesRoomForTheBodysSharedMemory) {
   const uint32_t exactly_the_rest = SharedBytes() - 1152 - 20'096;
   for (const size_t size_bytes : {1000U, exactly_the_rest, exactly_the_rest + 4, 600'000U}) {
     const auto rows = RandomRows<uint32_t>(size_bytes / 4);
-    const auto out = Poisoned<uint32_t>(256 * 2000);
+    const auto out = Poisoned<uint32_t>(size_t{256} * 2000);
     const auto [placed] = ForEach({.threads = 256, .shared_bytes = kOwnBytes}, out.size(),
                                   Reverse{out.data(), kOwnBytes / 4 - 1}, DeviceTable(rows));
     EXPECT_TRUE(Holds(out, [&](size_t i) { return rows[RowFor(i ^ 255, rows.size())]; }));

@@ -43,7 +43,7 @@ TEST_F(LaunchTest, PlacesTablesOnAPersistentGrid) {
 }
 
 TEST_F(LaunchTest, KeepsOnlySmallCopiesInTheBlocksOfAnOrdinaryGrid) {
-  const LaunchOptions options{.grid = dim3(100, 30), .block = dim3(5, 3, 7)};
+  const LaunchOptions options{.grid = {100, 30}, .block = {5, 3, 7}};
   EXPECT_EQ(ExpectSums(options, 48), kPerSm);
   EXPECT_EQ(ExpectSums(options, 15'000), kDeviceMemory);
   EXPECT_EQ(ExpectSums(options, 15'000, {kPerSm}), kPerSm);

@@ -34,6 +34,7 @@ TEST(LaunchPlan, FollowsTheTablesSize) {
   EXPECT_EQ(Choice(Words(320 * kKiB)), kCluster);
   EXPECT_EQ(Choice(Words(1536 * kKiB)), kCluster);
   EXPECT_EQ(Choice(Words(2 * kMiB)), kDeviceMemory);
+  EXPECT_EQ(Choice({10, 64, 64, {}}), kPerSm);
   EXPECT_EQ(Choice({6000, 64, 4, {}}), kDeviceMemory);
 }
 
@@ -65,6 +66,21 @@ TEST(LaunchPlan, ServesOverridesFirstAndThenSmallTables) {
   EXPECT_EQ(plan.reach(), Reach::kDirect);
 }
 
+TEST(LaunchPlan, SharesTheRoomAmongTablesThatAskForAPart) {
+  const TableNeeds split = Words(kMiB, {kSplit});
+  const TableNeeds hot = Words(kGiB, {.hot = {0, 60'000}});
+  for (const TableNeeds& first : {split, hot, Words(200 * kKiB), Words(400 * kKiB)}) {
+    for (const TableNeeds& second : {split, hot, Words(kMiB, {kCluster})}) {
+      const LaunchPlan<2> plan({first, second}, kH100);
+      EXPECT_GT(plan.spots()[1].size_bytes, 90 * kKiB);
+      if (first.size_bytes() >= kMiB) {
+        EXPECT_GT(plan.spots()[0].size_bytes, 90 * kKiB);
+      }
+    }
+  }
+  EXPECT_EQ(LaunchPlan<2>({Words(200 * kKiB, {kPerSm}), split}, kH100).end(), 227 * kKiB);
+}
+
 TEST(LaunchPlan, RefusesWhatCannotBeHad) {
   EXPECT_THROW(Choice(Words(8 * kKiB, {kPerBank})), std::invalid_argument);
   EXPECT_THROW(Choice({10, 132, 4, {kCluster}}), std::invalid_argument);
@@ -76,8 +92,9 @@ TEST(LaunchPlan, RefusesWhatCannotBeHad) {
 TEST(LaunchPlan, LetsAnSmRunSeveralBlocksOfAnOrdinaryGrid) {
   Room room = kH100;
   room.blocks_per_sm = 1000;
-  EXPECT_EQ(Choice(Words(kKiB), room), kPerSm);
-  EXPECT_EQ(Choice(Words(64 * kKiB), room), kDeviceMemory);
+  room.block_threads = 256;
+  EXPECT_EQ(Choice(Words(4 * kKiB), room), kPerSm);
+  EXPECT_EQ(Choice(Words(5 * kKiB), room), kDeviceMemory);
   EXPECT_EQ(Choice(Words(64 * kKiB, {kPerSm}), room), kPerSm);
   room.blocks_per_sm = 2;
   EXPECT_EQ(Choice(Words(64 * kKiB), room), kPerSm);
@@ -97,7 +114,7 @@ TEST(LaunchPlan, GivesRandomTablesSpotsThatFitAndDoNotOverlap) {
     }
     const Room room{static_cast<uint32_t>(below(100)) * kStripeBytes,
                     static_cast<uint32_t>(below(1800)) * kStripeBytes, below(2) == 0,
-                    1 + any_scale(2)};
+                    1 + any_scale(4), 256};
     std::optional<LaunchPlan<4>> plan;
     try {
       plan.emplace(tables, room);

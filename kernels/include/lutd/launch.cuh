@@ -7,7 +7,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 #include "lutd/detail/arguments.cuh"
 #include "lutd/detail/for_each_kernel.cuh"
@@ -21,15 +20,15 @@ namespace lutd {
 
 struct ForEachOptions {
   cudaStream_t stream = nullptr;
-  uint32_t threads = 0;       // In a block. By default, as many as the body's registers allow.
-  uint32_t shared_bytes = 0;  // For the body's own `extern __shared__` array.
+  int threads = 0;          // In a block. By default, as many as the body's registers allow.
+  size_t shared_bytes = 0;  // For the body's own `extern __shared__` array.
 };
 
 struct LaunchOptions {
   cudaStream_t stream = nullptr;
-  std::optional<dim3> grid = std::nullopt;   // By default, a block for each SM.
-  std::optional<dim3> block = std::nullopt;  // By default, as many threads as the kernel allows.
-  uint32_t shared_bytes = 0;                 // For the kernel's own `extern __shared__` array.
+  dim3 grid = {0, 0, 0};    // By default, a block for each SM.
+  dim3 block = {0, 0, 0};   // By default, as many threads as the kernel allows.
+  size_t shared_bytes = 0;  // For the kernel's own `extern __shared__` array.
 };
 
 // Calls `body(i, refs...)` on the device for each `i` below `items`, with a loaded DeviceTableRef
@@ -46,8 +45,8 @@ std::array<PlacedTable, sizeof...(Rows)> ForEach(const ForEachOptions& options, 
 
   const auto kernel = kernel_for(plan.reach());
   if (plan.reach() != detail::Reach::kSm) limits = detail::KernelLimits(kernel);
+  if (options.threads != 0) limits.CheckThreads(options.threads);
   const uint32_t threads = options.threads != 0 ? options.threads : limits.threads;
-  limits.CheckThreads(threads);
   const uint32_t cluster_log2 = plan.reach() == detail::Reach::kCluster ? detail::kPairLog2 : 0;
   const size_t wanted = RoundUp<size_t>((items - 1) / threads + 1, 1U << cluster_log2);
   const uint32_t blocks = std::min<size_t>(wanted, limits.sms >> cluster_log2 << cluster_log2);
@@ -66,12 +65,18 @@ auto ForEach(size_t items, const Body& body, const DeviceTable<Rows>&... tables)
 template <class... Params, class... Args>
 auto Launch(const LaunchOptions& options, void (*kernel)(Params...), const Args&... args) {
   const detail::KernelLimits limits(kernel);
-  const dim3 grid = options.grid.value_or(limits.sms);
-  const dim3 block = options.block.value_or(limits.threads);
-  limits.CheckThreads(uint64_t{block.x} * block.y * block.z);
+  // A size that was worked out as 0 is {0, 1, 1}, and so is an error and not the default.
+  const auto or_default = [](dim3 shape, uint32_t size) {
+    return (shape.x | shape.y | shape.z) != 0 ? shape : dim3(size);
+  };
+  const dim3 grid = or_default(options.grid, limits.sms);
+  const dim3 block = or_default(options.block, limits.threads);
+  const int64_t threads = int64_t{block.x} * block.y * block.z;
+  limits.CheckThreads(threads);
   detail::Room room = limits.RoomBeside(options.shared_bytes);
   room.has_clusters = false;  // No block could then end before its peer.
   room.blocks_per_sm = (uint64_t{grid.x} * grid.y * grid.z - 1) / limits.sms + 1;
+  room.block_threads = threads;
   const auto plan = detail::PlanFor(room, args...);
   detail::Start(kernel, {grid, block, /*cluster_log2=*/0, plan.end(), options.stream}, plan,
                 args...);

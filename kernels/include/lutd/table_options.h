@@ -10,7 +10,7 @@ namespace lutd {
 // Rows that a placement does not hold are read from device memory. No result depends on it.
 enum class TablePlacement : uint8_t {
   kAuto,
-  kPerBank,       // All rows, once for each bank of shared memory, so that no reads conflict.
+  kPerBank,       // All rows, once for each bank of shared memory, against conflicts.
   kPerSm,         // All rows, once in each SM.
   kSplit,         // The hot rows, or else the first rows, once in each SM: as many as fit.
   kCluster,       // The same, but spread over two SMs, which holds twice as many.

@@ -1,4 +1,4 @@
-// A table with a copy for each bank of shared memory, in which no two lanes' reads conflict.
+// A table with a copy for each bank of shared memory, in which reads of whole rows do not conflict.
 #pragma once
 
 #include <algorithm>
@@ -42,7 +42,7 @@ LUTD_DEVICE void LoadPerBank(const Block& block, std::byte* to, const std::byte*
   for (uint32_t i = block.thread(); i < rows * kLayout.copies * kWords; i += block.threads()) {
     const uint32_t copy = i / kWords;
     const uint32_t column = i % kWords * sizeof(Word);
-    StoreAs(to + copy * kLayout.copy_bytes + column,
+    StoreAs(to + (copy * kLayout.copy_bytes + column),
             LoadAs<Word>(table + copy / kLayout.copies * sizeof(Row) + column));
   }
 }

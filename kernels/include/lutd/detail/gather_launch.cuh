@@ -75,8 +75,10 @@ void StartGather(const Row* table, size_t rows, const Index* indices, uint32_t c
   GatherParams params{};
   params.first_bad = first_bad;
   Job& job = params.job;
-  job.table = {
-      .master = reinterpret_cast<const std::byte*>(table), .rows = rows, .row_bytes = sizeof(Row)};
+  job.table = {.id = 0,
+               .master = reinterpret_cast<const std::byte*>(table),
+               .rows = rows,
+               .row_bytes = sizeof(Row)};
   job.input = reinterpret_cast<const std::byte*>(indices);
   job.input_type = NumberType::Of(DTypeOf<Index>());
   job.output = reinterpret_cast<std::byte*>(out);

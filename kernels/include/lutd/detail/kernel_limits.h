@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -32,17 +33,17 @@ struct KernelLimits {
   }
 
   // The user's shared memory comes first, so that the user's arrays are where they always were.
-  Room RoomBeside(uint32_t user_bytes) const {
+  Room RoomBeside(size_t user_bytes) const {
     if (user_bytes > shared_bytes) {
       throw std::invalid_argument("lutd: shared_bytes is " + std::to_string(user_bytes) +
                                   ", and the kernel can have " + std::to_string(shared_bytes));
     }
-    const uint32_t offset = RoundUp(user_bytes, kStripeBytes);
+    const auto offset = RoundUp<uint32_t>(user_bytes, kStripeBytes);
     return {offset, shared_bytes - offset, has_clusters};
   }
 
-  void CheckThreads(uint64_t block_threads) const {
-    if (block_threads == 0 || block_threads > threads) {
+  void CheckThreads(int64_t block_threads) const {
+    if (block_threads < 1 || block_threads > threads) {
       throw std::invalid_argument("lutd: a block has " + std::to_string(block_threads) +
                                   " threads, and the kernel can have 1 to " +
                                   std::to_string(threads));

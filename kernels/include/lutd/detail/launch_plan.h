@@ -35,6 +35,7 @@ struct Room {
   uint32_t size_bytes;
   bool has_clusters;
   uint64_t blocks_per_sm = 1;  // In the whole grid. Each of them loads the tables.
+  uint32_t block_threads = 0;  // Matters only if there are many.
 };
 
 // How far the reads of a launch have to go. Loading sets it to a constant, so after inlining a read
@@ -77,7 +78,11 @@ class LaunchPlan {
     std::ranges::sort(order, {}, [&](size_t i) { return std::pair(BusyBytes(i), i); });
 
     for (const size_t i : order) PlaceIfAskedWhole(i);
-    for (const size_t i : order) PlaceBusyRows(i);
+    claims_ = std::ranges::count_if(order, [&](size_t i) { return HasClaim(i); });
+    for (const size_t i : order) {
+      claims_ -= HasClaim(i) ? 1 : 0;
+      PlaceBusyRows(i);
+    }
     for (const size_t i : order) Improve(i);
 
     uint32_t offset = room.offset;
@@ -118,6 +123,12 @@ class LaunchPlan {
 
   TablePlacement Wish(size_t i) const { return tables_[i].options.placement; }
 
+  // Whether the smaller tables must leave this one a part of the room.
+  bool HasClaim(size_t i) const {
+    const bool asks_for_part = Wish(i) == kSplit || Wish(i) == kCluster;
+    return asks_for_part || (Wish(i) == kAuto && !tables_[i].options.hot.empty());
+  }
+
   RowRange BusyRows(size_t i) const {
     const RowRange hot = tables_[i].options.hot;
     return hot.empty() ? RowRange{0, tables_[i].rows} : hot;
@@ -137,16 +148,20 @@ class LaunchPlan {
 
   bool is_persistent() const { return room_.blocks_per_sm == 1; }
 
-  uint32_t free_bytes() const { return room_.size_bytes - used_bytes_; }
-  // What can be taken and still let an SM run several blocks at once, if it has several.
-  uint32_t fair_bytes() const {
-    const uint32_t fair = room_.size_bytes / std::min<uint64_t>(room_.blocks_per_sm, 8);
-    return fair - std::min(fair, used_bytes_);
+  // What the next table can take if all tables together stay within `limit_bytes`.
+  uint32_t Within(uint32_t limit_bytes) const {
+    const uint32_t left_bytes = limit_bytes - std::min(limit_bytes, used_bytes_);
+    return left_bytes / (1 + claims_) / kStripeBytes * kStripeBytes;
   }
-  // What can be taken and still leave L1 enough lines for the reads of L2 that are in flight.
-  uint32_t spare_bytes() const {
-    return (free_bytes() - std::min(free_bytes(), room_.size_bytes / 7)) / kStripeBytes *
-           kStripeBytes;
+  uint32_t free_bytes() const { return Within(room_.size_bytes); }
+  // Leaves L1 enough lines for the reads of L2 that are in flight.
+  uint32_t spare_bytes() const { return Within(room_.size_bytes - room_.size_bytes / 7); }
+  // Lets an SM run all its blocks at once. If they are many, each is short, and loads at most a
+  // vector for each thread.
+  uint32_t fair_bytes() const {
+    return Within(room_.blocks_per_sm <= 8
+                      ? room_.size_bytes / room_.blocks_per_sm
+                      : std::min(room_.size_bytes, room_.block_threads * kVectorBytes));
   }
 
   void Put(size_t i, const Spot& spot) {
@@ -170,7 +185,8 @@ class LaunchPlan {
     const uint64_t offset = BusyOffset(i);
     uint64_t end_row = BusyRows(i).end;
     if (span_log2 != 0 || ShareBytes(BusyBytes(i), 0) > free_bytes()) {
-      end_row = std::min(end_row, (offset + (spare_bytes() << span_log2)) / row_bytes);
+      const uint32_t share_bytes = spare_bytes() != 0 ? spare_bytes() : free_bytes();
+      end_row = std::min(end_row, (offset + (share_bytes << span_log2)) / row_bytes);
     }
     if (end_row <= BusyRows(i).first) return false;
     const auto window_bytes = static_cast<uint32_t>(end_row * row_bytes - offset);
@@ -226,9 +242,10 @@ class LaunchPlan {
   // Spends the room that is left.
   void Improve(size_t i) {
     if (Wish(i) != kAuto || !TryWhole(i, kPerSm, fair_bytes())) return;
-    // A table with one word in each bank has no conflicts to begin with.
+    // A table with one word in each bank has no conflicts to begin with, and rows that are aligned
+    // to more than a vector would keep theirs.
     if (is_persistent() && tables_[i].size_bytes() > kBanksBytes &&
-        WholeBytes(i, kPerBank) <= kMaxPerBankBytes) {
+        tables_[i].row_alignment <= kVectorBytes && WholeBytes(i, kPerBank) <= kMaxPerBankBytes) {
       TryWhole(i, kPerBank, spare_bytes());
     }
   }
@@ -242,6 +259,7 @@ class LaunchPlan {
   Room room_;
   std::array<Spot, kTables> spots_{};
   uint32_t used_bytes_ = 0;
+  uint32_t claims_ = 0;  // Of the tables that have yet to be placed.
 };
 
 }  // namespace lutd::detail
