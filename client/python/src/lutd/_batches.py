@@ -16,7 +16,7 @@ from ._dtypes import Array
 from ._errors import InvalidArgumentError
 from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce
 from ._protos import Fields
-from ._tensors import Tensor, to_tensor
+from ._tensors import Tensor, to_indices, to_tensor
 
 _MAX_GRID_AXES = 3
 
@@ -46,7 +46,7 @@ class Batch(ABC):
 class _GatherBatch(Batch):
     def __init__(self, gather: Gather) -> None:
         self._mode = _choose("mode", gather.mode, Mode, "GATHER_MODE_")
-        self._indices = _to_indices(gather.indices)
+        self._indices = to_indices(gather.indices)
         indices = self._indices.array
         self.name, self.input_bytes = gather.name, indices.nbytes
         self.items, self.outer_shape = indices.size, indices.shape
@@ -66,8 +66,8 @@ class _PoolBatch(Batch):
     def __init__(self, pool: Pool) -> None:
         reduce = _choose("reduce", pool.reduce, Reduce, "REDUCE_")
         self._options = {"reduce": reduce, "skip_negative": pool.skip_negative}
-        self._indices = _to_indices(pool.indices)
-        self._offsets = None if pool.offsets is None else _to_indices(pool.offsets)
+        self._indices = to_indices(pool.indices)
+        self._offsets = None if pool.offsets is None else to_indices(pool.offsets)
         self._weights = None if pool.weights is None else _to_weights(pool.weights)
         self.name = pool.name
         self._check_shapes()
@@ -183,13 +183,6 @@ def _choose(option: str, value: str, choices: Any, prefix: str) -> str:
     if value not in get_args(choices):
         raise InvalidArgumentError(f"{option} must be one of {get_args(choices)}, not {value!r}")
     return prefix + value.upper()
-
-
-def _to_indices(values: ArrayLike) -> Tensor:
-    tensor = to_tensor(values)
-    if tensor.array.size == 0 and not hasattr(values, "dtype"):  # NumPy takes [] for floats.
-        return to_tensor(tensor.array.astype(np.int64))
-    return tensor
 
 
 def _to_weights(values: ArrayLike) -> Tensor:

@@ -1,5 +1,7 @@
 """The daemon's status codes as exceptions."""
 
+from collections.abc import Iterable
+
 from grpc import RpcError, StatusCode
 
 
@@ -7,6 +9,7 @@ class Error(Exception):
     """A call failed. `code` is gRPC's name for the cause."""
 
     code: StatusCode = StatusCode.UNKNOWN
+    _serving = False  # The daemon said that it goes on serving.
 
     def __str__(self) -> str:
         return Exception.__str__(self)  # KeyError's own would put the message in quotes.
@@ -25,7 +28,7 @@ class OutOfRangeError(Error, IndexError):
 
 
 class NotFoundError(Error, KeyError):
-    """There is no such table."""
+    """There is no such table, or no such version of it."""
 
     code = StatusCode.NOT_FOUND
 
@@ -49,7 +52,7 @@ class ResourceExhaustedError(Error):
 
 
 class UnavailableError(Error, ConnectionError):
-    """The daemon is out of reach, busy or behind. A lookup is worth trying again."""
+    """The daemon is out of reach, busy or behind."""
 
     code = StatusCode.UNAVAILABLE
 
@@ -58,6 +61,24 @@ class DeadlineExceededError(Error, TimeoutError):
     """The timeout has passed."""
 
     code = StatusCode.DEADLINE_EXCEEDED
+
+
+class UnauthenticatedError(Error, PermissionError):
+    """The daemon wants a token that it knows."""
+
+    code = StatusCode.UNAUTHENTICATED
+
+
+class PermissionDeniedError(Error, PermissionError):
+    """The token may not change tables."""
+
+    code = StatusCode.PERMISSION_DENIED
+
+
+class DataLossError(Error):
+    """A stored version is damaged, or data was damaged on its way here."""
+
+    code = StatusCode.DATA_LOSS
 
 
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
@@ -70,9 +91,16 @@ def make_error(code: StatusCode, message: str) -> Error:
     return error
 
 
+def closed_error(what: str) -> Error:
+    return make_error(StatusCode.CANCELLED, f"the {what} is closed")
+
+
 def from_number(code: int, message: str) -> Error:
     return make_error(_CODES.get(code, StatusCode.UNKNOWN), message)
 
 
 def from_grpc(error: RpcError) -> Error:
-    return make_error(error.code(), error.details() or error.code().name)
+    result = make_error(error.code(), error.details() or error.code().name)
+    trailers: Iterable[object] = error.trailing_metadata() or ()
+    result._serving = ("lutd-serving", "true") in trailers
+    return result

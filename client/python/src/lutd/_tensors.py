@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from grpc import StatusCode
 from numpy.typing import ArrayLike
 
 from . import _dtypes
 from ._dtypes import Array
-from ._errors import InvalidArgumentError, make_error
+from ._errors import DataLossError, InvalidArgumentError
 from ._protos import Fields, Message
 
 
@@ -42,6 +41,13 @@ def to_tensor(values: ArrayLike) -> Tensor:
         dtype = np.dtype((np.void, dtype.itemsize))
         array = array.view(dtype)
     return Tensor(type_fields, np.asarray(array, dtype, order="C"))
+
+
+def to_indices(values: ArrayLike) -> Tensor:
+    tensor = to_tensor(values)
+    if tensor.array.size == 0 and not hasattr(values, "dtype"):  # NumPy takes [] for floats.
+        return to_tensor(tensor.array.astype(np.int64))
+    return tensor
 
 
 def _as_array(values: ArrayLike) -> Array:
@@ -92,13 +98,13 @@ class Assembly:
         else:
             piece = np.frombuffer(data, np.uint8)
         if piece.size > self._unfilled.size:
-            raise make_error(StatusCode.DATA_LOSS, "more data arrived than its shape holds")
+            raise DataLossError("more data arrived than its shape holds")
         self._unfilled[: piece.size] = piece
         self._unfilled = self._unfilled[piece.size :]
 
     def finish(self) -> Array:
         if self._unfilled.size:
-            raise make_error(StatusCode.DATA_LOSS, "less data arrived than its shape holds")
+            raise DataLossError("less data arrived than its shape holds")
         return self._array
 
 
