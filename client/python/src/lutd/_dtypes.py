@@ -26,6 +26,12 @@ NARROW = {
 _NARROW_BITS: dict[int, DType] = {
     number: np.dtype("<u2" if name == "bfloat16" else "u1") for name, number in NARROW.items()
 }
+# The mantissa's bits, the least exponent, and the bits of what follows the largest finite value.
+_NARROW_FORMATS = {
+    NARROW["bfloat16"]: (7, -126, 0x7F80),
+    NARROW["float8_e4m3fn"]: (3, -6, 0x7F),
+    NARROW["float8_e5m2"]: (2, -14, 0x7C),
+}
 _NATIVE: dict[int, DType] = {
     number: np.dtype(name).newbyteorder("<")
     for number, name in NAMES.items()
@@ -96,3 +102,17 @@ def widen(number: int, bits: Array) -> Array:
     values: Array = half.astype(np.float32) * 2 ** (15 - 7)
     np.copysign(np.float32("nan"), values, out=values, where=bits & 0x7F == 0x7F)
     return values
+
+
+def narrow(number: int, values: Array) -> Array:
+    """The bits of the nearest narrow floats, with ties to even. It undoes `widen`."""
+    mantissa_bits, least_exponent, overflow = _NARROW_FORMATS[number]
+    size = np.abs(values.astype(np.result_type(values.dtype, np.float32)))
+    exponent = np.frexp(np.maximum(size, 2.0**least_exponent))[1] - 1
+    # With its leading 1, which carries into the exponent's field and which subnormals lack.
+    mantissa = np.rint(np.ldexp(size, mantissa_bits - exponent))
+    finite = np.minimum(mantissa + ((exponent - least_exponent) << mantissa_bits), overflow)
+    nan = overflow | (size.astype(np.float32).view(np.uint32) & 0x7FFFFF) >> (23 - mantissa_bits)
+    bits: Array = np.where(np.isnan(size), nan, finite).astype(_NARROW_BITS[number])
+    bits |= np.signbit(values).astype(bits.dtype) << (8 * bits.itemsize - 1)
+    return bits

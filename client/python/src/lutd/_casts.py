@@ -1,0 +1,103 @@
+"""Gives values a table's dtype, and refuses those that it would change.
+
+The one exception is Python's own floats. They have no dtype to state their precision, so 0.1 means
+the table's nearest value.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _dtypes
+from ._dtypes import Array, DType
+from ._protos import Message
+from ._tensors import to_tensor
+
+
+def cast(values: ArrayLike, table: Message) -> Array:
+    """The values as a Tensor message of that type stores them. Raises ValueError."""
+    with np.errstate(all="ignore"):  # The checks here say more than NumPy's warnings.
+        if not _dtypes.is_narrow(table):
+            return _cast(values, _dtypes.stored_as(table))
+        source = _numbers(values)
+        bits = _dtypes.narrow(table.dtype, source.real)
+        result = _dtypes.widen(table.dtype, bits.reshape(-1)).reshape(bits.shape)
+        _check_numbers(values, source, result, _dtypes.NAMES[table.dtype])
+        return bits
+
+
+def _cast(values: Any, dtype: DType) -> Array:
+    if isinstance(values, np.ndarray | np.generic) and values.dtype == dtype:
+        return np.asarray(values)
+    if dtype.names:
+        return _cast_struct(values, dtype)
+    if dtype.kind not in "biufc":
+        return _cast_record(values, dtype)
+    source = _numbers(values)
+    result = _convert(source, dtype)
+    _check_numbers(values, source, result, str(dtype))
+    return result
+
+
+def _numbers(values: ArrayLike) -> Array:
+    tensor = to_tensor(values)
+    if (number := tensor.type_fields["dtype"]) in _dtypes.NARROW.values():
+        bits = tensor.array.reshape(-1).view(f"<u{tensor.array.itemsize}")
+        return _dtypes.widen(number, bits).reshape(tensor.array.shape)
+    if "record" in tensor.type_fields:
+        raise ValueError(f"the rows must be numbers, not {np.asarray(values).dtype}")
+    return tensor.array
+
+
+def _convert(array: Array, dtype: DType) -> Array:
+    return (array if dtype.kind == "c" else array.real).astype(dtype)
+
+
+def _check_numbers(values: ArrayLike, source: Array, result: Array, dtype: str) -> None:
+    # A comparison may itself round, and a round trip may wrap twice, but never both.
+    kept = (result == source) & (_convert(result, source.dtype) == source)
+    kept |= np.isnan(source) & np.isnan(result)
+    hint = ""
+    if source.dtype.kind in "fc" and result.dtype.kind in "fc":
+        rounded = np.isfinite(result) & (result != 0) & ((result.imag != 0) == (source.imag != 0))
+        if not hasattr(values, "dtype"):
+            kept |= rounded
+        elif (kept | rounded).all():
+            hint = "; to round the rows, convert them first or pass a list"
+    _check(source, kept, dtype, hint)
+
+
+def _cast_record(values: ArrayLike, dtype: DType) -> Array:
+    """Strings, dates, and bytes without a description."""
+    source = np.asarray(values)
+    if dtype.kind in "Mm" and source.dtype.kind in "UO":
+        source = source.astype(dtype.char)  # In whatever unit the values need.
+    if dtype.kind == "V" and source.dtype.kind in "VS" and source.itemsize == dtype.itemsize:
+        return source.view(dtype)
+    if source.dtype.kind not in {"S": "SU", "U": "SU", "V": ""}.get(dtype.kind, dtype.kind):
+        raise ValueError(f"the rows must be {dtype}, not {source.dtype}")
+    result = source.astype(dtype)
+    _check(source, (result.astype(source.dtype) == source) | (source != source), str(dtype))
+    return result
+
+
+def _cast_struct(values: Any, dtype: DType) -> Array:
+    names, typed = dtype.names or (), hasattr(values, "dtype")
+    source = np.asarray(values, None if typed else [(name, object) for name in names])
+    if source.dtype.names != names:
+        raise ValueError(f"the rows must have the fields {names}, not the dtype {source.dtype}")
+    result = np.zeros(source.shape, dtype)
+    for name in names:
+        field = _cast(source[name] if typed else source[name].tolist(), dtype[name].base)
+        if field.shape != result[name].shape:
+            raise ValueError(f"the field {name!r} must have the shape {dtype[name].shape}")
+        result[name] = field
+    return result
+
+
+def _check(source: Array, kept: Array, dtype: str, hint: str = "") -> None:
+    if not kept.all():
+        position = int(np.argmin(kept))
+        value = source.flat[position]
+        raise ValueError(f"{dtype} cannot hold {value}, at position {position} of the rows{hint}")
