@@ -4,13 +4,14 @@ import os
 import shlex
 
 import pytest
+from mock_daemon import MockDaemon
 from programs import ANY_PORT, Daemon
 
 import lutd
 
 
 class Awaited:
-    """Makes an AsyncClient or its stream look blocking, so that one test serves both kinds."""
+    """Makes an AsyncClient, stream or watch look blocking, so that one test serves both kinds."""
 
     def __init__(self, target, runner):
         self._target, self._runner = target, runner
@@ -18,12 +19,18 @@ class Awaited:
     def __getattr__(self, name):
         async def call(*arguments, **options):
             result = getattr(self._target, name)(*arguments, **options)
-            if isinstance(result, lutd.AsyncStream):
+            if isinstance(result, lutd.AsyncStream | lutd.AsyncWatch):
                 return Awaited(result, self._runner)
             return await result if inspect.isawaitable(result) else result
 
         loop = self._runner.get_loop()
         return lambda *arguments, **options: loop.run_until_complete(call(*arguments, **options))
+
+    def __next__(self):
+        try:
+            return self.__anext__()
+        except StopAsyncIteration:
+            raise StopIteration from None
 
     def __enter__(self):
         return self
@@ -47,6 +54,12 @@ def client(connect, daemon):
     """Each kind of client, on a new daemon."""
     with connect(daemon.address) as client:
         yield client
+
+
+@pytest.fixture
+def mock():
+    with MockDaemon() as mock:
+        yield mock
 
 
 @pytest.fixture(scope="module")

@@ -87,10 +87,10 @@ class TestSwapsBetweenPieces:
         """Returns the distinct values and the generation. Call 0 is the probe."""
         send, calls = self.reader._connection.stub["Lookup"], itertools.count()
 
-        def interfere_and_send(request, timeout):
+        def interfere_and_send(request, **call_options):
             if next(calls) in before_calls:
                 interfere()
-            return send(request, timeout=timeout)
+            return send(request, **call_options)
 
         self.reader._connection.stub["Lookup"] = interfere_and_send
         results = self.reader.lookup([lutd.Gather("t", np.arange(MIB))], **options)

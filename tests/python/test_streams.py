@@ -49,16 +49,19 @@ def test_a_reply_outlasts_a_timeout(stream, daemon):
     assert stream.receive().arrays == (6,)
 
 
-def test_a_lost_daemon_ends_the_stream(stream, daemon):
-    with daemon.paused():
-        stream.send([lutd.Gather("t", 2)])
-        daemon.process.kill()
-    daemon.stop()
+@pytest.mark.parametrize("retry_for", [0, 0.1])
+def test_a_daemon_that_stays_away_ends_the_stream(connect, daemon, retry_for):
+    with connect(daemon.address, retry_for=retry_for) as client, client.stream() as stream:
+        client.put("t", TABLE)
+        with daemon.paused():
+            stream.send([lutd.Gather("t", 2)])
+            daemon.process.kill()
+        daemon.stop()
 
-    with pytest.raises(ConnectionError):
-        stream.receive()
-    with pytest.raises(ConnectionError):
-        stream.send([lutd.Gather("t", 2)])
+        with pytest.raises(ConnectionError):
+            stream.receive()
+        with pytest.raises(ConnectionError):
+            stream.send([lutd.Gather("t", 2)])
 
 
 def test_a_closed_stream_takes_no_request(stream):

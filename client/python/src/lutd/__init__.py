@@ -7,24 +7,29 @@ with lutd.Client("127.0.0.1:7470") as client:
 
 import pkgutil as _pkgutil
 
+from ._access import Tls
 from ._async_client import AsyncClient
-from ._changes import Delete, Put
+from ._changes import Delete, Patch, Put, Rollback
 from ._client import Client
 from ._errors import (
     AbortedError,
+    DataLossError,
     DeadlineExceededError,
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
     OutOfRangeError,
+    PermissionDeniedError,
     ResourceExhaustedError,
+    UnauthenticatedError,
     UnavailableError,
 )
 from ._grid import Grid, Range, Shaper
 from ._lookups import Gather, Interp, Pool, Results
-from ._reports import Counters, Listing, Status, Table, TableInfo
+from ._reports import Counters, Listing, Status, Table, TableInfo, Version
 from ._streams import AsyncStream, Stream
+from ._watches import AsyncWatch, Watch, WatchEvent
 
 # Stubs that people generate from the protos are called lutd.v1, and this package would hide them.
 __path__ = _pkgutil.extend_path(__path__, __name__)
@@ -33,8 +38,10 @@ __all__ = [
     "AbortedError",
     "AsyncClient",
     "AsyncStream",
+    "AsyncWatch",
     "Client",
     "Counters",
+    "DataLossError",
     "DeadlineExceededError",
     "Delete",
     "Error",
@@ -46,15 +53,23 @@ __all__ = [
     "Listing",
     "NotFoundError",
     "OutOfRangeError",
+    "Patch",
+    "PermissionDeniedError",
     "Pool",
     "Put",
     "Range",
     "ResourceExhaustedError",
     "Results",
+    "Rollback",
     "Shaper",
     "Status",
     "Stream",
     "Table",
     "TableInfo",
+    "Tls",
+    "UnauthenticatedError",
     "UnavailableError",
+    "Version",
+    "Watch",
+    "WatchEvent",
 ]

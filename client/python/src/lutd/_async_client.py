@@ -6,15 +6,26 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from ._changes import Change, Delete, Put, update
+from ._access import Tls
+from ._changes import Change, Delete, Patch, Put, Rollback, update
 from ._connection import Connection
 from ._dtypes import Array
 from ._grid import Axes, Grid
 from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce, Results
-from ._reports import Listing, Status, Table, get_status, list_tables, read_table
+from ._reports import (
+    Listing,
+    Status,
+    Table,
+    Version,
+    get_history,
+    get_status,
+    list_tables,
+    read_table,
+)
 from ._requests import look_up
 from ._rows import Rows
 from ._streams import AsyncStream
+from ._watches import AsyncWatch
 
 
 class AsyncClient:
@@ -22,8 +33,16 @@ class AsyncClient:
 
     __iter__ = None  # As in Client.
 
-    def __init__(self, address: str | None = None, *, timeout: float | None = None) -> None:
-        self._connection = Connection(address, timeout)
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        timeout: float | None = None,
+        retry_for: float = 10,
+        tls: Tls | bool | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._connection = Connection(address, timeout, retry_for, tls, token)
 
     async def put(
         self,
@@ -38,6 +57,31 @@ class AsyncClient:
         """See `Client.put`."""
         put = Put(name, array, grid=grid, hot=hot, if_generation=if_generation)
         return await self.update([put], timeout=timeout)
+
+    async def patch(
+        self,
+        name: str,
+        indices: ArrayLike,
+        rows: ArrayLike,
+        *,
+        if_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """See `Client.patch`."""
+        patch = Patch(name, indices, rows, if_generation=if_generation)
+        return await self.update([patch], timeout=timeout)
+
+    async def rollback(
+        self,
+        name: str,
+        generation: int | None = None,
+        *,
+        if_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """See `Client.rollback`."""
+        rollback = Rollback(name, generation, if_generation=if_generation)
+        return await self.update([rollback], timeout=timeout)
 
     async def delete(
         self, name: str, *, if_generation: int | None = None, timeout: float | None = None
@@ -128,6 +172,14 @@ class AsyncClient:
         return await self._connection.run_async(
             read_table(name, min_generation, at_generation), timeout
         )
+
+    async def history(self, name: str, *, timeout: float | None = None) -> list[Version]:
+        """See `Client.history`."""
+        return await self._connection.run_async(get_history(name), timeout)
+
+    def watch(self, names: str | Iterable[str] = ()) -> AsyncWatch:
+        """See `Client.watch`."""
+        return AsyncWatch(self._connection, names)
 
     async def list(self, *, timeout: float | None = None) -> Listing:
         """See `Client.list`."""

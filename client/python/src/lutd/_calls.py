@@ -24,6 +24,10 @@ class Call:
     # For a method that streams its replies. What it returns takes the place of the reply.
     read_replies: Callable[[Iterator[Message]], object] | None = None
 
+    @property
+    def only_reads(self) -> bool:
+        return self.method != "Update"
+
 
 T = TypeVar("T")
 Exchange: TypeAlias = Generator[Call, Message, T]

@@ -1,20 +1,28 @@
 """Transactions."""
 
 import itertools
+import math
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ._calls import Call, Exchange
-from ._errors import InvalidArgumentError
+from ._calls import MAX_MESSAGE_BYTES, Call, Exchange
+from ._casts import cast
+from ._dtypes import stored_as
+from ._errors import InvalidArgumentError, ResourceExhaustedError
 from ._grid import Axes, Grid, encode_grid
-from ._protos import Fields, Message, UpdateRequest
-from ._tensors import bytes_of, to_tensor
+from ._protos import Fields, GetHistoryRequest, Message, UpdateRequest
+from ._tensors import bytes_of, to_indices, to_tensor
 
 _CHUNK_BYTES = 1 << 20
+
+# A patch is one message, with room left for a name and a record's description.
+_MAX_PATCH_BYTES = MAX_MESSAGE_BYTES - (16 << 10)
+_BYTES_PER_INDEX = 16  # As the daemon counts them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,27 @@ class Put:
 
 
 @dataclass(frozen=True, eq=False)
+class Patch:
+    """`Client.patch`, as one change of a transaction."""
+
+    name: str
+    indices: ArrayLike
+    rows: ArrayLike
+    _: KW_ONLY
+    if_generation: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Rollback:
+    """`Client.rollback`, as one change of a transaction."""
+
+    name: str
+    generation: int | None = None
+    _: KW_ONLY
+    if_generation: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Delete:
     """`Client.delete`, as one change of a transaction."""
 
@@ -38,24 +67,34 @@ class Delete:
     if_generation: int | None = None
 
 
-Change: TypeAlias = Put | Delete
+Change: TypeAlias = Put | Patch | Rollback | Delete
 
 
 def update(changes: Iterable[Change]) -> Exchange[int]:
     # gRPC swallows what an iterator of requests raises, so all that can fail is done beforehand.
-    steps = [_steps(change) for change in changes]
+    steps = []
+    for change in changes:
+        steps.append((yield from _steps(change)))
     reply = yield Call("Update", itertools.chain(*steps, [UpdateRequest(commit={})]))
     return int(reply.generation)
 
 
-def _steps(change: Change) -> Iterable[Message]:
+def _steps(change: Change) -> Exchange[Iterable[Message]]:
     match change:
         case Put():
             return _put_steps(change)
+        case Patch():
+            history = yield Call("GetHistory", GetHistoryRequest(name=change.name))
+            return [_patch_step(change, history.versions[0].table)]
+        case Rollback():
+            fields = {"name": change.name, "if_generation": change.if_generation}
+            return [UpdateRequest(roll_back_table={**fields, "generation": change.generation})]
         case Delete():
             fields = {"name": change.name, "if_generation": change.if_generation}
             return [UpdateRequest(delete_table=fields)]
-    raise TypeError(f"a change is a Put or a Delete, not {type(change).__name__}")
+    raise TypeError(
+        f"a change is a Put, a Patch, a Rollback or a Delete, not {type(change).__name__}"
+    )
 
 
 def _encode_hot(hot: range) -> Fields:
@@ -82,3 +121,31 @@ def _put_steps(put: Put) -> Iterator[Message]:
         for start in range(0, len(data), _CHUNK_BYTES)
     )
     return itertools.chain([UpdateRequest(put_table=header)], chunks)
+
+
+def _patch_step(patch: Patch, table: Message) -> Message:
+    indices = to_indices(patch.indices)
+    shape = (*indices.array.shape, *table.shape[1:])
+    # As raw bytes, since NumPy would not copy a struct's padding.
+    element = np.dtype((np.void, stored_as(table).itemsize))
+    size = math.prod(shape) * element.itemsize + indices.array.size * _BYTES_PER_INDEX
+    if size > _MAX_PATCH_BYTES:
+        raise ResourceExhaustedError(
+            f"table {patch.name!r}: the patch takes {size} bytes, and the limit is "
+            f"{_MAX_PATCH_BYTES}; put the whole table instead"
+        )
+    rows = np.empty(shape, element)
+    try:
+        rows[...] = cast(patch.rows, table).view(element)
+    except ValueError as error:
+        raise InvalidArgumentError(f"table {patch.name!r}: {error}") from None
+    data = rows.tobytes()
+    record = table.record if table.HasField("record") else None
+    fields = {
+        "name": patch.name,
+        "indices": indices.encode(),
+        "rows": {"dtype": table.dtype, "record": record, "shape": shape, "data": data},
+        "crc32": zlib.crc32(data),
+        "if_generation": patch.if_generation,
+    }
+    return UpdateRequest(patch_table=fields)

@@ -5,15 +5,26 @@ from typing import Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from ._changes import Change, Delete, Put, update
+from ._access import Tls
+from ._changes import Change, Delete, Patch, Put, Rollback, update
 from ._connection import Connection
 from ._dtypes import Array
 from ._grid import Axes, Grid
 from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce, Results
-from ._reports import Listing, Status, Table, get_status, list_tables, read_table
+from ._reports import (
+    Listing,
+    Status,
+    Table,
+    Version,
+    get_history,
+    get_status,
+    list_tables,
+    read_table,
+)
 from ._requests import look_up
 from ._rows import Rows
 from ._streams import Stream
+from ._watches import Watch
 
 
 class Client:
@@ -22,6 +33,13 @@ class Client:
     `address` is HOST:PORT or unix:PATH; by default $LUTD_SERVER, or else 127.0.0.1:7470. `timeout`
     is the default for every method: in seconds, for all of the pieces that the method sends.
 
+    A call that only reads is tried again for up to `retry_for` seconds if the daemon goes away. An
+    update is never repeated.
+
+    `tls` is a `Tls`, True to trust the system's authorities, or False; by default it follows
+    $LUTD_TLS_CA, $LUTD_TLS_CERT and $LUTD_TLS_KEY, and is off without them. `token` is a bearer
+    token; by default $LUTD_TOKEN.
+
     Tables and batches may be of any size. Results are new NumPy arrays, in which bfloat16 and
     float8 are widened to float32.
     """
@@ -29,8 +47,16 @@ class Client:
     # Python would otherwise answer `name in client` by subscript, for ever.
     __iter__ = None
 
-    def __init__(self, address: str | None = None, *, timeout: float | None = None) -> None:
-        self._connection = Connection(address, timeout)
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        timeout: float | None = None,
+        retry_for: float = 10,
+        tls: Tls | bool | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._connection = Connection(address, timeout, retry_for, tls, token)
 
     def put(
         self,
@@ -51,10 +77,42 @@ class Client:
         put = Put(name, array, grid=grid, hot=hot, if_generation=if_generation)
         return self.update([put], timeout=timeout)
 
+    def patch(
+        self,
+        name: str,
+        indices: ArrayLike,
+        rows: ArrayLike,
+        *,
+        if_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Replaces some rows, like NumPy's `table[indices] = rows`, and returns the new generation.
+
+        The rows are broadcast, and take the table's dtype. A value that this would change raises
+        `InvalidArgumentError`, except that Python's own floats round to a float table's precision.
+        """
+        patch = Patch(name, indices, rows, if_generation=if_generation)
+        return self.update([patch], timeout=timeout)
+
+    def rollback(
+        self,
+        name: str,
+        generation: int | None = None,
+        *,
+        if_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Makes a copy of an earlier version the table's new one, and returns the new generation.
+
+        `generation` is one from `history`; by default that of the version before the current one.
+        """
+        rollback = Rollback(name, generation, if_generation=if_generation)
+        return self.update([rollback], timeout=timeout)
+
     def delete(
         self, name: str, *, if_generation: int | None = None, timeout: float | None = None
     ) -> int:
-        """Deletes a table, and returns the new generation."""
+        """Deletes a table with its history, and returns the new generation."""
         return self.update([Delete(name, if_generation=if_generation)], timeout=timeout)
 
     def update(self, changes: Iterable[Change], *, timeout: float | None = None) -> int:
@@ -153,6 +211,17 @@ class Client:
         """Reads a table back, and checks it against its CRC-32."""
         return self._connection.run(read_table(name, min_generation, at_generation), timeout)
 
+    def history(self, name: str, *, timeout: float | None = None) -> list[Version]:
+        """Describes the versions of a table that are kept, from the current one to the oldest."""
+        return self._connection.run(get_history(name), timeout)
+
+    def watch(self, names: str | Iterable[str] = ()) -> Watch:
+        """Follows the named tables, or all: first as they are, and then as they change.
+
+        It has no timeout, and after its first event it reconnects for as long as that takes.
+        """
+        return Watch(self._connection, names)
+
     def list(self, *, timeout: float | None = None) -> Listing:
         """Describes every table."""
         return self._connection.run(list_tables(), timeout)
@@ -162,7 +231,7 @@ class Client:
         return self._connection.run(get_status(), timeout)
 
     def close(self) -> None:
-        """Closes the connection. Calls that are under way fail."""
+        """Closes the connection. Calls that are under way fail, and watches end."""
         self._connection.close()
 
     def __getitem__(self, name: str) -> Rows[Array]:

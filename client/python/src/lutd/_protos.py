@@ -18,12 +18,14 @@ _FILES = descriptor_pb2.FileDescriptorSet.FromString(
 # In a pool of their own, so that they cannot clash with stubs that the program has generated.
 _CLASSES: dict[str, Any] = message_factory.GetMessages(list(_FILES))
 
+GetHistoryRequest = _CLASSES["lutd.v1.GetHistoryRequest"]
 GetStatusRequest = _CLASSES["lutd.v1.GetStatusRequest"]
 ListTablesRequest = _CLASSES["lutd.v1.ListTablesRequest"]
 LookupRequest = _CLASSES["lutd.v1.LookupRequest"]
 ReadTableRequest = _CLASSES["lutd.v1.ReadTableRequest"]
 StreamLookupsRequest = _CLASSES["lutd.v1.StreamLookupsRequest"]
 UpdateRequest = _CLASSES["lutd.v1.UpdateRequest"]
+WatchTablesRequest = _CLASSES["lutd.v1.WatchTablesRequest"]
 
 
 def enum_names(enum: str, prefix: str) -> dict[int, str]:

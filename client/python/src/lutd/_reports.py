@@ -4,18 +4,26 @@ import itertools
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
 from typing import Any
-
-from grpc import StatusCode
 
 from . import _dtypes
 from ._calls import Call, Exchange, T
 from ._dtypes import Array
-from ._errors import make_error
+from ._errors import DataLossError
 from ._grid import Grid, decode_grid
-from ._protos import GetStatusRequest, ListTablesRequest, Message, ReadTableRequest, enum_names
+from ._protos import (
+    GetHistoryRequest,
+    GetStatusRequest,
+    ListTablesRequest,
+    Message,
+    ReadTableRequest,
+    enum_names,
+)
 from ._tensors import Assembly
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_ORIGINS = enum_names("Origin", "ORIGIN_")
 _PLACEMENTS = enum_names("Placement", "PLACEMENT_")
 
 
@@ -64,6 +72,20 @@ class Listing:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Version:
+    """A version of a table that the daemon keeps."""
+
+    generation: int
+    origin: str
+    """One of "put", "patch" and "rollback"."""
+    commit_time: datetime
+    """In UTC, by the daemon's clock."""
+    dtype: str
+    shape: tuple[int, ...]
+    crc32: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Counters:
     """Totals since the daemon started. Lookups are counted by where the table was read."""
 
@@ -99,21 +121,39 @@ def _decode(kind: type[T], message: Message, **converted: Any) -> T:
     return kind(**{name: getattr(message, name) for name in names - converted.keys()}, **converted)
 
 
-def _decode_info(info: Message) -> TableInfo:
+def _decode_type(table: Message) -> dict[str, Any]:
+    return {"dtype": _dtypes.NAMES.get(table.dtype, "unspecified"), "shape": tuple(table.shape)}
+
+
+def decode_info(info: Message) -> TableInfo:
     return _decode(
         TableInfo,
         info,
-        dtype=_dtypes.NAMES.get(info.table.dtype, "unspecified"),
-        shape=tuple(info.table.shape),
+        **_decode_type(info.table),
         placement=_PLACEMENTS.get(info.placement, "unspecified").replace("_", "-"),
         hot=range(info.hot.first, info.hot.end),
         rows_on_chip=range(info.rows_on_chip.first, info.rows_on_chip.end),
     )
 
 
+def _decode_version(version: Message) -> Version:
+    return _decode(
+        Version,
+        version,
+        **_decode_type(version.table),
+        origin=_ORIGINS.get(version.origin, "unspecified"),
+        commit_time=_EPOCH + timedelta(milliseconds=version.commit_time_unix_ms),
+    )
+
+
+def get_history(name: str) -> Exchange[list[Version]]:
+    reply = yield Call("GetHistory", GetHistoryRequest(name=name))
+    return [_decode_version(version) for version in reply.versions]
+
+
 def list_tables() -> Exchange[Listing]:
     reply = yield Call("ListTables", ListTablesRequest())
-    return _decode(Listing, reply, tables={info.name: _decode_info(info) for info in reply.tables})
+    return _decode(Listing, reply, tables={info.name: decode_info(info) for info in reply.tables})
 
 
 def get_status() -> Exchange[Status]:
@@ -131,13 +171,13 @@ def read_table(name: str, min_generation: int, at_generation: int | None) -> Exc
 
 def _read_pieces(pieces: Iterator[Message]) -> Table:
     if (first := next(pieces, None)) is None:
-        raise make_error(StatusCode.DATA_LOSS, "no data arrived")
-    info = _decode_info(first.info)
+        raise DataLossError("no data arrived")
+    info = decode_info(first.info)
     assembly, crc32 = Assembly(first.info.table, info.shape), 0
     for data in (piece.data for piece in itertools.chain([first], pieces)):
         assembly.append(data)
         crc32 = zlib.crc32(data, crc32)
     if crc32 != info.crc32:
-        raise make_error(StatusCode.DATA_LOSS, f"table {info.name!r}: the data fails its CRC-32")
+        raise DataLossError(f"table {info.name!r}: the data fails its CRC-32")
     grid = decode_grid(first.grid)
     return Table(**vars(info), array=assembly.finish(), grid=grid, catalog_id=first.catalog_id)

@@ -2,25 +2,15 @@
 
 import asyncio
 import queue
-import threading
 from collections.abc import Callable, Iterable
 from typing import Self
-
-import grpc
 
 from ._batches import to_batch
 from ._calls import MAX_MESSAGE_BYTES
 from ._connection import Connection, on_this_loop
-from ._errors import (
-    DeadlineExceededError,
-    Error,
-    ResourceExhaustedError,
-    UnavailableError,
-    from_grpc,
-    from_number,
-    make_error,
-)
+from ._errors import DeadlineExceededError, Error, ResourceExhaustedError, closed_error, from_number
 from ._lookups import Lookup, Results
+from ._pipe import Pipe
 from ._protos import Message, StreamLookupsRequest
 from ._requests import decode_results, encode_request
 
@@ -32,14 +22,11 @@ class _BaseStream:
 
     def __init__(self, connection: Connection, deliver: Callable[[Message | Error], None]) -> None:
         self._connection = connection
-        self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._sent = 0
         self._received = 0
         self._arrived: dict[int, Message] = {}
         self._end: Error | None = None
-        self._call = connection.stub["StreamLookups"](iter(self._requests.get, None))
-        # A read can neither time out nor be cancelled without ending the call, so no caller reads.
-        threading.Thread(target=_read, args=(self._call, deliver), daemon=True).start()
+        self._pipe = Pipe(connection, deliver)
 
     def send(
         self,
@@ -57,7 +44,7 @@ class _BaseStream:
             raise ResourceExhaustedError(
                 f"the request takes {size} bytes; the limit is {MAX_MESSAGE_BYTES}"
             )
-        self._requests.put(message)
+        self._pipe.send(message)
         self._sent += 1
 
     def _must_wait(self) -> bool:
@@ -81,9 +68,8 @@ class _BaseStream:
         return decode_results(reply.response)
 
     def _close(self) -> None:
-        self._end = make_error(grpc.StatusCode.CANCELLED, "the stream is closed")
-        self._call.cancel()
-        self._requests.put(None)
+        self._end = closed_error("stream")
+        self._pipe.close()
 
 
 class Stream(_BaseStream):
@@ -143,13 +129,3 @@ class AsyncStream(_BaseStream):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
-
-
-def _read(replies: Iterable[Message], deliver: Callable[[Message | Error], None]) -> None:
-    """Delivers each reply, and at last the reason why there are no more."""
-    try:
-        for reply in replies:
-            deliver(reply)
-        deliver(UnavailableError("the daemon ended the stream"))
-    except grpc.RpcError as error:
-        deliver(from_grpc(error))

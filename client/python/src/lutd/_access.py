@@ -1,0 +1,91 @@
+"""How a client proves who it is, and checks who the daemon is."""
+
+import os
+import re
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import grpc
+
+from ._errors import InvalidArgumentError
+
+_File: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tls:
+    """How to use TLS. The files are PEM, and are read when the client is made."""
+
+    ca: _File | None = None
+    """The authorities to trust, in place of the system's."""
+    cert: _File | None = None
+    """The client's own certificate, for a daemon that asks for one."""
+    key: _File | None = None
+    """That certificate's private key, without a password."""
+    server_name: str | None = None
+    """The name that the daemon's certificate must have, if it is not the address's host."""
+
+
+def token_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
+    """The headers of every call."""
+    source = "LUTD_TOKEN" if token is None else "the token"
+    if token is None and not (token := os.environ.get("LUTD_TOKEN")):
+        return ()
+    # gRPC's own complaint about a bad header would quote it.
+    if not re.fullmatch("[!-~]+", token):
+        raise InvalidArgumentError(
+            f"{source} must be printable ASCII without spaces, and not empty"
+        )
+    return (("authorization", f"Bearer {token}"),)
+
+
+def open_channel(
+    address: str, tls: Tls | bool | None, options: Sequence[tuple[str, int | str]]
+) -> grpc.Channel:
+    if tls is None:
+        files = {
+            field: os.environ.get(f"LUTD_TLS_{field.upper()}") or None
+            for field in ("ca", "cert", "key")
+        }
+        tls = any(files.values()) and Tls(**files)
+    if tls is False:
+        return grpc.insecure_channel(address, options)
+    if tls is True:
+        tls = Tls()
+    if not isinstance(tls, Tls):
+        raise TypeError(f"tls must be a lutd.Tls or a bool, not {type(tls).__name__}")
+    if tls.server_name:
+        options = (*options, ("grpc.ssl_target_name_override", tls.server_name))
+    return grpc.secure_channel(address, _credentials(tls), options)
+
+
+def _credentials(tls: Tls) -> grpc.ChannelCredentials:
+    if (tls.cert is None) != (tls.key is None):
+        raise InvalidArgumentError("a TLS certificate and its key must be given together")
+    # Left to itself, grpcio trusts a list that it ships, and not the system's.
+    ca = ssl.get_default_verify_paths().cafile if tls.ca is None else tls.ca
+    contents = [
+        None if path is None else Path(path).read_bytes() for path in (ca, tls.key, tls.cert)
+    ]
+    _check_files(tls)
+    return grpc.ssl_channel_credentials(*contents)
+
+
+def _check_files(tls: Tls) -> None:
+    """gRPC would only log a bad file, and then fail each call as if the daemon were away."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if tls.ca is not None:
+            context.load_verify_locations(tls.ca)
+    except ssl.SSLError:
+        raise InvalidArgumentError(f"{tls.ca} holds no PEM certificate") from None
+    try:
+        if tls.cert is not None:
+            context.load_cert_chain(tls.cert, tls.key, password="")  # None would prompt for one.
+    except ssl.SSLError:
+        raise InvalidArgumentError(
+            f"{tls.cert} and {tls.key} are not a PEM certificate and its key, without a password"
+        ) from None

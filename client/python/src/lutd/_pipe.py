@@ -1,0 +1,82 @@
+"""Carries a stream's messages, over as many calls as it takes."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ._connection import Connection
+from ._errors import Error, closed_error
+from ._protos import Message
+from ._retries import Retries
+
+
+class Pipe:
+    """Delivers each reply once, and at last the reason why there are no more.
+
+    A read can neither time out nor be cancelled without ending the call, so a thread does them all.
+    """
+
+    def __init__(self, connection: Connection, deliver: Callable[[Message | Error], None]) -> None:
+        self._connection = connection
+        self._deliver = deliver
+        self._lock = threading.Lock()  # For all that follows.
+        self._unanswered: dict[int, Message] = {}
+        self._outbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._call: Any = None
+        self._closed = False
+        self._wake()
+
+    def send(self, request: Message) -> None:
+        with self._lock:
+            self._unanswered[request.id] = request
+            self._outbox.put(request)
+            if self._asleep:
+                self._wake()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._call is not None:
+                self._call.cancel()
+
+    def _wake(self) -> None:
+        self._asleep = False
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def _run(self) -> None:
+        retries = Retries(self._connection.policy)
+        while True:
+            progressed, error = self._make_call()
+            if progressed:
+                retries = Retries(self._connection.policy)
+            if (pause := retries.pause_after(error)) is None:
+                return self._deliver(error)
+            with self._lock:
+                # The daemon ends idle calls to be rid of them, so only a request opens another.
+                if not self._unanswered:
+                    self._asleep = True
+                    return
+            time.sleep(pause)
+
+    def _make_call(self) -> tuple[bool, Error]:
+        """Returns whether there was a reply, and why the call ended."""
+        with self._lock:
+            if self._closed:
+                return False, closed_error("stream")
+            self._outbox = queue.SimpleQueue()
+            for request in self._unanswered.values():
+                self._outbox.put(request)
+            try:
+                self._call = self._connection.open("StreamLookups", iter(self._outbox.get, None))
+            except Error as error:
+                return False, error
+        progressed = False
+        while not isinstance(outcome := self._connection.read(self._call), Error):
+            progressed = True
+            with self._lock:
+                self._unanswered.pop(outcome.id, None)
+            self._deliver(outcome)
+        self._outbox.put(None)  # Frees the thread with which gRPC waits for requests.
+        return progressed, outcome

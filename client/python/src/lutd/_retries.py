@@ -1,0 +1,73 @@
+"""When a call that only reads is tried again. The C++ client has the same policy."""
+
+import random
+import time
+from collections.abc import Iterator
+
+from grpc import StatusCode
+
+from ._calls import Deadline, T
+from ._errors import Error, InvalidArgumentError, UnavailableError
+
+_FIRST_PAUSE_SECONDS = 0.025
+_LONGEST_PAUSE_SECONDS = 0.5
+
+# A daemon that is up, and refuses, is not helped by a crowd of clients that insist.
+_RETRIES_WHILE_SERVING = 3
+
+# gRPC gives these without having heard from anyone.
+_LOCAL_CODES = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
+
+
+def pauses() -> Iterator[float]:
+    """Seconds to wait between tries, with jitter so that clients do not all return at once."""
+    longest = _FIRST_PAUSE_SECONDS
+    while True:
+        yield random.uniform(longest / 2, longest)
+        longest = min(2 * longest, _LONGEST_PAUSE_SECONDS)
+
+
+class RetryPolicy:
+    """What all of a client's calls have in common."""
+
+    def __init__(self, retry_for: float) -> None:
+        if not retry_for >= 0:
+            raise InvalidArgumentError(f"retry_for must be 0 or more seconds, not {retry_for}")
+        self.retry_for = retry_for
+        # Until the daemon has answered, a failure most likely means a wrong address.
+        self.answered = False
+
+    def note(self, outcome: T) -> T:
+        """Must see every reply and every failure, which it hands back."""
+        if not isinstance(outcome, Error) or outcome.code not in _LOCAL_CODES or outcome._serving:
+            self.answered = True
+        return outcome
+
+
+class Retries:
+    """The tries of one call."""
+
+    def __init__(self, policy: RetryPolicy, deadline: Deadline | None = None) -> None:
+        self._policy = policy
+        self._deadline = deadline
+        self._pauses = pauses()
+        self._first_failure: float | None = None
+        self._refusals = 0
+
+    def pause_after(self, outcome: object) -> float | None:
+        """The seconds to wait before the next try, or None if the outcome is final."""
+        if not (isinstance(outcome, UnavailableError) and self._policy.answered):
+            return None
+        now = time.monotonic()
+        if self._first_failure is None:
+            self._first_failure = now
+        self._refusals += outcome._serving
+        pause = next(self._pauses)
+        seconds_left = self._deadline.seconds_left() if self._deadline else None
+        if (
+            now - self._first_failure >= self._policy.retry_for
+            or self._refusals > _RETRIES_WHILE_SERVING
+            or (seconds_left is not None and pause >= seconds_left)
+        ):
+            return None
+        return pause
