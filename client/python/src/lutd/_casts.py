@@ -21,10 +21,10 @@ def cast(values: ArrayLike, table: Message) -> Array:
         if not _dtypes.is_narrow(table):
             return _cast(values, _dtypes.stored_as(table))
         source = _numbers(values)
-        bits = _dtypes.narrow(table.dtype, source.real)
-        result = _dtypes.widen(table.dtype, bits.reshape(-1)).reshape(bits.shape)
-        _check_numbers(values, source, result, _dtypes.NAMES[table.dtype])
-        return bits
+        flat = source.reshape(-1)  # NumPy 1 has other rules for the dtypes of scalars.
+        bits = _dtypes.narrow(table.dtype, flat.real)
+        _check_numbers(values, flat, _dtypes.widen(table.dtype, bits), _dtypes.NAMES[table.dtype])
+        return bits.reshape(source.shape)
 
 
 def _cast(values: Any, dtype: DType) -> Array:
