@@ -1,0 +1,155 @@
+"""TLS and tokens."""
+
+import traceback
+from pathlib import Path
+
+import certificates
+import pytest
+from mock_daemon import FLOATS, HOLD
+
+import lutd
+
+READER, WRITER = "reader-0123456789abcdef", "writer-0123456789abcdef"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return certificates.make(tmp_path_factory.mktemp("ours"))
+
+
+@pytest.fixture(scope="module")
+def strangers(tmp_path_factory):
+    return certificates.make(tmp_path_factory.mktemp("theirs"))
+
+
+@pytest.fixture
+def tls_flags(files):
+    return f"--tls-cert={files.server_cert}", f"--tls-key={files.server_key}"
+
+
+@pytest.fixture
+def token_flag():
+    Path("tokens").write_text(f"lookup {READER}\nupdate {WRITER}\n")
+    Path("tokens").chmod(0o600)
+    return "--tokens=tokens"
+
+
+@pytest.fixture
+def reaches(connect):
+    def try_once(address, **options):
+        with connect(address, **options) as client:
+            try:
+                return client.status().generation == 0
+            except lutd.UnavailableError:
+                return False
+
+    return try_once
+
+
+def test_tls_checks_who_the_daemon_is(reaches, start, tls_flags, files, strangers, monkeypatch):
+    address = start(*tls_flags).address
+    assert reaches(address, tls=lutd.Tls(ca=files.ca))
+    assert reaches(address, tls=lutd.Tls(ca=str(files.ca), server_name="localhost"))
+    assert not reaches(address, tls=lutd.Tls(ca=files.ca, server_name="other.invalid"))
+    assert not reaches(address, tls=lutd.Tls(ca=strangers.ca))
+    assert not reaches(address, tls=True)
+    assert not reaches(address)
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(files.ca))  # Where OpenSSL finds the system's roots.
+    assert reaches(address, tls=True)
+
+
+def test_mutual_tls(reaches, start, tls_flags, files, strangers):
+    address = start(*tls_flags, f"--tls-client-ca={files.ca}").address
+    for own, welcome in ((files, True), (strangers, False)):
+        tls = lutd.Tls(ca=files.ca, cert=own.client_cert, key=own.client_key)
+        assert reaches(address, tls=tls) == welcome
+    assert not reaches(address, tls=lutd.Tls(ca=files.ca))
+
+
+def test_the_environment_gives_defaults(
+    reaches, start, tls_flags, token_flag, files, mock, monkeypatch
+):
+    address = start(*tls_flags, f"--tls-client-ca={files.ca}", token_flag).address
+    monkeypatch.setenv("LUTD_TLS_CA", str(files.ca))
+    monkeypatch.setenv("LUTD_TLS_CERT", str(files.client_cert))
+    monkeypatch.setenv("LUTD_TLS_KEY", str(files.client_key))
+    monkeypatch.setenv("LUTD_TOKEN", READER)
+    assert reaches(address)
+
+    assert reaches(mock.address, tls=False, token="mine")
+    assert mock.headers[0]["authorization"] == "Bearer mine"
+
+
+def test_empty_variables_count_as_unset(reaches, mock, monkeypatch):
+    for name in ("TLS_CA", "TLS_CERT", "TLS_KEY", "TOKEN"):
+        monkeypatch.setenv(f"LUTD_{name}", "")
+    assert reaches(mock.address)
+    assert "authorization" not in mock.headers[0]
+
+
+def test_bad_tls_options_are_named(files):
+    for tls, kind, text in (
+        (lutd.Tls(ca="missing.pem"), FileNotFoundError, "missing.pem"),
+        (lutd.Tls(ca=files.client_key), ValueError, "client.key holds no PEM certificate"),
+        (lutd.Tls(cert=files.client_cert), ValueError, "together"),
+        (lutd.Tls(cert=files.client_cert, key=files.server_key), ValueError, "and its key"),
+        (str(files.ca), TypeError, "lutd.Tls or a bool, not str"),
+    ):
+        with pytest.raises(kind, match=text):
+            lutd.Client("unix:nobody", tls=tls)
+
+
+def test_a_token_has_a_role(connect, start, token_flag):
+    address = start(token_flag).address
+    with connect(address, token=WRITER) as writer, connect(address, token=READER) as reader:
+        writer.put("t", [1])
+        writer.patch("t", 0, 2)
+        for change in (lutd.Put("t", [3]), lutd.Patch("t", 0, 3), lutd.Rollback("t")):
+            with pytest.raises(lutd.PermissionDeniedError):
+                reader.update([change])
+        assert reader.gather("t", 0) == 2
+
+    for token in (None, "unknown-0123456789abcdef"):
+        with connect(address, token=token) as client:
+            with pytest.raises(lutd.UnauthenticatedError) as caught:
+                client.gather("t", 0)
+            assert isinstance(caught.value, PermissionError)
+            assert "0123456789" not in repr(caught.value)
+
+
+def test_every_call_carries_the_token(connect, mock):
+    results = {"results": [FLOATS]}
+    mock.script |= {
+        "Lookup": [results],
+        "StreamLookups": [lambda requests: next(requests) and [{"response": results}, HOLD]],
+        "Update": [lambda requests: list(requests) and [{}]],
+        "ListTables": [{}],
+        "ReadTable": [{"info": {"table": {**FLOATS, "shape": [0]}}}],
+        "GetHistory": [{}],
+        "WatchTables": [[{"catalog_id": "c"}, HOLD]],
+    }
+    with connect(mock.address, token=READER) as client, client.stream() as stream:
+        stream.send([lutd.Gather("t", 0)])
+        stream.receive()
+        client.gather("t", 0)
+        client.delete("t")
+        client.list()
+        client.get("t")
+        client.history("t")
+        client.status()
+        next(client.watch())
+    assert [each["authorization"] for each in mock.headers] == [f"Bearer {READER}"] * 8
+
+
+@pytest.mark.parametrize("token", ["", "hush hush", "hush\n", "hush\0", "hushé"])
+def test_a_malformed_token_is_refused_but_not_shown(token, capfd):
+    with pytest.raises(lutd.InvalidArgumentError, match="printable ASCII") as caught:
+        lutd.Client("unix:nobody", token=token)
+    assert "hush" not in "".join([*traceback.format_exception(caught.value), *capfd.readouterr()])
+
+
+def test_a_malformed_token_in_the_environment_is_named(monkeypatch):
+    monkeypatch.setenv("LUTD_TOKEN", "hush\n")
+    with pytest.raises(lutd.InvalidArgumentError, match=r"^LUTD_TOKEN must be"):
+        lutd.Client("unix:nobody")

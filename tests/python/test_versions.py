@@ -1,0 +1,90 @@
+"""Patches, history and rollbacks."""
+
+import zlib
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+import lutd
+
+TABLE = np.arange(6, dtype=np.float32).reshape(3, 2)
+
+
+def test_a_patch_replaces_rows_and_keeps_the_rest(client):
+    client.put("t", TABLE, grid=[lutd.Range(0, 1)], hot=range(2))
+    assert client.patch("t", [0, -1], [[10, 11], [12, 13]], if_generation=1) == 2
+
+    table = client.get("t")
+    assert table.array.tolist() == [[10, 11], [2, 3], [12, 13]]
+    assert (table.dtype, table.grid, table.hot) == (
+        "float32",
+        lutd.Grid([lutd.Range(0, 1)]),
+        range(2),
+    )
+
+
+def test_a_refused_patch_changes_nothing(client):
+    client.put("t", TABLE)
+    with pytest.raises(IndexError, match="index 3"):
+        client.patch("t", [0, 3], 9)
+    with pytest.raises(ValueError, match="integers"):
+        client.patch("t", [0.5], 9)
+    with pytest.raises(ValueError, match=r"table 't': .*\(3,\) into shape \(1,2\)"):
+        client.patch("t", [0], [7, 8, 9])
+    with pytest.raises(lutd.AbortedError):
+        client.patch("t", [0], 9, if_generation=2)
+    with pytest.raises(KeyError, match="nope"):
+        client.patch("nope", [0], 9)
+    assert client.status().generation == 1
+
+
+def test_a_patch_too_large_for_a_message_says_what_to_do(shared):
+    shared.put("t", np.zeros((2, 1 << 20), np.uint8))
+    with pytest.raises(lutd.ResourceExhaustedError, match="put the whole table"):
+        shared.patch("t", [1] * 64, 7)
+    shared.patch("t", [1] * 63, 7)
+    assert shared.gather("t", [0, 1])[:, -1].tolist() == [0, 7]
+
+
+def test_history_describes_the_versions_that_are_kept(connect, start):
+    with connect(start("--keep-versions=3").address) as client:
+        client.put("t", [0])
+        client.put("t", TABLE)
+        client.patch("t", [0, 1, 2], 0)
+        client.rollback("t")
+        history = client.history("t")
+
+    assert [(each.generation, each.origin, each.crc32) for each in history] == [
+        (4, "rollback", zlib.crc32(TABLE)),
+        (3, "patch", zlib.crc32(bytes(24))),
+        (2, "put", zlib.crc32(TABLE)),
+    ]
+    for version in history:
+        assert (type(version), version.dtype, version.shape) == (lutd.Version, "float32", (3, 2))
+        assert abs(datetime.now(UTC) - version.commit_time) < timedelta(minutes=5)
+
+
+def test_a_rollback_copies_an_earlier_version(client):
+    for number in (10, 20, 30):
+        client.put("t", [number])
+    assert (client.rollback("t"), client.gather("t", 0)) == (4, 20)
+    assert (client.rollback("t", 1, if_generation=4), client.gather("t", 0)) == (5, 10)
+    with pytest.raises(lutd.AbortedError):
+        client.rollback("t", if_generation=4)
+    with pytest.raises(lutd.NotFoundError):
+        client.rollback("t", 99)
+
+    client.delete("t")
+    with pytest.raises(lutd.NotFoundError):
+        client.history("t")
+
+
+def test_one_transaction_holds_changes_of_all_kinds(client):
+    client.update(lutd.Put(name, [1, 2]) for name in "abc")
+    client.put("b", [3, 4])
+    changes = [lutd.Patch("a", 0, 5), lutd.Rollback("b"), lutd.Delete("c"), lutd.Put("d", [6])]
+
+    assert client.update(changes) == 3
+    tables = {name: client.get(name).array.tolist() for name in client.list().tables}
+    assert tables == {"a": [5, 2], "b": [1, 2], "d": [6]}
