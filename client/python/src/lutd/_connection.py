@@ -87,7 +87,13 @@ class Connection:
         except StopIteration:
             return UnavailableError("the daemon ended the stream")
         except grpc.RpcError as error:
-            return self.policy.note(from_grpc(error))
+            return self.policy.note(self._error_for(error))
+
+    def _error_for(self, error: grpc.RpcError) -> Error:
+        # gRPC cancels the calls that reach a daemon just as it begins to drain.
+        if error.code() == grpc.StatusCode.CANCELLED and not self.closed:
+            return UnavailableError("the daemon cancelled the call")
+        return from_grpc(error)
 
     def _make(self, call: Call, deadline: Deadline) -> Message | Error:
         retries = Retries(self.policy, deadline)
@@ -118,7 +124,7 @@ class Connection:
             with _cancelling(method(call.request, **options)) as replies:
                 return call.read_replies(map(self.policy.note, replies))
         except grpc.RpcError as error:
-            return from_grpc(error)
+            return self._error_for(error)
 
     async def _try_async(self, call: Call, deadline: Deadline) -> Message | Error:
         method = self.stub[call.method]
@@ -133,7 +139,7 @@ class Connection:
             with _cancelling(method(call.request, **options)) as replies:
                 return await asyncio.to_thread(call.read_replies, map(self.policy.note, replies))
         except grpc.RpcError as error:
-            return from_grpc(error)
+            return self._error_for(error)
 
 
 def _resume(exchange: Exchange[T], outcome: Message | Error) -> Call:
