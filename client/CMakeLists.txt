@@ -23,16 +23,24 @@ if(NOT LUTD_GRPC)
   return()
 endif()
 
-add_library(lutd_client STATIC client.cc lookups.cc pieces.cc)
+add_library(lutd_client STATIC client.cc connection.cc lookups.cc pieces.cc updates.cc watch.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
-target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert ZLIB::ZLIB)
+target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert lutd_tls)
 
 add_executable(lutctl
-  lutctl/arguments.cc lutctl/commands.cc lutctl/main.cc lutctl/progress_bar.cc lutctl/reports.cc)
+  lutctl/access.cc lutctl/arguments.cc lutctl/commands.cc lutctl/main.cc lutctl/progress_bar.cc
+  lutctl/reports.cc)
 target_link_libraries(lutctl PRIVATE
-  lutd::client absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json)
+  lutd::client absl::str_format absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 find_package(PNG REQUIRED)
 add_executable(lutd-demo examples/demo.cc)
 target_link_libraries(lutd-demo PRIVATE lutd::client PNG::PNG)
+
+if(LUTD_HAVE_CUDA)
+  add_executable(lutd-follow examples/follow.cu)
+  lutd_cuda_architectures(lutd-follow 75 90)
+  set_target_properties(lutd-follow PROPERTIES CUDA_RUNTIME_LIBRARY None)
+  target_link_libraries(lutd-follow PRIVATE lutd::client lutd::kernels CUDA::cudart)
+endif()

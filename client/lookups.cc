@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/call.h"
+#include "client/connection.h"
 #include "client/pieces.h"
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
@@ -27,7 +27,9 @@ constexpr int kMoves = 100;
 // The views point into `response`.
 absl::StatusOr<std::vector<TensorView>> Send(const Call& call, const v1::LookupRequest& request,
                                              v1::LookupResponse& response) {
-  LUTD_RETURN_IF_ERROR(FromGrpc(call.stub.Lookup(call.NewContext().get(), request, &response)));
+  LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
+    return FromGrpc(stub.Lookup(&context, request, &response));
+  }));
   std::vector<TensorView> results;
   for (const v1::Tensor& message : response.results()) {
     LUTD_ASSIGN_OR_RETURN(TensorView result, FromProto(message));

@@ -42,6 +42,15 @@ absl::Status CheckName(std::string_view name) {
                  " of A-Z a-z 0-9 _ . -");
 }
 
+absl::Status CheckToken(std::string_view token) {
+  constexpr size_t kMaxBytes = 4096;  // Half of what gRPC allows for all headers.
+  if (!token.empty() && token.size() <= kMaxBytes &&
+      std::ranges::all_of(token, absl::ascii_isgraph)) {
+    return absl::OkStatus();
+  }
+  return Invalid("a token is 1 to ", kMaxBytes, " printable ASCII characters, with no spaces");
+}
+
 absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes) {
   if (given_bytes == spec.size_bytes()) return absl::OkStatus();
   return Invalid(ToString(spec), " takes ", spec.size_bytes(), " bytes, but ", given_bytes,
@@ -66,6 +75,22 @@ absl::Status CheckLookupCount(uint64_t lookups) {
   return CheckLimit("the number of lookups", lookups, kMaxLookupsPerRequest);
 }
 
+absl::Status CheckPatch(const TensorView& indices, const TensorView& rows, uint64_t& patch_bytes) {
+  LUTD_RETURN_IF_ERROR(CheckTensor(indices));
+  LUTD_RETURN_IF_ERROR(CheckTensor(rows));
+  if (!IsInteger(indices.spec.dtype)) {
+    return Invalid("indices must be integers, and these are ", ToString(indices.spec));
+  }
+  patch_bytes += indices.spec.elements() * kPatchBytesPerIndex + rows.bytes.size();
+  return CheckLimit("a put would be better: the size of the patches", patch_bytes, kMaxPatchBytes);
+}
+
+absl::Status CheckCrc32(uint32_t actual, std::optional<uint32_t> announced) {
+  if (!announced || *announced == actual) return absl::OkStatus();
+  return Invalid("the data has CRC-32 ", absl::Hex(actual, absl::kZeroPad8), ", but ",
+                 absl::Hex(*announced, absl::kZeroPad8), " was announced");
+}
+
 absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit) {
   if (value <= limit) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(std::string(what), " is ", value,
@@ -76,6 +101,11 @@ absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit) {
 absl::Status AboutTable(std::string_view name, const absl::Status& status) {
   if (status.ok()) return status;
   return {status.code(), absl::StrCat("table ", Quote(name), ": ", status.message())};
+}
+
+absl::Status NoSuchTable(std::string_view name) {
+  LUTD_RETURN_IF_ERROR(CheckName(name));
+  return absl::NotFoundError(absl::StrCat("no table named ", Quote(name)));
 }
 
 absl::Status DeviceStatus(std::error_code error) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <system_error>
 
@@ -16,16 +17,22 @@ absl::Status Invalid(const auto&... pieces) {
 }
 
 absl::Status CheckName(std::string_view name);
+absl::Status CheckToken(std::string_view token);  // The error does not show it.
 absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes);
 absl::Status CheckTableSpec(const TensorSpec& spec);
 absl::Status CheckTensor(const TensorView& tensor);
 absl::Status CheckLookupCount(uint64_t lookups);
+// All that can be checked without the table. Adds to the size of its transaction's patches.
+absl::Status CheckPatch(const TensorView& indices, const TensorView& rows, uint64_t& patch_bytes);
+absl::Status CheckCrc32(uint32_t actual, std::optional<uint32_t> announced);
 
 // RESOURCE_EXHAUSTED if `value` is past `limit`. `what` is a noun phrase: "the size of a row".
 absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit);
 
 // Says which table an error is about. Leaves OK alone.
 absl::Status AboutTable(std::string_view name, const absl::Status& status);
+
+absl::Status NoSuchTable(std::string_view name);
 
 // UNAVAILABLE for an error from the back end, OK for none.
 absl::Status DeviceStatus(std::error_code error);

@@ -66,14 +66,17 @@ class Backend {
 
   // Starts the serve loop on `chip.blocks[layout.cluster_log2]` blocks.
   virtual std::error_code Launch(const KernelArgs& args, const Layout& layout) = 0;
-  // Waits for the blocks to leave, as a stop job makes them.
+  // Waits for the blocks to leave, as a stop job makes them. Returns at once if they have.
   virtual std::error_code Join() = 0;
 
   // To be called after a push to the ring.
   virtual void WakePoller() = 0;
   // Passes time between two looks at a ticket's completion; `looks` is how many there have been.
+  virtual void Pause(uint32_t ticket, uint64_t looks) = 0;
+  // Cuts short every ticket's pause, or its next one.
+  virtual void WakeWaiters() = 0;
   // Fails if the kernel has died.
-  virtual std::error_code Pause(uint32_t ticket, uint64_t looks) = 0;
+  virtual std::error_code Poll() = 0;
 };
 
 }  // namespace lutd

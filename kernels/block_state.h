@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/mailbox.h"
+#include "kernels/pulse.h"
 #include "kernels/shelf.h"
 #include "lutd/detail/exchange.h"
 #include "lutd/detail/job.h"
@@ -32,6 +33,7 @@ struct alignas(kStripeBytes) BlockState {
   uint32_t lookups;        // In the run.
   uint32_t ring_position;  // Of the next job, in the poller.
   std::array<uint64_t, kTallies> tallies;
+  Pulse pulse;
   std::array<TradeBarriers, kTradingWarps> barriers;
   Shelf shelf;
   // Last, because the exchange overlaps it. Copies that straddle its lines read the bus twice.

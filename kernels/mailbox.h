@@ -35,6 +35,7 @@ struct Mailbox {
   };
   struct alignas(128) Tallies {
     std::array<uint64_t, kTallies> counts;
+    uint64_t pulse;
   };
 
   // Written by the host.

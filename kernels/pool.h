@@ -13,6 +13,7 @@
 
 #include "kernels/numbers.h"
 #include "kernels/partial_pool.h"
+#include "kernels/pulse.h"
 #include "lutd/detail/indices.h"
 #include "lutd/detail/job.h"
 #include "lutd/detail/portable.h"
@@ -52,9 +53,11 @@ constexpr bool IsSkipped(const Job& job, uint64_t index_bits) {
 template <class Block>
 class PoolTile {
  public:
-  LUTD_DEVICE PoolTile(const Block& block, const Job& job, const TileRun& run, std::byte* stage)
+  LUTD_DEVICE PoolTile(const Block& block, const Job& job, const TileRun& run, std::byte* stage,
+                       const Pulse& pulse)
       : block_(block),
         job_(job),
+        pulse_(pulse),
         stage_(stage),
         first_pack_(run.first % CeilDiv(PacksPerRow(job.table), kPoolSlots) * kPoolSlots),
         packs_(std::min(PacksPerRow(job.table) - first_pack_, uint32_t{kPoolSlots})),
@@ -139,6 +142,7 @@ class PoolTile {
     const uint32_t end = Start(group.bag + group.bags);
     for (uint32_t first = Start(group.bag); first < end; first += kPoolChunk) {
       const uint32_t count = std::min(end - first, uint32_t{kPoolChunk});
+      if (first + count != end && block_.thread() == 0) pulse_.Beat(end - first);
       const Chunk chunk = StageChunk(first, count);
       for_slots(slots, [&](uint32_t slot, Partial& partial) {
         partial.Merge(reduce, PoolChunk<Partial>(table, group, chunk, slot));
@@ -230,6 +234,7 @@ class PoolTile {
 
   const Block& block_;
   const Job& job_;
+  const Pulse& pulse_;
   std::byte* const stage_;
   const uint32_t first_pack_;
   const uint32_t packs_;

@@ -61,9 +61,9 @@ LUTD_DEVICE FoundTable<Block> FindTable(const Block& block, BlockState& state) {
 
 // Making the `Work` starts to fetch its inputs, which are on their way while the block looks for
 // the table.
-template <class Work, class Block>
-LUTD_DEVICE void RunStaged(const Block& block, BlockState& state) {
-  Work work(block, state.job, state.run, state.stage.data());
+template <class Work, class Block, class... Extras>
+LUTD_DEVICE void RunStaged(const Block& block, BlockState& state, const Extras&... extras) {
+  Work work(block, state.job, state.run, state.stage.data(), extras...);
   const TileOutcome outcome = work.Run(FindTable(block, state).ref);
   if (outcome.first_bad != Completion::kNoBadIndex) AtomicMin(state.first_bad, outcome.first_bad);
   NoteLookups(block, state, outcome.lookups);
@@ -96,7 +96,7 @@ LUTD_DEVICE void RunTiles(const Block& block, BlockState& state) {
     if (job.operation == Operation::kGather) {
       RunStaged<GatherTile<Block>>(block, state);
     } else if (job.operation == Operation::kPool) {
-      RunStaged<PoolTile<Block>>(block, state);
+      RunStaged<PoolTile<Block>>(block, state, state.pulse);
     } else {
       RunStaged<InterpTile<Block>>(block, state);
     }

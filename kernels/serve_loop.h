@@ -66,6 +66,7 @@ class ServeLoop {
     state_.posted = false;
     state_.team_turns = 0;
     state_.joined = 0;
+    state_.pulse = {&mailbox_.tallies[block_.index()].pulse};
     state_.first_bad = Completion::kNoBadIndex;
     if constexpr (Block::kHasClusters) {
       // No peer sends anything before a reload has brought the cluster together.

@@ -4,3 +4,6 @@ lutd_generate(lutd_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
 
 add_library(lutd_convert STATIC convert.cc convert_lookups.cc)
 target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common absl::base)
+
+add_library(lutd_tls STATIC tls_files.cc)
+target_link_libraries(lutd_tls PUBLIC lutd_common PRIVATE OpenSSL::Crypto)

@@ -9,6 +9,7 @@ namespace lutd {
 // The enums share their numbers, so that a cast converts them.
 static_assert(static_cast<int>(DType::kRecord) == v1::DataType_MAX);
 static_assert(static_cast<int>(Placement::kSplit) == v1::Placement_MAX);
+static_assert(static_cast<int>(Origin::kRollback) == v1::Origin_MAX);
 
 absl::StatusOr<TensorView> FromProto(const v1::Tensor& message) {
   if (message.dtype() == v1::DATA_TYPE_UNSPECIFIED) {
@@ -105,6 +106,40 @@ void ToProto(const TableInfo& info, v1::TableInfo& message) {
   message.set_grid_axes(info.grid_axes);
   if (!info.hot.empty()) ToProto(info.hot, *message.mutable_hot());
   if (!info.residency.rows.empty()) ToProto(info.residency.rows, *message.mutable_rows_on_chip());
+}
+
+absl::StatusOr<VersionInfo> FromProto(const v1::VersionInfo& message) {
+  LUTD_ASSIGN_OR_RETURN(TensorView table, FromProto(message.table()));
+  const std::chrono::milliseconds since_1970(message.commit_time_unix_ms());
+  return VersionInfo{message.generation(), static_cast<Origin>(message.origin()),
+                     std::chrono::sys_time<std::chrono::milliseconds>(since_1970),
+                     std::move(table.spec), message.crc32()};
+}
+
+void ToProto(const VersionInfo& info, v1::VersionInfo& message) {
+  message.set_generation(info.generation);
+  message.set_origin(static_cast<v1::Origin>(info.origin));
+  message.set_commit_time_unix_ms(info.commit_time.time_since_epoch().count());
+  ToProto({info.spec, {}}, *message.mutable_table());
+  message.set_crc32(info.crc32);
+}
+
+absl::StatusOr<WatchEvent> FromProto(const v1::WatchTablesResponse& message) {
+  WatchEvent event{message.catalog_id(),
+                   message.generation(),
+                   {},
+                   {message.deleted().begin(), message.deleted().end()}};
+  for (const v1::TableInfo& table : message.changed()) {
+    LUTD_ASSIGN_OR_RETURN(event.changed.emplace_back(), FromProto(table));
+  }
+  return event;
+}
+
+void ToProto(const WatchEvent& event, v1::WatchTablesResponse& message) {
+  message.set_catalog_id(event.catalog_id);
+  message.set_generation(event.generation);
+  for (const TableInfo& table : event.changed) ToProto(table, *message.add_changed());
+  for (const std::string& name : event.deleted) message.add_deleted(name);
 }
 
 DaemonStatus FromProto(const v1::GetStatusResponse& message) {

@@ -18,6 +18,9 @@
 
 namespace lutd {
 
+// The trailer with which a daemon that goes on serving marks its own UNAVAILABLE.
+inline constexpr const char* kServingTrailer = "lutd-serving";
+
 inline std::span<const std::byte> BytesOf(const std::string& data) {
   return std::as_bytes(std::span(data));
 }
@@ -43,6 +46,12 @@ void ToProto(RowRange rows, v1::RowRange& message);
 
 absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message);
 void ToProto(const TableInfo& info, v1::TableInfo& message);
+
+absl::StatusOr<VersionInfo> FromProto(const v1::VersionInfo& message);
+void ToProto(const VersionInfo& info, v1::VersionInfo& message);
+
+absl::StatusOr<WatchEvent> FromProto(const v1::WatchTablesResponse& message);
+void ToProto(const WatchEvent& event, v1::WatchTablesResponse& message);
 
 DaemonStatus FromProto(const v1::GetStatusResponse& message);
 void ToProto(const DaemonStatus& status, v1::GetStatusResponse& message);

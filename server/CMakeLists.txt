@@ -1,5 +1,15 @@
-add_library(lutd_store STATIC store/memory_store.cc)
-target_link_libraries(lutd_store PUBLIC lutd_common)
+find_package(SQLite3 REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+add_library(lutd_store STATIC
+  store/data_folder.cc
+  store/database.cc
+  store/manifest.cc
+  store/memory_store.cc
+  store/repair.cc
+  store/sqlite_store.cc
+  store/version_record.cc)
+target_link_libraries(lutd_store
+  PUBLIC lutd_common PRIVATE SQLite::SQLite3 nlohmann_json::nlohmann_json)
 
 add_library(lutd_engine STATIC
   engine/batch.cc
@@ -7,14 +17,20 @@ add_library(lutd_engine STATIC
   engine/engine.cc
   engine/history.cc
   engine/job_plan.cc
+  engine/loader.cc
   engine/packed_grid.cc
   engine/packing.cc
+  engine/patch.cc
   engine/placement.cc
   engine/resident_kernel.cc
   engine/staging.cc
   engine/transaction.cc
-  engine/version.cc)
-target_link_libraries(lutd_engine PUBLIC lutd_common Threads::Threads PRIVATE ZLIB::ZLIB)
+  engine/version.cc
+  engine/watchdog.cc)
+target_link_libraries(lutd_engine PUBLIC lutd_store absl::cleanup Threads::Threads)
+
+add_library(lutd_room STATIC rpc/room.cc)
+target_link_libraries(lutd_room PUBLIC lutd_engine)
 
 if(NOT LUTD_GRPC)
   return()
@@ -23,12 +39,33 @@ endif()
 lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
   MESSAGES grpc/health/v1/health)
 
-add_library(lutd_rpc STATIC rpc/address.cc rpc/server.cc rpc/service.cc)
+# The part that needs no network.
+add_library(lutd_service STATIC rpc/parse.cc rpc/service.cc)
+target_link_libraries(lutd_service PUBLIC lutd_engine lutd_convert)
+
+# Its package file would ask for the headers of curl and civetweb too.
+find_path(LUTD_PROMETHEUS_HEADERS prometheus/exposer.h REQUIRED)
+find_library(LUTD_PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
+find_library(LUTD_PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
+add_library(lutd_rpc STATIC
+  rpc/address.cc
+  rpc/gate.cc
+  rpc/grpc_service.cc
+  rpc/listener.cc
+  rpc/metrics.cc
+  rpc/server.cc
+  rpc/tokens.cc
+  rpc/visit.cc)
 target_link_libraries(lutd_rpc
-  PUBLIC lutd_engine
-  PRIVATE lutd_convert lutd_health_proto gRPC::grpc++_reflection)
+  PUBLIC lutd_room lutd_tls
+  PRIVATE lutd_service lutd_host lutd_health_proto gRPC::grpc++_reflection OpenSSL::Crypto
+    "${LUTD_PROMETHEUS_PULL}" "${LUTD_PROMETHEUS_CORE}")
+target_include_directories(lutd_rpc SYSTEM PRIVATE "${LUTD_PROMETHEUS_HEADERS}")
 
 find_package(spdlog CONFIG REQUIRED)
-add_executable(lutd flags.cc main.cc)
-target_link_libraries(lutd PRIVATE
-  lutd_rpc lutd_store lutd_cuda lutd_host absl::time CLI11::CLI11 spdlog::spdlog)
+add_library(lutd_daemon STATIC daemon.cc flags.cc)
+target_link_libraries(lutd_daemon
+  PUBLIC lutd_engine PRIVATE lutd_rpc lutd_host absl::time CLI11::CLI11 spdlog::spdlog)
+
+add_executable(lutd main.cc)
+target_link_libraries(lutd PRIVATE lutd_daemon lutd_cuda)

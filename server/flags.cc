@@ -10,25 +10,38 @@
 namespace lutd {
 namespace {
 
-Address ParseAddress(const std::string& text) {
+Address ParseAddress(const std::string& flag, const std::string& text) {
   absl::StatusOr<Address> address = Address::Parse(text);
-  if (!address.ok())
-    throw CLI::ValidationError("--listen", std::string(address.status().message()));
+  if (!address.ok()) throw CLI::ValidationError(flag, std::string(address.status().message()));
   return *std::move(address);
 }
 
 void AddDuration(CLI::App& app, const std::string& flag, std::chrono::milliseconds& value,
-                 const std::string& help) {
-  const auto parse = [flag, &value](const std::string& text) {
+                 absl::Duration least, const std::string& help) {
+  const auto parse = [flag, least, &value](const std::string& text) {
     absl::Duration duration;
-    if (!absl::ParseDuration(text, &duration) || duration < absl::ZeroDuration() ||
-        duration > absl::Hours(24)) {
-      throw CLI::ValidationError(flag,
-                                 Quote(text) + " is not a duration like 500ms or 5s, up to 24h");
+    if (!absl::ParseDuration(text, &duration) || duration < least || duration > absl::Hours(24)) {
+      throw CLI::ValidationError(flag, Quote(text) + " is not a duration like 500ms or 5s, from " +
+                                           absl::FormatDuration(least) + " up to 24h");
     }
     value = absl::ToChronoMilliseconds(duration);
   };
   app.add_option_function<std::string>(flag, parse, help)->type_name("DURATION");
+}
+
+// An empty path, as from a variable that is not set, must not switch the feature off.
+CLI::Option* AddPath(CLI::App& app, const std::string& flag, std::string& value, const char* type,
+                     const std::string& help) {
+  return app.add_option(flag, value, help)->type_name(type)->check([](const std::string& path) {
+    return path.empty() ? "the path is empty" : "";
+  });
+}
+
+void AddCount(CLI::App& app, const std::string& flag, uint32_t& value, uint32_t most,
+              const std::string& help) {
+  app.add_option(flag, value, help + " [" + std::to_string(value) + "]")
+      ->type_name("N")
+      ->check(CLI::Range(1U, most).description(""));
 }
 
 void AddSize(CLI::App& app, const std::string& flag, auto& value, uint64_t least,
@@ -43,6 +56,51 @@ void AddSize(CLI::App& app, const std::string& flag, auto& value, uint64_t least
   app.add_option_function<uint64_t>(flag, store, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->type_name("SIZE");
+}
+
+void AddStorage(CLI::App& app, Flags& flags) {
+  CLI::Option* const data_dir = AddPath(app, "--data-dir", flags.data_dir, "DIR",
+                                        "Keep tables there; without it, a restart loses them");
+  AddCount(app, "--keep-versions", flags.keep_versions, 100,
+           "Of each table, for history and rollback; the current one counts");
+  app.add_flag("--recover", flags.recover,
+               "Roll damaged tables back or delete them, and take a new catalog id")
+      ->needs(data_dir);
+}
+
+void AddAccess(CLI::App& app, Flags& flags) {
+  CLI::Option* const cert =
+      AddPath(app, "--tls-cert", flags.tls_cert, "FILE", "Serve TLS, with this PEM certificate");
+  CLI::Option* const key =
+      AddPath(app, "--tls-key", flags.tls_key, "FILE", "The certificate's key");
+  cert->needs(key);
+  key->needs(cert);
+  AddPath(app, "--tls-client-ca", flags.tls_client_ca, "FILE",
+          "Admit only clients with a certificate from this authority")
+      ->needs(cert);
+  AddPath(app, "--tokens", flags.tokens, "FILE",
+          "Admit only bearer tokens on its lines: `lookup TOKEN` or `update TOKEN`");
+  app.add_flag("--insecure", flags.insecure,
+               "Allow addresses beyond loopback without both TLS and a way to authenticate");
+}
+
+void AddBounds(CLI::App& app, Flags& flags) {
+  AddSize(app, "--max-table-bytes", flags.engine.max_table_bytes, 1,
+          "All tables together [3/4 of the GPU's free memory, or half of the host's]");
+  AddSize(app, "--max-inflight-bytes", flags.engine.max_inflight_bytes, 16 * kMiB,
+          "Indices and rows of all requests being served; pinned at the start [256MiB]");
+  AddSize(app, "--max-read-bytes", flags.engine.max_read_bytes, 4 * kMaxRowBytes,
+          "Table bytes that one request may read [4GiB]");
+  AddCount(app, "--max-connections", flags.bounds.connections, 65536, "Open at once");
+  AddCount(app, "--max-calls", flags.bounds.calls, 4096, "Under way at once, other than streams");
+  AddCount(app, "--max-streams", flags.bounds.streams, 4096, "Streams of lookups, and watches");
+  AddCount(app, "--max-uploads", flags.bounds.uploads, 4096, "Updates that are read at once");
+  AddDuration(app, "--client-timeout", flags.bounds.client_timeout, absl::Seconds(1),
+              "How long a client may stall in the middle of a call [30s]");
+  AddDuration(app, "--stall-timeout", flags.engine.stall_timeout, absl::Milliseconds(500),
+              "How long the device may make no progress before the daemon exits [10s]");
+  AddDuration(app, "--drain-timeout", flags.drain_timeout, absl::ZeroDuration(),
+              "How long calls may go on after SIGTERM [5s]");
 }
 
 }  // namespace
@@ -63,20 +121,20 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::IsMember({"auto", "per-sm"}));
   app.add_option("--device", flags.device, "Which GPU to use [0]")
       ->check(CLI::Range(0, 1023).description(""));
-  app.add_flag("--insecure", flags.insecure,
-               "Allow addresses beyond loopback, where anyone may read and change tables");
-  AddDuration(app, "--drain-timeout", flags.drain_timeout,
-              "How long calls may go on after SIGTERM [5s]");
-  AddSize(app, "--max-table-bytes", flags.engine.max_table_bytes, 1,
-          "All tables together [3/4 of the GPU's free memory, or half of the host's]");
-  AddSize(app, "--max-inflight-bytes", flags.engine.max_inflight_bytes, 16 * kMiB,
-          "Indices and rows of all requests being served; pinned at the start [256MiB]");
-  AddSize(app, "--max-read-bytes", flags.engine.max_read_bytes, 4 * kMaxRowBytes,
-          "Table bytes that one request may read [4GiB]");
+  std::optional<std::string> metrics;
+  app.add_option("--metrics", metrics, "Serve Prometheus's /metrics on HOST:PORT, over plain HTTP")
+      ->type_name("ADDR");
+  AddStorage(app, flags);
+  AddAccess(app, flags);
+  AddBounds(app, flags);
 
   try {
     app.parse(argc, argv);
-    for (const std::string& text : listen) flags.listen.push_back(ParseAddress(text));
+    for (const std::string& text : listen) flags.listen.push_back(ParseAddress("--listen", text));
+    if (metrics) flags.metrics = ParseAddress("--metrics", *metrics);
+    if (flags.metrics && flags.metrics->is_unix())
+      throw CLI::ValidationError("--metrics", "use HOST:PORT");
+    flags.bounds.inflight_bytes = flags.engine.max_inflight_bytes;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kUsageExitStatus;
   }

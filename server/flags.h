@@ -2,12 +2,14 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "server/engine/engine.h"
 #include "server/rpc/address.h"
+#include "server/rpc/gate.h"
 
 namespace lutd {
 
@@ -20,7 +22,16 @@ struct Flags {
   int device = 0;
   bool insecure = false;
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(5);
+  std::string data_dir;  // Each path is empty if it is not given.
+  uint32_t keep_versions = kDefaultKeepVersions;
+  bool recover = false;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string tls_client_ca;
+  std::string tokens;
+  std::optional<Address> metrics;
   EngineOptions engine;
+  Bounds bounds;
 };
 
 // Returns the flags, or an exit status after printing help or an error.

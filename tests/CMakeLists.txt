@@ -12,6 +12,15 @@ function(lutd_discover target)
     PROPERTIES TIMEOUT 600 ${arg_PROPERTIES})
 endfunction()
 
+# Keeps a test to which a GPU adds nothing out of bin/, all of which goes into the bundle.
+function(lutd_leave_out_of_bundle target)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()
+
+# The test programs share one copy of the kernels, which keeps the bundle small.
+add_library(lutd_shared_cuda SHARED $<TARGET_OBJECTS:lutd_cuda>)
+target_link_libraries(lutd_shared_cuda PRIVATE lutd_cuda)
+
 add_library(lutd_test_support STATIC
   support/device_buffers.cc support/model.cc support/reference.cc support/reference_math.cc)
 target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host GTest::gtest_main)
@@ -19,13 +28,17 @@ target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host 
 add_executable(lutd-unit-test
   unit/dispatcher_test.cc
   unit/engine_test.cc
+  unit/fault_test.cc
   unit/job_test.cc
   unit/launch_plan_test.cc
   unit/model_test.cc
   unit/placement_test.cc
   unit/ring_test.cc
-  unit/staging_test.cc)
-target_link_libraries(lutd-unit-test PRIVATE lutd_test_support)
+  unit/room_test.cc
+  unit/staging_test.cc
+  unit/store_test.cc
+  unit/versions_test.cc)
+target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_room)
 lutd_discover(lutd-unit-test FILTER "*")
 
 add_subdirectory(bench)
@@ -41,7 +54,14 @@ endif()
 
 add_executable(lutd-proto-test proto/convert_test.cc)
 target_link_libraries(lutd-proto-test PRIVATE lutd_convert GTest::gtest_main)
+lutd_leave_out_of_bundle(lutd-proto-test)
 lutd_discover(lutd-proto-test FILTER "*")
+
+add_executable(lutd-faulty support/faulty_daemon.cc)
+target_link_libraries(lutd-faulty PRIVATE lutd_daemon lutd_shared_cuda)
+
+add_executable(lutd-soak bench/soak.cc)
+target_link_libraries(lutd-soak PRIVATE lutd::client)
 
 add_executable(lutd-device-test
   gpu/calls_test.cc
@@ -51,9 +71,10 @@ add_executable(lutd-device-test
   gpu/interp_test.cc
   gpu/pool_test.cc
   gpu/residency_test.cc
-  gpu/swap_test.cc)
+  gpu/swap_test.cc
+  gpu/versions_test.cc)
 target_link_libraries(lutd-device-test PRIVATE
-  lutd_test_support lutd_rpc lutd_convert lutd_cuda lutd::client)
+  lutd_test_support lutd_rpc lutd_convert lutd_shared_cuda lutd::client)
 lutd_discover(lutd-device-test FILTER "*/host")
 lutd_discover(lutd-device-test FILTER "*/gpu_auto:*/gpu_per_sm" PROPERTIES RESOURCE_LOCK gpu)
 lutd_discover(lutd-device-test FILTER "*/gpu_sm75"

@@ -7,8 +7,9 @@ def start(tmp_path):
     """Starts daemons. Any that still runs when the test ends must then stop cleanly."""
     daemons = []
 
-    def start_one(*flags, listen=(ANY_PORT,), env=None):
-        daemons.append(Daemon(tmp_path / f"lutd{len(daemons)}.log", flags, listen, env or {}))
+    def start_one(*flags, listen=(ANY_PORT,), env=None, **options):
+        log = tmp_path / f"lutd{len(daemons)}.log"
+        daemons.append(Daemon(log, flags, listen, env or {}, **options))
         return daemons[-1]
 
     yield start_one

@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import subprocess
+import time
+import urllib.request
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +17,19 @@ BIN = Path(os.environ.get("LUTD_BIN", ROOT / "build/bin")).absolute()
 ANY_PORT = "127.0.0.1:0"
 DATA = Path(os.environ.get("LUTD_TEST_DATA", ROOT.parent / "shared/data")).absolute()
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+ANY_METRICS_PORT = f"--metrics={ANY_PORT}"
+CHANNEL_OPTIONS = (
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.max_receive_message_length", 64 << 20),
+)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def run(program, *arguments, env=None, **options):
@@ -31,11 +46,11 @@ def run(program, *arguments, env=None, **options):
 class Daemon:
     """A running lutd, with a stock gRPC channel to its first address."""
 
-    def __init__(self, log, flags, listen, env):
+    def __init__(self, log, flags, listen, env, program="lutd", under=()):
         self._log = log
         with log.open("w") as errors:
             self.process = subprocess.Popen(
-                [BIN / "lutd", *flags, *(f"--listen={address}" for address in listen)],
+                [*under, BIN / program, *flags, *(f"--listen={address}" for address in listen)],
                 env=os.environ | env,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -47,7 +62,27 @@ class Daemon:
             assert before == "lutd listening", self.log
             self.addresses.append(address)
         self.address = self.addresses[0]
-        self.channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
+        if any(str(flag).startswith("--metrics") for flag in flags):
+            self.metrics_address = self.process.stdout.readline().split()[-1]
+        self.channel = self.connect()
+
+    def connect(self, *options):
+        """A channel with a connection of its own."""
+        return grpc.insecure_channel(self.address, [*CHANNEL_OPTIONS, *options])
+
+    def scrape(self):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://{self.metrics_address}/metrics", timeout=30) as reply:
+            return reply.read().decode()
+
+    def metrics(self):
+        """By name, with any labels."""
+        lines = (line.rsplit(" ", 1) for line in self.scrape().splitlines() if line[0] != "#")
+        return {name: float(value) for name, value in lines}
+
+    def kill(self):
+        self.process.kill()
+        self.stop()
 
     @cached_property
     def stub(self):

@@ -2,6 +2,7 @@
 
 import grpc
 import numpy as np
+import pytest
 
 service, service_grpc = grpc.protos_and_services("lutd/v1/service.proto")
 lookup = grpc.protos("lutd/v1/lookup.proto")
@@ -32,3 +33,25 @@ def gather(name, indices, **fields):
 
 def request(*lookups, **fields):
     return lookup.LookupRequest(lookups=lookups, **fields)
+
+
+def commit(stub, *steps, **options):
+    return stub.Update(iter([*steps, COMMIT]), **options).generation
+
+
+def rows_of(stub, name, indices, **options):
+    return to_array(stub.Lookup(request(gather(name, indices)), **options).results[0])
+
+
+def read_table(stub, name):
+    pieces = list(stub.ReadTable(table.ReadTableRequest(name=name)))
+    message = pieces[0].info.table
+    message.data = b"".join(piece.data for piece in pieces)
+    return to_array(message)
+
+
+def failure(call, *arguments, **options):
+    """The name of the code with which the call fails, and the message."""
+    with pytest.raises(grpc.RpcError) as error:
+        call(*arguments, **options)
+    return error.value.code().name, error.value.details()

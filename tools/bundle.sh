@@ -10,7 +10,7 @@ rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib,licenses}
 install --strip -t "$bundle/bin" "$bin"/*
 install "$root/tools/bundle_run.sh" "$bundle/run"
-install -t "$bundle/bin" "$root/tools/demo.sh" "$root/tests/bench/torch_bench.py"
+install -t "$bundle/bin" "$root/tools/demo.sh" "$root"/tests/bench/{drill,torch_bench}.py
 cp "$root/LICENSE" "$bundle/licenses/lutd"
 
 mapfile -t libraries < <(ldd "$bin"/* | awk '$2 == "=>" && !seen[$1]++ { print $3 }' |

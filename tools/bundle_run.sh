@@ -13,6 +13,7 @@ usage: ./run COMMAND [FLAG...]
   bench     Time large jobs against tuned kernels; bin/torch_bench.py adds PyTorch
   library   Run the examples of lutd::kernels, and time its placements
   latency   Time small requests against a kernel launch, and time swaps
+  drill     Recover from a device fault, time lookups during swaps, and soak for five minutes
 
 LUTD_TEST_DATA names the folder of the public test files.
 END
@@ -22,7 +23,6 @@ case "${1-}" in
   demo) "$bin/demo.sh" "$bin" demo "${@:2}" ;;
   test)
     "$bin/lutd-unit-test" "${@:2}"
-    "$bin/lutd-formats-test" "${@:2}"
     "$bin/lutd-device-test" --gtest_filter='-*/gpu_sm75' "${@:2}"
     CUDA_FORCE_PTX_JIT=1 "$bin/lutd-device-test" --gtest_filter='*/gpu_sm75' "${@:2}"
     "$bin/lutd-library-test" "${@:2}"
@@ -44,6 +44,7 @@ case "${1-}" in
     "$bin/lutd-library-bench"
     ;;
   latency) "$bin/lutd-round-trip" --benchmark_counters_tabular=true "${@:2}" ;;
+  drill) "$bin/drill.py" --bin "$bin" "${@:2}" ;;
   help | -h | --help) usage ;;
   *) usage >&2; exit 2 ;;
 esac

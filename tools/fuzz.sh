@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# Builds a fuzzer for each parser of table files, and runs it from the seeds in tests/fuzz/seeds.
-# An input that fails is left in build/fuzz; the fuzzer runs it again if given its path.
+# Builds a fuzzer for each parser of table files and one for requests, and runs each from its seeds
+# in tests/fuzz/seeds. An input that fails is left in build/fuzz; given its path, the fuzzer runs it.
 #
 #   fuzz.sh [RUNS [SEED]]
 set -euo pipefail
 cd "$(dirname "$0")/.."
-readonly runs=${1-100000} seed=${2-1} folder=build/fuzz parsers=(csv cube npy safetensors)
+readonly runs=${1-100000} seed=${2-1} folder=build/fuzz
+readonly parsers=(csv cube npy safetensors requests)
 
-cmake -S . -B "$folder" -G Ninja --log-level=NOTICE -DLUTD_GRPC=OFF -DLUTD_CUDA=OFF \
+cmake -S . -B "$folder" -G Ninja --log-level=NOTICE -DLUTD_GRPC=ON -DLUTD_CUDA=OFF \
   -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
   -DCMAKE_CXX_FLAGS="-D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations" \
   -DLUTD_SANITIZE=fuzzer-no-link,address,undefined
@@ -17,7 +18,9 @@ for parser in "${parsers[@]}"; do
   # Each run starts from the seeds alone, whatever earlier ones found.
   corpus=$folder/corpus/$parser log=$folder/$parser.log
   rm -rf "$corpus" && mkdir -p "$corpus"
-  if ! "$folder/bin/lutd-fuzz-$parser" -runs="$runs" -seed="$seed" -max_len=512 -timeout=10 \
+  share=1
+  [[ $parser != requests ]] || share=5 # Each input starts an engine.
+  if ! "$folder/bin/lutd-fuzz-$parser" -runs=$((runs / share)) -seed="$seed" -max_len=512 -timeout=10 \
     -reload=0 -artifact_prefix="$folder/$parser-" "$corpus" "tests/fuzz/seeds/$parser" 2>"$log"; then
     tail -n 60 "$log" >&2
     exit 1

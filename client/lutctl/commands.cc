@@ -6,6 +6,7 @@
 
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
+#include "client/formats/numbers.h"
 #include "client/formats/text.h"
 #include "client/lutctl/reports.h"
 #include "lutd/detail/macros.h"
@@ -111,6 +112,48 @@ absl::Status RemoveCommand(const Client& client, const Arguments& arguments) {
     changes.emplace_back(DeleteChange{name, ConditionOn(name, arguments.conditions)});
   }
   return Commit(client, changes);
+}
+
+absl::Status PatchCommand(const Client& client, const Arguments& arguments) {
+  const std::string& name = arguments.table;
+  LUTD_ASSIGN_OR_RETURN(const Tensor indices,
+                        ReadInput(arguments.input.value_or(""), DType::kInt64, 1));
+  LUTD_ASSIGN_OR_RETURN(const auto versions, client.History(name));
+  const TensorSpec& table = versions.at(0).spec;
+  const Source source = ParseSource(arguments.rows.value_or(""));
+  const auto dtype = HoldsOneNumber(table.dtype) ? std::optional(table.dtype) : std::nullopt;
+  LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, {dtype}, true));
+  Tensor& rows = read[0].tensor;
+
+  // Text has a row to a line, and no further shape.
+  TensorSpec wanted{rows.spec.dtype, indices.spec.shape, rows.spec.record};
+  wanted.shape.insert(wanted.shape.end(), table.shape.begin() + 1, table.shape.end());
+  const uint64_t lines = rows.spec.shape.empty() ? 1 : rows.spec.shape[0];
+  const uint64_t count = indices.spec.elements();
+  if (IsText(source.path) && wanted.elements() == rows.spec.elements() &&
+      (lines == count || lines == 1 || count == 1)) {
+    rows.spec = wanted;
+  }
+  return Commit(client, {PatchChange{name, indices.view(), rows.view(),
+                                     ConditionOn(name, arguments.conditions)}});
+}
+
+absl::Status RollbackCommand(const Client& client, const Arguments& arguments) {
+  const std::string& name = arguments.table;
+  return Commit(client, {RollbackChange{name, arguments.generation,
+                                        ConditionOn(name, arguments.conditions)}});
+}
+
+absl::Status HistoryCommand(const Client& client, const Arguments& arguments) {
+  LUTD_ASSIGN_OR_RETURN(const auto versions, client.History(arguments.table));
+  std::cout << (arguments.json ? ToJson(versions) : ToText(versions));
+  return absl::OkStatus();
+}
+
+absl::Status WatchCommand(const Client& client, const Arguments& arguments) {
+  return client.Watch(arguments.names, [&](const WatchEvent& event) {
+    return (std::cout << (arguments.json ? ToJson(event) : ToText(event)) << std::flush).good();
+  });
 }
 
 absl::Status GetCommand(const Client& client, const Arguments& arguments) {

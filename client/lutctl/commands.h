@@ -26,6 +26,9 @@ struct Arguments {
   HotRows hot;
   uint32_t axes = 0;
 
+  std::optional<std::string> rows;
+  uint64_t generation = 0;
+
   Tensor indices;  // Unless there is an `input`.
   GatherMode mode = GatherMode::kRaise;
 
@@ -41,6 +44,10 @@ struct Arguments {
 
 absl::Status PutCommand(const Client& client, const Arguments& arguments);
 absl::Status RemoveCommand(const Client& client, const Arguments& arguments);
+absl::Status PatchCommand(const Client& client, const Arguments& arguments);
+absl::Status RollbackCommand(const Client& client, const Arguments& arguments);
+absl::Status HistoryCommand(const Client& client, const Arguments& arguments);
+absl::Status WatchCommand(const Client& client, const Arguments& arguments);
 absl::Status GetCommand(const Client& client, const Arguments& arguments);
 absl::Status GatherCommand(const Client& client, const Arguments& arguments);
 absl::Status PoolCommand(const Client& client, const Arguments& arguments);

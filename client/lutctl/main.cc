@@ -5,12 +5,15 @@
 #include <iostream>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
+#include "client/lutctl/access.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/progress_bar.h"
 #include "common/quote.h"
+#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {
@@ -65,6 +68,7 @@ class CommandLine {
     app_.add_option("--server", server_, "HOST:PORT or unix:PATH [127.0.0.1:7470]")
         ->envname("LUTD_SERVER")
         ->type_name("ADDR");
+    AddAccess();
     app_.footer("Files are " + std::string(kExtensions) +
                 ".\nFILE#TENSOR picks a tensor of a .safetensors file.\n"
                 "lutctl COMMAND --help has the command's options and an example.");
@@ -73,11 +77,20 @@ class CommandLine {
     AddGather();
     AddPool();
     AddInterp();
+    AddPatch();
+    AddRollback();
     AddRemove();
-    AddCommand("list", ListCommand, "List the tables, and where each is placed", "--json")
-        .add_flag("--json", arguments_.json, "Print JSON");
-    AddCommand("status", StatusCommand, "Describe the daemon, and count what it has done", "--json")
-        .add_flag("--json", arguments_.json, "Print JSON");
+    AddReport("history", HistoryCommand, "List the versions that a table can be rolled back to",
+              "palette")
+        .add_option("table", arguments_.table)
+        ->type_name("NAME")
+        ->required();
+    AddReport("watch", WatchCommand, "Print the tables, and then each change, until interrupted",
+              "palette --json")
+        .add_option("tables", arguments_.names, "By default, all")
+        ->type_name("NAME");
+    AddReport("list", ListCommand, "List the tables, and where each is placed", "--json");
+    AddReport("status", StatusCommand, "Describe the daemon, and count what it has done", "--json");
   }
 
   int Run(int argc, char** argv) {
@@ -87,10 +100,7 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? EXIT_SUCCESS : kUsageExitStatus;
     }
-    ProgressBar bar;
-    const auto on_progress = [&](uint64_t done, uint64_t total) { bar.Update(done, total); };
-    absl::Status status = run_(Client(server_, {.on_progress = on_progress}), arguments_);
-    bar.Erase();
+    absl::Status status = RunCommand();
     if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
     if (status.ok()) return EXIT_SUCCESS;
     std::cerr << "lutctl: " << absl::StatusCodeToString(status.code()) << ": ";
@@ -100,11 +110,58 @@ class CommandLine {
   }
 
  private:
+  absl::Status RunCommand() const {
+    LUTD_ASSIGN_OR_RETURN(ClientOptions options, access_.ToOptions());
+    ProgressBar bar;
+    options.on_progress = [&](uint64_t done, uint64_t total) { bar.Update(done, total); };
+    absl::Status status = run_(Client(server_, options), arguments_);
+    bar.Erase();
+    return status;
+  }
+
+  void AddAccess() {
+    const auto add_file = [&](const char* flag, std::string& into, const char* variable,
+                              const char* help) {
+      app_.add_option(flag, into, help)->envname(variable)->type_name("FILE");
+    };
+    TlsOptions& tls = access_.tls;
+    app_.add_flag("--tls", access_.use_tls, "Use TLS; the flags below imply it");
+    add_file("--tls-ca", tls.ca_file, "LUTD_TLS_CA", "Whom to trust [those that the system does]");
+    add_file("--tls-cert", tls.cert_file, "LUTD_TLS_CERT", "This client's certificate");
+    add_file("--tls-key", tls.key_file, "LUTD_TLS_KEY", "Its key");
+    app_.add_option("--tls-server-name", tls.server_name,
+                    "What the daemon's certificate must name [the host]")
+        ->type_name("HOST");
+    AddFile(app_, "--token-file", access_.token_file,
+            "Holds a bearer token [the variable LUTD_TOKEN]");
+  }
+
   CLI::App& AddCommand(const std::string& name, Command run, const std::string& help,
                        const std::string& example) {
     return *app_.add_subcommand(name, help)
                 ->footer("Example:\n  lutctl " + name + " " + example)
                 ->preparse_callback([this, run](size_t) { run_ = run; });
+  }
+
+  CLI::App& AddReport(const std::string& name, Command run, const std::string& help,
+                      const std::string& example) {
+    CLI::App& command = AddCommand(name, run, help, example);
+    command.add_flag("--json", arguments_.json, "Print JSON");
+    return command;
+  }
+
+  // A command that changes one table.
+  CLI::App& AddChange(const std::string& name, Command run, const std::string& help,
+                      const std::string& example) {
+    CLI::App& command = AddCommand(name, run, help, example);
+    command.add_option("table", arguments_.table)->type_name("NAME")->required();
+    AddConditions(command);
+    return *command.callback([this] { ParseConditionsOn({arguments_.table}); });
+  }
+
+  void ParseConditionsOn(const std::vector<std::string>& names) {
+    arguments_.conditions = OrUsageError(ParseConditions(conditions_));
+    OrUsageError(CheckNamedTables(arguments_.conditions, {}, names));
   }
 
   // A command that takes one table, and gives a tensor.
@@ -218,20 +275,39 @@ class CommandLine {
                     "Multiply an integer result by its type's largest value");
   }
 
+  void AddPatch() {
+    CLI::App& patch = AddChange("patch", PatchCommand, "Replace some of a table's rows",
+                                "palette -i which.csv --rows colours.npy");
+    AddFile(patch, "-i,--input", arguments_.input, "Indices; of equal ones, the last counts")
+        ->required();
+    AddFile(patch, "--rows", arguments_.rows, "A row for each; converted to the table's dtype")
+        ->required();
+  }
+
+  void AddRollback() {
+    const auto parse = [this](const std::string& word) {
+      if (!absl::SimpleAtoi(word, &arguments_.generation) || arguments_.generation == 0) {
+        throw CLI::ValidationError(Quote(word) + " is not a generation, which counts from 1");
+      }
+    };
+    AddChange("rollback", RollbackCommand, "Bring back an earlier version of a table", "palette 7")
+        .add_option_function<std::string>("generation", parse,
+                                          "From its history [the one before the current]")
+        ->type_name("GENERATION");
+  }
+
   void AddRemove() {
     CLI::App& rm =
         AddCommand("rm", RemoveCommand, "Delete tables, all in one transaction", "palette");
     rm.add_option("tables", arguments_.names)->type_name("NAME")->required();
     AddConditions(rm);
-    rm.callback([this] {
-      arguments_.conditions = OrUsageError(ParseConditions(conditions_));
-      OrUsageError(CheckNamedTables(arguments_.conditions, {}, arguments_.names));
-    });
+    rm.callback([this] { ParseConditionsOn(arguments_.names); });
   }
 
   CLI::App app_{"Manages the tables of a lutd daemon, and looks rows up in them.", "lutctl"};
   Command run_ = nullptr;
   Arguments arguments_;
+  Access access_;
 
   std::string server_ = "127.0.0.1:7470";
   std::vector<std::string> words_;

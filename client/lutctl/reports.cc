@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
 
 namespace lutd {
 namespace {
@@ -42,6 +43,43 @@ std::string RangeText(RowRange rows) {
 
 Json RangeJson(RowRange rows) { return {{"first", rows.first}, {"end", rows.end}}; }
 
+Json SpecJson(const TensorSpec& spec) {
+  Json json = {
+      {"dtype", NameOf(spec.dtype)}, {"shape", spec.shape}, {"size_bytes", spec.size_bytes()}};
+  if (spec.dtype == DType::kRecord) {
+    json["record"] = {{"size_bytes", spec.record.size_bytes},
+                      {"description", spec.record.description}};
+  }
+  return json;
+}
+
+Json TablesJson(const std::vector<TableInfo>& tables) {
+  Json entries = Json::array();
+  for (const TableInfo& table : tables) {
+    Json& entry = entries.emplace_back(Json{{"name", table.name}});
+    entry.update(SpecJson(table.spec));
+    entry.update({{"generation", table.generation},
+                  {"crc32", table.crc32},
+                  {"placement", NameOf(table.residency.placement)},
+                  {"copies", table.residency.copies},
+                  {"sms_per_copy", table.residency.sms_per_copy},
+                  {"grid_axes", table.grid_axes},
+                  {"hot", RangeJson(table.hot)},
+                  {"rows_on_chip", RangeJson(table.residency.rows)}});
+  }
+  return entries;
+}
+
+std::string Dump(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/true) + '\n';
+}
+
+std::string TimeText(const VersionInfo& version) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ",
+                          absl::FromUnixMillis(version.commit_time.time_since_epoch().count()),
+                          absl::UTCTimeZone());
+}
+
 }  // namespace
 
 std::string FormatSize(uint64_t bytes) {
@@ -64,29 +102,52 @@ std::string ToText(const Listing& listing) {
 }
 
 std::string ToJson(const Listing& listing) {
-  Json tables = Json::array();
-  for (const TableInfo& table : listing.tables) {
-    const TensorSpec& spec = table.spec;
-    Json& entry = tables.emplace_back(Json{{"name", table.name},
-                                           {"dtype", NameOf(spec.dtype)},
-                                           {"shape", spec.shape},
-                                           {"size_bytes", spec.size_bytes()},
-                                           {"generation", table.generation},
-                                           {"crc32", table.crc32},
-                                           {"placement", NameOf(table.residency.placement)},
-                                           {"copies", table.residency.copies},
-                                           {"sms_per_copy", table.residency.sms_per_copy},
-                                           {"grid_axes", table.grid_axes},
-                                           {"hot", RangeJson(table.hot)},
-                                           {"rows_on_chip", RangeJson(table.residency.rows)}});
-    if (spec.dtype == DType::kRecord) {
-      entry["record"] = {{"size_bytes", spec.record.size_bytes},
-                         {"description", spec.record.description}};
-    }
+  return Dump({{"catalog_id", listing.catalog_id},
+               {"generation", listing.generation},
+               {"tables", TablesJson(listing.tables)}});
+}
+
+std::string ToText(const std::vector<VersionInfo>& versions) {
+  Rows rows = {{"GENERATION", "COMMITTED", "BY", "TYPE", "SIZE", "CRC-32"}};
+  for (const VersionInfo& version : versions) {
+    rows.push_back({absl::StrCat(version.generation), TimeText(version),
+                    std::string(NameOf(version.origin)), ToString(version.spec),
+                    FormatSize(version.spec.size_bytes()),
+                    absl::StrCat(absl::Hex(version.crc32, absl::kZeroPad8))});
   }
-  const Json json = {
-      {"catalog_id", listing.catalog_id}, {"generation", listing.generation}, {"tables", tables}};
-  return json.dump(2, ' ', /*ensure_ascii=*/true) + '\n';
+  return Align(rows);
+}
+
+std::string ToJson(const std::vector<VersionInfo>& versions) {
+  Json entries = Json::array();
+  for (const VersionInfo& version : versions) {
+    Json& entry = entries.emplace_back(Json{{"generation", version.generation},
+                                            {"origin", NameOf(version.origin)},
+                                            {"commit_time", TimeText(version)},
+                                            {"crc32", version.crc32}});
+    entry.update(SpecJson(version.spec));
+  }
+  return Dump({{"versions", entries}});
+}
+
+std::string ToText(const WatchEvent& event) {
+  std::string text;
+  for (const TableInfo& table : event.changed) {
+    absl::StrAppend(&text, "generation ", table.generation, ": ", table.name, " is ",
+                    ToString(table.spec), "\n");
+  }
+  for (const std::string& name : event.deleted) {
+    absl::StrAppend(&text, "generation ", event.generation, ": ", name, " is deleted\n");
+  }
+  return text;
+}
+
+std::string ToJson(const WatchEvent& event) {
+  return Dump({{"catalog_id", event.catalog_id},
+               {"generation", event.generation},
+               {"changed", TablesJson(event.changed)},
+               {"deleted", event.deleted}},
+              /*indent=*/-1);
 }
 
 std::string ToText(const DaemonStatus& status) {
@@ -128,7 +189,7 @@ std::string ToJson(const DaemonStatus& status) {
                        {"lookups_cluster", counters.lookups_cluster},
                        {"lookups_device_memory", counters.lookups_device_memory},
                        {"lookups_split", counters.lookups_split}}}};
-  return json.dump(2) + '\n';
+  return Dump(json);
 }
 
 }  // namespace lutd

@@ -30,4 +30,8 @@ std::string_view NameOf(Placement placement) {
                 placement);
 }
 
+std::string_view NameOf(Origin origin) {
+  return NameIn(std::to_array<std::string_view>({"put", "patch", "rollback"}), origin);
+}
+
 }  // namespace lutd

@@ -155,17 +155,22 @@ class CudaBackend final : public Backend {
 
   void WakePoller() override {}
 
-  std::error_code Pause(uint32_t /*ticket*/, uint64_t looks) override {
+  void Pause(uint32_t /*ticket*/, uint64_t looks) override {
     if (looks < kSpinningLooks) {
       RelaxCpu();
     } else if (looks < kYieldingLooks) {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(kSleep);
-      const cudaError_t state = cudaStreamQuery(kernel_stream_.get());
-      if (state != cudaErrorNotReady) return ToErrorCode(state);
     }
-    return {};
+  }
+
+  void WakeWaiters() override {}
+
+  std::error_code Poll() override {
+    LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
+    const cudaError_t state = cudaStreamQuery(kernel_stream_.get());
+    return ToErrorCode(state == cudaErrorNotReady ? cudaSuccess : state);
   }
 
  private:

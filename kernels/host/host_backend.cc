@@ -59,12 +59,7 @@ class HostBackend final : public Backend {
     return mapped_.emplace_back(Allocate(size_bytes)).get();
   }
 
-  uint64_t MemoryInUse() override {
-    uint64_t virtual_pages = 0;
-    uint64_t resident_pages = 0;
-    std::ifstream("/proc/self/statm") >> virtual_pages >> resident_pages;
-    return PagesToBytes(resident_pages);
-  }
+  uint64_t MemoryInUse() override { return ResidentBytes(); }
 
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
     std::copy_n(from.begin(), from.size(), to);
@@ -98,10 +93,13 @@ class HostBackend final : public Backend {
 
   void WakePoller() override { events_.blocks[kPoller].Signal(); }
 
-  std::error_code Pause(uint32_t ticket, uint64_t /*looks*/) override {
-    events_.tickets[ticket].Wait();
-    return {};
+  void Pause(uint32_t ticket, uint64_t /*looks*/) override { events_.tickets[ticket].Wait(); }
+
+  void WakeWaiters() override {
+    for (Event& ticket : events_.tickets) ticket.Signal();
   }
+
+  std::error_code Poll() override { return {}; }
 
  private:
   Events events_;
@@ -117,6 +115,13 @@ class HostBackend final : public Backend {
 
 std::unique_ptr<Backend> MakeHostBackend(const HostOptions& options) {
   return std::make_unique<HostBackend>(options);
+}
+
+uint64_t ResidentBytes() {
+  uint64_t virtual_pages = 0;
+  uint64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> virtual_pages >> resident_pages;
+  return PagesToBytes(resident_pages);
 }
 
 }  // namespace lutd

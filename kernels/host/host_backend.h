@@ -19,4 +19,7 @@ struct HostOptions {
 
 std::unique_ptr<Backend> MakeHostBackend(const HostOptions& options);
 
+// The host memory that this process holds.
+uint64_t ResidentBytes();
+
 }  // namespace lutd

@@ -46,6 +46,7 @@ class Batch {
   static absl::StatusOr<Batch> Check(const Catalog& catalog, std::span<const LookupSpec> lookups);
 
   uint64_t staging_bytes() const { return staging_bytes_; }
+  uint64_t reply_bytes() const { return reply_bytes_; }
   uint64_t read_bytes() const { return read_bytes_; }  // From tables.
 
   // Copies the inputs to `staging`, and returns the work for the device.

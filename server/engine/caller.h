@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 
 #include "absl/status/status.h"
@@ -13,7 +14,10 @@ inline constexpr std::chrono::seconds kMaxQueueTime{5};
 
 struct Caller {
   // Whether the caller has cancelled, gone away or passed its deadline. May be empty.
-  std::function<bool()> gave_up;
+  std::function<bool()> gave_up = nullptr;
+  // Lets the caller wait for room for a reply of this size, or refuse it, before the request takes
+  // any in the engine. May be empty.
+  std::function<absl::Status(uint64_t size_bytes)> expect_reply = nullptr;
 
   absl::Status Check() const {
     if (gave_up && gave_up()) return absl::CancelledError("the request was cancelled");

@@ -9,10 +9,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
 #include "common/checks.h"
-#include "common/quote.h"
-#include "lutd/detail/macros.h"
 #include "lutd/info.h"
 #include "server/engine/version.h"
 
@@ -33,13 +30,21 @@ struct Table {
 struct Catalog {
   absl::StatusOr<const Table*> Find(std::string_view name) const {
     if (const auto table = tables.find(name); table != tables.end()) return &table->second;
-    LUTD_RETURN_IF_ERROR(CheckName(name));
-    return absl::NotFoundError(absl::StrCat("no table named ", Quote(name)));
+    return NoSuchTable(name);
+  }
+
+  // 0 if it is absent.
+  uint64_t GenerationOf(std::string_view name) const {
+    const auto table = tables.find(name);
+    return table == tables.end() ? 0 : table->second.generation;
   }
 
   uint64_t generation = 0;
   std::map<std::string, Table, std::less<>> tables;
 };
+
+// The tables that differ from one catalog to the next. One that has no version is deleted.
+using CatalogEdits = std::map<std::string, Table>;
 
 // A published catalog never changes, and holding it keeps its tables alive.
 using Snapshot = std::shared_ptr<const Catalog>;

@@ -2,16 +2,26 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
-#include "common/checks.h"
 #include "lutd/detail/macros.h"
 #include "lutd/detail/routed_gather.h"
+#include "server/engine/watchdog.h"
 
 namespace lutd {
 
+Dispatcher::Dispatcher(Backend& backend, std::unique_ptr<ResidentKernel> kernel,
+                       std::chrono::milliseconds stall_timeout)
+    : backend_(backend),
+      kernel_(std::move(kernel)),
+      watchdog_(StartWatchdog(*kernel_, stall_timeout)) {}
+
 Dispatcher::~Dispatcher() {
   Lock lock(mutex_);
-  Stop(lock).IgnoreError();  // A kernel that cannot be stopped has died already.
+  // No memory may be freed under a kernel that only hangs, so this waits. A daemon exits instead.
+  kernel_->AwaitAll();
+  Stop(lock);
+  kernel_->Join();
 }
 
 absl::Status Dispatcher::Arrange(Plan plan) {
@@ -23,46 +33,47 @@ absl::Status Dispatcher::Arrange(Plan plan) {
       plan.layout.table_bytes_per_block < plan_.layout.table_bytes_per_block) {
     plan.layout = plan_.layout;
   }
-  if (plan.layout != plan_.layout || !backend_.device().sees_new_memory) {
-    fault_.Update(Stop(lock));
+  if (fault().ok() && (plan.layout != plan_.layout || !backend_.device().sees_new_memory)) {
+    Stop(lock);
   }
-  if (fault_.ok() && !running_) {
-    fault_ = kernel_->Launch(plan.layout);
+  if (fault().ok() && !running_) {
+    kernel_->Launch(plan.layout);
+    running_ = fault().ok();
     all_blocks_ = {};
     all_blocks_.Add(0, plan.shelves.size());
   }
-  if (fault_.ok()) fault_.Update(Reload(lock, plan));
+  if (fault().ok()) Reload(lock, plan);
   std::swap(plan_, plan);
-  running_ = fault_.ok();
+  is_open_ = true;
   is_arranging_ = false;
   changed_.notify_all();
-  return fault_;
+  return fault();
 }
 
-absl::Status Dispatcher::Reload(Lock& lock, const Plan& plan) {
+void Dispatcher::Reload(Lock& lock, const Plan& plan) {
   lock.unlock();
   Job job{};
   job.operation = Operation::kReload;
   job.ticket = kControlTicket;
   job.crew = kernel_->Shelve(plan.shelves);
   lock.lock();
-  if (job.crew == BlockSet{}) return absl::OkStatus();
+  if (job.crew == BlockSet{}) return;
   kernel_->Submit(job);
   lock.unlock();
-  absl::Status status = kernel_->Await(job).status();
+  kernel_->Await(job).IgnoreError();
   lock.lock();
-  return status;
 }
 
-absl::Status Dispatcher::Stop(Lock& lock) {
-  if (!std::exchange(running_, false)) return absl::OkStatus();
+void Dispatcher::Stop(Lock& lock) {
+  if (!std::exchange(running_, false)) return;
+  is_open_ = false;
   changed_.wait(lock, [this] { return free_tickets_ == kLookupTickets; });
   Job job{};
   job.operation = Operation::kStop;
   job.ticket = kControlTicket;
   job.crew = all_blocks_;
   kernel_->Submit(job);
-  return DeviceStatus(backend_.Join());
+  if (kernel_->Await(job).ok()) kernel_->Join();  // Which nothing could interrupt.
 }
 
 absl::Status Dispatcher::Run(std::span<Task> tasks, const Caller& caller) {
@@ -84,7 +95,7 @@ absl::Status Dispatcher::Run(std::span<Task> tasks, const Caller& caller) {
 absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller) {
   Lock lock(mutex_);
   Task& task = tasks.front();
-  const auto may_go = [&] { return !fault_.ok() || !(is_routing_ || is_arranging_); };
+  const auto may_go = [&] { return !fault().ok() || !(is_routing_ || is_arranging_); };
   if (!task.may_route || RoutedSpan(task.job) == 1) return RunInTurn(lock, tasks, caller);
 
   LUTD_RETURN_IF_ERROR(routing_line_.AwaitRoom(lock, changed_, caller, may_go, "a large gather"));
@@ -106,11 +117,11 @@ uint32_t Dispatcher::RoutedSpan(const Job& job) const {
 
 absl::Status Dispatcher::RunInTurn(Lock& lock, std::span<Task> tasks, const Caller& caller) {
   const auto has_room = [&] {
-    return !fault_.ok() ||
-           (running_ && std::cmp_less_equal(tasks.size(), std::popcount(free_tickets_)));
+    return !fault().ok() ||
+           (is_open_ && std::cmp_less_equal(tasks.size(), std::popcount(free_tickets_)));
   };
   LUTD_RETURN_IF_ERROR(line_.AwaitRoom(lock, changed_, caller, has_room, "the request's jobs"));
-  LUTD_RETURN_IF_ERROR(fault_);
+  LUTD_RETURN_IF_ERROR(fault());
   // The poller runs a lone job soonest. Among others, it is better left free to hand them out.
   if (tasks.size() == 1 && free_tickets_ == kLookupTickets) next_member_ = kPoller;
   for (Task& task : tasks) Send(task);
@@ -125,7 +136,6 @@ absl::Status Dispatcher::RunInTurn(Lock& lock, std::span<Task> tasks, const Call
 
   lock.lock();
   for (const Task& task : tasks) free_tickets_ |= uint64_t{1} << task.job.ticket;
-  fault_.Update(status);
   changed_.notify_all();
   return status;
 }
@@ -160,9 +170,9 @@ BlockSet Dispatcher::ChooseCrew(const BlockSet& holders, const Task& task) {
   return crew == BlockSet{} ? holders : crew;
 }
 
-absl::Status Dispatcher::fault() const {
+uint32_t Dispatcher::jobs_in_flight() const {
   const Lock lock(mutex_);
-  return fault_;
+  return std::popcount(kLookupTickets & ~free_tickets_);
 }
 
 GridShape Dispatcher::grid() const {

@@ -1,12 +1,13 @@
 // Shares the kernel among threads, and sends each job to the blocks that hold its table.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <span>
-#include <utility>
+#include <thread>
 
 #include "absl/status/status.h"
 #include "kernels/backend.h"
@@ -31,11 +32,13 @@ struct GridShape {
   uint32_t cluster_size;
 };
 
+inline constexpr std::chrono::seconds kDefaultStallTimeout{10};
+
 // Thread-safe. The first error from the device is final: every later call returns it.
 class Dispatcher {
  public:
-  Dispatcher(Backend& backend, std::unique_ptr<ResidentKernel> kernel)
-      : backend_(backend), kernel_(std::move(kernel)) {}
+  Dispatcher(Backend& backend, std::unique_ptr<ResidentKernel> kernel,
+             std::chrono::milliseconds stall_timeout = kDefaultStallTimeout);
   ~Dispatcher();
 
   // Returns once the chip holds what `plan` says. Jobs go on meanwhile, unless the plan needs
@@ -43,11 +46,13 @@ class Dispatcher {
   // first call makes the first launch. One thread at a time.
   absl::Status Arrange(Plan plan);
 
-  // Runs the tasks, choosing each job's crew and ticket. Whatever it returns, the device is done
-  // with their buffers. It sends no more of them after a bad index, or once the caller gives up.
+  // Runs the tasks, choosing each job's crew and ticket. Unless there is a fault, the device is
+  // then done with their buffers. It sends no more of them after a bad index, or once the caller
+  // gives up.
   absl::Status Run(std::span<Task> tasks, const Caller& caller);
 
-  absl::Status fault() const;
+  absl::Status fault() const { return kernel_->fault(); }
+  uint32_t jobs_in_flight() const;
   GridShape grid() const;
   Counters counters() const { return kernel_->counters(); }
 
@@ -66,17 +71,18 @@ class Dispatcher {
   uint32_t RoutedSpan(const Job& job) const;  // 1 if the job cannot be routed.
   void Send(Task& task);
   BlockSet ChooseCrew(const BlockSet& holders, const Task& task);
-  absl::Status Reload(Lock& lock, const Plan& plan);
-  absl::Status Stop(Lock& lock);
+  void Reload(Lock& lock, const Plan& plan);
+  void Stop(Lock& lock);
 
   Backend& backend_;
   const std::unique_ptr<ResidentKernel> kernel_;
+  const std::jthread watchdog_;
 
   mutable std::mutex mutex_;  // Guards what follows, and makes the ring single-producer.
   std::condition_variable changed_;
   WaitingLine line_;
-  absl::Status fault_;
-  bool running_ = false;  // Whether the kernel takes new jobs.
+  bool running_ = false;  // Whether the kernel has been launched, and not been told to stop.
+  bool is_open_ = false;  // Whether it takes new lookups.
   // In a routed job and in a reload, blocks wait for each other. They would not agree on the order
   // of two, so one runs at a time, and a reload goes first.
   WaitingLine routing_line_;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "lutd/detail/macros.h"
@@ -22,6 +23,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<Backend> b
                                             {staging, options.max_inflight_bytes}, options));
   Catalog empty;
   LUTD_RETURN_IF_ERROR(engine->Arrange(empty));
+  LUTD_RETURN_IF_ERROR(engine->CatchUp());
   return engine;
 }
 
@@ -29,35 +31,90 @@ Engine::Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
                std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> staging,
                const EngineOptions& options)
     : backend_(std::move(backend)),
+      versions_(*backend_, options.max_table_bytes.value_or(backend_->device().memory_bytes)),
       store_(std::move(store)),
       catalog_id_(store_->catalog_id()),
       max_read_bytes_(options.max_read_bytes),
-      versions_(*backend_, options.max_table_bytes.value_or(backend_->device().memory_bytes)),
       history_(options.retain_for, options.max_retained_bytes),
+      loader_(versions_, history_, *store_),
       staging_(staging),
-      dispatcher_(*backend_, std::move(kernel)) {}
+      dispatcher_(*backend_, std::move(kernel), options.stall_timeout) {}
 
 absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
                                      const Consistency& consistency, const Caller& caller) {
+  ++requests_;
+  const absl::Cleanup leave = [this] { --requests_; };
   LUTD_ASSIGN_OR_RETURN(const Snapshot catalog, history_.Get(consistency));
   LUTD_ASSIGN_OR_RETURN(Batch batch, Batch::Check(*catalog, lookups));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
                                   batch.read_bytes(), max_read_bytes_));
+  if (caller.expect_reply) LUTD_RETURN_IF_ERROR(caller.expect_reply(batch.reply_bytes()));
   LUTD_ASSIGN_OR_RETURN(Staging::Lease memory, staging_.Borrow(batch.staging_bytes(), caller));
-  LUTD_RETURN_IF_ERROR(dispatcher_.Run(batch.Stage(memory.get()), caller));
+  // A hung device may yet get round to the jobs that were given up on, and to their memory.
+  LUTD_RETURN_IF_ERROR(fault());
+  if (absl::Status status = dispatcher_.Run(batch.Stage(memory.get()), caller); !status.ok()) {
+    const std::lock_guard lock(abandoned_mutex_);
+    if (!fault().ok()) abandoned_.insert(catalog);
+    return status;
+  }
   LUTD_ASSIGN_OR_RETURN(std::vector<TensorView> results, std::move(batch).Finish(*backend_));
   return Reply{catalog->generation, std::move(results), std::move(memory)};
 }
 
-absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction) {
-  LUTD_ASSIGN_OR_RETURN(const std::span<const Change> changes, transaction.Seal());
+absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
   const std::lock_guard lock(commit_mutex_);
-  LUTD_RETURN_IF_ERROR(dispatcher_.fault());
-  LUTD_ASSIGN_OR_RETURN(const uint64_t generation, store_->Commit(changes));
-  auto next = std::make_shared<Catalog>(transaction.ApplyTo(*history_.current(), generation));
-  LUTD_RETURN_IF_ERROR(Arrange(*next));
-  history_.Publish(std::move(next));
+  LUTD_RETURN_IF_ERROR(fault());
+  LUTD_RETURN_IF_ERROR(CatchUp());
+  LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Seal(*history_.current(), *store_));
+  LUTD_RETURN_IF_ERROR(caller.Check());
+  absl::StatusOr<uint64_t> generation = store_->Commit(changes);
+  if (!generation.ok()) {
+    // A disk may fail after it has taken the transaction. Then lookups should see it too.
+    transaction = Begin();
+    CatchUp().IgnoreError();
+    return generation;
+  }
+  LUTD_RETURN_IF_ERROR(Apply(*generation, transaction.EditsAt(*generation)));
+  ++commits_;
   return generation;
+}
+
+absl::Status Engine::CatchUp() {
+  const Snapshot catalog = history_.current();
+  LUTD_ASSIGN_OR_RETURN(const uint64_t generation, store_->Generation());
+  if (generation == catalog->generation) return absl::OkStatus();
+  LUTD_ASSIGN_OR_RETURN(const Manifest manifest, store_->List());
+  if (manifest.generation < catalog->generation) {
+    return absl::DataLossError(absl::StrCat("the store has gone back from generation ",
+                                            catalog->generation, " to ", manifest.generation));
+  }
+  CatalogEdits edits;
+  for (const auto& [name, table] : catalog->tables) {
+    if (!manifest.tables.contains(name)) edits[name] = {};
+  }
+  for (const auto& [name, generations] : manifest.tables) {
+    if (catalog->GenerationOf(name) == generations.back()) continue;
+    const auto version = loader_.Load({name, generations.back()});
+    if (!version.ok()) return AboutTable(name, version.status());
+    edits[name] = {*version, generations.back()};
+  }
+  return Apply(manifest.generation, edits);
+}
+
+absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
+  auto next = std::make_shared<Catalog>(*history_.current());
+  next->generation = generation;
+  for (const auto& [name, table] : edits) {
+    if (const auto old = next->tables.extract(name)) versions_.Retire(*old.mapped().version);
+    if (table.version) next->tables[name] = table;
+  }
+  if (absl::Status status = Arrange(*next); !status.ok()) {
+    const std::lock_guard lock(abandoned_mutex_);
+    abandoned_.insert(std::move(next));
+    return status;
+  }
+  history_.Publish(std::move(next));
+  return absl::OkStatus();
 }
 
 absl::Status Engine::Arrange(Catalog& catalog) {
@@ -72,6 +129,27 @@ absl::Status Engine::Arrange(Catalog& catalog) {
     table.residency = copies == plan.copies.end() ? Residency{} : copies->second.residency;
   }
   return dispatcher_.Arrange(std::move(plan));
+}
+
+absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& name) const {
+  // A commit may drop versions between two of the store's answers. If it drops all, start again.
+  LUTD_ASSIGN_OR_RETURN(Manifest manifest, store_->List());
+  for (;;) {
+    if (!manifest.tables.contains(name)) return NoSuchTable(name);
+    std::vector<VersionInfo> versions;
+    const std::vector<uint64_t>& kept = manifest.tables.at(name);
+    for (auto generation = kept.rbegin(); generation != kept.rend(); ++generation) {
+      const absl::StatusOr<StoredVersion> stored = store_->Open({name, *generation});
+      if (absl::IsNotFound(stored.status())) break;
+      if (!stored.ok()) return AboutTable(name, stored.status());
+      versions.push_back({*generation, stored->origin, stored->commit_time,
+                          stored->data->header().spec, stored->data->crc32()});
+    }
+    if (!versions.empty()) return versions;
+    const uint64_t listed = manifest.generation;
+    LUTD_ASSIGN_OR_RETURN(manifest, store_->List());
+    if (manifest.generation == listed) return absl::DataLossError("the store's index is damaged");
+  }
 }
 
 Listing Engine::List() const {
@@ -96,6 +174,16 @@ DaemonStatus Engine::Status() const {
           .cluster_size = grid.cluster_size,
           .on_chip_bytes_per_sm = device.chip.table_bytes_per_block,
           .counters = dispatcher_.counters()};
+}
+
+EngineStats Engine::Stats() const {
+  uint64_t on_chip_bytes = 0;
+  for (const Snapshot catalog = history_.current(); const auto& [name, table] : catalog->tables) {
+    const auto [first, end] = table.residency.rows;
+    on_chip_bytes += table.residency.copies * (end - first) * table.version->spec().row_bytes();
+  }
+  return {requests_, dispatcher_.jobs_in_flight(), commits_, on_chip_bytes,
+          backend_->MemoryInUse()};
 }
 
 }  // namespace lutd

@@ -1,11 +1,13 @@
 // The daemon without its network: keeps tables on a device, and serves lookups from them.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,6 +22,7 @@
 #include "server/engine/catalog.h"
 #include "server/engine/dispatcher.h"
 #include "server/engine/history.h"
+#include "server/engine/loader.h"
 #include "server/engine/staging.h"
 #include "server/engine/transaction.h"
 #include "server/engine/version.h"
@@ -33,6 +36,7 @@ struct EngineOptions {
   uint64_t max_read_bytes = 4 * kGiB;  // From tables, by one request.
   std::chrono::milliseconds retain_for = std::chrono::seconds(10);
   uint64_t max_retained_bytes = 512 * kMiB;
+  std::chrono::milliseconds stall_timeout = kDefaultStallTimeout;
   // Where ring positions and stamps start. Just short of wrapping around, so that every run of
   // the daemon crosses that line at once, and not for the first time after a day under load.
   uint32_t first_sequence = UINT32_MAX - 100;
@@ -44,10 +48,19 @@ struct Reply {
   Staging::Lease memory;            // Holds their bytes, unless they were written in place.
 };
 
+// What metrics need beside a `DaemonStatus`.
+struct EngineStats {
+  uint32_t requests;  // Waiting, or being served.
+  uint32_t jobs;      // On the device.
+  uint64_t commits;   // Since the start.
+  uint64_t on_chip_bytes;
+  uint64_t device_memory_bytes;
+};
+
 // Thread-safe. Must outlive the replies, snapshots and transactions that it hands out.
 class Engine {
  public:
-  // Launches the kernel.
+  // Launches the kernel, and loads every table that the store has.
   static absl::StatusOr<std::unique_ptr<Engine>> Start(std::unique_ptr<Backend> backend,
                                                        std::unique_ptr<Store> store,
                                                        const EngineOptions& options);
@@ -56,34 +69,53 @@ class Engine {
   absl::StatusOr<Reply> Lookup(std::span<const LookupSpec> lookups,
                                const Consistency& consistency = {}, const Caller& caller = {});
 
-  Transaction Begin() { return {versions_, history_}; }
+  Transaction Begin() { return Transaction(loader_); }
   // Returns the new generation, which every lookup that starts afterwards sees.
-  absl::StatusOr<uint64_t> Commit(Transaction transaction);
+  absl::StatusOr<uint64_t> Commit(Transaction transaction, const Caller& caller = {});
 
   absl::StatusOr<Snapshot> Read(const Consistency& consistency = {}) const {
     return history_.Get(consistency);
   }
+  // The current catalog, once it is past `generation` or the time is up.
+  Snapshot AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const {
+    return history_.AwaitNewer(generation, timeout);
+  }
+  // The versions that the store keeps, newest first.
+  absl::StatusOr<std::vector<VersionInfo>> Versions(const std::string& name) const;
+
   const std::string& catalog_id() const { return catalog_id_; }
   Listing List() const;
   DaemonStatus Status() const;
+  EngineStats Stats() const;
+
+  // Once the device has failed or hung, every lookup and commit gives this UNAVAILABLE.
+  absl::Status fault() const { return dispatcher_.fault(); }
 
  private:
   Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
          std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> staging,
          const EngineOptions& options);
 
+  // Applies what the store has, and the engine has not.
+  absl::Status CatchUp();
+  absl::Status Apply(uint64_t generation, const CatalogEdits& edits);
   // Moves the catalog's tables on chip, and notes in it where they went.
   absl::Status Arrange(Catalog& catalog);
 
   const std::unique_ptr<Backend> backend_;
-  const std::unique_ptr<Store> store_;
+  VersionPool versions_;
+  const std::unique_ptr<Store> store_;  // May hold versions.
   const std::string catalog_id_;
   const uint64_t max_read_bytes_;
-  VersionPool versions_;
   History history_;
+  Loader loader_;
   Staging staging_;
+  std::atomic<uint32_t> requests_ = 0;
+  std::atomic<uint64_t> commits_ = 0;
   std::mutex commit_mutex_;  // Puts transactions in order. Lookups never take it.
-  Dispatcher dispatcher_;    // Last, so that the kernel stops before any memory is freed.
+  std::mutex abandoned_mutex_;
+  std::set<Snapshot> abandoned_;  // Those of jobs that a fault cut short.
+  Dispatcher dispatcher_;         // Last, so that the kernel stops before any memory is freed.
 };
 
 }  // namespace lutd

@@ -18,7 +18,7 @@ uint64_t BytesOnlyIn(const Catalog& old, const Catalog& next) {
   for (const auto& [name, table] : old.tables) {
     const auto successor = next.tables.find(name);
     if (successor == next.tables.end() || successor->second.version != table.version) {
-      bytes += ChargedBytes(table.version->spec(), table.version->grid());
+      bytes += ChargedBytes(table.version->header());
     }
   }
   return bytes;
@@ -56,21 +56,30 @@ absl::StatusOr<Snapshot> History::Get(const Consistency& consistency) const {
     return absl::UnavailableError(
         absl::StrCat("generation ", wanted, " was asked for, but this daemon is at ", newest));
   }
-  const uint64_t oldest = newest - replaced_.size();
-  if (wanted < oldest) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("generation ", wanted, " has expired; the oldest readable is ", oldest));
-  }
-  return replaced_[wanted - oldest].catalog;
+  const auto kept = std::ranges::lower_bound(
+      replaced_, wanted, {}, [](const Replaced& entry) { return entry.catalog->generation; });
+  const Snapshot& next = kept == replaced_.end() ? current_ : kept->catalog;
+  if (next->generation == wanted) return next;
+  return absl::FailedPreconditionError(absl::StrCat(
+      "generation ", wanted, " has expired; the oldest readable is ", next->generation));
+}
+
+Snapshot History::AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const {
+  std::unique_lock lock(mutex_);
+  published_.wait_for(lock, timeout, [&] { return current_->generation > generation; });
+  return current_;
 }
 
 void History::Publish(Snapshot next) {
   Snapshot old = current();
-  LUTD_CHECK(next->generation == old->generation + 1);
+  LUTD_CHECK(next->generation > old->generation);
   const uint64_t cost_bytes = BytesOnlyIn(*old, *next) + (old->tables.size() + 1) * kEntryBytes;
 
   std::unique_lock lock(mutex_);
   current_ = std::move(next);
+  published_.notify_all();
+  // A restart skips generations. Nobody has read the empty catalog that it starts from.
+  if (old->generation == 0 && current_->generation != 1) return;
   if (replaced_.empty()) changed_.notify_one();
   replaced_.push_back({std::move(old), Clock::now() + retain_for_, cost_bytes});
   retained_bytes_ += cost_bytes;

@@ -25,7 +25,10 @@ class History {
   Snapshot current() const;
   absl::StatusOr<Snapshot> Get(const Consistency& consistency) const;
 
-  // `next` is the generation after the current one. One thread at a time.
+  // The current catalog, once it is past `generation` or the time is up.
+  Snapshot AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const;
+
+  // `next` has a later generation than the current one. One thread at a time.
   void Publish(Snapshot next);
 
   // Gives up the oldest replaced catalog early. Returns false if there is none.
@@ -46,10 +49,11 @@ class History {
   const std::chrono::milliseconds retain_for_;
   const uint64_t max_retained_bytes_;
 
-  mutable std::mutex mutex_;  // Guards what follows.
-  std::condition_variable changed_;
+  mutable std::mutex mutex_;         // Guards what follows.
+  std::condition_variable changed_;  // For the janitor.
+  mutable std::condition_variable published_;
   Snapshot current_ = std::make_shared<Catalog>();
-  std::deque<Replaced> replaced_;  // Consecutive generations, oldest first.
+  std::deque<Replaced> replaced_;  // Oldest first.
   uint64_t retained_bytes_ = 0;
   bool closed_ = false;
 

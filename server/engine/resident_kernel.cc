@@ -34,13 +34,12 @@ ResidentKernel::ResidentKernel(Backend& backend, Mailbox& mailbox, DeviceMemory 
   mailbox_.completions.fill({Completion(stamp, Completion::kNoBadIndex).word()});
 }
 
-absl::Status ResidentKernel::Launch(const Layout& layout) {
+void ResidentKernel::Launch(const Layout& layout) {
   const KernelArgs args{&mailbox_, reinterpret_cast<Board*>(board_.get()), ring_.position()};
   mailbox_.shelves.fill({});
   cluster_size_ = 1U << layout.cluster_log2;
-  LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Launch(args, layout)));
-  ++launches_;
-  return absl::OkStatus();
+  Fail(DeviceStatus(backend_.Launch(args, layout)));
+  if (!has_failed_) ++launches_;
 }
 
 BlockSet ResidentKernel::Shelve(std::span<const Shelf> shelves) {
@@ -58,16 +57,59 @@ void ResidentKernel::Submit(Job& job) {
   job.stamp = ++stamps_[job.ticket];
   ring_.Push(job);
   backend_.WakePoller();
+  ++jobs_sent_;
 }
 
 absl::StatusOr<Completion> ResidentKernel::Await(const Job& job) {
-  const std::atomic_ref word(mailbox_.completions[job.ticket].word);
   for (uint64_t looks = 0;; ++looks) {
-    // Acquire: pairs with the release in ServeLoop::Complete.
-    const Completion completion(word.load(std::memory_order_acquire));
-    if (completion.stamp() == job.stamp) return completion;
-    if (const std::error_code error = backend_.Pause(job.ticket, looks)) return DeviceStatus(error);
+    const Completion completion = CompletionOf(job.ticket);
+    if (completion.stamp() == job.stamp) {
+      ++jobs_done_;
+      return completion;
+    }
+    LUTD_RETURN_IF_ERROR(fault());
+    backend_.Pause(job.ticket, looks);
   }
+}
+
+void ResidentKernel::AwaitAll() {
+  backend_.WakePoller();
+  for (uint32_t ticket = 0; ticket < kTickets; ++ticket) {
+    for (uint64_t looks = 0; CompletionOf(ticket).stamp() != stamps_[ticket]; ++looks) {
+      if (backend_.Poll()) return;
+      backend_.Pause(ticket, looks);
+    }
+  }
+}
+
+Completion ResidentKernel::CompletionOf(uint32_t ticket) const {
+  // Acquire: pairs with the release in ServeLoop::Complete.
+  return Completion(
+      std::atomic_ref(mailbox_.completions[ticket].word).load(std::memory_order_acquire));
+}
+
+void ResidentKernel::Join() { Fail(DeviceStatus(backend_.Join())); }
+
+absl::Status ResidentKernel::fault() const { return has_failed_ ? fault_ : absl::OkStatus(); }
+
+void ResidentKernel::Fail(const absl::Status& status) {
+  if (status.ok()) return;
+  std::call_once(first_fault_, [&] { fault_ = status; });
+  has_failed_ = true;
+  backend_.WakeWaiters();
+}
+
+void ResidentKernel::Poll() { Fail(DeviceStatus(backend_.Poll())); }
+
+std::optional<uint64_t> ResidentKernel::Progress() const {
+  uint64_t sum = jobs_done_;
+  if (sum == jobs_sent_) return std::nullopt;
+  for (Mailbox::Tallies& block : mailbox_.tallies) {
+    sum += std::atomic_ref(block.pulse).load(std::memory_order_relaxed);
+    for (uint64_t& count : block.counts)
+      sum += std::atomic_ref(count).load(std::memory_order_relaxed);
+  }
+  return sum;
 }
 
 Counters ResidentKernel::counters() const {

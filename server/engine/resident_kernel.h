@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 
 #include "absl/status/status.h"
@@ -16,16 +18,16 @@
 
 namespace lutd {
 
-// The caller serialises Launch with Submit and with Shelve, and gives each ticket to one job at a
-// time. Await and counters may run beside anything.
+// The caller serialises Launch, Shelve and AwaitAll with Submit, and gives each ticket to one job
+// at a time. The other methods may run beside anything.
 class ResidentKernel {
  public:
   // Ring positions and stamps count from `first_sequence`.
   static absl::StatusOr<std::unique_ptr<ResidentKernel>> Create(Backend& backend,
                                                                 uint32_t first_sequence);
 
-  // Every block starts with an empty shelf.
-  absl::Status Launch(const Layout& layout);
+  // Every block starts with an empty shelf. A failure is a fault.
+  void Launch(const Layout& layout);
 
   // Writes the shelves for the next reload. Returns the blocks that must take part in it.
   BlockSet Shelve(std::span<const Shelf> shelves);
@@ -33,13 +35,30 @@ class ResidentKernel {
   // Counts the job's crew, sets its stamp and sends it.
   void Submit(Job& job);
 
-  // Waits for a submitted job. After an error the kernel is dead and touches no memory.
+  // Waits for a submitted job, or for a fault. A kernel that only hangs may yet use its memory.
   absl::StatusOr<Completion> Await(const Job& job);
+
+  // Waits for every job that has been submitted, fault or no fault, unless the kernel has died.
+  void AwaitAll();
+
+  // Waits for the blocks to leave, after a stop job.
+  void Join();
+
+  // The first fault is final.
+  absl::Status fault() const;
+  void Fail(const absl::Status& status);
+  // Asks the device for a fault.
+  void Poll();
+
+  // A number that changes as the blocks work, or none if they have nothing to do.
+  std::optional<uint64_t> Progress() const;
 
   Counters counters() const;
 
  private:
   ResidentKernel(Backend& backend, Mailbox& mailbox, DeviceMemory board, uint32_t first_sequence);
+
+  Completion CompletionOf(uint32_t ticket) const;
 
   Backend& backend_;
   Mailbox& mailbox_;
@@ -48,6 +67,11 @@ class ResidentKernel {
   std::array<uint16_t, kTickets> stamps_;
   uint32_t cluster_size_ = 1;
   std::atomic<uint64_t> launches_ = 0;
+  std::atomic<uint64_t> jobs_sent_ = 0;
+  std::atomic<uint64_t> jobs_done_ = 0;
+  std::once_flag first_fault_;
+  absl::Status fault_;  // Written once, before `has_failed_`.
+  std::atomic<bool> has_failed_ = false;
 };
 
 }  // namespace lutd

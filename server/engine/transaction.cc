@@ -1,43 +1,34 @@
 #include "server/engine/transaction.h"
 
-#include <chrono>
-#include <thread>
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/checks.h"
+#include "common/crc32.h"
 #include "lutd/detail/macros.h"
 #include "lutd/limits.h"
-#include "server/engine/caller.h"
-#include "server/engine/packed_grid.h"
 
 namespace lutd {
 namespace {
 
-absl::Status CheckWhole(const Version& version, std::optional<uint32_t> expected_crc32) {
-  LUTD_RETURN_IF_ERROR(CheckLength(version.spec(), version.filled_bytes()));
-  if (expected_crc32.has_value() && *expected_crc32 != version.crc32()) {
-    return Invalid("the data has CRC-32 ", absl::Hex(version.crc32(), absl::kZeroPad8), ", but ",
-                   absl::Hex(*expected_crc32, absl::kZeroPad8), " was announced");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckHot(const TensorSpec& spec, RowRange hot) {
-  if (hot.first <= hot.end && hot.end <= spec.shape[0]) return absl::OkStatus();
-  return Invalid("the hot rows ", hot.first, ":", hot.end, " are not a range of its ",
-                 spec.shape[0], " rows");
+absl::StatusOr<uint64_t> ChooseGeneration(std::span<const uint64_t> kept, uint64_t wanted) {
+  if (wanted == 0 && kept.size() >= 2) return kept[kept.size() - 2];
+  if (wanted == 0) return absl::NotFoundError("no earlier version is kept");
+  if (std::ranges::binary_search(kept, wanted)) return wanted;
+  return absl::NotFoundError(absl::StrCat("no version of generation ", wanted, " is kept, only of ",
+                                          absl::StrJoin(kept, ", ")));
 }
 
 }  // namespace
 
 absl::Status Transaction::Put(const PutSpec& put) {
-  LUTD_RETURN_IF_ERROR(Begin({Change::Kind::kPut, put.name, put.if_generation}));
-  absl::StatusOr<std::shared_ptr<Version>> version = Reserve(put);
+  LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin({put.name, Origin::kPut, put.if_generation}));
+  const auto version = loader_->Reserve({put.spec, put.grid, put.hot});
   if (!version.ok()) return AboutTable(put.name, version.status());
-  filling_ = *std::move(version);
+  filling_ = draft->version = *version;
   expected_crc32_ = put.crc32;
-  versions_[put.name] = filling_;
   return absl::OkStatus();
 }
 
@@ -46,69 +37,84 @@ absl::Status Transaction::Append(std::span<const std::byte> bytes) {
   return AboutTable(changes_.back().name, filling_->Append(bytes));
 }
 
-absl::Status Transaction::Delete(const std::string& name, std::optional<uint64_t> if_generation) {
-  return Begin({Change::Kind::kDelete, name, if_generation});
+absl::Status Transaction::PatchRows(const PatchSpec& patch) {
+  LUTD_ASSIGN_OR_RETURN(Draft* const draft,
+                        Begin({patch.name, Origin::kPatch, patch.if_generation}));
+  absl::Status status = CheckPatch(patch.indices, patch.rows, patch_bytes_);
+  status.Update(CheckCrc32(Crc32(patch.rows.bytes), patch.crc32));
+  if (status.ok()) draft->patch.emplace(patch.indices, patch.rows);
+  return AboutTable(patch.name, status);
 }
 
-absl::StatusOr<std::span<const Change>> Transaction::Seal() {
+absl::Status Transaction::RollBack(const std::string& name, uint64_t generation,
+                                   std::optional<uint64_t> if_generation) {
+  LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin({name, Origin::kRollback, if_generation}));
+  draft->earlier_generation = generation;
+  return absl::OkStatus();
+}
+
+absl::Status Transaction::Delete(const std::string& name, std::optional<uint64_t> if_generation) {
+  return Begin({name, std::nullopt, if_generation}).status();
+}
+
+absl::StatusOr<std::span<const Change>> Transaction::Seal(const Catalog& catalog, Store& store) {
   LUTD_RETURN_IF_ERROR(EndPut());
-  if (changes_.empty()) {
-    return Invalid("a transaction needs at least one change");
+  if (changes_.empty()) return Invalid("a transaction needs at least one change");
+  // The store has the last word, but a stale patch should be ABORTED, not found not to fit.
+  for (const Change& change : changes_) {
+    LUTD_RETURN_IF_ERROR(change.Check(catalog.GenerationOf(change.name)));
+  }
+  for (Change& change : changes_) {
+    Draft& draft = drafts_.at(change.name);
+    if (change.origin && change.origin != Origin::kPut) {
+      const Version& current = *catalog.tables.at(change.name).version;
+      const auto version = Derive(change.name, draft, current, store);
+      if (!version.ok()) return AboutTable(change.name, version.status());
+      draft.version = *version;
+    }
+    change.data = draft.version;
   }
   return changes_;
 }
 
-Catalog Transaction::ApplyTo(Catalog catalog, uint64_t generation) const {
-  catalog.generation = generation;
-  for (const auto& [name, version] : versions_) {
-    if (const auto old = catalog.tables.find(name); old != catalog.tables.end()) {
-      pool_->Retire(*old->second.version);
-    }
-    if (version) {
-      catalog.tables[name] = {version, generation};
-    } else {
-      catalog.tables.erase(name);
-    }
-  }
-  return catalog;
+CatalogEdits Transaction::EditsAt(uint64_t generation) const {
+  CatalogEdits edits;
+  for (const auto& [name, draft] : drafts_) edits[name] = {draft.version, generation};
+  return edits;
 }
 
-absl::Status Transaction::Begin(Change change) {
+absl::StatusOr<Transaction::Draft*> Transaction::Begin(Change change) {
   LUTD_RETURN_IF_ERROR(EndPut());
   LUTD_RETURN_IF_ERROR(CheckName(change.name));
   LUTD_RETURN_IF_ERROR(
       CheckLimit("the number of changes", changes_.size() + 1, kMaxChangesPerTransaction));
-  if (!versions_.emplace(change.name, nullptr).second) {
+  const auto [draft, is_new] = drafts_.emplace(change.name, Draft{});
+  if (!is_new)
     return AboutTable(change.name, Invalid("a transaction may change a table only once"));
-  }
   changes_.push_back(std::move(change));
-  return absl::OkStatus();
+  return &draft->second;
 }
 
 absl::Status Transaction::EndPut() {
   const std::shared_ptr<Version> version = std::move(filling_);
   if (!version) return absl::OkStatus();
-  return AboutTable(changes_.back().name, CheckWhole(*version, expected_crc32_));
+  absl::Status status = CheckLength(version->spec(), version->filled_bytes());
+  status.Update(CheckCrc32(version->crc32(), expected_crc32_));
+  return AboutTable(changes_.back().name, status);
 }
 
-// A new table matters more than replaced ones, so those make way for it, if that can be enough.
-// Those that requests still read take a moment to go.
-absl::StatusOr<std::shared_ptr<Version>> Transaction::Reserve(const PutSpec& put) {
-  LUTD_RETURN_IF_ERROR(CheckTableSpec(put.spec));
-  LUTD_RETURN_IF_ERROR(CheckGrid(put.spec, put.grid));
-  LUTD_RETURN_IF_ERROR(CheckHot(put.spec, put.hot));
-  const auto deadline = std::chrono::steady_clock::now() + kMaxQueueTime;
-  for (;;) {
-    const bool worth_waiting = pool_->WillHaveRoom(ChargedBytes(put.spec, put.grid));
-    absl::StatusOr<std::shared_ptr<Version>> version = pool_->Reserve(put.spec, put.grid, put.hot);
-    if (!absl::IsResourceExhausted(version.status()) || !worth_waiting) return version;
-    if (history_->DropOldest()) continue;
-    if (std::chrono::steady_clock::now() > deadline) {
-      return absl::UnavailableError(
-          absl::StrCat(version.status().message(), "; replaced tables are still being read"));
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+absl::StatusOr<std::shared_ptr<Version>> Transaction::Derive(const std::string& name, Draft& draft,
+                                                             const Version& current, Store& store) {
+  if (draft.patch) {
+    LUTD_RETURN_IF_ERROR(draft.patch->FitTo(current.spec()));
+    return loader_->Copy(current, &*draft.patch);
   }
+  if (!manifest_) {
+    LUTD_ASSIGN_OR_RETURN(manifest_, store.List());
+  }
+  LUTD_ASSIGN_OR_RETURN(const uint64_t generation,
+                        ChooseGeneration(manifest_->tables[name], draft.earlier_generation));
+  return loader_->Load({name, generation});
 }
 
 }  // namespace lutd

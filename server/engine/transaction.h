@@ -14,7 +14,8 @@
 #include "absl/status/statusor.h"
 #include "lutd/tensor.h"
 #include "server/engine/catalog.h"
-#include "server/engine/history.h"
+#include "server/engine/loader.h"
+#include "server/engine/patch.h"
 #include "server/engine/version.h"
 #include "server/store/store.h"
 
@@ -29,34 +30,55 @@ struct PutSpec {
   RowRange hot = {};  // The rows to keep on chip if not all fit.
 };
 
+struct PatchSpec {
+  std::string name;
+  TensorView indices;
+  TensorView rows;
+  std::optional<uint32_t> crc32 = std::nullopt;  // Of the rows.
+  std::optional<uint64_t> if_generation = std::nullopt;
+};
+
 // Table data goes to device memory as it arrives, where no lookup sees it before the commit.
 // Destroying a transaction abandons it, and one that has returned an error must be abandoned.
 // For one thread at a time.
 class Transaction {
  public:
-  Transaction(VersionPool& pool, History& history) : pool_(&pool), history_(&history) {}
+  explicit Transaction(Loader& loader) : loader_(&loader) {}
 
   // Reserves room for a table, whose data the following calls to Append give.
   absl::Status Put(const PutSpec& put);
   absl::Status Append(std::span<const std::byte> bytes);
+  absl::Status PatchRows(const PatchSpec& patch);
+  // Generation 0 means the version before the current one.
+  absl::Status RollBack(const std::string& name, uint64_t generation,
+                        std::optional<uint64_t> if_generation = std::nullopt);
   absl::Status Delete(const std::string& name,
                       std::optional<uint64_t> if_generation = std::nullopt);
 
-  // Checks that the transaction is whole, and returns what the store must agree to.
-  absl::StatusOr<std::span<const Change>> Seal();
+  // Checks that the transaction is whole, and builds the versions that follow from others. Returns
+  // what the store must agree to. Nothing else may be committed in between.
+  absl::StatusOr<std::span<const Change>> Seal(const Catalog& catalog, Store& store);
 
-  // What becomes of `catalog` once the store has agreed. Retires the versions that it loses.
-  Catalog ApplyTo(Catalog catalog, uint64_t generation) const;
+  // Once the store has agreed.
+  CatalogEdits EditsAt(uint64_t generation) const;
 
  private:
-  absl::Status Begin(Change change);
-  absl::Status EndPut();
-  absl::StatusOr<std::shared_ptr<Version>> Reserve(const PutSpec& put);
+  struct Draft {
+    std::shared_ptr<Version> version = nullptr;
+    std::optional<Patch> patch = std::nullopt;
+    uint64_t earlier_generation = 0;  // For a rollback.
+  };
 
-  VersionPool* pool_;
-  History* history_;
+  absl::StatusOr<Draft*> Begin(Change change);
+  absl::Status EndPut();
+  absl::StatusOr<std::shared_ptr<Version>> Derive(const std::string& name, Draft& draft,
+                                                  const Version& current, Store& store);
+
+  Loader* loader_;
   std::vector<Change> changes_;
-  std::map<std::string, std::shared_ptr<const Version>> versions_;  // Null for a delete.
+  std::map<std::string, Draft> drafts_;
+  std::optional<Manifest> manifest_;  // Read for the first rollback.
+  uint64_t patch_bytes_ = 0;
   std::shared_ptr<Version> filling_;  // The last change's, if that is a put.
   std::optional<uint32_t> expected_crc32_;
 };

@@ -1,12 +1,11 @@
 #include "server/engine/version.h"
 
-#include <zlib.h>
-
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/crc32.h"
 #include "kernels/grid_ref.h"
 #include "lutd/detail/macros.h"
 #include "lutd/detail/sizes.h"
@@ -14,27 +13,23 @@
 
 namespace lutd {
 
-uint64_t ChargedBytes(const TensorSpec& spec, const Grid& grid) {
-  return SaturatingAdd(spec.size_bytes(), CountNumbers(grid) * sizeof(double));
+uint64_t ChargedBytes(const TableHeader& header) {
+  return SaturatingAdd(header.spec.size_bytes(), CountNumbers(header.grid) * sizeof(double));
 }
 
-Version::Version(Backend& backend, uint64_t id, TensorSpec spec, Grid grid, RowRange hot,
-                 DeviceMemory master)
+Version::Version(Backend& backend, uint64_t id, TableHeader header, DeviceMemory master)
     : backend_(backend),
-      spec_(std::move(spec)),
-      grid_(std::move(grid)),
-      hot_(hot),
+      header_(std::move(header)),
       master_(std::move(master)),
-      handle_{id, master_.get(), spec_.shape[0], static_cast<uint32_t>(spec_.row_bytes()),
-              NumberType::Of(spec_.dtype)} {}
+      handle_{id, master_.get(), spec().shape[0], static_cast<uint32_t>(spec().row_bytes()),
+              NumberType::Of(spec().dtype)} {}
 
 absl::Status Version::Append(std::span<const std::byte> bytes) {
-  if (bytes.empty()) return absl::OkStatus();  // zlib takes a null pointer as a reset.
-  if (bytes.size() > spec_.size_bytes() - filled_bytes_) {
-    return CheckLength(spec_, filled_bytes_ + bytes.size());
+  if (bytes.size() > spec().size_bytes() - filled_bytes_) {
+    return CheckLength(spec(), filled_bytes_ + bytes.size());
   }
   LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Upload(master_.get() + filled_bytes_, bytes)));
-  crc32_ = crc32_z(crc32_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  crc32_ = Crc32(bytes, crc32_);
   filled_bytes_ += bytes.size();
   return absl::OkStatus();
 }
@@ -44,9 +39,8 @@ absl::Status Version::Read(uint64_t offset, std::span<std::byte> into) const {
   return DeviceStatus(backend_.Download(into, master_.get() + offset));
 }
 
-absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& spec,
-                                                              const Grid& grid, RowRange hot) {
-  const uint64_t size = ChargedBytes(spec, grid);
+absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TableHeader& header) {
+  const uint64_t size = ChargedBytes(header);
   std::unique_lock lock(mutex_);
   if (size > max_bytes_ - used_bytes_) {
     return absl::ResourceExhaustedError(absl::StrCat("no room for ", size, " bytes: tables take ",
@@ -57,8 +51,8 @@ absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& 
   const uint64_t id = next_id_++;
   lock.unlock();
 
-  const std::vector<std::byte> packed_grid = PackGrid(spec, grid);
-  const uint64_t grid_offset = GridRef::OffsetAfter(spec.size_bytes());
+  const std::vector<std::byte> packed_grid = PackGrid(header.spec, header.grid);
+  const uint64_t grid_offset = GridRef::OffsetAfter(header.spec.size_bytes());
   DeviceMemory master;
   std::error_code error =
       backend_.AllocateDevice(SaturatingAdd(grid_offset, packed_grid.size()), master);
@@ -69,7 +63,7 @@ absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& 
     return absl::ResourceExhaustedError(
         absl::StrCat("no room for ", size, " bytes: the device is out of memory"));
   }
-  return std::shared_ptr<Version>(new Version(backend_, id, spec, grid, hot, std::move(master)),
+  return std::shared_ptr<Version>(new Version(backend_, id, header, std::move(master)),
                                   [this, id, size](const Version* version) {
                                     delete version;
                                     Release(id, size);
@@ -79,7 +73,7 @@ absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const TensorSpec& 
 void VersionPool::Retire(const Version& version) {
   const std::lock_guard lock(mutex_);
   retired_ids_.insert(version.handle().id);
-  retired_bytes_ += ChargedBytes(version.spec(), version.grid());
+  retired_bytes_ += ChargedBytes(version.header());
 }
 
 bool VersionPool::WillHaveRoom(uint64_t size_bytes) const {

@@ -15,34 +15,33 @@
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/tensor.h"
+#include "server/store/table_data.h"
 
 namespace lutd {
 
 // What a table counts for against the limit.
-uint64_t ChargedBytes(const TensorSpec& spec, const Grid& grid);
+uint64_t ChargedBytes(const TableHeader& header);
 
 // One version of a table. It is filled once, from front to back, and is then shared as const.
 // Whatever may read it on the device holds a reference until the device is done.
-class Version {
+class Version final : public TableData {
  public:
-  Version(Backend& backend, uint64_t id, TensorSpec spec, Grid grid, RowRange hot,
-          DeviceMemory master);
+  Version(Backend& backend, uint64_t id, TableHeader header, DeviceMemory master);
 
   absl::Status Append(std::span<const std::byte> bytes);
-  absl::Status Read(uint64_t offset, std::span<std::byte> into) const;
+  absl::Status Read(uint64_t offset, std::span<std::byte> into) const override;
 
-  const TensorSpec& spec() const { return spec_; }
-  const Grid& grid() const { return grid_; }
-  RowRange hot() const { return hot_; }
+  const TableHeader& header() const override { return header_; }
+  uint32_t crc32() const override { return crc32_; }
+  const TensorSpec& spec() const { return header_.spec; }
+  const Grid& grid() const { return header_.grid; }
+  RowRange hot() const { return header_.hot; }
   const TableVersion& handle() const { return handle_; }
   uint64_t filled_bytes() const { return filled_bytes_; }
-  uint32_t crc32() const { return crc32_; }
 
  private:
   Backend& backend_;
-  TensorSpec spec_;
-  Grid grid_;
-  RowRange hot_;
+  TableHeader header_;
   DeviceMemory master_;
   TableVersion handle_;
   uint64_t filled_bytes_ = 0;
@@ -54,9 +53,8 @@ class VersionPool {
  public:
   VersionPool(Backend& backend, uint64_t max_bytes) : backend_(backend), max_bytes_(max_bytes) {}
 
-  // The arguments have passed their checks. Fails with RESOURCE_EXHAUSTED if there is no room.
-  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TensorSpec& spec, const Grid& grid,
-                                                   RowRange hot);
+  // The header has passed its checks. Fails with RESOURCE_EXHAUSTED if there is no room.
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TableHeader& header);
 
   // Notes that the version has been replaced, and will go once nothing reads it.
   void Retire(const Version& version);

@@ -11,6 +11,7 @@
 #include <charconv>
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
@@ -54,49 +55,24 @@ bool IsLoopback(const sockaddr* address) {
   return ip >> 24 == IN_LOOPBACKNET;
 }
 
-// Returns 0, or why the address cannot be bound.
-int TryToBind(const addrinfo& entry) {
-  const FileDescriptor probe(socket(entry.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+constexpr int kSocketType = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
+
+// At the same offset in both families.
+in_port_t& PortOf(sockaddr* address) { return reinterpret_cast<sockaddr_in*>(address)->sin_port; }
+
+// Returns 0, or why it cannot. Leaves the real port in `address`.
+int Listen(sockaddr* address, socklen_t length, std::vector<FileDescriptor>& sockets) {
+  FileDescriptor fd(socket(address->sa_family, kSocketType, 0));
+  if (fd.get() < 0) return errno;
   const int on = 1;
-  const bool bound = probe.get() >= 0 &&
-                     setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-                     bind(probe.get(), entry.ai_addr, entry.ai_addrlen) == 0;
-  return bound ? 0 : errno;
-}
-
-absl::StatusOr<FileDescriptor> ClaimPort(const Address& address) {
-  LUTD_ASSIGN_OR_RETURN(const Resolved resolved, Resolve(address));
-  int best = -1;  // A name may include an address of a family that this machine lacks.
-  for (const addrinfo* entry = resolved.get(); entry != nullptr; entry = entry->ai_next) {
-    const int error = TryToBind(*entry);
-    if (error == EADDRINUSE) return CannotListen(address, error);
-    if (best != 0) best = error;
-  }
-  if (best != 0) return CannotListen(address, best);
-  return FileDescriptor();
-}
-
-absl::StatusOr<FileDescriptor> ClaimPath(const Address& address) {
-  std::error_code ignored;
-  const auto file = std::filesystem::status(address.path, ignored);
-  if (exists(file) && !is_socket(file)) return CannotListen(address, "the file is not a socket");
-
-  FileDescriptor lock(
-      open((address.path + ".lock").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-  if (lock.get() < 0) return CannotListen(address, errno);
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    return CannotListen(address, errno == EWOULDBLOCK ? EADDRINUSE : errno);
-  }
-
-  // No daemon has the socket. It is a leftover, unless some other program answers there.
-  sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
-  address.path.copy(name.sun_path, sizeof name.sun_path - 1);
-  const FileDescriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0 ||
-      (errno != ENOENT && errno != ECONNREFUSED)) {
-    return CannotListen(address, EADDRINUSE);
-  }
-  return lock;
+  const int off = 0;
+  setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (address->sa_family == AF_INET6)
+    setsockopt(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  if (bind(fd.get(), address, length) != 0 || listen(fd.get(), SOMAXCONN) != 0) return errno;
+  getsockname(fd.get(), address, &length);
+  sockets.push_back(std::move(fd));
+  return 0;
 }
 
 }  // namespace
@@ -144,8 +120,63 @@ absl::StatusOr<bool> IsLocal(const Address& address) {
   return true;
 }
 
-absl::StatusOr<FileDescriptor> Claim(const Address& address) {
-  return address.is_unix() ? ClaimPath(address) : ClaimPort(address);
+absl::StatusOr<Port> Port::Open(const Address& address) {
+  Port port(address);
+  LUTD_RETURN_IF_ERROR(address.is_unix() ? port.OpenUnix() : port.OpenTcp());
+  return port;
+}
+
+Port::~Port() {
+  if (address_.is_unix() && !sockets_.empty()) unlink(address_.path.c_str());
+}
+
+absl::Status Port::OpenTcp() {
+  // Either wildcard stands for both families, where the machine has them.
+  const bool is_wildcard = address_.host == "0.0.0.0" || address_.host == "[::]";
+  const std::vector<std::string> hosts =
+      is_wildcard ? std::vector<std::string>{"[::]", "0.0.0.0"} : std::vector{address_.host};
+  int error = 0;
+  for (const std::string& host : hosts) {
+    LUTD_ASSIGN_OR_RETURN(const Resolved resolved, Resolve({.host = host, .port = address_.port}));
+    std::set<std::string> seen;
+    for (const addrinfo* entry = resolved.get(); entry != nullptr; entry = entry->ai_next) {
+      if (!seen.emplace(reinterpret_cast<char*>(entry->ai_addr), entry->ai_addrlen).second)
+        continue;
+      PortOf(entry->ai_addr) = htons(address_.port);
+      // Any other error may be about a family that this machine lacks.
+      error = Listen(entry->ai_addr, entry->ai_addrlen, sockets_);
+      if (error == EADDRINUSE) return CannotListen(address_, error);
+      address_.port = ntohs(PortOf(entry->ai_addr));
+    }
+    if (!sockets_.empty()) return absl::OkStatus();
+  }
+  return CannotListen(address_, error);
+}
+
+absl::Status Port::OpenUnix() {
+  const std::string& path = address_.path;
+  std::error_code ignored;
+  const auto file = std::filesystem::status(path, ignored);
+  if (exists(file) && !is_socket(file)) return CannotListen(address_, "the file is not a socket");
+
+  lock_.emplace(open((path + ".lock").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (lock_->get() < 0) return CannotListen(address_, errno);
+  if (flock(lock_->get(), LOCK_EX | LOCK_NB) != 0) {
+    return CannotListen(address_, errno == EWOULDBLOCK ? EADDRINUSE : errno);
+  }
+
+  // No daemon has the socket. It is a leftover, unless some other program answers there.
+  sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
+  path.copy(name.sun_path, sizeof name.sun_path - 1);
+  auto* const generic = reinterpret_cast<sockaddr*>(&name);
+  const FileDescriptor probe(socket(AF_UNIX, kSocketType, 0));
+  if (connect(probe.get(), generic, sizeof name) == 0 ||
+      (errno != ENOENT && errno != ECONNREFUSED)) {
+    return CannotListen(address_, EADDRINUSE);
+  }
+  unlink(path.c_str());
+  const int error = Listen(generic, sizeof name, sockets_);
+  return error == 0 ? absl::OkStatus() : CannotListen(address_, error);
 }
 
 }  // namespace lutd

@@ -1,14 +1,15 @@
 // The addresses that the daemon listens on, and making sure that it alone does.
 #pragma once
 
-#include <unistd.h>
-
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/file_descriptor.h"
 
 namespace lutd {
 
@@ -24,27 +25,31 @@ struct Address {
   uint16_t port = 0;
 };
 
-class FileDescriptor {
- public:
-  explicit FileDescriptor(int fd = -1) : fd_(fd) {}
-  FileDescriptor(FileDescriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  FileDescriptor& operator=(FileDescriptor&&) = delete;
-  ~FileDescriptor() {
-    if (fd_ >= 0) close(fd_);
-  }
-
-  int get() const { return fd_; }
-
- private:
-  int fd_;
-};
-
 // Whether only this machine can reach the address.
 absl::StatusOr<bool> IsLocal(const Address& address);
 
-// Fails if another program has the address. Left to itself, gRPC would replace that program's Unix
-// socket, and would settle for some of a host name's addresses. For a Unix socket, the descriptor
-// holds a lock on PATH.lock, which keeps other daemons away for as long as it is open.
-absl::StatusOr<FileDescriptor> Claim(const Address& address);
+// An address that this process listens on. Clients that connect wait until it accepts them.
+class Port {
+ public:
+  // Fails if another program has the address, or any one of those that its host name stands for.
+  static absl::StatusOr<Port> Open(const Address& address);
+
+  Port(Port&&) = default;
+  ~Port();
+
+  // With the real port where 0 was asked for.
+  const Address& address() const { return address_; }
+  const std::vector<FileDescriptor>& sockets() const { return sockets_; }
+
+ private:
+  explicit Port(Address address) : address_(std::move(address)) {}
+
+  absl::Status OpenTcp();
+  absl::Status OpenUnix();
+
+  Address address_;
+  std::optional<FileDescriptor> lock_;  // On PATH.lock, so that two daemons cannot both take PATH.
+  std::vector<FileDescriptor> sockets_;
+};
 
 }  // namespace lutd

@@ -3,20 +3,31 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/support/server_interceptor.h>
 
 #include <mutex>
 #include <utility>
 
+#include "common/every.h"
 #include "grpc/health/v1/health.pb.h"
 #include "lutd/limits.h"
 #include "proto/start_grpc.h"
+#include "server/rpc/grpc_service.h"
 #include "server/rpc/service.h"
 
 namespace lutd {
 namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kPatrolInterval{100};
+// Clients connect again by themselves.
+constexpr milliseconds kIdleConnectionTime = std::chrono::minutes(10);
+constexpr milliseconds kLeastPingInterval{5000};
 
 void EnableStandardServices() {
   grpc::EnableDefaultHealthCheckService(true);
@@ -25,44 +36,97 @@ void EnableStandardServices() {
   grpc::health::v1::HealthCheckRequest::descriptor();
 }
 
+std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const std::optional<TlsFiles>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls->ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                      : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->ca;
+  options.pem_key_cert_pairs = {{tls->key, tls->cert}};
+  return grpc::SslServerCredentials(options);
+}
+
+void SetBounds(const Bounds& bounds, grpc::ServerBuilder& builder) {
+  const auto set = [&](const char* name, int64_t value) {
+    builder.AddChannelArgument(name, static_cast<int>(value));
+  };
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetMaxSendMessageSize(kMaxMessageBytes);
+  // The gate needs a thread to refuse a call too, and does so sooner and better than the quota.
+  builder.SetResourceQuota(
+      grpc::ResourceQuota()
+          .Resize(Bounds::kTransportBytes)
+          .SetMaxThreads(static_cast<int>(bounds.calls + bounds.streams + 1024)));
+  set(GRPC_ARG_MAX_CONCURRENT_STREAMS, Bounds::kCallsPerConnection);
+  // The probe would widen every call's window, whether or not the call is being read.
+  set(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  set(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, Bounds::kUnreadBytes);
+  set(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, Bounds::kUnreadBytes);
+
+  set(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, bounds.client_timeout.count());
+  set(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleConnectionTime.count());
+  set(GRPC_ARG_KEEPALIVE_TIME_MS, bounds.client_timeout.count());
+  set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, bounds.client_timeout.count());
+  set(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  set(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  set(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kLeastPingInterval.count());
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine,
-                                                      std::vector<Address> addresses) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine, std::vector<Port> ports,
+                                                      const ServerOptions& options) {
   StartGrpc();
   static std::once_flag once;
   std::call_once(once, EnableStandardServices);
 
-  std::unique_ptr<Server> server(new Server);
-  server->service_ = MakeService(engine, server->draining_);
+  std::unique_ptr<Server> server(new Server(engine, std::move(ports), options));
   grpc::ServerBuilder builder;
   builder.RegisterService(server->service_.get());
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
-  builder.SetMaxSendMessageSize(kMaxMessageBytes);
-  // Otherwise a second daemon would silently share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  std::vector<int> ports(addresses.size());
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    builder.AddListeningPort(addresses[i].ToString(), grpc::InsecureServerCredentials(), &ports[i]);
-  }
+  SetBounds(options.bounds, builder);
+  std::vector<decltype(MakeReflectionGuard(server->gate_))> interceptors;
+  interceptors.push_back(MakeReflectionGuard(server->gate_));
+  builder.experimental().SetInterceptorCreators(std::move(interceptors));
+  const std::shared_ptr acceptor = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      CredentialsFor(options.tls));
   server->server_ = builder.BuildAndStart();
-  if (!server->server_) return absl::UnavailableError("cannot listen on every address given");
+  if (!server->server_) return absl::UnavailableError("gRPC cannot start");
 
   server->server_->GetHealthCheckService()->SetServingStatus("lutd.v1.LutService", true);
-  for (size_t i = 0; i < addresses.size(); ++i) addresses[i].port = ports[i];
-  server->addresses_ = std::move(addresses);
+  server->listener_.Start([acceptor](int listening_fd, int fd) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.listener_fd = listening_fd;
+    connection.fd = fd;
+    acceptor->HandleNewConnection(&connection);
+  });
   return server;
 }
 
-Server::Server() = default;
+Server::Server(Engine& engine, std::vector<Port> ports, const ServerOptions& options)
+    : gate_(options.bounds, options.tokens, options.warn),
+      listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
+      metrics_(engine, gate_, listener_),
+      service_(MakeGrpcService(LutServiceMethods(), engine, gate_, metrics_)),
+      patrol_(Every(kPatrolInterval, [this] {
+        if (const auto stuck = gate_.Patrol(); !stuck.empty()) listener_.BreakJammed(stuck);
+        if (Guest::Clock::now() > hang_up_at_.load()) listener_.BreakAll();
+      })) {}
 
 Server::~Server() {
   if (server_) Drain({});
 }
 
-void Server::Drain(std::chrono::milliseconds timeout) {
-  if (draining_.exchange(true)) return;
+void Server::Refuse() {
+  gate_.is_draining = true;
   server_->GetHealthCheckService()->Shutdown();
+}
+
+void Server::Drain(milliseconds timeout) {
+  if (hang_up_at_.load() != Guest::kNever) return;
+  Refuse();
+  listener_.Stop();
+  hang_up_at_ = Guest::Clock::now() + timeout + kPatrolInterval;  // gRPC would wait for a jam.
   server_->Shutdown(std::chrono::system_clock::now() + timeout);
 }
 

@@ -4,11 +4,18 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <optional>
+#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proto/tls_files.h"
 #include "server/engine/engine.h"
 #include "server/rpc/address.h"
+#include "server/rpc/gate.h"
+#include "server/rpc/listener.h"
+#include "server/rpc/metrics.h"
+#include "server/rpc/tokens.h"
 
 namespace grpc {
 class Server;
@@ -17,27 +24,39 @@ class Service;
 
 namespace lutd {
 
+struct ServerOptions {
+  Bounds bounds = {};
+  std::optional<TlsFiles> tls = std::nullopt;  // With a `ca`, clients need certificates too.
+  std::optional<Tokens> tokens = std::nullopt;
+  Gate::Warn warn = nullptr;
+};
+
 class Server {
  public:
-  // The caller has claimed the addresses. The engine must outlive the server.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(Engine& engine,
-                                                       std::vector<Address> addresses);
+  // The engine must outlive the server.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(Engine& engine, std::vector<Port> ports,
+                                                       const ServerOptions& options = {});
   ~Server();
 
-  // With the real port where 0 was asked for.
-  const std::vector<Address>& addresses() const { return addresses_; }
+  Metrics& metrics() { return metrics_; }
 
-  // Turns health to NOT_SERVING, refuses new work, and returns when the calls under way have ended.
-  // Those still open after `timeout` are cancelled.
+  // Turns health to NOT_SERVING, and answers new calls with UNAVAILABLE. Waits for nothing.
+  void Refuse();
+
+  // Also stops listening, and returns when the calls under way have ended. Those still open after
+  // `timeout` are cancelled.
   void Drain(std::chrono::milliseconds timeout);
 
  private:
-  Server();
+  Server(Engine& engine, std::vector<Port> ports, const ServerOptions& options);
 
-  std::vector<Address> addresses_;
-  std::atomic<bool> draining_ = false;
+  Gate gate_;
+  Listener listener_;
+  Metrics metrics_;
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::Server> server_;
+  std::atomic<Guest::Clock::time_point> hang_up_at_ = Guest::kNever;
+  std::jthread patrol_;
 };
 
 }  // namespace lutd

@@ -1,18 +1,12 @@
 // lutd.v1.LutService: decodes, calls the engine, encodes.
 #pragma once
 
-#include <atomic>
-#include <memory>
+#include <span>
 
-#include "server/engine/engine.h"
-
-namespace grpc {
-class Service;
-}
+#include "server/rpc/call.h"
 
 namespace lutd {
 
-// Once `draining` is set, new work is refused with UNAVAILABLE. Both must outlive the service.
-std::unique_ptr<grpc::Service> MakeService(Engine& engine, const std::atomic<bool>& draining);
+std::span<const Method> LutServiceMethods();
 
 }  // namespace lutd

@@ -1,75 +1,110 @@
 #include "server/store/memory_store.h"
 
 #include <map>
-#include <random>
+#include <mutex>
 #include <string>
+#include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "common/quote.h"
 #include "lutd/detail/macros.h"
-#include "lutd/limits.h"
 
 namespace lutd {
 namespace {
 
-std::string RandomId() {
-  std::random_device random;
-  return absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
-}
-
-// `generation` is that of the table which the change names.
-absl::Status Check(const Change& change, uint64_t generation) {
-  if (change.if_generation.value_or(generation) != generation) {
-    const auto state = [](uint64_t of) {
-      return of == 0 ? "absent" : absl::StrCat("at generation ", of);
-    };
-    return absl::AbortedError(absl::StrCat("table ", Quote(change.name), " is ", state(generation),
-                                           ", but the change requires it to be ",
-                                           state(change.if_generation.value_or(0))));
-  }
-  if (change.kind == Change::Kind::kDelete && generation == 0) {
-    return absl::NotFoundError(absl::StrCat("no table named ", Quote(change.name)));
-  }
-  return absl::OkStatus();
-}
-
 class MemoryStore final : public Store {
  public:
+  MemoryStore(uint32_t keep_versions, uint64_t max_replaced_bytes)
+      : keep_versions_(keep_versions), max_replaced_bytes_(max_replaced_bytes) {}
+
   std::string catalog_id() const override { return catalog_id_; }
 
-  absl::StatusOr<uint64_t> Commit(std::span<const Change> changes) override {
-    uint64_t tables = generations_.size();
-    for (const Change& change : changes) {
-      const auto table = generations_.find(change.name);
-      const bool exists = table != generations_.end();
-      LUTD_RETURN_IF_ERROR(Check(change, exists ? table->second : 0));
-      if (change.kind == Change::Kind::kDelete) --tables;
-      if (!exists) ++tables;
-    }
-    if (tables > kMaxTables) {
-      return absl::ResourceExhaustedError(absl::StrCat("the transaction would leave ", tables,
-                                                       " tables; the limit is ", kMaxTables));
-    }
+  absl::StatusOr<uint64_t> Generation() override {
+    const std::lock_guard lock(mutex_);
+    return manifest_.generation;
+  }
 
-    ++generation_;
+  absl::StatusOr<Manifest> List() override {
+    const std::lock_guard lock(mutex_);
+    return manifest_;
+  }
+
+  absl::StatusOr<StoredVersion> Open(const VersionKey& key) override {
+    const std::lock_guard lock(mutex_);
+    const auto version = versions_.find(key);
+    if (version == versions_.end()) return absl::NotFoundError("the version is not kept");
+    return version->second;
+  }
+
+  absl::StatusOr<uint64_t> Commit(std::span<const Change> changes) override {
+    const std::lock_guard lock(mutex_);
+    std::vector<VersionKey> replaced;
     for (const Change& change : changes) {
-      if (change.kind == Change::Kind::kDelete) {
-        generations_.erase(change.name);
-      } else {
-        generations_[change.name] = generation_;
-      }
+      const auto table = manifest_.tables.find(change.name);
+      if (table != manifest_.tables.end()) replaced.push_back({change.name, table->second.back()});
     }
-    return generation_;
+    LUTD_ASSIGN_OR_RETURN(const auto dropped, manifest_.Advance(changes, keep_versions_));
+    for (const Change& change : changes) {
+      if (!change.origin) continue;
+      versions_.insert({{change.name, manifest_.generation},
+                        {*change.origin, StoredVersion::Now(), change.data}});
+    }
+    for (const VersionKey& key : replaced) replaced_bytes_ += SizeOf(key);
+    for (const VersionKey& key : dropped) Forget(key);
+    for (const VersionKey& key : replaced) {
+      // One that is too large on its own should not take all the others with it.
+      if (versions_.contains(key) && SizeOf(key) > max_replaced_bytes_) Shed(key);
+    }
+    while (replaced_bytes_ > max_replaced_bytes_) ShedOldestLocked();
+    return manifest_.generation;
+  }
+
+  bool ShedOldest() override {
+    const std::lock_guard lock(mutex_);
+    return ShedOldestLocked();
   }
 
  private:
-  const std::string catalog_id_ = RandomId();
-  uint64_t generation_ = 0;
-  std::map<std::string, uint64_t> generations_;  // By table.
+  uint64_t SizeOf(const VersionKey& key) const {
+    return versions_.at(key).data->header().spec.size_bytes();
+  }
+
+  void Forget(const VersionKey& key) {
+    replaced_bytes_ -= SizeOf(key);
+    versions_.erase(key);
+  }
+
+  // With those before it, so that a table's history has no gaps.
+  void Shed(const VersionKey& key) {
+    std::vector<uint64_t>& kept = manifest_.tables.at(key.name);
+    for (; kept.front() <= key.generation; kept.erase(kept.begin())) {
+      Forget({key.name, kept.front()});
+    }
+  }
+
+  // The one that was replaced longest ago.
+  bool ShedOldestLocked() {
+    const decltype(manifest_.tables)::value_type* oldest = nullptr;
+    for (const auto& table : manifest_.tables) {
+      if (table.second.size() == 1) continue;
+      if (oldest == nullptr || table.second[1] < oldest->second[1]) oldest = &table;
+    }
+    if (oldest != nullptr) Shed({oldest->first, oldest->second[0]});
+    return oldest != nullptr;
+  }
+
+  const std::string catalog_id_ = NewCatalogId();
+  const uint32_t keep_versions_;
+  const uint64_t max_replaced_bytes_;
+
+  std::mutex mutex_;  // Guards what follows.
+  Manifest manifest_;
+  std::map<VersionKey, StoredVersion> versions_;
+  uint64_t replaced_bytes_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> MakeMemoryStore() { return std::make_unique<MemoryStore>(); }
+std::unique_ptr<Store> MakeMemoryStore(uint32_t keep_versions, uint64_t max_replaced_bytes) {
+  return std::make_unique<MemoryStore>(keep_versions, max_replaced_bytes);
+}
 
 }  // namespace lutd

@@ -1,14 +1,17 @@
 // The store that forgets everything when the daemon ends.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
+#include "lutd/detail/sizes.h"
 #include "server/store/store.h"
 
 namespace lutd {
 
-// Starts empty, at generation 0, with a fresh catalog id. It keeps no table data: the masters in
-// device memory are the only copies.
-std::unique_ptr<Store> MakeMemoryStore();
+// Starts empty, at generation 0, with a fresh catalog id. It copies no data, but holds on to the
+// masters in device memory, and so to `max_replaced_bytes` of replaced versions at most.
+std::unique_ptr<Store> MakeMemoryStore(uint32_t keep_versions = 1,
+                                       uint64_t max_replaced_bytes = 512 * kMiB);
 
 }  // namespace lutd

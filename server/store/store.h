@@ -1,24 +1,31 @@
-// The authority on which transactions happened, and in what order.
+// The authority on which transactions happened, and the keeper of each table's last versions.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "lutd/info.h"
+#include "server/store/manifest.h"
+#include "server/store/table_data.h"
 
 namespace lutd {
 
-struct Change {
-  enum class Kind : uint8_t { kPut, kDelete };
+inline constexpr uint32_t kDefaultKeepVersions = 4;  // The current one among them.
 
-  Kind kind;
-  std::string name;
-  std::optional<uint64_t> if_generation;  // The table's, where 0 means that it is absent.
+struct StoredVersion {
+  using Time = decltype(VersionInfo::commit_time);
+  static Time Now() { return floor<Time::duration>(Time::clock::now()); }
+
+  Origin origin;
+  Time commit_time;
+  std::shared_ptr<const TableData> data;  // Must not outlive the store.
 };
 
-// The engine makes one call at a time.
+// Thread-safe. Damage is DATA_LOSS, and a full disk RESOURCE_EXHAUSTED.
 class Store {
  public:
   virtual ~Store() = default;
@@ -26,8 +33,18 @@ class Store {
   // Generations are comparable only while this stays the same.
   virtual std::string catalog_id() const = 0;
 
-  // Accepts all of the changes, which name different tables, or none. Returns the new generation.
+  virtual absl::StatusOr<uint64_t> Generation() = 0;
+  virtual absl::StatusOr<Manifest> List() = 0;
+
+  // NOT_FOUND unless the version is kept. Its data may be unreadable once it is no longer.
+  virtual absl::StatusOr<StoredVersion> Open(const VersionKey& key) = 0;
+
+  // Accepts all of the changes or none, and returns the new generation once they are as safe as
+  // this store can make them. After an error from the disk, only `Generation` tells which.
   virtual absl::StatusOr<uint64_t> Commit(std::span<const Change> changes) = 0;
+
+  // Lets go of a replaced version that takes up device memory. Returns false if there is none.
+  virtual bool ShedOldest() { return false; }
 };
 
 }  // namespace lutd

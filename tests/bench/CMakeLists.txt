@@ -7,9 +7,7 @@ target_link_libraries(lutd_bench_logic
 
 add_executable(lutd-bench-test logic_test.cc)
 target_link_libraries(lutd-bench-test PRIVATE lutd_bench_logic GTest::gtest_main)
-# Not in bin/, all of which goes into the bundle: a GPU adds nothing to these tests.
-set_target_properties(lutd-bench-test PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+lutd_leave_out_of_bundle(lutd-bench-test)
 lutd_discover(lutd-bench-test FILTER "*")
 
 if(NOT LUTD_HAVE_CUDA)
@@ -31,10 +29,10 @@ add_executable(lutd-bench
   workbench.cc)
 lutd_cuda_architectures(lutd-bench 75 90)
 target_link_libraries(lutd-bench PRIVATE
-  lutd_bench_logic lutd_engine lutd_store lutd_cuda CLI11::CLI11 CUDA::cudart_static)
+  lutd_bench_logic lutd_engine lutd_store lutd_shared_cuda CLI11::CLI11 CUDA::cudart_static)
 
 find_package(benchmark CONFIG REQUIRED)
 add_executable(lutd-round-trip launch_baseline.cu round_trip.cc)
 lutd_cuda_architectures(lutd-round-trip 75 90)
 target_link_libraries(lutd-round-trip PRIVATE
-  lutd_engine lutd_store lutd_cuda CUDA::cudart_static benchmark::benchmark)
+  lutd_engine lutd_store lutd_shared_cuda CUDA::cudart_static benchmark::benchmark)

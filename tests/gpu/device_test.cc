@@ -25,8 +25,15 @@ void DeviceTest::Restart(const EngineOptions& options) {
   if (!backend) GTEST_SKIP() << why_not;
   backend_ = backend.get();
   engine_ = Must(Engine::Start(std::move(backend), MakeMemoryStore(), options));
-  server_ = Must(Server::Start(*engine_, {{.host = "127.0.0.1"}}));
+  address_.port = 0;
+  Serve();
   client_ = std::make_unique<Client>(address());
+}
+
+void DeviceTest::Serve() {
+  std::vector<Port> ports;
+  address_ = ports.emplace_back(Must(Port::Open(address_))).address();
+  server_ = Must(Server::Start(*engine_, std::move(ports)));
 }
 
 void DeviceTest::Put(Tensor table, Grid grid) {

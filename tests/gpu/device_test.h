@@ -40,12 +40,14 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
  protected:
   void SetUp() override { Restart({}); }
   void Restart(const EngineOptions& options);
+  // Starts a server on the engine, at the address of the last one.
+  void Serve();
 
   // Stops the server, and returns a new back end of the test's kind, or null.
   std::unique_ptr<Backend> NewBackend(std::string& why_not);
 
   Client NewClient() const { return Client(address()); }
-  std::string address() const { return server_->addresses()[0].ToString(); }
+  std::string address() const { return address_.ToString(); }
   const Chip& chip() const { return backend_->device().chip; }
   // For rows of any size.
   uint64_t largest_on_chip_bytes() const {
@@ -78,6 +80,7 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
   Backend* backend_ = nullptr;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Server> server_;
+  Address address_{.host = "127.0.0.1"};
   std::unique_ptr<Client> client_;
 };
 

@@ -1,6 +1,7 @@
 // A back end that fails when it is told to.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <system_error>
 #include <utility>
@@ -13,9 +14,15 @@ class FaultyBackend : public Backend {
  public:
   explicit FaultyBackend(std::unique_ptr<Backend> real) : real_(std::move(real)) {}
 
-  bool fail_allocations = false;
-  bool fail_uploads = false;
-  bool fail_launches = false;
+  std::atomic<bool> fail_allocations = false;
+  std::atomic<bool> fail_uploads = false;
+  std::atomic<bool> fail_launches = false;
+  std::atomic<bool> is_dead = false;
+  // The host back end's poller then sleeps through new jobs.
+  std::atomic<bool> hangs = false;
+
+  // Comes before the engine's end, which waits for the kernel.
+  void Revive() { is_dead = hangs = false; }
 
   std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) override {
     return fail_allocations ? Fault() : real_->AllocateDevice(size_bytes, memory);
@@ -26,6 +33,10 @@ class FaultyBackend : public Backend {
   std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
     return fail_launches ? Fault() : real_->Launch(args, layout);
   }
+  std::error_code Poll() override { return is_dead ? Fault() : real_->Poll(); }
+  void WakePoller() override {
+    if (!hangs) real_->WakePoller();
+  }
 
   const Device& device() const override { return real_->device(); }
   std::byte* AllocateMapped(size_t size) override { return real_->AllocateMapped(size); }
@@ -34,10 +45,8 @@ class FaultyBackend : public Backend {
     return real_->Download(to, from);
   }
   std::error_code Join() override { return real_->Join(); }
-  void WakePoller() override { real_->WakePoller(); }
-  std::error_code Pause(uint32_t ticket, uint64_t looks) override {
-    return real_->Pause(ticket, looks);
-  }
+  void Pause(uint32_t ticket, uint64_t looks) override { real_->Pause(ticket, looks); }
+  void WakeWaiters() override { real_->WakeWaiters(); }
 
  private:
   static std::error_code Fault() { return std::make_error_code(std::errc::io_error); }

@@ -12,10 +12,15 @@
 
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
+#include "server/store/sqlite_store.h"
 #include "tests/support/assertions.h"
 #include "tests/support/device_buffers.h"
+#include "tests/support/faulty_backend.h"
+#include "tests/support/faulty_store.h"
+#include "tests/support/model_catalog.h"
+#include "tests/support/put.h"
 #include "tests/support/random.h"
-#include "tests/support/reference.h"
+#include "tests/support/scratch_folder.h"
 
 namespace lutd::test {
 namespace {
@@ -26,70 +31,79 @@ constexpr int kThreads = 6;
 constexpr std::array kNames = {"a", "b", "c", "d", "e"};
 constexpr std::array<uint64_t, 10> kRowBytes = {0, 1, 2, 3, 4, 8, 12, 16, 100, 4096};
 
-struct ModelTable {
-  std::shared_ptr<const Tensor> tensor;
-  uint64_t generation = 0;
-};
-using ModelCatalog = std::map<std::string, ModelTable>;
-
-struct ModelGather {
-  std::string table;
-  Tensor indices;
-  GatherMode mode;
-};
-
-struct Outcome {
-  StatusCode code = StatusCode::kOk;
-  std::string text = {};
-  std::vector<Tensor> results = {};
-};
-
-Outcome Predict(const ModelCatalog& catalog, const std::vector<ModelGather>& gathers) {
-  for (const ModelGather& gather : gathers) {
-    if (!catalog.contains(gather.table)) return {StatusCode::kNotFound, "'" + gather.table + "'"};
-  }
-  Outcome outcome;
-  for (const auto& [table, indices, mode] : gathers) {
-    Expected expected = ReferenceGather(*catalog.at(table).tensor, indices, mode);
-    if (expected.first_bad) {
-      return {StatusCode::kOutOfRange, "position " + std::to_string(*expected.first_bad) + " "};
-    }
-    outcome.results.push_back(std::move(expected.rows));
-  }
-  return outcome;
-}
+constexpr uint32_t kKeepOnDisk = 3;
 
 class ModelTest {
  public:
-  ModelTest(std::unique_ptr<Backend> backend, uint64_t seed) : seed_(seed), backend_(*backend) {
-    const Chip& chip = backend->device().chip;
-    largest_table_bytes_ = uint64_t{chip.table_bytes_per_block} << chip.blocks.size();
-    // Little staging, so that requests wait for it. Little history, so that generations expire.
-    const EngineOptions options{.max_inflight_bytes = 24 * kMiB,
-                                .max_retained_bytes = largest_table_bytes_,
-                                .first_sequence = UINT32_MAX - static_cast<uint32_t>(seed % 200)};
-    engine_ = Must(Engine::Start(std::move(backend), MakeMemoryStore(), options));
-  }
+  // With a folder, tables are kept there, and both the store and the device fail at times.
+  explicit ModelTest(uint64_t seed, const ScratchFolder* folder = nullptr)
+      : seed_(seed), folder_(folder), keep_versions_(folder != nullptr ? kKeepOnDisk : 1) {}
 
-  void Run(int steps) {
+  // Starts an engine, on the tables that the last one left.
+  void Run(std::unique_ptr<Backend> backend, int steps) {
+    Start(std::move(backend));
+    CheckTables();
     std::deque<DeviceBuffers> buffers;
-    for (int thread = 0; thread < kThreads; ++thread) buffers.emplace_back(backend_, 10 * kMiB);
+    for (int thread = 0; thread < kThreads; ++thread) buffers.emplace_back(*device_, 10 * kMiB);
     std::vector<std::future<void>> threads(kThreads);
     for (int thread = 0; thread < kThreads; ++thread) {
       threads[thread] = std::async(std::launch::async, [=, this, &buffers] {
         SCOPED_TRACE("seed " + std::to_string(seed_) + ", thread " + std::to_string(thread));
         Random random(seed_ * kThreads + thread);
-        for (int step = 0; step < steps && !testing::Test::HasFailure(); ++step) {
-          if (random.OneIn(steps / 3)) GatherInPlace(random, buffers[thread]);
+        for (int step = 0; step < steps && !testing::Test::HasFailure() && IsUp(); ++step) {
+          if (folder_ == nullptr && random.OneIn(steps / 3)) GatherInPlace(random, buffers[thread]);
+          if (folder_ != nullptr && thread == 0 && step == steps / 4) BreakDevice();
           random.OneIn(5) ? Transact(random) : LookUp(random);
         }
       });
     }
+    for (std::future<void>& thread : threads) thread.wait();
+    device_->Revive();
     for (std::future<void>& thread : threads) thread.get();
-    CheckEnd();
+    folder_ == nullptr ? CheckEnd() : SettleLastCommit();
+    buffers.clear();
+    engine_.reset();
+    ++seed_;
   }
 
+  int faults() const { return faults_; }
+
  private:
+  void Start(std::unique_ptr<Backend> backend) {
+    const Chip& chip = backend->device().chip;
+    largest_table_bytes_ = uint64_t{chip.table_bytes_per_block} << chip.blocks.size();
+    // Little staging, so that requests wait for it. Little history, so that generations expire.
+    EngineOptions options{.max_inflight_bytes = 24 * kMiB,
+                          .max_retained_bytes = largest_table_bytes_,
+                          .first_sequence = UINT32_MAX - static_cast<uint32_t>(seed_ % 200)};
+    if (folder_ != nullptr) options.stall_timeout = std::chrono::milliseconds(500);
+    auto device = std::make_unique<FaultyBackend>(std::move(backend));
+    auto store = std::make_unique<FaultyStore>(
+        folder_ != nullptr ? Must(OpenSqliteStore(folder_->path(), {keep_versions_}))
+                           : MakeMemoryStore());
+    device_ = device.get();
+    store_ = store.get();
+    engine_ = Must(Engine::Start(std::move(device), std::move(store), options));
+  }
+
+  bool IsUp() const { return engine_->fault().ok(); }
+  bool IsDeviceFault(const absl::Status& status) const {
+    return folder_ != nullptr && !status.ok() && status == engine_->fault();
+  }
+
+  void BreakDevice() {
+    *std::array{&device_->is_dead, &device_->hangs, &device_->fail_launches}[seed_ % 3] = true;
+  }
+
+  // The commit that a fault cut short is there whole or not at all, and all before it are there.
+  void SettleLastCommit() {
+    const uint64_t stored = Must(store_->Generation());
+    ASSERT_TRUE(stored >= committed_ && stored <= NewestBegun()) << stored;
+    catalogs_.resize(stored + 1);
+    committed_ = stored;
+    faults_ += IsUp() ? 0 : 1;
+  }
+
   ModelCatalog CatalogAt(uint64_t generation) {
     const std::lock_guard lock(catalogs_mutex_);
     return catalogs_[generation];
@@ -112,6 +126,10 @@ class ModelTest {
   }
 
   void Transact(Random& random) {
+    if (random.OneIn(3)) {
+      Derive(random);
+      return;
+    }
     ModelCatalog seen = CatalogAt(committed_);
     Transaction transaction = engine_->Begin();
     ModelCatalog changes;  // With a null tensor for a delete.
@@ -133,18 +151,47 @@ class ModelTest {
           random.Table(size_bytes / std::max<uint64_t>(row_bytes, 1), row_bytes));
       Upload(random, name, *tensor, condition, transaction);
     }
-    if (!random.OneIn(10)) Commit(std::move(transaction), changes, conditions);
+    if (!random.OneIn(10)) {
+      const std::lock_guard one_at_a_time(commit_mutex_);
+      Commit(random, std::move(transaction), changes, conditions);
+    }
   }
 
-  void Commit(Transaction transaction, const ModelCatalog& changes,
-              const std::map<std::string, uint64_t>& conditions) {
+  // A patch or a rollback, whose result depends on the tables at the commit.
+  void Derive(Random& random) {
     const std::lock_guard one_at_a_time(commit_mutex_);
+    const ModelCatalog catalog = CatalogAt(committed_);
+    const std::string name = random.Pick(kNames);
+    if (!catalog.contains(name)) return;
+    const ModelTable& table = catalog.at(name);
+    Transaction transaction = engine_->Begin();
+    ModelCatalog changes;
+    if (random.OneIn(2)) {
+      const auto earlier =
+          std::next(table.kept.begin(), static_cast<int>(random.Below(table.kept.size())));
+      Must(transaction.RollBack(name, earlier->first));
+      changes[name].tensor = earlier->second;
+    } else {
+      TensorSpec spec = table.tensor->spec;
+      const Tensor indices =
+          random.Indices(DType::kInt64, random.Size(spec.shape[0]), spec.shape[0]);
+      spec.shape[0] = indices.spec.elements();
+      const Tensor rows = random.Fill(spec);
+      Must(transaction.PatchRows({name, indices.view(), rows.view()}));
+      changes[name].tensor = std::make_shared<Tensor>(ReferencePatch(*table.tensor, indices, rows));
+    }
+    Commit(random, std::move(transaction), changes, {});
+  }
+
+  void Commit(Random& random, Transaction transaction, const ModelCatalog& changes,
+              const std::map<std::string, uint64_t>& conditions) {
+    if (!IsUp()) return;
     const uint64_t generation = committed_ + 1;
     ModelCatalog next = CatalogAt(committed_);
     std::vector<StatusCode> refusals;
     for (const auto& [name, change] : changes) {
-      const uint64_t last_change =
-          std::exchange(next[name], {change.tensor, generation}).generation;
+      const uint64_t last_change = next[name].generation;
+      next[name].Replace(change.tensor, generation, keep_versions_);
       if (!change.tensor) next.erase(name);
       if (conditions.contains(name) && conditions.at(name) != last_change) {
         refusals.push_back(StatusCode::kAborted);
@@ -152,16 +199,27 @@ class ModelTest {
         refusals.push_back(StatusCode::kNotFound);
       }
     }
-    if (!refusals.empty()) {
-      const absl::Status status = engine_->Commit(std::move(transaction)).status();
-      EXPECT_NE(std::ranges::find(refusals, status.code()), refusals.end()) << status;
-      return;
-    }
-    {
+    using enum FaultyStore::Fault;
+    const bool store_fails = folder_ != nullptr && refusals.empty() && random.OneIn(5);
+    const auto fault = store_fails ? random.Pick(std::array{kBeforeCommit, kAfterCommit}) : kNone;
+    if (fault == kBeforeCommit) refusals.push_back(StatusCode::kResourceExhausted);
+    if (refusals.empty()) {
       const std::lock_guard lock(catalogs_mutex_);
       catalogs_.push_back(std::move(next));
     }
-    EXPECT_EQ(Must(engine_->Commit(std::move(transaction))), generation);
+    store_->next_fault = fault;
+    const absl::StatusOr<uint64_t> result = engine_->Commit(std::move(transaction));
+    if (IsDeviceFault(result.status()) || (fault == kAfterCommit && !IsUp())) return;
+    if (!refusals.empty()) {
+      EXPECT_NE(std::ranges::find(refusals, result.status().code()), refusals.end())
+          << result.status();
+      return;
+    }
+    if (fault == kAfterCommit) {
+      EXPECT_TRUE(Fails(result, StatusCode::kUnavailable, "the store failed"));
+    } else {
+      EXPECT_EQ(Must(result), generation);
+    }
     committed_ = generation;
   }
 
@@ -198,6 +256,7 @@ class ModelTest {
     const Caller caller{[&patience] { return --patience < 0; }};
 
     const absl::StatusOr<Reply> reply = engine_->Lookup(specs, consistency, caller);
+    if (IsDeviceFault(reply.status())) return;
     const uint64_t newest = consistency.at_generation.value_or(NewestBegun());
     lookups_sent_ += lookups;
     if (reply.ok()) {
@@ -256,20 +315,26 @@ class ModelTest {
     return false;
   }
 
-  void CheckEnd() {
+  // Returns their size.
+  uint64_t CheckTables() {
     SCOPED_TRACE("seed " + std::to_string(seed_));
     const ModelCatalog expected = CatalogAt(committed_);
     const Snapshot catalog = Must(engine_->Read());
-    ASSERT_EQ(catalog->tables.size(), expected.size());
+    EXPECT_EQ(catalog->generation, committed_);
+    EXPECT_EQ(catalog->tables.size(), expected.size());
     uint64_t table_bytes = 0;
     for (const auto& [name, table] : catalog->tables) {
-      Tensor actual{table.version->spec(), {}};
-      actual.bytes.resize(actual.spec.size_bytes());
-      Must(table.version->Read(0, actual.bytes));
-      EXPECT_TRUE(Same(actual, *expected.at(name).tensor));
+      EXPECT_TRUE(Same(ReadBack(*table.version), *expected.at(name).tensor));
       EXPECT_EQ(table.generation, expected.at(name).generation);
-      table_bytes += actual.bytes.size();
+      EXPECT_EQ(Must(engine_->Versions(name)).size(), expected.at(name).kept.size());
+      table_bytes += table.version->spec().size_bytes();
     }
+    return table_bytes;
+  }
+
+  void CheckEnd() {
+    SCOPED_TRACE("seed " + std::to_string(seed_));
+    const uint64_t table_bytes = CheckTables();
     const DaemonStatus status = engine_->Status();
     EXPECT_LE(status.table_bytes, table_bytes + largest_table_bytes_) << "a version has leaked";
     const Counters& counters = status.counters;
@@ -281,9 +346,13 @@ class ModelTest {
     EXPECT_LE(counted, lookups_sent_);
   }
 
-  const uint64_t seed_;
-  Backend& backend_;
-  uint64_t largest_table_bytes_;  // Twice what fits on chip.
+  uint64_t seed_;
+  const ScratchFolder* const folder_;
+  const uint32_t keep_versions_;
+  FaultyBackend* device_ = nullptr;
+  FaultyStore* store_ = nullptr;
+  int faults_ = 0;
+  uint64_t largest_table_bytes_ = 0;  // Twice what fits on chip.
   std::unique_ptr<Engine> engine_;
   std::mutex commit_mutex_;
   std::mutex catalogs_mutex_;
@@ -297,7 +366,17 @@ class ModelTest {
 }  // namespace
 
 void RunModelTest(std::unique_ptr<Backend> backend, uint64_t seed, int steps) {
-  ModelTest(std::move(backend), seed).Run(steps);
+  ModelTest(seed).Run(std::move(backend), steps);
+}
+
+void RunModelTestWithFaults(const HostOptions& device, uint64_t seed, int steps, int restarts) {
+  const ScratchFolder folder;
+  ModelTest test(seed, &folder);
+  for (int life = 0; life < restarts && !testing::Test::HasFailure(); ++life) {
+    test.Run(MakeHostBackend(device), steps);
+  }
+  test.Run(MakeHostBackend(device), /*steps=*/0);
+  EXPECT_GE(test.faults(), restarts / 3) << "too few faults struck to prove much";
 }
 
 }  // namespace lutd::test

@@ -1,4 +1,4 @@
-// Putting one table through the engine, without a server.
+// Putting one table through the engine and reading it back, without a server.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "lutd/detail/macros.h"
 #include "server/engine/engine.h"
+#include "tests/support/must.h"
 
 namespace lutd::test {
 
@@ -25,6 +26,15 @@ inline absl::StatusOr<uint64_t> PutTable(Engine& engine, const PutSpec& put,
                                          std::span<const std::byte> bytes) {
   LUTD_ASSIGN_OR_RETURN(Transaction transaction, UploadTable(engine, put, bytes));
   return engine.Commit(std::move(transaction));
+}
+
+inline Tensor ReadBack(const TableData& table) {
+  Tensor tensor{table.header().spec, {}};
+  Must(table.ForEachChunk([&](uint64_t /*offset*/, std::span<const std::byte> bytes) {
+    tensor.bytes.insert(tensor.bytes.end(), bytes.begin(), bytes.end());
+    return absl::OkStatus();
+  }));
+  return tensor;
 }
 
 }  // namespace lutd::test

@@ -56,4 +56,15 @@ Expected ReferenceGather(const Tensor& table, const Tensor& indices, GatherMode 
   return expected;
 }
 
+Tensor ReferencePatch(Tensor table, const Tensor& indices, const Tensor& rows) {
+  const uint64_t row_bytes = table.spec.row_bytes();
+  const std::byte* source = rows.bytes.data();
+  for (const int64_t index : indices.values<int64_t>()) {
+    const uint64_t row = index < 0 ? table.spec.shape[0] + index : index;
+    std::copy_n(source, row_bytes, table.bytes.data() + row * row_bytes);
+    source += row_bytes;
+  }
+  return table;
+}
+
 }  // namespace lutd::test

@@ -16,4 +16,7 @@ struct Expected {
 
 Expected ReferenceGather(const Tensor& table, const Tensor& indices, GatherMode mode);
 
+// NumPy's `table[indices] = rows`, for int64 indices that are in range.
+Tensor ReferencePatch(Tensor table, const Tensor& indices, const Tensor& rows);
+
 }  // namespace lutd::test

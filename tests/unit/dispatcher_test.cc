@@ -32,13 +32,13 @@ class WatchedBackend final : public FaultyBackend {
     mailbox = args.mailbox;
     return FaultyBackend::Launch(args, layout);
   }
-  std::error_code Pause(uint32_t ticket, uint64_t looks) override {
+  void Pause(uint32_t ticket, uint64_t looks) override {
     if (hold_next.exchange(false)) {
       is_holding = true;
       is_holding.notify_all();
       is_holding.wait(true);
     }
-    return FaultyBackend::Pause(ticket, looks);
+    FaultyBackend::Pause(ticket, looks);
   }
 
   const Mailbox* mailbox = nullptr;

@@ -20,5 +20,10 @@ TEST(Model, ClustersThatLeaveBlocksUnused) { RunOn(11, 4); }
 TEST(Model, SeveralLargeClusters) { RunOn(34, 16); }
 TEST(Model, ClustersWithRoomToRoute) { RunOn(17, 8, kExchangeRoomBytes + 4 * kKiB); }
 
+TEST(Model, FaultsOfTheDeviceAndTheStore) {
+  const HostOptions tiny{8, 4, uint32_t{sizeof(BlockState)} + 4 * kKiB};
+  RunModelTestWithFaults(tiny, GTEST_FLAG_GET(random_seed), /*steps=*/200, /*restarts=*/12);
+}
+
 }  // namespace
 }  // namespace lutd::test

@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <variant>
 #include <vector>
@@ -43,12 +44,26 @@ struct DeleteChange {
   std::optional<uint64_t> if_generation = std::nullopt;
 };
 
+// Like NumPy's `table[indices] = rows`. The rows have the table's dtype, and the shape of a gather.
+struct PatchChange {
+  std::string name;
+  TensorView indices;
+  TensorView rows;
+  std::optional<uint64_t> if_generation = std::nullopt;
+};
+
+struct RollbackChange {
+  std::string name;
+  uint64_t generation = 0;  // One from `History`, or 0 for the version before the current one.
+  std::optional<uint64_t> if_generation = std::nullopt;
+};
+
 // Later releases add alternatives.
-using TableChange = std::variant<PutChange, DeleteChange>;
+using TableChange = std::variant<PutChange, DeleteChange, PatchChange, RollbackChange>;
 
 struct Committed {
   std::string catalog_id;
-  uint64_t generation = 0;  // The catalog's new one, and that of every table that was put.
+  uint64_t generation = 0;  // The catalog's new one, and that of every table that changed.
 };
 
 struct StoredTable {
@@ -59,13 +74,29 @@ struct StoredTable {
   Grid grid;
 };
 
+// The files are PEM. Each member may be empty.
+struct TlsOptions {
+  std::string ca_file = {};    // Whom to trust; by default, those that the system does.
+  std::string cert_file = {};  // With its key, for a daemon that asks for a certificate.
+  std::string key_file = {};
+  std::string server_name = {};  // What its certificate must name, if not the address's host.
+};
+
 struct ClientOptions {
   // For each call of a method, with all of its pieces. By default there is none.
   std::optional<std::chrono::milliseconds> timeout = std::nullopt;
   // Called on the caller's thread after each piece of a table or of a split batch, with the bytes
   // done and in all. It starts from zero for each lookup of a batch.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress = nullptr;
+  // How long a call that only reads is tried again while the daemon is out of reach. A client that
+  // has never had an answer does not wait, and a daemon that is only busy gets three more tries.
+  std::chrono::milliseconds retry_for = std::chrono::seconds(10);
+  // If either is unusable, every call says so.
+  std::optional<TlsOptions> tls = std::nullopt;
+  std::optional<std::string> token = std::nullopt;
 };
+
+class Connection;
 
 // Thread-safe, and cheap to copy: copies share one connection, which the first call makes. Errors
 // have the daemon's status codes. Tables and batches may be of any size.
@@ -74,12 +105,15 @@ class Client {
   // `address` is HOST:PORT or unix:PATH.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
-  // Applies all of the changes or none. After UNAVAILABLE or DEADLINE_EXCEEDED it is unknown which;
-  // `if_generation` makes trying again safe.
+  // Applies all of the changes or none. After UNAVAILABLE or DEADLINE_EXCEEDED it is unknown which,
+  // so the client never tries again. `if_generation` makes it safe for you to.
   absl::StatusOr<Committed> Update(const std::vector<TableChange>& changes) const;
   absl::StatusOr<Committed> Put(const std::string& name, const TensorView& table,
                                 const Grid& grid = {}) const;
   absl::StatusOr<Committed> Delete(const std::string& name) const;
+  absl::StatusOr<Committed> Patch(const std::string& name, const TensorView& indices,
+                                  const TensorView& rows) const;
+  absl::StatusOr<Committed> Rollback(const std::string& name, uint64_t generation = 0) const;
 
   // Every row of every result comes from one generation, however many requests it takes.
   absl::StatusOr<LookupResults> Lookup(const std::vector<LookupRequest>& lookups,
@@ -93,11 +127,20 @@ class Client {
   absl::StatusOr<StoredTable> Get(const std::string& name,
                                   const Consistency& consistency = {}) const;
 
+  // The versions that the daemon keeps, newest first.
+  absl::StatusOr<std::vector<VersionInfo>> History(const std::string& name) const;
+
+  // Calls `on_event` with the tables as they are, and then after each change, until it returns
+  // false or `stop` is requested. No names means all tables. It has no timeout, and once it has
+  // begun it outlasts any outage, and then reports what it missed.
+  absl::Status Watch(const std::vector<std::string>& names,
+                     const std::function<bool(const WatchEvent&)>& on_event,
+                     const std::stop_token& stop = {}) const;
+
   absl::StatusOr<Listing> List() const;
   absl::StatusOr<DaemonStatus> Status() const;
 
  private:
-  struct Connection;
   std::shared_ptr<const Connection> connection_;
 };
 

@@ -1,6 +1,7 @@
 // What a daemon says about its tables and itself.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -53,6 +54,30 @@ struct Listing {
   std::string catalog_id;
   uint64_t generation = 0;
   std::vector<TableInfo> tables;  // By name.
+};
+
+// What made a version of a table. The numbers are those of `lutd.v1.Origin`.
+enum class Origin : uint8_t { kPut = 1, kPatch, kRollback };
+
+// "put", "patch" or "rollback".
+std::string_view NameOf(Origin origin);
+
+struct VersionInfo {
+  uint64_t generation = 0;  // Of the transaction that made it.
+  Origin origin = Origin::kPut;
+  std::chrono::sys_time<std::chrono::milliseconds> commit_time = {};
+  TensorSpec spec = {};
+  uint32_t crc32 = 0;
+
+  bool operator==(const VersionInfo&) const = default;
+};
+
+// How some tables differ from what a watcher was last told.
+struct WatchEvent {
+  std::string catalog_id;
+  uint64_t generation = 0;           // Of the catalog that the watcher now knows.
+  std::vector<TableInfo> changed;    // Or new. By name.
+  std::vector<std::string> deleted;  // In order.
 };
 
 // Totals since the daemon started. The kernel counts all but the launches itself.

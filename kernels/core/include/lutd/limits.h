@@ -18,6 +18,11 @@ inline constexpr uint64_t kMaxGridNumbers = uint64_t{1} << 18;  // Knots and sha
 // Enough to replace a full catalog with other tables.
 inline constexpr uint64_t kMaxChangesPerTransaction = 2 * kMaxTables;
 
+// For all patches of a transaction, which wait in host memory. They count their rows, and a fixed
+// amount for each index.
+inline constexpr uint64_t kMaxPatchBytes = uint64_t{64} << 20;
+inline constexpr uint64_t kPatchBytesPerIndex = 16;
+
 // Small enough that the list of a full catalog fits one message.
 inline constexpr uint64_t kMaxRecordDescriptionBytes = uint64_t{8} << 10;
 

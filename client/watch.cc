@@ -1,0 +1,54 @@
+// Client::Watch, which goes on where it left off after an outage.
+#include "client/connection.h"
+#include "common/checks.h"
+#include "common/every.h"
+#include "lutd/detail/macros.h"
+#include "proto/convert.h"
+
+namespace lutd {
+namespace {
+
+// Notes the event in the request that would resume the watch. Returns whether it is news.
+bool Learn(const WatchEvent& event, v1::WatchTablesRequest& request) {
+  const bool is_new_catalog = event.catalog_id != request.catalog_id();
+  request.set_catalog_id(event.catalog_id);
+  for (const TableInfo& table : event.changed)
+    (*request.mutable_known())[table.name] = table.generation;
+  for (const std::string& name : event.deleted) request.mutable_known()->erase(name);
+  return is_new_catalog || !event.changed.empty() || !event.deleted.empty();
+}
+
+}  // namespace
+
+absl::Status Client::Watch(const std::vector<std::string>& names,
+                           const std::function<bool(const WatchEvent&)>& on_event,
+                           const std::stop_token& stop) const {
+  v1::WatchTablesRequest request;
+  for (const std::string& name : names) {
+    LUTD_RETURN_IF_ERROR(CheckName(name));
+    request.add_names(name);
+  }
+  Backoff backoff;
+  const auto follow = [&](v1::LutService::Stub& stub, grpc::ClientContext& context) {
+    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+    const auto reader = stub.WatchTables(&context, request);
+    for (v1::WatchTablesResponse response; reader->Read(&response); backoff = {}) {
+      const absl::StatusOr<WatchEvent> event = FromProto(response);
+      if (event.ok() && (!Learn(*event, request) || on_event(*event))) continue;
+      context.TryCancel();
+      return event.status();
+    }
+    absl::Status status = FromGrpc(reader->Finish());
+    return stop.stop_requested() ? absl::OkStatus() : status;
+  };
+  const Call call(*connection_, /*has_timeout=*/false);
+  for (;;) {
+    absl::Status status =
+        request.catalog_id().empty() ? call.WithRetries(follow) : call.Once(follow);
+    if (stop.stop_requested()) return absl::OkStatus();
+    if (!absl::IsUnavailable(status) || request.catalog_id().empty()) return status;
+    SleepFor(backoff.Next(), stop);
+  }
+}
+
+}  // namespace lutd

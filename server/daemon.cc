@@ -1,0 +1,196 @@
+#include "server/daemon.h"
+
+#include <malloc.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/checks.h"
+#include "common/quote.h"
+#include "common/read_file.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/host/host_backend.h"
+#include "lutd/detail/macros.h"
+#include "server/flags.h"
+#include "server/rpc/server.h"
+#include "server/store/memory_store.h"
+#include "server/store/repair.h"
+#include "server/store/sqlite_store.h"
+
+namespace lutd {
+namespace {
+
+// After a fault, clients and health checks have this long to hear of it.
+constexpr std::chrono::milliseconds kFaultNoticeTime{500};
+
+// Returns the signals that stop the daemon.
+sigset_t SetUpProcess() {
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGTERM);
+  sigaddset(&stop_signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);  // Threads inherit it.
+  std::signal(SIGPIPE, SIG_IGN);  // Losing the reader of the log is no reason to stop,
+  std::signal(SIGXFSZ, SIG_IGN);  // and nor is a limit on the size of files.
+
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  // Each arena keeps its own freed memory, and threads come and go with the load.
+  mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe): there is one thread.
+  return stop_signals;
+}
+
+absl::Status CheckExposure(const Flags& flags) {
+  if (flags.insecure) return absl::OkStatus();
+  const bool is_guarded = !flags.tls_cert.empty() && !(flags.tokens + flags.tls_client_ca).empty();
+  for (const Address& address : flags.listen) {
+    LUTD_ASSIGN_OR_RETURN(const bool is_local, IsLocal(address));
+    if (is_local || is_guarded) continue;
+    return Invalid("other machines can reach ", Quote(address.ToString()),
+                   "; give --tls-cert and --tls-key with --tokens or --tls-client-ca, or pass "
+                   "--insecure to do without");
+  }
+  if (!flags.metrics) return absl::OkStatus();
+  LUTD_ASSIGN_OR_RETURN(const bool is_local, IsLocal(*flags.metrics));
+  if (is_local) return absl::OkStatus();
+  return Invalid("other machines can reach ", Quote(flags.metrics->ToString()),
+                 ", and metrics have no TLS and no authentication; pass --insecure to allow that");
+}
+
+absl::StatusOr<ServerOptions> ReadServerOptions(const Flags& flags) {
+  ServerOptions options{.bounds = flags.bounds,
+                        .warn = [](const std::string& line) { spdlog::warn("{}", line); }};
+  if (!flags.tls_cert.empty()) {
+    LUTD_ASSIGN_OR_RETURN(options.tls,
+                          TlsFiles::Read(flags.tls_client_ca, flags.tls_cert, flags.tls_key));
+  }
+  if (flags.tokens.empty()) return options;
+  LUTD_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(flags.tokens));
+  absl::StatusOr<Tokens> tokens = Tokens::Parse(text);
+  if (!tokens.ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot use ", Quote(flags.tokens), ": ", tokens.status().message()));
+  }
+  options.tokens = *std::move(tokens);
+  return options;
+}
+
+absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Flags& flags) {
+  if (flags.data_dir.empty()) return MakeMemoryStore(flags.keep_versions);
+  LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Store> store,
+                        OpenSqliteStore(flags.data_dir, {flags.keep_versions, flags.recover}));
+  if (!flags.recover) return store;
+  LUTD_ASSIGN_OR_RETURN(const std::vector<Repair> repairs, RepairTables(*store));
+  for (const auto& [name, generation] : repairs) {
+    spdlog::warn(
+        "table {} was damaged, and {}", Quote(name),
+        generation == 0 ? "is deleted" : absl::StrCat("is back at generation ", generation));
+  }
+  return store;
+}
+
+absl::StatusOr<std::unique_ptr<Backend>> ChooseBackend(const Flags& flags) {
+  CudaOptions cuda{.device = flags.device};
+  HostOptions host;
+  if (flags.placement == "per-sm") cuda.max_cluster_size = host.max_cluster_size = 1;
+
+  std::string why_not = "--backend asks for it";
+  if (flags.backend != "host") {
+    if (std::unique_ptr<Backend> backend = MakeCudaBackend(cuda, why_not)) {
+      spdlog::info("using the cuda back end: found {}", backend->device().description);
+      return backend;
+    }
+    if (flags.backend == "cuda") {
+      return absl::UnavailableError(absl::StrCat("cannot use the cuda back end: ", why_not));
+    }
+  }
+  spdlog::info("using the host back end: {}", why_not);
+  return MakeHostBackend(host);
+}
+
+absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Flags& flags, const DaemonHooks& hooks) {
+  const auto about_folder = [&](const absl::Status& status, const char* advice) {
+    if (flags.data_dir.empty()) return status;
+    return absl::FailedPreconditionError(absl::StrCat("cannot use ", Quote(flags.data_dir), ": ",
+                                                      status.message(),
+                                                      absl::IsDataLoss(status) ? advice : ""));
+  };
+  absl::StatusOr<std::unique_ptr<Store>> store = OpenStore(flags);
+  if (!store.ok()) return about_folder(store.status(), "; restore a backup");
+  LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, ChooseBackend(flags));
+  if (hooks.wrap_backend) backend = hooks.wrap_backend(std::move(backend));
+  auto engine = Engine::Start(std::move(backend), *std::move(store), flags.engine);
+  if (!engine.ok()) {
+    return about_folder(engine.status(), "; --recover goes back to its last whole version");
+  }
+  const DaemonStatus status = (*engine)->Status();
+  spdlog::info("{} tables at generation {}, kept {}", status.tables, status.generation,
+               flags.data_dir.empty() ? "in memory only" : "in " + Quote(flags.data_dir));
+  return engine;
+}
+
+// Any call of the driver may hang now, in a handler or in a destructor, so nothing waits for those.
+[[noreturn]] void ExitAfterFault(const absl::Status& fault, Server& server) {
+  spdlog::critical("{}; exiting, since only a new process can use the device again",
+                   std::string(fault.message()));
+  server.Refuse();
+  std::this_thread::sleep_for(kFaultNoticeTime);
+  std::_Exit(EXIT_FAILURE);
+}
+
+absl::Status Serve(const Flags& flags, const DaemonHooks& hooks) {
+  const sigset_t stop_signals = SetUpProcess();
+  LUTD_RETURN_IF_ERROR(CheckExposure(flags));
+  LUTD_ASSIGN_OR_RETURN(const ServerOptions options, ReadServerOptions(flags));
+  // Addresses and the folder come first, so that a second daemon fails without touching the GPU.
+  std::vector<Port> ports;
+  std::string banner;
+  for (const Address& address : flags.listen) {
+    LUTD_ASSIGN_OR_RETURN(Port port, Port::Open(address));
+    absl::StrAppend(&banner, "lutd listening on ", port.address().ToString(), "\n");
+    ports.push_back(std::move(port));
+  }
+  LUTD_ASSIGN_OR_RETURN(const auto engine, StartEngine(flags, hooks));
+  LUTD_ASSIGN_OR_RETURN(const auto server, Server::Start(*engine, std::move(ports), options));
+  if (flags.metrics) {
+    LUTD_ASSIGN_OR_RETURN(const Address address, server->metrics().Expose(*flags.metrics));
+    absl::StrAppend(&banner, "lutd metrics on ", address.ToString(), "\n");
+  }
+  std::cout << banner << std::flush;
+
+  constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
+  while (engine->fault().ok() && sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
+    if (hooks.on_tick) hooks.on_tick(*engine);
+  }
+  if (engine->fault().ok()) {
+    spdlog::info("draining for at most {} ms", flags.drain_timeout.count());
+    server->Drain(flags.drain_timeout);
+  }
+  if (!engine->fault().ok()) ExitAfterFault(engine->fault(), *server);
+  spdlog::info("stopped");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+int RunDaemon(int argc, char** argv, const DaemonHooks& hooks) {
+  const std::variant<Flags, int> flags = ParseFlags(argc, argv);
+  if (const int* exit_status = std::get_if<int>(&flags)) return *exit_status;
+
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("lutd"));
+  const absl::Status status = Serve(std::get<Flags>(flags), hooks);
+  if (status.ok()) return EXIT_SUCCESS;
+  spdlog::error("{}", std::string(status.message()));
+  return absl::IsInvalidArgument(status) ? kUsageExitStatus : EXIT_FAILURE;
+}
+
+}  // namespace lutd

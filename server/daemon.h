@@ -1,0 +1,21 @@
+// The daemon's life, from its flags to its exit status.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "kernels/backend.h"
+#include "server/engine/engine.h"
+
+namespace lutd {
+
+// For the build that injects faults. Both may be empty.
+struct DaemonHooks {
+  std::function<std::unique_ptr<Backend>(std::unique_ptr<Backend>)> wrap_backend = nullptr;
+  std::function<void(Engine&)> on_tick = nullptr;  // From the main thread, while it serves.
+};
+
+// To be called before any other thread starts. After a fault of the device it does not return.
+int RunDaemon(int argc, char** argv, const DaemonHooks& hooks = {});
+
+}  // namespace lutd

@@ -1,0 +1,33 @@
+// Brings versions into device memory, from a client, from the store or from another version.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "server/engine/history.h"
+#include "server/engine/patch.h"
+#include "server/engine/version.h"
+#include "server/store/store.h"
+
+namespace lutd {
+
+// Thread-safe. A new table matters more than replaced ones, so those make way for it.
+class Loader {
+ public:
+  Loader(VersionPool& pool, History& history, Store& store)
+      : pool_(pool), history_(history), store_(store) {}
+
+  // Checks the header, and returns an empty version.
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const TableHeader& header);
+
+  absl::StatusOr<std::shared_ptr<Version>> Copy(const TableData& source,
+                                                const Patch* patch = nullptr);
+  absl::StatusOr<std::shared_ptr<Version>> Load(const VersionKey& key);
+
+ private:
+  VersionPool& pool_;
+  History& history_;
+  Store& store_;
+};
+
+}  // namespace lutd

@@ -1,0 +1,50 @@
+// One call, as its handler sees it. The fuzzer plays one without a network.
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "server/engine/caller.h"
+#include "server/engine/engine.h"
+#include "server/rpc/tokens.h"
+
+namespace lutd {
+
+// A request counts against the daemon's bounds until the next Read or Write, by when the handler
+// has freed it. After an error from either, the handler returns that error.
+class Call {
+ public:
+  using Message = google::protobuf::Message;
+
+  virtual ~Call() = default;
+
+  // Returns false at the end of the client's stream.
+  virtual absl::StatusOr<bool> Read(Message& request) = 0;
+  virtual absl::Status Write(std::unique_ptr<Message> reply, bool is_last) = 0;
+
+  // For a stream, each of whose requests has a status of its own.
+  virtual void CountRequest(const absl::Status& status) = 0;
+
+  // Fails once the client has gone, or the daemon drains.
+  virtual absl::Status CheckOpen() const = 0;
+  virtual const Caller& caller() const = 0;
+};
+
+struct Method {
+  enum class Kind : uint8_t {
+    kBrief,   // One request, and an end in sight.
+    kUpload,  // Many requests, and an end in sight.
+    kStream,  // May be idle for as long as the client likes.
+  };
+
+  const char* path;
+  Kind kind;
+  Role role;
+  absl::Status (*serve)(Engine& engine, Call& call);
+};
+
+}  // namespace lutd

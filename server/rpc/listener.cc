@@ -1,0 +1,166 @@
+#include "server/rpc/listener.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+namespace lutd {
+namespace {
+
+// A socket that takes nothing for this long is jammed.
+constexpr std::chrono::milliseconds kJamTime{100};
+
+ino_t InodeOf(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+std::string BytesOf(const auto& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+std::pair<std::string, uint16_t> HostAndPort(const sockaddr_storage& peer) {
+  if (peer.ss_family == AF_INET) {
+    const auto& v4 = reinterpret_cast<const sockaddr_in&>(peer);
+    return {BytesOf(v4.sin_addr), ntohs(v4.sin_port)};
+  }
+  if (peer.ss_family != AF_INET6) return {};
+  const auto& v6 = reinterpret_cast<const sockaddr_in6&>(peer);
+  return {BytesOf(v6.sin6_addr), ntohs(v6.sin6_port)};
+}
+
+// Neither option exists for a Unix socket, and neither is needed there.
+void Tune(int fd, std::chrono::milliseconds timeout) {
+  const int on = 1;
+  const auto timeout_ms = static_cast<unsigned>(timeout.count());
+  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
+}
+
+}  // namespace
+
+Listener::Listener(std::vector<Port> ports, uint32_t max_connections,
+                   std::chrono::milliseconds timeout)
+    : ports_(std::move(ports)),
+      max_connections_(max_connections),
+      timeout_(timeout),
+      stop_event_(eventfd(0, EFD_CLOEXEC)) {}
+
+void Listener::Start(Serve serve) {
+  thread_ = std::jthread([this, serve = std::move(serve)] { AcceptUntilStopped(serve); });
+}
+
+void Listener::Stop() {
+  eventfd_write(stop_event_.get(), 1);
+  thread_ = {};
+  ports_.clear();
+}
+
+void Listener::AcceptUntilStopped(const Serve& serve) {
+  std::vector<pollfd> waits;
+  for (const Port& port : ports_) {
+    for (const FileDescriptor& socket : port.sockets()) waits.push_back({socket.get(), POLLIN, 0});
+  }
+  waits.push_back({stop_event_.get(), POLLIN, 0});
+  while (poll(waits.data(), waits.size(), -1) < 0 || waits.back().revents == 0) {
+    for (const pollfd& wait : waits) {
+      if (wait.revents == 0) continue;
+      sockaddr_storage peer{};
+      socklen_t length = sizeof peer;
+      FileDescriptor fd(accept4(wait.fd, reinterpret_cast<sockaddr*>(&peer), &length,
+                                SOCK_CLOEXEC | SOCK_NONBLOCK));
+      if (fd.get() < 0) {
+        // Out of descriptors, perhaps. The socket stays readable, and would make this spin.
+        if (errno != EAGAIN && errno != ECONNABORTED) std::this_thread::sleep_for(kJamTime);
+        continue;
+      }
+      const auto [host, port] = HostAndPort(peer);
+      if (!Admit(fd.get(), {InodeOf(fd.get()), host, port, 0})) continue;
+      Tune(fd.get(), timeout_);
+      serve(wait.fd, fd.release());
+    }
+  }
+}
+
+// When all places are taken, the host that has most gives its newest to one that has fewer.
+bool Listener::Admit(int fd, Connection connection) {
+  const std::lock_guard lock(mutex_);
+  if (connections_.size() >= max_connections_) ForgetClosed();
+  if (connections_.size() >= max_connections_) {
+    ++turned_away_;
+    std::map<std::string, uint32_t> counts;
+    for (const auto& entry : connections_) ++counts[entry.second.host];
+    const auto victim = std::ranges::max_element(connections_, {}, [&](const auto& entry) {
+      return std::pair(counts[entry.second.host], entry.second.serial);
+    });
+    if (counts[victim->second.host] <= counts[connection.host] + 1) return false;
+    shutdown(Borrow(*victim).get(), SHUT_RDWR);
+    connections_.erase(victim);
+  }
+  connection.serial = ++admitted_;
+  connections_[fd] = std::move(connection);
+  return true;
+}
+
+void Listener::ForgetClosed() {
+  std::erase_if(connections_,
+                [](const auto& entry) { return InodeOf(entry.first) != entry.second.inode; });
+}
+
+FileDescriptor Listener::Borrow(const Connections::value_type& connection) {
+  // Closing a copy of some other file could drop this process's locks on it, so look first.
+  const auto& [fd, known] = connection;
+  FileDescriptor copy(InodeOf(fd) == known.inode ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1);
+  return InodeOf(copy.get()) == known.inode ? std::move(copy) : FileDescriptor();
+}
+
+void Listener::BreakJammed(const std::set<std::string>& peers) {
+  // Peers on Unix sockets have no names, so all of those are suspects.
+  const auto is_suspect = [&](const Connection& connection) {
+    return std::ranges::any_of(peers, [&](const std::string& peer) {
+      return connection.host.empty() ? peer.starts_with("unix")
+                                     : peer.ends_with(":" + std::to_string(connection.port));
+    });
+  };
+  Connections suspects;
+  {
+    const std::lock_guard lock(mutex_);
+    suspects = connections_;
+  }
+  const auto deadline = std::chrono::steady_clock::now() + kJamTime;
+  std::erase_if(suspects, [&](const auto& entry) { return !is_suspect(entry.second); });
+  while (!suspects.empty() && std::chrono::steady_clock::now() < deadline) {
+    std::erase_if(suspects, [](const auto& entry) {
+      pollfd wait{entry.first, POLLOUT, 0};
+      return poll(&wait, 1, 0) != 0;
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  for (const auto& suspect : suspects) shutdown(Borrow(suspect).get(), SHUT_RDWR);
+}
+
+void Listener::BreakAll() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& connection : connections_) shutdown(Borrow(connection).get(), SHUT_RDWR);
+}
+
+uint32_t Listener::connections() {
+  const std::lock_guard lock(mutex_);
+  ForgetClosed();
+  return connections_.size();
+}
+
+uint64_t Listener::turned_away() const {
+  const std::lock_guard lock(mutex_);
+  return turned_away_;
+}
+
+}  // namespace lutd

@@ -1,0 +1,135 @@
+#include "server/store/data_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/crc32.h"
+#include "common/quote.h"
+#include "lutd/detail/macros.h"
+
+namespace lutd {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kApplicationId = 0x6c757464;  // "lutd"
+
+constexpr const char* kSchema = R"(
+  PRAGMA page_size = 16384;
+  PRAGMA journal_mode = OFF;
+  PRAGMA application_id = 0x6c757464;
+  PRAGMA user_version = 1;
+  CREATE TABLE catalog (id TEXT NOT NULL, generation INTEGER NOT NULL, checksum INTEGER NOT NULL);
+  CREATE TABLE versions (
+    name TEXT NOT NULL, generation INTEGER NOT NULL, record_crc32 INTEGER NOT NULL,
+    record TEXT NOT NULL, PRIMARY KEY (name, generation));
+  CREATE TABLE chunks (
+    name TEXT NOT NULL, generation INTEGER NOT NULL, start INTEGER NOT NULL,
+    data BLOB NOT NULL, PRIMARY KEY (name, generation, start));
+  INSERT INTO catalog VALUES (?1, 0, ?2);
+)";
+
+// A rollback journal and not a write-ahead log, since SQLite takes damage to a log for its end, and
+// would drop acknowledged transactions without a word. The journal's file stays, so that a small
+// transaction has room on a full disk. Wiping freed pages would write each table twice.
+constexpr const char* kSettings = R"(
+  PRAGMA journal_mode = PERSIST;
+  PRAGMA journal_size_limit = 67108864;
+  PRAGMA synchronous = FULL;
+  PRAGMA secure_delete = OFF;
+  PRAGMA cell_size_check = ON;
+)";
+
+absl::Status Cannot(const char* verb, const fs::path& path, int error = errno) {
+  return absl::UnavailableError(absl::StrCat("cannot ", verb, " ", Quote(path.string()), ": ",
+                                             std::generic_category().message(error)));
+}
+
+absl::Status Sync(const fs::path& path) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file.get() >= 0 && fsync(file.get()) == 0 ? absl::OkStatus() : Cannot("sync", path);
+}
+
+absl::Status MakeFolder(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::exists(path, ignored)) return absl::OkStatus();
+  LUTD_RETURN_IF_ERROR(MakeFolder(path.parent_path()));
+  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return Cannot("make", path);
+  return Sync(path.parent_path());
+}
+
+absl::StatusOr<FileDescriptor> Lock(const fs::path& path) {
+  FileDescriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (lock.get() < 0) return Cannot("open", path);
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno != EWOULDBLOCK) return Cannot("lock", path);
+  return absl::FailedPreconditionError("it is in use by another lutd");
+}
+
+// Under another name at first, so that a file that has been emptied is never taken for a new one.
+absl::Status CreateDatabase(const fs::path& path) {
+  const fs::path draft = path.string() + ".new";
+  unlink(draft.c_str());
+  unlink((path.string() + "-journal").c_str());  // Of a file that has been removed.
+  {
+    const std::string id = NewCatalogId();
+    LUTD_ASSIGN_OR_RETURN(Database database, Database::Open(draft));
+    LUTD_RETURN_IF_ERROR(database.Run(kSchema, {id, uint64_t{ChecksumOf(id, {})}}));
+  }
+  LUTD_RETURN_IF_ERROR(Sync(draft));
+  if (rename(draft.c_str(), path.c_str()) != 0) return Cannot("make", path);
+  return Sync(path.parent_path());
+}
+
+absl::Status CheckFormat(Database& database) {
+  LUTD_ASSIGN_OR_RETURN(const uint64_t application, database.Integer("PRAGMA application_id"));
+  LUTD_ASSIGN_OR_RETURN(const uint64_t format, database.Integer("PRAGMA user_version"));
+  if (application != kApplicationId || format == 0) {
+    return absl::DataLossError("lutd.db is damaged, or was not written by lutd");
+  }
+  if (format == kFormatVersion) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("it has format version ", format,
+                                                    ", which is newer than this release's ",
+                                                    kFormatVersion, "; upgrade lutd"));
+}
+
+}  // namespace
+
+absl::StatusOr<DataFolder> DataFolder::Open(const fs::path& path) {
+  std::error_code error;
+  // SQLite may take a relative path that starts with "file:" for a URI.
+  const fs::path folder = fs::absolute(path, error);
+  if (error) return Cannot("find", path, error.value());
+  LUTD_RETURN_IF_ERROR(MakeFolder(folder));
+  LUTD_ASSIGN_OR_RETURN(FileDescriptor lock, Lock(folder / "lock"));
+
+  const fs::path file = folder / "lutd.db";
+  if (access(file.c_str(), R_OK | W_OK) != 0) {
+    // A link that leads nowhere is no reason to start afresh.
+    if (const int cause = errno; cause != ENOENT || fs::is_symlink(file, error)) {
+      return Cannot("use", file, cause);
+    }
+    LUTD_RETURN_IF_ERROR(CreateDatabase(file));
+  }
+  LUTD_ASSIGN_OR_RETURN(Database database, Database::Open(file));
+  LUTD_RETURN_IF_ERROR(CheckFormat(database));
+  LUTD_RETURN_IF_ERROR(database.Run(kSettings));
+  return DataFolder{std::move(lock), std::move(database)};
+}
+
+uint32_t ChecksumOf(const std::string& catalog_id, const Manifest& manifest) {
+  std::string text = absl::StrCat(catalog_id, " ", manifest.generation, "\n");
+  for (const auto& [name, generations] : manifest.tables) {
+    for (const uint64_t generation : generations)
+      absl::StrAppend(&text, name, " ", generation, "\n");
+  }
+  return Crc32(std::as_bytes(std::span(text)));
+}
+
+}  // namespace lutd

@@ -1,0 +1,43 @@
+#include "server/store/repair.h"
+
+#include <memory>
+#include <utility>
+
+#include "lutd/detail/macros.h"
+
+namespace lutd {
+namespace {
+
+// Null if the version is damaged.
+absl::StatusOr<std::shared_ptr<const TableData>> OpenIfWhole(Store& store, const VersionKey& key) {
+  const absl::StatusOr<StoredVersion> version = store.Open(key);
+  const auto ignore = [](const auto&... /*chunk*/) { return absl::OkStatus(); };
+  const absl::Status status = version.ok() ? version->data->ForEachChunk(ignore) : version.status();
+  if (absl::IsDataLoss(status)) return nullptr;
+  LUTD_RETURN_IF_ERROR(status);
+  return version->data;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Repair>> RepairTables(Store& store) {
+  LUTD_ASSIGN_OR_RETURN(const Manifest manifest, store.List());
+  std::vector<Change> changes;
+  std::vector<Repair> repairs;
+  for (const auto& [name, generations] : manifest.tables) {
+    std::shared_ptr<const TableData> whole;
+    auto newest = generations.rbegin();
+    for (; newest != generations.rend(); ++newest) {
+      LUTD_ASSIGN_OR_RETURN(whole, OpenIfWhole(store, {name, *newest}));
+      if (whole) break;
+    }
+    if (newest == generations.rbegin()) continue;
+    repairs.push_back({name, whole ? *newest : 0});
+    changes.push_back(
+        {name, whole ? std::optional(Origin::kRollback) : std::nullopt, std::nullopt, whole});
+  }
+  if (!changes.empty()) LUTD_RETURN_IF_ERROR(store.Commit(changes).status());
+  return repairs;
+}
+
+}  // namespace lutd

@@ -1,0 +1,21 @@
+// The way out for a store whose tables are damaged.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/store/store.h"
+
+namespace lutd {
+
+struct Repair {
+  std::string name;
+  uint64_t restored_generation;  // 0 if no version was whole.
+};
+
+// In one transaction, rolls each damaged table back to its newest whole version, or deletes it.
+absl::StatusOr<std::vector<Repair>> RepairTables(Store& store);
+
+}  // namespace lutd

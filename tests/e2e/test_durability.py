@@ -1,0 +1,236 @@
+"""--data-dir: what is there after a crash, a full disk or damage."""
+
+import gzip
+import itertools
+import json
+import random
+import resource
+import shutil
+import sqlite3
+import subprocess
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import grpc
+import numpy as np
+import pytest
+from describe import describe
+from programs import ANY_PORT, ROOT, run
+from stubs import commit, failure, put, read_table, rows_of, table, to_tensor
+
+FLAGS = ("--backend=host", "--data-dir=data")
+DATABASE = Path("data/lutd.db")
+JOURNAL = Path("data/lutd.db-journal")
+
+
+def listing(daemon):
+    return daemon.stub.ListTables(table.ListTablesRequest())
+
+
+def tables_of(daemon):
+    return {each.name: read_table(daemon.stub, each.name) for each in listing(daemon).tables}
+
+
+def refusal(*flags):
+    result = run("lutd", *FLAGS, f"--listen={ANY_PORT}", *flags)
+    assert (result.returncode, result.stdout) == (1, ""), result
+    return result.stderr
+
+
+def large_at(generation):
+    return np.arange(generation * 7919 % 400_000 + 1, dtype=np.int32) + generation
+
+
+def transaction(generation):
+    """Changes of every kind, whose outcome `tables_at` gives for any generation."""
+    steps = [put("large", large_at(generation)), put(f"turn{generation % 2}", [generation])]
+    if generation == 1:
+        return [*steps, put("log", np.zeros(1 << 14, np.int32))]
+    row = {"indices": to_tensor(generation), "rows": to_tensor(np.int32(generation))}
+    steps.append(table.UpdateRequest(patch_table={"name": "log", **row}))
+    steps.append(table.UpdateRequest(delete_table={"name": f"turn{1 - generation % 2}"}))
+    if generation <= 3:
+        return [*steps, put("flip", [generation % 2])]
+    return [*steps, table.UpdateRequest(roll_back_table={"name": "flip"})]
+
+
+def tables_at(generation):
+    log = np.arange(1 << 14)
+    log[(log < 2) | (log > generation)] = 0
+    turn = {f"turn{generation % 2}": [generation]}
+    return {"large": large_at(generation), "log": log, "flip": [generation % 2], **turn}
+
+
+@pytest.mark.timeout(600)
+def test_200_kills_in_the_middle_of_transactions(start):
+    moments = random.Random(1)
+    daemon = start(*FLAGS)
+    catalog_id = listing(daemon).catalog_id
+    for acknowledged in (1, 2, 3):
+        commit(daemon.stub, *transaction(acknowledged))
+
+    def write(stub):
+        nonlocal acknowledged
+        try:
+            for generation in itertools.count(acknowledged + 1):
+                acknowledged = commit(stub, *transaction(generation))
+        except grpc.RpcError as error:
+            codes.add(error.code().name)
+
+    codes, mid_commit = set(), 0
+    for _ in range(200):
+        writer = threading.Thread(target=write, args=[daemon.stub])
+        writer.start()
+        time.sleep(moments.uniform(0, 0.06))
+        daemon.process.kill()
+        writer.join()
+        daemon.stop()
+        # SQLite wipes the journal's header to commit.
+        mid_commit += JOURNAL.exists() and any(JOURNAL.read_bytes()[:28])
+
+        daemon = start(*FLAGS)
+        now = listing(daemon)
+        assert now.catalog_id == catalog_id
+        assert now.generation in (acknowledged, acknowledged + 1)
+        acknowledged = now.generation
+        np.testing.assert_equal(tables_of(daemon), tables_at(acknowledged))
+    print(f"{acknowledged} transactions; {mid_commit} kills left one half written")
+    assert codes == {"UNAVAILABLE"}
+    assert acknowledged > 20
+    assert mid_commit > 0
+
+
+def test_a_transaction_is_synced_before_it_is_acknowledged(start):
+    if not shutil.which("strace") or subprocess.run(["strace", "-qo/dev/null", "true"]).returncode:
+        pytest.skip("strace cannot run here")
+    calls = "trace=pwrite64,fsync,fdatasync"
+    daemon = start(*FLAGS, under=("strace", "-Dfyqo", "trace", "-e", calls))
+    commit(daemon.stub, put("t", [1]))
+    trace = Path("trace").read_text().splitlines()
+    daemon.kill()
+    for file in ("lutd.db>", "lutd.db-journal>"):
+        *_, before, last = (line for line in trace if file in line)
+        assert "pwrite64(" in before
+        assert "sync(" in last
+
+
+@pytest.fixture(params=["a small file system", "a limit on the size of files"])
+def cramped(request, start):
+    """A daemon with room for 6 MiB, and the way to its folder."""
+    if "limit" in request.param:
+        daemon = start(*FLAGS)
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (6 << 20, 6 << 20))
+        return daemon, Path("data")
+    Path("data").mkdir()
+    mount = ("unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=6m none data && exec "$@"', "-")
+    if not shutil.which("unshare") or subprocess.run([*mount, "true"]).returncode:
+        pytest.skip("no mount namespace of our own")
+    daemon = start(*FLAGS, under=mount)
+    return daemon, Path(f"/proc/{daemon.process.pid}/cwd/data")
+
+
+def test_a_full_disk_refuses_whole_transactions_and_loses_none(start, cramped):
+    daemon, folder = cramped
+    expected, refused = {}, 0
+    for step, size in enumerate([1 << 20] * 4 + [1 << 16] * 40 + [1 << 12] * 60):
+        pair = {f"{side}{step}": np.full(size, step, np.uint8) for side in "ab"}
+        try:
+            generation = commit(daemon.stub, *itertools.starmap(put, pair.items()))
+            expected |= pair
+        except grpc.RpcError as error:
+            assert error.code().name == "RESOURCE_EXHAUSTED"  # noqa: PT017
+            assert "the disk is full" in error.details()  # noqa: PT017
+            refused += 1
+    assert refused > 3
+    assert listing(daemon).generation == generation == len(expected) // 2
+    np.testing.assert_equal(tables_of(daemon), expected)
+    assert "the disk is full" in daemon.log
+
+    commit(daemon.stub, table.UpdateRequest(delete_table={"name": "a0"}))
+    expected["c"] = expected.pop("a0")[: 1 << 19]
+    commit(daemon.stub, put("c", expected["c"]))
+    with daemon.paused():
+        shutil.copytree(folder, "copy")
+    np.testing.assert_equal(tables_of(start("--data-dir=copy")), expected)
+
+
+def test_a_second_daemon_is_refused_and_the_first_goes_on(start):
+    first = start(*FLAGS)
+    assert "'data': it is in use by another lutd" in refusal()
+    assert commit(first.stub, put("t", [1])) == 1
+
+
+def test_a_newer_format_is_refused_and_left_alone(start):
+    start(*FLAGS).stop()
+    with closing(sqlite3.connect(DATABASE)) as database:
+        database.executescript("PRAGMA user_version = 2; PRAGMA journal_mode = WAL")
+    before = DATABASE.read_bytes()
+    for flags in ([], ["--recover"]):
+        assert "format version 2, which is newer" in refusal(*flags)
+    assert DATABASE.read_bytes() == before
+
+
+@pytest.mark.parametrize("contents", [b"", b"not a database" * 100])
+def test_a_file_that_is_not_ours_is_not_taken_for_an_empty_catalog(contents):
+    DATABASE.parent.mkdir()
+    DATABASE.write_bytes(contents)
+    assert "damaged" in refusal()
+    assert DATABASE.read_bytes() == contents
+
+
+def test_a_damaged_table_is_refused_until_the_operator_recovers(start):
+    daemon = start(*FLAGS)
+    for text in (b"the first version", b"the second version"):
+        commit(daemon.stub, put("t", np.frombuffer(text, np.uint8)))
+    catalog_id = listing(daemon).catalog_id
+    daemon.stop()
+    DATABASE.write_bytes(DATABASE.read_bytes().replace(b"second", b"secund"))
+    assert "table 't': its data is damaged" in refusal()
+
+    daemon = start(*FLAGS, "--recover")
+    assert read_table(daemon.stub, "t").tobytes() == b"the first version"
+    assert "table 't' was damaged, and is back at generation 1" in daemon.log
+    assert listing(daemon).catalog_id != catalog_id
+    back = table.UpdateRequest(roll_back_table={"name": "t", "generation": 2})
+    assert failure(commit, daemon.stub, back)[0] == "DATA_LOSS"
+
+
+def test_tables_that_no_longer_fit_are_not_dropped(start):
+    daemon = start(*FLAGS)
+    commit(daemon.stub, put("t", np.zeros(1000)))
+    daemon.stop()
+    assert "table 't': no room for 8000 bytes" in refusal("--max-table-bytes=100")
+    assert list(tables_of(start(*FLAGS))) == ["t"]
+
+
+def test_odd_paths(start):
+    assert commit(start("--data-dir=file:a?mode=memory/b c/").stub, put("t", [1])) == 1
+    assert Path("file:a?mode=memory/b c/lutd.db").exists()
+    Path("data").write_text("a file")
+    assert "Not a directory" in refusal()
+    assert run("lutd", "--data-dir", "").returncode == 2
+
+
+def test_a_backup_taken_while_the_daemon_runs_opens(start):
+    daemon = start(*FLAGS)
+    commit(daemon.stub, put("t", [1, 2]))
+    Path("backup").mkdir()
+    with closing(sqlite3.connect(DATABASE)) as database:
+        database.execute("VACUUM INTO 'backup/lutd.db'")
+    assert rows_of(start("--data-dir=backup", "--recover").stub, "t", 1) == 2
+
+
+@pytest.mark.parametrize(
+    "fixture", sorted(ROOT.glob("tests/fixtures/format*")), ids=lambda path: path.name
+)
+def test_every_released_format_opens_whole(start, fixture):
+    """Never change a fixture. A new format gets a new folder."""
+    DATABASE.parent.mkdir()
+    DATABASE.write_bytes(gzip.decompress((fixture / "lutd.db.gz").read_bytes()))
+    daemon = start(*FLAGS)
+    expected = json.loads((fixture / "expected.json").read_text())
+    assert describe(daemon.stub) == expected
+    commit(daemon.stub, table.UpdateRequest(roll_back_table={"name": "versions", "generation": 2}))
+    assert read_table(daemon.stub, "versions").tolist() == [1, 2, 3]

@@ -1,0 +1,95 @@
+// Versions and outages, as the C++ client sees them.
+#include <future>
+#include <thread>
+
+#include "tests/gpu/device_test.h"
+#include "tests/support/reference.h"
+
+namespace lutd::test {
+namespace {
+
+using absl::StatusCode;
+using namespace std::chrono_literals;
+
+TEST_P(DeviceTest, LookupsFollowPatchesAndRollbacksInEveryPlace) {
+  for (const auto& [size_bytes, counter] : Placements()) {
+    const uint64_t rows = size_bytes / 4;
+    Put(random_.Table(rows, 4));
+    const Tensor original = table_;
+    const Tensor indices = random_.Indices(DType::kInt64, 1000, rows);
+    const Tensor patch = random_.Table(1000, 4);
+    const uint64_t generation = Must(client_->Patch("t", indices.view(), patch.view())).generation;
+    table_ = ReferencePatch(original, indices, patch);
+    ExpectGather(indices);
+    EXPECT_TRUE(Same(Must(client_->Get("t")).tensor, table_));
+
+    // This store keeps only the current version.
+    EXPECT_TRUE(Fails(client_->Rollback("t"), StatusCode::kNotFound));
+    Must(client_->Rollback("t", generation));
+    ExpectGather(indices);
+    EXPECT_EQ(Must(client_->History("t")).at(0).origin, Origin::kRollback);
+  }
+}
+
+TEST_P(DeviceTest, OneTileMayTakeLongerThanTheStallTimeout) {
+  Restart({.max_read_bytes = UINT64_MAX, .stall_timeout = 500ms});
+  const std::vector<float> ones(1024, 1);
+  Must(client_->Put("t", ViewOf(ones, {1, ones.size()})));
+  for (uint64_t length = 1 << 16;; length *= 2) {
+    const std::vector<uint8_t> bag(length);
+    const auto start = std::chrono::steady_clock::now();
+    EXPECT_EQ(Must(client_->Pool({"t", ViewOf(bag, {1, length})})).values<float>()[0], length);
+    if (std::chrono::steady_clock::now() - start > 1s || length == 1 << 25) break;
+  }
+}
+
+TEST_P(DeviceTest, ALookupOutlastsAnOutageButAnUpdateDoesNot) {
+  Put(random_.Table(10, 4));
+  const Client impatient(address(), {.retry_for = 0ms});
+  Must(impatient.List());
+  server_.reset();
+  EXPECT_TRUE(Fails(client_->Put("u", table_.view()), StatusCode::kUnavailable));
+  EXPECT_TRUE(Fails(impatient.List(), StatusCode::kUnavailable));
+  EXPECT_TRUE(Fails(Client(address(), {.retry_for = 24h}).List(), StatusCode::kUnavailable));
+
+  auto lookup =
+      std::async(std::launch::async, [&] { ExpectGather(random_.Indices(DType::kInt32, 5, 10)); });
+  std::this_thread::sleep_for(300ms);
+  Serve();
+  lookup.get();
+  EXPECT_EQ(Must(client_->List()).generation, 1);
+}
+
+TEST_P(DeviceTest, ADaemonThatIsBehindGetsFewTries) {
+  const Client patient(address(), {.retry_for = 24h});
+  EXPECT_TRUE(Fails(patient.Get("t", {.min_generation = 9}), StatusCode::kUnavailable, "is at 0"));
+}
+
+TEST_P(DeviceTest, AWatchReportsWhatItMissedInAnOutage) {
+  const std::array row = {1};
+  Must(client_->Put("a", ViewOf(row)));
+  std::array<std::promise<WatchEvent>, 3> events;
+  const std::jthread watcher(
+      [&, client = NewClient(), count = 0](const std::stop_token& stop) mutable {
+        const auto note = [&](const WatchEvent& event) {
+          return events.at(count++).set_value(event), true;
+        };
+        EXPECT_TRUE(client.Watch({"a", "b"}, note, stop).ok());
+      });
+  EXPECT_EQ(events[0].get_future().get().changed.at(0).name, "a");
+  Must(client_->Put("unwatched", ViewOf(row)));
+  Must(client_->Put("b", ViewOf(row)));
+  EXPECT_EQ(events[1].get_future().get().changed.at(0).generation, 3);
+
+  server_.reset();
+  Transaction transaction = engine_->Begin();
+  Must(transaction.Delete("a"));
+  Must(engine_->Commit(std::move(transaction)));
+  Serve();
+  const WatchEvent missed = events[2].get_future().get();
+  EXPECT_TRUE(missed.changed.empty());
+  EXPECT_EQ(missed.deleted, std::vector<std::string>{"a"});
+}
+
+}  // namespace
+}  // namespace lutd::test

@@ -1,0 +1,188 @@
+// The store on disk: what comes back from it, and what never does.
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <limits>
+#include <string>
+
+#include "kernels/host/host_backend.h"
+#include "server/engine/engine.h"
+#include "server/store/repair.h"
+#include "server/store/sqlite_store.h"
+#include "server/store/version_record.h"
+#include "tests/support/assertions.h"
+#include "tests/support/put.h"
+#include "tests/support/random.h"
+#include "tests/support/scratch_folder.h"
+
+namespace lutd::test {
+namespace {
+
+using absl::StatusCode;
+
+class StoreTest : public testing::Test {
+ protected:
+  absl::Status Restart(const SqliteOptions& options = {}) {
+    engine_.reset();
+    LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Store> store, OpenSqliteStore(folder_.path(), options));
+    LUTD_ASSIGN_OR_RETURN(engine_, Engine::Start(MakeHostBackend({.blocks = 1}), std::move(store),
+                                                 {.max_inflight_bytes = kMiB}));
+    return absl::OkStatus();
+  }
+
+  Tensor Put(const std::string& name, uint64_t size_bytes) {
+    Tensor table = random_.Table(size_bytes, 1);
+    Must(PutTable(*engine_, {name, table.spec}, table.bytes));
+    return table;
+  }
+
+  const Version& Current(const std::string& name) {
+    return *Must(Must(engine_->Read())->Find(name))->version;
+  }
+
+  std::string ReadFile() const {
+    std::ifstream in(file_, std::ios::binary);
+    std::string bytes(std::filesystem::file_size(file_), 0);
+    in.read(bytes.data(), std::ssize(bytes));
+    return bytes;
+  }
+
+  void WriteFile(const std::string& bytes) {
+    engine_.reset();
+    std::ofstream(file_, std::ios::binary) << bytes;
+  }
+
+  void Damage(const Tensor& table) {
+    std::string bytes = ReadFile();
+    bytes.at(bytes.find(reinterpret_cast<const char*>(table.bytes.data()), 0, 16)) ^= 1;
+    WriteFile(bytes);
+  }
+
+  const ScratchFolder folder_;
+  const std::filesystem::path file_ = folder_.path() / "lutd.db";
+  Random random_{1};
+  std::unique_ptr<Engine> engine_;
+};
+
+TEST_F(StoreTest, BringsBackTablesOnBothSidesOfAChunk) {
+  Must(Restart());
+  std::map<std::string, Tensor> tables;
+  for (const uint64_t size : {uint64_t{0}, uint64_t{1}, kMiB - 1, kMiB, 2 * kMiB + 1}) {
+    tables[std::to_string(size)] = Put(std::to_string(size), size);
+  }
+  const std::string id = engine_->catalog_id();
+  const std::vector<VersionInfo> history = Must(engine_->Versions("1"));
+  Must(Restart());
+  EXPECT_EQ(engine_->catalog_id(), id);
+  EXPECT_EQ(engine_->List().generation, 5);
+  EXPECT_EQ(Must(engine_->Versions("1")), history);
+  for (const auto& [name, table] : tables) EXPECT_TRUE(Same(ReadBack(Current(name)), table));
+  for (const uint64_t earlier : {0, 4}) {
+    EXPECT_TRUE(Fails(engine_->Read({.at_generation = earlier}), StatusCode::kFailedPrecondition));
+  }
+}
+
+TEST_F(StoreTest, KeepsTheGenerationOfAnEmptyCatalog) {
+  Must(Restart());
+  Put("t", 1);
+  Transaction transaction = engine_->Begin();
+  Must(transaction.Delete("t"));
+  Must(engine_->Commit(std::move(transaction)));
+  Must(Restart());
+  EXPECT_EQ(engine_->List().generation, 2);
+  EXPECT_TRUE(engine_->List().tables.empty());
+}
+
+TEST_F(StoreTest, ARecordReadsBackExactly) {
+  using Limits = std::numeric_limits<double>;
+  const Knots knots = {-Limits::max(), -0.0, Limits::denorm_min(), 0.1, 1e23, Limits::max()};
+  const VersionRecord record{
+      {"t", UINT64_MAX},
+      Origin::kPatch,
+      StoredVersion::Now(),
+      {{DType::kRecord, {INT64_MAX, 0}, {3, std::string("'; DROP \"\0\n\xc3\xa9", 13)}},
+       {{{knots}, {Range{1.0 / 3, 2}, Shaper{{-1, 1}, knots}}}, true},
+       {1, 2}},
+      UINT32_MAX};
+  const VersionRecord read = Must(VersionRecord::FromJson(record.ToJson()));
+  EXPECT_EQ(read.header, record.header);
+  EXPECT_EQ(read.ToJson(), record.ToJson());
+  EXPECT_TRUE(std::signbit(std::get<Knots>(read.header.grid.axes[0].positions)[1]));
+  EXPECT_TRUE(Fails(VersionRecord::FromJson("{}"), StatusCode::kDataLoss));
+}
+
+TEST_F(StoreTest, TheFileStopsGrowing) {
+  Must(Restart({.keep_versions = 2}));
+  for (int swap = 0; swap < 20; ++swap) Put("t", kMiB);
+  EXPECT_LT(std::filesystem::file_size(file_), 4 * kMiB);
+}
+
+TEST_F(StoreTest, NoDamageGivesWrongTables) {
+  Must(Restart());
+  Put("a", 300);
+  const Tensor b = Put("b", 20'000);
+  const Tensor a = Put("a", 300);
+  const std::string id = engine_->catalog_id();
+  const std::string whole = ReadFile();
+  std::vector<size_t> used;  // Most of each page is zeros, and most of the rest is `b`.
+  for (size_t at = 0; at < whole.size(); ++at) {
+    const bool is_sparse =
+        std::count(whole.begin() + at / 256 * 256, whole.begin() + at / 256 * 256 + 256, 0) > 8;
+    if (whole[at] != 0 && (is_sparse || at % 64 == 0)) used.push_back(at);
+  }
+  int refusals = 0;
+  for (int trial = 0; trial < 600; ++trial) {
+    std::string bytes = whole;
+    const size_t at = random_.Pick(used);
+    bytes[at] = static_cast<char>(bytes[at] ^ 1 << random_.Below(8));
+    if (trial % 10 == 0) bytes.resize(trial == 0 ? 0 : at);
+    WriteFile(bytes);
+    if (!Restart().ok()) {
+      ++refusals;
+      continue;
+    }
+    SCOPED_TRACE("byte " + std::to_string(at));
+    ASSERT_EQ(engine_->catalog_id(), id);
+    ASSERT_EQ(engine_->List().generation, 3);
+    ASSERT_EQ(engine_->List().tables.size(), 2);
+    ASSERT_TRUE(Same(ReadBack(Current("a")), a));
+    ASSERT_TRUE(Same(ReadBack(Current("b")), b));
+  }
+  EXPECT_GT(refusals, 200);
+}
+
+TEST_F(StoreTest, ADamagedEarlierVersionFailsOnlyARollbackToIt) {
+  Must(Restart());
+  const Tensor first = Put("t", 100);
+  const Tensor second = Put("t", 100);
+  Damage(first);
+  Must(Restart());
+  Transaction transaction = engine_->Begin();
+  Must(transaction.RollBack("t", 1));
+  EXPECT_TRUE(Fails(engine_->Commit(std::move(transaction)), StatusCode::kDataLoss, "table 't'"));
+  EXPECT_TRUE(Same(ReadBack(Current("t")), second));
+}
+
+TEST_F(StoreTest, RepairGoesBackToTheNewestWholeVersion) {
+  Must(Restart());
+  Put("back", 100);
+  const Tensor good = Put("back", 100);
+  const Tensor fine = Put("fine", 100);
+  for (const Tensor& table : {Put("back", 100), Put("back", 100), Put("gone", 100)}) Damage(table);
+  EXPECT_TRUE(Fails(Restart(), StatusCode::kDataLoss, "table 'back': its data is damaged"));
+
+  const std::vector<Repair> repairs = Must(RepairTables(*Must(OpenSqliteStore(folder_.path()))));
+  ASSERT_EQ(repairs.size(), 2);
+  EXPECT_EQ(repairs[0].restored_generation, 2);
+  EXPECT_EQ(repairs[1].restored_generation, 0);
+  Must(Restart());
+  EXPECT_EQ(engine_->List().generation, 7);
+  EXPECT_EQ(engine_->List().tables.size(), 2);
+  EXPECT_TRUE(Same(ReadBack(Current("back")), good));
+  EXPECT_TRUE(Same(ReadBack(Current("fine")), fine));
+}
+
+}  // namespace
+}  // namespace lutd::test
