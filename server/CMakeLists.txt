@@ -53,6 +53,7 @@ add_library(lutd_rpc STATIC
   rpc/grpc_service.cc
   rpc/listener.cc
   rpc/metrics.cc
+  rpc/patrol.cc
   rpc/server.cc
   rpc/tokens.cc
   rpc/visit.cc)

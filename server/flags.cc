@@ -92,7 +92,8 @@ void AddBounds(CLI::App& app, Flags& flags) {
   AddSize(app, "--max-read-bytes", flags.engine.max_read_bytes, 4 * kMaxRowBytes,
           "Table bytes that one request may read [4GiB]");
   AddCount(app, "--max-connections", flags.bounds.connections, 65536, "Open at once");
-  AddCount(app, "--max-calls", flags.bounds.calls, 4096, "Under way at once, other than streams");
+  AddCount(app, "--max-calls", flags.bounds.calls, 4096,
+           "That read, other than streams; and as many updates");
   AddCount(app, "--max-streams", flags.bounds.streams, 4096, "Streams of lookups, and watches");
   AddCount(app, "--max-uploads", flags.bounds.uploads, 4096, "Updates that are read at once");
   AddDuration(app, "--client-timeout", flags.bounds.client_timeout, absl::Seconds(1),

@@ -19,7 +19,7 @@ for parser in "${parsers[@]}"; do
   corpus=$folder/corpus/$parser log=$folder/$parser.log
   rm -rf "$corpus" && mkdir -p "$corpus"
   share=1
-  [[ $parser != requests ]] || share=5 # Each input starts an engine.
+  [[ $parser != requests ]] || share=10 # Each input starts an engine.
   if ! "$folder/bin/lutd-fuzz-$parser" -runs=$((runs / share)) -seed="$seed" -max_len=512 -timeout=10 \
     -reload=0 -artifact_prefix="$folder/$parser-" "$corpus" "tests/fuzz/seeds/$parser" 2>"$log"; then
     tail -n 60 "$log" >&2

@@ -1,5 +1,6 @@
 #include "server/engine/engine.h"
 
+#include <thread>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -67,7 +68,9 @@ absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& c
   LUTD_RETURN_IF_ERROR(CatchUp());
   LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Seal(*history_.current(), *store_));
   LUTD_RETURN_IF_ERROR(caller.Check());
+  ++store_turns_;
   absl::StatusOr<uint64_t> generation = store_->Commit(changes);
+  ++store_turns_;
   if (!generation.ok()) {
     // A disk may fail after it has taken the transaction. Then lookups should see it too.
     transaction = Begin();
@@ -106,7 +109,9 @@ absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
   next->generation = generation;
   for (const auto& [name, table] : edits) {
     if (const auto old = next->tables.extract(name)) versions_.Retire(*old.mapped().version);
-    if (table.version) next->tables[name] = table;
+    if (!table.version) continue;
+    versions_.Reinstate(*table.version);
+    next->tables[name] = table;
   }
   if (absl::Status status = Arrange(*next); !status.ok()) {
     const std::lock_guard lock(abandoned_mutex_);
@@ -131,7 +136,13 @@ absl::Status Engine::Arrange(Catalog& catalog) {
   return dispatcher_.Arrange(std::move(plan));
 }
 
-absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& name) const {
+absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& name,
+                                                          const Caller& caller) const {
+  // A store answers nothing while it writes, and a large table takes long.
+  for (const uint64_t turn = store_turns_; turn % 2 == 1 && turn == store_turns_;) {
+    LUTD_RETURN_IF_ERROR(caller.Check());
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   // A commit may drop versions between two of the store's answers. If it drops all, start again.
   LUTD_ASSIGN_OR_RETURN(Manifest manifest, store_->List());
   for (;;) {

@@ -81,7 +81,8 @@ class Engine {
     return history_.AwaitNewer(generation, timeout);
   }
   // The versions that the store keeps, newest first.
-  absl::StatusOr<std::vector<VersionInfo>> Versions(const std::string& name) const;
+  absl::StatusOr<std::vector<VersionInfo>> Versions(const std::string& name,
+                                                    const Caller& caller = {}) const;
 
   const std::string& catalog_id() const { return catalog_id_; }
   Listing List() const;
@@ -112,7 +113,8 @@ class Engine {
   Staging staging_;
   std::atomic<uint32_t> requests_ = 0;
   std::atomic<uint64_t> commits_ = 0;
-  std::mutex commit_mutex_;  // Puts transactions in order. Lookups never take it.
+  std::atomic<uint64_t> store_turns_ = 0;  // Odd while the store commits.
+  std::mutex commit_mutex_;                // Puts transactions in order. Lookups never take it.
   std::mutex abandoned_mutex_;
   std::set<Snapshot> abandoned_;  // Those of jobs that a fault cut short.
   Dispatcher dispatcher_;         // Last, so that the kernel stops before any memory is freed.

@@ -48,8 +48,9 @@ absl::StatusOr<std::shared_ptr<Version>> Loader::Copy(const TableData& source, c
   return copy;
 }
 
-absl::StatusOr<std::shared_ptr<Version>> Loader::Load(const VersionKey& key) {
+absl::StatusOr<std::shared_ptr<const Version>> Loader::Load(const VersionKey& key) {
   LUTD_ASSIGN_OR_RETURN(const StoredVersion stored, store_.Open(key));
+  if (auto version = std::dynamic_pointer_cast<const Version>(stored.data)) return version;
   return Copy(*stored.data);
 }
 

@@ -22,7 +22,8 @@ class Loader {
 
   absl::StatusOr<std::shared_ptr<Version>> Copy(const TableData& source,
                                                 const Patch* patch = nullptr);
-  absl::StatusOr<std::shared_ptr<Version>> Load(const VersionKey& key);
+  // Copies nothing if the store has kept the version in device memory.
+  absl::StatusOr<std::shared_ptr<const Version>> Load(const VersionKey& key);
 
  private:
   VersionPool& pool_;

@@ -27,7 +27,7 @@ absl::Status Transaction::Put(const PutSpec& put) {
   LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin({put.name, Origin::kPut, put.if_generation}));
   const auto version = loader_->Reserve({put.spec, put.grid, put.hot});
   if (!version.ok()) return AboutTable(put.name, version.status());
-  filling_ = draft->version = *version;
+  draft->version = filling_ = *version;
   expected_crc32_ = put.crc32;
   return absl::OkStatus();
 }
@@ -103,8 +103,10 @@ absl::Status Transaction::EndPut() {
   return AboutTable(changes_.back().name, status);
 }
 
-absl::StatusOr<std::shared_ptr<Version>> Transaction::Derive(const std::string& name, Draft& draft,
-                                                             const Version& current, Store& store) {
+absl::StatusOr<std::shared_ptr<const Version>> Transaction::Derive(const std::string& name,
+                                                                   Draft& draft,
+                                                                   const Version& current,
+                                                                   Store& store) {
   if (draft.patch) {
     LUTD_RETURN_IF_ERROR(draft.patch->FitTo(current.spec()));
     return loader_->Copy(current, &*draft.patch);

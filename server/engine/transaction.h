@@ -64,15 +64,15 @@ class Transaction {
 
  private:
   struct Draft {
-    std::shared_ptr<Version> version = nullptr;
+    std::shared_ptr<const Version> version = nullptr;
     std::optional<Patch> patch = std::nullopt;
     uint64_t earlier_generation = 0;  // For a rollback.
   };
 
   absl::StatusOr<Draft*> Begin(Change change);
   absl::Status EndPut();
-  absl::StatusOr<std::shared_ptr<Version>> Derive(const std::string& name, Draft& draft,
-                                                  const Version& current, Store& store);
+  absl::StatusOr<std::shared_ptr<const Version>> Derive(const std::string& name, Draft& draft,
+                                                        const Version& current, Store& store);
 
   Loader* loader_;
   std::vector<Change> changes_;

@@ -76,6 +76,12 @@ void VersionPool::Retire(const Version& version) {
   retired_bytes_ += ChargedBytes(version.header());
 }
 
+void VersionPool::Reinstate(const Version& version) {
+  const std::lock_guard lock(mutex_);
+  if (retired_ids_.erase(version.handle().id) != 0)
+    retired_bytes_ -= ChargedBytes(version.header());
+}
+
 bool VersionPool::WillHaveRoom(uint64_t size_bytes) const {
   const std::lock_guard lock(mutex_);
   return retired_bytes_ != 0 && size_bytes <= max_bytes_ - (used_bytes_ - retired_bytes_);

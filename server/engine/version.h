@@ -58,6 +58,8 @@ class VersionPool {
 
   // Notes that the version has been replaced, and will go once nothing reads it.
   void Retire(const Version& version);
+  // Undoes that, if it was retired.
+  void Reinstate(const Version& version);
   // Whether there are retired versions, and their going would leave this much room.
   bool WillHaveRoom(uint64_t size_bytes) const;
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "lutd/limits.h"
-#include "server/rpc/visit.h"
 
 namespace lutd {
 namespace {
@@ -16,11 +15,6 @@ constexpr milliseconds kGrace{500};
 constexpr uint64_t kGraceBytesPerMs = 32 * kKiB;
 constexpr std::chrono::seconds kQuietTime{10};
 
-// So that the oldest guest, which is never evicted, cannot keep any other out.
-uint64_t AtLeastTwoMessages(uint64_t size_bytes) {
-  return std::max(size_bytes, 2 * kMaxMessageBytes);
-}
-
 }  // namespace
 
 // A request that has arrived takes up memory whether it has a seat or not, so it does not wait.
@@ -29,22 +23,16 @@ Gate::Gate(const Bounds& bounds, std::optional<Tokens> tokens, Warn warn)
       tokens(std::move(tokens)),
       calls({"another call (--max-calls)", bounds.calls, kAtOnce, 4 * kGrace}),
       streams({"another stream (--max-streams)", bounds.streams, kAtOnce, bounds.client_timeout}),
-      uploads({"another update (--max-uploads)", bounds.uploads, kMaxQueueTime, 2 * kGrace}),
-      arrivals({"another request to arrive", Bounds::kArrivals, kMaxQueueTime, kGrace}),
-      request_bytes({"a request (--max-inflight-bytes)",
-                     AtLeastTwoMessages(2 * bounds.inflight_bytes), kAtOnce, kGrace}),
-      reply_bytes({"a reply (--max-inflight-bytes)", AtLeastTwoMessages(bounds.inflight_bytes),
-                   kMaxQueueTime, kGrace, kGraceBytesPerMs}),
+      updates({"another update (--max-calls)", bounds.calls, kAtOnce, 4 * kGrace}),
+      uploads(
+          {"another update (--max-uploads)", bounds.uploads, bounds.client_timeout, 2 * kGrace}),
+      local_arrivals({"another request to arrive", Bounds::kLocalArrivals, kMaxQueueTime, kGrace}),
+      request_bytes({"a request (--max-inflight-bytes)", bounds.request_bytes(), kAtOnce, kGrace}),
+      // The oldest guest is never evicted, and must not keep any other out.
+      reply_bytes({"a reply (--max-inflight-bytes)",
+                   std::max(bounds.inflight_bytes, 2 * kMaxMessageBytes), kMaxQueueTime, kGrace,
+                   kGraceBytesPerMs}),
       warn_(std::move(warn)) {}
-
-std::set<std::string> Gate::Patrol() {
-  std::set<std::string> stuck;
-  const std::lock_guard lock(mutex_);
-  for (Visit* const visit : visits_) {
-    if (visit->CutOffIfOverdue()) stuck.insert(visit->peer());
-  }
-  return stuck;
-}
 
 void Gate::WarnRarely(absl::StatusCode code, const std::function<std::string()>& line) {
   {

@@ -13,7 +13,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/quote.h"
 #include "lutd/detail/macros.h"
 #include "proto/convert.h"
 #include "server/rpc/parse.h"
@@ -26,6 +25,7 @@ namespace {
 // refuse them unread, and parses them itself, so that a bad one is INVALID_ARGUMENT.
 using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 using Kind = Method::Kind;
+using Wait = Visit::Wait;
 
 struct Endpoint {
   const Method& method;
@@ -49,14 +49,17 @@ class GrpcCall final : public Call {
     absl::Status status = visit_.Admit(method.kind, method.role);
     if (status.ok()) status = method.serve(endpoint_.engine, *this);
     request_seat_.reset();
-    if (!status.ok()) reply_seat_.reset();
+    if (!status.ok()) {
+      reply_seat_.reset();
+      visit_.DropUnread();
+    }
     if (const absl::Status why = visit_.Check(); absl::IsCancelled(status) && !why.ok())
       status = why;
     if (absl::IsUnavailable(status) && !gate_.is_draining && endpoint_.engine.fault().ok()) {
       context.AddTrailingMetadata(kServingTrailer, "true");
     }
     Report(status);
-    visit_.StartWait();  // For the last reply and the status to leave.
+    visit_.StartWait(Wait::kToWrite);  // For the last reply and the status to leave.
     return ToGrpc(status);
   }
 
@@ -64,11 +67,11 @@ class GrpcCall final : public Call {
     const Kind kind = endpoint_.method.kind;
     request_seat_.reset();
     std::unique_ptr<Room::Seat> arrival;
-    if (kind == Kind::kBrief) {
-      LUTD_ASSIGN_OR_RETURN(arrival, gate_.arrivals.Enter(visit_, 1, caller_));
+    if (kind == Kind::kBrief && visit_.peer().empty()) {
+      LUTD_ASSIGN_OR_RETURN(arrival, gate_.local_arrivals.Enter(visit_, 1, caller_));
     }
     grpc::ByteBuffer bytes;
-    visit_.StartWait(/*is_idle=*/kind == Kind::kStream);
+    visit_.StartWait(Wait::kToRead, /*is_idle=*/kind == Kind::kStream);
     const bool has_message = stream_->Read(&bytes);
     visit_.EndWait(bytes.Length());
     if (!has_message) {
@@ -101,10 +104,11 @@ class GrpcCall final : public Call {
       return absl::OkStatus();
     }
     if (endpoint_.method.kind == Kind::kStream) visit_.RestoreTime();
-    visit_.StartWait();
+    visit_.StartWait(Wait::kToWrite);
     const bool is_written = stream_->Write(bytes);
     visit_.EndWait(size_bytes);
     reply_seat_.reset();
+    if (endpoint_.method.kind == Kind::kStream) visit_.StartWait(Wait::kNone, /*is_idle=*/true);
     return is_written ? absl::OkStatus() : absl::CancelledError("the client has gone");
   }
 
@@ -144,7 +148,8 @@ class GrpcCall final : public Call {
         code == kDataLoss ||
         (code == kResourceExhausted && endpoint_.method.kind == Kind::kUpload)) {
       gate_.WarnRarely(code, [&] {
-        return absl::StrCat(endpoint_.method.path, " from ", Quote(visit_.peer()), ": ",
+        return absl::StrCat(endpoint_.method.path, " from ",
+                            visit_.peer().empty() ? "a Unix socket" : visit_.peer(), ": ",
                             status.ToString());
       });
     }
@@ -198,7 +203,7 @@ class ReflectionCall final : public grpc::experimental::Interceptor {
     if (batch->QueryInterceptionHookPoint(POST_RECV_INITIAL_METADATA)) {
       Visit& visit = visit_.emplace(gate_, context_);
       const absl::Status status = visit.Admit(Kind::kStream, Role::kLookup);
-      status.ok() ? visit.StartWait(/*is_idle=*/true) : visit.Evict(status);
+      status.ok() ? visit.StartWait(Wait::kNone, /*is_idle=*/true) : visit.Evict(status);
     }
     if (batch->QueryInterceptionHookPoint(PRE_SEND_STATUS)) visit_.reset();
     batch->Proceed();

@@ -1,16 +1,22 @@
 #include "server/rpc/listener.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 
 namespace lutd {
 namespace {
@@ -23,19 +29,21 @@ ino_t InodeOf(int fd) {
   return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-std::string BytesOf(const auto& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
+std::string NameOf(const sockaddr_storage& peer) {
+  const auto& v4 = reinterpret_cast<const sockaddr_in&>(peer);
+  const auto& v6 = reinterpret_cast<const sockaddr_in6&>(peer);
+  const bool is_v4 = peer.ss_family == AF_INET;
+  std::array<char, INET6_ADDRSTRLEN> host{};
+  if (inet_ntop(peer.ss_family, is_v4 ? static_cast<const void*>(&v4.sin_addr) : &v6.sin6_addr,
+                host.data(), host.size()) == nullptr) {
+    return {};
+  }
+  const bool is_mapped = !is_v4 && IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr);
+  return absl::StrCat(absl::StripPrefix(host.data(), is_mapped ? "::ffff:" : ""), ":",
+                      ntohs(is_v4 ? v4.sin_port : v6.sin6_port));
 }
 
-std::pair<std::string, uint16_t> HostAndPort(const sockaddr_storage& peer) {
-  if (peer.ss_family == AF_INET) {
-    const auto& v4 = reinterpret_cast<const sockaddr_in&>(peer);
-    return {BytesOf(v4.sin_addr), ntohs(v4.sin_port)};
-  }
-  if (peer.ss_family != AF_INET6) return {};
-  const auto& v6 = reinterpret_cast<const sockaddr_in6&>(peer);
-  return {BytesOf(v6.sin6_addr), ntohs(v6.sin6_port)};
-}
+std::string HostOf(const std::string& peer) { return peer.substr(0, peer.rfind(':')); }
 
 // Neither option exists for a Unix socket, and neither is needed there.
 void Tune(int fd, std::chrono::milliseconds timeout) {
@@ -46,6 +54,16 @@ void Tune(int fd, std::chrono::milliseconds timeout) {
 }
 
 }  // namespace
+
+std::string PeerName(const std::string& grpc_peer) {
+  if (grpc_peer.starts_with("ipv4:")) return grpc_peer.substr(5);
+  if (!grpc_peer.starts_with("ipv6:")) return {};
+  std::string name =
+      absl::StrReplaceAll(grpc_peer.substr(5), {{"[", ""}, {"]", ""}, {"%5B", ""}, {"%5D", ""}});
+  if (const size_t zone = name.find('%'); zone != std::string::npos)
+    name.erase(zone, name.rfind(':') - zone);
+  return name;
+}
 
 Listener::Listener(std::vector<Port> ports, uint32_t max_connections,
                    std::chrono::milliseconds timeout)
@@ -82,8 +100,7 @@ void Listener::AcceptUntilStopped(const Serve& serve) {
         if (errno != EAGAIN && errno != ECONNABORTED) std::this_thread::sleep_for(kJamTime);
         continue;
       }
-      const auto [host, port] = HostAndPort(peer);
-      if (!Admit(fd.get(), {InodeOf(fd.get()), host, port, 0})) continue;
+      if (!Admit(fd.get(), {InodeOf(fd.get()), NameOf(peer), 0})) continue;
       Tune(fd.get(), timeout_);
       serve(wait.fd, fd.release());
     }
@@ -97,11 +114,11 @@ bool Listener::Admit(int fd, Connection connection) {
   if (connections_.size() >= max_connections_) {
     ++turned_away_;
     std::map<std::string, uint32_t> counts;
-    for (const auto& entry : connections_) ++counts[entry.second.host];
+    for (const auto& entry : connections_) ++counts[HostOf(entry.second.peer)];
     const auto victim = std::ranges::max_element(connections_, {}, [&](const auto& entry) {
-      return std::pair(counts[entry.second.host], entry.second.serial);
+      return std::pair(counts[HostOf(entry.second.peer)], entry.second.serial);
     });
-    if (counts[victim->second.host] <= counts[connection.host] + 1) return false;
+    if (counts[HostOf(victim->second.peer)] <= counts[HostOf(connection.peer)] + 1) return false;
     shutdown(Borrow(*victim).get(), SHUT_RDWR);
     connections_.erase(victim);
   }
@@ -122,21 +139,27 @@ FileDescriptor Listener::Borrow(const Connections::value_type& connection) {
   return InodeOf(copy.get()) == known.inode ? std::move(copy) : FileDescriptor();
 }
 
-void Listener::BreakJammed(const std::set<std::string>& peers) {
-  // Peers on Unix sockets have no names, so all of those are suspects.
-  const auto is_suspect = [&](const Connection& connection) {
-    return std::ranges::any_of(peers, [&](const std::string& peer) {
-      return connection.host.empty() ? peer.starts_with("unix")
-                                     : peer.ends_with(":" + std::to_string(connection.port));
-    });
-  };
-  Connections suspects;
-  {
-    const std::lock_guard lock(mutex_);
-    suspects = connections_;
+Listener::Connections Listener::List() {
+  const std::lock_guard lock(mutex_);
+  ForgetClosed();
+  return connections_;
+}
+
+std::map<std::string, Listener::Traffic> Listener::MeasureTraffic() {
+  std::map<std::string, Traffic> traffic;
+  for (const auto& [fd, connection] : List()) {
+    tcp_info info{};
+    socklen_t length = sizeof info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0) continue;
+    traffic[connection.peer] = {info.tcpi_bytes_received, info.tcpi_bytes_acked};
   }
+  return traffic;
+}
+
+void Listener::BreakJammed(const std::set<std::string>& peers) {
+  Connections suspects = List();
+  std::erase_if(suspects, [&](const auto& entry) { return !peers.contains(entry.second.peer); });
   const auto deadline = std::chrono::steady_clock::now() + kJamTime;
-  std::erase_if(suspects, [&](const auto& entry) { return !is_suspect(entry.second); });
   while (!suspects.empty() && std::chrono::steady_clock::now() < deadline) {
     std::erase_if(suspects, [](const auto& entry) {
       pollfd wait{entry.first, POLLOUT, 0};
@@ -148,15 +171,10 @@ void Listener::BreakJammed(const std::set<std::string>& peers) {
 }
 
 void Listener::BreakAll() {
-  const std::lock_guard lock(mutex_);
-  for (const auto& connection : connections_) shutdown(Borrow(connection).get(), SHUT_RDWR);
+  for (const auto& connection : List()) shutdown(Borrow(connection).get(), SHUT_RDWR);
 }
 
-uint32_t Listener::connections() {
-  const std::lock_guard lock(mutex_);
-  ForgetClosed();
-  return connections_.size();
-}
+uint32_t Listener::connections() { return List().size(); }
 
 uint64_t Listener::turned_away() const {
   const std::lock_guard lock(mutex_);

@@ -18,6 +18,9 @@
 
 namespace lutd {
 
+// HOST:PORT, from what gRPC calls a peer. Those on Unix sockets all have the empty name.
+std::string PeerName(const std::string& grpc_peer);
+
 // Thread-safe.
 class Listener {
  public:
@@ -31,8 +34,15 @@ class Listener {
   void Start(Serve serve);
   void Stop();
 
-  // Breaks those connections that take no more data, of the peers that gRPC gives these names.
-  // Until then, a cancelled call waits for its last write.
+  struct Traffic {
+    uint64_t received_bytes = 0;
+    uint64_t sent_bytes = 0;  // That the peer has acknowledged.
+  };
+  // By peer. The system counts only for TCP.
+  std::map<std::string, Traffic> MeasureTraffic();
+
+  // Breaks those of these peers' connections that take no more data. Until then, a cancelled call
+  // waits for its last write.
   void BreakJammed(const std::set<std::string>& peers);
   void BreakAll();
 
@@ -41,9 +51,8 @@ class Listener {
 
  private:
   struct Connection {
-    ino_t inode;       // The descriptor is another's once that differs.
-    std::string host;  // Raw. Empty for a Unix socket.
-    uint16_t port;
+    ino_t inode;  // The descriptor is another's once that differs.
+    std::string peer;
     uint64_t serial;
   };
   using Connections = std::map<int, Connection>;
@@ -54,6 +63,7 @@ class Listener {
   void AcceptUntilStopped(const Serve& serve);
   bool Admit(int fd, Connection connection);
   void ForgetClosed();
+  Connections List();
 
   std::vector<Port> ports_;
   const uint32_t max_connections_;

@@ -76,13 +76,13 @@ class Readings final : public prometheus::Collectable {
     add_by(Gauge, "lutd_queue_depth",
            "Requests that wait for room, lookups in the engine, and its jobs on the device.",
            "queue",
-           {{"admission",
-             gate_.uploads.waiting() + gate_.arrivals.waiting() + gate_.reply_bytes.waiting()},
+           {{"admission", gate_.uploads.waiting() + gate_.local_arrivals.waiting() +
+                              gate_.reply_bytes.waiting()},
             {"engine", stats.requests},
             {"device", stats.jobs}});
     add_by(Gauge, "lutd_open", "What the --max flags of these names bound.", "kind",
            {{"connections", listener_.connections()},
-            {"calls", gate_.calls.used()},
+            {"calls", gate_.calls.used() + gate_.updates.used()},
             {"streams", gate_.streams.used()},
             {"uploads", gate_.uploads.used()}});
     add(Counter, "lutd_connections_refused_total", "Connections closed for lack of room.",

@@ -17,6 +17,7 @@
 #include "lutd/limits.h"
 #include "proto/start_grpc.h"
 #include "server/rpc/grpc_service.h"
+#include "server/rpc/patrol.h"
 #include "server/rpc/service.h"
 
 namespace lutd {
@@ -52,11 +53,11 @@ void SetBounds(const Bounds& bounds, grpc::ServerBuilder& builder) {
   };
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.SetMaxSendMessageSize(kMaxMessageBytes);
-  // The gate needs a thread to refuse a call too, and does so sooner and better than the quota.
+  // The last resort, since the quota drops any call or connection. The gate acts well before it.
   builder.SetResourceQuota(
       grpc::ResourceQuota()
-          .Resize(Bounds::kTransportBytes)
-          .SetMaxThreads(static_cast<int>(bounds.calls + bounds.streams + 1024)));
+          .Resize(2 * bounds.request_bytes())
+          .SetMaxThreads(static_cast<int>(2 * bounds.calls + bounds.streams + 1024)));
   set(GRPC_ARG_MAX_CONCURRENT_STREAMS, Bounds::kCallsPerConnection);
   // The probe would widen every call's window, whether or not the call is being read.
   set(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -108,8 +109,8 @@ Server::Server(Engine& engine, std::vector<Port> ports, const ServerOptions& opt
       listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
       metrics_(engine, gate_, listener_),
       service_(MakeGrpcService(LutServiceMethods(), engine, gate_, metrics_)),
-      patrol_(Every(kPatrolInterval, [this] {
-        if (const auto stuck = gate_.Patrol(); !stuck.empty()) listener_.BreakJammed(stuck);
+      patrol_(Every(kPatrolInterval, [this, patrol = Patrol(gate_, listener_)]() mutable {
+        patrol.MakeRound();
         if (Guest::Clock::now() > hang_up_at_.load()) listener_.BreakAll();
       })) {}
 

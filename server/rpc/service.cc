@@ -171,8 +171,8 @@ absl::Status ReadTable(Engine& engine, Call& call) {
 }
 
 absl::Status GetHistory(Engine& engine, const v1::GetHistoryRequest& request,
-                        v1::GetHistoryResponse& response, const Caller& /*caller*/) {
-  LUTD_ASSIGN_OR_RETURN(const auto versions, engine.Versions(request.name()));
+                        v1::GetHistoryResponse& response, const Caller& caller) {
+  LUTD_ASSIGN_OR_RETURN(const auto versions, engine.Versions(request.name(), caller));
   for (const VersionInfo& version : versions) ToProto(version, *response.add_versions());
   response.set_catalog_id(engine.catalog_id());
   return absl::OkStatus();

@@ -5,13 +5,22 @@
 
 #include <algorithm>
 
+#include "common/checks.h"
 #include "lutd/detail/macros.h"
+#include "lutd/limits.h"
+#include "server/rpc/listener.h"
 
 namespace lutd {
 namespace {
 
 // The slowest that a client may be in the long run.
 constexpr uint64_t kLeastBytesPerMs = 256;
+
+// Other calls' bytes earn time too, so one wait earns no more than the largest message would.
+constexpr std::chrono::milliseconds kLongestCredit{kMaxMessageBytes / kLeastBytesPerMs};
+
+// A generous guess at the headers and frames round a message.
+constexpr uint64_t WireBytes(uint64_t size_bytes) { return size_bytes + size_bytes / 64 + kKiB; }
 
 // A call that is cut off ends at once, unless its connection is jammed.
 constexpr std::chrono::milliseconds kTimeToEnd{100};
@@ -21,7 +30,7 @@ constexpr std::chrono::milliseconds kTimeToEnd{100};
 Visit::Visit(Gate& gate, grpc::ServerContextBase& context)
     : gate_(gate),
       context_(context),
-      peer_(context.peer()),
+      peer_(PeerName(context.peer())),
       caller_{[this] { return !Check().ok(); }},
       time_left_(gate.bounds.client_timeout) {
   const std::lock_guard lock(gate_.mutex_);
@@ -33,6 +42,7 @@ Visit::~Visit() {
   seat_.reset();
   const std::lock_guard lock(gate_.mutex_);
   gate_.visits_.erase(this);
+  gate_.read_bytes_[peer_] += TakeReadBytes();
 }
 
 absl::Status Visit::Admit(Method::Kind kind, Role role) {
@@ -43,21 +53,36 @@ absl::Status Visit::Admit(Method::Kind kind, Role role) {
     LUTD_RETURN_IF_ERROR(gate_.tokens->Check({value.data(), value.size()}, role));
   }
   LUTD_RETURN_IF_ERROR(gate_.CheckServing());
-  Room& room = kind == Method::Kind::kStream ? gate_.streams : gate_.calls;
-  LUTD_ASSIGN_OR_RETURN(seat_, room.Enter(*this, 1, caller_));
   if (kind == Method::Kind::kUpload) {
+    LUTD_ASSIGN_OR_RETURN(seat_, gate_.updates.Enter(*this, 1, caller_));
     LUTD_ASSIGN_OR_RETURN(upload_seat_, gate_.uploads.Enter(*this, 1, caller_));
+    return absl::OkStatus();
   }
+  is_stream_ = kind == Method::Kind::kStream;
+  if (is_stream_) LUTD_RETURN_IF_ERROR(CheckStreamsOfPeer());
+  LUTD_ASSIGN_OR_RETURN(seat_, (is_stream_ ? gate_.streams : gate_.calls).Enter(*this, 1, caller_));
   return absl::OkStatus();
 }
 
-void Visit::StartWait(bool is_idle) {
+absl::Status Visit::CheckStreamsOfPeer() {
+  if (peer_.empty()) return absl::OkStatus();
+  const std::lock_guard lock(gate_.mutex_);
+  const auto is_alike = [&](const Visit* visit) {
+    return visit->is_stream_ && visit->peer_ == peer_;
+  };
+  return CheckLimit("the number of streams on one connection",
+                    std::ranges::count_if(gate_.visits_, is_alike), Bounds::kStreamsPerConnection);
+}
+
+void Visit::StartWait(Wait wait, bool is_idle) {
   const auto now = Clock::now();
-  waiting_since = now;
+  waiting_since = wait_start_ = now;
   due_ = is_idle ? kNever : now + time_left_;
+  wait_ = wait;
 }
 
 void Visit::EndWait(uint64_t moved_bytes) {
+  if (wait_.exchange(Wait::kNone) == Wait::kToRead) read_bytes_ += WireBytes(moved_bytes);
   waiting_since = kNever;
   const Clock::time_point due = due_.exchange(kNever);
   if (due == kNever) return;
@@ -65,8 +90,20 @@ void Visit::EndWait(uint64_t moved_bytes) {
   time_left_ = std::min<Clock::duration>(due - Clock::now() + earned, gate_.bounds.client_timeout);
 }
 
+void Visit::Credit(uint64_t moved_bytes) {
+  const auto now = Clock::now();
+  if (now > wait_start() + kLongestCredit) return;
+  const auto postpone = [&](std::atomic<Clock::time_point>& time, Clock::time_point latest) {
+    Clock::time_point old = time;
+    const std::chrono::milliseconds earned(moved_bytes / kLeastBytesPerMs);
+    if (old != kNever) time.compare_exchange_strong(old, std::min(old + earned, latest));
+  };
+  postpone(waiting_since, now);
+  postpone(due_, now + gate_.bounds.client_timeout);
+}
+
 absl::Status Visit::Check() const {
-  if (evicted_at_.load() != kNever) return eviction_;
+  if (is_evicted()) return eviction_;
   if (std::chrono::system_clock::now() >= context_.deadline()) {
     return absl::DeadlineExceededError("the call's deadline has passed");
   }

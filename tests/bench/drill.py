@@ -101,9 +101,7 @@ class Drill:
                     time.sleep(0.1)
                     samples.append(daemon.mebibytes())
                 host, device = (max(column) for column in zip(*samples, strict=True))
-                print(
-                    f"soak, part {part} of 10: at most {host} MiB on the host, {device} on the device"
-                )
+                print(f"soak, part {part} of 10: peak MiB: host {host}, device {device}")
             print("soak:", read_line(clients))
 
 

@@ -86,7 +86,7 @@ def test_ten_times_capacity(start, request_mib, reply_mib):
     quick = metrics['lutd_request_duration_seconds_bucket{method="Lookup",le="0.01"}']
     print(f"{dict(outcomes)}, {quick:.0f} within 10 ms, at most {peak_mib(daemon)} MiB")
     assert set(outcomes) == {"OK", "UNAVAILABLE"}
-    # Far below the bound of docs/operations.md, which is 2.1 GiB for these flags.
+    # Far below the bound of docs/operations.md, which is 2.8 GiB for these flags.
     assert peak_mib(daemon) < 1536
     wait_until(lambda: daemon.metrics()['lutd_open{kind="calls"}'] == 0)
     assert rows_of(daemon.stub, "t", 0).all()
@@ -101,4 +101,13 @@ def test_streams_are_bounded_and_leave_room_for_other_calls(start):
     code, text = failure(next, refused)
     assert (code, "--max-streams" in text) == ("UNAVAILABLE", True)
     assert ("lutd-serving", "true") in refused.trailing_metadata()
+    assert commit(daemon.stub, put("t", [1])) == 1
+
+
+def test_streams_cannot_take_every_call_of_a_connection(daemon):
+    watches = [daemon.stub.WatchTables(table.WatchTablesRequest()) for _ in range(96)]
+    for watch in watches:
+        next(watch)
+    code, text = failure(next, daemon.stub.WatchTables(table.WatchTablesRequest()))
+    assert (code, "streams on one connection" in text) == ("RESOURCE_EXHAUSTED", True)
     assert commit(daemon.stub, put("t", [1])) == 1

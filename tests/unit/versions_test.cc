@@ -152,6 +152,19 @@ TEST_F(VersionsTest, InMemoryEarlierVersionsMakeWayForNewTables) {
   EXPECT_EQ(Kept(), (Generations{3, 2}));
 }
 
+TEST_F(VersionsTest, InMemoryARollbackNeedsNoRoom) {
+  Start(MakeMemoryStore(3), {.max_table_bytes = 250});
+  const Tensor first = Put("t", 100);
+  Put("t", 100);
+  for (int time = 0; time < 3; ++time) Must(RollBack());
+  EXPECT_TRUE(Same(ReadBack(*Current()), first));
+  EXPECT_EQ(Kept(), (Generations{5, 4, 3}));
+  EXPECT_TRUE(
+      Fails(engine_->Begin().Put({"u", {DType::kUint8, {151}}}), StatusCode::kResourceExhausted));
+  EXPECT_EQ(Kept(), (Generations{5, 4, 3}));
+  Put("u", 150);
+}
+
 TEST_F(VersionsTest, InMemoryEarlierVersionsHaveABudget) {
   Start(MakeMemoryStore(9, /*max_replaced_bytes=*/250));
   for (int swap = 0; swap < 4; ++swap) Put("t", 100);
