@@ -38,7 +38,7 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
       context.TryCancel();
       return event.status();
     }
-    absl::Status status = FromGrpc(reader->Finish());
+    const absl::Status status = FromGrpc(reader->Finish());
     return stop.stop_requested() ? absl::OkStatus() : status;
   };
   const Call call(*connection_, /*has_timeout=*/false);

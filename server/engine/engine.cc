@@ -1,5 +1,6 @@
 #include "server/engine/engine.h"
 
+#include <ranges>
 #include <thread>
 #include <utility>
 
@@ -148,12 +149,11 @@ absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& nam
   for (;;) {
     if (!manifest.tables.contains(name)) return NoSuchTable(name);
     std::vector<VersionInfo> versions;
-    const std::vector<uint64_t>& kept = manifest.tables.at(name);
-    for (auto generation = kept.rbegin(); generation != kept.rend(); ++generation) {
-      const absl::StatusOr<StoredVersion> stored = store_->Open({name, *generation});
+    for (const uint64_t generation : std::views::reverse(manifest.tables.at(name))) {
+      const absl::StatusOr<StoredVersion> stored = store_->Open({name, generation});
       if (absl::IsNotFound(stored.status())) break;
       if (!stored.ok()) return AboutTable(name, stored.status());
-      versions.push_back({*generation, stored->origin, stored->commit_time,
+      versions.push_back({generation, stored->origin, stored->commit_time,
                           stored->data->header().spec, stored->data->crc32()});
     }
     if (!versions.empty()) return versions;

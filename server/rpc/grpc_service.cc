@@ -171,7 +171,7 @@ class GrpcCall final : public Call {
 // its function has returned, and the call must keep its seats until then.
 class Handler final : public grpc::internal::MethodHandler {
  public:
-  explicit Handler(const Endpoint& endpoint) : endpoint_(endpoint) {}
+  explicit Handler(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
 
   void RunHandler(const HandlerParameter& parameter) override {
     GrpcCall call(endpoint_, *parameter.server_context);

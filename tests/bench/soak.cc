@@ -102,9 +102,10 @@ void Load(const std::string& address, Clock::duration time, bool with_changes) {
   const auto repeat = [&, end = Clock::now() + time](auto step, uint32_t seed) {
     uint64_t count = 0;
     Client client(address);
-    for (Random random(seed); Clock::now() < end; ++count) {
-      if (with_changes && count % 1000 == 999)
-        client = Client(address);  // Connections come and go.
+    Random random(seed);  // NOLINT(misc-const-correctness): `step` draws from it.
+    for (; Clock::now() < end; ++count) {
+      // Connections come and go.
+      if (with_changes && count % 1000 == 999) client = Client(address);
       step(client, random);
     }
     return count;
@@ -151,7 +152,7 @@ void TimeSwaps(const std::string& address, const Table& table, Clock::duration t
       const std::vector<int> indices = table.Indices(1024, random);
       const auto start = Clock::now();
       const Tensor rows = Must(client.Gather(table.name, ViewOf(indices)));
-      micros.at(round % 2).push_back((Clock::now() - start) / 1.0us);
+      micros.at(round % 2).push_back(static_cast<double>((Clock::now() - start) / 1.0us));
       Check(rows, indices);
     }
     if (swapper.valid()) swaps += swapper.get();

@@ -173,8 +173,9 @@ class ModelTest {
       changes[name].tensor = earlier->second;
     } else {
       TensorSpec spec = table.tensor->spec;
-      const Tensor indices =
-          random.Indices(DType::kInt64, random.Size(spec.shape[0]), spec.shape[0]);
+      // Eight bytes of index for each row of a large, narrow table would pass the limit on patches.
+      const uint64_t count = random.Size(std::min(spec.shape[0], kMiB));
+      const Tensor indices = random.Indices(DType::kInt64, count, spec.shape[0]);
       spec.shape[0] = indices.spec.elements();
       const Tensor rows = random.Fill(spec);
       Must(transaction.PatchRows({name, indices.view(), rows.view()}));
