@@ -19,20 +19,31 @@ target_include_directories(lutd_formats PUBLIC include)
 target_link_libraries(lutd_formats
   PUBLIC lutd_common PRIVATE FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json)
 
+add_library(lutd_lane_client STATIC
+  lane/device_mapping.cc lane/exchange.cc lane/mappings.cc lane/session.cc)
+target_include_directories(lutd_lane_client PUBLIC include)
+target_link_libraries(lutd_lane_client
+  PUBLIC lutd_lane absl::inlined_vector PRIVATE absl::cleanup Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(lutd_load STATIC load/load.cc load/report.cc load/workload.cc)
+target_link_libraries(lutd_load
+  PUBLIC lutd_common PRIVATE absl::str_format nlohmann_json::nlohmann_json Threads::Threads)
+
 if(NOT LUTD_GRPC)
   return()
 endif()
 
-add_library(lutd_client STATIC client.cc connection.cc lookups.cc pieces.cc updates.cc watch.cc)
+add_library(lutd_client STATIC
+  call.cc client.cc connection.cc grpc_exchange.cc lookups.cc pieces.cc updates.cc watch.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
-target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert lutd_tls)
+target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert lutd_lane_client lutd_tls)
 
 add_executable(lutctl
-  lutctl/access.cc lutctl/arguments.cc lutctl/commands.cc lutctl/main.cc lutctl/progress_bar.cc
-  lutctl/reports.cc)
+  lutctl/access.cc lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/main.cc
+  lutctl/progress_bar.cc lutctl/reports.cc)
 target_link_libraries(lutctl PRIVATE
-  lutd::client absl::str_format absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+  lutd::client lutd_load absl::str_format absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 find_package(PNG REQUIRED)
 add_executable(lutd-demo examples/demo.cc)

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "client/connection.h"
+#include "client/call.h"
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
 #include "common/crc32.h"
@@ -32,7 +32,8 @@ absl::StatusOr<StoredTable> ReadPieces(const Call& call,
   return stored;
 }
 
-absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<LookupResults> results) {
+absl::StatusOr<Tensor> LookUpOne(const Connection& connection, const LookupRequest& lookup) {
+  absl::StatusOr<LookupResults> results = RunLookups(Call(connection), {&lookup, 1}, {});
   if (!results.ok()) return results.status();
   return std::move(results->tensors[0]);
 }
@@ -61,15 +62,34 @@ absl::StatusOr<LookupResults> Client::Lookup(const std::vector<LookupRequest>& l
 
 absl::StatusOr<Tensor> Client::Gather(const std::string& table, const TensorView& indices,
                                       GatherMode mode) const {
-  return OnlyTensor(Lookup({GatherRequest{table, indices, mode}}));
+  return LookUpOne(*connection_, GatherRequest{table, indices, mode});
 }
 
 absl::StatusOr<Tensor> Client::Pool(const PoolRequest& pool) const {
-  return OnlyTensor(Lookup({pool}));
+  return LookUpOne(*connection_, pool);
 }
 
 absl::StatusOr<Tensor> Client::Interp(const InterpRequest& interp) const {
-  return OnlyTensor(Lookup({interp}));
+  return LookUpOne(*connection_, interp);
+}
+
+absl::StatusOr<LookupResults> Client::LookupInto(const LookupRequest& lookup, const TensorSpan& out,
+                                                 const Consistency& consistency) const {
+  return RunLookups(Call(*connection_), {&lookup, 1}, consistency, &out);
+}
+
+absl::StatusOr<Buffer> Client::Empty(const TensorSpec& spec, Location location) const {
+  absl::StatusOr<lane::Mapping> shared = Call(*connection_).Allocate(spec.size_bytes(), location);
+  if (shared.ok()) return Buffer(spec, *std::move(shared), /*is_shared=*/true);
+  if (!absl::IsUnimplemented(shared.status())) return shared.status();
+  if (location == Location::kDevice) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("GPU memory needs a lane, and ", shared.status().message()));
+  }
+  LUTD_ASSIGN_OR_RETURN(Tensor reserved, ReserveTensor(spec));
+  const auto own = std::make_shared<std::vector<std::byte>>(std::move(reserved.bytes));
+  own->resize(spec.size_bytes());
+  return Buffer(spec, {own, own->data()}, /*is_shared=*/false);
 }
 
 absl::StatusOr<StoredTable> Client::Get(const std::string& name,

@@ -1,22 +1,20 @@
 // Sends lookups whole if they are small, and otherwise in pieces that all read one generation.
 #include <algorithm>
+#include <deque>
+#include <functional>
 #include <utility>
 
-#include "client/connection.h"
+#include "client/call.h"
+#include "client/lane/mappings.h"
 #include "client/pieces.h"
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "lutd/detail/macros.h"
-#include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
-#include "proto/convert.h"
 
 namespace lutd {
 namespace {
-
-// Of inputs, and of results.
-constexpr uint64_t kPieceBytes = 4 * kMiB;
 
 // How often a split batch starts again when one of its tables is swapped and the old one expires.
 constexpr int kAttempts = 4;
@@ -24,34 +22,53 @@ constexpr int kAttempts = 4;
 // How often one piece follows the catalog, when the changes were all to other tables.
 constexpr int kMoves = 100;
 
-// The views point into `response`.
-absl::StatusOr<std::vector<TensorView>> Send(const Call& call, const v1::LookupRequest& request,
-                                             v1::LookupResponse& response) {
-  LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
-    return FromGrpc(stub.Lookup(&context, request, &response));
-  }));
-  std::vector<TensorView> results;
-  for (const v1::Tensor& message : response.results()) {
-    LUTD_ASSIGN_OR_RETURN(TensorView result, FromProto(message));
-    if (result.bytes.size() != result.spec.size_bytes()) break;
-    results.push_back(std::move(result));
-  }
-  if (std::cmp_not_equal(results.size(), request.lookups_size())) {
-    return absl::InternalError("the daemon's reply is incomplete");
-  }
-  return results;
-}
+// On lanes, the client copies one piece while the kernel serves another.
+constexpr size_t kPiecesOnLanes = 2;
 
-absl::StatusOr<LookupResults> SendWhole(const Call& call, const std::vector<LookupRequest>& lookups,
-                                        const Consistency& consistency) {
-  v1::LookupRequest request;
-  v1::LookupResponse response;
-  for (const LookupRequest& lookup : lookups) ToProto(lookup, 0, *request.add_lookups());
-  SetConsistency(consistency, request);
-  LUTD_ASSIGN_OR_RETURN(const auto views, Send(call, request, response));
-  LookupResults results{response.catalog_id(), response.generation(), {}};
-  for (const TensorView& view : views) {
-    results.tensors.push_back({view.spec, {view.bytes.begin(), view.bytes.end()}});
+// Takes a lookup's result from front to back, into the user's memory or a new tensor.
+class Sink {
+ public:
+  static absl::StatusOr<Sink> For(const TensorSpec& spec, const TensorSpan* out,
+                                  LookupResults& results) {
+    if (out == nullptr) {
+      LUTD_ASSIGN_OR_RETURN(results.tensors.emplace_back(), ReserveTensor(spec));
+      return Sink(&results.tensors.back(), nullptr);
+    }
+    // A record's description is only a label.
+    if (spec.dtype != out->spec.dtype || spec.shape != out->spec.shape ||
+        spec.element_bytes() != out->spec.element_bytes()) {
+      return Invalid("the result is ", ToString(spec), ", but `out` is ", ToString(out->spec));
+    }
+    return Sink(nullptr, out->bytes.data());
+  }
+
+  void Append(Rope rope) {
+    for (const Bytes piece : rope) {
+      if (tensor_ != nullptr) {
+        tensor_->bytes.insert(tensor_->bytes.end(), piece.begin(), piece.end());
+      } else {
+        next_ = piece.data() == next_ ? next_ + piece.size() : Flatten({&piece, 1}, next_);
+      }
+    }
+  }
+
+ private:
+  Sink(Tensor* tensor, std::byte* next) : tensor_(tensor), next_(next) {}
+
+  Tensor* tensor_;
+  std::byte* next_;
+};
+
+absl::StatusOr<LookupResults> SendWhole(const Call& call, std::span<const LookupRequest> lookups,
+                                        const Consistency& consistency, const TensorSpan* out) {
+  const std::span<std::byte> output = out != nullptr ? out->bytes : std::span<std::byte>();
+  LUTD_ASSIGN_OR_RETURN(const std::unique_ptr<Exchange> exchange,
+                        call.Send({lookups, consistency, 0, output.size(), output.data()}));
+  const Answer& answer = exchange->answer;
+  LookupResults results{std::string(answer.catalog_id), answer.generation, {}};
+  for (const Answer::Result& result : answer.results) {
+    LUTD_ASSIGN_OR_RETURN(Sink sink, Sink::For(result.spec, out, results));
+    sink.Append(result.bytes);
   }
   return results;
 }
@@ -59,73 +76,117 @@ absl::StatusOr<LookupResults> SendWhole(const Call& call, const std::vector<Look
 // One attempt at a batch. The first reply fixes the generation for all the others.
 class SplitBatch {
  public:
-  SplitBatch(const Call& call, const std::vector<LookupRequest>& lookups,
-             const Consistency& consistency)
+  SplitBatch(const Call& call, std::span<const LookupRequest> lookups,
+             const Consistency& consistency, const TensorSpan* out)
       : call_(call),
         lookups_(lookups),
+        out_(out),
         may_move_(!consistency.at_generation),
         consistency_(consistency) {}
 
   absl::StatusOr<LookupResults> Run() && {
-    for (const LookupRequest& lookup : lookups_) {
-      LUTD_ASSIGN_OR_RETURN(Tensor rows, RunAll(Pieces(lookup)));
-      results_.tensors.push_back(std::move(rows));
-    }
+    for (const LookupRequest& lookup : lookups_) LUTD_RETURN_IF_ERROR(RunAll(Pieces(lookup)));
     return std::move(results_);
   }
 
  private:
-  absl::StatusOr<Tensor> RunAll(const Pieces& pieces) {
+  struct Part {
+    uint64_t first;
+    uint64_t count;
+    std::unique_ptr<Exchange> exchange = nullptr;
+  };
+
+  absl::Status RunAll(const Pieces& pieces) {
     // A piece of no items tells how large a row is.
-    LUTD_ASSIGN_OR_RETURN(const TensorView none, RunPiece(pieces, 0, 0));
-    LUTD_ASSIGN_OR_RETURN(Tensor result, ReserveTensor(pieces.Whole(none.spec)));
-    uint64_t most =
-        std::max<uint64_t>(kPieceBytes / std::max<uint64_t>(none.spec.row_bytes(), 1), 1);
+    Part probe{0, 0};
+    row_bytes_ = 0;
+    LUTD_RETURN_IF_ERROR(SendWithCare(pieces, probe));
+    const TensorSpec whole = pieces.Whole(probe.exchange->answer.results[0].spec);
+    row_bytes_ = probe.exchange->answer.results[0].spec.row_bytes();
+    probe.exchange.reset();
+    LUTD_ASSIGN_OR_RETURN(Sink sink, Sink::For(whole, out_, results_));
+    most_items_ = std::max<uint64_t>(kPieceBytes / std::max<uint64_t>(row_bytes_, 1), 1);
 
-    for (uint64_t first = 0; first < pieces.items();) {
-      uint64_t count = std::min(most, pieces.items() - first);
-      while (count > 1 && pieces.InputBytes(first, count) > kPieceBytes) count /= 2;
-      const absl::StatusOr<TensorView> rows = RunPiece(pieces, first, count);
-      if (absl::IsResourceExhausted(rows.status()) && count > 1) {
-        most = count / 2;  // The daemon's flags allow less.
-        continue;
+    // Later pieces are sent ahead. If one fails they are all dropped, and go one at a time.
+    size_t window = call_.has_lanes() ? kPiecesOnLanes : Connection::kChannels;
+    std::deque<Part> ahead;
+    for (uint64_t done = 0, sent = 0; done < pieces.items();) {
+      for (uint64_t next = ahead.empty() ? done : ahead.back().first + ahead.back().count;
+           ahead.size() < window && next < pieces.items(); next += ahead.back().count) {
+        Part& part = ahead.emplace_back(PartFrom(pieces, next));
+        const Pieces::Piece piece = pieces.Cut(part.first, part.count);
+        part.exchange = call_.Start(RequestFor(piece, part), sent++ % window);
       }
-      LUTD_RETURN_IF_ERROR(rows.status());
-      result.bytes.insert(result.bytes.end(), rows->bytes.begin(), rows->bytes.end());
-      first += count;
-      call_.Report(result.bytes.size(), result.spec.size_bytes());
+      Part part = ahead.empty() ? PartFrom(pieces, done) : std::move(ahead.front());
+      if (part.exchange && part.exchange->Finish().status.ok() && Accept(part).ok()) {
+        ahead.pop_front();
+      } else {
+        ahead.clear();
+        window = 0;
+        const absl::Status status = SendWithCare(pieces, part);
+        if (absl::IsResourceExhausted(status) && part.count > 1) {
+          most_items_ = part.count / 2;  // The daemon's flags allow less.
+          continue;
+        }
+        LUTD_RETURN_IF_ERROR(status);
+      }
+      sink.Append(part.exchange->answer.results[0].bytes);
+      done += part.count;
+      call_.Report(done * row_bytes_, whole.size_bytes());
     }
-    return result;
+    return absl::OkStatus();
   }
 
-  // The view lasts until the next piece.
-  absl::StatusOr<TensorView> RunPiece(const Pieces& pieces, uint64_t first, uint64_t count) {
-    v1::LookupRequest request;
-    pieces.Write(first, count, *request.add_lookups());
-    LUTD_ASSIGN_OR_RETURN(const auto views, SendAtOneGeneration(request));
-    if (views[0].spec.shape.empty() || views[0].spec.shape[0] != count) {
-      return absl::InternalError("the daemon's reply has the wrong shape");
-    }
-
-    if (results_.catalog_id.empty()) {
-      results_.catalog_id = response_.catalog_id();
-      consistency_.at_generation = results_.generation = response_.generation();
-    } else if (results_.catalog_id != response_.catalog_id()) {
-      return absl::FailedPreconditionError("the daemon restarted in the middle of the batch");
-    }
-    return views[0];
+  Part PartFrom(const Pieces& pieces, uint64_t first) const {
+    const uint64_t left = pieces.items() - first;
+    uint64_t count = std::min(most_items_, left);
+    while (count > 1 && pieces.InputBytes(first, count) > kPieceBytes) count /= 2;
+    // Then the next piece is aligned too, and can stay where it lies.
+    if (count < left && count > lane::kAlignmentBytes) count -= count % lane::kAlignmentBytes;
+    return {first, count};
   }
 
-  absl::StatusOr<std::vector<TensorView>> SendAtOneGeneration(v1::LookupRequest& request) {
+  Request RequestFor(const Pieces::Piece& piece, const Part& part) const {
+    return {{&piece.lookup, 1},
+            consistency_,
+            piece.first_position,
+            part.count * row_bytes_,
+            out_ == nullptr ? nullptr : out_->bytes.data() + part.first * row_bytes_};
+  }
+
+  // With retries, and from a later generation if that has the same tables.
+  absl::Status SendWithCare(const Pieces& pieces, Part& part) {
+    const Pieces::Piece piece = pieces.Cut(part.first, part.count);
+    part.exchange.reset();
     for (int moves = 0;; ++moves) {
-      SetConsistency(consistency_, request);
-      absl::StatusOr<std::vector<TensorView>> views = Send(call_, request, response_);
-      if (!absl::IsFailedPrecondition(views.status()) || !may_move_ || moves == kMoves)
-        return views;
+      absl::StatusOr<std::unique_ptr<Exchange>> sent = call_.Send(RequestFor(piece, part));
+      if (sent.ok()) {
+        part.exchange = *std::move(sent);
+        return Accept(part);
+      }
+      if (!absl::IsFailedPrecondition(sent.status()) || !may_move_ || moves == kMoves) {
+        return sent.status();
+      }
       LUTD_ASSIGN_OR_RETURN(const Listing now, ListTables(call_));
-      if (!HasTheSameTables(now)) return views;
+      if (!HasTheSameTables(now)) return sent.status();
       consistency_.at_generation = results_.generation = now.generation;
     }
+  }
+
+  absl::Status Accept(const Part& part) {
+    const Answer& answer = part.exchange->answer;
+    if (results_.catalog_id.empty()) {
+      results_.catalog_id = answer.catalog_id;
+      consistency_.at_generation = results_.generation = answer.generation;
+    } else if (results_.catalog_id != answer.catalog_id) {
+      return absl::FailedPreconditionError("the daemon restarted in the middle of the batch");
+    }
+    const TensorSpec* const spec = answer.results.size() == 1 ? &answer.results[0].spec : nullptr;
+    if (spec == nullptr || spec->shape.empty() || spec->shape[0] != part.count ||
+        spec->size_bytes() != part.count * row_bytes_) {
+      return absl::InternalError("the daemon's reply has the wrong shape");
+    }
+    return absl::OkStatus();
   }
 
   // If so, the rows gathered so far are also those of the listing's generation.
@@ -139,32 +200,50 @@ class SplitBatch {
   }
 
   const Call& call_;
-  const std::vector<LookupRequest>& lookups_;
+  const std::span<const LookupRequest> lookups_;
+  const TensorSpan* const out_;
   const bool may_move_;  // To a later generation.
   Consistency consistency_;
-  v1::LookupResponse response_;
   LookupResults results_;
+  uint64_t row_bytes_ = 0;  // Of the result of the lookup at hand.
+  uint64_t most_items_ = 0;
 };
+
+bool Overlap(Bytes a, Bytes b) {
+  const std::less<> before;
+  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
+         before(b.data(), a.data() + a.size());
+}
 
 }  // namespace
 
-absl::StatusOr<LookupResults> RunLookups(const Call& call,
-                                         const std::vector<LookupRequest>& lookups,
-                                         const Consistency& consistency) {
+absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
+                                         const Consistency& consistency, const TensorSpan* out) {
+  const auto copied_bytes = [](Bytes bytes) {
+    return bytes.size() > kPieceBytes && lane::Locate(bytes) ? 0 : bytes.size();
+  };
   uint64_t input_bytes = 0;
   for (const LookupRequest& lookup : lookups) {
     LUTD_RETURN_IF_ERROR(CheckName(TableOf(lookup)));
+    LUTD_RETURN_IF_ERROR(ForEachTensor(lookup, [&](const TensorView& input) {
+      input_bytes += copied_bytes(input.bytes);
+      if (out != nullptr && Overlap(input.bytes, out->bytes)) {
+        return Invalid("`out` overlaps an input");
+      }
+      return &input == OffsetsOf(lookup) ? lane::CheckOnHost(input.bytes) : absl::OkStatus();
+    }));
     LUTD_RETURN_IF_ERROR(AboutTable(TableOf(lookup), CheckLookup(lookup)));
-    const Pieces pieces(lookup);
-    input_bytes += pieces.InputBytes(0, pieces.items());
   }
+  if (out != nullptr) LUTD_RETURN_IF_ERROR(CheckLength(out->spec, out->bytes.size()));
+
   // Only the daemon knows how large the reply will be, and asking first would slow small requests.
-  if (input_bytes <= kPieceBytes && lookups.size() <= kMaxLookupsPerRequest) {
-    absl::StatusOr<LookupResults> results = SendWhole(call, lookups, consistency);
+  if (input_bytes <= kPieceBytes && lookups.size() <= kMaxLookupsPerRequest &&
+      (out == nullptr || copied_bytes(out->bytes) <= kPieceBytes)) {
+    absl::StatusOr<LookupResults> results = SendWhole(call, lookups, consistency, out);
     if (!absl::IsResourceExhausted(results.status())) return results;
   }
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    absl::StatusOr<LookupResults> results = SplitBatch(call, lookups, consistency).Run();
+    absl::StatusOr<LookupResults> results = SplitBatch(call, lookups, consistency, out).Run();
     if (!absl::IsFailedPrecondition(results.status()) || consistency.at_generation) return results;
   }
   return absl::UnavailableError("the batch's tables were swapped faster than it could be read");

@@ -1,10 +1,9 @@
 #include "client/pieces.h"
 
-#include <vector>
+#include <utility>
 
 #include "common/lookup_checks.h"
 #include "lutd/limits.h"
-#include "proto/convert.h"
 
 namespace lutd {
 namespace {
@@ -15,7 +14,7 @@ TensorView Slice(const TensorView& whole, uint64_t first, Shape shape) {
   return {spec, whole.bytes.subspan(first * spec.element_bytes(), spec.size_bytes())};
 }
 
-void WriteBags(PoolRequest pool, uint64_t first, uint64_t count, v1::Lookup& message) {
+Pieces::Piece CutBags(PoolRequest pool, uint64_t first, uint64_t count) {
   const uint64_t start = BagStart(pool, first);
   std::vector<uint64_t> offsets;
   Shape shape = {count, pool.indices.spec.shape.back()};
@@ -27,7 +26,7 @@ void WriteBags(PoolRequest pool, uint64_t first, uint64_t count, v1::Lookup& mes
   }
   pool.indices = Slice(pool.indices, start, shape);
   if (pool.weights) pool.weights = Slice(*pool.weights, start, shape);
-  ToProto(pool, start, message);
+  return {std::move(pool), start, std::move(offsets)};
 }
 
 }  // namespace
@@ -61,20 +60,18 @@ uint64_t Pieces::InputBytes(uint64_t first, uint64_t count) const {
          (pool.offsets ? count * sizeof(uint64_t) : 0);
 }
 
-void Pieces::Write(uint64_t first, uint64_t count, v1::Lookup& message) const {
-  LookupRequest piece = lookup_;
-  if (auto* gather = std::get_if<GatherRequest>(&piece)) {
+Pieces::Piece Pieces::Cut(uint64_t first, uint64_t count) const {
+  if (const auto* pool = std::get_if<PoolRequest>(&lookup_)) return CutBags(*pool, first, count);
+  Piece piece{lookup_, first};
+  if (auto* gather = std::get_if<GatherRequest>(&piece.lookup)) {
     gather->indices = Slice(gather->indices, first, {count});
-    ToProto(piece, first, message);
-  } else if (auto* interp = std::get_if<InterpRequest>(&piece)) {
+  } else {
+    TensorView& points = std::get<InterpRequest>(piece.lookup).points;
     Shape shape = {count};
     if (!point_shape_.empty()) shape.push_back(point_shape_[0]);
-    interp->points =
-        Slice(interp->points, first * TensorSpec{.shape = point_shape_}.elements(), shape);
-    ToProto(piece, first, message);
-  } else {
-    WriteBags(std::get<PoolRequest>(piece), first, count, message);
+    points = Slice(points, first * TensorSpec{.shape = point_shape_}.elements(), shape);
   }
+  return piece;
 }
 
 TensorSpec Pieces::Whole(TensorSpec piece) const {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "lutd/lookup.h"
-#include "lutd/v1/lookup.pb.h"
 
 namespace lutd {
 
@@ -19,8 +19,13 @@ class Pieces {
   // What these items take in a request.
   uint64_t InputBytes(uint64_t first, uint64_t count) const;
 
+  struct Piece {
+    LookupRequest lookup;
+    uint64_t first_position;
+    std::vector<uint64_t> offsets = {};  // That a pool's view points to.
+  };
   // The lookup of these items alone. The first axis of its result counts them.
-  void Write(uint64_t first, uint64_t count, v1::Lookup& message) const;
+  Piece Cut(uint64_t first, uint64_t count) const;
 
   // The spec of the whole result, from that of any piece's.
   TensorSpec Whole(TensorSpec piece) const;

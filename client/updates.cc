@@ -1,7 +1,8 @@
 // The methods of Client that change tables.
 #include <algorithm>
 
-#include "client/connection.h"
+#include "client/call.h"
+#include "client/lane/mappings.h"
 #include "common/checks.h"
 #include "common/crc32.h"
 #include "lutd/detail/macros.h"
@@ -71,8 +72,12 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
   uint64_t patch_bytes = 0;
   for (const TableChange& change : changes) {
     LUTD_RETURN_IF_ERROR(std::visit([](const auto& any) { return CheckName(any.name); }, change));
-    if (const auto* put = std::get_if<PutChange>(&change)) total_bytes += put->table.bytes.size();
-    if (const auto* patch = std::get_if<PatchChange>(&change)) {
+    if (const auto* put = std::get_if<PutChange>(&change)) {
+      LUTD_RETURN_IF_ERROR(lane::CheckOnHost(put->table.bytes));
+      total_bytes += put->table.bytes.size();
+    } else if (const auto* patch = std::get_if<PatchChange>(&change)) {
+      LUTD_RETURN_IF_ERROR(lane::CheckOnHost(patch->indices.bytes));
+      LUTD_RETURN_IF_ERROR(lane::CheckOnHost(patch->rows.bytes));
       LUTD_RETURN_IF_ERROR(
           AboutTable(patch->name, CheckPatch(patch->indices, patch->rows, patch_bytes)));
     }

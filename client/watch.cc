@@ -1,5 +1,5 @@
 // Client::Watch, which goes on where it left off after an outage.
-#include "client/connection.h"
+#include "client/call.h"
 #include "common/checks.h"
 #include "common/every.h"
 #include "lutd/detail/macros.h"

@@ -10,7 +10,6 @@
 #include "lutd/limits.h"
 
 namespace lutd {
-namespace {
 
 absl::Status CheckSpec(const TensorSpec& spec) {
   LUTD_RETURN_IF_ERROR(CheckLimit("the rank", spec.shape.size(), kMaxRank));
@@ -28,8 +27,6 @@ absl::Status CheckSpec(const TensorSpec& spec) {
   return CheckLimit("the length of the record's description", spec.record.description.size(),
                     kMaxRecordDescriptionBytes);
 }
-
-}  // namespace
 
 absl::Status CheckName(std::string_view name) {
   const auto allowed = [](char c) {

@@ -20,6 +20,7 @@ absl::Status CheckName(std::string_view name);
 absl::Status CheckToken(std::string_view token);  // The error does not show it.
 absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes);
 absl::Status CheckTableSpec(const TensorSpec& spec);
+absl::Status CheckSpec(const TensorSpec& spec);
 absl::Status CheckTensor(const TensorView& tensor);
 absl::Status CheckLookupCount(uint64_t lookups);
 // All that can be checked without the table. Adds to the size of its transaction's patches.

@@ -20,12 +20,12 @@ uint64_t IntegerAt(const TensorView& integers, uint64_t i) {
 }
 
 absl::Status CheckIntegers(const char* what, const TensorView& tensor) {
-  LUTD_RETURN_IF_ERROR(CheckTensor(tensor));
   if (IsInteger(tensor.spec.dtype)) return absl::OkStatus();
   return Invalid(what, " must be integers, and these are ", ToString(tensor.spec));
 }
 
 absl::Status CheckOffsets(const TensorView& offsets, const TensorSpec& indices) {
+  LUTD_RETURN_IF_ERROR(CheckTensor(offsets));
   LUTD_RETURN_IF_ERROR(CheckIntegers("offsets", offsets));
   if (offsets.spec.shape.size() != 1 || indices.shape.size() != 1) {
     return Invalid("offsets and their indices have one axis each, and these are ",
@@ -63,7 +63,6 @@ absl::Status Check(const PoolRequest& pool) {
   if (!pool.weights) return absl::OkStatus();
 
   const TensorSpec& weights = pool.weights->spec;
-  LUTD_RETURN_IF_ERROR(CheckTensor(*pool.weights));
   if (pool.reduce != Reduce::kSum) return Invalid("weights go with a sum only");
   if (!IsReal(weights.dtype) || weights.shape != indices.shape) {
     return Invalid("weights are floats of 16 to 64 bits in the shape of the indices, ",
@@ -73,14 +72,42 @@ absl::Status Check(const PoolRequest& pool) {
 }
 
 absl::Status Check(const InterpRequest& interp) {
-  LUTD_RETURN_IF_ERROR(CheckTensor(interp.points));
   LUTD_RETURN_IF_ERROR(CheckNumeric("points", interp.points.spec.dtype));
   return interp.dtype ? CheckNumeric("a result", *interp.dtype) : absl::OkStatus();
 }
 
 }  // namespace
 
+const TensorView& InputOf(const LookupRequest& lookup) {
+  if (const auto* pool = std::get_if<PoolRequest>(&lookup)) return pool->indices;
+  if (const auto* interp = std::get_if<InterpRequest>(&lookup)) return interp->points;
+  return std::get<GatherRequest>(lookup).indices;
+}
+
+const TensorView* WeightsOf(const LookupRequest& lookup) {
+  const auto* pool = std::get_if<PoolRequest>(&lookup);
+  return pool != nullptr && pool->weights ? &*pool->weights : nullptr;
+}
+
+const TensorView* OffsetsOf(const LookupRequest& lookup) {
+  const auto* pool = std::get_if<PoolRequest>(&lookup);
+  return pool != nullptr && pool->offsets ? &*pool->offsets : nullptr;
+}
+
 absl::Status CheckLookup(const LookupRequest& lookup) {
+  const TensorView* const weights = WeightsOf(lookup);
+  return CheckLookup(lookup, InputOf(lookup).bytes.size(),
+                     weights == nullptr ? 0 : weights->bytes.size());
+}
+
+absl::Status CheckLookup(const LookupRequest& lookup, uint64_t input_bytes,
+                         uint64_t weights_bytes) {
+  LUTD_RETURN_IF_ERROR(CheckSpec(InputOf(lookup).spec));
+  LUTD_RETURN_IF_ERROR(CheckLength(InputOf(lookup).spec, input_bytes));
+  if (const TensorView* const weights = WeightsOf(lookup)) {
+    LUTD_RETURN_IF_ERROR(CheckSpec(weights->spec));
+    LUTD_RETURN_IF_ERROR(CheckLength(weights->spec, weights_bytes));
+  }
   return std::visit([](const auto& any) { return Check(any); }, lookup);
 }
 

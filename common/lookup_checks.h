@@ -13,7 +13,26 @@ inline const std::string& TableOf(const LookupRequest& lookup) {
   return std::visit([](const auto& any) -> const std::string& { return any.table; }, lookup);
 }
 
+// The indices or the points.
+const TensorView& InputOf(const LookupRequest& lookup);
+// Null unless the lookup is a pool that has some.
+const TensorView* WeightsOf(const LookupRequest& lookup);
+const TensorView* OffsetsOf(const LookupRequest& lookup);
+
+// Calls `visit` with the input, the offsets and the weights, until it returns an error.
+absl::Status ForEachTensor(auto& lookup, const auto& visit) {
+  if (auto* gather = std::get_if<GatherRequest>(&lookup)) return visit(gather->indices);
+  if (auto* interp = std::get_if<InterpRequest>(&lookup)) return visit(interp->points);
+  auto& pool = std::get<PoolRequest>(lookup);
+  absl::Status status = visit(pool.indices);
+  if (status.ok() && pool.offsets) status = visit(*pool.offsets);
+  if (status.ok() && pool.weights) status = visit(*pool.weights);
+  return status;
+}
+
 absl::Status CheckLookup(const LookupRequest& lookup);
+// For a lookup whose input and weights are not in their views, and have these sizes.
+absl::Status CheckLookup(const LookupRequest& lookup, uint64_t input_bytes, uint64_t weights_bytes);
 
 // INVALID_ARGUMENT unless interp can compute with the dtype. `what` is a noun phrase: "the table".
 absl::Status CheckNumeric(std::string_view what, DType dtype);

@@ -13,7 +13,7 @@ if(LUTD_HAVE_CUDA)
   lutd_cuda_architectures(lutd_cluster_kernel 90,100,120)
   target_link_libraries(lutd_cluster_kernel PRIVATE lutd_core)
 
-  add_library(lutd_cuda STATIC cuda/cuda_backend.cc)
+  add_library(lutd_cuda STATIC cuda/cuda_backend.cc cuda/exported_memory.cc)
   target_link_libraries(lutd_cuda PRIVATE lutd_per_sm_kernel lutd_cluster_kernel CUDA::cudart_static)
   set_target_properties(lutd_per_sm_kernel lutd_cluster_kernel PROPERTIES POSITION_INDEPENDENT_CODE ON)
 else()

@@ -1,10 +1,12 @@
 // The engine's whole view of a device.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <system_error>
@@ -38,13 +40,19 @@ struct Device {
   Chip chip;
   // Whether a running kernel may use memory that was allocated after its launch.
   bool sees_new_memory = true;
+  // Whether host memory must be pinned before the kernel can reach it.
+  bool needs_pinning = false;
+  // How long one launch may last, where a display's watchdog would kill a longer one.
+  std::optional<std::chrono::milliseconds> max_run_time = std::nullopt;
+  uint64_t export_unit_bytes = 0;  // 0 if it exports no memory.
+  std::string uuid = {};           // By which other processes find it.
 };
 
 // Freeing it never waits for the kernel. Must not outlive its back end.
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
-// Launch and Join alternate, and the kernel must have ended before the back end is destroyed. Any
-// thread may call the rest at any time, and none of it waits for the kernel to end.
+// Launch and Join alternate. Unpin and the destructor must come while no kernel runs. Any thread
+// may call the rest at any time, and none of it waits for the kernel to end.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -56,6 +64,14 @@ class Backend {
   // as the back end, because freeing it would wait for the kernel.
   virtual std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) = 0;
   virtual std::byte* AllocateMapped(size_t size_bytes) = 0;
+
+  // Device memory, with its old contents, that another process can map through `fd`. The caller
+  // closes that. An error here or in Pin is no fault.
+  virtual std::error_code AllocateExported(size_t size_bytes, DeviceMemory& memory, int& fd) = 0;
+
+  // Lets the kernel reach whole pages of host memory, at the same address.
+  virtual std::error_code Pin(std::span<std::byte> pages) = 0;
+  virtual void Unpin(std::byte* pages) = 0;
 
   // The memory in use on the device, as its driver or the operating system sees it.
   virtual uint64_t MemoryInUse() = 0;

@@ -1,9 +1,11 @@
 // The list of the tables that one block holds on chip.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace lutd {
 
@@ -28,7 +30,10 @@ struct Shelf {
     return nullptr;
   }
 
-  bool operator==(const Shelf&) const = default;
+  bool operator==(const Shelf& other) const {
+    return std::ranges::equal(std::span(residents).first(size),
+                              std::span(other.residents).first(other.size));
+  }
 
   uint32_t size;
   std::array<Resident, kCapacity> residents;

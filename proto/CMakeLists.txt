@@ -1,8 +1,15 @@
+add_library(lutd_lane STATIC lane/link.cc lane/messages.cc)
+target_link_libraries(lutd_lane PUBLIC lutd_common)
+
+if(NOT LUTD_GRPC)
+  return()
+endif()
+
 lutd_generate(lutd_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
   MESSAGES lutd/v1/grid lutd/v1/lookup lutd/v1/service lutd/v1/table lutd/v1/tensor
   SERVICES lutd/v1/service)
 
-add_library(lutd_convert STATIC convert.cc convert_lookups.cc)
+add_library(lutd_convert STATIC convert.cc convert_lookups.cc payloads.cc)
 target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common absl::base)
 
 add_library(lutd_tls STATIC tls_files.cc)

@@ -17,17 +17,22 @@ add_library(lutd_engine STATIC
   engine/engine.cc
   engine/history.cc
   engine/job_plan.cc
+  engine/kernel_control.cc
   engine/loader.cc
   engine/packed_grid.cc
   engine/packing.cc
   engine/patch.cc
   engine/placement.cc
   engine/resident_kernel.cc
+  engine/shared_memory.cc
   engine/staging.cc
   engine/transaction.cc
   engine/version.cc
   engine/watchdog.cc)
 target_link_libraries(lutd_engine PUBLIC lutd_store absl::cleanup Threads::Threads)
+
+add_library(lutd_lane_server STATIC lane/lanes.cc lane/placed_lookups.cc)
+target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane)
 
 add_library(lutd_room STATIC rpc/room.cc)
 target_link_libraries(lutd_room PUBLIC lutd_engine)
@@ -40,7 +45,7 @@ lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
   MESSAGES grpc/health/v1/health)
 
 # The part that needs no network.
-add_library(lutd_service STATIC rpc/parse.cc rpc/service.cc)
+add_library(lutd_service STATIC rpc/lookup_calls.cc rpc/parse.cc rpc/service.cc)
 target_link_libraries(lutd_service PUBLIC lutd_engine lutd_convert)
 
 # Its package file would ask for the headers of curl and civetweb too.
@@ -58,7 +63,7 @@ add_library(lutd_rpc STATIC
   rpc/tokens.cc
   rpc/visit.cc)
 target_link_libraries(lutd_rpc
-  PUBLIC lutd_room lutd_tls
+  PUBLIC lutd_lane_server lutd_room lutd_convert lutd_tls
   PRIVATE lutd_service lutd_host lutd_health_proto gRPC::grpc++_reflection OpenSSL::Crypto
     "${LUTD_PROMETHEUS_PULL}" "${LUTD_PROMETHEUS_CORE}")
 target_include_directories(lutd_rpc SYSTEM PRIVATE "${LUTD_PROMETHEUS_HEADERS}")

@@ -1,6 +1,5 @@
 #include "server/daemon.h"
 
-#include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -18,6 +17,7 @@
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/host/host_backend.h"
 #include "lutd/detail/macros.h"
+#include "server/allocator.h"
 #include "server/flags.h"
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
@@ -44,8 +44,7 @@ sigset_t SetUpProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  // Each arena keeps its own freed memory, and threads come and go with the load.
-  mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe): there is one thread.
+  TuneAllocator();
   return stop_signals;
 }
 

@@ -16,8 +16,8 @@ Address ParseAddress(const std::string& flag, const std::string& text) {
   return *std::move(address);
 }
 
-void AddDuration(CLI::App& app, const std::string& flag, std::chrono::milliseconds& value,
-                 absl::Duration least, const std::string& help) {
+void AddDuration(CLI::App& app, const std::string& flag, auto& value, absl::Duration least,
+                 const std::string& help) {
   const auto parse = [flag, least, &value](const std::string& text) {
     absl::Duration duration;
     if (!absl::ParseDuration(text, &duration) || duration < least || duration > absl::Hours(24)) {
@@ -38,10 +38,10 @@ CLI::Option* AddPath(CLI::App& app, const std::string& flag, std::string& value,
 }
 
 void AddCount(CLI::App& app, const std::string& flag, uint32_t& value, uint32_t most,
-              const std::string& help) {
+              const std::string& help, uint32_t least = 1) {
   app.add_option(flag, value, help + " [" + std::to_string(value) + "]")
       ->type_name("N")
-      ->check(CLI::Range(1U, most).description(""));
+      ->check(CLI::Range(least, most).description(""));
 }
 
 void AddSize(CLI::App& app, const std::string& flag, auto& value, uint64_t least,
@@ -91,6 +91,12 @@ void AddBounds(CLI::App& app, Flags& flags) {
           "Indices and rows of all requests being served; pinned at the start [256MiB]");
   AddSize(app, "--max-read-bytes", flags.engine.max_read_bytes, 4 * kMaxRowBytes,
           "Table bytes that one request may read [4GiB]");
+  AddSize(app, "--max-shared-bytes", flags.engine.max_shared_bytes, 0,
+          "Host memory shared with local clients, and pinned [2GiB]");
+  AddSize(app, "--max-device-buffer-bytes", flags.engine.max_device_buffer_bytes, 0,
+          "GPU memory shared with local clients [1/4 of what is free]");
+  AddCount(app, "--max-lanes", flags.bounds.lanes, 4096,
+           "One for each local client, and one for each of its threads; 0 leaves them gRPC", 0);
   AddCount(app, "--max-connections", flags.bounds.connections, 65536, "Open at once");
   AddCount(app, "--max-calls", flags.bounds.calls, 4096,
            "That read, other than streams; and as many updates");
@@ -122,6 +128,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::IsMember({"auto", "per-sm"}));
   app.add_option("--device", flags.device, "Which GPU to use [0]")
       ->check(CLI::Range(0, 1023).description(""));
+  AddDuration(app, "--park-after", flags.engine.park_after, absl::Milliseconds(1),
+              "Leave the GPU to others after this long with no lookup [never]");
   std::optional<std::string> metrics;
   app.add_option("--metrics", metrics, "Serve Prometheus's /metrics on HOST:PORT, over plain HTTP")
       ->type_name("ADDR");

@@ -60,6 +60,8 @@ lutd_discover(lutd-proto-test FILTER "*")
 add_executable(lutd-faulty support/faulty_daemon.cc)
 target_link_libraries(lutd-faulty PRIVATE lutd_daemon lutd_shared_cuda)
 
+add_subdirectory(bench/rivals)
+
 add_executable(lutd-soak bench/soak.cc)
 target_link_libraries(lutd-soak PRIVATE lutd::client)
 

@@ -3,14 +3,16 @@
 #
 #   bundle.sh PROGRAMS_FOLDER BUNDLE_FOLDER
 set -euo pipefail
-readonly bin=$1 bundle=$2 max_mib=50
+readonly bin=$1 bundle=$2 max_mib=56
 root=$(dirname "$0")/..
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib,licenses}
 install --strip -t "$bundle/bin" "$bin"/*
 install "$root/tools/bundle_run.sh" "$bundle/run"
-install -t "$bundle/bin" "$root/tools/demo.sh" "$root"/tests/bench/{drill,torch_bench}.py
+install -t "$bundle/bin" "$root/tools/demo.sh" "$root"/tests/bench/*.py
+pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --no-compile \
+  --target "$bundle/python" "$root/client/python"
 cp "$root/LICENSE" "$bundle/licenses/lutd"
 
 mapfile -t libraries < <(ldd "$bin"/* | awk '$2 == "=>" && !seen[$1]++ { print $3 }' |

@@ -13,6 +13,7 @@ usage: ./run COMMAND [FLAG...]
   bench     Time large jobs against tuned kernels; bin/torch_bench.py adds PyTorch
   library   Run the examples of lutd::kernels, and time its placements
   latency   Time small requests against a kernel launch, and time swaps
+  clients   Time gRPC, lanes and device buffers against rivals; needs NumPy, grpcio and PyTorch
   drill     Recover from a device fault, time lookups during swaps, and soak for five minutes
 
 LUTD_TEST_DATA names the folder of the public test files.
@@ -44,6 +45,7 @@ case "${1-}" in
     "$bin/lutd-library-bench"
     ;;
   latency) "$bin/lutd-round-trip" --benchmark_counters_tabular=true "${@:2}" ;;
+  clients) PYTHONPATH=$bin/../python "$bin/clients.py" --bin "$bin" "${@:2}" ;;
   drill) "$bin/drill.py" --bin "$bin" "${@:2}" ;;
   help | -h | --help) usage ;;
   *) usage >&2; exit 2 ;;

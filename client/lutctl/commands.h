@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/load/load.h"
 #include "client/lutctl/arguments.h"
 #include "lutd/client.h"
 
@@ -40,6 +42,10 @@ struct Arguments {
   InterpMethod method = InterpMethod::kLinear;
   bool scale_points = false;
   bool scale_result = false;
+
+  load::Options load;
+  bool zero_copy = false;
+  std::function<Client()> connect;  // Makes another client of the same daemon.
 };
 
 absl::Status PutCommand(const Client& client, const Arguments& arguments);
@@ -54,5 +60,6 @@ absl::Status PoolCommand(const Client& client, const Arguments& arguments);
 absl::Status InterpCommand(const Client& client, const Arguments& arguments);
 absl::Status ListCommand(const Client& client, const Arguments& arguments);
 absl::Status StatusCommand(const Client& client, const Arguments& arguments);
+absl::Status BenchCommand(const Client& client, const Arguments& arguments);
 
 }  // namespace lutd

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
+#include "client/load/flags.h"
 #include "client/lutctl/access.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/progress_bar.h"
@@ -91,6 +92,7 @@ class CommandLine {
         ->type_name("NAME");
     AddReport("list", ListCommand, "List the tables, and where each is placed", "--json");
     AddReport("status", StatusCommand, "Describe the daemon, and count what it has done", "--json");
+    AddBench();
   }
 
   int Run(int argc, char** argv) {
@@ -110,8 +112,9 @@ class CommandLine {
   }
 
  private:
-  absl::Status RunCommand() const {
+  absl::Status RunCommand() {
     LUTD_ASSIGN_OR_RETURN(ClientOptions options, access_.ToOptions());
+    arguments_.connect = [this, options] { return Client(server_, options); };
     ProgressBar bar;
     options.on_progress = [&](uint64_t done, uint64_t total) { bar.Update(done, total); };
     absl::Status status = run_(Client(server_, options), arguments_);
@@ -302,6 +305,20 @@ class CommandLine {
     rm.add_option("tables", arguments_.names)->type_name("NAME")->required();
     AddConditions(rm);
     rm.callback([this] { ParseConditionsOn(arguments_.names); });
+  }
+
+  void AddBench() {
+    CLI::App& bench =
+        AddReport("bench", BenchCommand, "Time gathers under load, and check each row",
+                  "palette --lookups 256 --clients 8 --rate 20000");
+    load::AddFlags(bench, arguments_.load);
+    bench.add_option("table", arguments_.names, "By default, a random one is put and then deleted")
+        ->type_name("NAME")
+        ->expected(0, 1)
+        ->allow_extra_args(false)
+        ->excludes("--rows", "--row-bytes");
+    bench.add_flag("--zero-copy", arguments_.zero_copy,
+                   "Keep indices and rows in memory that a daemon on unix: shares");
   }
 
   CLI::App app_{"Manages the tables of a lutd daemon, and looks rows up in them.", "lutctl"};

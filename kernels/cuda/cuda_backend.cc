@@ -11,8 +11,10 @@
 #include <thread>
 #include <vector>
 
+#include "common/relax_cpu.h"
 #include "kernels/block_state.h"
 #include "kernels/cuda/entry_points.h"
+#include "kernels/cuda/exported_memory.h"
 #include "lutd/detail/launch_config.h"
 #include "lutd/detail/runtime.h"
 #include "lutd/detail/sizes.h"
@@ -33,15 +35,12 @@ constexpr uint64_t kSpinningLooks = 1024;
 constexpr uint64_t kYieldingLooks = 16384;
 constexpr std::chrono::microseconds kSleep{100};
 
+// A display's watchdog allows two seconds at the least, and the jobs in flight must end first.
+constexpr std::chrono::milliseconds kRunTimeUnderWatchdog{500};
+
 // Some of the sizes at which an SM can divide its memory between shared memory and L1. A change
 // takes a new launch, so there are few.
 constexpr std::array<uint32_t, 4> kCarveOutBytes = {32 * kKiB, 100 * kKiB, 164 * kKiB, 196 * kKiB};
-
-void RelaxCpu() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#endif
-}
 
 // compute-sanitizer checks a kernel against the allocations that there were at its launch, and
 // would take every read of a later table for a stray one.
@@ -80,6 +79,12 @@ class CudaBackend final : public Backend {
     device_.description = std::string(properties.name) + " (sm_" +
                           std::to_string(properties.major * 10 + properties.minor) +
                           ", code from compute_" + std::to_string(kernel.ptxVersion) + ")";
+    device_.needs_pinning = true;
+    device_.export_unit_bytes = ExportUnitBytes(ordinal_);
+    device_.uuid.assign(std::begin(properties.uuid.bytes), std::end(properties.uuid.bytes));
+    int has_watchdog = 0;
+    cudaDeviceGetAttribute(&has_watchdog, cudaDevAttrKernelExecTimeout, ordinal_);
+    if (has_watchdog != 0 || options.plays_watchdog) device_.max_run_time = kRunTimeUnderWatchdog;
     if (IsUnderSanitizer()) {
       device_.sees_new_memory = false;
       device_.description += " under compute-sanitizer";
@@ -108,6 +113,23 @@ class CudaBackend final : public Backend {
     const std::lock_guard lock(mutex_);
     if (cudaSetDevice(ordinal_) != cudaSuccess) return nullptr;
     return mapped_.emplace_back(AllocatePinned(size_bytes)).get();
+  }
+
+  std::error_code AllocateExported(size_t size_bytes, DeviceMemory& memory, int& fd) override {
+    return ExportMemory(ordinal_, size_bytes, memory, fd);
+  }
+
+  std::error_code Pin(std::span<std::byte> pages) override {
+    int keeps_address = 0;
+    cudaDeviceGetAttribute(&keeps_address, cudaDevAttrCanUseHostPointerForRegisteredMem, ordinal_);
+    if (keeps_address == 0) return std::make_error_code(std::errc::not_supported);
+    LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
+    return ToErrorCode(cudaHostRegister(pages.data(), pages.size(), cudaHostRegisterMapped));
+  }
+
+  void Unpin(std::byte* pages) override {
+    cudaSetDevice(ordinal_);
+    cudaHostUnregister(pages);
   }
 
   uint64_t MemoryInUse() override {
@@ -247,9 +269,6 @@ std::string FindObstacle(int ordinal, cudaDeviceProp& properties) {
   }
   if (properties.major * 10 + properties.minor < 75) return gpu + " is older than sm_75";
   if (properties.cooperativeLaunch == 0) return gpu + " cannot launch cooperative kernels";
-  int has_watchdog = 0;
-  cudaDeviceGetAttribute(&has_watchdog, cudaDevAttrKernelExecTimeout, ordinal);
-  if (has_watchdog != 0) return gpu + " has a display watchdog, which would kill a resident kernel";
   return {};
 }
 

@@ -59,6 +59,14 @@ class HostBackend final : public Backend {
     return mapped_.emplace_back(Allocate(size_bytes)).get();
   }
 
+  std::error_code AllocateExported(size_t /*size_bytes*/, DeviceMemory& /*memory*/,
+                                   int& /*fd*/) override {
+    return std::make_error_code(std::errc::not_supported);
+  }
+
+  std::error_code Pin(std::span<std::byte> /*pages*/) override { return {}; }
+  void Unpin(std::byte* /*pages*/) override {}
+
   uint64_t MemoryInUse() override { return ResidentBytes(); }
 
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {

@@ -17,44 +17,20 @@ namespace {
 
 uint64_t Padded(uint64_t size_bytes) { return RoundUp(size_bytes, Staging::kAlignmentBytes); }
 
-// The indices or the points.
-std::span<const std::byte> InputOf(const LookupRequest& lookup) {
-  if (const auto* pool = std::get_if<PoolRequest>(&lookup)) return pool->indices.bytes;
-  if (const auto* interp = std::get_if<InterpRequest>(&lookup)) return interp->points.bytes;
-  return std::get<GatherRequest>(lookup).indices.bytes;
-}
-
 uint64_t StartsBytes(const PoolRequest& pool) { return (BagCount(pool) + 1) * sizeof(uint32_t); }
-
-// Empty unless the lookup is a pool that has some.
-std::span<const std::byte> WeightsOf(const LookupRequest& lookup) {
-  const auto* pool = std::get_if<PoolRequest>(&lookup);
-  return pool != nullptr && pool->weights ? pool->weights->bytes : std::span<const std::byte>();
-}
 
 uint64_t StagingBytes(const LookupSpec& lookup, uint64_t result_bytes) {
   const auto* pool = std::get_if<PoolRequest>(&lookup.request);
   const uint64_t starts = pool != nullptr && pool->offsets ? Padded(StartsBytes(*pool)) : 0;
   if (lookup.in_place) return starts;
-  return starts + Padded(InputOf(lookup.request).size()) +
-         Padded(WeightsOf(lookup.request).size()) + Padded(result_bytes);
+  const TensorView* const weights = WeightsOf(lookup.request);
+  return starts + Padded(InputOf(lookup.request).spec.size_bytes()) +
+         Padded(weights == nullptr ? 0 : weights->spec.size_bytes()) + Padded(result_bytes);
 }
 
-absl::Status CheckInPlace(const LookupSpec& lookup, std::span<const std::byte> output,
-                          const JobPlan& plan) {
-  const std::span<const std::byte> input = InputOf(lookup.request);
-  const uint64_t items = input.size() / plan.task.job.input_type.size_bytes;
-  LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", items, kMaxJobItems));
-  LUTD_RETURN_IF_ERROR(CheckLimit("the number of rows", plan.task.job.count, kMaxJobItems));
-  for (const std::span<const std::byte> buffer : {input, WeightsOf(lookup.request), output}) {
-    if (reinterpret_cast<uintptr_t>(buffer.data()) % kVectorBytes == 0) continue;
-    return Invalid("a buffer does not start on a multiple of ", kVectorBytes, " bytes");
-  }
-  if (plan.result.size_bytes() <= output.size() / kVectorBytes * kVectorBytes) {
-    return absl::OkStatus();
-  }
-  return Invalid(ToString(plan.result), ", padded to a multiple of ", kVectorBytes,
-                 " bytes, does not fit an output of ", output.size());
+absl::Status CheckAligned(const std::byte* buffer) {
+  if (reinterpret_cast<uintptr_t>(buffer) % kVectorBytes == 0) return absl::OkStatus();
+  return Invalid("a buffer does not start on a multiple of ", kVectorBytes, " bytes");
 }
 
 // Hands out a request's staging memory from front to back.
@@ -64,8 +40,8 @@ class Stager {
 
   std::byte* Take(uint64_t size_bytes) { return std::exchange(next_, next_ + Padded(size_bytes)); }
 
-  const std::byte* Copy(std::span<const std::byte> bytes) {
-    std::byte* const copy = Take(bytes.size());
+  const std::byte* Copy(Rope bytes) {
+    std::byte* const copy = Take(LengthOf(bytes));
     StreamCopy(bytes, copy);
     return copy;
   }
@@ -85,8 +61,8 @@ class Stager {
 absl::Status BadIndexError(const LookupSpec& lookup, const Task& task, Backend& backend) {
   const NumberType type = task.job.input_type;
   uint64_t bits = 0;
-  const std::byte* const stored = &InputOf(lookup.request)[task.first_bad * type.size_bytes];
-  if (lookup.in_place && lookup.in_place->memory == Memory::kDevice) {
+  const std::byte* const stored = task.job.input + task.first_bad * type.size_bytes;
+  if (lookup.in_place) {
     LUTD_RETURN_IF_ERROR(DeviceStatus(
         backend.Download({reinterpret_cast<std::byte*>(&bits), type.size_bytes}, stored)));
   } else {
@@ -114,23 +90,54 @@ absl::StatusOr<Batch> Batch::Check(const Catalog& catalog, std::span<const Looku
 }
 
 absl::Status Batch::Add(const LookupSpec& lookup, const Version& version) {
+  const std::optional<Scattered>& scattered = lookup.scattered;
+  LUTD_RETURN_IF_ERROR(scattered ? CheckLookup(lookup.request, LengthOf(scattered->input),
+                                               LengthOf(scattered->weights))
+                                 : CheckLookup(lookup.request));
   const Memory memory = lookup.in_place ? lookup.in_place->memory : Memory::kMapped;
   LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup.request, version, memory));
-  LUTD_RETURN_IF_ERROR(lookup.in_place ? CheckInPlace(lookup, lookup.in_place->output, plan)
-                                       : AddToReply(lookup.request, plan.result));
+  Bytes output;
+  if (lookup.in_place) {
+    LUTD_ASSIGN_OR_RETURN(plan.task.job.output, AddInPlace(lookup, plan));
+    output = {plan.task.job.output, plan.result.size_bytes()};
+  } else {
+    LUTD_RETURN_IF_ERROR(AddToReply(lookup.request, plan.result));
+  }
   if (plan.task.job.tiles != 0) {
     has_task_.set(results_.size());
     tasks_.push_back(plan.task);
     read_bytes_ += plan.read_bytes;
     staging_bytes_ += StagingBytes(lookup, plan.result.size_bytes());
   }
-  results_.push_back({std::move(plan.result), {}});
+  results_.push_back({std::move(plan.result), output});
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::byte*> Batch::AddInPlace(const LookupSpec& lookup, const JobPlan& plan) {
+  const TensorView& input = InputOf(lookup.request);
+  LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", input.spec.elements(), kMaxJobItems));
+  LUTD_RETURN_IF_ERROR(CheckLimit("the number of rows", plan.task.job.count, kMaxJobItems));
+  std::span<std::byte> output = lookup.in_place->output;
+  LUTD_RETURN_IF_ERROR(CheckAligned(input.bytes.data()));
+  LUTD_RETURN_IF_ERROR(CheckAligned(output.data()));
+  if (const TensorView* const weights = WeightsOf(lookup.request)) {
+    LUTD_RETURN_IF_ERROR(CheckAligned(weights->bytes.data()));
+  }
+
+  if (std::exchange(last_output_, output.data()) != output.data()) last_output_used_bytes_ = 0;
+  output = output.subspan(std::min(last_output_used_bytes_, output.size()));
+  if (plan.result.size_bytes() > output.size() / kVectorBytes * kVectorBytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(ToString(plan.result), ", padded to a multiple of ", kVectorBytes,
+                     " bytes, does not fit an output of ", output.size()));
+  }
+  last_output_used_bytes_ += InPlace::Padded(plan.result.size_bytes());
+  return output.data();
 }
 
 absl::Status Batch::AddToReply(const LookupRequest& lookup, const TensorSpec& result) {
   LUTD_RETURN_IF_ERROR(
-      CheckLimit("the size of the input", InputOf(lookup).size(), kMaxMessageBytes));
+      CheckLimit("the size of the input", InputOf(lookup).spec.size_bytes(), kMaxMessageBytes));
   reply_bytes_ = SaturatingAdd(
       reply_bytes_ + kResultOverheadBytes + result.record.description.size(), result.size_bytes());
   return CheckLimit("the size of the reply", reply_bytes_, kMaxMessageBytes);
@@ -142,17 +149,19 @@ std::span<Task> Batch::Stage(std::byte* staging) {
   for (size_t i = 0; i < lookups_.size(); ++i) {
     if (!has_task_[i]) continue;
     const LookupSpec& lookup = lookups_[i];
-    const auto reach = [&](std::span<const std::byte> bytes) {
-      return lookup.in_place ? bytes.data() : stager.Copy(bytes);
+    const auto reach = [&](const TensorView& input, Rope Scattered::* pieces) {
+      if (lookup.in_place) return input.bytes.data();
+      return stager.Copy(lookup.scattered ? *lookup.scattered.*pieces : Rope(&input.bytes, 1));
     };
     Job& job = task++->job;
-    job.input = reach(InputOf(lookup.request));
+    job.input = reach(InputOf(lookup.request), &Scattered::input);
     if (const auto* pool = std::get_if<PoolRequest>(&lookup.request)) {
-      if (pool->weights) job.pool.weights = reach(pool->weights->bytes);
+      if (pool->weights) job.pool.weights = reach(*pool->weights, &Scattered::weights);
       if (pool->offsets) job.pool.starts = stager.CopyStarts(*pool);
     }
+    if (lookup.in_place) continue;
     const uint64_t size_bytes = results_[i].spec.size_bytes();
-    job.output = lookup.in_place ? lookup.in_place->output.data() : stager.Take(size_bytes);
+    job.output = stager.Take(size_bytes);
     results_[i].bytes = {job.output, size_bytes};
   }
   return tasks_;

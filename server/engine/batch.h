@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common/rope.h"
 #include "lutd/detail/portable.h"
 #include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
@@ -24,19 +25,27 @@ namespace lutd {
 // For a lookup whose buffers the kernel can reach as they are, so that nothing is copied and the
 // limits on messages do not apply. Indices, weights, points and the output start on multiples of
 // `kVectorBytes` and are padded to one. A pool's offsets are in host memory, and are copied.
+// Consecutive lookups with the same output lay their results there one after another.
 struct InPlace {
   static constexpr uint64_t Padded(uint64_t size_bytes) {
     return RoundUp<uint64_t>(size_bytes, kVectorBytes);
   }
 
   std::span<std::byte> output;
-  Memory memory;
+  Memory memory;  // `kDevice` only if all of the buffers are.
+};
+
+// Takes the place of the bytes in a lookup's views, so that they are copied only once.
+struct Scattered {
+  Rope input;  // The indices or the points.
+  Rope weights;
 };
 
 struct LookupSpec {
   LookupRequest request;
   uint64_t first_position = 0;  // What an error message calls the position of the first index.
   std::optional<InPlace> in_place = std::nullopt;
+  std::optional<Scattered> scattered = std::nullopt;  // Not with `in_place`.
 };
 
 // The catalog and the lookups must outlive the batch.
@@ -60,6 +69,7 @@ class Batch {
 
   absl::Status Add(const LookupSpec& lookup, const Version& version);
   absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
+  absl::StatusOr<std::byte*> AddInPlace(const LookupSpec& lookup, const JobPlan& plan);
 
   std::span<const LookupSpec> lookups_;
   std::vector<TensorView> results_;  // One for each lookup.
@@ -68,6 +78,8 @@ class Batch {
   uint64_t staging_bytes_ = 0;
   uint64_t read_bytes_ = 0;
   uint64_t reply_bytes_ = 0;
+  const std::byte* last_output_ = nullptr;
+  uint64_t last_output_used_bytes_ = 0;
 };
 
 }  // namespace lutd

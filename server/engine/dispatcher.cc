@@ -1,80 +1,15 @@
+// The dispatcher's way with jobs.
 #include "server/engine/dispatcher.h"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "lutd/detail/macros.h"
 #include "lutd/detail/routed_gather.h"
-#include "server/engine/watchdog.h"
 
 namespace lutd {
-
-Dispatcher::Dispatcher(Backend& backend, std::unique_ptr<ResidentKernel> kernel,
-                       std::chrono::milliseconds stall_timeout)
-    : backend_(backend),
-      kernel_(std::move(kernel)),
-      watchdog_(StartWatchdog(*kernel_, stall_timeout)) {}
-
-Dispatcher::~Dispatcher() {
-  Lock lock(mutex_);
-  // No memory may be freed under a kernel that only hangs, so this waits. A daemon exits instead.
-  kernel_->AwaitAll();
-  Stop(lock);
-  kernel_->Join();
-}
-
-absl::Status Dispatcher::Arrange(Plan plan) {
-  Lock lock(mutex_);
-  is_arranging_ = true;
-  changed_.wait(lock, [this] { return !is_routing_; });
-  // More L1 is not worth holding up the jobs in flight.
-  if (free_tickets_ != kLookupTickets && plan.layout.cluster_log2 == plan_.layout.cluster_log2 &&
-      plan.layout.table_bytes_per_block < plan_.layout.table_bytes_per_block) {
-    plan.layout = plan_.layout;
-  }
-  if (fault().ok() && (plan.layout != plan_.layout || !backend_.device().sees_new_memory)) {
-    Stop(lock);
-  }
-  if (fault().ok() && !running_) {
-    kernel_->Launch(plan.layout);
-    running_ = fault().ok();
-    all_blocks_ = {};
-    all_blocks_.Add(0, plan.shelves.size());
-  }
-  if (fault().ok()) Reload(lock, plan);
-  std::swap(plan_, plan);
-  is_open_ = true;
-  is_arranging_ = false;
-  changed_.notify_all();
-  return fault();
-}
-
-void Dispatcher::Reload(Lock& lock, const Plan& plan) {
-  lock.unlock();
-  Job job{};
-  job.operation = Operation::kReload;
-  job.ticket = kControlTicket;
-  job.crew = kernel_->Shelve(plan.shelves);
-  lock.lock();
-  if (job.crew == BlockSet{}) return;
-  kernel_->Submit(job);
-  lock.unlock();
-  kernel_->Await(job).IgnoreError();
-  lock.lock();
-}
-
-void Dispatcher::Stop(Lock& lock) {
-  if (!std::exchange(running_, false)) return;
-  is_open_ = false;
-  changed_.wait(lock, [this] { return free_tickets_ == kLookupTickets; });
-  Job job{};
-  job.operation = Operation::kStop;
-  job.ticket = kControlTicket;
-  job.crew = all_blocks_;
-  kernel_->Submit(job);
-  if (kernel_->Await(job).ok()) kernel_->Join();  // Which nothing could interrupt.
-}
 
 absl::Status Dispatcher::Run(std::span<Task> tasks, const Caller& caller) {
   if (tasks.empty()) return fault();
@@ -94,8 +29,15 @@ absl::Status Dispatcher::Run(std::span<Task> tasks, const Caller& caller) {
 
 absl::Status Dispatcher::RunTogether(std::span<Task> tasks, const Caller& caller) {
   Lock lock(mutex_);
+  ++callers_;
+  const absl::Cleanup leave = [this] {
+    --callers_;
+    if (park_after_) used_at_ = Clock::now();
+  };
+  if (is_parked_) LUTD_RETURN_IF_ERROR(Wake(lock, caller));
+
   Task& task = tasks.front();
-  const auto may_go = [&] { return !fault().ok() || !(is_routing_ || is_arranging_); };
+  const auto may_go = [&] { return !fault().ok() || !(is_routing_ || is_controlled_); };
   if (!task.may_route || RoutedSpan(task.job) == 1) return RunInTurn(lock, tasks, caller);
 
   LUTD_RETURN_IF_ERROR(routing_line_.AwaitRoom(lock, changed_, caller, may_go, "a large gather"));
@@ -173,6 +115,11 @@ BlockSet Dispatcher::ChooseCrew(const BlockSet& holders, const Task& task) {
 uint32_t Dispatcher::jobs_in_flight() const {
   const Lock lock(mutex_);
   return std::popcount(kLookupTickets & ~free_tickets_);
+}
+
+bool Dispatcher::is_parked() const {
+  const Lock lock(mutex_);
+  return is_parked_;
 }
 
 GridShape Dispatcher::grid() const {

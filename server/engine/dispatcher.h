@@ -4,8 +4,10 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <thread>
 
@@ -37,14 +39,20 @@ inline constexpr std::chrono::seconds kDefaultStallTimeout{10};
 // Thread-safe. The first error from the device is final: every later call returns it.
 class Dispatcher {
  public:
+  // With `park_after`, the kernel ends once it has been idle that long, and the next job launches
+  // it.
   Dispatcher(Backend& backend, std::unique_ptr<ResidentKernel> kernel,
-             std::chrono::milliseconds stall_timeout = kDefaultStallTimeout);
+             std::chrono::milliseconds stall_timeout,
+             std::optional<std::chrono::milliseconds> park_after);
   ~Dispatcher();
 
-  // Returns once the chip holds what `plan` says. Jobs go on meanwhile, unless the plan needs
-  // another layout: then new ones wait while the kernel drains and is launched again. The
-  // first call makes the first launch. One thread at a time.
+  // Returns once the chip holds what `plan` says, or will when it wakes. Jobs go on meanwhile,
+  // unless the plan needs another layout: then new ones wait while the kernel drains and is
+  // launched again. The first call makes the first launch.
   absl::Status Arrange(Plan plan);
+
+  // Makes new jobs wait while `work` runs with no kernel on the device. After a fault, skips it.
+  absl::Status WhileStopped(const std::function<void()>& work);
 
   // Runs the tasks, choosing each job's crew and ticket. Unless there is a fault, the device is
   // then done with their buffers. It sends no more of them after a bad index, or once the caller
@@ -53,11 +61,14 @@ class Dispatcher {
 
   absl::Status fault() const { return kernel_->fault(); }
   uint32_t jobs_in_flight() const;
+  bool is_parked() const;
   GridShape grid() const;
   Counters counters() const { return kernel_->counters(); }
 
  private:
+  using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
+  class Control;
 
   // Reloads and stops have a ticket of their own, so that lookups cannot hold them up.
   static constexpr uint32_t kControlTicket = 0;
@@ -71,11 +82,16 @@ class Dispatcher {
   uint32_t RoutedSpan(const Job& job) const;  // 1 if the job cannot be routed.
   void Send(Task& task);
   BlockSet ChooseCrew(const BlockSet& holders, const Task& task);
-  void Reload(Lock& lock, const Plan& plan);
+
+  // In kernel_control.cc. The first two need `Control`.
+  void Load(Lock& lock, const Plan& plan);  // Launches the kernel first, if it does not run.
   void Stop(Lock& lock);
+  absl::Status Wake(Lock& lock, const Caller& caller);
+  void EndLaunchesInTime(const std::stop_token& stop);
 
   Backend& backend_;
   const std::unique_ptr<ResidentKernel> kernel_;
+  const std::optional<std::chrono::milliseconds> park_after_;
   const std::jthread watchdog_;
 
   mutable std::mutex mutex_;  // Guards what follows, and makes the ring single-producer.
@@ -83,15 +99,22 @@ class Dispatcher {
   WaitingLine line_;
   bool running_ = false;  // Whether the kernel has been launched, and not been told to stop.
   bool is_open_ = false;  // Whether it takes new lookups.
+  bool is_parked_ = false;
+  uint32_t callers_ = 0;  // In Run. The kernel is not parked while there are any.
+  Clock::time_point launched_at_;
+  Clock::time_point used_at_ = Clock::now();  // Kept only for `park_after_`.
+  std::condition_variable_any launched_;
   // In a routed job and in a reload, blocks wait for each other. They would not agree on the order
   // of two, so one runs at a time, and a reload goes first.
   WaitingLine routing_line_;
   bool is_routing_ = false;
-  bool is_arranging_ = false;
+  bool is_controlled_ = false;
   Plan plan_;
   BlockSet all_blocks_;
   uint64_t free_tickets_ = kLookupTickets;
   uint32_t next_member_ = 0;  // Blocks take turns in crews.
+
+  std::jthread timekeeper_;
 };
 
 }  // namespace lutd

@@ -7,10 +7,17 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/every.h"
 #include "lutd/detail/macros.h"
 #include "server/engine/placement.h"
 
 namespace lutd {
+namespace {
+
+// However many clients come and go, the kernel stops for their memory only this often.
+constexpr std::chrono::seconds kReclaimInterval{1};
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<Backend> backend,
                                                       std::unique_ptr<Store> store,
@@ -40,7 +47,10 @@ Engine::Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
       history_(options.retain_for, options.max_retained_bytes),
       loader_(versions_, history_, *store_),
       staging_(staging),
-      dispatcher_(*backend_, std::move(kernel), options.stall_timeout) {}
+      shared_memory_(*backend_, dispatcher_, options.max_shared_bytes,
+                     options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
+      dispatcher_(*backend_, std::move(kernel), options.stall_timeout, options.park_after),
+      reclaimer_(Every(kReclaimInterval, [this] { shared_memory_.Reclaim(); })) {}
 
 absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
                                      const Consistency& consistency, const Caller& caller) {
@@ -51,7 +61,10 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
                                   batch.read_bytes(), max_read_bytes_));
   if (caller.expect_reply) LUTD_RETURN_IF_ERROR(caller.expect_reply(batch.reply_bytes()));
-  LUTD_ASSIGN_OR_RETURN(Staging::Lease memory, staging_.Borrow(batch.staging_bytes(), caller));
+  Staging::Lease memory;
+  if (batch.staging_bytes() != 0) {
+    LUTD_ASSIGN_OR_RETURN(memory, staging_.Borrow(batch.staging_bytes(), caller));
+  }
   // A hung device may yet get round to the jobs that were given up on, and to their memory.
   LUTD_RETURN_IF_ERROR(fault());
   if (absl::Status status = dispatcher_.Run(batch.Stage(memory.get()), caller); !status.ok()) {
@@ -193,8 +206,14 @@ EngineStats Engine::Stats() const {
     const auto [first, end] = table.residency.rows;
     on_chip_bytes += table.residency.copies * (end - first) * table.version->spec().row_bytes();
   }
-  return {requests_, dispatcher_.jobs_in_flight(), commits_, on_chip_bytes,
-          backend_->MemoryInUse()};
+  return {requests_,
+          dispatcher_.jobs_in_flight(),
+          commits_,
+          on_chip_bytes,
+          backend_->MemoryInUse(),
+          shared_memory_.used_bytes(Memory::kMapped),
+          shared_memory_.used_bytes(Memory::kDevice),
+          dispatcher_.is_parked()};
 }
 
 }  // namespace lutd

@@ -10,6 +10,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -23,6 +24,7 @@
 #include "server/engine/dispatcher.h"
 #include "server/engine/history.h"
 #include "server/engine/loader.h"
+#include "server/engine/shared_memory.h"
 #include "server/engine/staging.h"
 #include "server/engine/transaction.h"
 #include "server/engine/version.h"
@@ -37,6 +39,10 @@ struct EngineOptions {
   std::chrono::milliseconds retain_for = std::chrono::seconds(10);
   uint64_t max_retained_bytes = 512 * kMiB;
   std::chrono::milliseconds stall_timeout = kDefaultStallTimeout;
+  std::optional<std::chrono::milliseconds> park_after = std::nullopt;
+  uint64_t max_shared_bytes = 2 * kGiB;  // Of host memory.
+  // By default, what `Device::memory_bytes` leaves.
+  std::optional<uint64_t> max_device_buffer_bytes = std::nullopt;
   // Where ring positions and stamps start. Just short of wrapping around, so that every run of
   // the daemon crosses that line at once, and not for the first time after a day under load.
   uint32_t first_sequence = UINT32_MAX - 100;
@@ -55,9 +61,12 @@ struct EngineStats {
   uint64_t commits;   // Since the start.
   uint64_t on_chip_bytes;
   uint64_t device_memory_bytes;
+  uint64_t shared_bytes;
+  uint64_t device_buffer_bytes;
+  bool is_parked;
 };
 
-// Thread-safe. Must outlive the replies, snapshots and transactions that it hands out.
+// Thread-safe. Must outlive the replies, segments, snapshots and transactions that it hands out.
 class Engine {
  public:
   // Launches the kernel, and loads every table that the store has.
@@ -68,6 +77,12 @@ class Engine {
   // The calling thread waits for the device itself: a hand-off would take longer than a small job.
   absl::StatusOr<Reply> Lookup(std::span<const LookupSpec> lookups,
                                const Consistency& consistency = {}, const Caller& caller = {});
+
+  // For lookups in place, on behalf of another process.
+  absl::StatusOr<NewSegment> Share(uint64_t size_bytes, Memory memory) {
+    return shared_memory_.Allocate(size_bytes, memory);
+  }
+  const Device& device() const { return backend_->device(); }
 
   Transaction Begin() { return Transaction(loader_); }
   // Returns the new generation, which every lookup that starts afterwards sees.
@@ -117,7 +132,9 @@ class Engine {
   std::mutex commit_mutex_;                // Puts transactions in order. Lookups never take it.
   std::mutex abandoned_mutex_;
   std::set<Snapshot> abandoned_;  // Those of jobs that a fault cut short.
-  Dispatcher dispatcher_;         // Last, so that the kernel stops before any memory is freed.
+  SharedMemory shared_memory_;
+  Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
+  std::jthread reclaimer_;
 };
 
 }  // namespace lutd

@@ -161,7 +161,6 @@ bool TryStream(const InterpRequest& /*interp*/, const Version& version, Task& ta
 
 absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version,
                                 Memory memory) {
-  LUTD_RETURN_IF_ERROR(CheckLookup(lookup));
   absl::StatusOr<JobPlan> plan =
       std::visit([&](const auto& any) { return PlanFor(any, version); }, lookup);
   if (!plan.ok() || memory != Memory::kDevice) return plan;

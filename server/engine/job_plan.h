@@ -22,7 +22,7 @@ struct JobPlan {
   uint64_t read_bytes = 0;  // From the table.
 };
 
-// Checks all that can be checked without reading the indices. The job means nothing if its input
+// Checks a lookup that has passed CheckLookup against its table. The job means nothing if its input
 // has over `kMaxJobItems` elements.
 absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version, Memory memory);
 

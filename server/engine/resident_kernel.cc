@@ -36,7 +36,7 @@ ResidentKernel::ResidentKernel(Backend& backend, Mailbox& mailbox, DeviceMemory 
 
 void ResidentKernel::Launch(const Layout& layout) {
   const KernelArgs args{&mailbox_, reinterpret_cast<Board*>(board_.get()), ring_.position()};
-  mailbox_.shelves.fill({});
+  are_blocks_empty_ = true;
   cluster_size_ = 1U << layout.cluster_log2;
   Fail(DeviceStatus(backend_.Launch(args, layout)));
   if (!has_failed_) ++launches_;
@@ -45,10 +45,13 @@ void ResidentKernel::Launch(const Layout& layout) {
 BlockSet ResidentKernel::Shelve(std::span<const Shelf> shelves) {
   BlockSet crew;
   for (uint32_t block = 0; block < shelves.size(); ++block) {
-    if (mailbox_.shelves[block] == shelves[block]) continue;
-    mailbox_.shelves[block] = shelves[block];
-    crew.Add(block / cluster_size_ * cluster_size_, cluster_size_);
+    const bool differs = mailbox_.shelves[block] != shelves[block];
+    if (differs) mailbox_.shelves[block] = shelves[block];
+    if (are_blocks_empty_ ? shelves[block].size != 0 : differs) {
+      crew.Add(block / cluster_size_ * cluster_size_, cluster_size_);
+    }
   }
+  are_blocks_empty_ = false;
   return crew;
 }
 

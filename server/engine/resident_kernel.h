@@ -66,6 +66,7 @@ class ResidentKernel {
   RingWriter ring_;
   std::array<uint16_t, kTickets> stamps_;
   uint32_t cluster_size_ = 1;
+  bool are_blocks_empty_ = true;  // Whatever the mailbox's shelves say.
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<uint64_t> jobs_sent_ = 0;
   std::atomic<uint64_t> jobs_done_ = 0;

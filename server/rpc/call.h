@@ -5,9 +5,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common/checks.h"
+#include "lutd/detail/macros.h"
+#include "proto/payloads.h"
 #include "server/engine/caller.h"
 #include "server/engine/engine.h"
 #include "server/rpc/tokens.h"
@@ -22,9 +26,11 @@ class Call {
 
   virtual ~Call() = default;
 
-  // Returns false at the end of the client's stream.
-  virtual absl::StatusOr<bool> Read(Message& request) = 0;
-  virtual absl::Status Write(std::unique_ptr<Message> reply, bool is_last) = 0;
+  // Returns false at the end of the client's stream. With `payloads`, the tensors' data goes there.
+  virtual absl::StatusOr<bool> Read(Message& request, Payloads* payloads) = 0;
+  // Frees both before it waits for the client. `payloads` may be null.
+  virtual absl::Status Write(std::unique_ptr<Message> reply, std::unique_ptr<Payloads> payloads,
+                             bool is_last) = 0;
 
   // For a stream, each of whose requests has a status of its own.
   virtual void CountRequest(const absl::Status& status) = 0;
@@ -32,7 +38,16 @@ class Call {
   // Fails once the client has gone, or the daemon drains.
   virtual absl::Status CheckOpen() const = 0;
   virtual const Caller& caller() const = 0;
+  virtual const std::string& lane_key() const = 0;  // Empty if the daemon has no lanes.
 };
+
+template <class Request>
+absl::StatusOr<Request> ReadOnlyRequest(Call& call, Payloads* payloads = nullptr) {
+  Request request;
+  LUTD_ASSIGN_OR_RETURN(const bool present, call.Read(request, payloads));
+  if (!present) return Invalid("the call has no request");
+  return request;
+}
 
 struct Method {
   enum class Kind : uint8_t {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/random_id.h"
 #include "lutd/limits.h"
 
 namespace lutd {
@@ -21,6 +22,7 @@ constexpr std::chrono::seconds kQuietTime{10};
 Gate::Gate(const Bounds& bounds, std::optional<Tokens> tokens, Warn warn)
     : bounds(bounds),
       tokens(std::move(tokens)),
+      lane_key(bounds.lanes == 0 ? "" : RandomId()),
       calls({"another call (--max-calls)", bounds.calls, kAtOnce, 4 * kGrace}),
       streams({"another stream (--max-streams)", bounds.streams, kAtOnce, bounds.client_timeout}),
       updates({"another update (--max-calls)", bounds.calls, kAtOnce, 4 * kGrace}),

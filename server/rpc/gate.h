@@ -39,6 +39,7 @@ struct Bounds {
   uint32_t calls = 256;  // That read, other than streams; and as many updates.
   uint32_t streams = 256;
   uint32_t uploads = 8;
+  uint32_t lanes = 512;
   uint64_t inflight_bytes = 256 * kMiB;
   std::chrono::milliseconds client_timeout = std::chrono::seconds(30);
 };
@@ -60,6 +61,7 @@ class Gate {
 
   const Bounds bounds;
   const std::optional<Tokens> tokens;
+  const std::string lane_key;  // For those who may look up. Empty if there are no lanes.
   std::atomic<bool> is_draining = false;
 
   // A call enters them in this order, so none can wait for another that waits for it.

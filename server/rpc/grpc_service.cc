@@ -8,6 +8,7 @@
 #include <grpcpp/support/server_interceptor.h>
 #include <grpcpp/support/sync_stream.h>
 
+#include <cstring>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -63,7 +64,7 @@ class GrpcCall final : public Call {
     return ToGrpc(status);
   }
 
-  absl::StatusOr<bool> Read(Message& request) override {
+  absl::StatusOr<bool> Read(Message& request, Payloads* payloads) override {
     const Kind kind = endpoint_.method.kind;
     request_seat_.reset();
     std::unique_ptr<Room::Seat> arrival;
@@ -83,22 +84,29 @@ class GrpcCall final : public Call {
     // On a stream, the request is parsed for its id, and refused when it asks for a reply.
     refusal_ = TakeSeat(gate_.request_bytes, bytes.Length(), request_seat_);
     if (kind != Kind::kStream) LUTD_RETURN_IF_ERROR(refusal_);
-    grpc::ProtoBufferReader first_pass(&bytes);
-    LUTD_RETURN_IF_ERROR(CheckParts(first_pass, request));
-    grpc::ProtoBufferReader second_pass(&bytes);
-    LUTD_RETURN_IF_ERROR(Parse(second_pass, request));
+    Payloads until_parsed;
+    LUTD_ASSIGN_OR_RETURN(const std::vector<Bytes> wire,
+                          (payloads != nullptr ? *payloads : until_parsed).Hold(bytes));
+    LUTD_RETURN_IF_ERROR(ParseRequest(wire, request, payloads));
     return true;
   }
 
-  absl::Status Write(std::unique_ptr<Message> reply, bool is_last) override {
+  absl::Status Write(std::unique_ptr<Message> reply, std::unique_ptr<Payloads> payloads,
+                     bool is_last) override {
     request_seat_.reset();
-    const uint64_t size_bytes = reply->ByteSizeLong();
-    if (!reply_seat_) LUTD_RETURN_IF_ERROR(TakeSeat(gate_.reply_bytes, size_bytes, reply_seat_));
     grpc::ByteBuffer bytes;
-    bool is_own = false;
-    LUTD_RETURN_IF_ERROR(
-        FromGrpc(grpc::SerializationTraits<Message>::Serialize(*reply, &bytes, &is_own)));
+    if (payloads) {
+      bytes = payloads->Serialize(*reply);  // The engine has asked for room already.
+    } else {
+      bool is_own = false;
+      reply_seat_.reset();
+      LUTD_RETURN_IF_ERROR(TakeSeat(gate_.reply_bytes, reply->ByteSizeLong(), reply_seat_));
+      LUTD_RETURN_IF_ERROR(
+          FromGrpc(grpc::SerializationTraits<Message>::Serialize(*reply, &bytes, &is_own)));
+    }
+    const uint64_t size_bytes = bytes.Length();
     reply.reset();
+    payloads.reset();
     if (is_last) {
       stream_->WriteLast(bytes, {});  // Leaves together with the status.
       return absl::OkStatus();
@@ -122,6 +130,7 @@ class GrpcCall final : public Call {
   }
 
   const Caller& caller() const override { return caller_; }
+  const std::string& lane_key() const override { return gate_.lane_key; }
 
  private:
   absl::Status ExpectReply(uint64_t size_bytes) {
@@ -234,8 +243,9 @@ class ReflectionGuard final : public grpc::experimental::ServerInterceptorFactor
 std::unique_ptr<grpc::Service> MakeGrpcService(std::span<const Method> methods, Engine& engine,
                                                Gate& gate, Metrics& metrics) {
   auto service = std::make_unique<Service>();
-  for (const Method& method : methods)
-    service->Add({method, engine, gate, metrics.CounterFor(method)});
+  for (const Method& method : methods) {
+    service->Add({method, engine, gate, metrics.CounterFor(std::strrchr(method.path, '/') + 1)});
+  }
   return service;
 }
 

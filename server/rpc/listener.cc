@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <array>
@@ -17,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "proto/lane/messages.h"
 
 namespace lutd {
 namespace {
@@ -41,6 +43,12 @@ std::string NameOf(const sockaddr_storage& peer) {
   const bool is_mapped = !is_v4 && IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr);
   return absl::StrCat(absl::StripPrefix(host.data(), is_mapped ? "::ffff:" : ""), ":",
                       ntohs(is_v4 ? v4.sin_port : v6.sin6_port));
+}
+
+bool IsLane(const sockaddr_storage& peer) {
+  const auto& name = reinterpret_cast<const sockaddr_un&>(peer).sun_path;
+  return peer.ss_family == AF_UNIX &&
+         std::string_view(name, sizeof name).starts_with(lane::kNamePrefix);
 }
 
 std::string HostOf(const std::string& peer) { return peer.substr(0, peer.rfind(':')); }
@@ -72,8 +80,9 @@ Listener::Listener(std::vector<Port> ports, uint32_t max_connections,
       timeout_(timeout),
       stop_event_(eventfd(0, EFD_CLOEXEC)) {}
 
-void Listener::Start(Serve serve) {
-  thread_ = std::jthread([this, serve = std::move(serve)] { AcceptUntilStopped(serve); });
+void Listener::Start(Serve serve, ServeLane serve_lane) {
+  thread_ =
+      std::jthread(&Listener::AcceptUntilStopped, this, std::move(serve), std::move(serve_lane));
 }
 
 void Listener::Stop() {
@@ -82,7 +91,7 @@ void Listener::Stop() {
   ports_.clear();
 }
 
-void Listener::AcceptUntilStopped(const Serve& serve) {
+void Listener::AcceptUntilStopped(const Serve& serve, const ServeLane& serve_lane) {
   std::vector<pollfd> waits;
   for (const Port& port : ports_) {
     for (const FileDescriptor& socket : port.sockets()) waits.push_back({socket.get(), POLLIN, 0});
@@ -100,9 +109,12 @@ void Listener::AcceptUntilStopped(const Serve& serve) {
         if (errno != EAGAIN && errno != ECONNABORTED) std::this_thread::sleep_for(kJamTime);
         continue;
       }
-      if (!Admit(fd.get(), {InodeOf(fd.get()), NameOf(peer), 0})) continue;
-      Tune(fd.get(), timeout_);
-      serve(wait.fd, fd.release());
+      if (IsLane(peer)) {
+        serve_lane(std::move(fd));
+      } else if (Admit(fd.get(), {InodeOf(fd.get()), NameOf(peer), 0})) {
+        Tune(fd.get(), timeout_);
+        serve(wait.fd, fd.release());
+      }
     }
   }
 }

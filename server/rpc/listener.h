@@ -26,12 +26,14 @@ class Listener {
  public:
   // Takes over the connection, and closes it in the end.
   using Serve = std::function<void(int listening_fd, int fd)>;
+  // Likewise. Lanes have a bound of their own, and are not listed here.
+  using ServeLane = std::function<void(FileDescriptor socket)>;
 
   Listener(std::vector<Port> ports, uint32_t max_connections, std::chrono::milliseconds timeout);
   ~Listener() { Stop(); }
 
   // Start and Stop are for one thread. Connections outlast both.
-  void Start(Serve serve);
+  void Start(Serve serve, ServeLane serve_lane);
   void Stop();
 
   struct Traffic {
@@ -60,7 +62,7 @@ class Listener {
   // A copy of the descriptor, which its owner cannot close meanwhile. -1 if it has done so already.
   static FileDescriptor Borrow(const Connections::value_type& connection);
 
-  void AcceptUntilStopped(const Serve& serve);
+  void AcceptUntilStopped(const Serve& serve, const ServeLane& serve_lane);
   bool Admit(int fd, Connection connection);
   void ForgetClosed();
   Connections List();

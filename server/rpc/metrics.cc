@@ -6,7 +6,6 @@
 #include <prometheus/registry.h>
 
 #include <array>
-#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
@@ -29,8 +28,8 @@ constexpr std::array kAlertingCodes = {
 // The figures that others keep, read at each scrape.
 class Readings final : public prometheus::Collectable {
  public:
-  Readings(const Engine& engine, const Gate& gate, Listener& listener)
-      : engine_(engine), gate_(gate), listener_(listener) {}
+  Readings(const Engine& engine, const Gate& gate, Listener& listener, const lane::Lanes& lanes)
+      : engine_(engine), gate_(gate), listener_(listener), lanes_(lanes) {}
 
   Families Collect() const override {
     Families families;
@@ -84,12 +83,17 @@ class Readings final : public prometheus::Collectable {
            {{"connections", listener_.connections()},
             {"calls", gate_.calls.used() + gate_.updates.used()},
             {"streams", gate_.streams.used()},
-            {"uploads", gate_.uploads.used()}});
+            {"uploads", gate_.uploads.used()},
+            {"lanes", lanes_.size()}});
     add(Counter, "lutd_connections_refused_total", "Connections closed for lack of room.",
         listener_.turned_away());
     add_by(Gauge, "lutd_inflight_bytes", "Messages of over 64 KiB that are being served or sent.",
            "direction",
            {{"requests", gate_.request_bytes.used()}, {"replies", gate_.reply_bytes.used()}});
+    add_by(Gauge, "lutd_shared_bytes", "Memory that is shared with local clients.", "memory",
+           {{"host", stats.shared_bytes}, {"device", stats.device_buffer_bytes}});
+    add(Gauge, "lutd_parked", "1 while the kernel is off the GPU for lack of work.",
+        stats.is_parked ? 1 : 0);
     add(Gauge, "lutd_device_memory_bytes", "Memory in use on the device, by any process.",
         stats.device_memory_bytes);
     add(Gauge, "process_resident_memory_bytes", "Host memory that the daemon holds.",
@@ -101,6 +105,7 @@ class Readings final : public prometheus::Collectable {
   const Engine& engine_;
   const Gate& gate_;
   Listener& listener_;
+  const lane::Lanes& lanes_;
 };
 
 }  // namespace
@@ -125,20 +130,20 @@ struct Metrics::State {
   std::optional<prometheus::Exposer> exposer = std::nullopt;
 };
 
-Metrics::Metrics(const Engine& engine, const Gate& gate, Listener& listener)
-    : state_(new State{std::make_shared<Readings>(engine, gate, listener)}) {}
+Metrics::Metrics(const Engine& engine, const Gate& gate, Listener& listener,
+                 const lane::Lanes& lanes)
+    : state_(new State{std::make_shared<Readings>(engine, gate, listener, lanes)}) {}
 
 Metrics::~Metrics() = default;
 
-RequestCounter Metrics::CounterFor(const Method& method) {
-  const std::string name = std::strrchr(method.path, '/') + 1;
-  const auto errors_with = [name, &errors = state_->errors](absl::StatusCode code) -> auto& {
-    return errors.Add({{"method", name}, {"code", absl::StatusCodeToString(code)}});
+RequestCounter Metrics::CounterFor(const std::string& method) {
+  const auto errors_with = [method, &errors = state_->errors](absl::StatusCode code) -> auto& {
+    return errors.Add({{"method", method}, {"code", absl::StatusCodeToString(code)}});
   };
   for (const absl::StatusCode code : kAlertingCodes) errors_with(code);
-  auto& requests = state_->requests.Add({{"method", name}});
+  auto& requests = state_->requests.Add({{"method", method}});
   auto& latencies = state_->latencies.Add(
-      {{"method", name}},
+      {{"method", method}},
       prometheus::Histogram::BucketBoundaries{1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3,
                                               0.01, 0.05, 0.25, 1, 5});
   return [errors_with, &requests, &latencies](absl::StatusCode code, auto latency) {

@@ -1,31 +1,26 @@
 // What the daemon tells Prometheus. No name or label holds anything that a client chose.
 #pragma once
 
-#include <chrono>
-#include <functional>
 #include <memory>
-#include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
+#include "server/lane/lanes.h"
+#include "server/request_counter.h"
 #include "server/rpc/address.h"
-#include "server/rpc/call.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/listener.h"
 
 namespace lutd {
 
-// Thread-safe. There is no latency for the end of a stream.
-using RequestCounter =
-    std::function<void(absl::StatusCode, std::optional<std::chrono::duration<double>> latency)>;
-
 class Metrics {
  public:
-  // All three must outlive it.
-  Metrics(const Engine& engine, const Gate& gate, Listener& listener);
+  // All four must outlive its scrapes.
+  Metrics(const Engine& engine, const Gate& gate, Listener& listener, const lane::Lanes& lanes);
   ~Metrics();
 
-  RequestCounter CounterFor(const Method& method);
+  RequestCounter CounterFor(const std::string& method);
 
   // Serves /metrics over HTTP from now on. Returns the address, with the real port.
   absl::StatusOr<Address> Expose(Address address);

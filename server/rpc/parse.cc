@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "common/checks.h"
+#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {
@@ -59,22 +60,26 @@ void CountParts(CodedInputStream& input, const Descriptor& type, uint64_t& parts
   }
 }
 
-}  // namespace
-
-absl::Status CheckParts(google::protobuf::io::ZeroCopyInputStream& bytes,
-                        const google::protobuf::Message& type) {
-  CodedInputStream input(&bytes);
+absl::Status CheckParts(Rope wire, const Descriptor& type) {
+  RopeStream stream(wire);
+  CodedInputStream input(&stream);
   uint64_t parts = 0;
-  CountParts(input, *type.GetDescriptor(), parts);
+  CountParts(input, type, parts);
   if (parts <= kMaxParts) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat("the message has over ", kMaxParts,
                                                    " fields; the limit on lookups is ",
                                                    kMaxLookupsPerRequest));
 }
 
-absl::Status Parse(google::protobuf::io::ZeroCopyInputStream& bytes,
-                   google::protobuf::Message& message) {
-  if (message.ParseFromZeroCopyStream(&bytes)) return absl::OkStatus();
+}  // namespace
+
+absl::Status ParseRequest(Rope wire, google::protobuf::Message& request, Payloads* payloads) {
+  LUTD_RETURN_IF_ERROR(CheckParts(wire, *request.GetDescriptor()));
+  RopeStream stream(wire);
+  if (payloads != nullptr ? payloads->Parse(wire, request)
+                          : request.ParseFromZeroCopyStream(&stream)) {
+    return absl::OkStatus();
+  }
   return Invalid("the request does not parse; is a string in it not UTF-8?");
 }
 

@@ -1,19 +1,16 @@
 // Parsing a request whose size on the wire says little about its size in memory.
 #pragma once
 
-#include <google/protobuf/io/zero_copy_stream.h>
 #include <google/protobuf/message.h>
 
 #include "absl/status/status.h"
+#include "common/rope.h"
+#include "proto/payloads.h"
 
 namespace lutd {
 
-// Two bytes make an empty lookup, which takes fifty once it is parsed. So this comes first, and
-// gives RESOURCE_EXHAUSTED for a message with far more parts than any valid request has.
-absl::Status CheckParts(google::protobuf::io::ZeroCopyInputStream& bytes,
-                        const google::protobuf::Message& type);
-
-absl::Status Parse(google::protobuf::io::ZeroCopyInputStream& bytes,
-                   google::protobuf::Message& message);
+// Two bytes make an empty lookup, which takes fifty once it is parsed. So a message with far more
+// parts than any valid request has is RESOURCE_EXHAUSTED. `payloads` may be null.
+absl::Status ParseRequest(Rope wire, google::protobuf::Message& request, Payloads* payloads);
 
 }  // namespace lutd

@@ -95,19 +95,22 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine, std::vecto
   if (!server->server_) return absl::UnavailableError("gRPC cannot start");
 
   server->server_->GetHealthCheckService()->SetServingStatus("lutd.v1.LutService", true);
-  server->listener_.Start([acceptor](int listening_fd, int fd) {
+  const auto serve = [acceptor](int listening_fd, int fd) {
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.listener_fd = listening_fd;
     connection.fd = fd;
     acceptor->HandleNewConnection(&connection);
-  });
+  };
+  server->lanes_.Open(server->metrics_.CounterFor("Lane"));
+  server->listener_.Start(serve, std::bind_front(&lane::Lanes::Serve, &server->lanes_));
   return server;
 }
 
 Server::Server(Engine& engine, std::vector<Port> ports, const ServerOptions& options)
     : gate_(options.bounds, options.tokens, options.warn),
       listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
-      metrics_(engine, gate_, listener_),
+      lanes_(engine, {gate_.lane_key, options.bounds.lanes, options.bounds.client_timeout}),
+      metrics_(engine, gate_, listener_, lanes_),
       service_(MakeGrpcService(LutServiceMethods(), engine, gate_, metrics_)),
       patrol_(Every(kPatrolInterval, [this, patrol = Patrol(gate_, listener_)]() mutable {
         patrol.MakeRound();
@@ -120,6 +123,7 @@ Server::~Server() {
 
 void Server::Refuse() {
   gate_.is_draining = true;
+  lanes_.Refuse();
   server_->GetHealthCheckService()->Shutdown();
 }
 
@@ -127,8 +131,10 @@ void Server::Drain(milliseconds timeout) {
   if (hang_up_at_.load() != Guest::kNever) return;
   Refuse();
   listener_.Stop();
-  hang_up_at_ = Guest::Clock::now() + timeout + kPatrolInterval;  // gRPC would wait for a jam.
+  const auto deadline = Guest::Clock::now() + timeout;
+  hang_up_at_ = deadline + kPatrolInterval;  // gRPC would wait for a jam.
   server_->Shutdown(std::chrono::system_clock::now() + timeout);
+  lanes_.Close(deadline);
 }
 
 }  // namespace lutd

@@ -1,4 +1,4 @@
-// The gRPC server: the service, health and reflection, on any number of addresses.
+// The server: gRPC with health and reflection, and lanes, on any number of addresses.
 #pragma once
 
 #include <atomic>
@@ -52,6 +52,7 @@ class Server {
 
   Gate gate_;
   Listener listener_;
+  lane::Lanes lanes_;
   Metrics metrics_;
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::Server> server_;

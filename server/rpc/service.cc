@@ -11,6 +11,7 @@
 #include "lutd/limits.h"
 #include "proto/convert.h"
 #include "server/engine/watch.h"
+#include "server/rpc/lookup_calls.h"
 
 namespace lutd {
 namespace {
@@ -18,66 +19,20 @@ namespace {
 // How soon a watch with nothing to say notices that it is over.
 constexpr std::chrono::milliseconds kWatchTick{100};
 
-template <class Request>
-absl::StatusOr<Request> ReadOnlyRequest(Call& call) {
-  Request request;
-  LUTD_ASSIGN_OR_RETURN(const bool present, call.Read(request));
-  if (!present) return Invalid("the call has no request");
-  return request;
-}
-
 template <class Request, class Response,
-          absl::Status (*kServe)(Engine&, const Request&, Response&, const Caller&)>
+          absl::Status (*kServe)(Engine&, const Request&, Response&, const Call&)>
 absl::Status Unary(Engine& engine, Call& call) {
   auto response = std::make_unique<Response>();
   {
     LUTD_ASSIGN_OR_RETURN(const Request request, ReadOnlyRequest<Request>(call));
-    LUTD_RETURN_IF_ERROR(kServe(engine, request, *response, call.caller()));
+    LUTD_RETURN_IF_ERROR(kServe(engine, request, *response, call));
   }
-  return call.Write(std::move(response), /*is_last=*/true);
+  return call.Write(std::move(response), nullptr, /*is_last=*/true);
 }
 
 void SetGeneration(const Engine& engine, uint64_t generation, auto& response) {
   response.set_generation(generation);
   response.set_catalog_id(engine.catalog_id());
-}
-
-absl::Status Lookup(Engine& engine, const v1::LookupRequest& request, v1::LookupResponse& response,
-                    const Caller& caller) {
-  LUTD_RETURN_IF_ERROR(CheckLookupCount(request.lookups_size()));
-  std::vector<LookupSpec> lookups;
-  lookups.reserve(request.lookups_size());
-  for (const v1::Lookup& message : request.lookups()) {
-    absl::StatusOr<LookupRequest> lookup = FromProto(message);
-    if (!lookup.ok()) return AboutTable(message.table(), lookup.status());
-    lookups.push_back({*std::move(lookup), FirstPositionOf(message)});
-  }
-  LUTD_ASSIGN_OR_RETURN(const Reply reply, engine.Lookup(lookups, ConsistencyOf(request), caller));
-  for (const TensorView& result : reply.results) ToProto(result, *response.add_results());
-  SetGeneration(engine, reply.generation, response);
-  return absl::OkStatus();
-}
-
-absl::Status StreamLookups(Engine& engine, Call& call) {
-  for (;;) {
-    auto reply = std::make_unique<v1::StreamLookupsResponse>();
-    {
-      v1::StreamLookupsRequest request;
-      LUTD_ASSIGN_OR_RETURN(const bool more, call.Read(request));
-      if (!more) return absl::OkStatus();
-      LUTD_RETURN_IF_ERROR(call.CheckOpen());
-      reply->set_id(request.id());
-      const absl::Status status =
-          Lookup(engine, request.request(), *reply->mutable_response(), call.caller());
-      if (!status.ok()) {
-        LUTD_RETURN_IF_ERROR(engine.fault());
-        reply->mutable_error()->set_code(status.raw_code());
-        reply->mutable_error()->set_message(std::string(status.message()));
-      }
-      call.CountRequest(status);
-    }
-    LUTD_RETURN_IF_ERROR(call.Write(std::move(reply), /*is_last=*/false));
-  }
 }
 
 std::optional<uint64_t> ConditionOf(const auto& change) {
@@ -123,7 +78,7 @@ absl::Status Update(Engine& engine, Call& call) {
   bool committed = false;
   for (;;) {
     v1::UpdateRequest step;
-    LUTD_ASSIGN_OR_RETURN(const bool more, call.Read(step));
+    LUTD_ASSIGN_OR_RETURN(const bool more, call.Read(step, nullptr));
     if (!more) break;
     if (committed) return Invalid("the update goes on after its commit");
     committed = step.has_commit();
@@ -135,11 +90,11 @@ absl::Status Update(Engine& engine, Call& call) {
                         engine.Commit(std::move(transaction), call.caller()));
   auto response = std::make_unique<v1::UpdateResponse>();
   SetGeneration(engine, generation, *response);
-  return call.Write(std::move(response), /*is_last=*/true);
+  return call.Write(std::move(response), nullptr, /*is_last=*/true);
 }
 
 absl::Status ListTables(Engine& engine, const v1::ListTablesRequest& /*request*/,
-                        v1::ListTablesResponse& response, const Caller& /*caller*/) {
+                        v1::ListTablesResponse& response, const Call& /*call*/) {
   const Listing listing = engine.List();
   for (const TableInfo& table : listing.tables) ToProto(table, *response.add_tables());
   SetGeneration(engine, listing.generation, response);
@@ -165,14 +120,14 @@ absl::Status ReadTable(Engine& engine, Call& call) {
     data.resize(std::min(kChunkBytes, size_bytes - offset));
     LUTD_RETURN_IF_ERROR(version->Read(offset, std::as_writable_bytes(std::span(data))));
     LUTD_RETURN_IF_ERROR(call.Write(std::exchange(piece, std::make_unique<v1::ReadTableResponse>()),
-                                    /*is_last=*/false));
+                                    nullptr, /*is_last=*/false));
   }
   return absl::OkStatus();
 }
 
 absl::Status GetHistory(Engine& engine, const v1::GetHistoryRequest& request,
-                        v1::GetHistoryResponse& response, const Caller& caller) {
-  LUTD_ASSIGN_OR_RETURN(const auto versions, engine.Versions(request.name(), caller));
+                        v1::GetHistoryResponse& response, const Call& call) {
+  LUTD_ASSIGN_OR_RETURN(const auto versions, engine.Versions(request.name(), call.caller()));
   for (const VersionInfo& version : versions) ToProto(version, *response.add_versions());
   response.set_catalog_id(engine.catalog_id());
   return absl::OkStatus();
@@ -205,13 +160,20 @@ absl::Status WatchTables(Engine& engine, Call& call) {
       if (before && event.changed.empty() && event.deleted.empty()) continue;
       ToProto(event, *reply);
     }
-    LUTD_RETURN_IF_ERROR(call.Write(std::move(reply), /*is_last=*/false));
+    LUTD_RETURN_IF_ERROR(call.Write(std::move(reply), nullptr, /*is_last=*/false));
   }
 }
 
 absl::Status GetStatus(Engine& engine, const v1::GetStatusRequest& /*request*/,
-                       v1::GetStatusResponse& response, const Caller& /*caller*/) {
+                       v1::GetStatusResponse& response, const Call& /*call*/) {
   ToProto(engine.Status(), response);
+  return absl::OkStatus();
+}
+
+absl::Status GetLaneKey(Engine& /*engine*/, const v1::GetLaneKeyRequest& /*request*/,
+                        v1::GetLaneKeyResponse& response, const Call& call) {
+  if (call.lane_key().empty()) return absl::UnimplementedError("the daemon has --max-lanes 0");
+  response.set_key(call.lane_key());
   return absl::OkStatus();
 }
 
@@ -220,9 +182,8 @@ absl::Status GetStatus(Engine& engine, const v1::GetStatusRequest& /*request*/,
 std::span<const Method> LutServiceMethods() {
   using enum Method::Kind;
   static constexpr auto kMethods = std::to_array<Method>({
-      {"/lutd.v1.LutService/Lookup", kBrief, Role::kLookup,
-       Unary<v1::LookupRequest, v1::LookupResponse, Lookup>},
-      {"/lutd.v1.LutService/StreamLookups", kStream, Role::kLookup, StreamLookups},
+      {"/lutd.v1.LutService/Lookup", kBrief, Role::kLookup, ServeLookup},
+      {"/lutd.v1.LutService/StreamLookups", kStream, Role::kLookup, ServeLookupStream},
       {"/lutd.v1.LutService/Update", kUpload, Role::kUpdate, Update},
       {"/lutd.v1.LutService/ListTables", kBrief, Role::kLookup,
        Unary<v1::ListTablesRequest, v1::ListTablesResponse, ListTables>},
@@ -232,6 +193,8 @@ std::span<const Method> LutServiceMethods() {
       {"/lutd.v1.LutService/WatchTables", kStream, Role::kLookup, WatchTables},
       {"/lutd.v1.LutService/GetStatus", kBrief, Role::kLookup,
        Unary<v1::GetStatusRequest, v1::GetStatusResponse, GetStatus>},
+      {"/lutd.v1.LutService/GetLaneKey", kBrief, Role::kLookup,
+       Unary<v1::GetLaneKeyRequest, v1::GetLaneKeyResponse, GetLaneKey>},
   });
   return kMethods;
 }

@@ -13,27 +13,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from processes import output_of, read_address, read_line, require, running
+
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-@contextmanager
-def running(*command: object) -> Iterator["subprocess.Popen[str]"]:
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def read_line(process: "subprocess.Popen[str]") -> str:
-    line = process.stdout.readline() if process.stdout else ""
-    require(line != "", f"{process.args!r} has failed")
-    return line.strip()
-
-
-def require(condition: bool, otherwise: str) -> None:
-    if not condition:
-        raise SystemExit(f"drill: {otherwise}")
 
 
 @dataclass
@@ -58,11 +40,10 @@ class Drill:
     def daemon(self, program: str, *flags: str, listen: str = "127.0.0.1:0") -> Iterator[Daemon]:
         common = (f"--backend={self.backend}", f"--listen={listen}", "--metrics=127.0.0.1:0")
         with running(self.bin / program, *common, *flags) as process:
-            yield Daemon(process, read_line(process).split()[-1], read_line(process).split()[-1])
+            yield Daemon(process, read_address(process), read_address(process))
 
     def output(self, program: str, *arguments: object) -> str:
-        command = [str(self.bin / program), *map(str, arguments)]
-        return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        return output_of(self.bin / program, *arguments)
 
     def fault(self, data_dir: str) -> None:
         """Clients that are looking up while the kernel dies must notice only a pause."""

@@ -2,8 +2,6 @@
 //
 // An input is a run of calls. Each is a byte for the method, a byte for the number of requests, and
 // then each request after a byte for its length.
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-
 #include <algorithm>
 #include <array>
 #include <deque>
@@ -19,8 +17,6 @@
 
 namespace lutd::test {
 namespace {
-
-using google::protobuf::io::ArrayInputStream;
 
 std::string_view Take(std::string_view& input, size_t size) {
   const std::string_view taken = input.substr(0, size);
@@ -47,18 +43,22 @@ class PlayedCall final : public Call {
       requests_.push_back(Take(input, TakeByte(input)));
   }
 
-  absl::StatusOr<bool> Read(Message& request) override {
+  absl::StatusOr<bool> Read(Message& request, Payloads* payloads) override {
     if (requests_.empty()) return false;
-    ArrayInputStream first_pass(requests_[0].data(), static_cast<int>(requests_[0].size()));
-    ArrayInputStream second_pass(requests_[0].data(), static_cast<int>(requests_[0].size()));
+    const Bytes bytes = std::as_bytes(std::span(requests_[0]));
     requests_.pop_front();
-    LUTD_RETURN_IF_ERROR(CheckParts(first_pass, request));
-    LUTD_RETURN_IF_ERROR(Parse(second_pass, request));
+    const std::array wire = {bytes.first(bytes.size() / 2), bytes.subspan(bytes.size() / 2)};
+    const absl::Status status = ParseRequest(wire, request, payloads);
+    const std::unique_ptr<Message> plain(request.New());
+    LUTD_CHECK(!plain->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || status.ok());
+    LUTD_RETURN_IF_ERROR(status);
     return true;
   }
 
-  absl::Status Write(std::unique_ptr<Message> reply, bool /*is_last*/) override {
+  absl::Status Write(std::unique_ptr<Message> reply, std::unique_ptr<Payloads> payloads,
+                     bool /*is_last*/) override {
     LUTD_CHECK(reply->ParseFromString(reply->SerializeAsString()));
+    if (payloads) LUTD_CHECK(payloads->Serialize(*reply).Valid());
     is_watch_ = reply->GetTypeName() == "lutd.v1.WatchTablesResponse";
     return absl::OkStatus();
   }
@@ -71,10 +71,12 @@ class PlayedCall final : public Call {
   }
 
   const Caller& caller() const override { return caller_; }
+  const std::string& lane_key() const override { return lane_key_; }
 
  private:
   std::deque<std::string_view> requests_;
   Caller caller_;
+  const std::string lane_key_ = "key";
   bool is_watch_ = false;
 };
 

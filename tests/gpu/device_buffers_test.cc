@@ -297,7 +297,7 @@ TEST_P(DeviceBuffersTest, RefusesBuffersThatDoNotFit) {
   };
   EXPECT_TRUE(Fails(run(4, 4, 16, 16), StatusCode::kInvalidArgument, "multiple of 16"));
   EXPECT_TRUE(Fails(run(0, 4, 20, 16), StatusCode::kInvalidArgument, "multiple of 16"));
-  EXPECT_TRUE(Fails(run(0, 5, 16, 20), StatusCode::kInvalidArgument, "an output of 20"));
+  EXPECT_TRUE(Fails(run(0, 5, 16, 20), StatusCode::kResourceExhausted, "an output of 20"));
   EXPECT_TRUE(Fails(run(0, kMaxJobItems + 1, 16, 16), StatusCode::kResourceExhausted));
 }
 

@@ -73,7 +73,8 @@ class TestSwapsBetweenPieces:
     """Tables of 1 MiB, all one number, of which the daemon has room for three."""
 
     @pytest.fixture(autouse=True)
-    def _connect(self, start):
+    def _connect(self, start, monkeypatch):
+        self.monkeypatch = monkeypatch
         address = start("--max-table-bytes=3584KiB").address
         with lutd.Client(address) as self.reader, lutd.Client(address) as self.writer:
             self.swap("t", 1)
@@ -85,14 +86,14 @@ class TestSwapsBetweenPieces:
 
     def read(self, interfere, before_calls=(2,), **options):
         """Returns the distinct values and the generation. Call 0 is the probe."""
-        send, calls = self.reader._connection.stub["Lookup"], itertools.count()
+        encode, calls = lutd._connection.encode_request, itertools.count()
 
-        def interfere_and_send(request, **call_options):
+        def interfere_and_encode(request):
             if next(calls) in before_calls:
                 interfere()
-            return send(request, **call_options)
+            return encode(request)
 
-        self.reader._connection.stub["Lookup"] = interfere_and_send
+        self.monkeypatch.setattr(lutd._connection, "encode_request", interfere_and_encode)
         results = self.reader.lookup([lutd.Gather("t", np.arange(MIB))], **options)
         return np.unique(results.arrays[0]).tolist(), results.generation
 
@@ -104,7 +105,9 @@ class TestSwapsBetweenPieces:
 
     def test_it_moves_on_if_only_other_tables_changed(self):
         # Every piece finds its generation gone, so starting again would get nowhere.
-        assert self.read(lambda: self.swap("other", 2, 3, 4), range(1, 20, 2)) == ([1], 7)
+        values, generation = self.read(lambda: self.swap("other", 2, 3, 4), range(1, 40, 2))
+        assert values == [1]
+        assert generation == self.writer.status().generation >= 7
 
     def test_it_gives_up_in_the_end(self):
         with pytest.raises(ConnectionError, match="swapped faster"):

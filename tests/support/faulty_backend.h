@@ -40,6 +40,11 @@ class FaultyBackend : public Backend {
 
   const Device& device() const override { return real_->device(); }
   std::byte* AllocateMapped(size_t size) override { return real_->AllocateMapped(size); }
+  std::error_code AllocateExported(size_t size_bytes, DeviceMemory& memory, int& fd) override {
+    return real_->AllocateExported(size_bytes, memory, fd);
+  }
+  std::error_code Pin(std::span<std::byte> pages) override { return real_->Pin(pages); }
+  void Unpin(std::byte* pages) override { real_->Unpin(pages); }
   uint64_t MemoryInUse() override { return real_->MemoryInUse(); }
   std::error_code Download(std::span<std::byte> to, const std::byte* from) override {
     return real_->Download(to, from);

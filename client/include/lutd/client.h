@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lutd/buffer.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/lookup.h"
@@ -102,7 +103,7 @@ class Connection;
 // have the daemon's status codes. Tables and batches may be of any size.
 class Client {
  public:
-  // `address` is HOST:PORT or unix:PATH.
+  // `address` is HOST:PORT or unix:PATH. On the second, lookups go through shared memory.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
   // Applies all of the changes or none. After UNAVAILABLE or DEADLINE_EXCEEDED it is unknown which,
@@ -122,6 +123,15 @@ class Client {
                                 GatherMode mode = GatherMode::kRaise) const;
   absl::StatusOr<Tensor> Pool(const PoolRequest& pool) const;
   absl::StatusOr<Tensor> Interp(const InterpRequest& interp) const;
+
+  // Zeros, which the daemon's kernel can reach if the address is `unix:`. This takes milliseconds,
+  // so keep what it gives. Only lookups take GPU memory, and they do not wait for your kernels.
+  absl::StatusOr<Buffer> Empty(const TensorSpec& spec, Location location = Location::kHost) const;
+  // Writes the result to `out`, which has its spec and overlaps no input, and returns no tensors.
+  // Nothing is copied that lies in this client's buffers, on a multiple of 16 bytes. After an error
+  // `out` holds anything, and after a timeout the daemon may still be writing to it.
+  absl::StatusOr<LookupResults> LookupInto(const LookupRequest& lookup, const TensorSpan& out,
+                                           const Consistency& consistency = {}) const;
 
   // Reads a table back, and checks it against its CRC-32.
   absl::StatusOr<StoredTable> Get(const std::string& name,

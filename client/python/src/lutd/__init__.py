@@ -9,6 +9,7 @@ import pkgutil as _pkgutil
 
 from ._access import Tls
 from ._async_client import AsyncClient
+from ._buffers import DeviceArray
 from ._changes import Delete, Patch, Put, Rollback
 from ._client import Client
 from ._errors import (
@@ -44,6 +45,7 @@ __all__ = [
     "DataLossError",
     "DeadlineExceededError",
     "Delete",
+    "DeviceArray",
     "Error",
     "FailedPreconditionError",
     "Gather",

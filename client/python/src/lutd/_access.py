@@ -3,8 +3,9 @@
 import os
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -42,9 +43,9 @@ def token_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
     return (("authorization", f"Bearer {token}"),)
 
 
-def open_channel(
+def channel_maker(
     address: str, tls: Tls | bool | None, options: Sequence[tuple[str, int | str]]
-) -> grpc.Channel:
+) -> Callable[[], grpc.Channel]:
     if tls is None:
         files = {
             field: os.environ.get(f"LUTD_TLS_{field.upper()}") or None
@@ -52,14 +53,14 @@ def open_channel(
         }
         tls = any(files.values()) and Tls(**files)
     if tls is False:
-        return grpc.insecure_channel(address, options)
+        return partial(grpc.insecure_channel, address, options)
     if tls is True:
         tls = Tls()
     if not isinstance(tls, Tls):
         raise TypeError(f"tls must be a lutd.Tls or a bool, not {type(tls).__name__}")
     if tls.server_name:
         options = (*options, ("grpc.ssl_target_name_override", tls.server_name))
-    return grpc.secure_channel(address, _credentials(tls), options)
+    return partial(grpc.secure_channel, address, _credentials(tls), options)
 
 
 def _credentials(tls: Tls) -> grpc.ChannelCredentials:

@@ -1,7 +1,7 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -10,8 +10,9 @@ from ._access import Tls
 from ._changes import Change, Delete, Patch, Put, Rollback, update
 from ._connection import Connection
 from ._dtypes import Array
+from ._empty import Device, empty
 from ._grid import Axes, Grid
-from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce, Results
+from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
 from ._reports import (
     Listing,
     Status,
@@ -94,20 +95,29 @@ class AsyncClient:
         return await self._connection.run_async(update(changes), timeout)
 
     async def gather(
-        self, name: str, indices: ArrayLike, *, mode: Mode = "raise", timeout: float | None = None
+        self,
+        name: str,
+        indices: Input,
+        *,
+        mode: Mode = "raise",
+        out: Any = None,
+        timeout: float | None = None,
     ) -> Array:
         """See `Client.gather`."""
-        return (await self.lookup([Gather(name, indices, mode=mode)], timeout=timeout)).arrays[0]
+        return (
+            await self.lookup([Gather(name, indices, mode=mode, out=out)], timeout=timeout)
+        ).arrays[0]
 
     async def pool(
         self,
         name: str,
-        indices: ArrayLike,
+        indices: Input,
         *,
         offsets: ArrayLike | None = None,
-        weights: ArrayLike | None = None,
+        weights: Input | None = None,
         reduce: Reduce = "sum",
         skip_negative: bool = False,
+        out: Any = None,
         timeout: float | None = None,
     ) -> Array:
         """See `Client.pool`."""
@@ -118,18 +128,20 @@ class AsyncClient:
             weights=weights,
             reduce=reduce,
             skip_negative=skip_negative,
+            out=out,
         )
         return (await self.lookup([pool], timeout=timeout)).arrays[0]
 
     async def interp(
         self,
         name: str,
-        points: ArrayLike,
+        points: Input,
         *,
         method: Method = "linear",
         dtype: DTypeLike | None = None,
         scale_points: bool = False,
         scale_result: bool = False,
+        out: Any = None,
         timeout: float | None = None,
     ) -> Array:
         """See `Client.interp`."""
@@ -140,6 +152,7 @@ class AsyncClient:
             dtype=dtype,
             scale_points=scale_points,
             scale_result=scale_result,
+            out=out,
         )
         return (await self.lookup([interp], timeout=timeout)).arrays[0]
 
@@ -155,6 +168,17 @@ class AsyncClient:
         return await self._connection.run_async(
             look_up(lookups, min_generation, at_generation), timeout
         )
+
+    async def empty(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = float,
+        *,
+        device: Device = "cpu",
+        timeout: float | None = None,
+    ) -> Any:
+        """See `Client.empty`."""
+        return await self._connection.run_async(empty(shape, dtype, device), timeout)
 
     def stream(self) -> AsyncStream:
         """See `Client.stream`."""

@@ -6,27 +6,42 @@ result's bytes, so the results of the pieces only need to be laid end to end.
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _dtypes
+from . import _buffers, _dtypes
+from ._calls import Lookups
 from ._dtypes import Array
 from ._errors import InvalidArgumentError
-from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce
-from ._protos import Fields
-from ._tensors import Tensor, to_indices, to_tensor
+from ._lookups import Gather, Interp, Lookup, Pool
+from ._protos import Fields, LookupRequest, Message, enum_names
+from ._tensors import Tensor, on_device, to_indices, to_output, to_tensor
 
 _MAX_GRID_AXES = 3
 
+_MODES, _REDUCTIONS, _METHODS = (
+    {name: number for number, name in enum_names(enum, prefix).items() if number}
+    for enum, prefix in (
+        ("GatherMode", "GATHER_MODE_"),
+        ("Reduce", "REDUCE_"),
+        ("InterpMethod", "INTERP_METHOD_"),
+    )
+)
+
 
 class Batch(ABC):
-    name: str
-    input_bytes: int
     items: int
     # The result's shape is this, followed by that of the probe's result without its first axis.
     outer_shape: tuple[int, ...]
+
+    def __init__(self, lookup: Lookup, *inputs: Tensor | None) -> None:
+        if not isinstance(lookup.name, str):
+            raise TypeError(f"a table's name is a str, not {type(lookup.name).__name__}")
+        self.name = lookup.name
+        self.inputs = [tensor.array for tensor in inputs if tensor]
+        self.input_bytes = sum(array.nbytes for array in self.inputs)
+        self.out = None if lookup.out is None else to_output(lookup.out)
 
     @abstractmethod
     def whole(self) -> Fields: ...
@@ -45,10 +60,10 @@ class Batch(ABC):
 
 class _GatherBatch(Batch):
     def __init__(self, gather: Gather) -> None:
-        self._mode = _choose("mode", gather.mode, Mode, "GATHER_MODE_")
-        self._indices = to_indices(gather.indices)
+        self._mode = _choose("mode", gather.mode, _MODES)
+        self._indices = on_device(gather.indices) or to_indices(gather.indices)
         indices = self._indices.array
-        self.name, self.input_bytes = gather.name, indices.nbytes
+        super().__init__(gather, self._indices)
         self.items, self.outer_shape = indices.size, indices.shape
 
     def whole(self) -> Fields:
@@ -58,22 +73,19 @@ class _GatherBatch(Batch):
         return self._encode(self._indices.array.reshape(-1)[first:end], first)
 
     def _encode(self, indices: Array, position: int) -> Fields:
-        fields = {"indices": self._indices.encode(indices), "first_position": position}
+        fields = {"indices": self._indices.like(indices), "first_position": position}
         return {"table": self.name, "gather": {**fields, "mode": self._mode}}
 
 
 class _PoolBatch(Batch):
     def __init__(self, pool: Pool) -> None:
-        reduce = _choose("reduce", pool.reduce, Reduce, "REDUCE_")
+        reduce = _choose("reduce", pool.reduce, _REDUCTIONS)
         self._options = {"reduce": reduce, "skip_negative": pool.skip_negative}
-        self._indices = to_indices(pool.indices)
+        self._indices = on_device(pool.indices) or to_indices(pool.indices)
         self._offsets = None if pool.offsets is None else to_indices(pool.offsets)
         self._weights = None if pool.weights is None else _to_weights(pool.weights)
-        self.name = pool.name
+        super().__init__(pool, self._indices, self._offsets, self._weights)
         self._check_shapes()
-
-        inputs = (self._indices, self._offsets, self._weights)
-        self.input_bytes = sum(tensor.array.nbytes for tensor in inputs if tensor)
         self.items = len((self._offsets or self._indices).array)
         self.outer_shape = (self.items,)
 
@@ -94,9 +106,9 @@ class _PoolBatch(Batch):
 
     def _encode(self, part: slice, offsets: Tensor | None, position: int) -> Fields:
         fields = {
-            "indices": self._indices.encode(self._indices.array[part]),
-            "offsets": offsets and offsets.encode(),
-            "weights": self._weights and self._weights.encode(self._weights.array[part]),
+            "indices": self._indices.like(self._indices.array[part]),
+            "offsets": offsets,
+            "weights": self._weights and self._weights.like(self._weights.array[part]),
             "first_position": position,
         }
         return {"table": self.name, "pool": {**fields, **self._options}}
@@ -137,12 +149,12 @@ class _PoolBatch(Batch):
 class _InterpBatch(Batch):
     def __init__(self, interp: Interp) -> None:
         self._options = {
-            "method": _choose("method", interp.method, Method, "INTERP_METHOD_"),
+            "method": _choose("method", interp.method, _METHODS),
             "dtype": None if interp.dtype is None else _dtypes.number_of(interp.dtype),
             "scale_points": interp.scale_points,
             "scale_result": interp.scale_result,
         }
-        self._points = to_tensor(interp.points)
+        self._points = on_device(interp.points) or to_tensor(interp.points)
         points = self._points.array
         if interp.scale_points and points.dtype.kind == "i" and not hasattr(interp.points, "dtype"):
             raise InvalidArgumentError("scale_points needs an array, whose dtype gives the scale")
@@ -150,7 +162,7 @@ class _InterpBatch(Batch):
         # whenever it could.
         last = points.shape[-1] if points.ndim else 1
         self._rows = points.reshape(-1, last if 0 < last <= _MAX_GRID_AXES else 1)
-        self.name, self.input_bytes = interp.name, points.nbytes
+        super().__init__(interp, self._points)
         self.items, self.outer_shape = len(self._rows), points.shape[:-1]
 
     def whole(self) -> Fields:
@@ -163,7 +175,7 @@ class _InterpBatch(Batch):
         return self._encode(np.empty((0, *self._points.array.shape[-1:])))
 
     def _encode(self, points: Array) -> Fields:
-        fields = {"points": self._points.encode(points), **self._options}
+        fields = {"points": self._points.like(points), **self._options}
         return {"table": self.name, "interp": fields}
 
 
@@ -178,15 +190,31 @@ def to_batch(lookup: Lookup) -> Batch:
     raise TypeError(f"a lookup is a Gather, a Pool or an Interp, not {type(lookup).__name__}")
 
 
-def _choose(option: str, value: str, choices: Any, prefix: str) -> str:
-    """The name of a proto enum's value."""
-    if value not in get_args(choices):
-        raise InvalidArgumentError(f"{option} must be one of {get_args(choices)}, not {value!r}")
-    return prefix + value.upper()
+def encode_request(request: Lookups) -> Message:
+    """For gRPC."""
+
+    def encode(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: encode(each) for key, each in value.items()}
+        return value.encode() if isinstance(value, Tensor) else value
+
+    if request.out is not None:
+        _buffers.check_on_host(request.out)
+    return LookupRequest(
+        lookups=list(map(encode, request.lookups)),
+        min_generation=request.min_generation,
+        at_generation=request.at_generation,
+    )
+
+
+def _choose(option: str, value: str, choices: dict[str, int]) -> int:
+    if not (isinstance(value, str) and value in choices):
+        raise InvalidArgumentError(f"{option} must be one of {tuple(choices)}, not {value!r}")
+    return choices[value]
 
 
 def _to_weights(values: ArrayLike) -> Tensor:
-    tensor = to_tensor(values)
+    tensor = on_device(values) or to_tensor(values)
     if tensor.array.dtype.kind == "i" and not hasattr(values, "dtype"):  # [1, 2] means [1.0, 2.0].
         return to_tensor(tensor.array.astype(np.float64))
     return tensor

@@ -1,15 +1,19 @@
 """What the blocking client and the asyncio one have in common.
 
-Each operation is written once, as an `Exchange`: a generator that yields the calls that it needs
-and does no I/O. A connection makes each, and sends the reply back in or throws the error in.
+Each operation is written once, as an `Exchange`: a generator that yields the steps that it needs
+and does no I/O. A connection takes each, and sends the reply back in or throws the error in.
 """
 
+import contextlib
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
-from ._protos import Message
+from ._dtypes import Array
+from ._errors import DeadlineExceededError
+from ._protos import Fields, Message
 
 MAX_MESSAGE_BYTES = 64 << 20
 
@@ -29,8 +33,47 @@ class Call:
         return self.method != "Update"
 
 
+@dataclass(frozen=True, eq=False)
+class Lookups:
+    """Its reply is a context manager, within which it can be read like a LookupResponse."""
+
+    lookups: list[Fields]  # With a `Tensor` for each Tensor message.
+    min_generation: int
+    at_generation: int | None
+    result_bytes: int = 0  # 0 if that is not known.
+    out: Array | None = None  # Where a lone result of that size is wanted. It may come elsewhere.
+    input_bytes: int = 0  # 0 for a piece.
+
+
+@dataclass(frozen=True)
+class Ahead:
+    """Sends lookups without waiting. Its reply is a `Pending`, and that step's reply is theirs."""
+
+    request: Lookups
+    turn: int  # Pieces take turns on the connections.
+
+
+@dataclass(frozen=True, eq=False)
+class Allocate:
+    """Its reply is a new array, or None if this client cannot share memory."""
+
+    like: Array
+    is_on_device: bool
+
+
+class Pending(Protocol):
+    """A request that has been sent. It is not tried again."""
+
+    async def ready(self, deadline: "Deadline") -> None: ...
+
+    def finish(self, deadline: "Deadline") -> Message: ...
+
+    def abandon(self) -> None: ...
+
+
 T = TypeVar("T")
-Exchange: TypeAlias = Generator[Call, Message, T]
+Step: TypeAlias = Call | Lookups | Ahead | Pending | Allocate
+Exchange: TypeAlias = Generator[Step, Message, T]
 
 
 class Deadline:
@@ -41,3 +84,13 @@ class Deadline:
 
     def seconds_left(self) -> float | None:
         return None if self._end is None else max(self._end - time.monotonic(), 0)
+
+    @contextlib.contextmanager
+    def holding(self, lock: "threading.Lock") -> Iterator[None]:
+        left = self.seconds_left()
+        if not lock.acquire(timeout=-1 if left is None else left):
+            raise DeadlineExceededError("no reply arrived in time")
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,7 +1,7 @@
 """The blocking client."""
 
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -9,8 +9,9 @@ from ._access import Tls
 from ._changes import Change, Delete, Patch, Put, Rollback, update
 from ._connection import Connection
 from ._dtypes import Array
+from ._empty import Device, empty
 from ._grid import Axes, Grid
-from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce, Results
+from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
 from ._reports import (
     Listing,
     Status,
@@ -41,7 +42,8 @@ class Client:
     token; by default $LUTD_TOKEN.
 
     Tables and batches may be of any size. Results are new NumPy arrays, in which bfloat16 and
-    float8 are widened to float32.
+    float8 are widened to float32. With `out`, which has the result's shape and dtype, a lookup
+    fills that and returns it. On a unix: address, lookups go through shared memory.
     """
 
     # Python would otherwise answer `name in client` by subscript, for ever.
@@ -124,23 +126,30 @@ class Client:
         return self._connection.run(update(changes), timeout)
 
     def gather(
-        self, name: str, indices: ArrayLike, *, mode: Mode = "raise", timeout: float | None = None
+        self,
+        name: str,
+        indices: Input,
+        *,
+        mode: Mode = "raise",
+        out: Any = None,
+        timeout: float | None = None,
     ) -> Array:
         """Gives a row for each index, like `numpy.take(table, indices, axis=0, mode=mode)`.
 
         The mode "fill" gives zeros for an index that is negative or past the last row.
         """
-        return self.lookup([Gather(name, indices, mode=mode)], timeout=timeout).arrays[0]
+        return self.lookup([Gather(name, indices, mode=mode, out=out)], timeout=timeout).arrays[0]
 
     def pool(
         self,
         name: str,
-        indices: ArrayLike,
+        indices: Input,
         *,
         offsets: ArrayLike | None = None,
-        weights: ArrayLike | None = None,
+        weights: Input | None = None,
         reduce: Reduce = "sum",
         skip_negative: bool = False,
+        out: Any = None,
         timeout: float | None = None,
     ) -> Array:
         """Reduces each bag of rows to one row, like PyTorch's `embedding_bag`.
@@ -155,18 +164,20 @@ class Client:
             weights=weights,
             reduce=reduce,
             skip_negative=skip_negative,
+            out=out,
         )
         return self.lookup([pool], timeout=timeout).arrays[0]
 
     def interp(
         self,
         name: str,
-        points: ArrayLike,
+        points: Input,
         *,
         method: Method = "linear",
         dtype: DTypeLike | None = None,
         scale_points: bool = False,
         scale_result: bool = False,
+        out: Any = None,
         timeout: float | None = None,
     ) -> Array:
         """Interpolates between a table's entries, at points that are clamped to its grid.
@@ -182,6 +193,7 @@ class Client:
             dtype=dtype,
             scale_points=scale_points,
             scale_result=scale_result,
+            out=out,
         )
         return self.lookup([interp], timeout=timeout).arrays[0]
 
@@ -195,6 +207,21 @@ class Client:
     ) -> Results:
         """Serves lookups, on any tables, from one generation: by default the current one."""
         return self._connection.run(look_up(lookups, min_generation, at_generation), timeout)
+
+    def empty(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = float,
+        *,
+        device: Device = "cpu",
+        timeout: float | None = None,
+    ) -> Any:
+        """Gives zeros in memory that lookups read, and write through `out`, with no copy.
+
+        That is a NumPy array, or a `DeviceArray` for the device "cuda". Making one takes
+        milliseconds, so keep it. Unless the address is unix:, the array is an ordinary one.
+        """
+        return self._connection.run(empty(shape, dtype, device), timeout)
 
     def stream(self) -> Stream:
         """Opens a stream, on which many requests can be under way at once."""

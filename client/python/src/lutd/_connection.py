@@ -1,36 +1,33 @@
-"""Makes the calls that an exchange asks for, either blocking or for asyncio.
-
-Both ways use gRPC's blocking channel. When the daemon refuses an upload that is still being
-written, grpc.aio often replaces the reason with an internal error of its own.
-"""
+"""Takes the steps that an exchange asks for, either blocking or for asyncio."""
 
 import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, cast
 
-import grpc
+from grpc import StatusCode
 
-from ._access import Tls, open_channel, token_metadata
-from ._calls import MAX_MESSAGE_BYTES, Call, Deadline, Exchange, T
-from ._errors import Error, UnavailableError, closed_error, from_grpc
-from ._protos import Message, make_stub
-from ._retries import Retries, RetryPolicy
-
-_CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    ("grpc.enable_http_proxy", 0),  # `http_proxy` is meant for the web.
-    ("grpc.use_local_subchannel_pool", 1),  # Two clients, two connections.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    # Pings during calls, however quiet, notice a daemon that vanished without closing its socket.
-    ("grpc.keepalive_time_ms", 30_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
-    ("grpc.http2.ping_timeout_ms", 20_000),  # Newer releases of gRPC heed this one instead.
-    ("grpc.http2.max_pings_without_data", 0),
+from ._access import Tls
+from ._batches import encode_request
+from ._calls import (
+    MAX_MESSAGE_BYTES,
+    Ahead,
+    Allocate,
+    Call,
+    Deadline,
+    Exchange,
+    Lookups,
+    Pending,
+    Step,
+    T,
 )
+from ._channels import Channels, completion
+from ._errors import Error, ResourceExhaustedError, UnavailableError, closed_error
+from ._lanes import Lanes, socket_path
+from ._protos import GetLaneKeyRequest, Message
+from ._retries import Retries, RetryPolicy
 
 
 class Connection:
@@ -43,16 +40,25 @@ class Connection:
         token: str | None,
     ) -> None:
         address = address or os.environ.get("LUTD_SERVER") or "127.0.0.1:7470"
-        self.policy = RetryPolicy(retry_for)
-        self.closed = False
-        self._metadata = token_metadata(token)
-        self._channel = open_channel(address, tls, _CHANNEL_OPTIONS)
+        self.policy = policy = RetryPolicy(retry_for)
         self._timeout = timeout
-        self.stub = make_stub(self._channel)
+        self._channels = channels = Channels(address, tls, token, policy)
+        self.open = channels.open
+
+        def get_key(deadline: Deadline) -> bytes:
+            reply = channels.call(Call("GetLaneKey", GetLaneKeyRequest()), deadline)
+            return bytes(policy.note(reply).key)
+
+        self._lanes = Lanes(path, get_key) if (path := socket_path(address)) else None
+
+    @property
+    def closed(self) -> bool:
+        return self._channels.closed
 
     def close(self) -> None:
-        self.closed = True
-        self._channel.close()
+        self._channels.close()
+        if self._lanes:
+            self._lanes.close()
 
     def deadline(self, timeout: float | None) -> Deadline:
         return Deadline(self._timeout if timeout is None else timeout)
@@ -61,106 +67,153 @@ class Connection:
         deadline, outcome = self.deadline(timeout), None
         try:
             while True:
-                outcome = self._make(_resume(exchange, outcome), deadline)
+                outcome = self._take(_resume(exchange, outcome), deadline)
         except StopIteration as done:
             return cast(T, done.value)
+        finally:
+            exchange.close()
 
     async def run_async(self, exchange: Exchange[T], timeout: float | None) -> T:
         deadline, outcome = self.deadline(timeout), None
         try:
             while True:
-                outcome = await self._make_async(_resume(exchange, outcome), deadline)
+                outcome = await self._take_async(_resume(exchange, outcome), deadline)
         except StopIteration as done:
             return cast(T, done.value)
-
-    def open(self, method: str, request: Message | Iterator[Message]) -> Any:
-        """Starts a call that lasts until it is cancelled. Raises only if the client is closed."""
-        try:
-            return self.stub[method](request, metadata=self._metadata)
-        except ValueError:
-            raise closed_error("client") from None
+        finally:
+            exchange.close()
 
     def read(self, call: Any) -> Message | Error:
-        """Waits for the next reply to such a call, or for the reason why there is none."""
+        """Waits for the next reply to a call from `open`, or for the reason why there is none."""
         try:
-            return self.policy.note(next(call))
+            with self._channels.translating():
+                return self.policy.note(next(call))
         except StopIteration:
             return UnavailableError("the daemon ended the stream")
-        except grpc.RpcError as error:
-            return self.policy.note(self._error_for(error))
+        except Error as error:
+            return self.policy.note(error)
 
-    def _error_for(self, error: grpc.RpcError) -> Error:
-        # gRPC cancels the calls that reach a daemon just as it begins to drain.
-        if error.code() == grpc.StatusCode.CANCELLED and not self.closed:
-            return UnavailableError("the daemon cancelled the call")
-        return from_grpc(error)
-
-    def _make(self, call: Call, deadline: Deadline) -> Message | Error:
+    def _take(self, step: Step, deadline: Deadline) -> Message | Error:
         retries = Retries(self.policy, deadline)
         while True:
-            outcome = self.policy.note(self._try(call, deadline))
-            if not call.only_reads or (pause := retries.pause_after(outcome)) is None:
-                return outcome
+            try:
+                return self._note(step, self._try(step, deadline))
+            except Error as error:
+                if (pause := self._pause_after(step, error, retries)) is None:
+                    return error
             time.sleep(pause)
             if self.closed:
                 return closed_error("client")
 
-    async def _make_async(self, call: Call, deadline: Deadline) -> Message | Error:
+    async def _take_async(self, step: Step, deadline: Deadline) -> Message | Error:
         retries = Retries(self.policy, deadline)
         while True:
-            outcome = self.policy.note(await self._try_async(call, deadline))
-            if not call.only_reads or (pause := retries.pause_after(outcome)) is None:
-                return outcome
+            try:
+                return self._note(step, await self._try_async(step, deadline))
+            except Error as error:
+                if (pause := self._pause_after(step, error, retries)) is None:
+                    return error
             await asyncio.sleep(pause)
             if self.closed:
                 return closed_error("client")
 
-    def _try(self, call: Call, deadline: Deadline) -> Message | Error:
-        method = self.stub[call.method]
-        options = {"timeout": deadline.seconds_left(), "metadata": self._metadata}
+    def _note(self, step: Step, reply: Message) -> Message:
+        return reply if isinstance(step, Allocate) else self.policy.note(reply)
+
+    def _pause_after(self, step: Step, error: Error, retries: Retries) -> float | None:
+        self.policy.note(error)
+        may_repeat = (
+            step.only_reads if isinstance(step, Call) else type(step) in (Lookups, Allocate)
+        )
+        return retries.pause_after(error) if may_repeat else None
+
+    def _try(self, step: Step, deadline: Deadline) -> Message:
+        match step:
+            case Lookups():
+                if pending := self._start_on_lane(step, deadline):
+                    with self._unless_the_lane_breaks():
+                        return pending.finish(deadline)
+                return contextlib.nullcontext(self._channels.call(_call_for(step), deadline))
+            case Call():
+                return self._channels.call(step, deadline)
+            case Ahead():
+                return self._start_on_lane(step.request, deadline) or self._start(step, deadline)
+            case Allocate():
+                return self._allocate(step, deadline)
+        return step.finish(deadline)
+
+    async def _try_async(self, step: Step, deadline: Deadline) -> Message:
+        match step:
+            case Lookups():
+                if pending := await self._start_on_lane_async(step, deadline):
+                    with self._unless_the_lane_breaks():
+                        return await self._try_async(pending, deadline)
+                reply = await self._channels.call_async(_call_for(step), deadline)
+                return contextlib.nullcontext(reply)
+            case Call():
+                return await self._channels.call_async(step, deadline)
+            case Ahead():
+                pending = await self._start_on_lane_async(step.request, deadline)
+                return pending or self._start(step, deadline)
+            case Allocate():
+                return await asyncio.to_thread(self._allocate, step, deadline)
+        await step.ready(deadline)
+        return step.finish(deadline)
+
+    def _start(self, step: Ahead, deadline: Deadline) -> Pending:
+        future = self._channels.start(_call_for(step.request), deadline, step.turn)
+        return _GrpcPending(self._channels, future)
+
+    def _start_on_lane(
+        self, request: Lookups, deadline: Deadline, may_block: bool = True
+    ) -> Pending | None:
+        return self._lanes.start(request, deadline, may_block) if self._lanes else None
+
+    async def _start_on_lane_async(self, request: Lookups, deadline: Deadline) -> Pending | None:
+        with contextlib.suppress(BlockingIOError):
+            return self._start_on_lane(request, deadline, may_block=False)
+        return await asyncio.to_thread(self._start_on_lane, request, deadline)
+
+    @contextlib.contextmanager
+    def _unless_the_lane_breaks(self) -> Iterator[None]:
+        """A broken lane does not say why. gRPC does, or finds a new daemon."""
         try:
-            if call.read_replies is None:
-                return method(call.request, **options)
-            with _cancelling(method(call.request, **options)) as replies:
-                return call.read_replies(map(self.policy.note, replies))
-        except grpc.RpcError as error:
-            return self._error_for(error)
+            yield
+        except UnavailableError as error:
+            if error._serving:
+                raise
+            if self.closed:
+                raise closed_error("client") from None
 
-    async def _try_async(self, call: Call, deadline: Deadline) -> Message | Error:
-        method = self.stub[call.method]
-        options = {"timeout": deadline.seconds_left(), "metadata": self._metadata}
+    def _allocate(self, step: Allocate, deadline: Deadline) -> Message:
         try:
-            if call.read_replies is None:
-                done = asyncio.Event()
-                with _cancelling(method.future(call.request, **options)) as future:
-                    future.add_done_callback(on_this_loop(lambda _: done.set()))
-                    await done.wait()
-                return future.result()
-            with _cancelling(method(call.request, **options)) as replies:
-                return await asyncio.to_thread(call.read_replies, map(self.policy.note, replies))
-        except grpc.RpcError as error:
-            return self._error_for(error)
+            return self._lanes and self._lanes.allocate(step.like, step.is_on_device, deadline)
+        except Error as error:
+            if error.code == StatusCode.UNIMPLEMENTED:
+                return None
+            raise
 
 
-def _resume(exchange: Exchange[T], outcome: Message | Error) -> Call:
+class _GrpcPending:
+    def __init__(self, channels: Channels, future: Any) -> None:
+        self._channels, self._future = channels, future
+
+    async def ready(self, deadline: Deadline) -> None:
+        await completion(self._future)
+
+    def finish(self, deadline: Deadline) -> Message:
+        with self._channels.translating():
+            return contextlib.nullcontext(self._future.result())
+
+    def abandon(self) -> None:
+        self._future.cancel()
+
+
+def _call_for(request: Lookups) -> Call:
+    if request.input_bytes > MAX_MESSAGE_BYTES:  # It was meant to stay where it lies.
+        raise ResourceExhaustedError("the request is too large for a message")
+    return Call("Lookup", encode_request(request))
+
+
+def _resume(exchange: Exchange[T], outcome: Message | Error) -> Step:
     return exchange.throw(outcome) if isinstance(outcome, Error) else exchange.send(outcome)
-
-
-@contextlib.contextmanager
-def _cancelling(rpc: Any) -> Iterator[Any]:
-    """Ends the call if its caller gives up. A call that has ended is left as it is."""
-    try:
-        yield rpc
-    finally:
-        rpc.cancel()
-
-
-def on_this_loop(function: Callable[[T], None]) -> Callable[[T], None]:
-    """Lets any thread have the running event loop call `function`."""
-    loop = asyncio.get_running_loop()
-
-    def schedule(argument: T) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
-            loop.call_soon_threadsafe(function, argument)
-
-    return schedule

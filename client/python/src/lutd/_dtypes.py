@@ -37,6 +37,7 @@ _NATIVE: dict[int, DType] = {
     for number, name in NAMES.items()
     if number not in _NARROW_BITS and name not in ("unspecified", "record")
 }
+SIZES = {number: dtype.itemsize for number, dtype in (_NATIVE | _NARROW_BITS).items()}
 _BY_DTYPE = {dtype: number for number, dtype in _NATIVE.items()}
 
 

@@ -1,12 +1,14 @@
 """What a request for lookups says, and what it gives."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from ._buffers import DeviceArray
 from ._dtypes import Array
 
+Input: TypeAlias = ArrayLike | DeviceArray
 Mode: TypeAlias = Literal["raise", "wrap", "clip", "fill"]
 Reduce: TypeAlias = Literal["sum", "mean", "max"]
 Method: TypeAlias = Literal["linear", "nearest", "tetrahedral"]
@@ -17,9 +19,10 @@ class Gather:
     """`Client.gather`, as one lookup of a request."""
 
     name: str
-    indices: ArrayLike
+    indices: Input
     _: KW_ONLY
     mode: Mode = "raise"
+    out: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +30,13 @@ class Pool:
     """`Client.pool`, as one lookup of a request."""
 
     name: str
-    indices: ArrayLike
+    indices: Input
     _: KW_ONLY
     offsets: ArrayLike | None = None
-    weights: ArrayLike | None = None
+    weights: Input | None = None
     reduce: Reduce = "sum"
     skip_negative: bool = False
+    out: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +44,13 @@ class Interp:
     """`Client.interp`, as one lookup of a request."""
 
     name: str
-    points: ArrayLike
+    points: Input
     _: KW_ONLY
     method: Method = "linear"
     dtype: DTypeLike | None = None
     scale_points: bool = False
     scale_result: bool = False
+    out: Any = None
 
 
 Lookup: TypeAlias = Gather | Pool | Interp

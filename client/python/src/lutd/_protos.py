@@ -19,6 +19,7 @@ _FILES = descriptor_pb2.FileDescriptorSet.FromString(
 _CLASSES: dict[str, Any] = message_factory.GetMessages(list(_FILES))
 
 GetHistoryRequest = _CLASSES["lutd.v1.GetHistoryRequest"]
+GetLaneKeyRequest = _CLASSES["lutd.v1.GetLaneKeyRequest"]
 GetStatusRequest = _CLASSES["lutd.v1.GetStatusRequest"]
 ListTablesRequest = _CLASSES["lutd.v1.ListTablesRequest"]
 LookupRequest = _CLASSES["lutd.v1.LookupRequest"]

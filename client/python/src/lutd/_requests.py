@@ -1,16 +1,29 @@
 """Sends lookups whole if they are small, and otherwise in pieces that all read one generation."""
 
+import collections
 import contextlib
+import itertools
+import operator
 from collections.abc import Iterable
+from dataclasses import replace
 
+import numpy as np
+
+from . import _buffers
 from ._batches import Batch, to_batch
-from ._calls import Call, Exchange
+from ._calls import Ahead, Exchange, Lookups, Pending
 from ._dtypes import Array
-from ._errors import FailedPreconditionError, ResourceExhaustedError, UnavailableError
+from ._errors import (
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
 from ._lookups import Lookup, Results
-from ._protos import Fields, LookupRequest, Message
+from ._protos import Fields, Message
 from ._reports import list_tables
-from ._tensors import Assembly, to_array
+from ._tensors import Assembly, Tensor, bytes_of, to_array
 
 # Of inputs, and of results. Every daemon has room for this much, whatever its flags.
 _PIECE_BYTES = 4 << 20
@@ -21,36 +34,76 @@ _ATTEMPTS = 4
 # How often one piece follows the catalog, when the changes were all to other tables.
 _MOVES = 100
 
+# How many pieces are under way at once.
+_WINDOW = 4
+
 
 def look_up(
     lookups: Iterable[Lookup], min_generation: int = 0, at_generation: int | None = None
 ) -> Exchange[Results]:
+    lookups = list(lookups)
     batches = [to_batch(lookup) for lookup in lookups]
+    request = whole_request(batches, min_generation, at_generation)
+    if not (outs := [batch.out.array for batch in batches if batch.out]):
+        return (yield from _look_up(batches, request))
+    inputs = [array for batch in batches for array in batch.inputs]
+    for number, out in enumerate(outs):
+        if any(np.may_share_memory(out, other) for other in (*inputs, *outs[:number])):
+            raise InvalidArgumentError("`out` overlaps an input, or another `out`")
+    results = yield from _look_up(batches, request)
+    pairs = zip(lookups, results.arrays, strict=True)
+    return replace(results, arrays=tuple(new if of.out is None else of.out for of, new in pairs))
+
+
+def whole_request(batches: list[Batch], min_generation: int, at_generation: int | None) -> Lookups:
+    out = bytes_of(batches[0].out.array) if len(batches) == 1 and batches[0].out else None
+    return Lookups(
+        [batch.whole() for batch in batches],
+        _to_generation(min_generation or 0),
+        None if at_generation is None else _to_generation(at_generation),
+        0 if out is None else out.size,
+        out,
+        sum(batch.input_bytes for batch in batches),
+    )
+
+
+def decode_results(reply: Message, outs: Iterable[Tensor | None] | None = None) -> Results:
+    arrays = tuple(map(to_array, reply.results, outs or itertools.repeat(None)))
+    return Results(arrays=arrays, generation=reply.generation, catalog_id=reply.catalog_id)
+
+
+def _to_generation(value: int) -> int:
+    if not 0 <= (number := operator.index(value)) < 2**64:
+        raise InvalidArgumentError(f"{number} is not a generation")
+    return number
+
+
+def _look_up(batches: list[Batch], request: Lookups) -> Exchange[Results]:
     # Only the daemon knows how large the reply will be, and asking first would slow small requests.
-    if sum(batch.input_bytes for batch in batches) <= _PIECE_BYTES:
-        request = encode_request(batches, min_generation, at_generation)
-        with contextlib.suppress(ResourceExhaustedError):
-            return decode_results((yield Call("Lookup", request)))
+    if _is_small(batches):
+        with contextlib.suppress(ResourceExhaustedError), (yield request) as reply:
+            return decode_results(reply, [batch.out for batch in batches])
     for _ in range(_ATTEMPTS):
         try:
-            return (yield from _SplitRequest(batches, min_generation, at_generation).run())
+            split = _SplitRequest(batches, request.min_generation, request.at_generation)
+            return (yield from split.run())
         except FailedPreconditionError:
-            if at_generation is not None:
+            if request.at_generation is not None:
                 raise
     raise UnavailableError("the request's tables were swapped faster than it could be read")
 
 
-def encode_request(batches: list[Batch], min_generation: int, at_generation: int | None) -> Message:
-    return LookupRequest(
-        lookups=[batch.whole() for batch in batches],
-        min_generation=min_generation,
-        at_generation=at_generation,
-    )
+def _is_small(batches: list[Batch]) -> bool:
+    """Arrays in the daemon's memory do not count. A request can write only one of those."""
 
+    def copied_bytes(arrays: list[Array]) -> int:
+        return sum(each.nbytes for each in arrays if not _buffers.locate(each))
 
-def decode_results(reply: Message) -> Results:
-    arrays = tuple(map(to_array, reply.results))
-    return Results(arrays=arrays, generation=reply.generation, catalog_id=reply.catalog_id)
+    outs = [batch.out.array for batch in batches if batch.out]
+    if len(batches) > 1 and any(map(_buffers.locate, outs)):
+        return False
+    inputs = [array for batch in batches for array in batch.inputs]
+    return max(copied_bytes(inputs), copied_bytes(outs)) <= _PIECE_BYTES
 
 
 class _SplitRequest:
@@ -75,38 +128,67 @@ class _SplitRequest:
         )
 
     def _run_batch(self, batch: Batch) -> Exchange[Array]:
-        nothing = yield from self._send_following_catalog(batch.probe())
-        result = Assembly(nothing, (*batch.outer_shape, *nothing.shape[1:]))
-        most = _PIECE_BYTES * batch.items // max(result.wire_bytes, 1)
-        first = 0
-        while first < batch.items:
-            count = max(min(most, batch.items_within(first, _PIECE_BYTES), batch.items - first), 1)
+        with (yield from self._send(self._request([batch.probe()]))) as reply:
+            nothing = self._accept(reply)
+            result = Assembly(nothing, (*batch.outer_shape, *nothing.shape[1:]), batch.out)
+        cutter = _Cutter(batch, result)
+        done = yield from self._run_ahead(cutter, result)
+        while done < batch.items:
+            end = cutter.end_from(done)
             try:
-                piece = yield from self._send_following_catalog(batch.piece(first, first + count))
+                sent = yield from self._send(self._request(*cutter.cut(done, end)))
             except ResourceExhaustedError:
                 # A pool or an interp reads more than it returns, and a flag limits how much.
-                if count == 1:
+                if end - done == 1:
                     raise
-                most = count // 2
-            else:
-                result.append(piece.data)
-                first += count
+                cutter.most_items = (end - done) // 2
+                continue
+            with sent as reply:
+                result.append(self._accept(reply).data)
+            done = end
         return result.finish()
 
-    def _send_following_catalog(self, lookup: Fields) -> Exchange[Message]:
+    def _run_ahead(self, cutter: "_Cutter", result: Assembly) -> Exchange[int]:
+        """Keeps several pieces under way, until one fails. Returns how many items are done."""
+        ahead: collections.deque[tuple[Pending, int]] = collections.deque()
+        turns, sent, done = itertools.cycle(range(_WINDOW)), 0, 0
+        try:
+            with contextlib.suppress(Error):
+                while done < cutter.batch.items:
+                    while len(ahead) < _WINDOW and sent < cutter.batch.items:
+                        first, sent = sent, cutter.end_from(sent)
+                        request = self._request(*cutter.cut(first, sent))
+                        ahead.append(((yield Ahead(request, next(turns))), sent))
+                    pending, end = ahead.popleft()
+                    with (yield pending) as reply:
+                        result.append(self._accept(reply).data)
+                    done = end
+            # These must not write to `out` after those that take their place.
+            while ahead:
+                with contextlib.suppress(Error), (yield ahead.popleft()[0]):
+                    pass
+        finally:
+            for pending, _ in ahead:
+                pending.abandon()
+        return done
+
+    def _request(
+        self, lookups: list[Fields], result_bytes: int = 0, out: Array | None = None
+    ) -> Lookups:
+        return Lookups(lookups, self._min_generation, self._generation, result_bytes, out)
+
+    def _send(self, request: Lookups) -> Exchange[Message]:
+        """Follows the catalog while only other tables change."""
         for _ in range(self._moves):
             try:
-                return (yield from self._send(lookup))
+                return (yield request)
             except FailedPreconditionError:
                 if not (yield from self._move_on()):
                     raise
-        return (yield from self._send(lookup))
+            request = replace(request, at_generation=self._generation)
+        return (yield request)
 
-    def _send(self, lookup: Fields) -> Exchange[Message]:
-        request = LookupRequest(
-            lookups=[lookup], min_generation=self._min_generation, at_generation=self._generation
-        )
-        reply = yield Call("Lookup", request)
+    def _accept(self, reply: Message) -> Message:
         if self._catalog_id not in ("", reply.catalog_id):
             raise FailedPreconditionError("the daemon restarted in the middle of the request")
         self._generation, self._catalog_id = reply.generation, reply.catalog_id
@@ -122,3 +204,24 @@ class _SplitRequest:
         if unchanged:
             self._generation = now.generation
         return unchanged
+
+
+class _Cutter:
+    """Chooses the pieces of a batch."""
+
+    def __init__(self, batch: Batch, result: Assembly) -> None:
+        self.batch, self._result = batch, result
+        self._item_bytes = result.wire_bytes // max(batch.items, 1)
+        self.most_items = _PIECE_BYTES // self._item_bytes if self._item_bytes else batch.items
+
+    def end_from(self, first: int) -> int:
+        count = max(min(self.most_items, self.batch.items_within(first, _PIECE_BYTES)), 1)
+        # Then the next piece is aligned too, and can stay where it lies.
+        if count > _buffers.ALIGNMENT:
+            count -= count % _buffers.ALIGNMENT
+        return min(first + count, self.batch.items)
+
+    def cut(self, first: int, end: int) -> tuple[list[Fields], int, Array | None]:
+        """The lookup, the size of its result, and where that is wanted."""
+        start, stop = first * self._item_bytes, end * self._item_bytes
+        return [self.batch.piece(first, end)], stop - start, self._result.room_for(start, stop)

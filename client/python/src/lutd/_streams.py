@@ -5,14 +5,22 @@ import queue
 from collections.abc import Callable, Iterable
 from typing import Self
 
-from ._batches import to_batch
+from ._batches import encode_request, to_batch
 from ._calls import MAX_MESSAGE_BYTES
-from ._connection import Connection, on_this_loop
-from ._errors import DeadlineExceededError, Error, ResourceExhaustedError, closed_error, from_number
+from ._channels import on_this_loop
+from ._connection import Connection
+from ._errors import (
+    DeadlineExceededError,
+    Error,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    closed_error,
+    from_number,
+)
 from ._lookups import Lookup, Results
 from ._pipe import Pipe
 from ._protos import Message, StreamLookupsRequest
-from ._requests import decode_results, encode_request
+from ._requests import decode_results, whole_request
 
 _TIMED_OUT = "no reply arrived in time"
 
@@ -38,7 +46,10 @@ class _BaseStream:
         """Queues a request, as for `Client.lookup`. It never waits, and never splits one."""
         if self._end:
             raise self._end
-        request = encode_request(list(map(to_batch, lookups)), min_generation, at_generation)
+        batches = list(map(to_batch, lookups))
+        if any(batch.out for batch in batches):
+            raise InvalidArgumentError("a lookup on a stream cannot have `out`")
+        request = encode_request(whole_request(batches, min_generation, at_generation))
         message = StreamLookupsRequest(id=self._sent, request=request)
         if (size := message.ByteSize()) > MAX_MESSAGE_BYTES:  # gRPC would end the whole stream.
             raise ResourceExhaustedError(

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _dtypes
+from . import _buffers, _dtypes
+from ._buffers import DeviceArray
 from ._dtypes import Array
 from ._errors import DataLossError, InvalidArgumentError
 from ._protos import Fields, Message
@@ -21,10 +22,13 @@ class Tensor:
     type_fields: Fields
     array: Array
 
-    def encode(self, part: Array | None = None) -> Fields:
-        """All of the array, or a part cut from it."""
-        array = self.array if part is None else part
-        return {**self.type_fields, "shape": array.shape, "data": array.tobytes()}
+    def like(self, part: Array) -> "Tensor":
+        """Of a part that is cut from the array."""
+        return Tensor(self.type_fields, part)
+
+    def encode(self) -> Fields:
+        _buffers.check_on_host(self.array)
+        return {**self.type_fields, "shape": self.array.shape, "data": self.array.tobytes()}
 
 
 def to_tensor(values: ArrayLike) -> Tensor:
@@ -48,6 +52,45 @@ def to_indices(values: ArrayLike) -> Tensor:
     if tensor.array.size == 0 and not hasattr(values, "dtype"):  # NumPy takes [] for floats.
         return to_tensor(tensor.array.astype(np.int64))
     return tensor
+
+
+def on_device(values: Any) -> Tensor | None:
+    """The shadow of a DeviceArray, or of a contiguous array of PyTorch's or CuPy's within one."""
+    if isinstance(values, np.ndarray):
+        return None
+    if isinstance(values, DeviceArray):
+        return to_tensor(values._shadow)
+    if hasattr(values, "data_ptr"):
+        if not (values.is_cuda and values.is_contiguous()) or values.is_conj() or values.is_neg():
+            return None
+        address = values.data_ptr()
+    elif hasattr(values, "__cuda_array_interface__") and not (
+        interface := values.__cuda_array_interface__
+    ).get("strides"):
+        address = interface["data"][0]
+    else:
+        return None
+    if (shadow := _buffers.shadow_at(address, values.nbytes)) is None:
+        return None
+    number = _dtypes.number_of(values.dtype)
+    return Tensor({"dtype": number}, shadow.view(f"V{_dtypes.SIZES[number]}").reshape(values.shape))
+
+
+def to_output(out: Any) -> Tensor:
+    """Shares the memory of `out`."""
+    if shadow := on_device(out):
+        return shadow
+    is_array = isinstance(out, np.ndarray)
+    if is_array or (hasattr(out, "data_ptr") and out.is_cpu):
+        tensor = to_tensor(out)
+        address = _buffers.address_of(out) if is_array else out.data_ptr()
+        is_copy = tensor.array.size != 0 and _buffers.address_of(tensor.array) != address
+        if tensor.array.flags.writeable and not is_copy:
+            return tensor
+    raise InvalidArgumentError(
+        "`out` must be a contiguous, writable, little-endian array: in host memory, or on a "
+        f"multiple of {_buffers.ALIGNMENT} bytes in GPU memory from `empty`"
+    )
 
 
 def _as_array(values: ArrayLike) -> Array:
@@ -80,26 +123,49 @@ def bytes_of(array: Array) -> Array:
 
 
 class Assembly:
-    """A new array of a Tensor message's type, which is filled from its data, piece by piece."""
+    """An array of a Tensor message's type, which is filled from its data, piece by piece."""
 
-    def __init__(self, like: Message, shape: Sequence[int]) -> None:
+    def __init__(self, like: Message, shape: Sequence[int], out: Tensor | None = None) -> None:
         self._stored = _dtypes.stored_as(like)
         self._narrow: int | None = like.dtype if _dtypes.is_narrow(like) else None
-        self._array = np.empty(shape, np.float32 if self._narrow else self._stored)
-        self._unfilled = bytes_of(self._array)
+        if out is None:
+            self._array = np.empty(shape, np.float32 if self._narrow else self._stored)
+        else:
+            self._array = out.array
+            self._check(like.dtype, tuple(shape), out)
+        self._is_users = out is not None
+        self._bytes = self._unfilled = bytes_of(self._array)
+
+    def _check(self, dtype: int, shape: tuple[int, ...], out: Tensor) -> None:
+        given = out.type_fields["dtype"]
+        if given == dtype:
+            self._narrow = None
+            fits = out.array.itemsize == self._stored.itemsize
+        else:
+            may_widen = bool(self._narrow) and not _buffers.is_shadow(out.array)
+            fits = may_widen and _dtypes.NAMES[given] == "float32"
+        if not fits or out.array.shape != shape:
+            raise InvalidArgumentError(
+                f"the result is {_dtypes.NAMES[dtype]}{list(shape)}, "
+                f"but `out` is {_dtypes.NAMES[given]}{list(out.array.shape)}"
+            )
 
     @property
     def wire_bytes(self) -> int:
         return self._array.size * self._stored.itemsize
 
-    def append(self, data: bytes) -> None:
+    def room_for(self, first: int, end: int) -> Array | None:
+        """Where in the user's array these bytes of the data belong, if they go there unchanged."""
+        return self._bytes[first:end] if self._is_users and not self._narrow else None
+
+    def append(self, data: bytes | Array) -> None:
+        piece = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
         if self._narrow:
-            piece = bytes_of(_dtypes.widen(self._narrow, np.frombuffer(data, self._stored)))
-        else:
-            piece = np.frombuffer(data, np.uint8)
+            piece = bytes_of(_dtypes.widen(self._narrow, piece.view(self._stored)))
         if piece.size > self._unfilled.size:
             raise DataLossError("more data arrived than its shape holds")
-        self._unfilled[: piece.size] = piece
+        if not (self._is_users and np.may_share_memory(piece, self._unfilled)):
+            self._unfilled[: piece.size] = piece
         self._unfilled = self._unfilled[piece.size :]
 
     def finish(self) -> Array:
@@ -108,7 +174,7 @@ class Assembly:
         return self._array
 
 
-def to_array(tensor: Message) -> Array:
-    assembly = Assembly(tensor, tuple(tensor.shape))
+def to_array(tensor: Message, out: Tensor | None = None) -> Array:
+    assembly = Assembly(tensor, tuple(tensor.shape), out)
     assembly.append(tensor.data)
     return assembly.finish()

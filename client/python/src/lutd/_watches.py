@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ._connection import Connection, on_this_loop
+from ._channels import on_this_loop
+from ._connection import Connection
 from ._errors import Error, UnavailableError
 from ._protos import Message, WatchTablesRequest
 from ._reports import TableInfo, decode_info

@@ -1,0 +1,153 @@
+#include "client/call.h"
+
+#include <algorithm>
+#include <optional>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "client/grpc_exchange.h"
+#include "lutd/detail/macros.h"
+#include "proto/convert.h"
+
+namespace lutd {
+namespace {
+
+constexpr int kRetriesAfterRefusals = 3;
+constexpr std::chrono::seconds kTimeWithoutLanes{1};  // After a failure to open a session.
+constexpr std::chrono::years kForever{100};           // Much more would overflow the clock.
+
+Call::Clock::time_point After(std::chrono::milliseconds time) {
+  return time < kForever ? Call::Clock::now() + time : Call::Clock::time_point::max();
+}
+
+}  // namespace
+
+Call::Call(const Connection& connection, bool has_timeout) : connection_(connection) {
+  const auto& timeout = connection.options_.timeout;
+  if (has_timeout && timeout) deadline_ = After(*timeout);
+}
+
+void Call::SetUp(grpc::ClientContext& context) const {
+  if (deadline_ != Clock::time_point::max()) {
+    context.set_deadline(std::chrono::system_clock::now() + (deadline_ - Clock::now()));
+  }
+  if (const auto& token = connection_.options_.token) {
+    context.AddMetadata("authorization", "Bearer " + *token);
+  }
+}
+
+Outcome Call::Try(const Rpc& rpc) const {
+  if (!connection_.stub_) return {connection_.channels_.status()};
+  grpc::ClientContext context;
+  SetUp(context);
+  Outcome outcome = OutcomeOf(rpc(*connection_.stub_, context), context);
+  if (outcome.is_from_daemon) connection_.has_had_an_answer_ = true;
+  return outcome;
+}
+
+absl::Status Call::WithRetries(const Rpc& rpc) const {
+  return Retry([&] { return Try(rpc); });
+}
+
+absl::Status Call::Retry(absl::FunctionRef<Outcome()> attempt) const {
+  std::optional<Clock::time_point> give_up;
+  Backoff backoff;
+  for (int refusals = 0;;) {
+    auto [status, is_from_daemon] = attempt();
+    if (!absl::IsUnavailable(status) || !connection_.has_had_an_answer_) return status;
+    if (is_from_daemon && ++refusals > kRetriesAfterRefusals) return status;
+    if (!give_up) give_up = std::min(After(connection_.options_.retry_for), deadline_);
+    const std::chrono::milliseconds pause = backoff.Next();
+    if (Clock::now() + pause >= *give_up) return status;
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+std::unique_ptr<Exchange> Call::Start(const Request& request, size_t channel) const {
+  std::unique_ptr<Exchange> exchange = StartOnLane(request);
+  return exchange ? std::move(exchange) : StartOnChannel(request, channel);
+}
+
+absl::StatusOr<std::unique_ptr<Exchange>> Call::Send(const Request& request) const {
+  std::unique_ptr<Exchange> exchange;
+  LUTD_RETURN_IF_ERROR(Retry([&] {
+    exchange.reset();
+    exchange = StartOnLane(request);
+    if (exchange) {
+      // A broken lane does not say why. gRPC does, or finds a new daemon.
+      Outcome outcome = exchange->Finish();
+      if (outcome.is_from_daemon || !absl::IsUnavailable(outcome.status)) return outcome;
+    }
+    exchange = StartOnChannel(request, 0);
+    Outcome outcome = exchange->Finish();
+    if (outcome.is_from_daemon) connection_.has_had_an_answer_ = true;
+    return outcome;
+  }));
+  if (exchange->answer.results.size() != request.lookups.size()) {
+    return absl::InternalError("the daemon's reply is incomplete");
+  }
+  return exchange;
+}
+
+std::unique_ptr<Exchange> Call::StartOnChannel(const Request& request, size_t channel) const {
+  auto exchange = std::make_unique<GrpcExchange>();
+  if (connection_.stub_) SetUp(exchange->context());
+  exchange->Start(connection_.channel(channel), request);
+  return exchange;
+}
+
+std::unique_ptr<Exchange> Call::StartOnLane(const Request& request) const {
+  if (connection_.socket_path_.empty()) return nullptr;
+  std::shared_ptr<lane::Session> session = connection_.session();
+  if (!session) {
+    const std::unique_lock lock(connection_.opening_mutex_, std::try_to_lock);
+    if (lock && Clock::now() >= connection_.open_again_at_) OpenSession();
+    session = connection_.session();
+  }
+  return session ? lane::StartExchange(std::move(session), request, deadline_) : nullptr;
+}
+
+Outcome Call::OpenSession() const {
+  if (connection_.session()) return {};
+  v1::GetLaneKeyResponse response;
+  Outcome outcome = Try([&](auto& stub, auto& context) {
+    return FromGrpc(stub.GetLaneKey(&context, {}, &response));
+  });
+  if (outcome.status.ok()) {
+    auto session = lane::Session::Open(connection_.socket_path_, response.key(), deadline_);
+    outcome = {session.status(), true};
+    const std::lock_guard lock(connection_.session_mutex_);
+    connection_.session_ = std::move(session).value_or(nullptr);
+  }
+  if (!outcome.status.ok() && outcome.is_from_daemon) {
+    connection_.open_again_at_ = Clock::now() + kTimeWithoutLanes;
+  }
+  return outcome;
+}
+
+absl::StatusOr<lane::Mapping> Call::Allocate(uint64_t size_bytes, Location location) const {
+  if (connection_.socket_path_.empty()) return absl::UnimplementedError("the address is not unix:");
+  absl::StatusOr<lane::Mapping> mapping;
+  LUTD_RETURN_IF_ERROR(Retry([&]() -> Outcome {
+    std::unique_lock lock(connection_.opening_mutex_, deadline_);
+    if (!lock) return {absl::DeadlineExceededError("no reply arrived in time")};
+    if (const auto old = connection_.session()) old->CheckOnDaemon();
+    if (Outcome opened = OpenSession(); !opened.status.ok()) return opened;
+    const std::shared_ptr<lane::Session> session = connection_.session();
+    lock.unlock();
+    if (!session) return {absl::UnavailableError("the lane is closed")};
+    mapping = session->Allocate(size_bytes, location, deadline_);
+    return {mapping.status()};
+  }));
+  return mapping;
+}
+
+std::chrono::milliseconds Backoff::Next() {
+  std::random_device random;
+  const int pause_ms = std::uniform_int_distribution(longest_ms_ / 2, longest_ms_)(random);
+  longest_ms_ = std::min(2 * longest_ms_, 500);
+  return std::chrono::milliseconds(pause_ms);
+}
+
+}  // namespace lutd

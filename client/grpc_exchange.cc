@@ -1,0 +1,91 @@
+#include "client/grpc_exchange.h"
+
+#include <utility>
+#include <vector>
+
+#include "client/lane/mappings.h"
+#include "common/checks.h"
+#include "common/lookup_checks.h"
+#include "lutd/detail/macros.h"
+#include "lutd/limits.h"
+#include "proto/convert.h"
+
+namespace lutd {
+namespace {
+
+absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
+  v1::LookupRequest message;
+  Payloads payloads;
+  uint64_t size_bytes = 0;
+  for (LookupRequest lookup : request.lookups) {
+    LUTD_RETURN_IF_ERROR(ForEachTensor(lookup, [&](TensorView& tensor) {
+      size_bytes += tensor.bytes.size();
+      return lane::CheckOnHost(std::exchange(tensor.bytes, payloads.Add({&tensor.bytes, 1})));
+    }));
+    ToProto(lookup, request.first_position, *message.add_lookups());
+  }
+  if (request.output != nullptr) {
+    LUTD_RETURN_IF_ERROR(lane::CheckOnHost({request.output, request.result_bytes}));
+  }
+  LUTD_RETURN_IF_ERROR(CheckLimit("the size of the request", size_bytes, kMaxMessageBytes));
+  SetConsistency(request.consistency, message);
+  return payloads.Serialize(message);
+}
+
+}  // namespace
+
+Outcome OutcomeOf(absl::Status status, const grpc::ClientContext& context) {
+  // gRPC cancels the calls that reach a daemon just as it begins to drain.
+  if (absl::IsCancelled(status)) return {absl::UnavailableError("the daemon cancelled the call")};
+  const bool is_from_daemon = absl::IsUnavailable(status)
+                                  ? context.GetServerTrailingMetadata().contains(kServingTrailer)
+                                  : !absl::IsDeadlineExceeded(status);
+  return {std::move(status), is_from_daemon};
+}
+
+GrpcExchange::~GrpcExchange() {
+  if (!rpc_) return;
+  context_.TryCancel();
+  Await();
+}
+
+void GrpcExchange::Start(const absl::StatusOr<std::shared_ptr<grpc::Channel>>& channel,
+                         const Request& request) {
+  const absl::StatusOr<grpc::ByteBuffer> bytes =
+      channel.ok() ? Serialize(request) : channel.status();
+  unsent_ = bytes.status();
+  if (!bytes.ok()) return;
+  rpc_ = grpc::GenericStub(*channel).PrepareUnaryCall(&context_, "/lutd.v1.LutService/Lookup",
+                                                      *bytes, &queue_);
+  rpc_->StartCall();
+  rpc_->Finish(&reply_, &status_, this);
+}
+
+Outcome GrpcExchange::Finish() {
+  if (!rpc_) return {unsent_};
+  Await();
+  return OutcomeOf(status_.ok() ? Read() : FromGrpc(status_), context_);
+}
+
+void GrpcExchange::Await() {
+  void* tag = nullptr;
+  bool is_ok = false;
+  queue_.Next(&tag, &is_ok);
+  rpc_.reset();
+}
+
+absl::Status GrpcExchange::Read() {
+  LUTD_ASSIGN_OR_RETURN(const std::vector<Bytes> wire, payloads_.Hold(reply_));
+  if (!payloads_.Parse(wire, response_)) return absl::InternalError("the reply does not parse");
+  answer.catalog_id = response_.catalog_id();
+  answer.generation = response_.generation();
+  for (const v1::Tensor& message : response_.results()) {
+    LUTD_ASSIGN_OR_RETURN(TensorView result, FromProto(message));
+    const Rope bytes = payloads_.Of(result.bytes);
+    if (LengthOf(bytes) != result.spec.size_bytes()) break;
+    answer.results.push_back({std::move(result.spec), {bytes.begin(), bytes.end()}});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lutd

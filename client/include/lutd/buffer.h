@@ -1,0 +1,49 @@
+// Memory that a lookup reads or writes where it lies. `Client::Empty` makes it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "lutd/tensor.h"
+
+namespace lutd {
+
+// A tensor that may be written, and whose data lives elsewhere.
+struct TensorSpan {
+  TensorSpec spec;
+  std::span<std::byte> bytes;
+
+  TensorView view() const { return {spec, bytes}; }
+
+  // The data as `T`s, which the caller matches to `spec.dtype`.
+  template <class T>
+  std::span<T> values() const {
+    return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+};
+
+enum class Location : uint8_t { kHost, kDevice };
+
+// Copies refer to the same memory. It lasts until the last of them goes, even if the client or the
+// daemon has gone before. Your kernels must be done with it by then.
+class Buffer : public TensorSpan {
+ public:
+  // If not, it is ordinary memory, and lookups copy to it and from it.
+  bool is_shared() const { return is_shared_; }
+
+ private:
+  friend class Client;
+
+  Buffer(const TensorSpec& of, std::shared_ptr<std::byte> memory, bool is_shared)
+      : TensorSpan{of, {memory.get(), of.size_bytes()}},
+        memory_(std::move(memory)),
+        is_shared_(is_shared) {}
+
+  std::shared_ptr<std::byte> memory_;
+  bool is_shared_;
+};
+
+}  // namespace lutd

@@ -1,0 +1,57 @@
+// lutctl bench.
+#include <algorithm>
+#include <iostream>
+
+#include "client/load/requesters.h"
+#include "client/lutctl/commands.h"
+#include "common/checks.h"
+#include "common/random_id.h"
+#include "lutd/detail/macros.h"
+
+namespace lutd {
+namespace {
+
+absl::Status Measure(const Client& client, const Arguments& arguments, const std::string& name,
+                     const Tensor& table) {
+  load::Options options = arguments.load;
+  options.rows = table.spec.shape[0];
+  options.row_bytes = table.spec.row_bytes();
+  LUTD_ASSIGN_OR_RETURN(const auto gathers, load::MakeGathers(table, options.lookups));
+  const auto connect = [&]() -> absl::StatusOr<std::unique_ptr<load::Requester>> {
+    const Client own = arguments.connect();
+    if (!arguments.zero_copy) return std::make_unique<load::Copying>(own, name);
+    LUTD_ASSIGN_OR_RETURN(const Buffer indices, own.Empty(gathers[0].indices.spec));
+    LUTD_ASSIGN_OR_RETURN(const Buffer rows, own.Empty(gathers[0].rows.spec));
+    return std::make_unique<load::InPlace>(own, name, indices, rows);
+  };
+  const absl::StatusOr<Buffer> probe = client.Empty({});
+  const char* const via = probe.ok() && probe->is_shared() ? "lane" : "grpc";
+  LUTD_ASSIGN_OR_RETURN(const load::Report report, load::Run(options, gathers, connect));
+  std::cout << (arguments.json ? ToJson(options, report, via) : ToText(options, report, via));
+  return absl::OkStatus();
+}
+
+absl::Status MeasureStoredTable(const Client& client, const Arguments& arguments) {
+  const std::string& name = arguments.names[0];
+  LUTD_ASSIGN_OR_RETURN(const StoredTable stored, client.Get(name));
+  absl::Status status = Measure(client, arguments, name, stored.tensor);
+  if (!absl::IsDataLoss(status)) return status;
+  LUTD_ASSIGN_OR_RETURN(const std::vector<VersionInfo> versions, client.History(name));
+  if (versions.front().generation == stored.info.generation) return status;
+  return AboutTable(name, absl::AbortedError("it changed, so its rows cannot be checked"));
+}
+
+}  // namespace
+
+absl::Status BenchCommand(const Client& client, const Arguments& arguments) {
+  if (!arguments.names.empty()) return MeasureStoredTable(client, arguments);
+  const std::string name = "lutctl-bench-" + RandomId();
+  LUTD_ASSIGN_OR_RETURN(const Tensor table,
+                        load::RandomTable(arguments.load.rows, arguments.load.row_bytes));
+  LUTD_RETURN_IF_ERROR(client.Put(name, table.view()).status());
+  absl::Status status = Measure(client, arguments, name, table);
+  status.Update(client.Delete(name).status());
+  return status;
+}
+
+}  // namespace lutd

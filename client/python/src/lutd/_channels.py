@@ -1,0 +1,131 @@
+"""The way to the daemon through gRPC.
+
+asyncio uses gRPC's blocking channel too. When the daemon refuses an upload that is still being
+written, grpc.aio often replaces the reason with an internal error of its own.
+"""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+
+from ._access import Tls, channel_maker, token_metadata
+from ._calls import MAX_MESSAGE_BYTES, Call, Deadline, T
+from ._errors import Error, UnavailableError, closed_error, from_grpc
+from ._protos import Message, Stub, make_stub
+from ._retries import RetryPolicy
+
+_CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.enable_http_proxy", 0),  # `http_proxy` is meant for the web.
+    ("grpc.use_local_subchannel_pool", 1),  # Two channels, two connections.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # Pings during calls, however quiet, notice a daemon that vanished without closing its socket.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),  # Newer releases of gRPC heed this one instead.
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+
+class Channels:
+    """Each is made when it is first used. Threads may share them."""
+
+    def __init__(
+        self, address: str, tls: Tls | bool | None, token: str | None, policy: RetryPolicy
+    ) -> None:
+        self.closed = False
+        self._policy = policy
+        self._metadata = token_metadata(token)
+        self._make_channel = channel_maker(address, tls, _CHANNEL_OPTIONS)
+        self._lock = threading.Lock()
+        self._channels: list[tuple[grpc.Channel, Stub]] = []
+        self._stub = self._stub_of(0)
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+        for channel, _ in self._channels:
+            channel.close()
+
+    def open(self, method: str, request: Message | Iterator[Message]) -> Any:
+        """Starts a call that lasts until it is cancelled. Raises only if the client is closed."""
+        try:
+            return self._stub[method](request, metadata=self._metadata)
+        except ValueError:
+            raise closed_error("client") from None
+
+    def call(self, call: Call, deadline: Deadline) -> Message:
+        method = self._stub[call.method]
+        with self.translating():
+            if call.read_replies is None:
+                return method(call.request, **self._options(deadline))
+            with _cancelling(method(call.request, **self._options(deadline))) as replies:
+                return call.read_replies(map(self._policy.note, replies))
+
+    async def call_async(self, call: Call, deadline: Deadline) -> Message:
+        with self.translating():
+            if call.read_replies is None:
+                with _cancelling(self.start(call, deadline)) as future:
+                    await completion(future)
+                return future.result()
+            method = self._stub[call.method]
+            with _cancelling(method(call.request, **self._options(deadline))) as replies:
+                return await asyncio.to_thread(call.read_replies, map(self._policy.note, replies))
+
+    def start(self, call: Call, deadline: Deadline, channel: int = 0) -> Any:
+        """Gives a future."""
+        return self._stub_of(channel)[call.method].future(call.request, **self._options(deadline))
+
+    @contextlib.contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise self._error_for(error) from None
+
+    def _error_for(self, error: grpc.RpcError) -> Error:
+        # gRPC cancels the calls that reach a daemon just as it begins to drain.
+        if error.code() == grpc.StatusCode.CANCELLED and not self.closed:
+            return UnavailableError("the daemon cancelled the call")
+        return from_grpc(error)
+
+    def _options(self, deadline: Deadline) -> dict[str, object]:
+        return {"timeout": deadline.seconds_left(), "metadata": self._metadata}
+
+    def _stub_of(self, number: int) -> Stub:
+        with self._lock:
+            while len(self._channels) <= number and not self.closed:
+                channel = self._make_channel()
+                self._channels.append((channel, make_stub(channel)))
+            return self._channels[number % len(self._channels)][1]
+
+
+async def completion(future: Any) -> None:
+    done = asyncio.Event()
+    future.add_done_callback(on_this_loop(lambda _: done.set()))
+    await done.wait()
+
+
+@contextlib.contextmanager
+def _cancelling(rpc: Any) -> Iterator[Any]:
+    """Ends the call if its caller gives up. A call that has ended is left as it is."""
+    try:
+        yield rpc
+    finally:
+        rpc.cancel()
+
+
+def on_this_loop(function: Callable[[T], None]) -> Callable[[T], None]:
+    """Lets any thread have the running event loop call `function`."""
+    loop = asyncio.get_running_loop()
+
+    def schedule(argument: T) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+            loop.call_soon_threadsafe(function, argument)
+
+    return schedule

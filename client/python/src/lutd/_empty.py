@@ -1,0 +1,37 @@
+"""`Client.empty`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _dtypes
+from ._calls import Allocate, Exchange
+from ._errors import FailedPreconditionError, InvalidArgumentError
+
+Device: TypeAlias = Literal["cpu", "cuda"]
+
+
+def empty(shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> Exchange[Any]:
+    if device not in ("cpu", "cuda"):
+        raise InvalidArgumentError(f"device must be 'cpu' or 'cuda', not {device!r}")
+    if str(dtype).startswith("torch."):
+        dtype = str(dtype).removeprefix("torch.")
+    try:
+        one = np.zeros((), dtype)
+    except TypeError:
+        raise InvalidArgumentError(
+            f"NumPy has no dtype {dtype!r}; ask for integers of that size, and view them"
+        ) from None
+    _dtypes.describe(one.dtype)  # Refuses objects.
+    try:
+        like = np.broadcast_to(one, shape)
+    except ValueError as error:
+        raise InvalidArgumentError(f"the shape {shape} is not possible: {error}") from None
+
+    if (array := (yield Allocate(like, device == "cuda"))) is not None:
+        return array
+    if device == "cuda":
+        raise FailedPreconditionError("GPU memory needs a unix: address, and a daemon with lanes")
+    return np.zeros(like.shape, like.dtype)

@@ -1,0 +1,167 @@
+"""A request on a lane. What lies in none of the session's buffers is copied through its segment."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from . import _buffers, _dtypes
+from ._buffers import ALIGNMENT
+from ._calls import Deadline, Lookups
+from ._dtypes import Array
+from ._errors import DeadlineExceededError, Error
+from ._lane_wire import Kind, Member, Record, Result, frame
+from ._protos import Fields
+from ._sessions import Lane, Session
+from ._tensors import Tensor, bytes_of
+
+_OWN_SEGMENT = 0
+_SLOT_BYTES = 4096  # Where the C++ client leaves its messages. Python has no fences for that.
+
+
+def _padded(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+class _Place(NamedTuple):
+    buffer: int
+    offset: int
+
+
+class Plan:
+    """Where each tensor of a request goes, and the message that says so."""
+
+    def __init__(self, request: Lookups, session: bytes) -> None:
+        self.request = request
+        self.segment_bytes = _SLOT_BYTES
+        self.uses_device = False
+        self.copies: list[tuple[int, Array]] = []
+        self._session = session
+        self._places: list[int] = []
+        self._position = 0
+        self._lookups = [member for each in request.lookups for member in self._lookup(each)]
+
+        in_place = None if request.out is None else self._in_place(request.out, is_written=True)
+        self.output = in_place or _Place(_OWN_SEGMENT, self.segment_bytes)
+        if not in_place:
+            self.segment_bytes += _padded(request.result_bytes)
+
+    def frame(self, lane: Lane) -> bytearray:
+        request, at = self.request, self.request.at_generation
+        output_bytes = _padded(request.result_bytes)
+        if self.output.buffer == _OWN_SEGMENT:
+            output_bytes = lane.segment.size - self.output.offset
+        return frame(
+            (
+                *(Kind.LOOKUPS, request.min_generation, *((0,) if at is None else (1, at))),
+                *(self._position, *self.output, output_bytes),
+                *(len(request.lookups), *self._lookups),
+                *(len(self._places) // 2, *self._places),
+            )
+        )
+
+    def _lookup(self, lookup: Fields) -> tuple[Member, ...]:
+        table = lookup["table"].encode()
+        if fields := lookup.get("gather"):
+            self._position = fields["first_position"]
+            return (0, table, *self._tensor(fields["indices"]), fields["mode"])
+        if fields := lookup.get("pool"):
+            self._position = fields["first_position"]
+            offsets, weights = fields["offsets"], fields["weights"]
+            return (
+                *(1, table, *self._tensor(fields["indices"])),
+                # The daemon copies offsets, and takes as many as fit the segment.
+                *((1, *self._tensor(offsets, may_stay=False)) if offsets else (0,)),
+                *((1, *self._tensor(weights)) if weights else (0,)),
+                *(fields["reduce"], bool(fields["skip_negative"])),
+            )
+        fields = lookup["interp"]
+        return (
+            *(2, table, *self._tensor(fields["points"]), fields["method"]),
+            *((1, fields["dtype"]) if fields["dtype"] else (0,)),
+            *(bool(fields["scale_points"]), bool(fields["scale_result"])),
+        )
+
+    def _tensor(self, tensor: Tensor, may_stay: bool = True) -> tuple[Member, ...]:
+        array = tensor.array
+        if not (may_stay and (place := self._in_place(array))):
+            place = _Place(_OWN_SEGMENT, self.segment_bytes)
+            self.copies.append((self.segment_bytes, array))
+            self.segment_bytes += _padded(array.nbytes)
+        self._places += place
+        record_bytes = array.itemsize if "record" in tensor.type_fields else 0
+        return (tensor.type_fields["dtype"], array.ndim, *array.shape, record_bytes, b"")
+
+    def _in_place(self, array: Array, is_written: bool = False) -> _Place | None:
+        if (found := _buffers.locate(array)) is None:
+            return None
+        buffer, offset = found
+        # The kernel writes whole units, which must not cover anything else of the user's.
+        end = offset + array.nbytes
+        ends_well = not is_written or end % ALIGNMENT == 0 or end == buffer.size
+        if buffer.session == self._session and offset % ALIGNMENT == 0 and ends_well:
+            self.uses_device |= buffer.device_start is not None
+            return _Place(buffer.number, offset)
+        _buffers.check_on_host(array)
+        return None
+
+
+class LanePending:
+    """Once it is finished, it reads like a LookupResponse, until the end of its `with`."""
+
+    def __init__(self, session: Session, lane: Lane, plan: Plan) -> None:
+        self._session, self._lane, self._plan = session, lane, plan
+        for offset, array in plan.copies:
+            lane.segment[offset : offset + array.nbytes] = bytes_of(array)
+        self.catalog_id = session.catalog_id
+        self.generation = 0
+        self.results: list[Result] = []
+
+    async def ready(self, deadline: Deadline) -> None:
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._lane.link.fileno(), readable.set)
+        try:
+            with self._abandoning():
+                await asyncio.wait_for(readable.wait(), deadline.seconds_left())
+        except TimeoutError:
+            raise DeadlineExceededError("no reply arrived in time") from None
+        finally:
+            loop.remove_reader(self._lane.link.fileno())
+
+    def finish(self, deadline: Deadline) -> Self:
+        with self._abandoning():
+            reply = self._lane.link.receive(deadline)
+        try:
+            self.generation = reply.expect(Kind.RESULTS).number()
+        except Error:
+            self._session.give_back(self._lane)
+            raise
+        output, (buffer, offset) = self._plan.request.out, self._plan.output
+        if output is None or buffer == _OWN_SEGMENT:
+            output = self._lane.segment[offset:]
+        for _ in range(reply.number()):
+            dtype = reply.number()
+            shape = tuple(reply.number() for _ in range(reply.number()))
+            record = Record(reply.number(), reply.string().decode())
+            size = math.prod(shape) * (record.size_bytes or _dtypes.SIZES[dtype])
+            self.results.append(Result(dtype, shape, record, output[:size]))
+            output = output[_padded(size) :]
+        return self
+
+    def abandon(self) -> None:
+        self._lane.link.hang_up()
+
+    @contextlib.contextmanager
+    def _abandoning(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.abandon()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._session.give_back(self._lane)

@@ -1,0 +1,178 @@
+"""The messages of a lane, and the socket that carries them. proto/lane/messages.h defines them."""
+
+import enum
+import os
+import secrets
+import select
+import socket
+import weakref
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from ._buffers import when_freed
+from ._calls import Deadline
+from ._dtypes import Array
+from ._errors import DeadlineExceededError, UnavailableError, from_number
+
+VERSION = 1
+MAX_MESSAGE_BYTES = 256 << 10
+
+_NAME_PREFIX = b"\0lutd-lane/"
+_HEADER_BYTES = 4
+
+Member: TypeAlias = int | bytes
+
+
+class Kind(enum.IntEnum):
+    FAILURE, HELLO, WELCOME, LOOKUPS, RESULTS, ALLOCATE, ALLOCATED, RELEASE = range(8)
+
+
+class Record(NamedTuple):
+    size_bytes: int
+    description: str
+
+
+class Result(NamedTuple):
+    """Reads like a Tensor message."""
+
+    dtype: int
+    shape: tuple[int, ...]
+    record: Record
+    data: Array
+
+
+def frame(members: Iterable[Member]) -> bytearray:
+    data = bytearray(_HEADER_BYTES)
+    for member in members:
+        number = len(member) if isinstance(member, bytes) else member
+        while number >= 0x80:
+            data.append(number & 0x7F | 0x80)
+            number >>= 7
+        data.append(number)
+        if isinstance(member, bytes):
+            data += member
+    data[:_HEADER_BYTES] = (len(data) - _HEADER_BYTES).to_bytes(_HEADER_BYTES, "little")
+    return data
+
+
+class Reader:
+    def __init__(self, message: bytes) -> None:
+        self._bytes = iter(message)
+
+    def number(self) -> int:
+        number = shift = 0
+        for byte in self._bytes:
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return number
+            shift += 7
+        raise UnavailableError("a message on the lane is malformed")
+
+    def string(self) -> bytes:
+        return bytes(byte for _, byte in zip(range(self.number()), self._bytes, strict=False))
+
+    def expect(self, kind: Kind) -> "Reader":
+        """Raises the daemon's error, if the message is one."""
+        if self.number() == kind:
+            return self
+        error = from_number(self.number(), self.string().decode(errors="replace"))
+        error._serving = True
+        raise error
+
+
+class Link:
+    """Raises UnavailableError once the daemon has gone, and DeadlineExceededError."""
+
+    def __init__(self, path: str) -> None:
+        self._received = b""
+        self._fds: list[int] = []
+        try:
+            self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+            when_freed(self, _close, self._socket, self._fds)
+            _LINKS.add(self)
+            self._socket.bind(_NAME_PREFIX + secrets.token_hex(16).encode())
+            self._socket.connect(path)
+        except OSError as error:
+            raise UnavailableError(f"cannot open a lane: {error}") from None
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def send(self, data: bytearray, deadline: Deadline) -> None:
+        """A short frame goes whole, so threads need no lock for those."""
+        while data:
+            try:
+                data = data[self._socket.send(data, socket.MSG_NOSIGNAL) :]
+            except BlockingIOError:
+                self._await(select.POLLOUT, deadline)
+            except OSError:
+                raise UnavailableError("the lane is closed") from None
+
+    def receive(self, deadline: Deadline) -> Reader:
+        """May be tried again after a timeout."""
+        while True:
+            end = _HEADER_BYTES + int.from_bytes(self._received[:_HEADER_BYTES], "little")
+            if len(self._received) >= end:
+                message, self._received = self._received[_HEADER_BYTES:end], self._received[end:]
+                return Reader(message)
+            self._await(select.POLLIN, deadline)
+            self._read()
+
+    @property
+    def fd(self) -> int:
+        """The last descriptor that has come, or -1. It is open until `drop_fd`."""
+        return self._fds[0] if self._fds else -1
+
+    def drop_fd(self) -> None:
+        while self._fds:
+            os.close(self._fds.pop())
+
+    def is_hung_up(self) -> bool:
+        return self.fileno() < 0 or self._poll(0, 0)
+
+    def hang_up(self) -> None:
+        """From any thread."""
+        if not self.is_hung_up():
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _read(self) -> None:
+        try:
+            data, control, _, _ = self._socket.recvmsg(
+                4096, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC
+            )
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            raise UnavailableError("the lane is closed")
+        self._received += data
+        for _, _, fd in control:
+            self.drop_fd()
+            self._fds.append(int.from_bytes(fd, "little"))
+
+    def _await(self, events: int, deadline: Deadline) -> None:
+        left = deadline.seconds_left()
+        if not self._poll(events, None if left is None else min(left, 3600)) and left == 0:
+            raise DeadlineExceededError("no reply arrived in time")
+
+    def _poll(self, events: int, seconds: float | None) -> bool:
+        poll = select.poll()
+        poll.register(self._socket, events)
+        return bool(poll.poll(None if seconds is None else seconds * 1000))
+
+
+def _close(connection: socket.socket, fds: list[int]) -> None:
+    connection.close()
+    for fd in fds:
+        os.close(fd)
+
+
+def _leave_to_parent() -> None:
+    """A child must not speak on its parent's lanes, nor keep them open when that has died."""
+    for link in _LINKS:
+        link._socket.close()
+
+
+_LINKS: weakref.WeakSet[Link] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_leave_to_parent)

@@ -1,0 +1,97 @@
+"""Sends what it can through memory that a daemon on this machine shares."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+from ._buffers import DeviceArray
+from ._calls import Deadline, Lookups
+from ._cuda import find_gpu
+from ._dtypes import Array
+from ._errors import Error, UnavailableError
+from ._lane_requests import LanePending, Plan
+from ._lane_wire import MAX_MESSAGE_BYTES
+from ._sessions import LARGE_SEGMENT_BYTES, Session
+
+_SECONDS_WITHOUT_LANES = 1  # After a failure to open a session.
+
+
+def socket_path(address: str) -> str | None:
+    """gRPC reads the address as a URI. One with escapes is left to it."""
+    is_plain = address.startswith("unix:") and not set("%?#") & set(address)
+    return address.removeprefix("unix:") if is_plain else None
+
+
+class Lanes:
+    """Threads may share it."""
+
+    def __init__(self, path: str, get_key: Callable[[Deadline], bytes]) -> None:
+        self._path, self._get_key = path, get_key
+        self._opening = threading.Lock()
+        self._open_again_at = 0.0
+        self.session: Session | None = None
+
+    def close(self) -> None:
+        if session := self.session:
+            session.close()
+
+    def start(self, request: Lookups, deadline: Deadline, may_block: bool) -> LanePending | None:
+        """None if gRPC should take the request. Raises BlockingIOError where it would wait."""
+        if not (session := self.session or self._try_to_open(deadline, may_block)):
+            return None
+        plan = Plan(request, session.name)
+        if plan.segment_bytes > LARGE_SEGMENT_BYTES:
+            return None
+        if plan.uses_device:
+            _check(may_block)
+            find_gpu(session.gpu_uuid).synchronize()
+        try:
+            if not (lane := session.take_idle(plan.segment_bytes)):
+                _check(may_block)
+                lane = session.open_lane(plan.segment_bytes, plan.uses_device, deadline)
+            if len(frame := plan.frame(lane)) > MAX_MESSAGE_BYTES:
+                session.give_back(lane)
+                return None
+            pending = LanePending(session, lane, plan)
+            lane.link.send(frame, deadline)
+        except Error:
+            if self.check_on_daemon() and plan.uses_device:
+                raise
+            return None
+        return pending
+
+    def allocate(self, like: Array, is_on_device: bool, deadline: Deadline) -> Array | DeviceArray:
+        with deadline.holding(self._opening):
+            session = self.check_on_daemon() or self._open(deadline)
+        return session.allocate(like, is_on_device, deadline)
+
+    def check_on_daemon(self) -> Session | None:
+        """Forgets the session if its daemon has gone."""
+        if (session := self.session) and session.is_over():
+            self.session = session = None
+        return session
+
+    def _try_to_open(self, deadline: Deadline, may_block: bool) -> Session | None:
+        if time.monotonic() < self._open_again_at:
+            return None
+        _check(may_block)
+        with contextlib.suppress(Error), Deadline(0).holding(self._opening):
+            return self.session or self._open(deadline)
+        return None
+
+    def _open(self, deadline: Deadline) -> Session:
+        key = None
+        try:
+            key = self._get_key(deadline)
+            self.session = session = Session(self._path, key, deadline)
+        except Error as error:
+            if key or not isinstance(error, UnavailableError):  # The daemon is there.
+                self._open_again_at = time.monotonic() + _SECONDS_WITHOUT_LANES
+            raise
+        return session
+
+
+def _check(may_block: bool) -> None:
+    if not may_block:
+        raise BlockingIOError

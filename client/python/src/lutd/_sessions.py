@@ -1,0 +1,126 @@
+"""One client's lanes and buffers, for as long as one daemon runs."""
+
+import contextlib
+import functools
+import secrets
+import threading
+import time
+import weakref
+from dataclasses import dataclass
+
+from . import _buffers
+from ._buffers import DeviceArray
+from ._calls import Deadline
+from ._cuda import find_gpu
+from ._dtypes import Array
+from ._errors import Error, ResourceExhaustedError, UnavailableError
+from ._lane_wire import VERSION, Kind, Link, Reader, frame
+
+SMALL_SEGMENT_BYTES = 256 << 10
+LARGE_SEGMENT_BYTES = (8 << 20) + SMALL_SEGMENT_BYTES  # For a piece's inputs and its results.
+
+_MAX_LANES = 32
+_SECONDS_AFTER_REFUSAL = 1
+_SECONDS_TO_SEND = 10
+
+
+@dataclass(eq=False)
+class Lane:
+    link: Link
+    segment: Array
+
+
+class Session:
+    """Threads may share it."""
+
+    def __init__(self, path: str, key: bytes, deadline: Deadline) -> None:
+        self.name = secrets.token_hex(16).encode()
+        self._path, self._key = path, key
+        # Keeps the session open, and carries what is said about buffers, in order.
+        self._anchor, welcome = self._connect(0, deadline)
+        self.catalog_id = welcome.string().decode()
+        self.gpu_uuid = welcome.string()
+        self._allocating = threading.Lock()  # Guards the anchor's replies, and the next two.
+        self._last_buffer = self._answered_buffer = 0
+        self._borrowing = threading.Lock()
+        self._lanes: weakref.WeakSet[Lane] = weakref.WeakSet()  # Those in use too.
+        self._idle: list[Lane] = []
+        self._ask_again_at = 0.0
+
+    def is_over(self) -> bool:
+        return self._anchor.is_hung_up()
+
+    def close(self) -> None:
+        self._anchor.hang_up()
+        with self._borrowing:
+            for lane in self._lanes:
+                lane.link.hang_up()
+            self._idle.clear()
+
+    def take_idle(self, segment_bytes: int) -> Lane | None:
+        with self._borrowing:
+            for lane in reversed(self._idle):
+                if lane.segment.size >= segment_bytes:
+                    self._idle.remove(lane)
+                    return lane
+        return None
+
+    def open_lane(self, segment_bytes: int, is_needed: bool, deadline: Deadline) -> Lane:
+        """Unless it is needed, a client has only so many, and waits after a refusal."""
+        with self._borrowing:
+            in_use = len(self._lanes) - len(self._idle)
+            if not is_needed and (in_use >= _MAX_LANES or time.monotonic() < self._ask_again_at):
+                raise UnavailableError("no lane is free")
+            del self._idle[-1:]  # The larger one takes its place.
+        size = SMALL_SEGMENT_BYTES if segment_bytes <= SMALL_SEGMENT_BYTES else LARGE_SEGMENT_BYTES
+        try:
+            link, _ = self._connect(size, deadline)
+            lane = Lane(link, _buffers.map_bytes(_fd_of(link), size))
+        except (UnavailableError, ResourceExhaustedError):
+            self._ask_again_at = time.monotonic() + _SECONDS_AFTER_REFUSAL
+            raise
+        link.drop_fd()
+        with self._borrowing:
+            self._lanes.add(lane)
+        return lane
+
+    def give_back(self, lane: Lane) -> None:
+        with self._borrowing:
+            self._idle.append(lane)
+
+    def allocate(self, like: Array, is_on_device: bool, deadline: Deadline) -> Array | DeviceArray:
+        with deadline.holding(self._allocating):
+            anchor, number = self._anchor, self._last_buffer + 1
+            anchor.send(frame((Kind.ALLOCATE, number, like.nbytes, is_on_device)), deadline)
+            self._last_buffer = number
+            release = functools.partial(_release, weakref.ref(anchor), number)
+            try:
+                # Earlier calls may have given up on their replies.
+                while self._answered_buffer < number:
+                    reply = anchor.receive(deadline)
+                    self._answered_buffer += 1
+                size = reply.expect(Kind.ALLOCATED).number()
+                gpu = find_gpu(self.gpu_uuid) if is_on_device else None
+                return _buffers.adopt(self.name, number, like, _fd_of(anchor), size, gpu, release)
+            except BaseException:
+                release()
+                raise
+            finally:
+                anchor.drop_fd()
+
+    def _connect(self, segment_bytes: int, deadline: Deadline) -> tuple[Link, Reader]:
+        link = Link(self._path)
+        link.send(frame((Kind.HELLO, VERSION, self._key, self.name, segment_bytes)), deadline)
+        return link, link.receive(deadline).expect(Kind.WELCOME)
+
+
+def _fd_of(link: Link) -> int:
+    if link.fd < 0:
+        raise ResourceExhaustedError("this process has too many open files")
+    return link.fd
+
+
+def _release(anchor: "weakref.ref[Link]", number: int) -> None:
+    if link := anchor():
+        with contextlib.suppress(Error):
+            link.send(frame((Kind.RELEASE, number)), Deadline(_SECONDS_TO_SEND))

@@ -1,0 +1,21 @@
+// Names that nobody else will choose, or guess.
+#pragma once
+
+#include <sys/random.h>
+
+#include <array>
+#include <string>
+
+#include "absl/strings/escaping.h"
+#include "lutd/detail/macros.h"
+
+namespace lutd {
+
+// 32 hexadecimal digits.
+inline std::string RandomId() {
+  std::array<char, 16> bytes{};
+  LUTD_CHECK(getentropy(bytes.data(), bytes.size()) == 0);
+  return absl::BytesToHexString({bytes.data(), bytes.size()});
+}
+
+}  // namespace lutd

@@ -1,0 +1,26 @@
+// Bytes that lie in pieces, as they come from the network.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace lutd {
+
+using Bytes = std::span<const std::byte>;
+using Rope = std::span<const Bytes>;
+
+inline uint64_t LengthOf(Rope rope) {
+  uint64_t size_bytes = 0;
+  for (const Bytes piece : rope) size_bytes += piece.size();
+  return size_bytes;
+}
+
+// Returns the end of the copy.
+inline std::byte* Flatten(Rope rope, std::byte* to) {
+  for (const Bytes piece : rope) to = std::copy_n(piece.data(), piece.size(), to);
+  return to;
+}
+
+}  // namespace lutd

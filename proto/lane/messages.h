@@ -1,0 +1,94 @@
+// What a local client and the daemon say on a lane. docs/lane.md describes the conversation.
+//
+// A message is its place in `Message`, and then its members in order. A number is a varint. A
+// string, a vector or an optional has its length first, and a variant its index.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "common/rope.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/lookup.h"
+
+namespace lutd::lane {
+
+// A client with another version is refused, and uses gRPC.
+inline constexpr uint64_t kVersion = 1;
+inline constexpr uint64_t kMaxMessageBytes = 256 * kKiB;
+
+// A lane goes to the socket that serves gRPC. The client's end has a name that starts like this.
+inline constexpr std::string_view kNamePrefix{"\0lutd-lane/", 11};
+
+// The lane's own segment. The client numbers the other buffers, which all its lanes share.
+inline constexpr uint64_t kOwnSegment = 0;
+
+struct Failure {
+  uint64_t code = 0;
+  std::string message = {};
+};
+
+struct Hello {
+  uint64_t version = kVersion;
+  std::string key = {};
+  std::string session = {};    // A secret of the client's. Lanes that give the same share buffers.
+  uint64_t segment_bytes = 0;  // 0 for none.
+};
+
+// Comes with the segment's descriptor.
+struct Welcome {
+  std::string catalog_id = {};
+  std::string gpu_uuid = {};  // Empty if the CPU serves.
+};
+
+struct Place {
+  uint64_t buffer = kOwnSegment;
+  uint64_t offset = 0;
+};
+
+struct Lookups {
+  Consistency consistency = {};
+  uint64_t first_position = 0;
+  Place output = {};  // The results follow each other, each padded to `kAlignmentBytes`.
+  uint64_t output_bytes = 0;
+  std::vector<LookupRequest> lookups = {};  // Their bytes do not travel.
+  std::vector<Place> inputs = {};           // Where those lie, in the order of ForEachTensor.
+};
+
+struct Results {
+  uint64_t generation = 0;
+  std::vector<TensorSpec> specs = {};
+};
+
+struct Allocate {
+  uint64_t buffer = 0;
+  uint64_t size_bytes = 0;
+  bool is_on_device = false;
+};
+
+// Comes with the buffer's descriptor.
+struct Allocated {
+  uint64_t size_bytes = 0;  // Rounded up.
+};
+
+// Has no reply.
+struct Release {
+  uint64_t buffer = 0;
+};
+
+using Message =
+    std::variant<Failure, Hello, Welcome, Lookups, Results, Allocate, Allocated, Release>;
+
+// The kernel reads and writes tensors in units of this size.
+inline constexpr uint64_t kAlignmentBytes = 16;
+constexpr uint64_t Padded(uint64_t size_bytes) { return RoundUp(size_bytes, kAlignmentBytes); }
+
+void Encode(const Message& message, std::string& bytes);  // Appends.
+// Checks only the enums. Returns false if the bytes are not one message.
+bool Decode(Bytes bytes, Message& message);
+
+}  // namespace lutd::lane

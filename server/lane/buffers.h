@@ -1,0 +1,45 @@
+// The buffers that one local client has in common with the daemon.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "common/checks.h"
+#include "server/engine/shared_memory.h"
+
+namespace lutd::lane {
+
+// Lasts while any of the client's lanes does. Thread-safe.
+class Buffers {
+ public:
+  using Held = std::shared_ptr<const Segment>;
+
+  absl::Status Add(uint64_t number, Held segment) {
+    const std::lock_guard lock(mutex_);
+    if (segments_.try_emplace(number, std::move(segment)).second) return absl::OkStatus();
+    return Invalid("there is a buffer ", number, " already");
+  }
+
+  absl::StatusOr<Held> Find(uint64_t number) const {
+    const std::lock_guard lock(mutex_);
+    const auto found = segments_.find(number);
+    if (found == segments_.end()) return Invalid("there is no buffer ", number);
+    return found->second;
+  }
+
+  void Remove(uint64_t number) {
+    Held freed_without_the_lock;
+    const std::lock_guard lock(mutex_);
+    if (auto entry = segments_.extract(number)) freed_without_the_lock = std::move(entry.mapped());
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<uint64_t, Held> segments_;
+};
+
+}  // namespace lutd::lane

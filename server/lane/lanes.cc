@@ -1,0 +1,197 @@
+#include "server/lane/lanes.h"
+
+#include <sys/socket.h>
+
+#include <system_error>
+#include <utility>
+
+#include "common/checks.h"
+#include "lutd/detail/macros.h"
+#include "server/lane/placed_lookups.h"
+
+namespace lutd::lane {
+namespace {
+
+using Clock = Link::Clock;
+
+// A stranger holds a lane for no longer than this.
+constexpr std::chrono::seconds kTimeForHello{1};
+// A client that asks again within this time finds the lane's thread awake.
+constexpr std::chrono::microseconds kPatience{250};
+
+constexpr size_t kSessionNameBytes = 32;
+
+// Takes the same time wherever the two differ.
+bool IsKey(const std::string& given, const std::string& key) {
+  if (given.size() != key.size()) return false;
+  volatile int difference = 0;
+  for (size_t i = 0; i < key.size(); ++i) difference = difference | (given[i] ^ key[i]);
+  return difference == 0;
+}
+
+Failure FailureOf(const absl::Status& status) {
+  return {static_cast<uint64_t>(status.code()), std::string(status.message())};
+}
+
+}  // namespace
+
+// All that is said on one lane.
+class Lanes::Conversation {
+ public:
+  Conversation(Lanes& lanes, Link& link) : lanes_(lanes), engine_(lanes.engine_), link_(link) {}
+
+  // Returns why it ended.
+  absl::Status Run() {
+    Message message;
+    LUTD_RETURN_IF_ERROR(link_.Receive(message, Clock::now() + kTimeForHello));
+    if (const absl::Status status = Greet(std::get_if<Hello>(&message)); !status.ok()) {
+      lanes_.count_(status.code(), std::nullopt);
+      return Send(FailureOf(status));
+    }
+    PlacedLookups placed(segment_.get(), *buffers_);
+    while (!lanes_.is_refusing_) {
+      LUTD_RETURN_IF_ERROR(link_.Receive(message, Link::kNever));
+      if (auto* const lookups = std::get_if<Lookups>(&message)) {
+        LUTD_RETURN_IF_ERROR(Serve(std::move(*lookups), placed));
+      } else if (const auto* const allocate = std::get_if<Allocate>(&message)) {
+        if (const absl::Status status = Grant(*allocate); !status.ok()) {
+          LUTD_RETURN_IF_ERROR(Refuse(status));
+        }
+      } else if (const auto* const release = std::get_if<Release>(&message)) {
+        buffers_->Remove(release->buffer);
+      } else {
+        return Refuse(Invalid("the message is not a request"));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Greet(const Hello* hello) {
+    if (hello == nullptr || hello->version != kVersion) {
+      return absl::UnimplementedError(absl::StrCat("this daemon's lanes have version ", kVersion));
+    }
+    if (!IsKey(hello->key, lanes_.options_.key)) {
+      return absl::UnauthenticatedError("this is not the key to the daemon's lanes");
+    }
+    if (hello->session.size() != kSessionNameBytes) {
+      return Invalid("a session's name has ", kSessionNameBytes, " bytes");
+    }
+    buffers_ = lanes_.Join(hello->session);
+    const Welcome welcome{engine_.catalog_id(), engine_.device().uuid};
+    if (hello->segment_bytes == 0) return Send(welcome);
+
+    LUTD_ASSIGN_OR_RETURN(const NewSegment own,
+                          engine_.Share(hello->segment_bytes, Memory::kMapped));
+    segment_ = own.segment;
+    link_.Use(*reinterpret_cast<Slot*>(segment_->bytes.data()), kPatience);
+    return Send(welcome, own.fd.get());
+  }
+
+  absl::Status Grant(const Allocate& allocate) {
+    if (allocate.buffer == kOwnSegment) return Invalid("buffers are numbered from 1");
+    const Memory memory = allocate.is_on_device ? Memory::kDevice : Memory::kMapped;
+    LUTD_ASSIGN_OR_RETURN(const NewSegment made, engine_.Share(allocate.size_bytes, memory));
+    LUTD_RETURN_IF_ERROR(buffers_->Add(allocate.buffer, made.segment));
+    return Send(Allocated{made.segment->bytes.size()}, made.fd.get());
+  }
+
+  // What can wait until the client has its reply, does.
+  absl::Status Serve(Lookups&& request, PlacedLookups& placed) {
+    started_ = Clock::now();
+    checks_ = 0;
+    const Consistency consistency = request.consistency;
+    absl::Status status = placed.Take(std::move(request));
+    absl::StatusOr<Reply> reply =
+        status.ok() ? engine_.Lookup(placed.specs(), consistency, caller_) : status;
+    status = reply.ok() ? Answer(*reply) : reply.status();
+    const absl::Status sent = status.ok() ? status : Refuse(status);
+    lanes_.count_(status.code(), Clock::now() - started_);
+    placed.Clear();
+    return sent;
+  }
+
+  absl::Status Answer(Reply& reply) {
+    auto& [generation, specs] = std::get<Results>(results_);
+    generation = reply.generation;
+    for (TensorView& result : reply.results) specs.push_back(std::move(result.spec));
+    const absl::Status status = Send(results_);
+    specs.clear();
+    return status;
+  }
+
+  // A reply means that the daemon goes on serving.
+  absl::Status Refuse(const absl::Status& why) {
+    LUTD_RETURN_IF_ERROR(engine_.fault());
+    return Send(FailureOf(why));
+  }
+
+  absl::Status Send(const Message& message, int fd = -1) {
+    return link_.Send(message, Clock::now() + lanes_.options_.client_timeout, fd);
+  }
+
+  Lanes& lanes_;
+  Engine& engine_;
+  Link& link_;
+  std::shared_ptr<Buffers> buffers_;
+  Buffers::Held segment_;
+  Message results_ = Results{};
+  Clock::time_point started_;
+  uint64_t checks_ = 0;
+  // The first check comes at once, and is not worth a system call.
+  const Caller caller_{[this] { return checks_++ != 0 && link_.is_hung_up(); }};
+};
+
+void Lanes::Serve(FileDescriptor socket) {
+  const std::lock_guard lock(mutex_);
+  if (is_refusing_ || lanes_.size() >= options_.max_lanes) {
+    count_(absl::StatusCode::kUnavailable, std::nullopt);
+    return;
+  }
+  const auto lane = lanes_.emplace(lanes_.end(), std::move(socket));
+  try {
+    lane->thread = std::jthread([this, lane] { Run(lane); });
+  } catch (const std::system_error&) {
+    lanes_.erase(lane);
+  }
+}
+
+void Lanes::Run(std::list<Lane>::iterator lane) {
+  Conversation(*this, lane->link).Run().IgnoreError();
+  std::jthread earlier;  // Joined without the lock.
+  const std::lock_guard lock(mutex_);
+  earlier = std::exchange(last_ended_, std::move(lane->thread));
+  lanes_.erase(lane);
+  std::erase_if(sessions_, [](const auto& entry) { return entry.second.expired(); });
+  ended_.notify_all();
+}
+
+std::shared_ptr<Buffers> Lanes::Join(const std::string& session) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Buffers> buffers = sessions_[session].lock();
+  if (!buffers) sessions_[session] = buffers = std::make_shared<Buffers>();
+  return buffers;
+}
+
+void Lanes::Refuse() {
+  const std::lock_guard lock(mutex_);
+  is_refusing_ = true;
+  for (const Lane& lane : lanes_) lane.link.Shutdown(SHUT_RD);
+}
+
+void Lanes::Close(Link::Deadline deadline) {
+  Refuse();
+  std::unique_lock lock(mutex_);
+  const auto all_have_ended = [this] { return lanes_.empty(); };
+  ended_.wait_until(lock, deadline, all_have_ended);
+  for (const Lane& lane : lanes_) lane.link.Shutdown(SHUT_RDWR);
+  ended_.wait(lock, all_have_ended);
+  last_ended_ = {};
+}
+
+uint32_t Lanes::size() const {
+  const std::lock_guard lock(mutex_);
+  return lanes_.size();
+}
+
+}  // namespace lutd::lane
