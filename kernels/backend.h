@@ -42,6 +42,8 @@ struct Device {
   bool sees_new_memory = true;
   // Whether host memory must be pinned before the kernel can reach it.
   bool needs_pinning = false;
+  // Whether it reads a client's host memory as fast as its own.
+  bool is_host_memory_near = false;
   // How long one launch may last, where a display's watchdog would kill a longer one.
   std::optional<std::chrono::milliseconds> max_run_time = std::nullopt;
   uint64_t export_unit_bytes = 0;  // 0 if it exports no memory.

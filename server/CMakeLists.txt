@@ -34,7 +34,7 @@ target_link_libraries(lutd_engine PUBLIC lutd_store absl::cleanup Threads::Threa
 add_library(lutd_lane_server STATIC lane/lanes.cc lane/placed_lookups.cc)
 target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane)
 
-add_library(lutd_room STATIC rpc/room.cc)
+add_library(lutd_room STATIC rpc/crew.cc rpc/room.cc)
 target_link_libraries(lutd_room PUBLIC lutd_engine)
 
 if(NOT LUTD_GRPC)
@@ -42,7 +42,7 @@ if(NOT LUTD_GRPC)
 endif()
 
 lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
-  MESSAGES grpc/health/v1/health)
+  MESSAGES grpc/health/v1/health SERVICES grpc/health/v1/health)
 
 # The part that needs no network.
 add_library(lutd_service STATIC rpc/lookup_calls.cc rpc/parse.cc rpc/service.cc)
@@ -55,10 +55,14 @@ find_library(LUTD_PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 add_library(lutd_rpc STATIC
   rpc/address.cc
   rpc/gate.cc
+  rpc/grpc_call.cc
   rpc/grpc_service.cc
+  rpc/grpc_stream.cc
+  rpc/health.cc
   rpc/listener.cc
   rpc/metrics.cc
   rpc/patrol.cc
+  rpc/reflection_guard.cc
   rpc/server.cc
   rpc/tokens.cc
   rpc/visit.cc)
@@ -71,7 +75,7 @@ target_include_directories(lutd_rpc SYSTEM PRIVATE "${LUTD_PROMETHEUS_HEADERS}")
 find_package(spdlog CONFIG REQUIRED)
 add_library(lutd_daemon STATIC daemon.cc flags.cc)
 target_link_libraries(lutd_daemon
-  PUBLIC lutd_engine PRIVATE lutd_rpc lutd_host absl::time CLI11::CLI11 spdlog::spdlog)
+  PUBLIC lutd_engine PRIVATE lutd_rpc lutd_host absl::synchronization absl::time CLI11::CLI11 spdlog::spdlog)
 
 add_executable(lutd main.cc)
 target_link_libraries(lutd PRIVATE lutd_daemon lutd_cuda)

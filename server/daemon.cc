@@ -17,12 +17,12 @@
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/host/host_backend.h"
 #include "lutd/detail/macros.h"
-#include "server/allocator.h"
 #include "server/flags.h"
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
 #include "server/store/repair.h"
 #include "server/store/sqlite_store.h"
+#include "server/tuning.h"
 
 namespace lutd {
 namespace {
@@ -44,7 +44,7 @@ sigset_t SetUpProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  TuneAllocator();
+  TuneForServing();
   return stop_signals;
 }
 
@@ -99,7 +99,7 @@ absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Flags& flags) {
 
 absl::StatusOr<std::unique_ptr<Backend>> ChooseBackend(const Flags& flags) {
   CudaOptions cuda{.device = flags.device};
-  HostOptions host;
+  HostOptions host{.streams_host_memory = true};
   if (flags.placement == "per-sm") cuda.max_cluster_size = host.max_cluster_size = 1;
 
   std::string why_not = "--backend asks for it";

@@ -71,6 +71,8 @@ add_executable(lutd-device-test
   gpu/device_test.cc
   gpu/gather_test.cc
   gpu/interp_test.cc
+  gpu/lane_test.cc
+  gpu/parking_test.cc
   gpu/pool_test.cc
   gpu/residency_test.cc
   gpu/swap_test.cc

@@ -31,8 +31,8 @@ absl::Status Measure(const Client& client, const Arguments& arguments, const std
   return absl::OkStatus();
 }
 
-absl::Status MeasureStoredTable(const Client& client, const Arguments& arguments) {
-  const std::string& name = arguments.names[0];
+absl::Status MeasureStoredTable(const Client& client, const Arguments& arguments,
+                                const std::string& name) {
   LUTD_ASSIGN_OR_RETURN(const StoredTable stored, client.Get(name));
   absl::Status status = Measure(client, arguments, name, stored.tensor);
   if (!absl::IsDataLoss(status)) return status;
@@ -44,11 +44,12 @@ absl::Status MeasureStoredTable(const Client& client, const Arguments& arguments
 }  // namespace
 
 absl::Status BenchCommand(const Client& client, const Arguments& arguments) {
-  if (!arguments.names.empty()) return MeasureStoredTable(client, arguments);
-  const std::string name = "lutctl-bench-" + RandomId();
+  if (arguments.load_table) return MeasureStoredTable(client, arguments, *arguments.load_table);
+  const std::string name = "bench-" + RandomId().substr(0, 8);
   LUTD_ASSIGN_OR_RETURN(const Tensor table,
                         load::RandomTable(arguments.load.rows, arguments.load.row_bytes));
-  LUTD_RETURN_IF_ERROR(client.Put(name, table.view()).status());
+  LUTD_RETURN_IF_ERROR(
+      client.Update({PutChange{name, table.view(), /*if_generation=*/0}}).status());
   absl::Status status = Measure(client, arguments, name, table);
   status.Update(client.Delete(name).status());
   return status;

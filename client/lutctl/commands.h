@@ -44,6 +44,7 @@ struct Arguments {
   bool scale_result = false;
 
   load::Options load;
+  std::optional<std::string> load_table;
   bool zero_copy = false;
   std::function<Client()> connect;  // Makes another client of the same daemon.
 };

@@ -312,10 +312,8 @@ class CommandLine {
         AddReport("bench", BenchCommand, "Time gathers under load, and check each row",
                   "palette --lookups 256 --clients 8 --rate 20000");
     load::AddFlags(bench, arguments_.load);
-    bench.add_option("table", arguments_.names, "By default, a random one is put and then deleted")
+    bench.add_option("table", arguments_.load_table, "By default, a random one is put and deleted")
         ->type_name("NAME")
-        ->expected(0, 1)
-        ->allow_extra_args(false)
         ->excludes("--rows", "--row-bytes");
     bench.add_flag("--zero-copy", arguments_.zero_copy,
                    "Keep indices and rows in memory that a daemon on unix: shares");

@@ -35,6 +35,7 @@ class HostBackend final : public Backend {
     LUTD_CHECK(options.shared_bytes > sizeof(BlockState));
     LUTD_CHECK(options.shared_bytes <= HostBlock::kRankStrideBytes);
     device_.backend = "host";
+    device_.is_host_memory_near = options.streams_host_memory;
     device_.description = std::to_string(options.blocks) + " CPU threads";
     device_.memory_bytes = PagesToBytes(sysconf(_SC_PHYS_PAGES)) / 2;
     device_.chip.table_bytes_per_block = TableRoom(options.shared_bytes);

@@ -15,6 +15,8 @@ struct HostOptions {
   uint32_t blocks = 16;
   uint32_t max_cluster_size = 16;
   uint32_t shared_bytes = 227 * kKiB;  // For each block.
+  // Without it, large jobs in host memory take the road that they would on a GPU, which is slower.
+  bool streams_host_memory = false;
 };
 
 std::unique_ptr<Backend> MakeHostBackend(const HostOptions& options);

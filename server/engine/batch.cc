@@ -78,24 +78,25 @@ absl::Status BadIndexError(const LookupSpec& lookup, const Task& task, Backend& 
 
 }  // namespace
 
-absl::StatusOr<Batch> Batch::Check(const Catalog& catalog, std::span<const LookupSpec> lookups) {
+absl::StatusOr<Batch> Batch::Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
+                                   const Device& device) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(lookups.size()));
   Batch batch(lookups);
   for (const LookupSpec& lookup : lookups) {
     const std::string& name = TableOf(lookup.request);
     LUTD_ASSIGN_OR_RETURN(const Table* table, catalog.Find(name));
-    LUTD_RETURN_IF_ERROR(AboutTable(name, batch.Add(lookup, *table->version)));
+    LUTD_RETURN_IF_ERROR(AboutTable(name, batch.Add(lookup, *table->version, device)));
   }
   return batch;
 }
 
-absl::Status Batch::Add(const LookupSpec& lookup, const Version& version) {
+absl::Status Batch::Add(const LookupSpec& lookup, const Version& version, const Device& device) {
   const std::optional<Scattered>& scattered = lookup.scattered;
   LUTD_RETURN_IF_ERROR(scattered ? CheckLookup(lookup.request, LengthOf(scattered->input),
                                                LengthOf(scattered->weights))
                                  : CheckLookup(lookup.request));
   const Memory memory = lookup.in_place ? lookup.in_place->memory : Memory::kMapped;
-  LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup.request, version, memory));
+  LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup.request, version, memory, device));
   Bytes output;
   if (lookup.in_place) {
     LUTD_ASSIGN_OR_RETURN(plan.task.job.output, AddInPlace(lookup, plan));

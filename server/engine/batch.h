@@ -52,7 +52,8 @@ struct LookupSpec {
 class Batch {
  public:
   // Checks all that can be checked without reading the indices.
-  static absl::StatusOr<Batch> Check(const Catalog& catalog, std::span<const LookupSpec> lookups);
+  static absl::StatusOr<Batch> Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
+                                     const Device& device);
 
   uint64_t staging_bytes() const { return staging_bytes_; }
   uint64_t reply_bytes() const { return reply_bytes_; }
@@ -67,7 +68,7 @@ class Batch {
  private:
   explicit Batch(std::span<const LookupSpec> lookups) : lookups_(lookups) {}
 
-  absl::Status Add(const LookupSpec& lookup, const Version& version);
+  absl::Status Add(const LookupSpec& lookup, const Version& version, const Device& device);
   absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
   absl::StatusOr<std::byte*> AddInPlace(const LookupSpec& lookup, const JobPlan& plan);
 

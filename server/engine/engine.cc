@@ -57,7 +57,7 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
   ++requests_;
   const absl::Cleanup leave = [this] { --requests_; };
   LUTD_ASSIGN_OR_RETURN(const Snapshot catalog, history_.Get(consistency));
-  LUTD_ASSIGN_OR_RETURN(Batch batch, Batch::Check(*catalog, lookups));
+  LUTD_ASSIGN_OR_RETURN(Batch batch, Batch::Check(*catalog, lookups, device()));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
                                   batch.read_bytes(), max_read_bytes_));
   if (caller.expect_reply) LUTD_RETURN_IF_ERROR(caller.expect_reply(batch.reply_bytes()));

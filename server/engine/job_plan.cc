@@ -159,17 +159,18 @@ bool TryStream(const InterpRequest& /*interp*/, const Version& version, Task& ta
 
 }  // namespace
 
-absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version,
-                                Memory memory) {
+absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version, Memory memory,
+                                const Device& device) {
   absl::StatusOr<JobPlan> plan =
       std::visit([&](const auto& any) { return PlanFor(any, version); }, lookup);
-  if (!plan.ok() || memory != Memory::kDevice) return plan;
+  if (!plan.ok() || (memory != Memory::kDevice && !device.is_host_memory_near)) return plan;
 
   Task& task = plan->task;
   if (task.job.tiles > kFewTiles && CanStream(task.job.table) &&
       std::visit([&](const auto& any) { return TryStream(any, version, task); }, lookup)) {
     task.job.road = Road::kStreamed;
     task.has_long_tiles = true;
+    task.may_route &= memory == Memory::kDevice;  // CPU threads would only wait for each other.
   }
   return plan;
 }

@@ -24,6 +24,7 @@ struct JobPlan {
 
 // Checks a lookup that has passed CheckLookup against its table. The job means nothing if its input
 // has over `kMaxJobItems` elements.
-absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version, Memory memory);
+absl::StatusOr<JobPlan> PlanJob(const LookupRequest& lookup, const Version& version, Memory memory,
+                                const Device& device);
 
 }  // namespace lutd

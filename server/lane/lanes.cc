@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <system_error>
 #include <utility>
 
 #include "common/checks.h"
@@ -148,19 +147,13 @@ void Lanes::Serve(FileDescriptor socket) {
     count_(absl::StatusCode::kUnavailable, std::nullopt);
     return;
   }
-  const auto lane = lanes_.emplace(lanes_.end(), std::move(socket));
-  try {
-    lane->thread = std::jthread([this, lane] { Run(lane); });
-  } catch (const std::system_error&) {
-    lanes_.erase(lane);
-  }
+  const auto lane = lanes_.emplace(lanes_.end(), std::move(socket), End::kDaemon);
+  if (!threads_.Start([this, lane] { Run(lane); })) lanes_.erase(lane);
 }
 
-void Lanes::Run(std::list<Lane>::iterator lane) {
-  Conversation(*this, lane->link).Run().IgnoreError();
-  std::jthread earlier;  // Joined without the lock.
+void Lanes::Run(std::list<Link>::iterator lane) {
+  Conversation(*this, *lane).Run().IgnoreError();
   const std::lock_guard lock(mutex_);
-  earlier = std::exchange(last_ended_, std::move(lane->thread));
   lanes_.erase(lane);
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.expired(); });
   ended_.notify_all();
@@ -176,17 +169,16 @@ std::shared_ptr<Buffers> Lanes::Join(const std::string& session) {
 void Lanes::Refuse() {
   const std::lock_guard lock(mutex_);
   is_refusing_ = true;
-  for (const Lane& lane : lanes_) lane.link.Shutdown(SHUT_RD);
+  for (const Link& lane : lanes_) lane.Shutdown(SHUT_RD);
 }
 
 void Lanes::Close(Link::Deadline deadline) {
   Refuse();
   std::unique_lock lock(mutex_);
-  const auto all_have_ended = [this] { return lanes_.empty(); };
-  ended_.wait_until(lock, deadline, all_have_ended);
-  for (const Lane& lane : lanes_) lane.link.Shutdown(SHUT_RDWR);
-  ended_.wait(lock, all_have_ended);
-  last_ended_ = {};
+  ended_.wait_until(lock, deadline, [this] { return lanes_.empty(); });
+  for (const Link& lane : lanes_) lane.Shutdown(SHUT_RDWR);
+  lock.unlock();
+  threads_.Join();
 }
 
 uint32_t Lanes::size() const {

@@ -10,13 +10,13 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <thread>
 
 #include "common/file_descriptor.h"
 #include "proto/lane/link.h"
 #include "server/engine/engine.h"
 #include "server/lane/buffers.h"
 #include "server/request_counter.h"
+#include "server/threads.h"
 
 namespace lutd::lane {
 
@@ -48,13 +48,7 @@ class Lanes {
  private:
   class Conversation;
 
-  struct Lane {
-    explicit Lane(FileDescriptor socket) : link(std::move(socket), End::kDaemon) {}
-    Link link;
-    std::jthread thread;
-  };
-
-  void Run(std::list<Lane>::iterator lane);
+  void Run(std::list<Link>::iterator lane);
   std::shared_ptr<Buffers> Join(const std::string& session);
 
   Engine& engine_;
@@ -64,9 +58,10 @@ class Lanes {
 
   mutable std::mutex mutex_;  // Guards what follows.
   std::condition_variable ended_;
-  std::list<Lane> lanes_;
-  std::jthread last_ended_;  // The next to end joins it.
+  std::list<Link> lanes_;
   std::map<std::string, std::weak_ptr<Buffers>> sessions_;
+
+  Threads threads_;
 };
 
 }  // namespace lutd::lane

@@ -1,29 +1,47 @@
-// Serves methods over gRPC, each call through the gate.
+// Serves methods over gRPC, on threads of its own.
 #pragma once
 
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/server_builder.h>
+
 #include <memory>
+#include <mutex>
 #include <span>
+#include <vector>
 
 #include "server/engine/engine.h"
 #include "server/rpc/call.h"
+#include "server/rpc/crew.h"
 #include "server/rpc/gate.h"
+#include "server/rpc/grpc_call.h"
 #include "server/rpc/metrics.h"
-
-namespace grpc {
-class Service;
-namespace experimental {
-class ServerInterceptorFactoryInterface;
-}
-}  // namespace grpc
 
 namespace lutd {
 
-// The arguments must outlive the result.
-std::unique_ptr<grpc::Service> MakeGrpcService(std::span<const Method> methods, Engine& engine,
-                                               Gate& gate, Metrics& metrics);
+// One thread takes a call from the socket, waits for the kernel and sends the reply. gRPC's own
+// synchronous and callback servers wake one or two others on the way.
+class GrpcService final : public grpc::Service {
+ public:
+  // The arguments must outlive it.
+  GrpcService(std::span<const Method> methods, Engine& engine, Gate& gate, Metrics& metrics);
 
-// Reflection is gRPC's own service. This takes its calls through the gate too.
-std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> MakeReflectionGuard(
-    Gate& gate);
+  void AddTo(grpc::ServerBuilder& builder);
+  void Start();  // After the server.
+  void Stop();   // Likewise. Waits for the calls under way.
+
+ private:
+  struct Arrival;
+
+  void Expect(int method);
+  Crew::Job Look(bool may_sleep);
+
+  std::vector<Endpoint> endpoints_;
+  std::unique_ptr<grpc::ServerCompletionQueue> arrivals_;
+  std::vector<int> unexpected_;  // Methods for which gRPC must be asked for a call. The leader's.
+  std::mutex mutex_;
+  bool is_stopped_ = false;  // Guarded by `mutex_`.
+  Crew crew_;
+};
 
 }  // namespace lutd

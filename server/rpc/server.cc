@@ -1,8 +1,6 @@
 #include "server/rpc/server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -13,11 +11,12 @@
 #include <utility>
 
 #include "common/every.h"
-#include "grpc/health/v1/health.pb.h"
 #include "lutd/limits.h"
 #include "proto/start_grpc.h"
 #include "server/rpc/grpc_service.h"
+#include "server/rpc/health.h"
 #include "server/rpc/patrol.h"
+#include "server/rpc/reflection_guard.h"
 #include "server/rpc/service.h"
 
 namespace lutd {
@@ -29,13 +28,6 @@ constexpr milliseconds kPatrolInterval{100};
 // Clients connect again by themselves.
 constexpr milliseconds kIdleConnectionTime = std::chrono::minutes(10);
 constexpr milliseconds kLeastPingInterval{5000};
-
-void EnableStandardServices() {
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  // Reflection can describe the health service only if its descriptor is linked in.
-  grpc::health::v1::HealthCheckRequest::descriptor();
-}
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const std::optional<TlsFiles>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
@@ -54,10 +46,11 @@ void SetBounds(const Bounds& bounds, grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.SetMaxSendMessageSize(kMaxMessageBytes);
   // The last resort, since the quota drops any call or connection. The gate acts well before it.
+  // Its threads serve only health and reflection.
   builder.SetResourceQuota(
       grpc::ResourceQuota()
           .Resize(2 * bounds.request_bytes())
-          .SetMaxThreads(static_cast<int>(2 * bounds.calls + bounds.streams + 1024)));
+          .SetMaxThreads(static_cast<int>(bounds.connections + bounds.streams + 1024)));
   set(GRPC_ARG_MAX_CONCURRENT_STREAMS, Bounds::kCallsPerConnection);
   // The probe would widen every call's window, whether or not the call is being read.
   set(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -79,11 +72,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine, std::vecto
                                                       const ServerOptions& options) {
   StartGrpc();
   static std::once_flag once;
-  std::call_once(once, EnableStandardServices);
+  std::call_once(once, grpc::reflection::InitProtoReflectionServerBuilderPlugin);
 
   std::unique_ptr<Server> server(new Server(engine, std::move(ports), options));
   grpc::ServerBuilder builder;
-  builder.RegisterService(server->service_.get());
+  server->service_->AddTo(builder);
+  builder.RegisterService(server->health_.get());
   SetBounds(options.bounds, builder);
   std::vector<decltype(MakeReflectionGuard(server->gate_))> interceptors;
   interceptors.push_back(MakeReflectionGuard(server->gate_));
@@ -94,7 +88,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine, std::vecto
   server->server_ = builder.BuildAndStart();
   if (!server->server_) return absl::UnavailableError("gRPC cannot start");
 
-  server->server_->GetHealthCheckService()->SetServingStatus("lutd.v1.LutService", true);
+  server->service_->Start();
   const auto serve = [acceptor](int listening_fd, int fd) {
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.listener_fd = listening_fd;
@@ -111,7 +105,8 @@ Server::Server(Engine& engine, std::vector<Port> ports, const ServerOptions& opt
       listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
       lanes_(engine, {gate_.lane_key, options.bounds.lanes, options.bounds.client_timeout}),
       metrics_(engine, gate_, listener_, lanes_),
-      service_(MakeGrpcService(LutServiceMethods(), engine, gate_, metrics_)),
+      service_(std::make_unique<GrpcService>(LutServiceMethods(), engine, gate_, metrics_)),
+      health_(std::make_unique<Health>(options.bounds.connections)),
       patrol_(Every(kPatrolInterval, [this, patrol = Patrol(gate_, listener_)]() mutable {
         patrol.MakeRound();
         if (Guest::Clock::now() > hang_up_at_.load()) listener_.BreakAll();
@@ -124,7 +119,7 @@ Server::~Server() {
 void Server::Refuse() {
   gate_.is_draining = true;
   lanes_.Refuse();
-  server_->GetHealthCheckService()->Shutdown();
+  health_->StopServing();
 }
 
 void Server::Drain(milliseconds timeout) {
@@ -134,6 +129,7 @@ void Server::Drain(milliseconds timeout) {
   const auto deadline = Guest::Clock::now() + timeout;
   hang_up_at_ = deadline + kPatrolInterval;  // gRPC would wait for a jam.
   server_->Shutdown(std::chrono::system_clock::now() + timeout);
+  service_->Stop();
   lanes_.Close(deadline);
 }
 

@@ -19,10 +19,12 @@
 
 namespace grpc {
 class Server;
-class Service;
 }  // namespace grpc
 
 namespace lutd {
+
+class GrpcService;
+class Health;
 
 struct ServerOptions {
   Bounds bounds = {};
@@ -54,7 +56,8 @@ class Server {
   Listener listener_;
   lane::Lanes lanes_;
   Metrics metrics_;
-  std::unique_ptr<grpc::Service> service_;
+  const std::unique_ptr<GrpcService> service_;
+  const std::unique_ptr<Health> health_;
   std::unique_ptr<grpc::Server> server_;
   std::atomic<Guest::Clock::time_point> hang_up_at_ = Guest::kNever;
   std::jthread patrol_;

@@ -4,6 +4,7 @@
 #include <grpcpp/server_context.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/checks.h"
 #include "lutd/detail/macros.h"
@@ -27,9 +28,10 @@ constexpr std::chrono::milliseconds kTimeToEnd{100};
 
 }  // namespace
 
-Visit::Visit(Gate& gate, grpc::ServerContextBase& context)
+Visit::Visit(Gate& gate, grpc::ServerContextBase& context, std::function<bool()> is_cancelled)
     : gate_(gate),
       context_(context),
+      is_cancelled_(std::move(is_cancelled)),
       peer_(PeerName(context.peer())),
       caller_{[this] { return !Check().ok(); }},
       time_left_(gate.bounds.client_timeout) {
@@ -107,7 +109,7 @@ absl::Status Visit::Check() const {
   if (std::chrono::system_clock::now() >= context_.deadline()) {
     return absl::DeadlineExceededError("the call's deadline has passed");
   }
-  return context_.IsCancelled() ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
+  return is_cancelled_() ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
 }
 
 void Visit::Evict(const absl::Status& why) {

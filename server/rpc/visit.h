@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -22,7 +23,7 @@ namespace lutd {
 // For the call's own thread, unless it says otherwise.
 class Visit final : public Guest {
  public:
-  Visit(Gate& gate, grpc::ServerContextBase& context);
+  Visit(Gate& gate, grpc::ServerContextBase& context, std::function<bool()> is_cancelled);
   ~Visit() override;
 
   // Comes before anything is read.
@@ -60,6 +61,7 @@ class Visit final : public Guest {
 
   Gate& gate_;
   grpc::ServerContextBase& context_;
+  const std::function<bool()> is_cancelled_;
   const std::string peer_;  // gRPC forgets it once the call is cancelled.
   const Caller caller_;
   Clock::duration time_left_;

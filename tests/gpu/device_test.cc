@@ -11,17 +11,18 @@
 
 namespace lutd::test {
 
-std::unique_ptr<Backend> DeviceTest::NewBackend(std::string& why_not) {
+std::unique_ptr<Backend> DeviceTest::NewBackend(std::string& why_not, bool plays_watchdog) {
   server_.reset();
   engine_.reset();
   const DeviceKind& kind = GetParam();
   if (!kind.is_gpu) return MakeHostBackend({});
-  return MakeCudaBackend({0, kind.max_cluster_size, kind.max_shared_bytes}, why_not);
+  return MakeCudaBackend({0, kind.max_cluster_size, kind.max_shared_bytes, plays_watchdog},
+                         why_not);
 }
 
-void DeviceTest::Restart(const EngineOptions& options) {
+void DeviceTest::Restart(const EngineOptions& options, bool plays_watchdog) {
   std::string why_not;
-  std::unique_ptr<Backend> backend = NewBackend(why_not);
+  std::unique_ptr<Backend> backend = NewBackend(why_not, plays_watchdog);
   if (!backend) GTEST_SKIP() << why_not;
   backend_ = backend.get();
   engine_ = Must(Engine::Start(std::move(backend), MakeMemoryStore(), options));
@@ -33,6 +34,7 @@ void DeviceTest::Restart(const EngineOptions& options) {
 void DeviceTest::Serve() {
   std::vector<Port> ports;
   address_ = ports.emplace_back(Must(Port::Open(address_))).address();
+  ports.push_back(Must(Port::Open(local_address_)));
   server_ = Must(Server::Start(*engine_, std::move(ports)));
 }
 

@@ -18,6 +18,7 @@
 #include "server/rpc/server.h"
 #include "tests/support/assertions.h"
 #include "tests/support/random.h"
+#include "tests/support/scratch_folder.h"
 
 namespace lutd::test {
 
@@ -39,14 +40,15 @@ inline constexpr std::array kDeviceKinds = {
 class DeviceTest : public testing::TestWithParam<DeviceKind> {
  protected:
   void SetUp() override { Restart({}); }
-  void Restart(const EngineOptions& options);
+  void Restart(const EngineOptions& options, bool plays_watchdog = false);
   // Starts a server on the engine, at the address of the last one.
   void Serve();
 
   // Stops the server, and returns a new back end of the test's kind, or null.
-  std::unique_ptr<Backend> NewBackend(std::string& why_not);
+  std::unique_ptr<Backend> NewBackend(std::string& why_not, bool plays_watchdog = false);
 
   Client NewClient() const { return Client(address()); }
+  Client NewLocalClient() const { return Client(local_address_.ToString()); }
   std::string address() const { return address_.ToString(); }
   const Chip& chip() const { return backend_->device().chip; }
   // For rows of any size.
@@ -74,6 +76,8 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
   void ExpectGathered(const absl::StatusOr<Tensor>& rows, const Tensor& indices,
                       GatherMode mode) const;
 
+  const ScratchFolder folder_;
+  const Address local_address_{.path = folder_.path() / "lutd.sock"};
   Random random_{1};
   Tensor table_;
   Grid grid_;

@@ -4,9 +4,11 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <thread>
 
 #include "absl/status/statusor.h"
 #include "lutd/tensor.h"
@@ -40,6 +42,16 @@ testing::AssertionResult Same(const auto& actual, const auto& expected) {
   if (wrong == actual.bytes.end()) return testing::AssertionSuccess();
   return testing::AssertionFailure()
          << ToString(actual.spec) << " differs at byte " << wrong - actual.bytes.begin();
+}
+
+// Gives the condition half a minute to come true.
+bool Eventually(const auto& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return true;
 }
 
 // The folder `name` of the public test files, which may be absent.

@@ -23,7 +23,9 @@ constexpr uint32_t kSmallRoom = 20 * kKiB;
 // Shows its mailbox, has a smaller room, and can keep a lookup in flight.
 class WatchedBackend final : public FaultyBackend {
  public:
-  WatchedBackend() : FaultyBackend(MakeHostBackend({.blocks = 4})) {
+  explicit WatchedBackend(std::optional<std::chrono::milliseconds> max_run_time = std::nullopt)
+      : FaultyBackend(MakeHostBackend({.blocks = 4})) {
+    device_.max_run_time = max_run_time;
     device_.chip.smaller_rooms = {kSmallRoom};
   }
 
@@ -94,6 +96,17 @@ TEST_F(DispatcherTest, GivesBackSharedMemoryOnlyWhenIdle) {
   }
   PutFloats(kSmallRoom);
   EXPECT_EQ(launches(), before + 1);
+}
+
+TEST_F(DispatcherTest, EndsEachLaunchInTimeWhetherBusyOrIdle) {
+  engine_ = Must(Engine::Start(std::make_unique<WatchedBackend>(std::chrono::milliseconds(2)),
+                               MakeMemoryStore(), {}));
+  PutFloats(kKiB);
+  EXPECT_TRUE(Eventually([this] { return launches() >= 5; }));
+  for (const uint64_t enough = launches() + 20; launches() < enough;) {
+    Must(engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", ViewOf(std::array{0})}}}));
+  }
+  EXPECT_EQ(engine_->Status().counters.lookups_device_memory, 0);
 }
 
 }  // namespace

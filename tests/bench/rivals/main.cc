@@ -6,7 +6,7 @@
 
 #include "client/load/flags.h"
 #include "client/load/requesters.h"
-#include "server/allocator.h"
+#include "server/tuning.h"
 #include "tests/bench/rivals/rivals.h"
 #include "tests/support/must.h"
 
@@ -26,7 +26,7 @@ struct Flags {
 };
 
 void Serve(const Flags& flags, const Tensor& table) {
-  TuneAllocator();
+  TuneForServing();
   if (flags.rival == "echo") {
     ServeEcho(flags.model, flags.threads);
   } else {

@@ -149,14 +149,17 @@ LUTD_DEVICE void StoreAs(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// A client may change an index after its check, so the compiler must not read it again.
 template <class T>
 LUTD_DEVICE T LoadGlobal(const std::byte* from) {
-  return LoadAs<T>(from);
+  const T value = LoadAs<T>(from);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  return value;
 }
 
 template <class T>
 LUTD_DEVICE T LoadOnce(const std::byte* from) {
-  return LoadAs<T>(from);
+  return LoadGlobal<T>(from);
 }
 
 template <class T>

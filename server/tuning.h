@@ -1,14 +1,15 @@
-// How a server of large messages wants glibc's allocator.
+// Settings of the whole process that suit a gRPC server.
 #pragma once
 
 #include <malloc.h>
 
+#include "absl/synchronization/mutex.h"
 #include "lutd/detail/sizes.h"
 
 namespace lutd {
 
 // Before there is a second thread.
-inline void TuneAllocator() {
+inline void TuneForServing() {
   // NOLINTBEGIN(concurrency-mt-unsafe)
   // Each arena keeps its own freed memory, and threads come and go with the load.
   mallopt(M_ARENA_MAX, 2);
@@ -16,6 +17,9 @@ inline void TuneAllocator() {
   mallopt(M_MMAP_THRESHOLD, 16 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 64 * kMiB);
   // NOLINTEND(concurrency-mt-unsafe)
+
+  // Debian's Abseil would look up each of gRPC's locks in one graph, under one lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 }  // namespace lutd

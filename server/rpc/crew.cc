@@ -1,0 +1,83 @@
+#include "server/rpc/crew.h"
+
+#include <chrono>
+#include <thread>
+#include <utility>
+
+namespace lutd {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::microseconds kTimeAwake{250};
+constexpr std::chrono::milliseconds kDeputyInterval{1};
+constexpr std::chrono::seconds kTimeUnused{10};  // After which a follower ends.
+
+}  // namespace
+
+void Crew::Start(Look look) {
+  look_ = std::move(look);
+  Relieve();
+}
+
+void Crew::Relieve() {
+  const Lock lock(mutex_);
+  if (leader_ == Leader::kNone) Promote();
+}
+
+// At the limit on threads, the next to finish its job leads.
+void Crew::Promote() {
+  if (followers_ != 0) {
+    vacant_.notify_one();
+  } else if (threads_.size() >= max_threads_ || !threads_.Start([this] { Work(); })) {
+    return;
+  }
+  leader_ = Leader::kCalled;
+}
+
+void Crew::Work() {
+  for (Lock lock(mutex_); AwaitLead(lock); lock.lock()) {
+    leader_ = Leader::kAwake;
+    lock.unlock();
+    Job job = look_(/*may_sleep=*/false);
+    const bool is_busy = job != nullptr;
+    for (const auto bedtime = Clock::now() + kTimeAwake; !job && Clock::now() < bedtime;) {
+      std::this_thread::yield();
+      job = look_(/*may_sleep=*/false);
+    }
+    lock.lock();
+    if (!job) {
+      leader_ = Leader::kAsleep;
+      lock.unlock();
+      job = look_(/*may_sleep=*/true);
+      lock.lock();
+    }
+    if (!job) {
+      leader_ = Leader::kDone;
+      vacant_.notify_all();
+      return;
+    }
+    leader_ = Leader::kNone;
+    if (is_busy || !has_deputy_) Promote();
+    lock.unlock();
+    std::exchange(job, nullptr)();
+  }
+}
+
+bool Crew::AwaitLead(Lock& lock) {
+  ++followers_;
+  bool is_unused = false;
+  while ((leader_ == Leader::kAwake || leader_ == Leader::kAsleep) && !is_unused) {
+    if (leader_ == Leader::kAwake && !has_deputy_) {
+      has_deputy_ = true;
+      vacant_.wait_for(lock, kDeputyInterval);
+      has_deputy_ = false;
+    } else {
+      is_unused = vacant_.wait_for(lock, kTimeUnused) == std::cv_status::timeout && followers_ > 1;
+    }
+  }
+  --followers_;
+  return leader_ == Leader::kNone || leader_ == Leader::kCalled;
+}
+
+}  // namespace lutd
