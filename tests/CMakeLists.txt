@@ -26,11 +26,14 @@ add_library(lutd_test_support STATIC
 target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host GTest::gtest_main)
 
 add_executable(lutd-unit-test
+  unit/crew_test.cc
   unit/dispatcher_test.cc
   unit/engine_test.cc
   unit/fault_test.cc
   unit/job_test.cc
+  unit/latencies_test.cc
   unit/launch_plan_test.cc
+  unit/link_test.cc
   unit/model_test.cc
   unit/placement_test.cc
   unit/ring_test.cc
@@ -38,7 +41,7 @@ add_executable(lutd-unit-test
   unit/staging_test.cc
   unit/store_test.cc
   unit/versions_test.cc)
-target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_room)
+target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_lane lutd_room)
 lutd_discover(lutd-unit-test FILTER "*")
 
 add_subdirectory(bench)
@@ -52,7 +55,7 @@ if(NOT LUTD_GRPC)
   return()
 endif()
 
-add_executable(lutd-proto-test proto/convert_test.cc)
+add_executable(lutd-proto-test proto/convert_test.cc proto/payloads_test.cc)
 target_link_libraries(lutd-proto-test PRIVATE lutd_convert GTest::gtest_main)
 lutd_leave_out_of_bundle(lutd-proto-test)
 lutd_discover(lutd-proto-test FILTER "*")

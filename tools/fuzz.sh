@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Builds a fuzzer for each parser of table files and one for requests, and runs each from its seeds
-# in tests/fuzz/seeds. An input that fails is left in build/fuzz; given its path, the fuzzer runs it.
+# Builds a fuzzer for each parser of table files, for gRPC requests and for lanes, and runs each from
+# its seeds in tests/fuzz/seeds. An input that fails is left in build/fuzz; given its path, the
+# fuzzer runs it.
 #
 #   fuzz.sh [RUNS [SEED]]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 readonly runs=${1-100000} seed=${2-1} folder=build/fuzz
-readonly parsers=(csv cube npy safetensors requests)
+readonly parsers=(csv cube npy safetensors requests lane)
 
 cmake -S . -B "$folder" -G Ninja --log-level=NOTICE -DLUTD_GRPC=ON -DLUTD_CUDA=OFF \
   -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
@@ -19,7 +20,7 @@ for parser in "${parsers[@]}"; do
   corpus=$folder/corpus/$parser log=$folder/$parser.log
   rm -rf "$corpus" && mkdir -p "$corpus"
   share=1
-  [[ $parser != requests ]] || share=10 # Each input starts an engine.
+  [[ $parser != @(requests|lane) ]] || share=10 # Each input starts an engine.
   if ! "$folder/bin/lutd-fuzz-$parser" -runs=$((runs / share)) -seed="$seed" -max_len=512 -timeout=10 \
     -reload=0 -artifact_prefix="$folder/$parser-" "$corpus" "tests/fuzz/seeds/$parser" 2>"$log"; then
     tail -n 60 "$log" >&2

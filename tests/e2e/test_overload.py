@@ -86,7 +86,7 @@ def test_ten_times_capacity(start, request_mib, reply_mib):
     quick = metrics['lutd_request_duration_seconds_bucket{method="Lookup",le="0.01"}']
     print(f"{dict(outcomes)}, {quick:.0f} within 10 ms, at most {peak_mib(daemon)} MiB")
     assert set(outcomes) == {"OK", "UNAVAILABLE"}
-    # Far below the bound of docs/operations.md, which is 2.8 GiB for these flags.
+    # Far below the bound of docs/operations.md, which is 2.8 GiB for these flags without lanes.
     assert peak_mib(daemon) < 1536
     wait_until(lambda: daemon.metrics()['lutd_open{kind="calls"}'] == 0)
     assert rows_of(daemon.stub, "t", 0).all()

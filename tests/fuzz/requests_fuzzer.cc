@@ -2,39 +2,16 @@
 //
 // An input is a run of calls. Each is a byte for the method, a byte for the number of requests, and
 // then each request after a byte for its length.
-#include <algorithm>
 #include <array>
 #include <deque>
-#include <numeric>
 #include <string_view>
 
-#include "kernels/host/host_backend.h"
-#include "lutd/limits.h"
 #include "server/rpc/parse.h"
 #include "server/rpc/service.h"
-#include "server/store/memory_store.h"
-#include "tests/support/put.h"
+#include "tests/fuzz/small_daemon.h"
 
 namespace lutd::test {
 namespace {
-
-std::string_view Take(std::string_view& input, size_t size) {
-  const std::string_view taken = input.substr(0, size);
-  input.remove_prefix(taken.size());
-  return taken;
-}
-
-uint8_t TakeByte(std::string_view& input) { return input.empty() ? 0 : Take(input, 1)[0]; }
-
-void CheckStatus(const absl::Status& status) {
-  using enum absl::StatusCode;
-  constexpr std::array kExpected = {
-      kOk,       kInvalidArgument,    kOutOfRange,        kNotFound,
-      kAborted,  kFailedPrecondition, kResourceExhausted, kUnavailable,
-      kCancelled};
-  LUTD_CHECK(std::ranges::count(kExpected, status.code()) == 1);
-  LUTD_CHECK(std::ranges::all_of(status.message(), [](char c) { return c >= ' ' && c <= '~'; }));
-}
 
 class PlayedCall final : public Call {
  public:
@@ -81,17 +58,7 @@ class PlayedCall final : public Call {
 };
 
 void Play(std::string_view input) {
-  const auto engine = Must(Engine::Start(
-      MakeHostBackend({.blocks = 2, .max_cluster_size = 2, .shared_bytes = 12 * kKiB}),
-      MakeMemoryStore(3),
-      {.max_table_bytes = 64 * kKiB, .max_inflight_bytes = 64 * kKiB, .max_read_bytes = kMiB}));
-  std::array<float, 24> values{};
-  std::iota(values.begin(), values.end(), 0);
-  const Grid cube{{{}, {}, {Knots{0, 2}}}};
-  Must(PutTable(*engine, {"t", {DType::kFloat32, {12, 2}}}, ViewOf(values).bytes));
-  Must(PutTable(*engine, {.name = "g", .spec = {DType::kFloat32, {2, 2, 2, 3}}, .grid = cube},
-                ViewOf(values).bytes));
-
+  const std::unique_ptr<Engine> engine = StartSmallEngine();
   const std::span<const Method> methods = LutServiceMethods();
   for (int calls = 0; calls < 8 && !input.empty(); ++calls) {
     const Method& method = methods[TakeByte(input) % methods.size()];

@@ -60,6 +60,7 @@ def test_decode_codebook(run_example):
 
 def test_the_manuals_code_runs(module_daemon, monkeypatch, capsys):
     monkeypatch.setenv("LUTD_SERVER", module_daemon.address)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "lane"))
+    blocks = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     exec("".join(blocks).replace("127.0.0.1:7470", module_daemon.address), {})
     assert "[6.5]\n" in capsys.readouterr().out

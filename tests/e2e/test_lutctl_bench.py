@@ -1,0 +1,120 @@
+"""lutctl bench, and the benchmark that sets it beside rivals. No test here judges a speed."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, wait_until
+
+BRIEFLY = "--duration=100ms"
+
+
+@pytest.fixture
+def daemon(start):
+    return start(ANY_METRICS_PORT, listen=[ANY_PORT, "unix:lutd.sock"])
+
+
+def bench(daemon, *arguments):
+    return json.loads(daemon.lutctl("bench", "--json", *arguments))
+
+
+@contextmanager
+def under_way(daemon, *arguments):
+    command = [BIN / "lutctl", "--server", daemon.address, "bench", "--json", *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        try:
+            wait_until(lambda: daemon.metrics()['lutd_requests_total{method="Lookup"}'] > 5)
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("flags", [(), ("--zero-copy",)])
+@pytest.mark.parametrize("via", ["grpc", "lane"])
+def test_a_closed_loop_reports_what_the_daemon_served(daemon, via, flags):
+    daemon.address = daemon.addresses[via == "lane"]
+    shape = {"rows": 300, "row_bytes": 12, "lookups": 77, "clients": 3}
+    options = (f"--{key.replace('_', '-')}={value}" for key, value in shape.items())
+    report = bench(daemon, BRIEFLY, *options, *flags)
+    assert report | shape | {"via": via, "rate": None, "missed": 0} == report
+
+    method = "Lane" if via == "lane" else "Lookup"
+    assert 3 <= report["requests"] <= daemon.metrics()[f'lutd_requests_total{{method="{method}"}}']
+    rate = report["requests"] / report["seconds"]
+    assert report["requests_per_second"] == pytest.approx(rate, rel=0.01)
+    assert report["lookups_per_second"] == pytest.approx(77 * rate, rel=0.01)
+    latencies = [report["latency_us"][key] for key in ("p50", "p90", "p99", "p99.9", "max")]
+    assert latencies == sorted(latencies)
+    assert latencies[0] > 0
+    assert daemon.report("list")["tables"] == []
+
+
+def test_an_open_loop_accounts_for_every_request(daemon):
+    for rate in (100, 10_000_000):
+        report = bench(daemon, "--duration=500ms", f"--rate={rate}", "--clients=3")
+        assert report["requests"] + report["missed"] == rate // 2
+    assert report["missed"] > 0
+
+
+def test_an_open_loop_counts_a_pause_against_all_that_was_due(daemon):
+    with under_way(daemon, "--duration=4s", "--rate=100") as process:
+        with daemon.paused():
+            time.sleep(1.5)
+        report = json.loads(process.communicate(timeout=60)[0])
+    assert report["latency_us"]["p90"] > 500_000
+
+
+def test_a_table_of_the_users_is_left_alone(daemon):
+    np.save("t.npy", np.arange(70.0).reshape(10, 7))
+    daemon.lutctl("put", "t.npy")
+    report = bench(daemon, "t", BRIEFLY)
+    assert (report["rows"], report["row_bytes"]) == (10, 56)
+    assert "every row was right" in daemon.lutctl("bench", "t", BRIEFLY)
+    assert daemon.report("list")["generation"] == 1
+
+
+def test_rows_are_checked(daemon):
+    Path("t.csv").write_text("1\n2\n")
+    daemon.lutctl("put", "t.csv")
+    with under_way(daemon, "t", "--duration=50s") as process:
+        Path("t.csv").write_text("1\n3\n")
+        daemon.lutctl("put", "t.csv")
+        output, errors = process.communicate(timeout=60)
+    assert (process.returncode, output) == (1, "")
+    assert "it changed" in errors
+
+
+def test_a_signal_ends_it_with_a_report_and_no_table(daemon):
+    with under_way(daemon, "--duration=1h") as process:
+        process.terminate()
+        assert "latency_us" in json.loads(process.communicate(timeout=60)[0])
+    assert daemon.report("list")["tables"] == []
+
+
+@pytest.mark.parametrize(
+    "flag",
+    ["--rows=0", "--clients=0", "--lookups=-1", "--rate=0", "--rate=nan", "--duration=0s"],
+)
+def test_a_bad_flag_is_named(daemon, flag):
+    result = daemon.try_lutctl("bench", flag)
+    assert result.returncode == 2
+    assert flag.partition("=")[0] in result.stderr
+
+
+def test_every_rival_that_needs_no_gpu_runs():
+    if not shutil.which("redis-server"):
+        pytest.skip("there is no redis-server")
+    flags = (f"--bin={BIN}", "--backend=host", "--rounds=1", "--seconds=0.05", "--json")
+    command = [sys.executable, ROOT / "tests/bench/clients.py", *flags]
+    cells = json.loads(subprocess.check_output(command, timeout=300))
+    echoes = {f"echo, {model}" for model in ("sync", "callback", "queues", "polled")}
+    assert set(cells["grpc/1024x1"]) == {"lutd", "Redis MGET", *echoes}
+    assert {"numpy.take", "Python, in place"} <= set(cells["host/16777216x1"])
+    assert all(each["p50_us"] > 0 for cell in cells.values() for each in cell.values())

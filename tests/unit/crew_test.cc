@@ -1,0 +1,87 @@
+#include "server/rpc/crew.h"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <latch>
+#include <mutex>
+#include <utility>
+
+namespace lutd {
+namespace {
+
+// A crew with a queue to look in. It ends once all jobs have.
+class Staffed {
+ public:
+  explicit Staffed(uint32_t max_threads) : crew_(max_threads) {
+    crew_.Start([this](bool may_sleep) { return Look(may_sleep); });
+  }
+  ~Staffed() {
+    Add(nullptr);
+    crew_.Join();
+  }
+
+  void Add(Crew::Job job) {
+    const std::lock_guard lock(mutex_);
+    jobs_.push_back(std::move(job));
+    added_.notify_one();
+  }
+
+ private:
+  Crew::Job Look(bool may_sleep) {
+    std::unique_lock lock(mutex_);
+    EXPECT_FALSE(std::exchange(is_looking_, true)) << "two threads lead";
+    if (may_sleep) added_.wait(lock, [this] { return !jobs_.empty(); });
+    is_looking_ = false;
+    if (jobs_.empty() || !jobs_.front()) return nullptr;
+    Crew::Job job = std::move(jobs_.front());
+    jobs_.pop_front();
+    return job;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable added_;
+  std::deque<Crew::Job> jobs_;
+  bool is_looking_ = false;
+  Crew crew_;
+};
+
+TEST(Crew, AJobThatBlocksHoldsUpNoOther) {
+  constexpr int kJobs = 8;
+  std::atomic<int> started = 0;
+  std::latch all_run(kJobs);
+  Staffed crew(kJobs + 1);
+  for (int i = 0; i < kJobs; ++i) {
+    crew.Add([&] {
+      ++started;
+      started.notify_one();
+      all_run.arrive_and_wait();
+    });
+    started.wait(i);
+  }
+  EXPECT_EQ(started, kJobs);
+}
+
+TEST(Crew, DoesEveryJobWithinItsLimit) {
+  for (const int max_threads : {1, 3}) {
+    std::atomic<int> running = 0;
+    std::atomic<int> done = 0;
+    {
+      Staffed crew(max_threads);
+      for (int i = 0; i < 2000; ++i) {
+        crew.Add([&] {
+          EXPECT_LE(++running, max_threads);
+          std::this_thread::yield();
+          --running;
+          ++done;
+        });
+      }
+    }
+    EXPECT_EQ(done, 2000);
+  }
+}
+
+}  // namespace
+}  // namespace lutd
