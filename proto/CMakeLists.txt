@@ -10,7 +10,7 @@ lutd_generate(lutd_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
   SERVICES lutd/v1/service)
 
 add_library(lutd_convert STATIC convert.cc convert_lookups.cc payloads.cc)
-target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common absl::base)
+target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common absl::base absl::inlined_vector)
 
 add_library(lutd_tls STATIC tls_files.cc)
 target_link_libraries(lutd_tls PUBLIC lutd_common PRIVATE OpenSSL::Crypto)

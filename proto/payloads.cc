@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory_resource>
 #include <string>
 #include <utility>
 
@@ -22,13 +23,16 @@ namespace {
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::internal::WireFormatLite;
+using Pieces = RopeStream::Pieces;
+
+constexpr size_t kMaxVarintBytes = 10;
 
 // Cuts a message's wire form into parts, with other bytes for each tensor's data, and the lengths
 // of the messages around them mended. No message of ours contains itself, so the depth is bounded.
 class Rewriter {
  public:
   // Appends to the parts what takes the place of the data.
-  using Swap = absl::FunctionRef<void(Rope data, std::vector<Bytes>& parts)>;
+  using Swap = absl::FunctionRef<void(Rope data, Pieces& parts)>;
 
   Rewriter(Rope wire, Swap swap) : ahead_(wire), behind_(wire), swap_(swap) {
     input_.PushLimit(static_cast<int>(LengthOf(wire)));
@@ -72,7 +76,7 @@ class Rewriter {
       if (!input_.Skip(length) || !CatchUp(&data_)) return false;
       swap_(data_, parts_);
     }
-    uint8_t* const start = lengths_.emplace_back().data();
+    auto* const start = static_cast<uint8_t*>(lengths_.allocate(kMaxVarintBytes, 1));
     uint8_t* const end = google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(
         LengthOf(parts().subspan(header)), start);
     parts_[header] = std::as_bytes(std::span(start, end));
@@ -80,7 +84,7 @@ class Rewriter {
   }
 
   // Deals with what has been read since the last time.
-  bool CatchUp(std::vector<Bytes>* pieces) {
+  bool CatchUp(Pieces* pieces) {
     return behind_.Take(input_.CurrentPosition() - behind_.ByteCount(), pieces);
   }
 
@@ -88,9 +92,10 @@ class Rewriter {
   RopeStream behind_;
   google::protobuf::io::CodedInputStream input_{&ahead_};
   const Swap swap_;
-  std::vector<Bytes> parts_;
-  std::vector<Bytes> data_;
-  std::deque<std::array<uint8_t, 10>> lengths_;
+  Pieces parts_;
+  Pieces data_;
+  std::array<std::byte, 128> first_lengths_;
+  std::pmr::monotonic_buffer_resource lengths_{first_lengths_.data(), first_lengths_.size()};
 };
 
 }  // namespace
@@ -110,7 +115,7 @@ void RopeStream::BackUp(int count) {
   position_ -= count;
 }
 
-bool RopeStream::Take(uint64_t size_bytes, std::vector<Bytes>* pieces) {
+bool RopeStream::Take(uint64_t size_bytes, Pieces* pieces) {
   const void* data = nullptr;
   for (int size = 0; size_bytes != 0 && Next(&data, &size);) {
     const uint64_t taken = std::min<uint64_t>(size, size_bytes);
@@ -147,7 +152,7 @@ absl::StatusOr<std::vector<Bytes>> Payloads::Hold(const grpc::ByteBuffer& buffer
 }
 
 bool Payloads::Parse(Rope wire, Message& message) {
-  const auto to_ticket = [&](Rope data, std::vector<Bytes>& parts) { parts.push_back(Add(data)); };
+  const auto to_ticket = [&](Rope data, Pieces& parts) { parts.push_back(Add(data)); };
   Rewriter rewriter(wire, to_ticket);
   if (!rewriter.Rewrite(*message.GetDescriptor())) return false;
   RopeStream stream(rewriter.parts());
@@ -157,7 +162,7 @@ bool Payloads::Parse(Rope wire, Message& message) {
 grpc::ByteBuffer Payloads::Serialize(const Message& message) const {
   const std::string tickets = message.SerializeAsString();
   const std::array wire = {BytesOf(tickets)};
-  const auto to_data = [&](Rope ticket, std::vector<Bytes>& parts) {
+  const auto to_data = [&](Rope ticket, Pieces& parts) {
     for (const Bytes piece : Of(ticket.front())) parts.push_back(piece);
   };
   Rewriter rewriter(wire, to_data);

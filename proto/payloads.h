@@ -10,6 +10,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "common/rope.h"
 
@@ -17,6 +18,8 @@ namespace lutd {
 
 class RopeStream final : public google::protobuf::io::ZeroCopyInputStream {
  public:
+  using Pieces = absl::InlinedVector<Bytes, 16>;
+
   explicit RopeStream(Rope rope) : rest_(rope) {}
 
   bool Next(const void** data, int* size) override;
@@ -25,7 +28,7 @@ class RopeStream final : public google::protobuf::io::ZeroCopyInputStream {
   int64_t ByteCount() const override { return position_; }
 
   // Appends the next bytes to `pieces`, if that is not null.
-  bool Take(uint64_t size_bytes, std::vector<Bytes>* pieces);
+  bool Take(uint64_t size_bytes, Pieces* pieces);
 
  private:
   Rope rest_;
@@ -55,7 +58,7 @@ class Payloads {
  private:
   struct Payload {
     uint32_t ticket;
-    std::vector<Bytes> pieces;
+    absl::InlinedVector<Bytes, 2> pieces;
   };
 
   std::deque<Payload> payloads_;

@@ -29,7 +29,7 @@ add_library(lutd_engine STATIC
   engine/transaction.cc
   engine/version.cc
   engine/watchdog.cc)
-target_link_libraries(lutd_engine PUBLIC lutd_store absl::cleanup Threads::Threads)
+target_link_libraries(lutd_engine PUBLIC lutd_store absl::cleanup absl::inlined_vector Threads::Threads)
 
 add_library(lutd_lane_server STATIC lane/lanes.cc lane/placed_lookups.cc)
 target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane)

@@ -1,5 +1,6 @@
 #include "proto/lane/messages.h"
 
+#include <array>
 #include <concepts>
 #include <optional>
 #include <tuple>
@@ -50,19 +51,30 @@ constexpr Reduce LastOf(Reduce /*any*/) { return Reduce::kMax; }
 constexpr InterpMethod LastOf(InterpMethod /*any*/) { return InterpMethod::kTetrahedral; }
 
 constexpr uint64_t kMore = 0x80;  // In a byte of a varint.
+constexpr size_t kMaxVarintBytes = 10;
 
 class Writer {
  public:
   explicit Writer(std::string& bytes) : bytes_(bytes) {}
+  Writer(const Writer&) = delete;
+  ~Writer() { Flush(); }
 
   void Write(uint64_t number) {
-    for (; number >= kMore; number /= kMore) bytes_.push_back(static_cast<char>(number | kMore));
-    bytes_.push_back(static_cast<char>(number));
+    if (used_ + kMaxVarintBytes > recent_.size()) Flush();
+    size_t at = used_;
+    for (; number >= kMore; number /= kMore) recent_[at++] = static_cast<char>(number | kMore);
+    recent_[at] = static_cast<char>(number);
+    used_ = at + 1;
   }
   void Write(Enum auto value) { Write(static_cast<uint64_t>(value)); }
   void Write(const std::string& text) {
     Write(text.size());
-    if (!text.empty()) bytes_.append(text);
+    if (used_ + text.size() <= recent_.size()) {
+      for (const char c : text) recent_[used_++] = c;
+    } else {
+      Flush();
+      bytes_.append(text);
+    }
   }
   template <class T>
   void Write(const std::vector<T>& items) {
@@ -84,10 +96,14 @@ class Writer {
   }
 
  private:
+  void Flush() { bytes_.append(recent_.data(), std::exchange(used_, 0)); }
+
   std::string& bytes_;
+  std::array<char, 128> recent_{};  // Growing the string a byte at a time would take twice as long.
+  size_t used_ = 0;
 };
 
-// After an error, every number is 0.
+// Reads over an earlier value, to use its memory again. After an error, every number is 0.
 class Reader {
  public:
   explicit Reader(Bytes bytes) : rest_(bytes) {}
@@ -104,6 +120,7 @@ class Reader {
   void Read(std::string& text) {
     const uint64_t size = Number(UINT64_MAX);
     is_good_ &= size <= rest_.size();
+    text.clear();
     if (!is_good_ || size == 0) return;
     text.assign(reinterpret_cast<const char*>(rest_.data()), size);
     rest_ = rest_.subspan(size);
@@ -116,13 +133,16 @@ class Reader {
   }
   template <class T>
   void Read(std::optional<T>& item) {
+    item.reset();
     if (Number(1) != 0) Read(item.emplace());
   }
   template <class... Ts>
   void Read(std::variant<Ts...>& choice) {
     const uint64_t chosen = Number(sizeof...(Ts) - 1);
-    uint64_t index = 0;
-    ((index++ == chosen ? Read(choice.template emplace<Ts>()) : void()), ...);
+    if (uint64_t index = 0; chosen != choice.index()) {
+      ((index++ == chosen ? void(choice.template emplace<Ts>()) : void()), ...);
+    }
+    std::visit([this](auto& any) { this->Read(any); }, choice);
   }
   void Read(Struct auto& value) {
     std::apply([this](auto&... members) { (this->Read(members), ...); }, Tie(value));

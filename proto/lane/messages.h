@@ -88,7 +88,8 @@ inline constexpr uint64_t kAlignmentBytes = 16;
 constexpr uint64_t Padded(uint64_t size_bytes) { return RoundUp(size_bytes, kAlignmentBytes); }
 
 void Encode(const Message& message, std::string& bytes);  // Appends.
-// Checks only the enums. Returns false if the bytes are not one message.
+// Overwrites only what travels, and checks only the enums. Returns false if the bytes are not one
+// message.
 bool Decode(Bytes bytes, Message& message);
 
 }  // namespace lutd::lane

@@ -146,7 +146,7 @@ absl::Status Batch::AddToReply(const LookupRequest& lookup, const TensorSpec& re
 
 std::span<Task> Batch::Stage(std::byte* staging) {
   Stager stager(staging);
-  auto task = tasks_.begin();
+  Task* task = tasks_.data();
   for (size_t i = 0; i < lookups_.size(); ++i) {
     if (!has_task_[i]) continue;
     const LookupSpec& lookup = lookups_[i];
@@ -169,7 +169,7 @@ std::span<Task> Batch::Stage(std::byte* staging) {
 }
 
 absl::StatusOr<std::vector<TensorView>> Batch::Finish(Backend& backend) && {
-  auto task = tasks_.begin();
+  Task* task = tasks_.data();
   for (size_t i = 0; i < lookups_.size(); ++i) {
     if (!has_task_[i]) continue;
     if (task->first_bad != Completion::kNoBadIndex) {

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/rope.h"
@@ -32,7 +33,7 @@ struct InPlace {
   }
 
   std::span<std::byte> output;
-  Memory memory;  // `kDevice` only if all of the buffers are.
+  Memory memory;                  // `kDevice` only if all of the buffers are.
 };
 
 // Takes the place of the bytes in a lookup's views, so that they are copied only once.
@@ -73,8 +74,8 @@ class Batch {
   absl::StatusOr<std::byte*> AddInPlace(const LookupSpec& lookup, const JobPlan& plan);
 
   std::span<const LookupSpec> lookups_;
-  std::vector<TensorView> results_;  // One for each lookup.
-  std::vector<Task> tasks_;          // One for each lookup that has work to do.
+  std::vector<TensorView> results_;     // One for each lookup.
+  absl::InlinedVector<Task, 1> tasks_;  // One for each lookup that has work to do.
   std::bitset<kMaxLookupsPerRequest> has_task_;
   uint64_t staging_bytes_ = 0;
   uint64_t read_bytes_ = 0;

@@ -58,6 +58,7 @@ void Crew::Work() {
       return;
     }
     leader_ = Leader::kNone;
+    ++jobs_;
     if (is_busy || !has_deputy_) Promote();
     lock.unlock();
     std::exchange(job, nullptr)();
@@ -69,15 +70,24 @@ bool Crew::AwaitLead(Lock& lock) {
   bool is_unused = false;
   while ((leader_ == Leader::kAwake || leader_ == Leader::kAsleep) && !is_unused) {
     if (leader_ == Leader::kAwake && !has_deputy_) {
-      has_deputy_ = true;
-      vacant_.wait_for(lock, kDeputyInterval);
-      has_deputy_ = false;
+      Deputize(lock);
     } else {
       is_unused = vacant_.wait_for(lock, kTimeUnused) == std::cv_status::timeout && followers_ > 1;
     }
   }
   --followers_;
   return leader_ == Leader::kNone || leader_ == Leader::kCalled;
+}
+
+// A job that began since the last look will most likely end soon, and its thread has warm caches.
+void Crew::Deputize(Lock& lock) {
+  has_deputy_ = true;
+  for (bool is_job_young = true; is_job_young;) {
+    const uint64_t jobs_before = jobs_;
+    vacant_.wait_for(lock, kDeputyInterval);
+    is_job_young = leader_ == Leader::kNone && jobs_ != jobs_before;
+  }
+  has_deputy_ = false;
 }
 
 }  // namespace lutd

@@ -12,7 +12,7 @@ namespace lutd {
 
 // Waking a thread takes longer than serving a small request. So the *leader* stays awake for a
 // moment after each job, and while jobs come one at a time it wakes nobody to take its place. A
-// *deputy* looks in every millisecond, and leads if the place is empty. Thread-safe.
+// *deputy* looks in every millisecond, and leads if the place has stayed empty. Thread-safe.
 class Crew {
  public:
   using Job = std::function<void()>;
@@ -33,7 +33,8 @@ class Crew {
 
   void Work();
   bool AwaitLead(Lock& lock);  // Returns false if the thread is to end.
-  void Promote();              // Under the lock.
+  void Deputize(Lock& lock);
+  void Promote();  // Under the lock.
 
   const uint32_t max_threads_;
   Look look_;
@@ -41,6 +42,7 @@ class Crew {
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable vacant_;
   enum class Leader : uint8_t { kNone, kCalled, kAwake, kAsleep, kDone } leader_ = Leader::kNone;
+  uint64_t jobs_ = 0;  // Ever begun.
   uint32_t followers_ = 0;
   bool has_deputy_ = false;
 

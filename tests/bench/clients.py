@@ -132,6 +132,8 @@ class Bench:
                 self.load_lutd("local", cell, "lutd, copying", self.unix)
             for cell in (SMALL, HUGE):
                 self.from_python("local", cell)
+        with self.daemon("--park-after=1ms"):
+            self.load_lutd("local", SMALL, "lutd, woken", self.unix, "--zero-copy", "--rate=100")
 
     def host(self) -> None:
         with self.daemon(backend="host"):
