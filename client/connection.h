@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client/lane/session.h"
+#include "client/spare_queues.h"
 #include "lutd/client.h"
 #include "lutd/v1/service.grpc.pb.h"
 
@@ -33,6 +34,7 @@ class Connection {
   // Each connects when it is first used.
   const absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> channels_;
   std::unique_ptr<v1::LutService::Stub> stub_;
+  mutable SpareQueues queues_;
   mutable std::atomic<bool> has_had_an_answer_ = false;
 
   mutable std::timed_mutex opening_mutex_;  // Held while a session is opened. Guards the next.

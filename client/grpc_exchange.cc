@@ -56,7 +56,7 @@ void GrpcExchange::Start(const absl::StatusOr<std::shared_ptr<grpc::Channel>>& c
   unsent_ = bytes.status();
   if (!bytes.ok()) return;
   rpc_ = grpc::GenericStub(*channel).PrepareUnaryCall(&context_, "/lutd.v1.LutService/Lookup",
-                                                      *bytes, &queue_);
+                                                      *bytes, queue_.get());
   rpc_->StartCall();
   rpc_->Finish(&reply_, &status_, this);
 }
@@ -70,7 +70,7 @@ Outcome GrpcExchange::Finish() {
 void GrpcExchange::Await() {
   void* tag = nullptr;
   bool is_ok = false;
-  queue_.Next(&tag, &is_ok);
+  queue_->Next(&tag, &is_ok);
   rpc_.reset();
 }
 

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "client/exchange.h"
+#include "client/spare_queues.h"
 #include "lutd/v1/lookup.pb.h"
 #include "proto/payloads.h"
 
@@ -19,6 +20,7 @@ Outcome OutcomeOf(absl::Status status, const grpc::ClientContext& context);
 
 class GrpcExchange final : public Exchange {
  public:
+  explicit GrpcExchange(SpareQueues& spares) : queue_(spares.Borrow()) {}
   ~GrpcExchange() override;
 
   grpc::ClientContext& context() { return context_; }
@@ -30,7 +32,7 @@ class GrpcExchange final : public Exchange {
   absl::Status Read();
   void Await();
 
-  grpc::CompletionQueue queue_;
+  const SpareQueues::Loan queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncResponseReader> rpc_;  // Null once it has ended.
   absl::Status unsent_;

@@ -88,8 +88,7 @@ absl::Status CheckCrc32(uint32_t actual, std::optional<uint32_t> announced) {
                  absl::Hex(*announced, absl::kZeroPad8), " was announced");
 }
 
-absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit) {
-  if (value <= limit) return absl::OkStatus();
+absl::Status PastLimit(std::string_view what, uint64_t value, uint64_t limit) {
   return absl::ResourceExhaustedError(absl::StrCat(std::string(what), " is ", value,
                                                    value == UINT64_MAX ? " or more" : "",
                                                    "; the limit is ", limit));

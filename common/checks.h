@@ -27,8 +27,11 @@ absl::Status CheckLookupCount(uint64_t lookups);
 absl::Status CheckPatch(const TensorView& indices, const TensorView& rows, uint64_t& patch_bytes);
 absl::Status CheckCrc32(uint32_t actual, std::optional<uint32_t> announced);
 
-// RESOURCE_EXHAUSTED if `value` is past `limit`. `what` is a noun phrase: "the size of a row".
-absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit);
+// RESOURCE_EXHAUSTED. `what` is a noun phrase: "the size of a row".
+absl::Status PastLimit(std::string_view what, uint64_t value, uint64_t limit);
+inline absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit) {
+  return value <= limit ? absl::OkStatus() : PastLimit(what, value, limit);
+}
 
 // Says which table an error is about. Leaves OK alone.
 absl::Status AboutTable(std::string_view name, const absl::Status& status);
