@@ -91,6 +91,7 @@ absl::StatusOr<std::unique_ptr<Exchange>> Call::Send(const Request& request) con
 }
 
 std::unique_ptr<Exchange> Call::StartOnChannel(const Request& request, size_t channel) const {
+  by_grpc.Note();
   auto exchange = std::make_unique<GrpcExchange>(connection_.queues_);
   if (connection_.stub_) SetUp(exchange->context());
   exchange->Start(connection_.channel(channel), request);

@@ -1,6 +1,7 @@
 // One request for lookups, and its answer, by either way to the daemon.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -42,6 +43,20 @@ struct Outcome {
   absl::Status status;
   bool is_from_daemon = false;  // Tells a daemon that refuses from one that is out of reach.
 };
+
+// Whether any lookup of this process has gone that way, for `lutctl bench` to report.
+class Way {
+ public:
+  void Note() {
+    if (!was_taken()) was_taken_ = true;
+  }
+  bool was_taken() const { return was_taken_; }
+
+ private:
+  std::atomic<bool> was_taken_ = false;
+};
+inline Way by_lane;
+inline Way by_grpc;
 
 // Making one sends the request, which then need not last. Destroying it abandons the request.
 class Exchange {

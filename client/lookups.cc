@@ -142,7 +142,7 @@ class SplitBatch {
     uint64_t count = std::min(most_items_, left);
     while (count > 1 && pieces.InputBytes(first, count) > kPieceBytes) count /= 2;
     // Then the next piece is aligned too, and can stay where it lies.
-    if (count < left && count > lane::kAlignmentBytes) count -= count % lane::kAlignmentBytes;
+    if (count < left) count = pieces.Align(first, count, lane::kAlignmentBytes);
     return {first, count};
   }
 

@@ -60,6 +60,14 @@ uint64_t Pieces::InputBytes(uint64_t first, uint64_t count) const {
          (pool.offsets ? count * sizeof(uint64_t) : 0);
 }
 
+uint64_t Pieces::Align(uint64_t first, uint64_t count, uint64_t alignment) const {
+  const auto* const pool = std::get_if<PoolRequest>(&lookup_);
+  for (uint64_t end = (first + count) / alignment * alignment; end > first; end -= alignment) {
+    if (pool == nullptr || BagStart(*pool, end) % alignment == 0) return end - first;
+  }
+  return count;
+}
+
 Pieces::Piece Pieces::Cut(uint64_t first, uint64_t count) const {
   if (const auto* pool = std::get_if<PoolRequest>(&lookup_)) return CutBags(*pool, first, count);
   Piece piece{lookup_, first};

@@ -19,6 +19,9 @@ class Pieces {
   // What these items take in a request.
   uint64_t InputBytes(uint64_t first, uint64_t count) const;
 
+  // Fewer items, if then the next piece starts on a multiple of `alignment` in every tensor.
+  uint64_t Align(uint64_t first, uint64_t count, uint64_t alignment) const;
+
   struct Piece {
     LookupRequest lookup;
     uint64_t first_position;

@@ -26,6 +26,8 @@ using google::protobuf::internal::WireFormatLite;
 using Pieces = RopeStream::Pieces;
 
 constexpr size_t kMaxVarintBytes = 10;
+// Bounds the memory that any bytes can take. A message within the limit on fields has fewer.
+constexpr size_t kMaxParts = 1 << 20;
 
 // Cuts a message's wire form into parts, with other bytes for each tensor's data, and the lengths
 // of the messages around them mended. No message of ours contains itself, so the depth is bounded.
@@ -50,7 +52,8 @@ class Rewriter {
           WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED
               ? type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag))
               : nullptr;
-      const bool is_changed = field != nullptr && (field == data || field->message_type());
+      const bool is_changed =
+          field != nullptr && (field == data || field->message_type() != nullptr);
       if (!(is_changed ? RewriteField(*field) : WireFormatLite::SkipField(&input_, tag))) {
         return false;
       }
@@ -60,6 +63,7 @@ class Rewriter {
 
  private:
   bool RewriteField(const FieldDescriptor& field) {
+    if (parts_.size() > kMaxParts) return false;
     CatchUp(&parts_);
     int length = 0;
     if (!input_.ReadVarintSizeAsInt(&length) || length > input_.BytesUntilLimit()) return false;

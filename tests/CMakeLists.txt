@@ -38,6 +38,7 @@ add_executable(lutd-unit-test
   unit/placement_test.cc
   unit/ring_test.cc
   unit/room_test.cc
+  unit/shared_memory_test.cc
   unit/staging_test.cc
   unit/store_test.cc
   unit/versions_test.cc)

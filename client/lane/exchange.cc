@@ -75,7 +75,7 @@ class LaneExchange final : public Exchange {
 
   // The kernel must not write to the user's memory once another request has.
   ~LaneExchange() override {
-    if (is_awaited_) Finish();
+    if (is_awaited_) Await().IgnoreError();
     if (lane_) session_->GiveBack(std::move(lane_));
   }
 
@@ -91,10 +91,7 @@ class LaneExchange final : public Exchange {
 
   Outcome Finish() override {
     if (!std::exchange(is_awaited_, false)) return outcome_;
-    if (absl::Status status = lane_->link.Receive(lane_->reply, deadline_); !status.ok()) {
-      Drop();
-      return {status};
-    }
+    if (const absl::Status status = Await(); !status.ok()) return {status};
     return {Read(), true};
   }
 
@@ -122,6 +119,12 @@ class LaneExchange final : public Exchange {
 
     absl::Status status = lane_->link.Send(lane_->request, deadline_);
     if (absl::IsUnavailable(status)) Drop();
+    return status;
+  }
+
+  absl::Status Await() {
+    absl::Status status = lane_->link.Receive(lane_->reply, deadline_);
+    if (!status.ok()) Drop();
     return status;
   }
 
@@ -157,7 +160,9 @@ class LaneExchange final : public Exchange {
 std::unique_ptr<Exchange> StartExchange(std::shared_ptr<Session> session, const Request& request,
                                         Link::Deadline deadline) {
   auto exchange = std::make_unique<LaneExchange>(std::move(session), deadline);
-  return exchange->Start(request) ? std::move(exchange) : nullptr;
+  if (!exchange->Start(request)) return nullptr;
+  by_lane.Note();
+  return exchange;
 }
 
 }  // namespace lutd::lane

@@ -82,7 +82,8 @@ absl::StatusOr<std::unique_ptr<Lane>> Session::Connect(uint64_t segment_bytes,
                                                        Link::Deadline deadline) {
   LUTD_ASSIGN_OR_RETURN(FileDescriptor socket, Dial(path_));
   auto lane = std::make_unique<Lane>(std::move(socket));
-  LUTD_RETURN_IF_ERROR(lane->link.Send(Hello{kVersion, key_, name_, segment_bytes}, deadline));
+  // If the daemon has hung up, it may have said why.
+  lane->link.Send(Hello{kVersion, key_, name_, segment_bytes}, deadline).IgnoreError();
   LUTD_RETURN_IF_ERROR(lane->link.Receive(lane->reply, deadline));
   LUTD_RETURN_IF_ERROR(StatusOf<Welcome>(lane->reply));
   if (segment_bytes == 0) return lane;
@@ -96,7 +97,7 @@ absl::StatusOr<std::unique_ptr<Lane>> Session::Connect(uint64_t segment_bytes,
 absl::StatusOr<std::unique_ptr<Lane>> Session::Borrow(uint64_t segment_bytes, bool needs,
                                                       Link::Deadline deadline) {
   std::unique_lock lock(mutex_);
-  const auto fits = std::find_if(idle_.rbegin(), idle_.rend(), [&](const auto& lane) {
+  const auto fits = std::ranges::find_if(idle_.rbegin(), idle_.rend(), [&](const auto& lane) {
     return lane->segment_bytes >= segment_bytes;
   });
   if (fits != idle_.rend()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <string>
 
 #include "absl/time/time.h"
@@ -23,7 +24,8 @@ inline void AddFlags(CLI::App& command, Options& options) {
   add("--clients", options.clients, 4096, "Threads, each with a connection of its own");
 
   const auto set_rate = [&options](double rate) {
-    if (!(rate >= 0.01 && rate <= 1e9)) throw CLI::ValidationError("--rate", "give 0.01 to 1e9");
+    if (std::isnan(rate) || rate < 0.01 || rate > 1e9)
+      throw CLI::ValidationError("--rate", "give 0.01 to 1e9");
     options.rate = rate;
   };
   command

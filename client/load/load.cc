@@ -111,6 +111,7 @@ absl::StatusOr<Report> Run(const Options& options, std::span<const Gather> gathe
   std::barrier all_are_warm(options.clients, [&]() noexcept { start = Clock::now(); });
   {
     std::vector<std::jthread> threads;
+    threads.reserve(options.clients);
     for (uint32_t client = 0; client < options.clients; ++client) {
       threads.emplace_back([&, &loop = loops.emplace_back(options, gathers, client)] {
         loop.status = loop.WarmUp(connect);

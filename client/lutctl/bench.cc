@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include "client/exchange.h"
 #include "client/load/requesters.h"
 #include "client/lutctl/commands.h"
 #include "common/checks.h"
@@ -11,8 +12,7 @@
 namespace lutd {
 namespace {
 
-absl::Status Measure(const Client& client, const Arguments& arguments, const std::string& name,
-                     const Tensor& table) {
+absl::Status Measure(const Arguments& arguments, const std::string& name, const Tensor& table) {
   load::Options options = arguments.load;
   options.rows = table.spec.shape[0];
   options.row_bytes = table.spec.row_bytes();
@@ -24,9 +24,9 @@ absl::Status Measure(const Client& client, const Arguments& arguments, const std
     LUTD_ASSIGN_OR_RETURN(const Buffer rows, own.Empty(gathers[0].rows.spec));
     return std::make_unique<load::InPlace>(own, name, indices, rows);
   };
-  const absl::StatusOr<Buffer> probe = client.Empty({});
-  const char* const via = probe.ok() && probe->is_shared() ? "lane" : "grpc";
   LUTD_ASSIGN_OR_RETURN(const load::Report report, load::Run(options, gathers, connect));
+  const char* via = by_lane.was_taken() ? "lane" : "grpc";
+  if (by_lane.was_taken() && by_grpc.was_taken()) via = "both";
   std::cout << (arguments.json ? ToJson(options, report, via) : ToText(options, report, via));
   return absl::OkStatus();
 }
@@ -34,7 +34,7 @@ absl::Status Measure(const Client& client, const Arguments& arguments, const std
 absl::Status MeasureStoredTable(const Client& client, const Arguments& arguments,
                                 const std::string& name) {
   LUTD_ASSIGN_OR_RETURN(const StoredTable stored, client.Get(name));
-  absl::Status status = Measure(client, arguments, name, stored.tensor);
+  absl::Status status = Measure(arguments, name, stored.tensor);
   if (!absl::IsDataLoss(status)) return status;
   LUTD_ASSIGN_OR_RETURN(const std::vector<VersionInfo> versions, client.History(name));
   if (versions.front().generation == stored.info.generation) return status;
@@ -50,7 +50,7 @@ absl::Status BenchCommand(const Client& client, const Arguments& arguments) {
                         load::RandomTable(arguments.load.rows, arguments.load.row_bytes));
   LUTD_RETURN_IF_ERROR(
       client.Update({PutChange{name, table.view(), /*if_generation=*/0}}).status());
-  absl::Status status = Measure(client, arguments, name, table);
+  absl::Status status = Measure(arguments, name, table);
   status.Update(client.Delete(name).status());
   return status;
 }

@@ -2,6 +2,7 @@
 #include "proto/lane/link.h"
 
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -175,6 +176,14 @@ absl::Status Link::Await(int16_t events, Deadline deadline) const {
   if (left.count() <= 0) return absl::DeadlineExceededError("no reply arrived in time");
   pollfd wait{socket_.get(), events, 0};
   poll(&wait, 1, static_cast<int>(std::min<int64_t>(left.count(), INT32_MAX)));
+  return absl::OkStatus();
+}
+
+absl::Status Link::AwaitRead(Deadline deadline) const {
+  for (int unread = 0; ioctl(socket_.get(), TIOCOUTQ, &unread) == 0 && unread != 0;) {
+    if (is_hung_up() || Clock::now() >= deadline) return Gone();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   return absl::OkStatus();
 }
 

@@ -52,6 +52,8 @@ class Link {
   // RESOURCE_EXHAUSTED, and does no harm.
   absl::Status Send(const Message& message, Deadline deadline, int fd = -1);
   absl::Status Receive(Message& message, Deadline deadline);
+  // Waits until the other end has read all that went over the socket.
+  absl::Status AwaitRead(Deadline deadline) const;
   // The last descriptor that came to the client.
   FileDescriptor TakeFd();
 

@@ -99,7 +99,8 @@ absl::Status Batch::Add(const LookupSpec& lookup, const Version& version, const 
   LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup.request, version, memory, device));
   Bytes output;
   if (lookup.in_place) {
-    LUTD_ASSIGN_OR_RETURN(plan.task.job.output, AddInPlace(lookup, plan));
+    LUTD_ASSIGN_OR_RETURN(plan.task.job.output,
+                          AddInPlace(lookup.request, lookup.in_place->output, plan));
     output = {plan.task.job.output, plan.result.size_bytes()};
   } else {
     LUTD_RETURN_IF_ERROR(AddToReply(lookup.request, plan.result));
@@ -114,14 +115,19 @@ absl::Status Batch::Add(const LookupSpec& lookup, const Version& version, const 
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::byte*> Batch::AddInPlace(const LookupSpec& lookup, const JobPlan& plan) {
-  const TensorView& input = InputOf(lookup.request);
+absl::StatusOr<std::byte*> Batch::AddInPlace(const LookupRequest& lookup,
+                                             std::span<std::byte> output, const JobPlan& plan) {
+  const TensorView& input = InputOf(lookup);
   LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", input.spec.elements(), kMaxJobItems));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of rows", plan.task.job.count, kMaxJobItems));
-  std::span<std::byte> output = lookup.in_place->output;
+  // A staged pool's tile may be all of it, and a stop of the kernel waits for that.
+  if (plan.task.job.operation == Operation::kPool && plan.task.job.road == Road::kStaged) {
+    LUTD_RETURN_IF_ERROR(
+        CheckLimit("the size of the input", input.spec.size_bytes(), kMaxMessageBytes));
+  }
   LUTD_RETURN_IF_ERROR(CheckAligned(input.bytes.data()));
   LUTD_RETURN_IF_ERROR(CheckAligned(output.data()));
-  if (const TensorView* const weights = WeightsOf(lookup.request)) {
+  if (const TensorView* const weights = WeightsOf(lookup)) {
     LUTD_RETURN_IF_ERROR(CheckAligned(weights->bytes.data()));
   }
 

@@ -33,7 +33,7 @@ struct InPlace {
   }
 
   std::span<std::byte> output;
-  Memory memory;                  // `kDevice` only if all of the buffers are.
+  Memory memory;  // `kDevice` only if all of the buffers are.
 };
 
 // Takes the place of the bytes in a lookup's views, so that they are copied only once.
@@ -71,7 +71,8 @@ class Batch {
 
   absl::Status Add(const LookupSpec& lookup, const Version& version, const Device& device);
   absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
-  absl::StatusOr<std::byte*> AddInPlace(const LookupSpec& lookup, const JobPlan& plan);
+  absl::StatusOr<std::byte*> AddInPlace(const LookupRequest& lookup, std::span<std::byte> output,
+                                        const JobPlan& plan);
 
   std::span<const LookupSpec> lookups_;
   std::vector<TensorView> results_;     // One for each lookup.

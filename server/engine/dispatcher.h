@@ -52,7 +52,8 @@ class Dispatcher {
   absl::Status Arrange(Plan plan);
 
   // Makes new jobs wait while `work` runs with no kernel on the device. After a fault, skips it.
-  absl::Status WhileStopped(const std::function<void()>& work);
+  // Unless it is urgent, so does a job in flight that takes long.
+  absl::Status WhileStopped(const std::function<void()>& work, bool is_urgent = true);
 
   // Runs the tasks, choosing each job's crew and ticket. Unless there is a fault, the device is
   // then done with their buffers. It sends no more of them after a bad index, or once the caller

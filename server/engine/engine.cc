@@ -50,7 +50,8 @@ Engine::Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
       shared_memory_(*backend_, dispatcher_, options.max_shared_bytes,
                      options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
       dispatcher_(*backend_, std::move(kernel), options.stall_timeout, options.park_after),
-      reclaimer_(Every(kReclaimInterval, [this] { shared_memory_.Reclaim(); })) {}
+      reclaimer_(Every(kReclaimInterval, [this] { shared_memory_.Reclaim(/*is_urgent=*/false); })) {
+}
 
 absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
                                      const Consistency& consistency, const Caller& caller) {

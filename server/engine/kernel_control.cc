@@ -61,9 +61,15 @@ absl::Status Dispatcher::Arrange(Plan plan) {
   return fault();
 }
 
-absl::Status Dispatcher::WhileStopped(const std::function<void()>& work) {
+absl::Status Dispatcher::WhileStopped(const std::function<void()>& work, bool is_urgent) {
+  static constexpr std::chrono::milliseconds kTimeForJobs{10};
   Lock lock(mutex_);
   const Control control(*this, lock);
+  is_open_ = false;
+  const auto is_idle = [this] { return free_tickets_ == kLookupTickets; };
+  if (!is_urgent && !changed_.wait_for(lock, kTimeForJobs, is_idle)) {
+    return absl::UnavailableError("a long job is in flight");
+  }
   if (fault().ok()) Stop(lock);
   LUTD_RETURN_IF_ERROR(fault());
   lock.unlock();

@@ -55,7 +55,7 @@ absl::StatusOr<NewSegment> SharedMemory::Allocate(uint64_t size_bytes, Memory me
   }
   size_bytes = RoundUp(std::clamp<uint64_t>(size_bytes, 1, INT64_MAX), unit_bytes);
   if (!Charge(size_bytes, memory).ok()) {
-    Reclaim();
+    Reclaim(/*is_urgent=*/true);
     LUTD_RETURN_IF_ERROR(Charge(size_bytes, memory));
   }
   const std::shared_ptr<Allocation> allocation(
@@ -127,7 +127,7 @@ void SharedMemory::Retire(std::unique_ptr<Allocation> allocation) {
   retired_.push_back(std::move(allocation));
 }
 
-void SharedMemory::Reclaim() {
+void SharedMemory::Reclaim(bool is_urgent) {
   const std::lock_guard one_at_a_time(reclaim_mutex_);
   std::unique_lock lock(mutex_);
   Allocations retired = std::exchange(retired_, {});
@@ -135,12 +135,13 @@ void SharedMemory::Reclaim() {
 
   while (!retired.empty()) {
     Allocations unpinned;
-    const absl::Status status = dispatcher_.WhileStopped([&] {
+    const auto unpin_some = [&] {
       const auto end = std::chrono::steady_clock::now() + kStopTime;
       while (!retired.empty() && std::chrono::steady_clock::now() < end) {
         if (UnpinPiece(*retired.front())) unpinned.splice(unpinned.end(), retired, retired.begin());
       }
-    });
+    };
+    const absl::Status status = dispatcher_.WhileStopped(unpin_some, is_urgent);
     for (std::unique_ptr<Allocation>& allocation : unpinned) Free(std::move(allocation));
     if (!status.ok()) break;
     if (!retired.empty()) std::this_thread::sleep_for(kTimeBetweenStops);

@@ -43,7 +43,7 @@ class SharedMemory {
   absl::StatusOr<NewSegment> Allocate(uint64_t size_bytes, Memory memory);
 
   // Frees the pinned segments that nobody holds any more. That takes a stop of the kernel.
-  void Reclaim();
+  void Reclaim(bool is_urgent);
 
   uint64_t used_bytes(Memory memory) const;
 

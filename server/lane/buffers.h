@@ -18,9 +18,9 @@ class Buffers {
  public:
   using Held = std::shared_ptr<const Segment>;
 
-  absl::Status Add(uint64_t number, Held segment) {
+  absl::Status Add(uint64_t number, const Held& segment) {
     const std::lock_guard lock(mutex_);
-    if (segments_.try_emplace(number, std::move(segment)).second) return absl::OkStatus();
+    if (segments_.try_emplace(number, segment).second) return absl::OkStatus();
     return Invalid("there is a buffer ", number, " already");
   }
 

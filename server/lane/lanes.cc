@@ -53,6 +53,8 @@ class Lanes::Conversation {
       if (auto* const lookups = std::get_if<Lookups>(&message)) {
         LUTD_RETURN_IF_ERROR(Serve(std::move(*lookups), placed));
       } else if (const auto* const allocate = std::get_if<Allocate>(&message)) {
+        // An unread descriptor would keep its memory after a release, outside every bound.
+        LUTD_RETURN_IF_ERROR(link_.AwaitRead(Clock::now() + lanes_.options_.client_timeout));
         if (const absl::Status status = Grant(*allocate); !status.ok()) {
           LUTD_RETURN_IF_ERROR(Refuse(status));
         }
@@ -143,8 +145,12 @@ class Lanes::Conversation {
 
 void Lanes::Serve(FileDescriptor socket) {
   const std::lock_guard lock(mutex_);
-  if (is_refusing_ || lanes_.size() >= options_.max_lanes) {
-    count_(absl::StatusCode::kUnavailable, std::nullopt);
+  if (is_refusing_) return;
+  const absl::Status room =
+      CheckLimit("the number of lanes (--max-lanes)", lanes_.size() + 1, options_.max_lanes);
+  if (!room.ok()) {
+    count_(room.code(), std::nullopt);
+    Link(std::move(socket), End::kDaemon).Send(FailureOf(room), Clock::now()).IgnoreError();
     return;
   }
   const auto lane = lanes_.emplace(lanes_.end(), std::move(socket), End::kDaemon);

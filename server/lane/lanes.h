@@ -35,7 +35,7 @@ class Lanes {
 
   // Comes before the first lane.
   void Open(RequestCounter count) { count_ = std::move(count); }
-  // Closes the socket if there is no room. The socket does not block.
+  // If there is no room, says so and closes the socket. The socket does not block.
   void Serve(FileDescriptor socket);
 
   // Each lane ends after the request that it is serving. Its client turns to gRPC, and hears why.

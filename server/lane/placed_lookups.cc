@@ -5,6 +5,7 @@
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "lutd/detail/macros.h"
+#include "proto/lane/link.h"
 
 namespace lutd::lane {
 
@@ -51,6 +52,8 @@ absl::StatusOr<Segment> PlacedLookups::Reach(Place place, uint64_t size_bytes) {
   }
   const Segment* const whole = place.buffer == kOwnSegment ? own_ : held_.back().get();
   if (whole == nullptr) return Invalid("the lane has no segment");
+  // Rows there could be the lane's next request, for ever.
+  if (whole == own_ && place.offset < sizeof(Slot)) return Invalid("the place is in the slot");
   if (SaturatingAdd(place.offset, size_bytes) > whole->bytes.size()) {
     return Invalid(size_bytes, " bytes at ", place.offset, " do not fit a buffer of ",
                    whole->bytes.size());

@@ -56,6 +56,12 @@ def test_a_closed_loop_reports_what_the_daemon_served(daemon, via, flags):
     assert daemon.report("list")["tables"] == []
 
 
+@pytest.mark.parametrize(("lanes", "clients", "via"), [(1, 1, "grpc"), (3, 2, "both")])
+def test_it_says_when_lanes_ran_out(start, lanes, clients, via):
+    daemon = start(f"--max-lanes={lanes}", listen=["unix:lutd.sock"])
+    assert bench(daemon, BRIEFLY, f"--clients={clients}")["via"] == via
+
+
 def test_an_open_loop_accounts_for_every_request(daemon):
     for rate in (100, 10_000_000):
         report = bench(daemon, "--duration=500ms", f"--rate={rate}", "--clients=3")

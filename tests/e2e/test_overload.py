@@ -56,6 +56,13 @@ def test_a_message_that_would_swell_is_not_parsed(start, message):
     assert peak_mib(daemon) < 200
 
 
+def test_a_length_that_overflows_hides_no_fields(start):
+    daemon = start("--backend=host")
+    message = b"\x7a\x80\x80\x80\x80\x10" + b"\x0a\x00" * (30 * MIB)
+    assert failure(daemon.channel.unary_unary(LOOKUP), message)[0] == "INVALID_ARGUMENT"
+    assert peak_mib(daemon) < 200
+
+
 @pytest.mark.parametrize(("request_mib", "reply_mib"), [(8, 1), (1, 32)])
 def test_ten_times_capacity(start, request_mib, reply_mib):
     """Each caller tries again at once."""

@@ -213,5 +213,18 @@ TEST_P(DeviceTest, LaneKeepsIndicesAndRowsOnTheGpu) {
   EXPECT_TRUE(Eventually([&] { return engine_->Stats().device_buffer_bytes == 0; }));
 }
 
+TEST_P(DeviceTest, LaneSplitsRaggedBagsWhereTheyLie) {
+  Put(RandomNumbers(random_, {DType::kFloat32, {100, 64}}, -2, 2));
+  std::vector<uint64_t> offsets = {0};
+  while (offsets.size() < 40'000) offsets.push_back(offsets.back() + random_.Below(7));
+  const Tensor indices = RandomNumbers(random_, {DType::kUint8, {offsets.back()}}, 0, 100);
+  const Client local = NewLocalClient();
+  const Buffer in =
+      Must(local.Empty(indices.spec, GetParam().is_gpu ? Location::kDevice : Location::kHost));
+  ASSERT_FALSE(backend_->Upload(in.bytes.data(), indices.bytes));
+  EXPECT_TRUE(Must(local.Pool({"t", in.view(), ViewOf(offsets)})) ==
+              Must(client_->Pool({"t", indices.view(), ViewOf(offsets)})));
+}
+
 }  // namespace
 }  // namespace lutd::test

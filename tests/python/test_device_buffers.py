@@ -62,6 +62,16 @@ def test_cupy_pools_and_interpolates(client):
     assert sums.tolist() == [[1, 2], [8, 9]]
 
 
+def test_a_pool_of_ragged_bags_is_split_on_the_gpu(client):
+    table = torch.randint(9, (100, 64), device="cuda").float()
+    client.put("t", table)
+    ends = torch.randint(7, (40_000,)).cumsum(0)
+    indices = on_gpu(client, int(ends[-1]), torch.int32).random_(100)
+    offsets = ends - ends[0]
+    right = torch.embedding_bag(table, indices.long(), offsets.cuda())[0]
+    assert np.array_equal(client.pool("t", indices, offsets=offsets), right.cpu())
+
+
 def test_either_side_may_be_elsewhere(client):
     table = torch.rand(100, 4).bfloat16()
     client.put("t", table)

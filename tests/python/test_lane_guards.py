@@ -142,6 +142,7 @@ def test_a_released_buffer_is_never_given_to_another(open_lane):
         ({"count": 1 << 62}, "do not fit a buffer"),
         ({"output": (0, SEGMENT_BYTES - 16), "output_bytes": 32}, "do not fit a buffer"),
         ({"output_bytes": (1 << 64) - 1}, "do not fit a buffer"),
+        ({"output": (0, 128)}, "in the slot"),
         ({"count": 5}, "does not fit an output of 16"),
         ({"source": (0, 4100)}, "16 bytes"),
         ({"output": (0, 8193)}, "16 bytes"),
@@ -196,10 +197,22 @@ def test_a_client_that_never_reads_is_cut_off(open_lane):
         open_lane().link.send(frame(gather()) * 100_000, Deadline(30))
 
 
-def test_lanes_beyond_the_limit_are_closed(open_lane):
-    lanes = [open_lane() for _ in range(6)]
+def test_a_client_that_never_reads_gets_only_one_buffer(open_lane):
+    lane = open_lane()
+    turn = frame((Kind.ALLOCATE, 1, 1 << 20, False)) + frame((Kind.RELEASE, 1))
+    lane.link.send(turn * 20, Deadline(30))
+    wait_until(lane.link.is_hung_up)
+    lane.link.receive(Deadline(30)).expect(Kind.ALLOCATED)
     with pytest.raises(lutd.UnavailableError, match="closed"):
-        open_lane()
+        lane.link.receive(Deadline(30))
+
+
+def test_lanes_beyond_the_limit_are_refused(open_lane, daemon):
+    lanes = [open_lane() for _ in range(6)]
+    with lutd.Client(daemon.address) as client:
+        assert client.gather("t", 2) == 6
+        with pytest.raises(lutd.ResourceExhaustedError, match="--max-lanes"):
+            client.empty(1)
     lanes[-1].gather()
 
 

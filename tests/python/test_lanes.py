@@ -2,6 +2,8 @@
 
 import gc
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -220,6 +222,35 @@ def test_a_client_and_its_buffers_outlast_a_restart(connect, start_local):
             daemon = start_local("--data-dir=tables")
             assert np.array_equal(client.gather("t", indices, out=out), TABLE[indices])
         wait_until(lambda: client.gather("t", [0]).any() and requests(daemon, "Lane") > 0)
+
+
+def test_a_closed_client_opens_no_lane(connect, daemon):
+    with connect(daemon.address) as client:
+        client.gather("t", [0])
+    for call in (lambda: client.gather("t", [0]), lambda: client.empty(1)):
+        with pytest.raises(ValueError, match="closed"):
+            call()
+    wait_until(lambda: daemon.metrics()[SHARED_BYTES] == 0)
+
+
+def test_a_forked_child_does_not_write_to_its_parents_lane(daemon):
+    """What gRPC does in the child is its own affair, so the child is given only a moment."""
+    program = (
+        "import os, signal, sys, lutd\n"
+        "client = lutd.Client(sys.argv[1])\n"
+        "client.gather('t', [1])\n"
+        "segment = client._connection._lanes.session._idle[0].segment[4096:]\n"
+        "before = segment.tobytes()\n"
+        "if os.fork() == 0:\n"
+        "    signal.alarm(2)\n"
+        "    try:\n"
+        "        client.gather('t', [7], timeout=1)\n"
+        "    finally:\n"
+        "        os._exit(0)\n"
+        "os.wait()\n"
+        "os._exit(segment.tobytes() != before)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, daemon.address]).returncode == 0
 
 
 def test_neither_end_spins_while_idle(start_local):

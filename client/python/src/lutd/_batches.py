@@ -57,6 +57,10 @@ class Batch(ABC):
         """How many items, from `first` on, have inputs of at most that size."""
         return input_bytes * self.items // max(self.input_bytes, 1)
 
+    def is_aligned(self, item: int) -> bool:
+        """Whether its inputs start on a multiple of `ALIGNMENT` bytes, whatever their dtypes."""
+        return item % _buffers.ALIGNMENT == 0
+
 
 class _GatherBatch(Batch):
     def __init__(self, gather: Gather) -> None:
@@ -103,6 +107,9 @@ class _PoolBatch(Batch):
             return super().items_within(first, input_bytes)
         before = self._bytes_before
         return int(np.searchsorted(before, before[first] + input_bytes, "right")) - 1 - first
+
+    def is_aligned(self, item: int) -> bool:
+        return super().is_aligned(item if self._offsets is None else int(self._bounds[item]))
 
     def _encode(self, part: slice, offsets: Tensor | None, position: int) -> Fields:
         fields = {

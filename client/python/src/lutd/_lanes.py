@@ -30,14 +30,19 @@ class Lanes:
         self._path, self._get_key = path, get_key
         self._opening = threading.Lock()
         self._open_again_at = 0.0
+        self._is_closed = False
         self.session: Session | None = None
 
     def close(self) -> None:
-        if session := self.session:
+        self._is_closed = True
+        session, self.session = self.session, None
+        if session:
             session.close()
 
     def start(self, request: Lookups, deadline: Deadline, may_block: bool) -> LanePending | None:
         """None if gRPC should take the request. Raises BlockingIOError where it would wait."""
+        if (session := self.session) and session.is_inherited():
+            self.session = None
         if not (session := self.session or self._try_to_open(deadline, may_block)):
             return None
         plan = Plan(request, session.name)
@@ -89,6 +94,8 @@ class Lanes:
             if key or not isinstance(error, UnavailableError):  # The daemon is there.
                 self._open_again_at = time.monotonic() + _SECONDS_WITHOUT_LANES
             raise
+        if self._is_closed:
+            self.close()
         return session
 
 

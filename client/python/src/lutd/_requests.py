@@ -216,10 +216,11 @@ class _Cutter:
 
     def end_from(self, first: int) -> int:
         count = max(min(self.most_items, self.batch.items_within(first, _PIECE_BYTES)), 1)
+        if (end := first + count) >= self.batch.items:
+            return self.batch.items
         # Then the next piece is aligned too, and can stay where it lies.
-        if count > _buffers.ALIGNMENT:
-            count -= count % _buffers.ALIGNMENT
-        return min(first + count, self.batch.items)
+        ends = range(end - end % _buffers.ALIGNMENT, first, -_buffers.ALIGNMENT)
+        return next(filter(self.batch.is_aligned, ends), end)
 
     def cut(self, first: int, end: int) -> tuple[list[Fields], int, Array | None]:
         """The lookup, the size of its result, and where that is wanted."""

@@ -50,6 +50,10 @@ class Session:
     def is_over(self) -> bool:
         return self._anchor.is_hung_up()
 
+    def is_inherited(self) -> bool:
+        """Then its segments are the parent's."""
+        return self._anchor.fileno() < 0
+
     def close(self) -> None:
         self._anchor.hang_up()
         with self._borrowing:
@@ -110,7 +114,8 @@ class Session:
 
     def _connect(self, segment_bytes: int, deadline: Deadline) -> tuple[Link, Reader]:
         link = Link(self._path)
-        link.send(frame((Kind.HELLO, VERSION, self._key, self.name, segment_bytes)), deadline)
+        with contextlib.suppress(UnavailableError):  # The daemon may have said why it hung up.
+            link.send(frame((Kind.HELLO, VERSION, self._key, self.name, segment_bytes)), deadline)
         return link, link.receive(deadline).expect(Kind.WELCOME)
 
 
