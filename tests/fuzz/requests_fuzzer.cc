@@ -27,7 +27,7 @@ class PlayedCall final : public Call {
     const std::array wire = {bytes.first(bytes.size() / 2), bytes.subspan(bytes.size() / 2)};
     const absl::Status status = ParseRequest(wire, request, payloads);
     const std::unique_ptr<Message> plain(request.New());
-    LUTD_CHECK(!plain->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || status.ok());
+    if (plain->ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) Must(status);
     LUTD_RETURN_IF_ERROR(status);
     return true;
   }

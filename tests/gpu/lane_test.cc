@@ -117,22 +117,23 @@ TEST_P(DeviceTest, LaneRefusesAnOutThatDoesNotFit) {
 TEST_P(DeviceTest, LaneMemoryIsBoundedAndComesBack) {
   Restart({.max_shared_bytes = 24 * kMiB});
   Put(random_.Table(100, 4));
-  std::optional<Client> local = NewLocalClient();
+  auto local = std::make_unique<Client>(NewLocalClient());
   const TensorSpec large{DType::kUint8, {24 * kMiB}};
-  std::optional<Buffer> kept;
-  for (int i = 0; i < 3; ++i) {
-    kept.reset();
-    kept = Must(local->Empty(large));
-    EXPECT_TRUE(IsZero(kept->bytes));
-    std::ranges::fill(kept->bytes, std::byte{7});
-  }
+  const auto fill_a_new_one = [&] {
+    Buffer buffer = Must(local->Empty(large));
+    EXPECT_TRUE(IsZero(buffer.bytes));
+    std::ranges::fill(buffer.bytes, std::byte{7});
+    return buffer;
+  };
+  for (int i = 0; i < 2; ++i) fill_a_new_one();
+  const Buffer kept = fill_a_new_one();
   EXPECT_TRUE(Fails(local->Empty({}), StatusCode::kResourceExhausted, "--max-shared-bytes"));
   const Tensor indices = random_.Indices(DType::kInt32, 10, 100);
   ExpectGathered(local->Gather("t", indices.view()), indices, GatherMode::kRaise);  // By gRPC.
 
   local.reset();
   EXPECT_TRUE(Eventually([&] { return engine_->Stats().shared_bytes == 0; }));
-  EXPECT_EQ(kept->bytes.back(), std::byte{7});
+  EXPECT_EQ(kept.bytes.back(), std::byte{7});
   ExpectGather(indices);
 }
 

@@ -32,6 +32,7 @@ TEST_P(DeviceTest, ParksBetweenTheCallsOfManyClients) {
   Restart({.park_after = 1ms});
   Put(random_.Table(100'000, 4));
   std::vector<std::jthread> threads;
+  threads.reserve(3);
   for (uint64_t seed = 0; seed < 3; ++seed) {
     threads.emplace_back([this, seed] {
       const Client client = seed == 0 ? NewClient() : NewLocalClient();

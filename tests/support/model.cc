@@ -57,7 +57,7 @@ class ModelTest {
         }
       });
     }
-    for (std::future<void>& thread : threads) thread.wait();
+    for (const std::future<void>& thread : threads) thread.wait();
     device_->Revive();
     for (std::future<void>& thread : threads) thread.get();
     folder_ == nullptr ? CheckEnd() : SettleLastCommit();

@@ -129,7 +129,7 @@ TEST_F(StoreTest, NoDamageGivesWrongTables) {
   std::vector<size_t> used;  // Most of each page is zeros, and most of the rest is `b`.
   for (size_t at = 0; at < whole.size(); ++at) {
     const bool is_sparse =
-        std::count(whole.begin() + at / 256 * 256, whole.begin() + at / 256 * 256 + 256, 0) > 8;
+        std::ranges::count(std::string_view(whole).substr(at / 256 * 256, 256), 0) > 8;
     if (whole[at] != 0 && (is_sparse || at % 64 == 0)) used.push_back(at);
   }
   int refusals = 0;
