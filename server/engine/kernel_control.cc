@@ -115,8 +115,7 @@ void Dispatcher::EndLaunchesInTime(const std::stop_token& stop) {
 
 void Dispatcher::Load(Lock& lock, const Plan& plan) {
   if (fault().ok() && !running_) {
-    kernel_->Launch(plan.layout);
-    running_ = fault().ok();
+    running_ = kernel_->Launch(plan.layout);
     all_blocks_ = {};
     all_blocks_.Add(0, plan.shelves.size());
     launched_at_ = Clock::now();

@@ -34,12 +34,14 @@ ResidentKernel::ResidentKernel(Backend& backend, Mailbox& mailbox, DeviceMemory 
   mailbox_.completions.fill({Completion(stamp, Completion::kNoBadIndex).word()});
 }
 
-void ResidentKernel::Launch(const Layout& layout) {
+bool ResidentKernel::Launch(const Layout& layout) {
   const KernelArgs args{&mailbox_, reinterpret_cast<Board*>(board_.get()), ring_.position()};
   are_blocks_empty_ = true;
   cluster_size_ = 1U << layout.cluster_log2;
-  Fail(DeviceStatus(backend_.Launch(args, layout)));
-  if (!has_failed_) ++launches_;
+  const std::error_code error = backend_.Launch(args, layout);
+  Fail(DeviceStatus(error));
+  if (!error) ++launches_;
+  return !error;
 }
 
 BlockSet ResidentKernel::Shelve(std::span<const Shelf> shelves) {

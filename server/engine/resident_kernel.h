@@ -26,8 +26,9 @@ class ResidentKernel {
   static absl::StatusOr<std::unique_ptr<ResidentKernel>> Create(Backend& backend,
                                                                 uint32_t first_sequence);
 
-  // Every block starts with an empty shelf. A failure is a fault.
-  void Launch(const Layout& layout);
+  // Every block starts with an empty shelf. A failure is a fault. Returns whether it runs, which it
+  // may although another thread has just found a fault.
+  bool Launch(const Layout& layout);
 
   // Writes the shelves for the next reload. Returns the blocks that must take part in it.
   BlockSet Shelve(std::span<const Shelf> shelves);

@@ -1,6 +1,7 @@
 // What the engine takes for a fault of the device, and what it does not.
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <future>
 #include <thread>
 #include <vector>
@@ -25,10 +26,12 @@ class OpenBackend final : public FaultyBackend {
 
   std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
     mailbox = args.mailbox;
+    if (on_launch) on_launch();
     return FaultyBackend::Launch(args, layout);
   }
 
   Mailbox* mailbox = nullptr;
+  std::function<void()> on_launch;
 };
 
 class FaultTest : public testing::Test {
@@ -60,6 +63,14 @@ TEST_F(FaultTest, ADeadKernelIsNoticedWithNoRequestInFlight) {
   while (engine_->fault().ok()) std::this_thread::sleep_for(1ms);
   EXPECT_TRUE(Fails(Gather(), StatusCode::kUnavailable, "the device failed"));
   EXPECT_TRUE(Fails(Put(), StatusCode::kUnavailable, "the device failed"));
+}
+
+TEST_F(FaultTest, AKernelThatStartsJustAsAFaultIsNoticedIsStillStopped) {
+  device_->on_launch = [this] {
+    device_->is_dead = true;
+    while (engine_->fault().ok()) std::this_thread::sleep_for(1ms);
+  };
+  EXPECT_TRUE(Fails(Put(50'000), StatusCode::kUnavailable, "the device failed"));
 }
 
 TEST_F(FaultTest, AHangFailsEveryCallInFlightOrWaitingForATicket) {
