@@ -86,7 +86,8 @@ class Dispatcher {
 
   // In kernel_control.cc. The first two need `Control`.
   void Load(Lock& lock, const Plan& plan);  // Launches the kernel first, if it does not run.
-  void Stop(Lock& lock);
+  void Stop(Lock& lock);                    // Does nothing after a fault.
+  void SendStop();
   absl::Status Wake(Lock& lock, const Caller& caller);
   void EndLaunchesInTime(const std::stop_token& stop);
 

@@ -38,10 +38,9 @@ Dispatcher::Dispatcher(Backend& backend, std::unique_ptr<ResidentKernel> kernel,
 
 Dispatcher::~Dispatcher() {
   timekeeper_ = {};
-  Lock lock(mutex_);
   // No memory may be freed under a kernel that only hangs, so this waits. A daemon exits instead.
   kernel_->AwaitAll();
-  Stop(lock);
+  if (running_) SendStop();
   kernel_->Join();
 }
 
@@ -53,9 +52,7 @@ absl::Status Dispatcher::Arrange(Plan plan) {
       plan.layout.table_bytes_per_block < plan_.layout.table_bytes_per_block) {
     plan.layout = plan_.layout;
   }
-  if (fault().ok() && (plan.layout != plan_.layout || !backend_.device().sees_new_memory)) {
-    Stop(lock);
-  }
+  if (plan.layout != plan_.layout || !backend_.device().sees_new_memory) Stop(lock);
   if (!is_parked_) Load(lock, plan);
   std::swap(plan_, plan);
   return fault();
@@ -70,7 +67,7 @@ absl::Status Dispatcher::WhileStopped(const std::function<void()>& work, bool is
   if (!is_urgent && !changed_.wait_for(lock, kTimeForJobs, is_idle)) {
     return absl::UnavailableError("a long job is in flight");
   }
-  if (fault().ok()) Stop(lock);
+  Stop(lock);
   LUTD_RETURN_IF_ERROR(fault());
   lock.unlock();
   work();
@@ -137,9 +134,15 @@ void Dispatcher::Load(Lock& lock, const Plan& plan) {
 }
 
 void Dispatcher::Stop(Lock& lock) {
-  if (!std::exchange(running_, false)) return;
+  if (!running_) return;
   is_open_ = false;
   changed_.wait(lock, [this] { return free_tickets_ == kLookupTickets; });
+  // After a fault, a free ticket's job may still be waiting, and the stop could overtake it.
+  if (fault().ok()) SendStop();
+}
+
+void Dispatcher::SendStop() {
+  running_ = false;
   Job job{};
   job.operation = Operation::kStop;
   job.ticket = kControlTicket;

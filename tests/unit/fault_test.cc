@@ -70,7 +70,7 @@ TEST_F(FaultTest, AKernelThatStartsJustAsAFaultIsNoticedIsStillStopped) {
     device_->is_dead = true;
     while (engine_->fault().ok()) std::this_thread::sleep_for(1ms);
   };
-  EXPECT_TRUE(Fails(Put(50'000), StatusCode::kUnavailable, "the device failed"));
+  EXPECT_TRUE(Fails(Put(75'000), StatusCode::kUnavailable, "the device failed"));
 }
 
 TEST_F(FaultTest, AHangFailsEveryCallInFlightOrWaitingForATicket) {
