@@ -30,7 +30,7 @@ bool GrpcStream::IsCancelled() {
 bool GrpcStream::AwaitStep() {
   const bool was_done = is_done_;
   std::optional<bool> is_ok = Look(/*may_sleep=*/false);
-  // The end of the call comes just before that of its last step. To sleep is to wake another leader.
+  // The call ends just before its last step does. To sleep now would wake another leader.
   if (is_done_ != was_done) is_ok = Look(/*may_sleep=*/false);
   while (!is_ok) is_ok = Look(/*may_sleep=*/true);
   if (!*is_ok) first_look_at_ = Clock::time_point();
