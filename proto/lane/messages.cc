@@ -99,7 +99,7 @@ class Writer {
   void Flush() { bytes_.append(recent_.data(), std::exchange(used_, 0)); }
 
   std::string& bytes_;
-  std::array<char, 128> recent_{};  // Growing the string a byte at a time would take twice as long.
+  std::array<char, 128> recent_{};  // So that the string does not grow a byte at a time.
   size_t used_ = 0;
 };
 

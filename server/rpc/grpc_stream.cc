@@ -28,10 +28,7 @@ bool GrpcStream::IsCancelled() {
 }
 
 bool GrpcStream::AwaitStep() {
-  const bool was_done = is_done_;
   std::optional<bool> is_ok = Look(/*may_sleep=*/false);
-  // The call ends just before its last step does. To sleep now would wake another leader.
-  if (is_done_ != was_done) is_ok = Look(/*may_sleep=*/false);
   while (!is_ok) is_ok = Look(/*may_sleep=*/true);
   if (!*is_ok) first_look_at_ = Clock::time_point();
   return *is_ok;
@@ -40,9 +37,11 @@ bool GrpcStream::AwaitStep() {
 std::optional<bool> GrpcStream::Look(bool may_sleep) {
   if (may_sleep) crew_.Relieve();
   const std::optional<QueueEvent> event = NextEvent(queue, may_sleep);
-  if (event && event->tag == this) return event->is_ok;
-  is_done_ |= event.has_value();
-  return std::nullopt;
+  if (!event) return std::nullopt;
+  if (event->tag == this) return event->is_ok;
+  is_done_ = true;
+  // The call ends just before its last step does. To sleep for that would wake another leader.
+  return Look(/*may_sleep=*/false);
 }
 
 std::optional<QueueEvent> NextEvent(grpc::CompletionQueue& queue, bool may_sleep) {

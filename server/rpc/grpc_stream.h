@@ -43,7 +43,7 @@ class GrpcStream {
  private:
   using Clock = std::chrono::steady_clock;
 
-  // Takes an event. If it is the end of a step, gives whether that succeeded.
+  // Takes the events that have come. If one ends a step, gives whether that succeeded.
   std::optional<bool> Look(bool may_sleep);
   bool AwaitStep();
 

@@ -61,7 +61,6 @@ void CountParts(CodedInputStream& input, const Descriptor& type, uint64_t& parts
 }
 
 absl::Status CheckParts(Rope wire, const Descriptor& type) {
-  if (LengthOf(wire) <= kMaxParts / 2) return absl::OkStatus();  // A byte counts for less than two.
   RopeStream stream(wire);
   CodedInputStream input(&stream);
   uint64_t parts = 0;
