@@ -1,3 +1,4 @@
+import certificates
 import pytest
 from programs import ANY_PORT, Daemon
 
@@ -20,6 +21,21 @@ def start(tmp_path):
 @pytest.fixture
 def daemon(start):
     return start()
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory):
+    return certificates.make(tmp_path_factory.mktemp("ours"))
+
+
+@pytest.fixture(scope="module")
+def theirs(tmp_path_factory):
+    return certificates.make(tmp_path_factory.mktemp("theirs"))
+
+
+@pytest.fixture
+def tls(ours):
+    return [f"--tls-cert={ours.server_cert}", f"--tls-key={ours.server_key}"]
 
 
 @pytest.fixture(autouse=True)

@@ -32,6 +32,11 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def cpu_ticks(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return int(user) + int(system)
+
+
 def run(program, *arguments, env=None, **options):
     return subprocess.run(
         [BIN / program, *map(str, arguments)],

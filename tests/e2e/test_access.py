@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import certificates
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -12,21 +11,6 @@ from stubs import commit, failure, gather, put, request, service
 
 READER, WRITER = "secret-of-a-reader", "secret+of/a=writer"
 TOKENS = f"# Who is who\nlookup {READER}\n\nupdate\t{WRITER}  # deploys\n"
-
-
-@pytest.fixture(scope="module")
-def ours(tmp_path_factory):
-    return certificates.make(tmp_path_factory.mktemp("ours"))
-
-
-@pytest.fixture(scope="module")
-def theirs(tmp_path_factory):
-    return certificates.make(tmp_path_factory.mktemp("theirs"))
-
-
-@pytest.fixture
-def tls(ours):
-    return [f"--tls-cert={ours.server_cert}", f"--tls-key={ours.server_key}"]
 
 
 @pytest.fixture

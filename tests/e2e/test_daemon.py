@@ -10,7 +10,7 @@ import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from programs import ANY_PORT, NO_GPU, run
+from programs import ANY_PORT, NO_GPU, cpu_ticks, run
 from stubs import COMMIT, gather, lookup, put, request
 
 
@@ -99,13 +99,9 @@ def test_the_host_back_end_sleeps_when_idle(start):
     daemon.stub.Update(iter([put("t", np.arange(100_000)), COMMIT]))
     daemon.stub.Lookup(request(gather("t", np.arange(100_000))))
 
-    def ticks():
-        fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().split()
-        return int(fields[13]) + int(fields[14])
-
-    before = ticks()
+    before = cpu_ticks(daemon.process.pid)
     time.sleep(2)
-    assert ticks() - before <= 2  # One spinning thread would take 200.
+    assert cpu_ticks(daemon.process.pid) - before <= 2  # One spinning thread would take 200.
 
 
 def test_bounds_the_tables_size(start):

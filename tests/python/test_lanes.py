@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import ANY_METRICS_PORT, ANY_PORT, Daemon, wait_until
+from programs import ANY_METRICS_PORT, ANY_PORT, Daemon, cpu_ticks, wait_until
 
 import lutd
 
@@ -37,11 +37,6 @@ def daemon(start_local):
 
 def requests(daemon, method):
     return daemon.metrics()[f'lutd_requests_total{{method="{method}"}}']
-
-
-def cpu_seconds(pid):
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def test_every_kind_of_lookup_takes_a_lane_and_gives_what_grpc_does(client, daemon):
@@ -260,6 +255,6 @@ def test_neither_end_spins_while_idle(start_local):
         client.gather("t", [0])
         time.sleep(0.2)
         pids = (daemon.process.pid, os.getpid())
-        before = sum(map(cpu_seconds, pids))
+        before = sum(map(cpu_ticks, pids))
         time.sleep(2)
-        assert sum(map(cpu_seconds, pids)) - before < 0.3
+        assert sum(map(cpu_ticks, pids)) - before < 0.3 * os.sysconf("SC_CLK_TCK")

@@ -3,28 +3,12 @@
 import traceback
 from pathlib import Path
 
-import certificates
 import pytest
 from mock_daemon import FLOATS, HOLD
 
 import lutd
 
 READER, WRITER = "reader-0123456789abcdef", "writer-0123456789abcdef"
-
-
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    return certificates.make(tmp_path_factory.mktemp("ours"))
-
-
-@pytest.fixture(scope="module")
-def strangers(tmp_path_factory):
-    return certificates.make(tmp_path_factory.mktemp("theirs"))
-
-
-@pytest.fixture
-def tls_flags(files):
-    return f"--tls-cert={files.server_cert}", f"--tls-key={files.server_key}"
 
 
 @pytest.fixture
@@ -46,34 +30,32 @@ def reaches(connect):
     return try_once
 
 
-def test_tls_checks_who_the_daemon_is(reaches, start, tls_flags, files, strangers, monkeypatch):
-    address = start(*tls_flags).address
-    assert reaches(address, tls=lutd.Tls(ca=files.ca))
-    assert reaches(address, tls=lutd.Tls(ca=str(files.ca), server_name="localhost"))
-    assert not reaches(address, tls=lutd.Tls(ca=files.ca, server_name="other.invalid"))
-    assert not reaches(address, tls=lutd.Tls(ca=strangers.ca))
+def test_tls_checks_who_the_daemon_is(reaches, start, tls, ours, theirs, monkeypatch):
+    address = start(*tls).address
+    assert reaches(address, tls=lutd.Tls(ca=ours.ca))
+    assert reaches(address, tls=lutd.Tls(ca=str(ours.ca), server_name="localhost"))
+    assert not reaches(address, tls=lutd.Tls(ca=ours.ca, server_name="other.invalid"))
+    assert not reaches(address, tls=lutd.Tls(ca=theirs.ca))
     assert not reaches(address, tls=True)
     assert not reaches(address)
 
-    monkeypatch.setenv("SSL_CERT_FILE", str(files.ca))  # Where OpenSSL finds the system's roots.
+    monkeypatch.setenv("SSL_CERT_FILE", str(ours.ca))  # Where OpenSSL finds the system's roots.
     assert reaches(address, tls=True)
 
 
-def test_mutual_tls(reaches, start, tls_flags, files, strangers):
-    address = start(*tls_flags, f"--tls-client-ca={files.ca}").address
-    for own, welcome in ((files, True), (strangers, False)):
-        tls = lutd.Tls(ca=files.ca, cert=own.client_cert, key=own.client_key)
-        assert reaches(address, tls=tls) == welcome
-    assert not reaches(address, tls=lutd.Tls(ca=files.ca))
+def test_mutual_tls(reaches, start, tls, ours, theirs):
+    address = start(*tls, f"--tls-client-ca={ours.ca}").address
+    for own, welcome in ((ours, True), (theirs, False)):
+        options = lutd.Tls(ca=ours.ca, cert=own.client_cert, key=own.client_key)
+        assert reaches(address, tls=options) == welcome
+    assert not reaches(address, tls=lutd.Tls(ca=ours.ca))
 
 
-def test_the_environment_gives_defaults(
-    reaches, start, tls_flags, token_flag, files, mock, monkeypatch
-):
-    address = start(*tls_flags, f"--tls-client-ca={files.ca}", token_flag).address
-    monkeypatch.setenv("LUTD_TLS_CA", str(files.ca))
-    monkeypatch.setenv("LUTD_TLS_CERT", str(files.client_cert))
-    monkeypatch.setenv("LUTD_TLS_KEY", str(files.client_key))
+def test_the_environment_gives_defaults(reaches, start, tls, token_flag, ours, mock, monkeypatch):
+    address = start(*tls, f"--tls-client-ca={ours.ca}", token_flag).address
+    monkeypatch.setenv("LUTD_TLS_CA", str(ours.ca))
+    monkeypatch.setenv("LUTD_TLS_CERT", str(ours.client_cert))
+    monkeypatch.setenv("LUTD_TLS_KEY", str(ours.client_key))
     monkeypatch.setenv("LUTD_TOKEN", READER)
     assert reaches(address)
 
@@ -88,13 +70,13 @@ def test_empty_variables_count_as_unset(reaches, mock, monkeypatch):
     assert "authorization" not in mock.headers[0]
 
 
-def test_bad_tls_options_are_named(files):
+def test_bad_tls_options_are_named(ours):
     for tls, kind, text in (
         (lutd.Tls(ca="missing.pem"), FileNotFoundError, "missing.pem"),
-        (lutd.Tls(ca=files.client_key), ValueError, "client.key holds no PEM certificate"),
-        (lutd.Tls(cert=files.client_cert), ValueError, "together"),
-        (lutd.Tls(cert=files.client_cert, key=files.server_key), ValueError, "and its key"),
-        (str(files.ca), TypeError, "lutd.Tls or a bool, not str"),
+        (lutd.Tls(ca=ours.client_key), ValueError, "client.key holds no PEM certificate"),
+        (lutd.Tls(cert=ours.client_cert), ValueError, "together"),
+        (lutd.Tls(cert=ours.client_cert, key=ours.server_key), ValueError, "and its key"),
+        (str(ours.ca), TypeError, "lutd.Tls or a bool, not str"),
     ):
         with pytest.raises(kind, match=text):
             lutd.Client("unix:nobody", tls=tls)

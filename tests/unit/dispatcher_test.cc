@@ -12,44 +12,11 @@
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
-#include "tests/support/faulty_backend.h"
 #include "tests/support/put.h"
+#include "tests/support/watched_backend.h"
 
 namespace lutd::test {
 namespace {
-
-constexpr uint32_t kSmallRoom = 20 * kKiB;
-
-// Shows its mailbox, has a smaller room, and can keep a lookup in flight.
-class WatchedBackend final : public FaultyBackend {
- public:
-  explicit WatchedBackend(std::optional<std::chrono::milliseconds> max_run_time = std::nullopt)
-      : FaultyBackend(MakeHostBackend({.blocks = 4})) {
-    device_.max_run_time = max_run_time;
-    device_.chip.smaller_rooms = {kSmallRoom};
-  }
-
-  const Device& device() const override { return device_; }
-  std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
-    mailbox = args.mailbox;
-    return FaultyBackend::Launch(args, layout);
-  }
-  void Pause(uint32_t ticket, uint64_t looks) override {
-    if (hold_next.exchange(false)) {
-      is_holding = true;
-      is_holding.notify_all();
-      is_holding.wait(true);
-    }
-    FaultyBackend::Pause(ticket, looks);
-  }
-
-  const Mailbox* mailbox = nullptr;
-  std::atomic<bool> hold_next = false;
-  std::atomic<bool> is_holding = false;
-
- private:
-  Device device_ = FaultyBackend::device();
-};
 
 class DispatcherTest : public testing::Test {
  protected:
