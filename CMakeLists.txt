@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(lutd LANGUAGES C CXX)
+project(lutd VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LUTD_KERNELS_ONLY "Only the header-only lutd::kernels, which needs no package" OFF)
 include(cmake/kernels_library.cmake)

@@ -1,35 +1,5 @@
-find_package(SQLite3 REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-add_library(lutd_store STATIC
-  store/data_folder.cc
-  store/database.cc
-  store/manifest.cc
-  store/memory_store.cc
-  store/repair.cc
-  store/sqlite_store.cc
-  store/version_record.cc)
-target_link_libraries(lutd_store
-  PUBLIC lutd_common PRIVATE SQLite::SQLite3 nlohmann_json::nlohmann_json)
-
-add_library(lutd_engine STATIC
-  engine/batch.cc
-  engine/dispatcher.cc
-  engine/engine.cc
-  engine/history.cc
-  engine/job_plan.cc
-  engine/kernel_control.cc
-  engine/loader.cc
-  engine/packed_grid.cc
-  engine/packing.cc
-  engine/patch.cc
-  engine/placement.cc
-  engine/resident_kernel.cc
-  engine/shared_memory.cc
-  engine/staging.cc
-  engine/transaction.cc
-  engine/version.cc
-  engine/watchdog.cc)
-target_link_libraries(lutd_engine PUBLIC lutd_store absl::cleanup absl::inlined_vector Threads::Threads)
+add_subdirectory(store)
+add_subdirectory(engine)
 
 add_library(lutd_lane_server STATIC lane/lanes.cc lane/placed_lookups.cc)
 target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane)
@@ -76,6 +46,7 @@ find_package(spdlog CONFIG REQUIRED)
 add_library(lutd_daemon STATIC daemon.cc flags.cc)
 target_link_libraries(lutd_daemon
   PUBLIC lutd_engine PRIVATE lutd_rpc lutd_host absl::synchronization absl::time CLI11::CLI11 spdlog::spdlog)
+target_compile_definitions(lutd_daemon PRIVATE LUTD_VERSION="${PROJECT_VERSION}")
 
 add_executable(lutd main.cc)
 target_link_libraries(lutd PRIVATE lutd_daemon lutd_cuda)

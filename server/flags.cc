@@ -118,6 +118,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   CLI::App app("Keeps lookup tables in a GPU's on-chip memory and serves lookups over gRPC.",
                "lutd");
   app.footer("A SIZE is like 4096, 64MiB or 2GB.\n\nExample:\n  lutd --listen unix:/tmp/lutd.sock");
+  app.set_version_flag("--version", "lutd " LUTD_VERSION);
   app.add_option("--listen", listen,
                  "HOST:PORT or unix:PATH; may be repeated; port 0 picks one [127.0.0.1:7470]")
       ->type_name("ADDR")
