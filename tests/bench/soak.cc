@@ -3,6 +3,9 @@
 //   lutd-soak ADDR mixed SECONDS   Lookups of every kind and size, beside changes of every kind.
 //   lutd-soak ADDR reads SECONDS   The lookups alone, on the tables that `mixed` has left.
 //   lutd-soak ADDR swaps SECONDS   Times small gathers, with and without 100 swaps a second.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -126,37 +129,43 @@ void Load(const std::string& address, Clock::duration time, bool with_changes) {
               changes, events);
 }
 
-// Returns how many there were.
-uint64_t SwapUntil(const std::string& address, const Table& table, Clock::time_point end) {
+// The two kinds of round take turns, so that drift affects both alike. The odd ones have swaps.
+struct Rounds {
+  static constexpr int kCount = 8;
+
+  Clock::time_point Start(int round) const { return start + time * round / kCount; }
+
+  Clock::time_point start;
+  Clock::duration time;
+};
+
+void Swap(const std::string& address, const Table& table, const Rounds& rounds) {
   const Client client(address);
   uint32_t swaps = 0;
-  for (auto next = Clock::now(); Clock::now() < end; std::this_thread::sleep_until(next += 10ms)) {
-    Must(client.Put(table.name, ViewOf(table.Rows(++swaps))));
+  for (int round = 1; round < Rounds::kCount; round += 2) {
+    const auto end = rounds.Start(round + 1);
+    for (auto next = rounds.Start(round); std::max(next, Clock::now()) < end; next += 10ms) {
+      std::this_thread::sleep_until(next);
+      Must(client.Put(table.name, ViewOf(table.Rows(++swaps))));
+    }
   }
-  return swaps;
 }
 
-// The two kinds of round take turns, so that drift affects both alike.
-void TimeSwaps(const std::string& address, const Table& table, Clock::duration time) {
-  constexpr int kRounds = 8;
+void TimeGathers(const std::string& address, const Table& table, const Rounds& rounds) {
   const Client client(address);
-  Must(client.Put(table.name, ViewOf(table.Rows(0))));
+  const uint64_t first = Must(client.Put(table.name, ViewOf(table.Rows(0)))).generation;
   Random random;
   std::array<std::vector<double>, 2> micros;
-  uint64_t swaps = 0;
-  for (int round = 0; round < kRounds; ++round) {
-    const auto end = Clock::now() + time / kRounds;
-    std::future<uint64_t> swapper;
-    if (round % 2 == 1) swapper = std::async(std::launch::async, SwapUntil, address, table, end);
-    while (Clock::now() < end) {
+  for (int round = 0; round < Rounds::kCount; ++round) {
+    while (Clock::now() < rounds.Start(round + 1)) {
       const std::vector<int> indices = table.Indices(1024, random);
       const auto start = Clock::now();
       const Tensor rows = Must(client.Gather(table.name, ViewOf(indices)));
       micros.at(round % 2).push_back(static_cast<double>((Clock::now() - start) / 1.0us));
       Check(rows, indices);
     }
-    if (swapper.valid()) swaps += swapper.get();
   }
+  const uint64_t swaps = Must(client.List()).generation - first;
   for (std::vector<double>& times : micros) std::ranges::sort(times);
   const auto at = [&](int kind, size_t permille) {
     return micros.at(kind).at(micros.at(kind).size() * permille / 1000);
@@ -164,9 +173,20 @@ void TimeSwaps(const std::string& address, const Table& table, Clock::duration t
   std::printf(
       "%u KiB, %.0f swaps a second; microseconds without / with them: p50 %.0f / %.0f, "
       "p99 %.0f / %.0f, p99.9 %.0f / %.0f; p99 ratio %.2f\n",
-      table.rows / 256, static_cast<double>(swaps) * 2 / static_cast<double>(time / 1.0s),
+      table.rows / 256, static_cast<double>(swaps) * 2 / static_cast<double>(rounds.time / 1.0s),
       at(0, 500), at(1, 500), at(0, 990), at(1, 990), at(0, 999), at(1, 999),
       at(1, 990) / at(0, 990));
+}
+
+// The swaps come from another process: in one, gRPC has each client's thread read for the other.
+bool TimeSwaps(const std::string& address, Clock::duration time) {
+  const auto start = Clock::now();
+  const pid_t swapper = fork();
+  for (const int table : {0, 1}) {
+    (swapper == 0 ? Swap : TimeGathers)(address, kTables.at(table), {start + table * time, time});
+  }
+  int status = 0;
+  return swapper == 0 || (waitpid(swapper, &status, 0) == swapper && status == 0);
 }
 
 }  // namespace
@@ -179,12 +199,8 @@ int main(int argc, char** argv) try {
     return 2;
   }
   const std::chrono::milliseconds time(std::stoul(argv[3]) * 1000);
-  if (mode != "swaps") {
-    lutd::test::Load(argv[1], time, mode == "mixed");
-    return 0;
-  }
-  for (const int table : {0, 1})
-    lutd::test::TimeSwaps(argv[1], lutd::test::kTables.at(table), time);
+  if (mode == "swaps") return lutd::test::TimeSwaps(argv[1], time) ? 0 : 1;
+  lutd::test::Load(argv[1], time, mode == "mixed");
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
