@@ -59,10 +59,13 @@ def measure(bench: "Bench") -> None:
     ):
         call = functools.partial(finish, gather, table, indices)
         bench.time("device", CELL, contender, call)
+    # As often before as after, since the card slows as it warms.
     multiply("alone")
     with bench.daemon("--park-after=2ms"):
         look_up("lutd, parking", pause=0.01)
         multiply("beside a parked daemon")
+        multiply("beside a parked daemon")
+    multiply("alone")
     with bench.daemon():
         look_up("lutd")
         multiply("beside a resident daemon")
