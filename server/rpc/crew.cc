@@ -40,7 +40,7 @@ void Crew::Work() {
     leader_ = Leader::kAwake;
     lock.unlock();
     Job job = look_(/*may_sleep=*/false);
-    const bool is_busy = job != nullptr;
+    const bool has_waited = job != nullptr;
     for (const auto bedtime = Clock::now() + kTimeAwake; !job && Clock::now() < bedtime;) {
       std::this_thread::yield();
       job = look_(/*may_sleep=*/false);
@@ -59,34 +59,36 @@ void Crew::Work() {
     }
     leader_ = Leader::kNone;
     ++jobs_;
-    if (is_busy || !has_deputy_) Promote();
+    // One job that had to wait is chance. Two in a row are a queue.
+    const bool is_behind = std::exchange(last_job_waited_, has_waited) && has_waited;
+    if (is_behind || !has_deputy_) Promote();
     lock.unlock();
     std::exchange(job, nullptr)();
   }
 }
 
+// An empty place is left to the thread that comes back from its job, unless another is called.
 bool Crew::AwaitLead(Lock& lock) {
+  if (leader_ == Leader::kNone) return true;
   ++followers_;
   bool is_unused = false;
-  while ((leader_ == Leader::kAwake || leader_ == Leader::kAsleep) && !is_unused) {
-    if (leader_ == Leader::kAwake && !has_deputy_) {
+  while (leader_ != Leader::kCalled && leader_ != Leader::kDone && !is_unused) {
+    if (leader_ != Leader::kAsleep && !has_deputy_) {
       Deputize(lock);
     } else {
       is_unused = vacant_.wait_for(lock, kTimeUnused) == std::cv_status::timeout && followers_ > 1;
     }
   }
   --followers_;
-  return leader_ == Leader::kNone || leader_ == Leader::kCalled;
+  return leader_ == Leader::kCalled;
 }
 
-// A job that began since the last look will most likely end soon, and its thread has warm caches.
+// A job that began since the last look will most likely end soon.
 void Crew::Deputize(Lock& lock) {
   has_deputy_ = true;
-  for (bool is_job_young = true; is_job_young;) {
-    const uint64_t jobs_before = jobs_;
-    vacant_.wait_for(lock, kDeputyInterval);
-    is_job_young = leader_ == Leader::kNone && jobs_ != jobs_before;
-  }
+  const uint64_t jobs_before = jobs_;
+  vacant_.wait_for(lock, kDeputyInterval);
+  if (leader_ == Leader::kNone && jobs_ == jobs_before) leader_ = Leader::kCalled;
   has_deputy_ = false;
 }
 

@@ -10,9 +10,10 @@
 
 namespace lutd {
 
-// Waking a thread takes longer than serving a small request. So the *leader* stays awake for a
-// moment after each job, and while jobs come one at a time it wakes nobody to take its place. A
-// *deputy* looks in every millisecond, and leads if the place has stayed empty. Thread-safe.
+// Waking a thread takes longer than serving a small request, and on a cold core its first few take
+// several times as long. So the *leader* stays awake for a moment after each job, and while jobs
+// come one at a time it wakes nobody to take its place. A *deputy* looks in every millisecond, and
+// leads if the place has stayed empty. Thread-safe.
 class Crew {
  public:
   using Job = std::function<void()>;
@@ -43,6 +44,7 @@ class Crew {
   std::condition_variable vacant_;
   enum class Leader : uint8_t { kNone, kCalled, kAwake, kAsleep, kDone } leader_ = Leader::kNone;
   uint64_t jobs_ = 0;  // Ever begun.
+  bool last_job_waited_ = false;
   uint32_t followers_ = 0;
   bool has_deputy_ = false;
 

@@ -31,6 +31,7 @@ class GrpcCall final : public Call {
     const Method& method = endpoint_.method;
     if (method.kind != Kind::kBrief) stream_.ExpectLongWork();
     absl::Status status = visit_.Admit(method.kind, method.role);
+    if (status.ok() && method.kind == Kind::kUpload) stream_.StayAwake();
     if (status.ok()) status = method.serve(endpoint_.engine, *this);
     request_seat_.reset();
     if (!status.ok()) {

@@ -9,7 +9,7 @@ namespace lutd {
 namespace {
 
 // Calls that are refused need threads too, for a moment.
-constexpr uint32_t kSpareThreads = 1024;
+constexpr uint32_t kSpareThreads = 512;
 
 }  // namespace
 
@@ -22,7 +22,8 @@ struct GrpcService::Arrival {
 
 GrpcService::GrpcService(std::span<const Method> methods, Engine& engine, Gate& gate,
                          Metrics& metrics)
-    : crew_(2 * gate.bounds.calls + gate.bounds.streams + kSpareThreads) {
+    : long_crew_(gate.bounds.calls + gate.bounds.streams + kSpareThreads),
+      crew_(gate.bounds.calls + kSpareThreads) {
   for (const Method& method : methods) {
     const auto number = static_cast<int>(endpoints_.size());
     endpoints_.push_back(
@@ -40,6 +41,7 @@ void GrpcService::AddTo(grpc::ServerBuilder& builder) {
 }
 
 void GrpcService::Start() {
+  long_crew_.Start([this](bool may_sleep) { return long_calls_.Take(may_sleep); });
   crew_.Start([this](bool may_sleep) { return Look(may_sleep); });
 }
 
@@ -50,12 +52,15 @@ void GrpcService::Stop() {
     arrivals_->Shutdown();
   }
   crew_.Join();
+  long_calls_.Add(nullptr);
+  long_crew_.Join();
 }
 
 void GrpcService::Expect(int method) {
   const std::lock_guard lock(mutex_);
   if (is_stopped_) return;
-  auto* const arrival = new Arrival(method, crew_);  // The queue owns it.
+  auto* const arrival =
+      new Arrival(method, IsBrief(method) ? crew_ : long_crew_);  // The queue owns it.
   GrpcStream& call = arrival->stream;
   RequestAsyncBidiStreaming(method, &call.context, &call.stream, &call.queue, arrivals_.get(),
                             arrival);
@@ -63,14 +68,17 @@ void GrpcService::Expect(int method) {
 
 // Room for the next call is made here, and so not between a request and its reply.
 Crew::Job GrpcService::Look(bool may_sleep) {
-  for (; !unexpected_.empty(); unexpected_.pop_back()) Expect(unexpected_.back());
-  while (const std::optional<QueueEvent> event = NextEvent(*arrivals_, may_sleep)) {
+  for (;;) {
+    for (; !unexpected_.empty(); unexpected_.pop_back()) Expect(unexpected_.back());
+    const std::optional<QueueEvent> event = NextEvent(*arrivals_, may_sleep);
+    if (!event) return nullptr;
     const std::shared_ptr<Arrival> arrival(static_cast<Arrival*>(event->tag));
     if (!event->is_ok) continue;  // The server is shutting down.
     unexpected_.push_back(arrival->method);
-    return [this, arrival] { ServeCall(endpoints_[arrival->method], arrival->stream); };
+    Crew::Job job = [this, arrival] { ServeCall(endpoints_[arrival->method], arrival->stream); };
+    if (IsBrief(arrival->method)) return job;
+    long_calls_.Add(std::move(job));
   }
-  return nullptr;
 }
 
 }  // namespace lutd

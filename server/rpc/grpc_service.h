@@ -15,12 +15,14 @@
 #include "server/rpc/crew.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/grpc_call.h"
+#include "server/rpc/job_queue.h"
 #include "server/rpc/metrics.h"
 
 namespace lutd {
 
 // One thread takes a call from the socket, waits for the kernel and sends the reply. gRPC's own
-// synchronous and callback servers wake one or two others on the way.
+// synchronous and callback servers wake one or two others on the way. Uploads and streams go to
+// a second crew, so that the thread whose core is warm stays with the lookups.
 class GrpcService final : public grpc::Service {
  public:
   // The arguments must outlive it.
@@ -33,6 +35,7 @@ class GrpcService final : public grpc::Service {
  private:
   struct Arrival;
 
+  bool IsBrief(int method) const { return endpoints_[method].method.kind == Method::Kind::kBrief; }
   void Expect(int method);
   Crew::Job Look(bool may_sleep);
 
@@ -41,6 +44,8 @@ class GrpcService final : public grpc::Service {
   std::vector<int> unexpected_;  // Methods for which gRPC must be asked for a call. The leader's.
   std::mutex mutex_;
   bool is_stopped_ = false;  // Guarded by `mutex_`.
+  JobQueue long_calls_;
+  Crew long_crew_;
   Crew crew_;
 };
 

@@ -1,6 +1,14 @@
 #include "server/rpc/grpc_stream.h"
 
+#include <thread>
+
 namespace lutd {
+namespace {
+
+// About as long as a nearby client takes to send a chunk of a table.
+constexpr std::chrono::microseconds kTimeAwake{1500};
+
+}  // namespace
 
 bool GrpcStream::Read(grpc::ByteBuffer& bytes) {
   stream.Read(&bytes, this);
@@ -29,6 +37,12 @@ bool GrpcStream::IsCancelled() {
 
 bool GrpcStream::AwaitStep() {
   std::optional<bool> is_ok = Look(/*may_sleep=*/false);
+  if (stays_awake_) {
+    for (const auto bedtime = Clock::now() + kTimeAwake; !is_ok && Clock::now() < bedtime;) {
+      std::this_thread::yield();
+      is_ok = Look(/*may_sleep=*/false);
+    }
+  }
   while (!is_ok) is_ok = Look(/*may_sleep=*/true);
   if (!*is_ok) first_look_at_ = Clock::time_point();
   return *is_ok;

@@ -34,6 +34,9 @@ class GrpcStream {
 
   bool IsCancelled();
   void ExpectLongWork() { crew_.Relieve(); }
+  // Each step is then waited for awake at first. gRPC has a thread that sleeps in it watch every
+  // socket, so that each other call would have to wake this one.
+  void StayAwake() { stays_awake_ = true; }
 
   // For gRPC to fill in, when it is asked for a call.
   grpc::CompletionQueue queue;
@@ -48,6 +51,7 @@ class GrpcStream {
   bool AwaitStep();
 
   Crew& crew_;
+  bool stays_awake_ = false;
   bool is_done_ = false;
   std::optional<Clock::time_point> first_look_at_;
 };

@@ -3,11 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <condition_variable>
-#include <deque>
 #include <latch>
-#include <mutex>
 #include <utility>
+
+#include "server/rpc/job_queue.h"
 
 namespace lutd {
 namespace {
@@ -23,28 +22,18 @@ class Staffed {
     crew_.Join();
   }
 
-  void Add(Crew::Job job) {
-    const std::lock_guard lock(mutex_);
-    jobs_.push_back(std::move(job));
-    added_.notify_one();
-  }
+  void Add(Crew::Job job) { jobs_.Add(std::move(job)); }
 
  private:
   Crew::Job Look(bool may_sleep) {
-    std::unique_lock lock(mutex_);
-    EXPECT_FALSE(std::exchange(is_looking_, true)) << "two threads lead";
-    if (may_sleep) added_.wait(lock, [this] { return !jobs_.empty(); });
+    EXPECT_FALSE(is_looking_.exchange(true)) << "two threads lead";
+    Crew::Job job = jobs_.Take(may_sleep);
     is_looking_ = false;
-    if (jobs_.empty() || !jobs_.front()) return nullptr;
-    Crew::Job job = std::move(jobs_.front());
-    jobs_.pop_front();
     return job;
   }
 
-  std::mutex mutex_;
-  std::condition_variable added_;
-  std::deque<Crew::Job> jobs_;
-  bool is_looking_ = false;
+  JobQueue jobs_;
+  std::atomic<bool> is_looking_ = false;
   Crew crew_;
 };
 
