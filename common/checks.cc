@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/quote.h"
+#include "lutd/detail/indices.h"
 #include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
@@ -67,6 +68,11 @@ absl::Status CheckTensor(const TensorView& tensor) {
   return CheckLength(tensor.spec, tensor.bytes.size());
 }
 
+absl::Status CheckIntegers(const char* what, const TensorSpec& spec) {
+  if (IsInteger(spec.dtype)) return absl::OkStatus();
+  return Invalid(what, " must be integers, and these are ", ToString(spec));
+}
+
 absl::Status CheckLookupCount(uint64_t lookups) {
   if (lookups == 0) return Invalid("a request needs at least one lookup");
   return CheckLimit("the number of lookups", lookups, kMaxLookupsPerRequest);
@@ -75,9 +81,7 @@ absl::Status CheckLookupCount(uint64_t lookups) {
 absl::Status CheckPatch(const TensorView& indices, const TensorView& rows, uint64_t& patch_bytes) {
   LUTD_RETURN_IF_ERROR(CheckTensor(indices));
   LUTD_RETURN_IF_ERROR(CheckTensor(rows));
-  if (!IsInteger(indices.spec.dtype)) {
-    return Invalid("indices must be integers, and these are ", ToString(indices.spec));
-  }
+  LUTD_RETURN_IF_ERROR(CheckIntegers("indices", indices.spec));
   patch_bytes += indices.spec.elements() * kPatchBytesPerIndex + rows.bytes.size();
   return CheckLimit("a put would be better: the size of the patches", patch_bytes, kMaxPatchBytes);
 }
@@ -102,6 +106,13 @@ absl::Status AboutTable(std::string_view name, const absl::Status& status) {
 absl::Status NoSuchTable(std::string_view name) {
   LUTD_RETURN_IF_ERROR(CheckName(name));
   return absl::NotFoundError(absl::StrCat("no table named ", Quote(name)));
+}
+
+absl::Status NoSuchRow(const IndexValue& index, uint64_t position, uint64_t rows,
+                       const char* advice) {
+  return absl::OutOfRangeError(absl::StrCat("index ", index.negative ? "-" : "", index.magnitude,
+                                            " at position ", position, " is out of range for ",
+                                            rows, " rows", advice));
 }
 
 absl::Status DeviceStatus(std::error_code error) {

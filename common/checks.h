@@ -12,6 +12,8 @@
 
 namespace lutd {
 
+struct IndexValue;
+
 absl::Status Invalid(const auto&... pieces) {
   return absl::InvalidArgumentError(absl::StrCat(pieces...));
 }
@@ -22,6 +24,7 @@ absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes);
 absl::Status CheckTableSpec(const TensorSpec& spec);
 absl::Status CheckSpec(const TensorSpec& spec);
 absl::Status CheckTensor(const TensorView& tensor);
+absl::Status CheckIntegers(const char* what, const TensorSpec& spec);
 absl::Status CheckLookupCount(uint64_t lookups);
 // All that can be checked without the table. Adds to the size of its transaction's patches.
 absl::Status CheckPatch(const TensorView& indices, const TensorView& rows, uint64_t& patch_bytes);
@@ -37,6 +40,8 @@ inline absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t l
 absl::Status AboutTable(std::string_view name, const absl::Status& status);
 
 absl::Status NoSuchTable(std::string_view name);
+absl::Status NoSuchRow(const IndexValue& index, uint64_t position, uint64_t rows,
+                       const char* advice = "");
 
 // UNAVAILABLE for an error from the back end, OK for none.
 absl::Status DeviceStatus(std::error_code error);

@@ -19,14 +19,9 @@ uint64_t IntegerAt(const TensorView& integers, uint64_t i) {
   return value;
 }
 
-absl::Status CheckIntegers(const char* what, const TensorView& tensor) {
-  if (IsInteger(tensor.spec.dtype)) return absl::OkStatus();
-  return Invalid(what, " must be integers, and these are ", ToString(tensor.spec));
-}
-
 absl::Status CheckOffsets(const TensorView& offsets, const TensorSpec& indices) {
   LUTD_RETURN_IF_ERROR(CheckTensor(offsets));
-  LUTD_RETURN_IF_ERROR(CheckIntegers("offsets", offsets));
+  LUTD_RETURN_IF_ERROR(CheckIntegers("offsets", offsets.spec));
   if (offsets.spec.shape.size() != 1 || indices.shape.size() != 1) {
     return Invalid("offsets and their indices have one axis each, and these are ",
                    ToString(offsets.spec), " and ", ToString(indices));
@@ -49,11 +44,13 @@ absl::Status CheckOffsets(const TensorView& offsets, const TensorSpec& indices) 
   return absl::OkStatus();
 }
 
-absl::Status Check(const GatherRequest& gather) { return CheckIntegers("indices", gather.indices); }
+absl::Status Check(const GatherRequest& gather) {
+  return CheckIntegers("indices", gather.indices.spec);
+}
 
 absl::Status Check(const PoolRequest& pool) {
   const TensorSpec& indices = pool.indices.spec;
-  LUTD_RETURN_IF_ERROR(CheckIntegers("indices", pool.indices));
+  LUTD_RETURN_IF_ERROR(CheckIntegers("indices", pool.indices.spec));
   if (pool.offsets) {
     LUTD_RETURN_IF_ERROR(CheckOffsets(*pool.offsets, indices));
   } else if (indices.shape.size() != 2) {

@@ -184,7 +184,7 @@ class ServeLoop {
 
   LUTD_DEVICE void Complete(uint64_t first_bad) {
     const Job& job = state_.job;
-    // Release: publishes the output and the tallies to the acquire in ResidentKernel::Await.
+    // Release: publishes the output and the tallies to the acquire in ResidentKernel::CompletionOf.
     SystemAtomic<uint64_t>(mailbox_.completions[job.ticket].word)
         .store(Completion(job.stamp, first_bad).word(), stdx::memory_order_release);
     block_.WakeHost(job.ticket);

@@ -1,4 +1,3 @@
-#include <optional>
 
 #include "common/checks.h"
 #include "common/lookup_checks.h"

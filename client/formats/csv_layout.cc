@@ -12,6 +12,13 @@
 namespace lutd {
 namespace {
 
+// Empty, or a word such as NA that stands for empty.
+bool IsMissing(std::string_view cell) {
+  constexpr auto kWords =
+      std::to_array<std::string_view>({"", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"});
+  return std::ranges::find(kWords, cell) != kWords.end();
+}
+
 using Cells = std::vector<std::string_view>;
 
 constexpr size_t kNone = std::string_view::npos;
@@ -206,12 +213,6 @@ void WarnOfColumnNumbers(const CsvLayout& layout, std::vector<std::string>& warn
 }
 
 }  // namespace
-
-bool IsMissing(std::string_view cell) {
-  constexpr auto kWords =
-      std::to_array<std::string_view>({"", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"});
-  return std::ranges::find(kWords, cell) != kWords.end();
-}
 
 absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
                                      std::vector<std::string>& warnings) {

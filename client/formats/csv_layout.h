@@ -24,9 +24,6 @@ struct CsvLayout {
   std::vector<CsvColumn> columns;  // Those that are not wholly empty: at least one.
 };
 
-// Empty, or a word such as NA that stands for empty.
-bool IsMissing(std::string_view cell);
-
 // On success, each cell of the layout is missing, or a number with the layout's decimal mark.
 absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
                                      std::vector<std::string>& warnings);

@@ -10,6 +10,7 @@
 #include "client/formats/formats.h"
 #include "client/formats/lines.h"
 #include "client/formats/numbers.h"
+#include "common/copy_of.h"
 #include "lutd/detail/macros.h"
 
 namespace lutd {
@@ -147,8 +148,7 @@ Tensor MakeTable(const Cube& cube, uint64_t size_1d, uint64_t size_3d) {
   }
   Shape shape = size_3d > 0 ? Shape(3, size_3d) : Shape{size_1d};
   shape.push_back(kCubeChannels);
-  const TensorView view = ViewOf(values, shape);
-  return {view.spec, {view.bytes.begin(), view.bytes.end()}};
+  return CopyOf(ViewOf(values, shape));
 }
 
 }  // namespace

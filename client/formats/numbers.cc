@@ -20,12 +20,6 @@ namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 
-std::optional<uint64_t> ParseUnsigned(std::string_view digits, int base) {
-  uint64_t value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);
-  return error == std::errc{} && end == digits.end() ? std::optional(value) : std::nullopt;
-}
-
 bool IsExactly(double value, std::string_view digits) {
   std::array<char, std::numeric_limits<double>::max_exponent10 + 2> text;
   char* const end = std::to_chars(text.begin(), text.end(), value, std::chars_format::fixed, 0).ptr;
@@ -40,8 +34,9 @@ std::optional<Number> ParseMagnitude(std::string_view text, char decimal_mark) {
   // "9007199254740993.0" must not pass through a double on its way to an int64.
   if (integer ||
       (text[digits] == decimal_mark && text.find_first_not_of('0', digits + 1) == kNone)) {
-    const std::optional<uint64_t> value =
-        is_hex ? ParseUnsigned(text.substr(2), 16) : ParseUnsigned(text.substr(0, digits), 10);
+    const std::optional<uint64_t> value = is_hex
+                                              ? ParseInteger<uint64_t>(text.substr(2), 16)
+                                              : ParseInteger<uint64_t>(text.substr(0, digits), 10);
     if (value) return Number{static_cast<long double>(*value), integer};
     if (is_hex) return std::nullopt;
   }

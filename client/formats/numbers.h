@@ -1,6 +1,7 @@
 // Numbers on their way from text or from one dtype into another, with no change unnoticed.
 #pragma once
 
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -49,5 +50,13 @@ std::string RoundedToZero(uint64_t count, DType dtype);
 
 absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype,
                                std::vector<std::string>& warnings);
+
+// Of the whole text.
+template <class T>
+std::optional<T> ParseInteger(std::string_view text, int base = 10) {
+  T value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
 
 }  // namespace lutd

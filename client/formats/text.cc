@@ -77,7 +77,7 @@ void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out) {
 
 absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tensor, char separator) {
   const TensorSpec& spec = tensor.spec;
-  if (spec.dtype > DType::kFloat64) {
+  if (!HoldsOneNumber(spec.dtype)) {
     return Invalid("a text file holds real numbers, not ", ToString(spec), "; use .npy");
   }
   const bool is_float = IsReal(spec.dtype) || IsNarrowFloat(spec.dtype);

@@ -40,8 +40,8 @@ absl::Status StatusOf(const Message& reply) {
 // Thread-safe.
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  // Enough for a piece's inputs and its results.
   static constexpr uint64_t kSmallSegmentBytes = 256 * kKiB;
+  // Enough for a piece's inputs and its results.
   static constexpr uint64_t kLargeSegmentBytes = 2 * kPieceBytes + kSmallSegmentBytes;
 
   static absl::StatusOr<std::shared_ptr<Session>> Open(std::string path, std::string key,

@@ -1,22 +1,16 @@
 #include "client/lutctl/arguments.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
+#include "client/formats/numbers.h"
+#include "common/copy_of.h"
 #include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {
-
-template <class T>
-std::optional<T> ParseInteger(std::string_view text) {
-  T value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
-}
 
 template <class T>
 std::optional<Tensor> ParseAll(const std::vector<std::string>& words) {
@@ -26,8 +20,7 @@ std::optional<Tensor> ParseAll(const std::vector<std::string>& words) {
     if (!value) return std::nullopt;
     values.push_back(*value);
   }
-  const TensorView view = ViewOf(values);
-  return Tensor{view.spec, {view.bytes.begin(), view.bytes.end()}};
+  return CopyOf(ViewOf(values));
 }
 
 std::optional<RowRange> ParseRowRange(std::string_view text) {

@@ -22,6 +22,9 @@
 namespace lutd {
 namespace {
 
+using MemoryPool =
+    std::unique_ptr<std::remove_pointer_t<cudaMemPool_t>, CudaDeleter<cudaMemPoolDestroy>>;
+
 // Tables pass through pinned memory, since only such copies are known to use the copy engines
 // alone.
 constexpr size_t kBounceBytes = 4 * kMiB;

@@ -10,7 +10,6 @@
 #include <cerrno>
 #include <cstring>
 #include <thread>
-#include <utility>
 
 #include "common/checks.h"
 #include "common/relax_cpu.h"

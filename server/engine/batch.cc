@@ -70,10 +70,8 @@ absl::Status BadIndexError(const LookupSpec& lookup, const Task& task, Backend& 
   }
   const IndexValue index(bits, type);
   const bool could_skip = index.negative && task.job.operation == Operation::kPool;
-  return absl::OutOfRangeError(absl::StrCat(
-      "index ", index.negative ? "-" : "", index.magnitude, " at position ",
-      lookup.first_position + task.first_bad, " is out of range for ", task.job.table.rows, " rows",
-      could_skip ? "; skip_negative would leave it out" : ""));
+  return NoSuchRow(index, lookup.first_position + task.first_bad, task.job.table.rows,
+                   could_skip ? "; skip_negative would leave it out" : "");
 }
 
 }  // namespace

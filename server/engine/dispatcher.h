@@ -52,7 +52,7 @@ class Dispatcher {
   absl::Status Arrange(Plan plan);
 
   // Makes new jobs wait while `work` runs with no kernel on the device. After a fault, skips it.
-  // Unless it is urgent, so does a job in flight that takes long.
+  // Unless `is_urgent`, gives UNAVAILABLE if the jobs in flight take long to end.
   absl::Status WhileStopped(const std::function<void()>& work, bool is_urgent = true);
 
   // Runs the tasks, choosing each job's crew and ticket. Unless there is a fault, the device is
@@ -102,7 +102,7 @@ class Dispatcher {
   bool running_ = false;  // Whether the kernel has been launched, and not been told to stop.
   bool is_open_ = false;  // Whether it takes new lookups.
   bool is_parked_ = false;
-  uint32_t callers_ = 0;  // In Run. The kernel is not parked while there are any.
+  uint32_t callers_ = 0;  // In RunTogether. The kernel is not parked while there are any.
   Clock::time_point launched_at_;
   Clock::time_point used_at_ = Clock::now();  // Kept only for `park_after_`.
   std::condition_variable_any launched_;

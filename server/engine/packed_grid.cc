@@ -6,7 +6,6 @@
 #include <limits>
 #include <span>
 
-#include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "kernels/grid_ref.h"

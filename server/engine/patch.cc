@@ -5,16 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/copy_of.h"
 #include "lutd/detail/indices.h"
 
 namespace lutd {
-namespace {
-
-Tensor CopyOf(const TensorView& view) {
-  return {view.spec, {view.bytes.begin(), view.bytes.end()}};
-}
-
-}  // namespace
 
 Patch::Patch(const TensorView& indices, const TensorView& rows)
     : indices_(CopyOf(indices)), rows_(CopyOf(rows)) {}
@@ -38,11 +32,7 @@ absl::Status Patch::FitTo(const TensorSpec& table) {
     std::memcpy(&bits, &indices_.bytes[position * type.size_bytes], type.size_bytes);
     const IndexValue index(bits, type);
     const uint64_t row = index.negative ? rows - index.magnitude : index.magnitude;
-    if (row >= rows) {
-      return absl::OutOfRangeError(absl::StrCat("index ", index.negative ? "-" : "",
-                                                index.magnitude, " at position ", position,
-                                                " is out of range for ", rows, " rows"));
-    }
+    if (row >= rows) return NoSuchRow(index, position, rows);
     moves_[position] = {row * row_bytes_, position * row_bytes_};
   }
   std::ranges::sort(moves_);  // Of equal indices, the last comes last.

@@ -4,6 +4,8 @@
 #include <thread>
 #include <utility>
 
+#include "lutd/detail/macros.h"
+
 namespace lutd {
 namespace {
 
@@ -18,6 +20,7 @@ constexpr std::chrono::seconds kTimeUnused{10};  // After which a follower ends.
 void Crew::Start(Look look) {
   look_ = std::move(look);
   Relieve();
+  LUTD_CHECK(threads_.size() != 0);  // Nothing would try again.
 }
 
 void Crew::Relieve() {

@@ -3,7 +3,6 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <optional>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "lutd/detail/macros.h"

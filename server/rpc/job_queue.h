@@ -10,7 +10,7 @@
 
 namespace lutd {
 
-// Thread-safe.
+// Jobs wait here only while their crew is at its limit on threads. Thread-safe.
 class JobQueue {
  public:
   // An empty job is the end.

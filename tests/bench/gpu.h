@@ -3,8 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <system_error>
 
 #include "lutd/detail/runtime.h"
 

@@ -1,9 +1,6 @@
 // lutd-library-bench: how fast lutd::kernels reads tables of each size, with each placement.
 #include <algorithm>
-#include <array>
 #include <cstdio>
-#include <string>
-#include <vector>
 
 #include "kernels/examples/contest.cuh"
 #include "lutd/kernels.cuh"

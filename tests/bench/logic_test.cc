@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "common/copy_of.h"
 #include "tests/bench/cell.h"
 #include "tests/bench/report.h"
 #include "tests/bench/user_data.h"
@@ -15,8 +16,7 @@ namespace {
 
 template <class T>
 Tensor TensorOf(const std::vector<T>& values) {
-  const TensorView view = ViewOf(values);
-  return {view.spec, {view.bytes.begin(), view.bytes.end()}};
+  return CopyOf(ViewOf(values));
 }
 
 uint64_t LookupsIn(const std::vector<uint64_t>& counts, RowRange range) {

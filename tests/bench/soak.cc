@@ -182,6 +182,7 @@ void TimeGathers(const std::string& address, const Table& table, const Rounds& r
 bool TimeSwaps(const std::string& address, Clock::duration time) {
   const auto start = Clock::now();
   const pid_t swapper = fork();
+  if (swapper < 0) throw std::runtime_error("cannot fork");
   for (const int table : {0, 1}) {
     (swapper == 0 ? Swap : TimeGathers)(address, kTables.at(table), {start + table * time, time});
   }

@@ -38,11 +38,7 @@ absl::StatusOr<std::vector<uint64_t>> RowsOf(const Tensor& indices, uint64_t tab
     std::memcpy(&bits, &indices.bytes[i * type.size_bytes], type.size_bytes);
     const bool is_plain = bits < PlainLimit(type, table_rows);
     rows[i] = is_plain ? bits : RowForOutlier(bits, type, table_rows, GatherMode::kRaise);
-    if (rows[i] != kBadRow) continue;
-    const IndexValue index(bits, type);
-    return absl::OutOfRangeError(absl::StrCat("index ", index.negative ? "-" : "", index.magnitude,
-                                              " at position ", i, " is out of range for ",
-                                              table_rows, " rows"));
+    if (rows[i] == kBadRow) return NoSuchRow({bits, type}, i, table_rows);
   }
   return rows;
 }

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from programs import ANY_PORT, NO_GPU, cpu_ticks, run
-from stubs import COMMIT, gather, lookup, put, request
+from stubs import COMMIT, commit, gather, lookup, put, request
 
 
 def test_auto_says_why_it_takes_the_host(start):
@@ -59,7 +59,7 @@ def test_listens_beyond_loopback_only_when_told_to():
 def test_serves_one_catalog_on_several_addresses(start):
     daemon = start(listen=[ANY_PORT, "unix:a.sock"])
     assert daemon.addresses[1] == "unix:a.sock"
-    daemon.stub.Update(iter([put("t", [5, 6]), COMMIT]))
+    commit(daemon.stub, put("t", [5, 6]))
     assert run("lutctl", "gather", "t", 1, env={"LUTD_SERVER": "unix:a.sock"}).stdout == "6\n"
 
 
@@ -96,7 +96,7 @@ def test_takes_over_the_address_of_a_killed_daemon(start, address):
 
 def test_the_host_back_end_sleeps_when_idle(start):
     daemon = start("--backend=host")
-    daemon.stub.Update(iter([put("t", np.arange(100_000)), COMMIT]))
+    commit(daemon.stub, put("t", np.arange(100_000)))
     daemon.stub.Lookup(request(gather("t", np.arange(100_000))))
 
     before = cpu_ticks(daemon.process.pid)
@@ -106,9 +106,9 @@ def test_the_host_back_end_sleeps_when_idle(start):
 
 def test_bounds_the_tables_size(start):
     daemon = start("--max-table-bytes=1KiB")
-    daemon.stub.Update(iter([put("t", np.zeros(1024, np.uint8)), COMMIT]))
+    commit(daemon.stub, put("t", np.zeros(1024, np.uint8)))
     with pytest.raises(grpc.RpcError, match=r"RESOURCE_EXHAUSTED(?s:.*)the limit is 1024"):
-        daemon.stub.Update(iter([put("u", np.zeros(1, np.uint8)), COMMIT]))
+        commit(daemon.stub, put("u", np.zeros(1, np.uint8)))
 
 
 def watch_health(daemon):

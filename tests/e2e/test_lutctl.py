@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from programs import run
-from stubs import COMMIT, table
+from stubs import commit, table
 
 PAIRS = np.array([[0, 0.5], [1, -1.25], [2, 1e20]], np.float32)
 POINT = np.dtype([("at", "<f4", (2,)), ("größe", ">u2"), ("tag", "S3")], align=True)
@@ -53,7 +53,7 @@ def test_tables_come_back_as_they_went(daemon, values):
 def test_widens_bfloat16_for_numpy(daemon):
     data = b"\x80\x3f\x20\xc0"
     header = {"name": "u", "table": {"dtype": "DATA_TYPE_BFLOAT16", "shape": [2], "data": data}}
-    daemon.stub.Update(iter([table.UpdateRequest(put_table=header), COMMIT]))
+    commit(daemon.stub, table.UpdateRequest(put_table=header))
     daemon.lutctl("get", "u", "-o", "u.npy")
     assert_array_equal(np.load("u.npy"), np.array([1, -2.5], np.float32), strict=True)
 
@@ -224,7 +224,21 @@ def test_wrong_usage(arguments):
 
 
 @pytest.mark.parametrize(
-    "command", ["put", "get", "gather", "pool", "interp", "rm", "list", "status"]
+    "command",
+    [
+        "put",
+        "get",
+        "gather",
+        "pool",
+        "interp",
+        "patch",
+        "rollback",
+        "rm",
+        "history",
+        "list",
+        "status",
+        "bench",
+    ],
 )
 def test_help_has_an_example_that_parses(command):
     example = run("lutctl", command, "--help").stdout.partition("Example:")[2].split()

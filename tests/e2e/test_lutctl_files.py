@@ -1,16 +1,15 @@
 """lutctl with each format of file, and its pool and interp."""
 
 import json
-import os
 import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from programs import ROOT
+from programs import DATA
 
-CUBES = Path(os.environ.get("LUTD_TEST_DATA", ROOT.parent / "shared/data")).absolute() / "cube"
+CUBES = DATA / "cube"
 ROWS = np.array([[1, 10], [2, 20], [4, 40]], np.float32)
 DRAG = "speed,angle,drag\n30,5,6.0\n10,0,1.0\n30,0,4.0\n10,5,1.5\n"
 

@@ -8,7 +8,7 @@ import grpc
 import numpy as np
 import pytest
 from programs import ANY_PORT, run
-from stubs import COMMIT, put, service, service_grpc, table
+from stubs import commit, put, service, service_grpc, table
 
 ROWS = np.arange(10, dtype=np.int32)
 
@@ -79,14 +79,14 @@ def test_a_range_past_the_end_fails_the_whole_put(daemon):
 @pytest.mark.parametrize("hot", [{"first": 5, "end": 2}, {"first": 1}, {"end": 2**64 - 1}])
 def test_the_daemon_refuses_what_is_no_range_of_the_table(daemon, hot):
     with pytest.raises(grpc.RpcError, match="hot rows") as caught:
-        daemon.stub.Update(iter([put("t", ROWS, hot=hot), COMMIT]))
+        commit(daemon.stub, put("t", ROWS, hot=hot))
     assert caught.value.code() == grpc.StatusCode.INVALID_ARGUMENT
 
 
 def test_the_range_is_swapped_with_the_data(daemon):
     ranges = [table.RowRange(first=2, end=5), table.RowRange(end=10), None]
     for hot in ranges:
-        daemon.stub.Update(iter([put("t", ROWS, hot=hot), COMMIT]))
+        commit(daemon.stub, put("t", ROWS, hot=hot))
     for generation, hot in enumerate(ranges, 1):
         (piece,) = daemon.stub.ReadTable(table.ReadTableRequest(name="t", at_generation=generation))
         assert (piece.info.hot if piece.info.HasField("hot") else None) == hot

@@ -12,7 +12,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 from numpy.testing import assert_array_equal
-from stubs import COMMIT, gather, lookup, put, request, table, tensor, to_array
+from stubs import COMMIT, commit, gather, lookup, put, request, table, tensor, to_array
 
 SQUARES = np.arange(10, dtype=np.int32) ** 2
 
@@ -28,7 +28,7 @@ def fails(code, text=""):
 @pytest.fixture
 def stub(daemon):
     """A daemon at generation 1, with SQUARES as 't'."""
-    daemon.stub.Update(iter([put("t", SQUARES), COMMIT]))
+    commit(daemon.stub, put("t", SQUARES))
     return daemon.stub
 
 
@@ -46,7 +46,7 @@ def test_gathers_as_numpy_takes(stub, mode):
         "complex": random.random(100) + 1j * random.random(100),
         "flags": random.random((100, 5)) < 0.5,
     }
-    stub.Update(iter([*(put(name, values) for name, values in tables.items()), COMMIT]))
+    commit(stub, *(put(name, values) for name, values in tables.items()))
     reach = 100 if mode == "raise" else 1000
     indices = random.integers(-reach, reach, (50, 7), dtype=np.int16)
     lookups = [gather(name, indices, mode=f"GATHER_MODE_{mode.upper()}") for name in tables]
@@ -73,7 +73,7 @@ def test_a_table_travels_in_pieces_both_ways(stub):
     header = {"dtype": "DATA_TYPE_UINT16", "shape": [len(data) // 2]}
     first = table.UpdateRequest(put_table={"name": "u", "table": header, "crc32": zlib.crc32(data)})
     rest = [table.UpdateRequest(data=piece) for piece in (data[:3], b"", data[3:])]
-    stub.Update(iter([first, *rest, COMMIT]))
+    commit(stub, first, *rest)
     pieces = list(stub.ReadTable(table.ReadTableRequest(name="u")))
     assert [len(piece.data) for piece in pieces] == [2**20, 2**20, 6]
     assert b"".join(piece.data for piece in pieces) == data
@@ -81,7 +81,7 @@ def test_a_table_travels_in_pieces_both_ways(stub):
 
 
 def test_a_replaced_generation_stays_readable(stub):
-    stub.Update(iter([table.UpdateRequest(delete_table={"name": "t"}), COMMIT]))
+    commit(stub, table.UpdateRequest(delete_table={"name": "t"}))
     assert to_array(stub.Lookup(request(gather("t", 4), at_generation=1)).results[0]) == 16
     piece = next(stub.ReadTable(table.ReadTableRequest(name="t", at_generation=1)))
     assert piece.data == SQUARES.tobytes()
@@ -139,7 +139,7 @@ def test_an_oversized_message_fails_alone(stub):
     with fails("RESOURCE_EXHAUSTED", "67108864"):
         stub.Lookup(request(gather("t", np.zeros(2**26, np.uint8))))
     with fails("RESOURCE_EXHAUSTED", "67108864"):
-        stub.Update(iter([put("t", np.zeros(2**26, np.uint8)), COMMIT]))
+        commit(stub, put("t", np.zeros(2**26, np.uint8)))
     assert_unchanged(stub)
 
 

@@ -1,14 +1,14 @@
 #include "lutd/npy.h"
 
 #include <gtest/gtest.h>
-#include <unistd.h>
-#include <zlib.h>
 
 #include <fstream>
 #include <sstream>
 #include <string>
 
 #include "client/formats/text.h"
+#include "common/crc32.h"
+#include "tests/formats/scratch_file.h"
 #include "tests/support/assertions.h"
 #include "tests/support/random.h"
 
@@ -19,8 +19,6 @@ using absl::StatusCode;
 
 class NpyTest : public testing::Test {
  protected:
-  void TearDown() override { std::filesystem::remove(path_); }
-
   absl::StatusOr<Tensor> Read(const std::string& contents) {
     std::ofstream(path_, std::ios::binary) << contents;
     return ReadNpy(path_);
@@ -39,7 +37,8 @@ class NpyTest : public testing::Test {
     return Must(ReadNpy(path_));
   }
 
-  const std::filesystem::path path_ = testing::TempDir() + std::to_string(getpid()) + ".npy";
+  const ScratchFile file_{".npy"};
+  const std::filesystem::path path_ = file_.path();
 };
 
 TEST_F(NpyTest, ReadsFilesFromManyWriters) {
@@ -74,7 +73,7 @@ TEST_F(NpyTest, ReadsFilesFromManyWriters) {
     SCOPED_TRACE(name);
     const Tensor tensor = Must(ReadNpy(folder / (std::string(name) + ".npy")));
     EXPECT_EQ(ToString(tensor.spec), spec);
-    EXPECT_EQ(crc32_z(0, tensor.values<Bytef>().data(), tensor.bytes.size()), crc);
+    EXPECT_EQ(Crc32(tensor.bytes), crc);
     EXPECT_TRUE(Same(RoundTrip(tensor), tensor));
   }
   EXPECT_TRUE(Fails(ReadNpy(folder / "numpy_object.npy"), StatusCode::kInvalidArgument, "objects"));

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "common/copy_of.h"
 #include "tests/gpu/device_test.h"
 #include "tests/support/reference.h"
 
@@ -30,14 +31,13 @@ TEST_P(DeviceTest, KeepsHotRowsOnChip) {
 
       std::vector<uint64_t> numbers;
       for (uint64_t row = hot.first - 200; row < hot.end + 200; ++row) numbers.push_back(row);
-      const TensorView view = ViewOf(numbers);
-      const Tensor indices{view.spec, {view.bytes.begin(), view.bytes.end()}};
+      const Tensor indices = CopyOf(ViewOf(numbers));
       const uint64_t before = Must(client_->Status()).counters.lookups_split;
       ExpectGather(indices);
       EXPECT_EQ(Must(client_->Status()).counters.lookups_split - before, numbers.size());
 
       EraseMaster(*engine_, *backend_, "t");
-      const Tensor after = Must(client_->Gather("t", view));
+      const Tensor after = Must(client_->Gather("t", indices.view()));
       const auto wanted =
           std::span(table_.bytes).subspan(hot.first * row_bytes, (hot.end - hot.first) * row_bytes);
       EXPECT_TRUE(std::ranges::equal(std::span(after.bytes).subspan(200 * row_bytes, wanted.size()),

@@ -1,13 +1,12 @@
 // Changing tables: what it does to the chip, and what it must not do to lookups.
-#include <unistd.h>
 
 #include <atomic>
-#include <fstream>
 #include <future>
 #include <iostream>
 #include <thread>
 #include <vector>
 
+#include "kernels/host/host_backend.h"
 #include "tests/gpu/device_test.h"
 
 namespace lutd::test {
@@ -119,12 +118,6 @@ class SwapLoad {
   const uint64_t largest_bytes_;
   std::atomic<uint64_t> finished_ = 0;
 };
-
-uint64_t ResidentBytes() {
-  uint64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * sysconf(_SC_PAGESIZE);
-}
 
 TEST_P(DeviceTest, SwapsUnderLoad) {
   const int swaps = GetParam().is_gpu ? 10'000 : 2000;

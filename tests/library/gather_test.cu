@@ -2,7 +2,6 @@
 #include <limits>
 #include <stdexcept>
 #include <thread>
-#include <type_traits>
 
 #include "tests/library/library_test.cuh"
 

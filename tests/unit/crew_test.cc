@@ -3,7 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <chrono>
+#include <future>
 #include <latch>
+#include <thread>
 #include <utility>
 
 #include "server/rpc/job_queue.h"
@@ -51,6 +54,29 @@ TEST(Crew, AJobThatBlocksHoldsUpNoOther) {
     started.wait(i);
   }
   EXPECT_EQ(started, kJobs);
+}
+
+// Jobs that come one at a time call no other leader, so only the deputy can take the last one.
+TEST(Crew, TheDeputyLeadsOnceAJobHasLasted) {
+  for (int round = 0; round < 20; ++round) {
+    std::promise<void> last_ran;
+    std::atomic<int> started = 0;
+    Staffed crew(/*max_threads=*/2);
+    const auto start = [&](const Crew::Job& job) {
+      const int before = started;
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      crew.Add([&started, job] {
+        ++started;
+        job();
+      });
+      while (started == before) std::this_thread::yield();
+    };
+    for (int i = 0; i < 10; ++i) start([] {});
+    start([&] {
+      EXPECT_EQ(last_ran.get_future().wait_for(std::chrono::seconds(5)), std::future_status::ready);
+    });
+    start([&] { last_ran.set_value(); });
+  }
 }
 
 TEST(Crew, DoesEveryJobWithinItsLimit) {

@@ -2,7 +2,6 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
-#include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 // What lets nvcc build the serve loop for a GPU and the host compiler build it for CPU threads.
 //
-// Shared code also takes a `Block`, which says how a thread block's threads work together. There
-// are two: CudaBlock, and HostBlock, whose one thread is also its one warp and that warp's lane.
+// Shared code also takes a `Block`, which says how a thread block's threads work together. On a GPU
+// it is a CudaBlock or one of its kin. A HostBlock's one thread is also its one warp and its lane.
 #pragma once
 
 #include <algorithm>

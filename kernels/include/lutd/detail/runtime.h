@@ -50,8 +50,6 @@ struct CudaDeleter {
 };
 
 using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, CudaDeleter<cudaStreamDestroy>>;
-using MemoryPool =
-    std::unique_ptr<std::remove_pointer_t<cudaMemPool_t>, CudaDeleter<cudaMemPoolDestroy>>;
 
 // Freeing either waits for every kernel on the device.
 using DeviceBuffer = std::unique_ptr<std::byte, CudaDeleter<cudaFree>>;
