@@ -10,15 +10,13 @@
 #include "common/lookup_checks.h"
 #include "lutd/detail/macros.h"
 #include "proto/convert.h"
+#include "server/rpc/handlers.h"
 
 namespace lutd {
 namespace {
 
-// Returns the response's payloads.
-absl::StatusOr<std::unique_ptr<Payloads>> Lookup(Engine& engine, const v1::LookupRequest& request,
-                                                 const Payloads& inputs,
-                                                 v1::LookupResponse& response,
-                                                 const Caller& caller) {
+Outputs Lookup(Engine& engine, const v1::LookupRequest& request, const Payloads& inputs,
+               v1::LookupResponse& response, const Caller& caller) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(request.lookups_size()));
   std::vector<LookupSpec> lookups;
   std::list<std::vector<std::byte>> offsets;  // The host reads these, and so needs them whole.
@@ -50,42 +48,27 @@ absl::StatusOr<std::unique_ptr<Payloads>> Lookup(Engine& engine, const v1::Looku
   return outputs;
 }
 
+Outputs LookupOnStream(Engine& engine, const v1::StreamLookupsRequest& request,
+                       const Payloads& inputs, v1::StreamLookupsResponse& response,
+                       const Caller& caller) {
+  response.set_id(request.id());
+  return Lookup(engine, request.request(), inputs, *response.mutable_response(), caller);
+}
+
+void SetError(const absl::Status& error, v1::StreamLookupsResponse& response) {
+  response.mutable_error()->set_code(error.raw_code());
+  response.mutable_error()->set_message(std::string(error.message()));
+}
+
 }  // namespace
 
 absl::Status ServeLookup(Engine& engine, Call& call) {
-  auto response = std::make_unique<v1::LookupResponse>();
-  std::unique_ptr<Payloads> outputs;
-  {
-    Payloads inputs;
-    LUTD_ASSIGN_OR_RETURN(const auto request, ReadOnlyRequest<v1::LookupRequest>(call, &inputs));
-    LUTD_ASSIGN_OR_RETURN(outputs, Lookup(engine, request, inputs, *response, call.caller()));
-  }
-  return call.Write(std::move(response), std::move(outputs), /*is_last=*/true);
+  return UnaryLookup<v1::LookupRequest, v1::LookupResponse, Lookup>(engine, call);
 }
 
 absl::Status ServeLookupStream(Engine& engine, Call& call) {
-  for (;;) {
-    auto reply = std::make_unique<v1::StreamLookupsResponse>();
-    absl::StatusOr<std::unique_ptr<Payloads>> outputs;
-    {
-      Payloads inputs;
-      v1::StreamLookupsRequest request;
-      LUTD_ASSIGN_OR_RETURN(const bool more, call.Read(request, &inputs));
-      if (!more) return absl::OkStatus();
-      LUTD_RETURN_IF_ERROR(call.CheckOpen());
-      reply->set_id(request.id());
-      outputs =
-          Lookup(engine, request.request(), inputs, *reply->mutable_response(), call.caller());
-      if (!outputs.ok()) {
-        LUTD_RETURN_IF_ERROR(engine.fault());
-        reply->mutable_error()->set_code(outputs.status().raw_code());
-        reply->mutable_error()->set_message(std::string(outputs.status().message()));
-      }
-      call.CountRequest(outputs.status());
-    }
-    LUTD_RETURN_IF_ERROR(
-        call.Write(std::move(reply), std::move(outputs).value_or(nullptr), /*is_last=*/false));
-  }
+  return LookupStream<v1::StreamLookupsRequest, v1::StreamLookupsResponse, LookupOnStream,
+                      SetError>(engine, call);
 }
 
 }  // namespace lutd

@@ -1,5 +1,4 @@
-// The methods of lutd.v1.LutService that look up. They copy a payload once each way: from gRPC's
-// buffers to mapped memory, and back.
+// The methods of lutd.v1.LutService that look up.
 #pragma once
 
 #include "absl/status/status.h"

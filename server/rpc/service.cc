@@ -11,6 +11,7 @@
 #include "lutd/limits.h"
 #include "proto/convert.h"
 #include "server/engine/watch.h"
+#include "server/rpc/handlers.h"
 #include "server/rpc/lookup_calls.h"
 
 namespace lutd {
@@ -18,17 +19,6 @@ namespace {
 
 // How soon a watch with nothing to say notices that it is over.
 constexpr std::chrono::milliseconds kWatchTick{100};
-
-template <class Request, class Response,
-          absl::Status (*kServe)(Engine&, const Request&, Response&, const Call&)>
-absl::Status Unary(Engine& engine, Call& call) {
-  auto response = std::make_unique<Response>();
-  {
-    LUTD_ASSIGN_OR_RETURN(const Request request, ReadOnlyRequest<Request>(call));
-    LUTD_RETURN_IF_ERROR(kServe(engine, request, *response, call));
-  }
-  return call.Write(std::move(response), nullptr, /*is_last=*/true);
-}
 
 void SetGeneration(const Engine& engine, uint64_t generation, auto& response) {
   response.set_generation(generation);

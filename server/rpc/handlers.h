@@ -1,0 +1,73 @@
+// The shapes of call that the services share. Each makes a `Method::serve` of a function that
+// answers one request.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "lutd/detail/macros.h"
+#include "proto/payloads.h"
+#include "server/engine/engine.h"
+#include "server/rpc/call.h"
+
+namespace lutd {
+
+template <class Request, class Response,
+          absl::Status (*kServe)(Engine&, const Request&, Response&, const Call&)>
+absl::Status Unary(Engine& engine, Call& call) {
+  auto response = std::make_unique<Response>();
+  {
+    LUTD_ASSIGN_OR_RETURN(const Request request, ReadOnlyRequest<Request>(call));
+    LUTD_RETURN_IF_ERROR(kServe(engine, request, *response, call));
+  }
+  return call.Write(std::move(response), nullptr, /*is_last=*/true);
+}
+
+// A response's payloads. Each is copied once, as is each of the request's: from gRPC's buffers to
+// mapped memory, and back.
+using Outputs = absl::StatusOr<std::unique_ptr<Payloads>>;
+
+template <class Request, class Response>
+using LookUp = Outputs (*)(Engine&, const Request&, const Payloads& inputs, Response&,
+                           const Caller&);
+
+template <class Request, class Response, LookUp<Request, Response> kLookUp>
+absl::Status UnaryLookup(Engine& engine, Call& call) {
+  auto response = std::make_unique<Response>();
+  std::unique_ptr<Payloads> outputs;
+  {
+    Payloads inputs;
+    LUTD_ASSIGN_OR_RETURN(const auto request, ReadOnlyRequest<Request>(call, &inputs));
+    LUTD_ASSIGN_OR_RETURN(outputs, kLookUp(engine, request, inputs, *response, call.caller()));
+  }
+  return call.Write(std::move(response), std::move(outputs), /*is_last=*/true);
+}
+
+// A request that fails gets its error in a response, and the stream goes on.
+template <class Request, class Response, LookUp<Request, Response> kLookUp,
+          void (*kSetError)(const absl::Status&, Response&)>
+absl::Status LookupStream(Engine& engine, Call& call) {
+  for (;;) {
+    auto response = std::make_unique<Response>();
+    Outputs outputs;
+    {
+      Payloads inputs;
+      Request request;
+      LUTD_ASSIGN_OR_RETURN(const bool more, call.Read(request, &inputs));
+      if (!more) return absl::OkStatus();
+      LUTD_RETURN_IF_ERROR(call.CheckOpen());
+      outputs = kLookUp(engine, request, inputs, *response, call.caller());
+      if (!outputs.ok()) {
+        LUTD_RETURN_IF_ERROR(engine.fault());
+        kSetError(outputs.status(), *response);
+      }
+      call.CountRequest(outputs.status());
+    }
+    LUTD_RETURN_IF_ERROR(
+        call.Write(std::move(response), std::move(outputs).value_or(nullptr), /*is_last=*/false));
+  }
+}
+
+}  // namespace lutd
