@@ -14,7 +14,6 @@
 
 #include "absl/functional/function_ref.h"
 #include "lutd/detail/macros.h"
-#include "lutd/v1/tensor.pb.h"
 #include "proto/convert.h"
 
 namespace lutd {
@@ -44,16 +43,14 @@ class Rewriter {
   Rope parts() const { return parts_; }
 
   bool Rewrite(const Descriptor& type) {
-    static const FieldDescriptor* const data =
-        v1::Tensor::descriptor()->FindFieldByNumber(v1::Tensor::kDataFieldNumber);
     while (input_.BytesUntilLimit() > 0) {
       const uint32_t tag = input_.ReadTag();
       const FieldDescriptor* const field =
           WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED
               ? type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag))
               : nullptr;
-      const bool is_changed =
-          field != nullptr && (field == data || field->message_type() != nullptr);
+      const bool is_changed = field != nullptr && (field->type() == FieldDescriptor::TYPE_BYTES ||
+                                                   field->message_type() != nullptr);
       if (!(is_changed ? RewriteField(*field) : WireFormatLite::SkipField(&input_, tag))) {
         return false;
       }

@@ -36,7 +36,7 @@ class RopeStream final : public google::protobuf::io::ZeroCopyInputStream {
   int64_t position_ = 0;
 };
 
-// In the message, each tensor's `data` is a ticket for the real bytes.
+// In the message, each field of type `bytes` holds a ticket for the real ones.
 class Payloads {
  public:
   using Message = google::protobuf::Message;

@@ -13,10 +13,13 @@ endif()
 
 lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
   MESSAGES grpc/health/v1/health SERVICES grpc/health/v1/health)
+lutd_generate(lutd_inference_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
+  MESSAGES inference/inference)
 
 # The part that needs no network.
-add_library(lutd_service STATIC rpc/lookup_calls.cc rpc/parse.cc rpc/service.cc)
-target_link_libraries(lutd_service PUBLIC lutd_engine lutd_convert)
+add_library(lutd_service STATIC rpc/inference.cc rpc/lookup_calls.cc rpc/parse.cc rpc/service.cc)
+target_link_libraries(lutd_service PUBLIC lutd_engine lutd_convert PRIVATE lutd_inference_proto)
+target_compile_definitions(lutd_service PRIVATE LUTD_VERSION="${PROJECT_VERSION}")
 
 # Its package file would ask for the headers of curl and civetweb too.
 find_path(LUTD_PROMETHEUS_HEADERS prometheus/exposer.h REQUIRED)

@@ -66,9 +66,9 @@ absl::Status CheckParts(Rope wire, const Descriptor& type) {
   uint64_t parts = 0;
   CountParts(input, type, parts);
   if (parts <= kMaxParts) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("the message has over ", kMaxParts,
-                                                   " fields; the limit on lookups is ",
-                                                   kMaxLookupsPerRequest));
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the message has over ", kMaxParts, " fields, where ", kPackedBytesPerPart,
+      " bytes of packed integers count as one; the limit on lookups is ", kMaxLookupsPerRequest));
 }
 
 }  // namespace

@@ -105,7 +105,7 @@ Server::Server(Engine& engine, std::vector<Port> ports, const ServerOptions& opt
       listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
       lanes_(engine, {gate_.lane_key, options.bounds.lanes, options.bounds.client_timeout}),
       metrics_(engine, gate_, listener_, lanes_),
-      service_(std::make_unique<GrpcService>(LutServiceMethods(), engine, gate_, metrics_)),
+      service_(std::make_unique<GrpcService>(AllMethods(), engine, gate_, metrics_)),
       health_(std::make_unique<Health>(options.bounds.connections)),
       patrol_(Every(kPatrolInterval, [this, patrol = Patrol(gate_, listener_)]() mutable {
         patrol.MakeRound();

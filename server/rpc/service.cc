@@ -12,6 +12,7 @@
 #include "proto/convert.h"
 #include "server/engine/watch.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/inference.h"
 #include "server/rpc/lookup_calls.h"
 
 namespace lutd {
@@ -167,8 +168,6 @@ absl::Status GetLaneKey(Engine& /*engine*/, const v1::GetLaneKeyRequest& /*reque
   return absl::OkStatus();
 }
 
-}  // namespace
-
 std::span<const Method> LutServiceMethods() {
   using enum Method::Kind;
   static constexpr auto kMethods = std::to_array<Method>({
@@ -187,6 +186,19 @@ std::span<const Method> LutServiceMethods() {
        Unary<v1::GetLaneKeyRequest, v1::GetLaneKeyResponse, GetLaneKey>},
   });
   return kMethods;
+}
+
+}  // namespace
+
+std::span<const Method> AllMethods() {
+  static const auto* const methods = [] {
+    auto* const all = new std::vector<Method>;
+    for (const std::span service : {InferenceMethods(), LutServiceMethods()}) {
+      all->insert(all->end(), service.begin(), service.end());
+    }
+    return all;
+  }();
+  return *methods;
 }
 
 }  // namespace lutd

@@ -7,6 +7,7 @@
 
 namespace lutd {
 
-std::span<const Method> LutServiceMethods();
+// Its methods, and those of the Open Inference Protocol. Each service's are together.
+std::span<const Method> AllMethods();
 
 }  // namespace lutd

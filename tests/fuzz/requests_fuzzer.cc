@@ -1,4 +1,4 @@
-// Plays calls to the service's handlers, on an engine with two tables.
+// Plays calls to the handlers of both services, on an engine with two tables.
 //
 // An input is a run of calls. Each is a byte for the method, a byte for the number of requests, and
 // then each request after a byte for its length.
@@ -59,7 +59,7 @@ class PlayedCall final : public Call {
 
 void Play(std::string_view input) {
   const std::unique_ptr<Engine> engine = StartSmallEngine();
-  const std::span<const Method> methods = LutServiceMethods();
+  const std::span<const Method> methods = AllMethods();
   for (int calls = 0; calls < 8 && !input.empty(); ++calls) {
     const Method& method = methods[TakeByte(input) % methods.size()];
     PlayedCall call(input);
