@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(lutd VERSION 0.1.0 LANGUAGES C CXX)
+project(lutd VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Serves lookup tables from a GPU's on-chip memory")
 
 option(LUTD_KERNELS_ONLY "Only the header-only lutd::kernels, which needs no package" OFF)
+include(cmake/config_files.cmake)
 include(cmake/kernels_library.cmake)
 if(LUTD_KERNELS_ONLY)
   return()
@@ -26,10 +28,7 @@ if(LUTD_SANITIZE)
   add_compile_options(-fsanitize=${LUTD_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${LUTD_SANITIZE})
 endif()
-
-# A bundle keeps its libraries in lib/. Unlike RUNPATH, RPATH also finds the libraries' libraries.
-set(CMAKE_BUILD_RPATH "$ORIGIN/../lib")
-add_link_options(LINKER:--disable-new-dtags LINKER:--as-needed)
+add_link_options(LINKER:--as-needed)
 
 # Not a property of any target, so that users of the client see only the headers under lutd/.
 include_directories("${PROJECT_SOURCE_DIR}")
@@ -49,6 +48,9 @@ endif()
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
+if(LUTD_GRPC)
+  include(cmake/install.cmake)
+endif()
 if(LUTD_TESTS)
   enable_testing()
   add_subdirectory(tests)

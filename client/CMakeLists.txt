@@ -37,13 +37,22 @@ add_library(lutd_client STATIC
   call.cc client.cc connection.cc grpc_exchange.cc lookups.cc pieces.cc updates.cc watch.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
-target_link_libraries(lutd_client PUBLIC lutd_formats PRIVATE lutd_convert lutd_lane_client lutd_tls)
+# The archive holds all of lutd that it needs, so that no other target has to be installed.
+target_link_libraries(lutd_client
+  PUBLIC $<BUILD_INTERFACE:lutd_formats> absl::statusor
+  PRIVATE "$<BUILD_INTERFACE:lutd_convert;lutd_lane_client;lutd_tls>" absl::str_format gRPC::grpc++
+    OpenSSL::Crypto protobuf::libprotobuf Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+foreach(part IN ITEMS common convert core formats lane lane_client proto tls)
+  target_sources(lutd_client PRIVATE $<TARGET_OBJECTS:lutd_${part}>)
+endforeach()
 
 add_executable(lutctl
-  lutctl/access.cc lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/main.cc
-  lutctl/progress_bar.cc lutctl/reports.cc)
+  lutctl/access.cc lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/health.cc
+  lutctl/main.cc lutctl/progress_bar.cc lutctl/reports.cc)
 target_link_libraries(lutctl PRIVATE
-  lutd::client lutd_load absl::str_format absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+  lutd::client lutd_convert lutd_health_proto lutd_load lutd_tls
+  absl::str_format absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(lutctl PRIVATE LUTD_VERSION="${PROJECT_VERSION}")
 
 find_package(PNG REQUIRED)
 add_executable(lutd-demo examples/demo.cc)

@@ -1,10 +1,8 @@
-# The header-only library lutd::kernels, and what find_package(lutd) needs to find it.
-include(GNUInstallDirs)
+# The header-only library lutd::kernels.
 
 set(include_folders "${PROJECT_SOURCE_DIR}/kernels/include" "${PROJECT_SOURCE_DIR}/kernels/core/include")
 add_library(lutd_kernels INTERFACE)
 add_library(lutd::kernels ALIAS lutd_kernels)
-set_target_properties(lutd_kernels PROPERTIES EXPORT_NAME kernels)
 target_include_directories(lutd_kernels INTERFACE "$<BUILD_INTERFACE:${include_folders}>")
 target_compile_features(lutd_kernels INTERFACE cxx_std_20)
 
@@ -16,6 +14,4 @@ endforeach()
 
 list(TRANSFORM include_folders APPEND /lutd)
 install(DIRECTORY ${include_folders} TYPE INCLUDE)
-install(TARGETS lutd_kernels EXPORT lutd INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(EXPORT lutd NAMESPACE lutd:: FILE lutdConfig.cmake
-  DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/lutd")
+lutd_export(kernels)

@@ -9,6 +9,8 @@ root=$(dirname "$0")/..
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib,licenses}
 install --strip -t "$bundle/bin" "$bin"/*
+# Unlike RUNPATH, RPATH also finds the libraries' libraries.
+patchelf --force-rpath --set-rpath "\$ORIGIN/../lib" "$bundle"/bin/*
 install "$root/tools/bundle_run.sh" "$bundle/run"
 install -t "$bundle/bin" "$root/tools/demo.sh" "$root"/tests/bench/*.py
 pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --no-compile \

@@ -18,7 +18,7 @@ absl::Status Measure(const Arguments& arguments, const std::string& name, const 
   options.row_bytes = table.spec.row_bytes();
   LUTD_ASSIGN_OR_RETURN(const auto gathers, load::MakeGathers(table, options.lookups));
   const auto connect = [&]() -> absl::StatusOr<std::unique_ptr<load::Requester>> {
-    const Client own = arguments.connect();
+    const Client own(arguments.server, arguments.client_options);
     if (!arguments.zero_copy) return std::make_unique<load::Copying>(own, name);
     LUTD_ASSIGN_OR_RETURN(const Buffer indices, own.Empty(gathers[0].indices.spec));
     LUTD_ASSIGN_OR_RETURN(const Buffer rows, own.Empty(gathers[0].rows.spec));

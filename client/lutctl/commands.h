@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +15,9 @@ namespace lutd {
 
 // Each command reads those that it has options for.
 struct Arguments {
+  std::string server = "127.0.0.1:7470";
+  ClientOptions client_options;
+
   std::string table;
   std::optional<std::string> input;
   std::optional<std::string> output;
@@ -46,7 +48,6 @@ struct Arguments {
   load::Options load;
   std::optional<std::string> load_table;
   bool zero_copy = false;
-  std::function<Client()> connect;  // Makes another client of the same daemon.
 };
 
 absl::Status PutCommand(const Client& client, const Arguments& arguments);
@@ -61,6 +62,7 @@ absl::Status PoolCommand(const Client& client, const Arguments& arguments);
 absl::Status InterpCommand(const Client& client, const Arguments& arguments);
 absl::Status ListCommand(const Client& client, const Arguments& arguments);
 absl::Status StatusCommand(const Client& client, const Arguments& arguments);
+absl::Status HealthCommand(const Client& client, const Arguments& arguments);
 absl::Status BenchCommand(const Client& client, const Arguments& arguments);
 
 }  // namespace lutd

@@ -66,7 +66,8 @@ class CommandLine {
   CommandLine() {
     app_.require_subcommand(0, 1);  // So that a word that is no command is named in the error.
     app_.fallthrough();
-    app_.add_option("--server", server_, "HOST:PORT or unix:PATH [127.0.0.1:7470]")
+    app_.set_version_flag("--version", "lutctl " LUTD_VERSION);
+    app_.add_option("--server", arguments_.server, "HOST:PORT or unix:PATH [127.0.0.1:7470]")
         ->envname("LUTD_SERVER")
         ->type_name("ADDR");
     AddAccess();
@@ -92,6 +93,8 @@ class CommandLine {
         ->type_name("NAME");
     AddReport("list", ListCommand, "List the tables, and where each is placed", "--json");
     AddReport("status", StatusCommand, "Describe the daemon, and count what it has done", "--json");
+    AddCommand("health", HealthCommand, "Succeed if the daemon is serving; needs no token",
+               "--server gpu1:7470 --tls");
     AddBench();
   }
 
@@ -106,18 +109,18 @@ class CommandLine {
     if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
     if (status.ok()) return EXIT_SUCCESS;
     std::cerr << "lutctl: " << absl::StatusCodeToString(status.code()) << ": ";
-    if (absl::IsUnavailable(status)) std::cerr << "lutd at " << Quote(server_) << ": ";
+    if (absl::IsUnavailable(status)) std::cerr << "lutd at " << Quote(arguments_.server) << ": ";
     std::cerr << status.message() << '\n';
     return EXIT_FAILURE;
   }
 
  private:
   absl::Status RunCommand() {
-    LUTD_ASSIGN_OR_RETURN(ClientOptions options, access_.ToOptions());
-    arguments_.connect = [this, options] { return Client(server_, options); };
+    LUTD_ASSIGN_OR_RETURN(arguments_.client_options, access_.ToOptions());
+    ClientOptions options = arguments_.client_options;
     ProgressBar bar;
     options.on_progress = [&](uint64_t done, uint64_t total) { bar.Update(done, total); };
-    absl::Status status = run_(Client(server_, options), arguments_);
+    absl::Status status = run_(Client(arguments_.server, options), arguments_);
     bar.Erase();
     return status;
   }
@@ -324,7 +327,6 @@ class CommandLine {
   Arguments arguments_;
   Access access_;
 
-  std::string server_ = "127.0.0.1:7470";
   std::vector<std::string> words_;
   std::vector<std::string> conditions_;
   std::vector<std::string> hot_;

@@ -6,16 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from documents import code_blocks
 from programs import ROOT
 
 NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
-GUIDE = (ROOT / "docs/kernels.md").read_text()
 
 needs_nvcc = pytest.mark.skipif(NVCC is None, reason="no CUDA Toolkit")
-
-
-def block(language):
-    return re.search(f"```{language}\n(.*?)```", GUIDE, re.DOTALL)[1]
 
 
 def cmake(*arguments):
@@ -55,8 +51,8 @@ def test_the_headers_include_only_each_other(prefix):
 
 @needs_nvcc
 def test_the_first_program_builds_for_old_and_new_gpus(prefix):
-    Path("CMakeLists.txt").write_text(block("cmake"))
-    Path("first.cu").write_text(block("cpp"))
+    Path("CMakeLists.txt").write_text(code_blocks("kernels.md", "cmake")[0])
+    Path("first.cu").write_text(code_blocks("kernels.md", "cpp")[0])
     configure(prefix, ".", "75;120")
     cmake("--build", "build")
 
