@@ -1,7 +1,6 @@
 version: v2
 modules:
   - path: proto
-    includes: [proto/lutd] # Other projects' protocols keep their own style.
 lint:
   use: [STANDARD]
 breaking:
