@@ -55,13 +55,23 @@ absl::Status Call::Retry(absl::FunctionRef<Outcome()> attempt) const {
   Backoff backoff;
   for (int refusals = 0;;) {
     auto [status, is_from_daemon] = attempt();
-    if (!absl::IsUnavailable(status) || !connection_.has_had_an_answer_) return status;
-    if (is_from_daemon && ++refusals > kRetriesAfterRefusals) return status;
+    if (!absl::IsUnavailable(status) && !IsSkipped(status)) return status;
+    const Floor::Lag lag = connection_.floor_.NoteError(status);
+    if (lag == Floor::Lag::kOtherCatalog) continue;
+    if (!connection_.has_had_an_answer_) return status;
+    if (is_from_daemon && lag == Floor::Lag::kNone && ++refusals > kRetriesAfterRefusals) {
+      return status;
+    }
     if (!give_up) give_up = std::min(After(connection_.options_.retry_for), deadline_);
     const std::chrono::milliseconds pause = backoff.Next();
     if (Clock::now() + pause >= *give_up) return status;
     std::this_thread::sleep_for(pause);
   }
+}
+
+void Call::Note(std::string_view catalog_id, uint64_t generation) const {
+  connection_.has_had_an_answer_ = true;
+  if (connection_.socket_path_.empty()) connection_.floor_.Note(catalog_id, generation);
 }
 
 std::unique_ptr<Exchange> Call::Start(const Request& request, size_t channel) const {
@@ -82,6 +92,7 @@ absl::StatusOr<std::unique_ptr<Exchange>> Call::Send(const Request& request) con
     exchange = StartOnChannel(request, 0);
     Outcome outcome = exchange->Finish();
     if (outcome.is_from_daemon) connection_.has_had_an_answer_ = true;
+    if (outcome.status.ok()) Note(exchange->answer.catalog_id, exchange->answer.generation);
     return outcome;
   }));
   if (exchange->answer.results.size() != request.lookups.size()) {
@@ -90,8 +101,9 @@ absl::StatusOr<std::unique_ptr<Exchange>> Call::Send(const Request& request) con
   return exchange;
 }
 
-std::unique_ptr<Exchange> Call::StartOnChannel(const Request& request, size_t channel) const {
+std::unique_ptr<Exchange> Call::StartOnChannel(Request request, size_t channel) const {
   by_grpc.Note();
+  request.consistency = seen().Raise(request.consistency);
   auto exchange = std::make_unique<GrpcExchange>(connection_.queues_);
   if (connection_.stub_) SetUp(exchange->context());
   exchange->Start(connection_.channel(channel), request);

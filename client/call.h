@@ -31,6 +31,10 @@ class Call {
   absl::StatusOr<std::unique_ptr<Exchange>> Send(const Request& request) const;
   bool has_lanes() const { return connection_.session() != nullptr; }
 
+  // What the client has been told, which it must not go back on. `Send` sees to both by itself.
+  Seen seen() const { return connection_.floor_.seen(); }
+  void Note(std::string_view catalog_id, uint64_t generation) const;
+
   // Shared memory, or UNIMPLEMENTED if this client cannot have any.
   absl::StatusOr<lane::Mapping> Allocate(uint64_t size_bytes, Location location) const;
 
@@ -44,7 +48,7 @@ class Call {
   absl::Status Retry(absl::FunctionRef<Outcome()> attempt) const;
 
   std::unique_ptr<Exchange> StartOnLane(const Request& request) const;
-  std::unique_ptr<Exchange> StartOnChannel(const Request& request, size_t channel) const;
+  std::unique_ptr<Exchange> StartOnChannel(Request request, size_t channel) const;
   Outcome OpenSession() const;  // Needs `opening_mutex_`.
 
   const Connection& connection_;

@@ -43,8 +43,11 @@ absl::StatusOr<Tensor> LookUpOne(const Connection& connection, const LookupReque
 absl::StatusOr<Listing> ListTables(const Call& call) {
   v1::ListTablesResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
-    return FromGrpc(stub.ListTables(&context, {}, &response));
+    const Seen seen = call.seen();
+    LUTD_RETURN_IF_ERROR(FromGrpc(stub.ListTables(&context, {}, &response)));
+    return seen.Check(response.catalog_id(), response.generation());
   }));
+  call.Note(response.catalog_id(), response.generation());
   Listing listing{response.catalog_id(), response.generation(), {}};
   for (const v1::TableInfo& table : response.tables()) {
     LUTD_ASSIGN_OR_RETURN(listing.tables.emplace_back(), FromProto(table));
@@ -97,10 +100,10 @@ absl::StatusOr<StoredTable> Client::Get(const std::string& name,
   LUTD_RETURN_IF_ERROR(CheckName(name));
   v1::ReadTableRequest request;
   request.set_name(name);
-  SetConsistency(consistency, request);
   const Call call(*connection_);
   absl::StatusOr<StoredTable> table;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
+    SetConsistency(call.seen().Raise(consistency), request);
     const auto reader = stub.ReadTable(&context, request);
     table = ReadPieces(call, *reader);
     // If the stream has ended, this says why.
@@ -109,6 +112,7 @@ absl::StatusOr<StoredTable> Client::Get(const std::string& name,
     return absl::OkStatus();
   }));
   if (!table.ok()) return AboutTable(name, table.status());
+  call.Note(table->catalog_id, table->generation);
   return table;
 }
 
@@ -130,10 +134,12 @@ absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name
 absl::StatusOr<Listing> Client::List() const { return ListTables(Call(*connection_)); }
 
 absl::StatusOr<DaemonStatus> Client::Status() const {
+  const Call call(*connection_);
   v1::GetStatusResponse response;
-  LUTD_RETURN_IF_ERROR(Call(*connection_).WithRetries([&](auto& stub, auto& context) {
+  LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     return FromGrpc(stub.GetStatus(&context, {}, &response));
   }));
+  call.Note(response.catalog_id(), response.generation());
   return FromProto(response);
 }
 

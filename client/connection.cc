@@ -23,6 +23,12 @@ std::string SocketPathOf(std::string_view address) {
   return std::string(address.substr(std::strlen("unix:")));
 }
 
+// A plain HOST:PORT stays with one daemon, even if the name has others that share nothing with it.
+bool NamesReplicas(std::string_view address) {
+  return address.starts_with("dns:") || address.starts_with("ipv4:") ||
+         address.starts_with("ipv6:");
+}
+
 absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> MakeChannels(
     const std::string& address, const ClientOptions& options) {
   if (options.token) LUTD_RETURN_IF_ERROR(CheckToken(*options.token));
@@ -36,6 +42,11 @@ absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> MakeChannels(
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);    // Notices a daemon that has vanished.
   arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);  // As older releases have by default.
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  if (NamesReplicas(address)) {
+    arguments.SetLoadBalancingPolicyName("round_robin");
+    // A replica that restarts may have a new address.
+    arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
+  }
 
   std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
   if (const std::optional<TlsOptions>& tls = options.tls) {

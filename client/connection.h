@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "client/floor.h"
 #include "client/lane/session.h"
 #include "client/spare_queues.h"
 #include "lutd/client.h"
@@ -36,6 +37,7 @@ class Connection {
   std::unique_ptr<v1::LutService::Stub> stub_;
   mutable SpareQueues queues_;
   mutable std::atomic<bool> has_had_an_answer_ = false;
+  mutable Floor floor_;  // Stays at 0 for a `unix:` address, which leads to one daemon.
 
   mutable std::timed_mutex opening_mutex_;  // Held while a session is opened. Guards the next.
   mutable lane::Link::Deadline open_again_at_ = {};

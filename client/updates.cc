@@ -98,6 +98,7 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
     }
     return FromGrpc(writer->Finish());
   }));
+  call.Note(response.catalog_id(), response.generation());
   return Committed{response.catalog_id(), response.generation()};
 }
 

@@ -28,12 +28,16 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
     LUTD_RETURN_IF_ERROR(CheckName(name));
     request.add_names(name);
   }
+  const Call call(*connection_, /*has_timeout=*/false);
   Backoff backoff;
   const auto follow = [&](v1::LutService::Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+    const Seen seen = call.seen();
     const auto reader = stub.WatchTables(&context, request);
     for (v1::WatchTablesResponse response; reader->Read(&response); backoff = {}) {
-      const absl::StatusOr<WatchEvent> event = FromProto(response);
+      const absl::Status lag = seen.Check(response.catalog_id(), response.generation());
+      const absl::StatusOr<WatchEvent> event = lag.ok() ? FromProto(response) : lag;
+      call.Note(response.catalog_id(), response.generation());
       if (event.ok() && (!Learn(*event, request) || on_event(*event))) continue;
       context.TryCancel();
       return event.status();
@@ -41,7 +45,6 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
     const absl::Status status = FromGrpc(reader->Finish());
     return stop.stop_requested() ? absl::OkStatus() : status;
   };
-  const Call call(*connection_, /*has_timeout=*/false);
   for (;;) {
     absl::Status status =
         request.catalog_id().empty() ? call.WithRetries(follow) : call.Once(follow);

@@ -20,6 +20,7 @@
 #include "server/flags.h"
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
+#include "server/store/postgres_store.h"
 #include "server/store/repair.h"
 #include "server/store/sqlite_store.h"
 #include "server/tuning.h"
@@ -83,10 +84,18 @@ absl::StatusOr<ServerOptions> ReadServerOptions(const Flags& flags) {
   return options;
 }
 
+// Empty for memory. Never the URL, which may hold a password.
+std::string NameOfStore(const Flags& flags) {
+  if (!flags.store_url.empty()) return "the database of --store";
+  return flags.data_dir.empty() ? "" : Quote(flags.data_dir);
+}
+
 absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Flags& flags) {
-  if (flags.data_dir.empty()) return MakeMemoryStore(flags.keep_versions);
+  if (NameOfStore(flags).empty()) return MakeMemoryStore(flags.keep_versions);
+  const SqlOptions options{flags.keep_versions, flags.recover};
   LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Store> store,
-                        OpenSqliteStore(flags.data_dir, {flags.keep_versions, flags.recover}));
+                        flags.data_dir.empty() ? OpenPostgresStore(flags.store_url, options)
+                                               : OpenSqliteStore(flags.data_dir, options));
   if (!flags.recover) return store;
   LUTD_ASSIGN_OR_RETURN(const std::vector<Repair> repairs, RepairTables(*store));
   for (const auto& [name, generation] : repairs) {
@@ -117,24 +126,37 @@ absl::StatusOr<std::unique_ptr<Backend>> ChooseBackend(const Flags& flags) {
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Flags& flags, const DaemonHooks& hooks) {
-  const auto about_folder = [&](const absl::Status& status, const char* advice) {
-    if (flags.data_dir.empty()) return status;
-    return absl::FailedPreconditionError(absl::StrCat("cannot use ", Quote(flags.data_dir), ": ",
-                                                      status.message(),
+  const std::string name = NameOfStore(flags);
+  const auto about_store = [&](const absl::Status& status, const char* advice) {
+    if (name.empty()) return status;
+    return absl::FailedPreconditionError(absl::StrCat("cannot use ", name, ": ", status.message(),
                                                       absl::IsDataLoss(status) ? advice : ""));
   };
   absl::StatusOr<std::unique_ptr<Store>> store = OpenStore(flags);
-  if (!store.ok()) return about_folder(store.status(), "; restore a backup");
+  if (absl::IsInvalidArgument(store.status()))
+    return Invalid("--store: ", store.status().message());
+  if (!store.ok()) return about_store(store.status(), "; restore a backup");
   LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, ChooseBackend(flags));
   if (hooks.wrap_backend) backend = hooks.wrap_backend(std::move(backend));
   auto engine = Engine::Start(std::move(backend), *std::move(store), flags.engine);
   if (!engine.ok()) {
-    return about_folder(engine.status(), "; --recover goes back to its last whole version");
+    return about_store(engine.status(), "; --recover goes back to its last whole version");
   }
   const DaemonStatus status = (*engine)->Status();
   spdlog::info("{} tables at generation {}, kept {}", status.tables, status.generation,
-               flags.data_dir.empty() ? "in memory only" : "in " + Quote(flags.data_dir));
+               name.empty() ? "in memory only" : "in " + name);
   return engine;
+}
+
+// Says so once if a replica has ceased to follow its store, or follows it again.
+void LogChange(const absl::Status& before, const absl::Status& now) {
+  if (now.code() == before.code() || absl::IsAborted(now)) return;
+  if (now.ok()) {
+    spdlog::info("following the store again");
+  } else {
+    spdlog::warn("cannot follow the store, so serving old tables and refusing updates: {}",
+                 std::string(now.message()));
+  }
 }
 
 // Any call of the driver may hang now, in a handler or in a destructor, so nothing waits for those.
@@ -167,7 +189,11 @@ absl::Status Serve(const Flags& flags, const DaemonHooks& hooks) {
   std::cout << banner << std::flush;
 
   constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
-  while (engine->fault().ok() && sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
+  absl::Status store;
+  while (engine->fault().ok() && !absl::IsAborted(store) &&
+         sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
+    const absl::Status before = std::exchange(store, engine->store_status());
+    LogChange(before, store);
     if (hooks.on_tick) hooks.on_tick(*engine);
   }
   if (engine->fault().ok()) {
@@ -175,6 +201,10 @@ absl::Status Serve(const Flags& flags, const DaemonHooks& hooks) {
     server->Drain(flags.drain_timeout);
   }
   if (!engine->fault().ok()) ExitAfterFault(engine->fault(), *server);
+  if (absl::IsAborted(store)) {
+    return absl::AbortedError(
+        absl::StrCat(store.message(), "; exiting, since only a new process can serve it"));
+  }
   spdlog::info("stopped");
   return absl::OkStatus();
 }

@@ -33,7 +33,7 @@ void AddDuration(CLI::App& app, const std::string& flag, auto& value, absl::Dura
 CLI::Option* AddPath(CLI::App& app, const std::string& flag, std::string& value, const char* type,
                      const std::string& help) {
   return app.add_option(flag, value, help)->type_name(type)->check([](const std::string& path) {
-    return path.empty() ? "the path is empty" : "";
+    return path.empty() ? "the value is empty" : "";
   });
 }
 
@@ -61,11 +61,13 @@ void AddSize(CLI::App& app, const std::string& flag, auto& value, uint64_t least
 void AddStorage(CLI::App& app, Flags& flags) {
   CLI::Option* const data_dir = AddPath(app, "--data-dir", flags.data_dir, "DIR",
                                         "Keep tables there; without it, a restart loses them");
+  AddPath(app, "--store", flags.store_url, "URL",
+          "Keep tables in PostgreSQL, with other replicas: postgresql://USER@HOST/DATABASE")
+      ->excludes(data_dir);
   AddCount(app, "--keep-versions", flags.keep_versions, 100,
            "Of each table, for history and rollback; the current one counts");
   app.add_flag("--recover", flags.recover,
-               "Roll damaged tables back or delete them, and take a new catalog id")
-      ->needs(data_dir);
+               "Roll damaged tables back or delete them, and take a new catalog id");
 }
 
 void AddAccess(CLI::App& app, Flags& flags) {
@@ -144,6 +146,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
     if (metrics) flags.metrics = ParseAddress("--metrics", *metrics);
     if (flags.metrics && flags.metrics->is_unix())
       throw CLI::ValidationError("--metrics", "use HOST:PORT");
+    if (flags.recover && flags.data_dir.empty() && flags.store_url.empty())
+      throw CLI::RequiresError("--recover", "--data-dir or --store");
     flags.bounds.inflight_bytes = flags.engine.max_inflight_bytes;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kUsageExitStatus;

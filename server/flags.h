@@ -22,7 +22,8 @@ struct Flags {
   int device = 0;
   bool insecure = false;
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(5);
-  std::string data_dir;  // Each path is empty if it is not given.
+  std::string data_dir;   // Each path is empty if it is not given.
+  std::string store_url;  // May hold a password.
   uint32_t keep_versions = kDefaultKeepVersions;
   bool recover = false;
   std::string tls_cert;

@@ -1,4 +1,11 @@
+import itertools
+import os
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
 import certificates
+import postgres
 import pytest
 from programs import ANY_PORT, Daemon
 
@@ -6,12 +13,12 @@ from programs import ANY_PORT, Daemon
 @pytest.fixture
 def start(tmp_path):
     """Starts daemons. Any that still runs when the test ends must then stop cleanly."""
-    daemons = []
+    daemons, numbers = [], itertools.count()
 
     def start_one(*flags, listen=(ANY_PORT,), env=None, **options):
-        log = tmp_path / f"lutd{len(daemons)}.log"
-        daemons.append(Daemon(log, flags, listen, env or {}, **options))
-        return daemons[-1]
+        log = tmp_path / f"lutd{next(numbers)}.log"
+        daemons.append(daemon := Daemon(log, flags, listen, env or {}, **options))
+        return daemon
 
     yield start_one
     statuses = [daemon.stop() for daemon in daemons if daemon.process.poll() is None]
@@ -21,6 +28,30 @@ def start(tmp_path):
 @pytest.fixture
 def daemon(start):
     return start()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    # Not under pytest's folder, which only its owner may enter.
+    with tempfile.TemporaryDirectory(prefix="lutd-postgres-") as folder:
+        if not (programs := postgres.find_programs(Path(folder))):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+        server = postgres.Server(programs, Path(folder))
+        yield server
+        server.crash()
+
+
+@pytest.fixture
+def database(postgres_server):
+    """A server with no catalog."""
+    postgres_server.sql("DROP SCHEMA IF EXISTS lutd CASCADE")
+    return postgres_server
+
+
+@pytest.fixture
+def relay(database):
+    with closing(postgres.Relay(database)) as relay:
+        yield relay
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,16 @@ namespace {
 // However many clients come and go, the kernel stops for their memory only this often.
 constexpr std::chrono::seconds kReclaimInterval{1};
 
+// Enough for a replica to load a small table. For a large one, the client had better ask another.
+constexpr std::chrono::milliseconds kCatchUpTime{100};
+
 }  // namespace
+
+auto Engine::TakeTurn() {
+  std::unique_lock lock(commit_mutex_);
+  ++store_turns_;
+  return absl::Cleanup([this, lock = std::move(lock)] { ++store_turns_; });
+}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<Backend> backend,
                                                       std::unique_ptr<Store> store,
@@ -33,6 +42,12 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<Backend> b
   Catalog empty;
   LUTD_RETURN_IF_ERROR(engine->Arrange(empty));
   LUTD_RETURN_IF_ERROR(engine->CatchUp());
+  if (Feed* const feed = engine->store_->feed()) {
+    engine->follower_.emplace(*feed, [&self = *engine] {
+      const auto turn = self.TakeTurn();
+      return self.CatchUp();
+    });
+  }
   return engine;
 }
 
@@ -42,9 +57,8 @@ Engine::Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
     : backend_(std::move(backend)),
       versions_(*backend_, options.max_table_bytes.value_or(backend_->device().memory_bytes)),
       store_(std::move(store)),
-      catalog_id_(store_->catalog_id()),
       max_read_bytes_(options.max_read_bytes),
-      history_(options.retain_for, options.max_retained_bytes),
+      history_(store_->catalog_id(), options.retain_for, options.max_retained_bytes),
       loader_(versions_, history_, *store_),
       staging_(staging),
       shared_memory_(*backend_, dispatcher_, options.max_shared_bytes,
@@ -57,7 +71,7 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
                                      const Consistency& consistency, const Caller& caller) {
   ++requests_;
   const absl::Cleanup leave = [this] { --requests_; };
-  LUTD_ASSIGN_OR_RETURN(const Snapshot catalog, history_.Get(consistency));
+  LUTD_ASSIGN_OR_RETURN(const Snapshot catalog, Read(consistency));
   LUTD_ASSIGN_OR_RETURN(Batch batch, Batch::Check(*catalog, lookups, device()));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
                                   batch.read_bytes(), max_read_bytes_));
@@ -77,15 +91,21 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
   return Reply{catalog->generation, std::move(results), std::move(memory)};
 }
 
+absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
+  absl::StatusOr<Snapshot> catalog = history_.Get(consistency);
+  if (!absl::IsUnavailable(catalog.status()) || !follower_ || !store_status().ok()) return catalog;
+  AwaitNewer(consistency.at_generation.value_or(consistency.min_generation) - 1, kCatchUpTime);
+  return history_.Get(consistency);
+}
+
 absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
-  const std::lock_guard lock(commit_mutex_);
-  LUTD_RETURN_IF_ERROR(fault());
-  LUTD_RETURN_IF_ERROR(CatchUp());
+  const auto turn = TakeTurn();
+  absl::StatusOr<Store::Isolation> writing = IsolateToWrite(caller);
+  LUTD_RETURN_IF_ERROR(RefuseIfReplica(writing.status()));
   LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Seal(*history_.current(), *store_));
   LUTD_RETURN_IF_ERROR(caller.Check());
-  ++store_turns_;
   absl::StatusOr<uint64_t> generation = store_->Commit(changes);
-  ++store_turns_;
+  writing->reset();
   if (!generation.ok()) {
     // A disk may fail after it has taken the transaction. Then lookups should see it too.
     transaction = Begin();
@@ -97,7 +117,28 @@ absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& c
   return generation;
 }
 
+absl::StatusOr<Store::Isolation> Engine::IsolateToWrite(const Caller& caller) {
+  for (;;) {
+    LUTD_RETURN_IF_ERROR(CatchUp());  // Most of the way, while other replicas need not wait.
+    absl::StatusOr<Store::Isolation> writing = store_->Isolate(Store::Access::kWrite);
+    if (writing.ok()) LUTD_RETURN_IF_ERROR(CatchUp());
+    if (!absl::IsDeadlineExceeded(writing.status())) return writing;
+    LUTD_RETURN_IF_ERROR(caller.Check());
+  }
+}
+
+// What keeps a replica from following is not the request's fault, and another may serve it.
+absl::Status Engine::RefuseIfReplica(const absl::Status& status) const {
+  if (status.ok() || !follower_ || absl::IsUnavailable(status) || absl::IsCancelled(status)) {
+    return status;
+  }
+  return absl::UnavailableError(
+      absl::StrCat("this replica cannot follow its store: ", status.message()));
+}
+
 absl::Status Engine::CatchUp() {
+  LUTD_RETURN_IF_ERROR(fault());
+  LUTD_ASSIGN_OR_RETURN(const Store::Isolation reading, store_->Isolate(Store::Access::kRead));
   const Snapshot catalog = history_.current();
   LUTD_ASSIGN_OR_RETURN(const uint64_t generation, store_->Generation());
   if (generation == catalog->generation) return absl::OkStatus();
@@ -153,11 +194,13 @@ absl::Status Engine::Arrange(Catalog& catalog) {
 
 absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& name,
                                                           const Caller& caller) const {
-  // A store answers nothing while it writes, and a large table takes long.
+  // A store answers nothing while it writes or loads, and a large table takes long.
   for (const uint64_t turn = store_turns_; turn % 2 == 1 && turn == store_turns_;) {
     LUTD_RETURN_IF_ERROR(caller.Check());
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  const absl::StatusOr<Store::Isolation> reading = store_->Isolate(Store::Access::kRead);
+  LUTD_RETURN_IF_ERROR(RefuseIfReplica(reading.status()));
   // A commit may drop versions between two of the store's answers. If it drops all, start again.
   LUTD_ASSIGN_OR_RETURN(Manifest manifest, store_->List());
   for (;;) {
@@ -179,7 +222,7 @@ absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& nam
 
 Listing Engine::List() const {
   const Snapshot catalog = history_.current();
-  Listing listing{catalog_id_, catalog->generation, {}};
+  Listing listing{catalog_id(), catalog->generation, {}};
   for (const auto& [name, table] : catalog->tables) listing.tables.push_back(table.Describe(name));
   return listing;
 }
@@ -190,7 +233,7 @@ DaemonStatus Engine::Status() const {
   const GridShape grid = dispatcher_.grid();
   return {.backend = device.backend,
           .device = device.description,
-          .catalog_id = catalog_id_,
+          .catalog_id = catalog_id(),
           .generation = catalog->generation,
           .tables = catalog->tables.size(),
           .table_bytes = versions_.used_bytes(),
@@ -207,6 +250,7 @@ EngineStats Engine::Stats() const {
     const auto [first, end] = table.residency.rows;
     on_chip_bytes += table.residency.copies * (end - first) * table.version->spec().row_bytes();
   }
+  const absl::Status store = store_status();
   return {requests_,
           dispatcher_.jobs_in_flight(),
           commits_,
@@ -214,7 +258,9 @@ EngineStats Engine::Stats() const {
           backend_->MemoryInUse(),
           shared_memory_.used_bytes(Memory::kMapped),
           shared_memory_.used_bytes(Memory::kDevice),
-          dispatcher_.is_parked()};
+          dispatcher_.is_parked(),
+          !absl::IsUnavailable(store),
+          store.ok()};
 }
 
 }  // namespace lutd

@@ -22,6 +22,7 @@
 #include "server/engine/caller.h"
 #include "server/engine/catalog.h"
 #include "server/engine/dispatcher.h"
+#include "server/engine/follower.h"
 #include "server/engine/history.h"
 #include "server/engine/loader.h"
 #include "server/engine/shared_memory.h"
@@ -64,12 +65,14 @@ struct EngineStats {
   uint64_t shared_bytes;
   uint64_t device_buffer_bytes;
   bool is_parked;
+  bool is_store_reachable;
+  bool follows_store;  // False also while the store has a catalog that the engine cannot load.
 };
 
 // Thread-safe. Must outlive the replies, segments, snapshots and transactions that it hands out.
 class Engine {
  public:
-  // Launches the kernel, and loads every table that the store has.
+  // Launches the kernel, and loads every table that the store has. Follows one that is shared.
   static absl::StatusOr<std::unique_ptr<Engine>> Start(std::unique_ptr<Backend> backend,
                                                        std::unique_ptr<Store> store,
                                                        const EngineOptions& options);
@@ -88,9 +91,8 @@ class Engine {
   // Returns the new generation, which every lookup that starts afterwards sees.
   absl::StatusOr<uint64_t> Commit(Transaction transaction, const Caller& caller = {});
 
-  absl::StatusOr<Snapshot> Read(const Consistency& consistency = {}) const {
-    return history_.Get(consistency);
-  }
+  // A replica that is behind waits a moment for the generation that is asked for.
+  absl::StatusOr<Snapshot> Read(const Consistency& consistency = {}) const;
   // The current catalog, once it is past `generation` or the time is up.
   Snapshot AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const {
     return history_.AwaitNewer(generation, timeout);
@@ -99,7 +101,7 @@ class Engine {
   absl::StatusOr<std::vector<VersionInfo>> Versions(const std::string& name,
                                                     const Caller& caller = {}) const;
 
-  const std::string& catalog_id() const { return catalog_id_; }
+  const std::string& catalog_id() const { return history_.catalog_id(); }
   Listing List() const;
   DaemonStatus Status() const;
   EngineStats Stats() const;
@@ -107,11 +109,20 @@ class Engine {
   // Once the device has failed or hung, every lookup and commit gives this UNAVAILABLE.
   absl::Status fault() const { return dispatcher_.fault(); }
 
+  // Why a replica does not follow its store just now. It goes on serving what it has. ABORTED is
+  // final: the store has another history, which only a new engine can serve.
+  absl::Status store_status() const { return follower_ ? follower_->status() : absl::OkStatus(); }
+
  private:
   Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
          std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> staging,
          const EngineOptions& options);
 
+  // Puts commits and the follower's work in order, until the result is destroyed.
+  [[nodiscard]] auto TakeTurn();
+  // Catches up, and keeps other replicas from committing.
+  absl::StatusOr<Store::Isolation> IsolateToWrite(const Caller& caller);
+  absl::Status RefuseIfReplica(const absl::Status& status) const;
   // Applies what the store has, and the engine has not.
   absl::Status CatchUp();
   absl::Status Apply(uint64_t generation, const CatalogEdits& edits);
@@ -121,20 +132,20 @@ class Engine {
   const std::unique_ptr<Backend> backend_;
   VersionPool versions_;
   const std::unique_ptr<Store> store_;  // May hold versions.
-  const std::string catalog_id_;
   const uint64_t max_read_bytes_;
   History history_;
   Loader loader_;
   Staging staging_;
   std::atomic<uint32_t> requests_ = 0;
   std::atomic<uint64_t> commits_ = 0;
-  std::atomic<uint64_t> store_turns_ = 0;  // Odd while the store commits.
-  std::mutex commit_mutex_;                // Puts transactions in order. Lookups never take it.
+  std::atomic<uint64_t> store_turns_ = 0;  // Odd during a turn.
+  std::mutex commit_mutex_;                // Held for a turn. Lookups never take it.
   std::mutex abandoned_mutex_;
   std::set<Snapshot> abandoned_;  // Those of jobs that a fault cut short.
   SharedMemory shared_memory_;
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
   std::jthread reclaimer_;
+  std::optional<Follower> follower_;
 };
 
 }  // namespace lutd

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/replica_errors.h"
 #include "lutd/detail/macros.h"
 
 namespace lutd {
@@ -26,8 +27,10 @@ uint64_t BytesOnlyIn(const Catalog& old, const Catalog& next) {
 
 }  // namespace
 
-History::History(std::chrono::milliseconds retain_for, uint64_t max_retained_bytes)
-    : retain_for_(retain_for),
+History::History(std::string catalog_id, std::chrono::milliseconds retain_for,
+                 uint64_t max_retained_bytes)
+    : catalog_id_(std::move(catalog_id)),
+      retain_for_(retain_for),
       max_retained_bytes_(max_retained_bytes),
       janitor_([this] { ExpireUntilClosed(); }) {}
 
@@ -52,14 +55,12 @@ absl::StatusOr<Snapshot> History::Get(const Consistency& consistency) const {
                    consistency.min_generation);
   }
   if (wanted == newest) return current_;
-  if (wanted > newest) {
-    return absl::UnavailableError(
-        absl::StrCat("generation ", wanted, " was asked for, but this daemon is at ", newest));
-  }
+  if (wanted > newest) return Behind(wanted, newest, catalog_id_);
   const auto kept = std::ranges::lower_bound(
       replaced_, wanted, {}, [](const Replaced& entry) { return entry.catalog->generation; });
   const Snapshot& next = kept == replaced_.end() ? current_ : kept->catalog;
   if (next->generation == wanted) return next;
+  if (kept != replaced_.begin()) return Skipped(wanted, next->generation);
   return absl::FailedPreconditionError(absl::StrCat(
       "generation ", wanted, " has expired; the oldest readable is ", next->generation));
 }

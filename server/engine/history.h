@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <string>
 #include <thread>
 
 #include "absl/status/statusor.h"
@@ -19,9 +20,11 @@ namespace lutd {
 class History {
  public:
   // A replaced catalog stays for `retain_for`, or until those kept take over `max_retained_bytes`.
-  History(std::chrono::milliseconds retain_for, uint64_t max_retained_bytes);
+  History(std::string catalog_id, std::chrono::milliseconds retain_for,
+          uint64_t max_retained_bytes);
   ~History();
 
+  const std::string& catalog_id() const { return catalog_id_; }
   Snapshot current() const;
   absl::StatusOr<Snapshot> Get(const Consistency& consistency) const;
 
@@ -46,6 +49,7 @@ class History {
   void PopOldest(std::unique_lock<std::mutex>& lock);
   void ExpireUntilClosed();
 
+  const std::string catalog_id_;
   const std::chrono::milliseconds retain_for_;
   const uint64_t max_retained_bytes_;
 

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/crc32.h"
 #include "common/quote.h"
 #include "lutd/detail/macros.h"
+#include "server/store/sql_store.h"
 
 namespace lutd {
 namespace {
@@ -32,7 +32,6 @@ constexpr const char* kSchema = R"(
   CREATE TABLE chunks (
     name TEXT NOT NULL, generation INTEGER NOT NULL, start INTEGER NOT NULL,
     data BLOB NOT NULL, PRIMARY KEY (name, generation, start));
-  INSERT INTO catalog VALUES (?1, 0, ?2);
 )";
 
 // A rollback journal and not a write-ahead log, since SQLite takes damage to a log for its end, and
@@ -79,8 +78,10 @@ absl::Status CreateDatabase(const fs::path& path) {
   unlink((path.string() + "-journal").c_str());  // Of a file that has been removed.
   {
     const std::string id = NewCatalogId();
-    LUTD_ASSIGN_OR_RETURN(Database database, Database::Open(draft));
-    LUTD_RETURN_IF_ERROR(database.Run(kSchema, {id, uint64_t{ChecksumOf(id, {})}}));
+    LUTD_ASSIGN_OR_RETURN(SqliteDatabase database, SqliteDatabase::Open(draft));
+    LUTD_RETURN_IF_ERROR(database.Run(kSchema));
+    LUTD_RETURN_IF_ERROR(
+        database.Run("INSERT INTO catalog VALUES ($1, 0, $2)", {id, uint64_t{ChecksumOf(id, {})}}));
   }
   LUTD_RETURN_IF_ERROR(Sync(draft));
   if (rename(draft.c_str(), path.c_str()) != 0) return Cannot("make", path);
@@ -93,10 +94,7 @@ absl::Status CheckFormat(Database& database) {
   if (application != kApplicationId || format == 0) {
     return absl::DataLossError("lutd.db is damaged, or was not written by lutd");
   }
-  if (format == kFormatVersion) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat("it has format version ", format,
-                                                    ", which is newer than this release's ",
-                                                    kFormatVersion, "; upgrade lutd"));
+  return CheckFormatVersion(format);
 }
 
 }  // namespace
@@ -117,19 +115,10 @@ absl::StatusOr<DataFolder> DataFolder::Open(const fs::path& path) {
     }
     LUTD_RETURN_IF_ERROR(CreateDatabase(file));
   }
-  LUTD_ASSIGN_OR_RETURN(Database database, Database::Open(file));
+  LUTD_ASSIGN_OR_RETURN(SqliteDatabase database, SqliteDatabase::Open(file));
   LUTD_RETURN_IF_ERROR(CheckFormat(database));
   LUTD_RETURN_IF_ERROR(database.Run(kSettings));
   return DataFolder{std::move(lock), std::move(database)};
-}
-
-uint32_t ChecksumOf(const std::string& catalog_id, const Manifest& manifest) {
-  std::string text = absl::StrCat(catalog_id, " ", manifest.generation, "\n");
-  for (const auto& [name, generations] : manifest.tables) {
-    for (const uint64_t generation : generations)
-      absl::StrAppend(&text, name, " ", generation, "\n");
-  }
-  return Crc32(std::as_bytes(std::span(text)));
 }
 
 }  // namespace lutd

@@ -21,6 +21,7 @@ absl::StatusOr<std::shared_ptr<const TableData>> OpenIfWhole(Store& store, const
 }  // namespace
 
 absl::StatusOr<std::vector<Repair>> RepairTables(Store& store) {
+  LUTD_ASSIGN_OR_RETURN(const Store::Isolation writing, store.Isolate(Store::Access::kWrite));
   LUTD_ASSIGN_OR_RETURN(const Manifest manifest, store.List());
   std::vector<Change> changes;
   std::vector<Repair> repairs;

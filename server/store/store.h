@@ -25,13 +25,37 @@ struct StoredVersion {
   std::shared_ptr<const TableData> data;  // Must not outlive the store.
 };
 
+// Tells of the transactions that other daemons commit to a store.
+class Feed {
+ public:
+  // For one thread. Returns when there may be a new generation, and at intervals in any case.
+  virtual absl::Status Await() = 0;
+  // From any thread. Makes this and the store give up their waits, for good.
+  virtual void Close() = 0;
+
+ protected:
+  ~Feed() = default;
+};
+
 // Thread-safe. Damage is DATA_LOSS, and a full disk RESOURCE_EXHAUSTED.
 class Store {
  public:
+  enum class Access : uint8_t { kRead, kWrite };
+  using Isolation = std::shared_ptr<void>;
+
   virtual ~Store() = default;
 
   // Generations are comparable only while this stays the same.
   virtual std::string catalog_id() const = 0;
+
+  // Null unless daemons share the store.
+  virtual Feed* feed() { return nullptr; }
+
+  // While the result lasts, this thread sees no commit of another daemon. With `kWrite` there is
+  // none, and the thread may end with one `Commit`. An inner isolation adds nothing to an outer.
+  // DEADLINE_EXCEEDED if another daemon is still writing after a while. ABORTED, which is final, if
+  // the store no longer has the history that it has shown.
+  virtual absl::StatusOr<Isolation> Isolate(Access /*access*/) { return Isolation(); }
 
   virtual absl::StatusOr<uint64_t> Generation() = 0;
   virtual absl::StatusOr<Manifest> List() = 0;
@@ -40,7 +64,8 @@ class Store {
   virtual absl::StatusOr<StoredVersion> Open(const VersionKey& key) = 0;
 
   // Accepts all of the changes or none, and returns the new generation once they are as safe as
-  // this store can make them. After an error from the disk, only `Generation` tells which.
+  // this store can make them. After an error from the disk or the network, only `Generation` tells
+  // which.
   virtual absl::StatusOr<uint64_t> Commit(std::span<const Change> changes) = 0;
 
   // Lets go of a replaced version that takes up device memory. Returns false if there is none.

@@ -13,9 +13,11 @@ class FaultyStore final : public Store {
  public:
   enum class Fault : uint8_t { kNone, kBeforeCommit, kAfterCommit };
 
-  explicit FaultyStore(std::unique_ptr<Store> real) : real_(std::move(real)) {}
+  explicit FaultyStore(std::unique_ptr<Store> real)
+      : claimed_id(real->catalog_id()), real_(std::move(real)) {}
 
   std::atomic<Fault> next_fault = Fault::kNone;
+  std::string claimed_id;
 
   absl::StatusOr<uint64_t> Commit(std::span<const Change> changes) override {
     const Fault fault = next_fault.exchange(Fault::kNone);
@@ -25,7 +27,9 @@ class FaultyStore final : public Store {
     return generation;
   }
 
-  std::string catalog_id() const override { return real_->catalog_id(); }
+  std::string catalog_id() const override { return claimed_id; }
+  Feed* feed() override { return real_->feed(); }
+  absl::StatusOr<Isolation> Isolate(Access access) override { return real_->Isolate(access); }
   absl::StatusOr<uint64_t> Generation() override { return real_->Generation(); }
   absl::StatusOr<Manifest> List() override { return real_->List(); }
   absl::StatusOr<StoredVersion> Open(const VersionKey& key) override { return real_->Open(key); }

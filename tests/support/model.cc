@@ -12,11 +12,11 @@
 
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
-#include "server/store/sqlite_store.h"
 #include "tests/support/assertions.h"
 #include "tests/support/device_buffers.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/faulty_store.h"
+#include "tests/support/lasting_store.h"
 #include "tests/support/model_catalog.h"
 #include "tests/support/put.h"
 #include "tests/support/random.h"
@@ -79,7 +79,7 @@ class ModelTest {
     if (folder_ != nullptr) options.stall_timeout = std::chrono::milliseconds(500);
     auto device = std::make_unique<FaultyBackend>(std::move(backend));
     auto store = std::make_unique<FaultyStore>(
-        folder_ != nullptr ? Must(OpenSqliteStore(folder_->path(), {keep_versions_}))
+        folder_ != nullptr ? Must(OpenLastingStore(*folder_, {keep_versions_}))
                            : MakeMemoryStore());
     device_ = device.get();
     store_ = store.get();

@@ -13,6 +13,7 @@
 #include "server/store/sqlite_store.h"
 #include "server/store/version_record.h"
 #include "tests/support/assertions.h"
+#include "tests/support/lasting_store.h"
 #include "tests/support/put.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch_folder.h"
@@ -24,9 +25,9 @@ using absl::StatusCode;
 
 class StoreTest : public testing::Test {
  protected:
-  absl::Status Restart(const SqliteOptions& options = {}) {
+  absl::Status Restart(const SqlOptions& options = {}) {
     engine_.reset();
-    LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Store> store, OpenSqliteStore(folder_.path(), options));
+    LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Store> store, OpenLastingStore(folder_, options));
     LUTD_ASSIGN_OR_RETURN(engine_, Engine::Start(MakeHostBackend({.blocks = 1}), std::move(store),
                                                  {.max_inflight_bytes = kMiB}));
     return absl::OkStatus();

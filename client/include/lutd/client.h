@@ -89,8 +89,9 @@ struct ClientOptions {
   // Called on the caller's thread after each piece of a table or of a split batch, with the bytes
   // done and in all. It starts from zero for each lookup of a batch.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress = nullptr;
-  // How long a call that only reads is tried again while the daemon is out of reach. A client that
-  // has never had an answer does not wait, and a daemon that is only busy gets three more tries.
+  // How long a call that only reads is tried again while the daemon is out of reach, or behind
+  // what the client has seen. A client that has never had an answer does not wait, and a daemon
+  // that is only busy gets three more tries.
   std::chrono::milliseconds retry_for = std::chrono::seconds(10);
   // If either is unusable, every call says so.
   std::optional<TlsOptions> tls = std::nullopt;
@@ -104,6 +105,9 @@ class Connection;
 class Client {
  public:
   // `address` is HOST:PORT or unix:PATH. On the second, lookups go through shared memory.
+  // dns:///HOST:PORT and ipv4:IP:PORT,IP:PORT spread the calls over replicas. Whichever answers, no
+  // call but `Status` reads a generation older than one that the client has seen, unless it asks
+  // to.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
   // Applies all of the changes or none. After UNAVAILABLE or DEADLINE_EXCEEDED it is unknown which,

@@ -31,6 +31,13 @@ _CHANNEL_OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
 )
 
+# A plain HOST:PORT stays with one daemon, even if the name has others that share nothing with it.
+_REPLICA_SCHEMES = ("dns:", "ipv4:", "ipv6:")
+_REPLICA_OPTIONS = (
+    ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),  # A restart may bring a new address.
+)
+
 
 class Channels:
     """Each is made when it is first used. Threads may share them."""
@@ -41,7 +48,8 @@ class Channels:
         self.closed = False
         self._policy = policy
         self._metadata = token_metadata(token)
-        self._make_channel = channel_maker(address, tls, _CHANNEL_OPTIONS)
+        balancing = _REPLICA_OPTIONS if address.startswith(_REPLICA_SCHEMES) else ()
+        self._make_channel = channel_maker(address, tls, _CHANNEL_OPTIONS + balancing)
         self._lock = threading.Lock()
         self._channels: list[tuple[grpc.Channel, Stub]] = []
         self._stub = self._stub_of(0)

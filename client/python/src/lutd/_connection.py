@@ -25,6 +25,7 @@ from ._calls import (
 )
 from ._channels import Channels, completion
 from ._errors import Error, ResourceExhaustedError, UnavailableError, closed_error
+from ._floor import Floor, Seen
 from ._lanes import Lanes, socket_path
 from ._protos import GetLaneKeyRequest, Message
 from ._retries import Retries, RetryPolicy
@@ -40,7 +41,9 @@ class Connection:
         token: str | None,
     ) -> None:
         address = address or os.environ.get("LUTD_SERVER") or "127.0.0.1:7470"
-        self.policy = policy = RetryPolicy(retry_for)
+        path = socket_path(address)
+        self.floor = Floor(is_needed=not path)  # A path leads to one daemon.
+        self.policy = policy = RetryPolicy(retry_for, self.floor)
         self._timeout = timeout
         self._channels = channels = Channels(address, tls, token, policy)
         self.open = channels.open
@@ -49,7 +52,7 @@ class Connection:
             reply = channels.call(Call("GetLaneKey", GetLaneKeyRequest()), deadline)
             return bytes(policy.note(reply).key)
 
-        self._lanes = Lanes(path, get_key) if (path := socket_path(address)) else None
+        self._lanes = Lanes(path, get_key) if path else None
 
     @property
     def closed(self) -> bool:
@@ -128,14 +131,17 @@ class Connection:
         return retries.pause_after(error) if may_repeat else None
 
     def _try(self, step: Step, deadline: Deadline) -> Message:
+        seen = self.floor.seen
         match step:
             case Lookups():
                 if pending := self._start_on_lane(step, deadline):
                     with self._unless_the_lane_breaks():
                         return pending.finish(deadline)
-                return contextlib.nullcontext(self._channels.call(_call_for(step), deadline))
+                reply = self._channels.call(_call_for(step, seen), deadline)
+                return contextlib.nullcontext(self.policy.note(reply))
             case Call():
-                return self._channels.call(step, deadline)
+                reply = self._channels.call(seen.prepare(step), deadline)
+                return seen.check(reply) if step.method == "ListTables" else reply
             case Ahead():
                 return self._start_on_lane(step.request, deadline) or self._start(step, deadline)
             case Allocate():
@@ -143,15 +149,17 @@ class Connection:
         return step.finish(deadline)
 
     async def _try_async(self, step: Step, deadline: Deadline) -> Message:
+        seen = self.floor.seen
         match step:
             case Lookups():
                 if pending := await self._start_on_lane_async(step, deadline):
                     with self._unless_the_lane_breaks():
                         return await self._try_async(pending, deadline)
-                reply = await self._channels.call_async(_call_for(step), deadline)
-                return contextlib.nullcontext(reply)
+                reply = await self._channels.call_async(_call_for(step, seen), deadline)
+                return contextlib.nullcontext(self.policy.note(reply))
             case Call():
-                return await self._channels.call_async(step, deadline)
+                reply = await self._channels.call_async(seen.prepare(step), deadline)
+                return seen.check(reply) if step.method == "ListTables" else reply
             case Ahead():
                 pending = await self._start_on_lane_async(step.request, deadline)
                 return pending or self._start(step, deadline)
@@ -161,7 +169,7 @@ class Connection:
         return step.finish(deadline)
 
     def _start(self, step: Ahead, deadline: Deadline) -> Pending:
-        future = self._channels.start(_call_for(step.request), deadline, step.turn)
+        future = self._channels.start(_call_for(step.request, self.floor.seen), deadline, step.turn)
         return _GrpcPending(self._channels, future)
 
     def _start_on_lane(
@@ -209,10 +217,10 @@ class _GrpcPending:
         self._future.cancel()
 
 
-def _call_for(request: Lookups) -> Call:
+def _call_for(request: Lookups, seen: Seen) -> Call:
     if request.input_bytes > MAX_MESSAGE_BYTES:  # It was meant to stay where it lies.
         raise ResourceExhaustedError("the request is too large for a message")
-    return Call("Lookup", encode_request(request))
+    return Call("Lookup", seen.raise_in(encode_request(request), request.min_generation))
 
 
 def _resume(exchange: Exchange[T], outcome: Message | Error) -> Step:

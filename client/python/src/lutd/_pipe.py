@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ._connection import Connection
-from ._errors import Error, closed_error
+from ._errors import Error, closed_error, from_number
+from ._floor import parse_behind
 from ._protos import Message
 from ._retries import Retries
 
@@ -22,7 +23,7 @@ class Pipe:
         self._connection = connection
         self._deliver = deliver
         self._lock = threading.Lock()  # For all that follows.
-        self._unanswered: dict[int, Message] = {}
+        self._unanswered: dict[int, tuple[Message, int]] = {}  # With the caller's `min_generation`.
         self._outbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._call: Any = None
         self._closed = False
@@ -30,8 +31,8 @@ class Pipe:
 
     def send(self, request: Message) -> None:
         with self._lock:
-            self._unanswered[request.id] = request
-            self._outbox.put(request)
+            self._unanswered[request.id] = request, request.request.min_generation
+            self._post(request.id)
             if self._asleep:
                 self._wake()
 
@@ -40,6 +41,11 @@ class Pipe:
             self._closed = True
             if self._call is not None:
                 self._call.cancel()
+
+    def _post(self, number: int) -> None:
+        request, min_generation = self._unanswered[number]
+        self._connection.floor.seen.raise_in(request.request, min_generation)
+        self._outbox.put(request)
 
     def _wake(self) -> None:
         self._asleep = False
@@ -66,17 +72,32 @@ class Pipe:
             if self._closed:
                 return False, closed_error("stream")
             self._outbox = queue.SimpleQueue()
-            for request in self._unanswered.values():
-                self._outbox.put(request)
+            for number in self._unanswered:
+                self._post(number)
             try:
                 self._call = self._connection.open("StreamLookups", iter(self._outbox.get, None))
             except Error as error:
                 return False, error
         progressed = False
         while not isinstance(outcome := self._connection.read(self._call), Error):
+            if behind := self._lag_in(outcome):
+                self._call.cancel()  # The next call may find another replica.
+                outcome = behind
+                break
             progressed = True
+            self._connection.floor.note(outcome.response)
             with self._lock:
                 self._unanswered.pop(outcome.id, None)
             self._deliver(outcome)
         self._outbox.put(None)  # Frees the thread with which gRPC waits for requests.
         return progressed, outcome
+
+    def _lag_in(self, reply: Message) -> Error | None:
+        """The reply's error, if the daemon lacks only a generation that the floor asked for."""
+        if not reply.HasField("error"):
+            return None
+        error = from_number(reply.error.code, reply.error.message)
+        with self._lock:
+            request, min_generation = self._unanswered[reply.id]
+        wanted, _ = parse_behind(error)
+        return error if min_generation < wanted == request.request.min_generation else None

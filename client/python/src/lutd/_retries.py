@@ -8,6 +8,7 @@ from grpc import StatusCode
 
 from ._calls import Deadline, T
 from ._errors import Error, InvalidArgumentError, UnavailableError
+from ._floor import Floor, is_skipped
 
 _FIRST_PAUSE_SECONDS = 0.025
 _LONGEST_PAUSE_SECONDS = 0.5
@@ -30,10 +31,11 @@ def pauses() -> Iterator[float]:
 class RetryPolicy:
     """What all of a client's calls have in common."""
 
-    def __init__(self, retry_for: float) -> None:
+    def __init__(self, retry_for: float, floor: Floor) -> None:
         if not retry_for >= 0:
             raise InvalidArgumentError(f"retry_for must be 0 or more seconds, not {retry_for}")
         self.retry_for = retry_for
+        self.floor = floor
         # Until the daemon has answered, a failure most likely means a wrong address.
         self.answered = False
 
@@ -41,6 +43,7 @@ class RetryPolicy:
         """Must see every reply and every failure, which it hands back."""
         if not isinstance(outcome, Error) or outcome.code not in _LOCAL_CODES or outcome._serving:
             self.answered = True
+        self.floor.note(outcome)
         return outcome
 
 
@@ -56,12 +59,18 @@ class Retries:
 
     def pause_after(self, outcome: object) -> float | None:
         """The seconds to wait before the next try, or None if the outcome is final."""
-        if not (isinstance(outcome, UnavailableError) and self._policy.answered):
+        floor = self._policy.floor
+        if floor.drop_for(outcome):
+            return 0
+        if isinstance(outcome, UnavailableError) and self._policy.answered:
+            self._refusals += outcome._serving and not floor.is_ahead_of(outcome)
+        elif is_skipped(outcome):
+            self._refusals += 1
+        else:
             return None
         now = time.monotonic()
         if self._first_failure is None:
             self._first_failure = now
-        self._refusals += outcome._serving
         pause = next(self._pauses)
         seconds_left = self._deadline.seconds_left() if self._deadline else None
         if (

@@ -10,6 +10,7 @@ from typing import Any, Self
 from ._channels import on_this_loop
 from ._connection import Connection
 from ._errors import Error, UnavailableError
+from ._floor import Seen
 from ._protos import Message, WatchTablesRequest
 from ._reports import TableInfo, decode_info
 from ._retries import Retries, pauses
@@ -36,6 +37,7 @@ class _BaseWatch:
         self._connection = connection
         self._request = WatchTablesRequest(names=[names] if isinstance(names, str) else names)
         self._call: Any = None
+        self._seen = Seen()  # Before that call began.
         self._closed = False
         self._first_retries = Retries(connection.policy)
         self._pauses: Iterator[float] | None = None  # From the first reply on.
@@ -47,6 +49,7 @@ class _BaseWatch:
         """None if the watch or its client is closed."""
         call = self._call
         if call is None and self._is_open():
+            self._seen = self._connection.floor.seen
             try:
                 call = self._call = self._connection.open("WatchTables", self._request)
             except Error:  # Another thread has just closed the client.
@@ -59,6 +62,10 @@ class _BaseWatch:
             ended_here = self._call is None or not self._is_open()
             self._hang_up()
             return 0 if ended_here else self._pause_after(outcome)
+        try:
+            self._seen.check(outcome)
+        except UnavailableError as behind:
+            return self._accept(behind)
         event = WatchEvent(
             generation=outcome.generation,
             catalog_id=outcome.catalog_id,

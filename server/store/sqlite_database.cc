@@ -1,4 +1,4 @@
-#include "server/store/database.h"
+#include "server/store/sqlite_database.h"
 
 #include <sqlite3.h>
 
@@ -28,29 +28,35 @@ int Bind(sqlite3_stmt* statement, int index, std::span<const std::byte> bytes) {
   return sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), SQLITE_STATIC);
 }
 
+class SqliteRow final : public Database::Row {
+ public:
+  explicit SqliteRow(sqlite3_stmt* statement) : statement_(statement) {}
+
+  uint64_t Integer(int column) const override { return sqlite3_column_int64(statement_, column); }
+
+  std::string_view Bytes(int column) const override {
+    const auto* start = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+    return {start, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+  }
+
+ private:
+  sqlite3_stmt* statement_;
+};
+
 }  // namespace
 
-uint64_t Database::Row::Integer(int column) const {
-  return sqlite3_column_int64(statement_, column);
-}
+SqliteDatabase::SqliteDatabase(sqlite3* connection) : connection_(connection, sqlite3_close) {}
 
-std::string_view Database::Row::Bytes(int column) const {
-  const auto* start = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-  return {start, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
-}
-
-Database::Database(sqlite3* connection) : connection_(connection, sqlite3_close) {}
-
-absl::StatusOr<Database> Database::Open(const std::filesystem::path& path) {
+absl::StatusOr<SqliteDatabase> SqliteDatabase::Open(const std::filesystem::path& path) {
   sqlite3* connection = nullptr;
   const int code = sqlite3_open(path.c_str(), &connection);
-  Database database(connection);
+  SqliteDatabase database(connection);
   if (code != SQLITE_OK) return database.Error(code);
   sqlite3_busy_timeout(connection, kBusyTimeoutMs);
   return database;
 }
 
-absl::Status Database::Run(const char* sql, Parameters parameters, const Visit& visit) {
+absl::Status SqliteDatabase::Execute(const char* sql, Parameters parameters, const Visit& visit) {
   while (*sql != '\0') {
     sqlite3_stmt* statement = nullptr;
     errno = 0;
@@ -64,29 +70,14 @@ absl::Status Database::Run(const char* sql, Parameters parameters, const Visit& 
     }
     if (code != SQLITE_OK) return Error(code);
     while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
-      if (visit) visit(Row(statement));
+      if (visit) visit(SqliteRow(statement));
     }
     if (code != SQLITE_DONE) return Error(code);
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<uint64_t> Database::Integer(const char* sql) {
-  uint64_t value = 0;
-  LUTD_RETURN_IF_ERROR(Run(sql, {}, [&](const Row& row) { value = row.Integer(0); }));
-  return value;
-}
-
-absl::Status Database::Transact(const std::function<absl::Status()>& work) {
-  absl::Status status = Run("BEGIN IMMEDIATE");
-  if (status.ok()) status = work();
-  if (status.ok()) status = Run("COMMIT");
-  // If this fails, SQLite has rolled back already, or will before it next reads the file.
-  if (!status.ok()) Run("ROLLBACK").IgnoreError();
-  return status;
-}
-
-absl::Status Database::Error(int code) const {
+absl::Status SqliteDatabase::Error(int code) const {
   // SQLite's own note of errno is not set by a failed commit.
   const int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? errno : 0;
   if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG) {

@@ -1,0 +1,197 @@
+#include "server/store/postgres_database.h"
+
+#include <endian.h>
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <array>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "common/checks.h"
+#include "lutd/detail/macros.h"
+
+namespace lutd {
+namespace {
+
+constexpr std::chrono::seconds kLongestSilence{5};
+constexpr std::chrono::milliseconds kTick{50};  // How soon a wait notices `closing`.
+
+// The server's numbers for its types, and for values that travel as bytes rather than as text.
+constexpr Oid kBytea = 17;
+constexpr Oid kBigint = 20;
+constexpr Oid kText = 25;
+constexpr int kBinary = 1;
+
+class PostgresRow final : public Database::Row {
+ public:
+  PostgresRow(const PGresult* result, int row) : result_(result), row_(row) {}
+
+  uint64_t Integer(int column) const override {
+    const std::string_view bytes = Bytes(column);
+    uint64_t big_endian = 0;
+    if (bytes.size() == sizeof big_endian) std::memcpy(&big_endian, bytes.data(), bytes.size());
+    return be64toh(big_endian);
+  }
+
+  std::string_view Bytes(int column) const override {
+    return {PQgetvalue(result_, row_, column),
+            static_cast<size_t>(PQgetlength(result_, row_, column))};
+  }
+
+ private:
+  const PGresult* result_;
+  int row_;
+};
+
+// libpq quotes a URL that it cannot parse. It also takes part of a password that has a bare @ or /
+// for a host or a port, and quotes those.
+absl::Status CheckUrl(const std::string& url) {
+  if (!url.starts_with("postgresql://") && !url.starts_with("postgres://")) {
+    return Invalid("the URL must start with postgresql://");
+  }
+  const size_t at = url.rfind('@');
+  const bool is_plain =
+      at == std::string::npos || at == url.find_first_of("@/?", url.find(':') + 3);
+  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> parsed(
+      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  if (is_plain && parsed) return absl::OkStatus();
+  return Invalid(
+      "the URL is not like postgresql://USER@HOST:PORT/DATABASE?OPTION=VALUE, with options that "
+      "libpq knows; within a part, write @ / ? & = % as %40 %2F %3F %26 %3D %25");
+}
+
+std::string OneLine(const char* text) {
+  return absl::StrJoin(absl::StrSplit(text, absl::ByAnyChar(" \t\n"), absl::SkipEmpty()), " ");
+}
+
+}  // namespace
+
+PostgresDatabase::PostgresDatabase(PGconn* connection, std::stop_token closing)
+    : connection_(connection, PQfinish), closing_(std::move(closing)) {}
+
+absl::StatusOr<PostgresDatabase> PostgresDatabase::Connect(const std::string& url,
+                                                           std::stop_token closing) {
+  LUTD_RETURN_IF_ERROR(CheckUrl(url));
+  // The URL overrides the options before it. A standby would lag, and so seem to have gone back.
+  const std::vector<std::pair<const char*, const char*>> options = {
+      {"fallback_application_name", "lutd"},  {"connect_timeout", "3"}, {"keepalives_idle", "10"},
+      {"keepalives_interval", "5"},           {"dbname", url.c_str()},  {"client_encoding", "UTF8"},
+      {"target_session_attrs", "read-write"}, {nullptr, nullptr}};
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
+  for (const auto& [key, value] : options) {
+    keys.push_back(key);
+    values.push_back(value);
+  }
+  // It blocks, since only then does libpq go on to the next host after a timeout.
+  PGconn* const connection = PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1);
+  PostgresDatabase database(connection, std::move(closing));
+  if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, 1) != 0) {
+    return database.Lose();
+  }
+  PQsetNoticeProcessor(connection, [](void* /*unused*/, const char* /*notice*/) {}, nullptr);
+  return database;
+}
+
+absl::Status PostgresDatabase::AwaitNotification(std::chrono::milliseconds timeout) {
+  LUTD_RETURN_IF_ERROR(loss_);
+  LUTD_RETURN_IF_ERROR(Poll(POLLIN, timeout).status());
+  while (PGnotify* const notification = PQnotifies(connection_.get())) PQfreemem(notification);
+  return absl::OkStatus();
+}
+
+absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters, const Visit& visit) {
+  was_locked_out_ = false;
+  LUTD_RETURN_IF_ERROR(loss_);
+  PGconn* const connection = connection_.get();
+  const bool is_script = parameters.size() == 0 && !visit;
+  if (!(is_script ? PQsendQuery(connection, sql) != 0 : Send(sql, parameters))) return Lose();
+  while (const int unsent = PQflush(connection)) {
+    LUTD_RETURN_IF_ERROR(unsent < 0 ? Lose() : AwaitServer(POLLIN | POLLOUT));
+  }
+  for (absl::Status status;;) {
+    while (PQisBusy(connection) != 0) LUTD_RETURN_IF_ERROR(AwaitServer(POLLIN));
+    const std::unique_ptr<PGresult, void (*)(PGresult*)> result(PQgetResult(connection), PQclear);
+    if (!result) return PQstatus(connection) == CONNECTION_OK ? status : Lose();
+    if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) status.Update(Error(result.get()));
+    for (int row = 0; visit && row < PQntuples(result.get()); ++row) {
+      visit(PostgresRow(result.get(), row));
+    }
+  }
+}
+
+bool PostgresDatabase::Send(const char* sql, Parameters parameters) {
+  constexpr size_t kMost = 4;
+  LUTD_CHECK(parameters.size() <= kMost);
+  std::array<uint64_t, kMost> numbers{};
+  std::array<Oid, kMost> types{};
+  std::array<const char*, kMost> values{};
+  std::array<int, kMost> lengths{};
+  std::array<int, kMost> formats{};
+  int count = 0;
+  const auto add = [&](Oid type, const void* value, size_t size_bytes) {
+    types[count] = type;
+    values[count] = static_cast<const char*>(value);
+    lengths[count] = static_cast<int>(size_bytes);
+    formats[count++] = kBinary;
+  };
+  for (const auto& parameter : parameters) {
+    if (const auto* number = std::get_if<uint64_t>(&parameter)) {
+      numbers[count] = htobe64(*number);
+      add(kBigint, &numbers[count], sizeof(uint64_t));
+    } else if (const auto* text = std::get_if<std::string_view>(&parameter)) {
+      add(kText, text->data(), text->size());
+    } else {
+      const auto bytes = std::get<std::span<const std::byte>>(parameter);
+      add(kBytea, bytes.data(), bytes.size());
+    }
+  }
+  return PQsendQueryParams(connection_.get(), sql, count, types.data(), values.data(),
+                           lengths.data(), formats.data(), kBinary) != 0;
+}
+
+absl::Status PostgresDatabase::Error(const PGresult* result) {
+  const char* const state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+  const char* const primary = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+  const std::string_view code = state != nullptr ? state : "";
+  const std::string message = OneLine(primary != nullptr ? primary : PQresultErrorMessage(result));
+  was_locked_out_ = code == "55P03";
+  if (code == "53100") return absl::ResourceExhaustedError("PostgreSQL's disk is full");
+  if (code == "XX001" || code == "XX002") {
+    return absl::DataLossError(absl::StrCat("the store is damaged: ", message));
+  }
+  return absl::UnavailableError(absl::StrCat("PostgreSQL refuses: ", message));
+}
+
+absl::StatusOr<bool> PostgresDatabase::Poll(int events, std::chrono::milliseconds timeout) {
+  pollfd socket{PQsocket(connection_.get()), static_cast<int16_t>(events), 0};
+  for (; timeout.count() > 0; timeout -= kTick) {
+    if (closing_.stop_requested()) return Lose("the daemon is shutting down");
+    if (poll(&socket, 1, kTick.count()) <= 0) continue;
+    if (PQconsumeInput(connection_.get()) == 0) return Lose();
+    return true;
+  }
+  return false;
+}
+
+absl::Status PostgresDatabase::AwaitServer(int events) {
+  LUTD_ASSIGN_OR_RETURN(const bool is_ready, Poll(events, kLongestSilence));
+  if (is_ready) return absl::OkStatus();
+  return Lose(absl::StrCat("it has not answered for ", kLongestSilence.count(), " s"));
+}
+
+// Hanging up makes a server that wakes later roll back, and let go of its locks.
+absl::Status PostgresDatabase::Lose(std::string_view why) {
+  loss_ = absl::UnavailableError("PostgreSQL is out of reach: " + std::string(why));
+  connection_.reset();
+  return loss_;
+}
+
+absl::Status PostgresDatabase::Lose() { return Lose(OneLine(PQerrorMessage(connection_.get()))); }
+
+}  // namespace lutd

@@ -1,0 +1,50 @@
+// A connection to PostgreSQL that never waits long.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "server/store/database.h"
+
+struct pg_conn;
+struct pg_result;
+
+namespace lutd {
+
+// A server that is silent for some seconds counts as lost, and so does any once `closing` is
+// requested. From then on every call gives the same UNAVAILABLE at once.
+class PostgresDatabase final : public Database {
+ public:
+  // INVALID_ARGUMENT for a malformed URL. No error shows the password.
+  static absl::StatusOr<PostgresDatabase> Connect(const std::string& url, std::stop_token closing);
+
+  // Returns once a channel that the connection listens to has been notified, or the time is up.
+  absl::Status AwaitNotification(std::chrono::milliseconds timeout);
+
+  bool is_lost() const { return !loss_.ok(); }
+  // Whether the last statement failed for having waited for a lock.
+  bool was_locked_out() const { return was_locked_out_; }
+
+ private:
+  PostgresDatabase(pg_conn* connection, std::stop_token closing);
+
+  absl::Status Execute(const char* sql, Parameters parameters, const Visit& visit) override;
+  bool Send(const char* sql, Parameters parameters);
+  absl::Status Error(const pg_result* result);
+
+  // Waits for the socket, and takes in what has arrived. Returns false if the time is up.
+  absl::StatusOr<bool> Poll(int events, std::chrono::milliseconds timeout);
+  absl::Status AwaitServer(int events);
+  absl::Status Lose(std::string_view why);
+  absl::Status Lose();  // For libpq's reason.
+
+  std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
+  std::stop_token closing_;
+  absl::Status loss_;
+  bool was_locked_out_ = false;
+};
+
+}  // namespace lutd

@@ -1,0 +1,184 @@
+#include "server/store/postgres_store.h"
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/random_id.h"
+#include "lutd/detail/macros.h"
+#include "server/store/postgres_database.h"
+
+namespace lutd {
+namespace {
+
+using Row = Database::Row;
+
+constexpr std::chrono::milliseconds kPollInterval{500};  // In case a notification is lost.
+constexpr uint64_t kKeptCommits = 100'000;
+
+// A replica that freezes or vanishes in the middle of a transaction must not keep the others out.
+constexpr const char* kSettings = R"(
+  SET search_path = lutd;
+  SET synchronous_commit = on;
+  SET lock_timeout = '1s';
+  SET idle_in_transaction_session_timeout = '30s';
+  SET tcp_keepalives_idle = 10;
+  SET tcp_keepalives_interval = 5;
+  SET tcp_keepalives_count = 4;
+)";
+
+// Chunks are not compressed, which would take longer than all the rest of a commit.
+constexpr const char* kSchema = R"(
+  CREATE SCHEMA lutd;
+  CREATE TABLE catalog (
+    format bigint NOT NULL, id text PRIMARY KEY, generation bigint NOT NULL,
+    checksum bigint NOT NULL);
+  CREATE TABLE versions (
+    name text COLLATE "C", generation bigint, record_crc32 bigint NOT NULL, record text NOT NULL,
+    PRIMARY KEY (name, generation));
+  CREATE TABLE chunks (
+    name text COLLATE "C", generation bigint, start bigint, data bytea NOT NULL,
+    PRIMARY KEY (name, generation, start));
+  ALTER TABLE chunks ALTER data SET STORAGE EXTERNAL;
+  CREATE TABLE commits (generation bigint PRIMARY KEY, token text NOT NULL);
+)";
+
+// A reader's snapshot keeps the versions that other replicas drop meanwhile. A writer needs none,
+// since it holds the catalog's row, but must see what was committed while it waited for that.
+constexpr const char* kBeginRead = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+constexpr const char* kBeginWrite =
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM catalog FOR UPDATE";
+
+absl::Status CreateUnlessThere(Database& db) {
+  // Replicas that start together take turns. The lock's number spells "lutd".
+  LUTD_RETURN_IF_ERROR(
+      db.Run("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 0;"
+             "SELECT pg_advisory_xact_lock(x'6c757464'::bigint)"));
+  LUTD_ASSIGN_OR_RETURN(const uint64_t schemas,
+                        db.Integer("SELECT count(*) FROM pg_namespace WHERE nspname = 'lutd'"));
+  if (schemas == 0) {
+    const std::string id = NewCatalogId();
+    LUTD_RETURN_IF_ERROR(db.Run(kSchema));
+    LUTD_RETURN_IF_ERROR(db.Run("INSERT INTO catalog VALUES ($1, $2, 0, $3)",
+                                {kFormatVersion, id, uint64_t{ChecksumOf(id, {})}}));
+  }
+  return db.Run("COMMIT");
+}
+
+class PostgresStore final : public SqlStore, Feed {
+ public:
+  PostgresStore(std::string url, const SqlOptions& options)
+      : SqlStore(options), url_(std::move(url)) {}
+
+  // Holds no lock while it waits, so that updates are refused meanwhile.
+  absl::Status Connect() {
+    listener_.reset();
+    LUTD_ASSIGN_OR_RETURN(auto listener, PostgresDatabase::Connect(url_, closing_.get_token()));
+    LUTD_RETURN_IF_ERROR(listener.Run("LISTEN lutd"));
+    LUTD_ASSIGN_OR_RETURN(auto db, PostgresDatabase::Connect(url_, closing_.get_token()));
+    LUTD_RETURN_IF_ERROR(db.Run(kSettings));
+    listener_ = std::move(listener);
+    const std::lock_guard lock(mutex_);
+    db_ = std::make_unique<PostgresDatabase>(std::move(db));
+    return absl::OkStatus();
+  }
+
+  Database& db() override { return *db_; }
+  Feed* feed() override { return this; }
+
+ private:
+  // A database that was restored from a backup reaches the same generations by other transactions.
+  // Their random tokens tell the two histories apart.
+  struct Landmark {
+    uint64_t generation = 0;
+    std::string token = {};
+  };
+
+  absl::Status Await() override {
+    std::unique_lock lock(mutex_);
+    const bool is_connected = listener_ && !db_->is_lost();
+    lock.unlock();
+    if (is_connected && listener_->AwaitNotification(kPollInterval).ok()) return absl::OkStatus();
+    return Connect();
+  }
+
+  void Close() override { closing_.request_stop(); }
+
+  absl::Status Begin(Access access) override {
+    absl::Status status = db_->Run(access == Access::kWrite ? kBeginWrite : kBeginRead);
+    if (db_->was_locked_out()) return absl::DeadlineExceededError("another replica is committing");
+    return status.ok() ? CheckHistory() : status;
+  }
+
+  absl::Status Finish(uint64_t generation) override {
+    Landmark next{generation, RandomId()};
+    LUTD_RETURN_IF_ERROR(
+        db_->Run("WITH forgotten AS (DELETE FROM commits WHERE generation = $1 - $2) "
+                 "INSERT INTO commits VALUES ($1, $3)",
+                 {generation, kKeptCommits, next.token}));
+    absl::Status status = db_->Run("NOTIFY lutd; COMMIT");
+    if (status.ok()) newest_ = std::move(next);
+    if (!db_->is_lost()) return status;
+    return absl::UnavailableError(absl::StrCat("it is unknown whether generation ", generation,
+                                               " was committed: ", status.message()));
+  }
+
+  // Checks that the database has come from the newest state that this store has seen.
+  absl::Status CheckHistory() {
+    uint64_t format = 0;
+    std::string id;
+    uint64_t generation = 0;
+    LUTD_RETURN_IF_ERROR(
+        db_->Run("SELECT format, id, generation FROM catalog", {}, [&](const Row& row) {
+          format = row.Integer(0);
+          id = row.Bytes(1);
+          generation = row.Integer(2);
+        }));
+    if (format == 0) return absl::DataLossError("the store is damaged: it has no catalog");
+    LUTD_RETURN_IF_ERROR(CheckFormatVersion(format));
+    if (!catalog_id().empty() && id != catalog_id()) {
+      return absl::AbortedError("the database now has another catalog id");
+    }
+
+    std::map<uint64_t, std::string> tokens;
+    LUTD_RETURN_IF_ERROR(
+        db_->Run("SELECT generation, token FROM commits WHERE generation IN ($1, $2)",
+                 {newest_.generation, generation},
+                 [&](const Row& row) { tokens[row.Integer(0)] = row.Bytes(1); }));
+    if (tokens[newest_.generation] == newest_.token) {
+      newest_ = {generation, tokens[generation]};
+      return absl::OkStatus();
+    }
+    if (generation >= newest_.generation + kKeptCommits) {
+      return absl::AbortedError("the database has gone too far ahead to be recognised");
+    }
+    // The new id tells clients, and replicas that have started since.
+    LUTD_RETURN_IF_ERROR(db_->Run("ROLLBACK"));
+    LUTD_RETURN_IF_ERROR(db_->Run(kBeginWrite));
+    LUTD_RETURN_IF_ERROR(RenewCatalogId().status());
+    return absl::AbortedError(absl::StrCat("the database has lost generation ", newest_.generation,
+                                           ", so its catalog now has a new id"));
+  }
+
+  const std::string url_;
+  std::stop_source closing_;
+  std::optional<PostgresDatabase> listener_;  // For the thread that awaits the feed.
+  std::unique_ptr<PostgresDatabase> db_;      // `mutex_` guards this, and what follows.
+  Landmark newest_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Store>> OpenPostgresStore(const std::string& url,
+                                                         const SqlOptions& options) {
+  auto store = std::make_unique<PostgresStore>(url, options);
+  LUTD_RETURN_IF_ERROR(store->Connect());
+  LUTD_RETURN_IF_ERROR(CreateUnlessThere(store->db()));
+  LUTD_RETURN_IF_ERROR(store->Start());
+  return store;
+}
+
+}  // namespace lutd

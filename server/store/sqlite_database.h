@@ -1,0 +1,27 @@
+// A connection to SQLite.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "server/store/database.h"
+
+struct sqlite3;
+
+namespace lutd {
+
+class SqliteDatabase final : public Database {
+ public:
+  // Makes the file if there is none.
+  static absl::StatusOr<SqliteDatabase> Open(const std::filesystem::path& path);
+
+ private:
+  explicit SqliteDatabase(sqlite3* connection);
+
+  absl::Status Execute(const char* sql, Parameters parameters, const Visit& visit) override;
+  absl::Status Error(int code) const;
+
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
+};
+
+}  // namespace lutd

@@ -1,0 +1,223 @@
+"""--store: what replicas do when they race, and when their database misbehaves."""
+
+import gzip
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from describe import describe
+from postgres import PASSWORD
+from programs import ANY_PORT, BIN, ROOT, run, wait_until
+from stubs import commit, failure, gather, put, read_table, request, rows_of, table, to_tensor
+
+LOSS, RETURN = "cannot follow the store", "following the store again"
+
+
+def listing(daemon):
+    return daemon.stub.ListTables(table.ListTablesRequest())
+
+
+def await_generation(daemon, generation):
+    wait_until(lambda: listing(daemon).generation == generation)
+
+
+def refusal(*flags, status=1):
+    result = run("lutd", f"--listen={ANY_PORT}", *flags)
+    assert (result.returncode, result.stdout) == (status, ""), result
+    return result.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "StoreTest.BringsBackTablesOnBothSidesOfAChunk",
+        "StoreTest.KeepsTheGenerationOfAnEmptyCatalog",
+        "Model.FaultsOfTheDeviceAndTheStore",
+    ],
+)
+def test_it_passes_the_tests_of_the_store_on_disk(database, name):
+    result = run("lutd-unit-test", f"--gtest_filter={name}", env={"LUTD_TEST_STORE": database.url})
+    assert result.returncode == 0, result.stdout
+    assert int(database.sql("SELECT generation FROM lutd.catalog")) > 1
+
+
+def test_replicas_that_start_and_write_together_agree(start, database):
+    def patch(row):
+        rows = {"indices": to_tensor(row), "rows": to_tensor(row + 1)}
+        return commit(
+            replicas[row % 3].stub, table.UpdateRequest(patch_table={"name": "t", **rows})
+        )
+
+    def claim(replica):
+        return commit(replica.stub, put("u", [1], if_generation=0))
+
+    with ThreadPoolExecutor(6) as threads:
+        replicas = list(threads.map(lambda _: start(*database.flags), range(3)))
+        assert len({listing(replica).catalog_id for replica in replicas}) == 1
+        commit(replicas[0].stub, put("t", np.zeros(60, int)))
+        assert sorted(threads.map(patch, range(60))) == list(range(2, 62))
+        errors = [claimed.exception() for claimed in [threads.submit(claim, r) for r in replicas]]
+    assert [error.code().name for error in errors if error] == ["ABORTED"] * 2
+    for replica in replicas:
+        await_generation(replica, 62)
+        assert read_table(replica.stub, "t").tolist() == list(range(1, 61))
+
+
+def test_a_replica_that_lags_builds_on_what_it_has_not_heard_of(start, database, relay):
+    first, second = start(*database.flags), start(*relay.flags)
+    relay.drops_notifications = True
+    for value in (1, 2, 3):
+        commit(first.stub, put("t", [value]))
+    commit(second.stub, table.UpdateRequest(roll_back_table={"name": "t"}))
+    assert rows_of(second.stub, "t", 0) == 2
+    await_generation(second, commit(first.stub, put("t", [5])))  # By polling.
+
+
+def test_a_table_loads_whole_while_another_replica_drops_it(start, database):
+    flags = (*database.flags, "--keep-versions=1")
+    first, second = start(*flags), start(*flags)
+    for generation in range(1, 13):
+        size = 1 if generation % 2 == 0 else 4 << 20
+        commit(first.stub, put("t", np.full(size, generation, np.uint8)))
+    await_generation(second, 12)
+    assert LOSS not in second.log
+    assert database.sql("SELECT count(*) FROM lutd.chunks") == "1"
+
+
+def test_an_update_waits_for_another_replica_s_long_one(start, database):
+    replica = start(*database.flags)
+    hold = "SELECT FROM lutd.catalog FOR UPDATE; SELECT pg_sleep(1.5)"
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(database.sql, hold)
+        sleeping = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        wait_until(lambda: database.sql(sleeping) == "1")
+        assert commit(replica.stub, put("t", [1])) == 1
+    assert LOSS not in replica.log
+
+
+def test_a_database_that_hangs_holds_up_neither_lookups_nor_an_exit(start, database, relay):
+    healthy, cut_off, leaving = start(*database.flags), start(*relay.flags), start(*relay.flags)
+    await_generation(cut_off, commit(healthy.stub, put("t", [1])))
+    with relay.frozen(), ThreadPoolExecutor(1) as thread:
+        commit(healthy.stub, put("t", [2]))
+        update = thread.submit(failure, commit, cut_off.stub, put("t", [3]), timeout=10)
+        time.sleep(0.6)  # Each is now waiting for an answer.
+        leaving.process.terminate()
+        assert leaving.process.wait(timeout=3) == 0
+        while not update.done():
+            assert rows_of(cut_off.stub, "t", 0, timeout=2) == 1
+            time.sleep(0.05)
+        reason = ("UNAVAILABLE", "PostgreSQL is out of reach: it has not answered for 5 s")
+        assert update.result() == failure(commit, cut_off.stub, put("t", [3]), timeout=1) == reason
+        wait_until(lambda: LOSS in cut_off.log)
+    wait_until(lambda: RETURN in cut_off.log)
+    assert rows_of(cut_off.stub, "t", 0) == 2
+    assert commit(cut_off.stub, put("t", [3])) == 3
+    assert (cut_off.log.count(LOSS), cut_off.log.count(RETURN)) == (1, 1)
+
+
+def test_a_commit_whose_reply_is_lost_says_so(start, relay):
+    replica = start(*relay.flags)
+    relay.loses_next_commit = True
+    code, message = failure(commit, replica.stub, put("t", [1]))
+    assert code == "UNAVAILABLE"
+    assert message.startswith("it is unknown whether generation 1 was committed")
+    await_generation(replica, 1)
+
+
+@pytest.mark.parametrize("new_commits", [0, 2])
+def test_a_restored_backup_ends_the_replica_and_gets_a_new_id(start, database, new_commits):
+    old = start(*database.flags)
+    commit(old.stub, put("t", [1]))
+    backup = database.dump()
+    commit(old.stub, put("t", [2]))
+    catalog_id = listing(old).catalog_id
+    with old.paused():
+        # It may have stopped within a transaction, which would hold up the restore.
+        others = "datname = current_database() AND pid <> pg_backend_pid()"
+        database.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+        database.sql(backup)
+        unaware = start(*database.flags)
+        for name in "tu"[:new_commits]:  # The same generations, with other tables.
+            commit(unaware.stub, put(name, [9]))
+    assert (old.process.wait(timeout=30), unaware.process.wait(timeout=30)) == (1, 1)
+    assert "the database has lost generation 2" in old.log
+    assert "the database now has another catalog id" in unaware.log
+    new = start(*database.flags)
+    assert listing(new).catalog_id != catalog_id
+    assert rows_of(new.stub, "t", 0) == (9 if new_commits else 1)
+
+
+def test_a_replica_with_no_room_serves_what_it_has_until_there_is(start, database):
+    large, small = start(*database.flags), start(*database.flags, "--max-table-bytes=1000")
+    await_generation(small, commit(large.stub, put("t", [1])))
+    commit(large.stub, put("t", [2]), put("wide", np.zeros(1000)))
+    wait_until(lambda: "table 'wide': no room for 8000 bytes" in small.log)
+    assert rows_of(small.stub, "t", 0) == 1
+    assert failure(small.stub.Lookup, request(gather("t", 0), min_generation=2))[0] == "UNAVAILABLE"
+    code, message = failure(commit, small.stub, put("t", [3]))
+    assert (code, message.split(":")[0]) == ("UNAVAILABLE", "this replica cannot follow its store")
+
+    await_generation(small, commit(large.stub, table.UpdateRequest(delete_table={"name": "wide"})))
+    code, message = failure(small.stub.Lookup, request(gather("t", 0), at_generation=2))
+    assert (code, message.split(";")[0]) == (
+        "FAILED_PRECONDITION",
+        "this replica skipped generation 2",
+    )
+
+
+def test_damage_and_a_newer_format_are_refused(start, database):
+    replica = start(*database.flags)
+    for value in (1, 2):
+        commit(replica.stub, put("t", [value]))
+    catalog_id = listing(replica).catalog_id
+    replica.stop()
+    database.sql("UPDATE lutd.chunks SET data = set_byte(data, 0, 7) WHERE generation = 2")
+    assert "table 't': its data is damaged" in refusal(*database.flags)
+    replica = start(*database.flags, "--recover")
+    assert rows_of(replica.stub, "t", 0) == 1
+    assert listing(replica).catalog_id != catalog_id
+
+    database.sql("DELETE FROM lutd.versions WHERE generation = 3")
+    assert "the list of tables is damaged" in refusal(*database.flags)
+    database.sql("UPDATE lutd.catalog SET format = 2")
+    assert "format version 2, which is newer" in refusal(*database.flags)
+    assert "format version 2" in failure(commit, replica.stub, put("t", [3]))[1]
+
+
+def test_no_error_shows_the_password(start, database):
+    head, tail = database.url.split(PASSWORD)
+    for password in ("sesame%zz", "open@sesame", "sesame/open", "sesame?open"):
+        errors = refusal(f"--store={head}{password}{tail}", status=2)
+        assert "--store: the URL is not like" in errors
+        assert "sesame" not in errors
+    assert "sesame" not in refusal("--store=host=127.0.0.1 password=sesame", status=2)
+    assert "sesame" not in refusal(f"--store={head}sesame{tail}", "--data-dir=data", status=2)
+    errors = refusal(f"--store={head}sesame{tail}")
+    assert "password authentication failed" in errors
+    assert "sesame" not in errors
+    assert PASSWORD not in start(*database.flags).log
+    start("--backend=host", f"--store={head[:-1]}{tail}", env={"PGPASSWORD": PASSWORD})
+
+
+@pytest.mark.parametrize(
+    "fixture", sorted(ROOT.glob("tests/fixtures/*/postgres.sql.gz")), ids=lambda at: at.parent.name
+)
+def test_every_released_format_opens_whole(start, database, fixture):
+    """Never change a fixture. A new format gets a new folder."""
+    database.sql(gzip.decompress(fixture.read_bytes()).decode())
+    replica = start(*database.flags)
+    assert describe(replica.stub) == json.loads(fixture.with_name("expected.json").read_text())
+    commit(replica.stub, table.UpdateRequest(roll_back_table={"name": "versions", "generation": 2}))
+    assert read_table(replica.stub, "versions").tolist() == [1, 2, 3]
+
+
+def test_the_benchmark_runs(database):
+    pytest.importorskip("lutd")
+    flags = [f"--bin={BIN}", "--backend=host", f"--store={database.url}", "--swaps=3"]
+    command = [sys.executable, ROOT / "tests/bench/replicas.py", *flags]
+    assert "from the commit to the last replica" in subprocess.check_output(command, text=True)

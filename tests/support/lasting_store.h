@@ -1,0 +1,20 @@
+// The store for tests that restart an engine.
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+
+#include "server/store/postgres_store.h"
+#include "server/store/sqlite_store.h"
+#include "tests/support/scratch_folder.h"
+
+namespace lutd::test {
+
+// In the folder, unless LUTD_TEST_STORE has the URL of an empty database, which serves one test.
+inline absl::StatusOr<std::unique_ptr<Store>> OpenLastingStore(const ScratchFolder& folder,
+                                                               const SqlOptions& options) {
+  const char* const url = std::getenv("LUTD_TEST_STORE");
+  return url != nullptr ? OpenPostgresStore(url, options) : OpenSqliteStore(folder.path(), options);
+}
+
+}  // namespace lutd::test
