@@ -17,18 +17,18 @@ constexpr int kRetriesAfterRefusals = 3;
 constexpr std::chrono::seconds kTimeWithoutLanes{1};  // After a failure to open a session.
 constexpr std::chrono::years kForever{100};           // Much more would overflow the clock.
 
-Call::Clock::time_point After(std::chrono::milliseconds time) {
-  return time < kForever ? Call::Clock::now() + time : Call::Clock::time_point::max();
+ClientCall::Clock::time_point After(std::chrono::milliseconds time) {
+  return time < kForever ? ClientCall::Clock::now() + time : ClientCall::Clock::time_point::max();
 }
 
 }  // namespace
 
-Call::Call(const Connection& connection, bool has_timeout) : connection_(connection) {
+ClientCall::ClientCall(const Connection& connection, bool has_timeout) : connection_(connection) {
   const auto& timeout = connection.options_.timeout;
   if (has_timeout && timeout) deadline_ = After(*timeout);
 }
 
-void Call::SetUp(grpc::ClientContext& context) const {
+void ClientCall::SetUp(grpc::ClientContext& context) const {
   if (deadline_ != Clock::time_point::max()) {
     context.set_deadline(std::chrono::system_clock::now() + (deadline_ - Clock::now()));
   }
@@ -37,7 +37,7 @@ void Call::SetUp(grpc::ClientContext& context) const {
   }
 }
 
-Outcome Call::Try(const Rpc& rpc) const {
+Outcome ClientCall::Try(const Rpc& rpc) const {
   if (!connection_.stub_) return {connection_.channels_.status()};
   grpc::ClientContext context;
   SetUp(context);
@@ -46,11 +46,11 @@ Outcome Call::Try(const Rpc& rpc) const {
   return outcome;
 }
 
-absl::Status Call::WithRetries(const Rpc& rpc) const {
+absl::Status ClientCall::WithRetries(const Rpc& rpc) const {
   return Retry([&] { return Try(rpc); });
 }
 
-absl::Status Call::Retry(absl::FunctionRef<Outcome()> attempt) const {
+absl::Status ClientCall::Retry(absl::FunctionRef<Outcome()> attempt) const {
   std::optional<Clock::time_point> give_up;
   Backoff backoff;
   for (int refusals = 0;;) {
@@ -69,17 +69,17 @@ absl::Status Call::Retry(absl::FunctionRef<Outcome()> attempt) const {
   }
 }
 
-void Call::Note(std::string_view catalog_id, uint64_t generation) const {
+void ClientCall::Note(std::string_view catalog_id, uint64_t generation) const {
   connection_.has_had_an_answer_ = true;
   if (connection_.socket_path_.empty()) connection_.floor_.Note(catalog_id, generation);
 }
 
-std::unique_ptr<Exchange> Call::Start(const Request& request, size_t channel) const {
+std::unique_ptr<Exchange> ClientCall::Start(const Request& request, size_t channel) const {
   std::unique_ptr<Exchange> exchange = StartOnLane(request);
   return exchange ? std::move(exchange) : StartOnChannel(request, channel);
 }
 
-absl::StatusOr<std::unique_ptr<Exchange>> Call::Send(const Request& request) const {
+absl::StatusOr<std::unique_ptr<Exchange>> ClientCall::Send(const Request& request) const {
   std::unique_ptr<Exchange> exchange;
   LUTD_RETURN_IF_ERROR(Retry([&] {
     exchange.reset();
@@ -101,7 +101,7 @@ absl::StatusOr<std::unique_ptr<Exchange>> Call::Send(const Request& request) con
   return exchange;
 }
 
-std::unique_ptr<Exchange> Call::StartOnChannel(Request request, size_t channel) const {
+std::unique_ptr<Exchange> ClientCall::StartOnChannel(Request request, size_t channel) const {
   by_grpc.Note();
   request.consistency = seen().Raise(request.consistency);
   auto exchange = std::make_unique<GrpcExchange>(connection_.queues_);
@@ -110,7 +110,7 @@ std::unique_ptr<Exchange> Call::StartOnChannel(Request request, size_t channel) 
   return exchange;
 }
 
-std::unique_ptr<Exchange> Call::StartOnLane(const Request& request) const {
+std::unique_ptr<Exchange> ClientCall::StartOnLane(const Request& request) const {
   if (connection_.socket_path_.empty()) return nullptr;
   std::shared_ptr<lane::Session> session = connection_.session();
   if (!session) {
@@ -121,7 +121,7 @@ std::unique_ptr<Exchange> Call::StartOnLane(const Request& request) const {
   return session ? lane::StartExchange(std::move(session), request, deadline_) : nullptr;
 }
 
-Outcome Call::OpenSession() const {
+Outcome ClientCall::OpenSession() const {
   if (connection_.session()) return {};
   v1::GetLaneKeyResponse response;
   Outcome outcome = Try([&](auto& stub, auto& context) {
@@ -139,7 +139,7 @@ Outcome Call::OpenSession() const {
   return outcome;
 }
 
-absl::StatusOr<lane::Mapping> Call::Allocate(uint64_t size_bytes, Location location) const {
+absl::StatusOr<lane::Mapping> ClientCall::Allocate(uint64_t size_bytes, Location location) const {
   if (connection_.socket_path_.empty()) return absl::UnimplementedError("the address is not unix:");
   absl::StatusOr<lane::Mapping> mapping;
   LUTD_RETURN_IF_ERROR(Retry([&]() -> Outcome {

@@ -14,13 +14,13 @@
 
 namespace lutd {
 
-class Call {
+class ClientCall {
  public:
   using Clock = lane::Link::Clock;
   // Makes one RPC, and finishes it unless it fails for a reason of its own.
   using Rpc = std::function<absl::Status(v1::LutService::Stub&, grpc::ClientContext&)>;
 
-  explicit Call(const Connection& connection, bool has_timeout = true);
+  explicit ClientCall(const Connection& connection, bool has_timeout = true);
 
   absl::Status Once(const Rpc& rpc) const { return Try(rpc).status; }
   absl::Status WithRetries(const Rpc& rpc) const;
@@ -64,10 +64,11 @@ class Backoff {
   int longest_ms_ = 25;
 };
 
-absl::StatusOr<Listing> ListTables(const Call& call);
+absl::StatusOr<Listing> ListTables(const ClientCall& call);
 
 // Client::Lookup, in as many requests as it takes. With `out`, there is one lookup.
-absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
+absl::StatusOr<LookupResults> RunLookups(const ClientCall& call,
+                                         std::span<const LookupRequest> lookups,
                                          const Consistency& consistency,
                                          const TensorSpan* out = nullptr);
 

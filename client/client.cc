@@ -12,7 +12,7 @@
 namespace lutd {
 namespace {
 
-absl::StatusOr<StoredTable> ReadPieces(const Call& call,
+absl::StatusOr<StoredTable> ReadPieces(const ClientCall& call,
                                        grpc::ClientReader<v1::ReadTableResponse>& reader) {
   v1::ReadTableResponse piece;
   if (!reader.Read(&piece)) return absl::DataLossError("no data arrived");
@@ -33,14 +33,14 @@ absl::StatusOr<StoredTable> ReadPieces(const Call& call,
 }
 
 absl::StatusOr<Tensor> LookUpOne(const Connection& connection, const LookupRequest& lookup) {
-  absl::StatusOr<LookupResults> results = RunLookups(Call(connection), {&lookup, 1}, {});
+  absl::StatusOr<LookupResults> results = RunLookups(ClientCall(connection), {&lookup, 1}, {});
   if (!results.ok()) return results.status();
   return std::move(results->tensors[0]);
 }
 
 }  // namespace
 
-absl::StatusOr<Listing> ListTables(const Call& call) {
+absl::StatusOr<Listing> ListTables(const ClientCall& call) {
   v1::ListTablesResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     const Seen seen = call.seen();
@@ -60,7 +60,7 @@ Client::Client(const std::string& address, const ClientOptions& options)
 
 absl::StatusOr<LookupResults> Client::Lookup(const std::vector<LookupRequest>& lookups,
                                              const Consistency& consistency) const {
-  return RunLookups(Call(*connection_), lookups, consistency);
+  return RunLookups(ClientCall(*connection_), lookups, consistency);
 }
 
 absl::StatusOr<Tensor> Client::Gather(const std::string& table, const TensorView& indices,
@@ -78,11 +78,12 @@ absl::StatusOr<Tensor> Client::Interp(const InterpRequest& interp) const {
 
 absl::StatusOr<LookupResults> Client::LookupInto(const LookupRequest& lookup, const TensorSpan& out,
                                                  const Consistency& consistency) const {
-  return RunLookups(Call(*connection_), {&lookup, 1}, consistency, &out);
+  return RunLookups(ClientCall(*connection_), {&lookup, 1}, consistency, &out);
 }
 
 absl::StatusOr<Buffer> Client::Empty(const TensorSpec& spec, Location location) const {
-  absl::StatusOr<lane::Mapping> shared = Call(*connection_).Allocate(spec.size_bytes(), location);
+  absl::StatusOr<lane::Mapping> shared =
+      ClientCall(*connection_).Allocate(spec.size_bytes(), location);
   if (shared.ok()) return Buffer(spec, *std::move(shared), /*is_shared=*/true);
   if (!absl::IsUnimplemented(shared.status())) return shared.status();
   if (location == Location::kDevice) {
@@ -100,7 +101,7 @@ absl::StatusOr<StoredTable> Client::Get(const std::string& name,
   LUTD_RETURN_IF_ERROR(CheckName(name));
   v1::ReadTableRequest request;
   request.set_name(name);
-  const Call call(*connection_);
+  const ClientCall call(*connection_);
   absl::StatusOr<StoredTable> table;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     SetConsistency(call.seen().Raise(consistency), request);
@@ -121,7 +122,7 @@ absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name
   v1::GetHistoryRequest request;
   request.set_name(name);
   v1::GetHistoryResponse response;
-  LUTD_RETURN_IF_ERROR(Call(*connection_).WithRetries([&](auto& stub, auto& context) {
+  LUTD_RETURN_IF_ERROR(ClientCall(*connection_).WithRetries([&](auto& stub, auto& context) {
     return FromGrpc(stub.GetHistory(&context, request, &response));
   }));
   std::vector<VersionInfo> versions;
@@ -131,10 +132,10 @@ absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name
   return versions;
 }
 
-absl::StatusOr<Listing> Client::List() const { return ListTables(Call(*connection_)); }
+absl::StatusOr<Listing> Client::List() const { return ListTables(ClientCall(*connection_)); }
 
 absl::StatusOr<DaemonStatus> Client::Status() const {
-  const Call call(*connection_);
+  const ClientCall call(*connection_);
   v1::GetStatusResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     return FromGrpc(stub.GetStatus(&context, {}, &response));

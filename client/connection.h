@@ -24,10 +24,10 @@ class Connection {
 
   Connection(const std::string& address, const ClientOptions& options);
 
- private:
-  friend class Call;
-
   absl::StatusOr<std::shared_ptr<grpc::Channel>> channel(size_t number) const;
+
+ private:
+  friend class ClientCall;
   std::shared_ptr<lane::Session> session() const;  // Null if none is open.
 
   const ClientOptions options_;

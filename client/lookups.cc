@@ -59,7 +59,8 @@ class Sink {
   std::byte* next_;
 };
 
-absl::StatusOr<LookupResults> SendWhole(const Call& call, std::span<const LookupRequest> lookups,
+absl::StatusOr<LookupResults> SendWhole(const ClientCall& call,
+                                        std::span<const LookupRequest> lookups,
                                         const Consistency& consistency, const TensorSpan* out) {
   const std::span<std::byte> output = out != nullptr ? out->bytes : std::span<std::byte>();
   LUTD_ASSIGN_OR_RETURN(const std::unique_ptr<Exchange> exchange,
@@ -76,7 +77,7 @@ absl::StatusOr<LookupResults> SendWhole(const Call& call, std::span<const Lookup
 // One attempt at a batch. The first reply fixes the generation for all the others.
 class SplitBatch {
  public:
-  SplitBatch(const Call& call, std::span<const LookupRequest> lookups,
+  SplitBatch(const ClientCall& call, std::span<const LookupRequest> lookups,
              const Consistency& consistency, const TensorSpan* out)
       : call_(call),
         lookups_(lookups),
@@ -199,7 +200,7 @@ class SplitBatch {
     });
   }
 
-  const Call& call_;
+  const ClientCall& call_;
   const std::span<const LookupRequest> lookups_;
   const TensorSpan* const out_;
   const bool may_move_;  // To a later generation.
@@ -217,7 +218,8 @@ bool Overlap(Bytes a, Bytes b) {
 
 }  // namespace
 
-absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
+absl::StatusOr<LookupResults> RunLookups(const ClientCall& call,
+                                         std::span<const LookupRequest> lookups,
                                          const Consistency& consistency, const TensorSpan* out) {
   const auto copied_bytes = [](Bytes bytes) {
     return bytes.size() > kPieceBytes && lane::Locate(bytes) ? 0 : bytes.size();

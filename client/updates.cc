@@ -82,7 +82,7 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
           AboutTable(patch->name, CheckPatch(patch->indices, patch->rows, patch_bytes)));
     }
   }
-  const Call call(*connection_);
+  const ClientCall call(*connection_);
   uint64_t sent_bytes = 0;
   const auto on_sent = [&](uint64_t bytes) { call.Report(sent_bytes += bytes, total_bytes); };
   v1::UpdateResponse response;

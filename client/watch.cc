@@ -28,7 +28,7 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
     LUTD_RETURN_IF_ERROR(CheckName(name));
     request.add_names(name);
   }
-  const Call call(*connection_, /*has_timeout=*/false);
+  const ClientCall call(*connection_, /*has_timeout=*/false);
   Backoff backoff;
   const auto follow = [&](v1::LutService::Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback cancel(stop, [&] { context.TryCancel(); });

@@ -71,9 +71,9 @@ class Daemon:
             self.metrics_address = self.process.stdout.readline().split()[-1]
         self.channel = self.connect()
 
-    def connect(self, *options):
+    def connect(self):
         """A channel with a connection of its own."""
-        return grpc.insecure_channel(self.address, [*CHANNEL_OPTIONS, *options])
+        return grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
 
     def scrape(self):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -91,7 +91,7 @@ class Daemon:
 
     @cached_property
     def stub(self):
-        # Not at the top, since it needs grpcio-tools and the tests of the Python package do not.
+        # Not at the top, since it needs grpcio-tools, which a GPU node may lack.
         from stubs import service_grpc
 
         return service_grpc.LutServiceStub(self.channel)

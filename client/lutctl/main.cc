@@ -131,7 +131,7 @@ class CommandLine {
       app_.add_option(flag, into, help)->envname(variable)->type_name("FILE");
     };
     TlsOptions& tls = access_.tls;
-    app_.add_flag("--tls", access_.use_tls, "Use TLS; the flags below imply it");
+    app_.add_flag("--tls", access_.use_tls, "Use TLS; the other --tls flags imply it");
     add_file("--tls-ca", tls.ca_file, "LUTD_TLS_CA", "Whom to trust [those that the system does]");
     add_file("--tls-cert", tls.cert_file, "LUTD_TLS_CERT", "This client's certificate");
     add_file("--tls-key", tls.key_file, "LUTD_TLS_KEY", "Its key");

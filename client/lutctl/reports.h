@@ -1,4 +1,5 @@
-// The output of `lutctl list` and `lutctl status`. The JSON is a stable interface; the text is not.
+// What lutctl prints about a daemon and its tables. The JSON is a stable interface; the text is
+// not.
 #pragma once
 
 #include <cstdint>

@@ -1,11 +1,11 @@
 #include "server/store/manifest.h"
 
 #include <algorithm>
-#include <random>
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/quote.h"
+#include "common/random_id.h"
 #include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
@@ -51,9 +51,6 @@ absl::StatusOr<std::vector<VersionKey>> Manifest::Advance(std::span<const Change
   return dropped;
 }
 
-std::string NewCatalogId() {
-  std::random_device random;
-  return absl::StrCat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
-}
+std::string NewCatalogId() { return RandomId().substr(0, 16); }
 
 }  // namespace lutd

@@ -12,10 +12,11 @@
 #include "lutd/detail/macros.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
-#include "lutd/limits.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
+
+inline constexpr uint64_t kStoredChunkBytes = uint64_t{1} << 20;  // Part of the format.
 
 // All of a version but its data.
 struct TableHeader {
@@ -40,8 +41,8 @@ class TableData {
     const uint64_t size_bytes = header().spec.size_bytes();
     std::vector<std::byte> chunk;
     uint32_t actual = 0;
-    for (uint64_t offset = 0; offset < size_bytes; offset += kChunkBytes) {
-      chunk.resize(std::min(kChunkBytes, size_bytes - offset));
+    for (uint64_t offset = 0; offset < size_bytes; offset += kStoredChunkBytes) {
+      chunk.resize(std::min(kStoredChunkBytes, size_bytes - offset));
       LUTD_RETURN_IF_ERROR(Read(offset, chunk));
       actual = Crc32(chunk, actual);
       LUTD_RETURN_IF_ERROR(visit(offset, std::span(chunk)));

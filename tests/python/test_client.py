@@ -150,6 +150,21 @@ def test_mistakes_in_options_are_named(client):
         client.get("t")
 
 
+@pytest.mark.parametrize("bad", [-1, 2**64])
+def test_a_generation_out_of_range_is_named(client, bad):
+    client.put("t", [1])
+    for call in (
+        lambda: client.lookup([], min_generation=bad),
+        lambda: client.get("t", at_generation=bad),
+        lambda: client.put("t", [1], if_generation=bad),
+        lambda: client.patch("t", 0, 1, if_generation=bad),
+        lambda: client.rollback("t", bad),
+        lambda: client.delete("t", if_generation=bad),
+    ):
+        with pytest.raises(lutd.InvalidArgumentError, match=f"{bad} is not a generation"):
+            call()
+
+
 def test_timeouts(connect, daemon):
     with connect(daemon.address, timeout=0.1) as client:
         assert client.put("t", [7], timeout=math.inf) == 1

@@ -223,8 +223,9 @@ def test_a_closed_client_opens_no_lane(connect, daemon):
     with connect(daemon.address) as client:
         client.gather("t", [0])
     for call in (lambda: client.gather("t", [0]), lambda: client.empty(1)):
-        with pytest.raises(ValueError, match="closed"):
+        with pytest.raises(ValueError, match="the client is closed") as raised:
             call()
+        assert isinstance(raised.value, lutd.Error)
     wait_until(lambda: daemon.metrics()[SHARED_BYTES] == 0)
 
 

@@ -5,6 +5,7 @@ and does no I/O. A connection takes each, and sends the reply back in or throws 
 """
 
 import contextlib
+import operator
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias, TypeVar
 
 from ._dtypes import Array
-from ._errors import DeadlineExceededError
+from ._errors import InvalidArgumentError, timeout_error
 from ._protos import Fields, Message
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -89,8 +90,16 @@ class Deadline:
     def holding(self, lock: "threading.Lock") -> Iterator[None]:
         left = self.seconds_left()
         if not lock.acquire(timeout=-1 if left is None else left):
-            raise DeadlineExceededError("no reply arrived in time")
+            raise timeout_error()
         try:
             yield
         finally:
             lock.release()
+
+
+def to_generation(value: int | None) -> int | None:
+    if value is None:
+        return None
+    if not 0 <= (number := operator.index(value)) < 2**64:
+        raise InvalidArgumentError(f"{number} is not a generation")
+    return number

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._calls import MAX_MESSAGE_BYTES, Call, Exchange
+from ._calls import MAX_MESSAGE_BYTES, Call, Exchange, to_generation
 from ._casts import cast
 from ._dtypes import stored_as
 from ._errors import InvalidArgumentError, ResourceExhaustedError
@@ -87,10 +87,14 @@ def _steps(change: Change) -> Exchange[Iterable[Message]]:
             history = yield Call("GetHistory", GetHistoryRequest(name=change.name))
             return [_patch_step(change, history.versions[0].table)]
         case Rollback():
-            fields = {"name": change.name, "if_generation": change.if_generation}
-            return [UpdateRequest(roll_back_table={**fields, "generation": change.generation})]
+            fields = {"name": change.name, "if_generation": to_generation(change.if_generation)}
+            return [
+                UpdateRequest(
+                    roll_back_table={**fields, "generation": to_generation(change.generation)}
+                )
+            ]
         case Delete():
-            fields = {"name": change.name, "if_generation": change.if_generation}
+            fields = {"name": change.name, "if_generation": to_generation(change.if_generation)}
             return [UpdateRequest(delete_table=fields)]
     raise TypeError(
         f"a change is a Put, a Patch, a Rollback or a Delete, not {type(change).__name__}"
@@ -112,7 +116,7 @@ def _put_steps(put: Put) -> Iterator[Message]:
         "name": put.name,
         "table": {**table.type_fields, "shape": table.array.shape},
         "crc32": zlib.crc32(data),
-        "if_generation": put.if_generation,
+        "if_generation": to_generation(put.if_generation),
         "grid": None if put.grid is None else encode_grid(put.grid),
         "hot": None if put.hot is None else _encode_hot(put.hot),
     }
@@ -146,6 +150,6 @@ def _patch_step(patch: Patch, table: Message) -> Message:
         "indices": indices.encode(),
         "rows": {"dtype": table.dtype, "record": record, "shape": shape, "data": data},
         "crc32": zlib.crc32(data),
-        "if_generation": patch.if_generation,
+        "if_generation": to_generation(patch.if_generation),
     }
     return UpdateRequest(patch_table=fields)

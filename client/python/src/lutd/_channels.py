@@ -62,10 +62,8 @@ class Channels:
 
     def open(self, method: str, request: Message | Iterator[Message]) -> Any:
         """Starts a call that lasts until it is cancelled. Raises only if the client is closed."""
-        try:
+        with self.translating():
             return self._stub[method](request, metadata=self._metadata)
-        except ValueError:
-            raise closed_error("client") from None
 
     def call(self, call: Call, deadline: Deadline) -> Message:
         method = self._stub[call.method]
@@ -87,7 +85,9 @@ class Channels:
 
     def start(self, call: Call, deadline: Deadline, channel: int = 0) -> Any:
         """Gives a future."""
-        return self._stub_of(channel)[call.method].future(call.request, **self._options(deadline))
+        method = self._stub_of(channel)[call.method]
+        with self.translating():
+            return method.future(call.request, **self._options(deadline))
 
     @contextlib.contextmanager
     def translating(self) -> Iterator[None]:
@@ -95,6 +95,10 @@ class Channels:
             yield
         except grpc.RpcError as error:
             raise self._error_for(error) from None
+        except ValueError:
+            if self.closed:
+                raise closed_error("client") from None
+            raise
 
     def _error_for(self, error: grpc.RpcError) -> Error:
         # gRPC cancels the calls that reach a daemon just as it begins to drain.

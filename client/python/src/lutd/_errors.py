@@ -91,8 +91,16 @@ def make_error(code: StatusCode, message: str) -> Error:
     return error
 
 
+class _ClosedError(Error, ValueError):  # As for a closed file.
+    code = StatusCode.CANCELLED
+
+
 def closed_error(what: str) -> Error:
-    return make_error(StatusCode.CANCELLED, f"the {what} is closed")
+    return _ClosedError(f"the {what} is closed")
+
+
+def timeout_error() -> Error:
+    return DeadlineExceededError("no reply arrived in time")
 
 
 def from_number(code: int, message: str) -> Error:

@@ -10,7 +10,7 @@ from . import _buffers, _dtypes
 from ._buffers import ALIGNMENT
 from ._calls import Deadline, Lookups
 from ._dtypes import Array
-from ._errors import DeadlineExceededError, Error
+from ._errors import Error, timeout_error
 from ._lane_wire import Kind, Member, Record, Result, frame
 from ._protos import Fields
 from ._sessions import Lane, Session
@@ -125,7 +125,7 @@ class LanePending:
             with self._abandoning():
                 await asyncio.wait_for(readable.wait(), deadline.seconds_left())
         except TimeoutError:
-            raise DeadlineExceededError("no reply arrived in time") from None
+            raise timeout_error() from None
         finally:
             loop.remove_reader(self._lane.link.fileno())
 

@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeAlias
 from ._buffers import when_freed
 from ._calls import Deadline
 from ._dtypes import Array
-from ._errors import DeadlineExceededError, UnavailableError, from_number
+from ._errors import UnavailableError, from_number, timeout_error
 
 VERSION = 1
-MAX_MESSAGE_BYTES = 256 << 10
+MAX_FRAME_BYTES = 256 << 10
 
 _NAME_PREFIX = b"\0lutd-lane/"
 _HEADER_BYTES = 4
@@ -154,7 +154,7 @@ class Link:
     def _await(self, events: int, deadline: Deadline) -> None:
         left = deadline.seconds_left()
         if not self._poll(events, None if left is None else min(left, 3600)) and left == 0:
-            raise DeadlineExceededError("no reply arrived in time")
+            raise timeout_error()
 
     def _poll(self, events: int, seconds: float | None) -> bool:
         poll = select.poll()

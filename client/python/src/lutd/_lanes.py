@@ -11,7 +11,7 @@ from ._cuda import find_gpu
 from ._dtypes import Array
 from ._errors import Error, UnavailableError
 from ._lane_requests import LanePending, Plan
-from ._lane_wire import MAX_MESSAGE_BYTES
+from ._lane_wire import MAX_FRAME_BYTES
 from ._sessions import LARGE_SEGMENT_BYTES, Session
 
 _SECONDS_WITHOUT_LANES = 1  # After a failure to open a session.
@@ -55,23 +55,23 @@ class Lanes:
             if not (lane := session.take_idle(plan.segment_bytes)):
                 _check(may_block)
                 lane = session.open_lane(plan.segment_bytes, plan.uses_device, deadline)
-            if len(frame := plan.frame(lane)) > MAX_MESSAGE_BYTES:
+            if len(frame := plan.frame(lane)) > MAX_FRAME_BYTES:
                 session.give_back(lane)
                 return None
             pending = LanePending(session, lane, plan)
             lane.link.send(frame, deadline)
         except Error:
-            if self.check_on_daemon() and plan.uses_device:
+            if self._check_on_daemon() and plan.uses_device:
                 raise
             return None
         return pending
 
     def allocate(self, like: Array, is_on_device: bool, deadline: Deadline) -> Array | DeviceArray:
         with deadline.holding(self._opening):
-            session = self.check_on_daemon() or self._open(deadline)
+            session = self._check_on_daemon() or self._open(deadline)
         return session.allocate(like, is_on_device, deadline)
 
-    def check_on_daemon(self) -> Session | None:
+    def _check_on_daemon(self) -> Session | None:
         """Forgets the session if its daemon has gone."""
         if (session := self.session) and session.is_over():
             self.session = session = None

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from . import _dtypes
-from ._calls import Call, Exchange, T
+from ._calls import Call, Exchange, T, to_generation
 from ._dtypes import Array
 from ._errors import DataLossError
 from ._grid import Grid, decode_grid
@@ -163,7 +163,9 @@ def get_status() -> Exchange[Status]:
 
 def read_table(name: str, min_generation: int, at_generation: int | None) -> Exchange[Table]:
     request = ReadTableRequest(
-        name=name, min_generation=min_generation, at_generation=at_generation
+        name=name,
+        min_generation=to_generation(min_generation),
+        at_generation=to_generation(at_generation),
     )
     table: Table = yield Call("ReadTable", request, _read_pieces)
     return table

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import itertools
-import operator
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from . import _buffers
 from ._batches import Batch, to_batch
-from ._calls import Ahead, Exchange, Lookups, Pending
+from ._calls import Ahead, Exchange, Lookups, Pending, to_generation
 from ._dtypes import Array
 from ._errors import (
     Error,
@@ -39,7 +38,7 @@ _WINDOW = 4
 
 
 def look_up(
-    lookups: Iterable[Lookup], min_generation: int = 0, at_generation: int | None = None
+    lookups: Iterable[Lookup], min_generation: int, at_generation: int | None
 ) -> Exchange[Results]:
     lookups = list(lookups)
     batches = [to_batch(lookup) for lookup in lookups]
@@ -59,8 +58,8 @@ def whole_request(batches: list[Batch], min_generation: int, at_generation: int 
     out = bytes_of(batches[0].out.array) if len(batches) == 1 and batches[0].out else None
     return Lookups(
         [batch.whole() for batch in batches],
-        _to_generation(min_generation or 0),
-        None if at_generation is None else _to_generation(at_generation),
+        to_generation(min_generation) or 0,
+        to_generation(at_generation),
         0 if out is None else out.size,
         out,
         sum(batch.input_bytes for batch in batches),
@@ -70,12 +69,6 @@ def whole_request(batches: list[Batch], min_generation: int, at_generation: int 
 def decode_results(reply: Message, outs: Iterable[Tensor | None] | None = None) -> Results:
     arrays = tuple(map(to_array, reply.results, outs or itertools.repeat(None)))
     return Results(arrays=arrays, generation=reply.generation, catalog_id=reply.catalog_id)
-
-
-def _to_generation(value: int) -> int:
-    if not 0 <= (number := operator.index(value)) < 2**64:
-        raise InvalidArgumentError(f"{number} is not a generation")
-    return number
 
 
 def _look_up(batches: list[Batch], request: Lookups) -> Exchange[Results]:

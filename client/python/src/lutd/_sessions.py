@@ -16,8 +16,8 @@ from ._dtypes import Array
 from ._errors import Error, ResourceExhaustedError, UnavailableError
 from ._lane_wire import VERSION, Kind, Link, Reader, frame
 
-SMALL_SEGMENT_BYTES = 256 << 10
-LARGE_SEGMENT_BYTES = (8 << 20) + SMALL_SEGMENT_BYTES  # For a piece's inputs and its results.
+_SMALL_SEGMENT_BYTES = 256 << 10
+LARGE_SEGMENT_BYTES = (8 << 20) + _SMALL_SEGMENT_BYTES  # For a piece's inputs and its results.
 
 _MAX_LANES = 32
 _SECONDS_AFTER_REFUSAL = 1
@@ -76,7 +76,9 @@ class Session:
             if not is_needed and (in_use >= _MAX_LANES or time.monotonic() < self._ask_again_at):
                 raise UnavailableError("no lane is free")
             del self._idle[-1:]  # The larger one takes its place.
-        size = SMALL_SEGMENT_BYTES if segment_bytes <= SMALL_SEGMENT_BYTES else LARGE_SEGMENT_BYTES
+        size = (
+            _SMALL_SEGMENT_BYTES if segment_bytes <= _SMALL_SEGMENT_BYTES else LARGE_SEGMENT_BYTES
+        )
         try:
             link, _ = self._connect(size, deadline)
             lane = Lane(link, _buffers.map_bytes(_fd_of(link), size))

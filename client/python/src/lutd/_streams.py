@@ -10,19 +10,17 @@ from ._calls import MAX_MESSAGE_BYTES
 from ._channels import on_this_loop
 from ._connection import Connection
 from ._errors import (
-    DeadlineExceededError,
     Error,
     InvalidArgumentError,
     ResourceExhaustedError,
     closed_error,
     from_number,
+    timeout_error,
 )
 from ._lookups import Lookup, Results
 from ._pipe import Pipe
 from ._protos import Message, StreamLookupsRequest
 from ._requests import decode_results, whole_request
-
-_TIMED_OUT = "no reply arrived in time"
 
 
 class _BaseStream:
@@ -100,7 +98,7 @@ class Stream(_BaseStream):
             while self._must_wait():
                 self._accept(self._events.get(timeout=deadline.seconds_left()))
         except queue.Empty:
-            raise DeadlineExceededError(_TIMED_OUT) from None
+            raise timeout_error() from None
         return self._take()
 
     def close(self) -> None:
@@ -128,7 +126,7 @@ class AsyncStream(_BaseStream):
                 while self._must_wait():
                     self._accept(await self._events.get())
         except TimeoutError:
-            raise DeadlineExceededError(_TIMED_OUT) from None
+            raise timeout_error() from None
         return self._take()
 
     async def close(self) -> None:
