@@ -15,7 +15,8 @@ if "$program" --version &>/dev/null; then
   ln -s "$program" "$folder/bin/"
 elif [[ $(uname -m) == x86_64 ]] && command -v micromamba >/dev/null; then
   conda=$folder/conda
-  micromamba create --quiet --yes --prefix "$conda" -c conda-forge sysroot_linux-64=2.39 libstdcxx
+  micromamba create --quiet --yes --prefix "$conda" --override-channels --channel conda-forge \
+    sysroot_linux-64=2.39 libstdcxx
   cp "$conda"/*/sysroot/lib64/{ld-linux-x86-64.so.2,lib{c,m}.so.6} \
     "$conda"/lib/{libstdc++.so.6,libgcc_s.so.1} "$folder/lib/"
   rm -r "$conda"

@@ -250,7 +250,6 @@ EngineStats Engine::Stats() const {
     const auto [first, end] = table.residency.rows;
     on_chip_bytes += table.residency.copies * (end - first) * table.version->spec().row_bytes();
   }
-  const absl::Status store = store_status();
   return {requests_,
           dispatcher_.jobs_in_flight(),
           commits_,
@@ -259,8 +258,7 @@ EngineStats Engine::Stats() const {
           shared_memory_.used_bytes(Memory::kMapped),
           shared_memory_.used_bytes(Memory::kDevice),
           dispatcher_.is_parked(),
-          !absl::IsUnavailable(store),
-          store.ok()};
+          store_status().ok()};
 }
 
 }  // namespace lutd

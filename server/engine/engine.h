@@ -65,8 +65,7 @@ struct EngineStats {
   uint64_t shared_bytes;
   uint64_t device_buffer_bytes;
   bool is_parked;
-  bool is_store_reachable;
-  bool follows_store;  // False also while the store has a catalog that the engine cannot load.
+  bool follows_store;
 };
 
 // Thread-safe. Must outlive the replies, segments, snapshots and transactions that it hands out.

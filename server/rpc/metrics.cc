@@ -94,6 +94,8 @@ class Readings final : public prometheus::Collectable {
            {{"host", stats.shared_bytes}, {"device", stats.device_buffer_bytes}});
     add(Gauge, "lutd_parked", "1 while the kernel is off the GPU for lack of work.",
         stats.is_parked ? 1 : 0);
+    add(Gauge, "lutd_store_followed", "0 while a replica cannot reach its store, or load it.",
+        stats.follows_store ? 1 : 0);
     add(Gauge, "lutd_device_memory_bytes", "Memory in use on the device, by any process.",
         stats.device_memory_bytes);
     add(Gauge, "process_resident_memory_bytes", "Host memory that the daemon holds.",

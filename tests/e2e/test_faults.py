@@ -1,5 +1,6 @@
 """A device that dies or hangs, and what brings the daemon back."""
 
+import re
 import shutil
 import signal
 import subprocess
@@ -71,9 +72,10 @@ def test_the_follower_takes_each_version_to_its_own_kernel(start):
 
 def test_the_units_command_line_is_one_that_the_daemon_takes(start):
     (line,) = (line for line in UNIT.splitlines() if line.startswith("ExecStart="))
-    line = line.replace("${LUTD_BACKEND}", "host").replace("${STATE_DIRECTORY}", "state")
+    storage = re.search("^Environment=LUTD_STORAGE=(.*)", UNIT, re.MULTILINE)[1].replace("%S", ".")
+    line = line.replace("${LUTD_BACKEND}", "host").replace("${LUTD_STORAGE}", storage)
     start(*line.replace("$LUTD_FLAGS", "").split()[1:])
-    assert Path("state/lutd.db").exists()
+    assert Path("lutd/lutd.db").exists()
     wrong_usage = run("lutd", "--no-such-flag").returncode
     assert f"RestartPreventExitStatus={wrong_usage}\n" in UNIT
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from api_server import api_server, background, free_port
 from documents import code_blocks
+from postgres import PASSWORD
 from programs import ANY_METRICS_PORT, ROOT, run, wait_until
 
 OVERLAY, CLIENT_CERTIFICATES, METRICS = code_blocks("kubernetes.md", "yaml")
@@ -29,7 +30,9 @@ class Fleet:
         shutil.copytree(ROOT / "deploy", folder / "lutd/deploy")
         self.folder.mkdir()
         (self.folder / "kustomization.yaml").write_text(OVERLAY)
-        self._run("bash", "-euc", "PGPASSWORD=secret\n" + code_blocks("kubernetes.md", "sh")[1])
+        self._run(
+            "bash", "-euc", f"PGPASSWORD={PASSWORD}\n" + code_blocks("kubernetes.md", "sh")[1]
+        )
         self.kubectl("label", "namespace", "lutd", "pod-security.kubernetes.io/warn=restricted")
 
     def _run(self, *command):
@@ -59,7 +62,7 @@ def flags_of(container):
     return dict(argument.split("=", 1) for argument in container["args"])
 
 
-def start_pod(fleet, pod, start):
+def start_pod(fleet, pod, start, database):
     """Returns the daemon and its environment. The working directory stands for the pod's root."""
     (container,) = pod["containers"]
     secrets = {volume["name"]: volume["secret"]["secretName"] for volume in pod["volumes"]}
@@ -77,15 +80,19 @@ def start_pod(fleet, pod, start):
 
     env = {variable["name"]: value_of(variable) for variable in container["env"]}
     flags = flags_of(container) | {"--backend": "host"}
-    del flags["--listen"], flags["--metrics"], flags["--store"]
+    del flags["--listen"], flags["--metrics"]
+    assert flags["--store"] == "$(STORE_URL)"
+    flags["--store"] = env["STORE_URL"].replace(
+        "@postgres/lutd", f"@127.0.0.1:{database.port}/postgres"
+    )
     arguments = [f"{flag}={value.removeprefix('/')}" for flag, value in flags.items()]
     return start(*arguments, ANY_METRICS_PORT, env=env), env
 
 
 @pytest.mark.parametrize("additions", ["", CLIENT_CERTIFICATES], ids=["tls", "mutual_tls"])
-def test_the_probes_follow_a_daemon_that_keeps_strangers_out(fleet, start, additions):
+def test_the_probes_follow_a_daemon_that_keeps_strangers_out(fleet, start, database, additions):
     pod = fleet.deployment(additions)["template"]["spec"]
-    daemon, env = start_pod(fleet, pod, start)
+    daemon, env = start_pod(fleet, pod, start, database)
     (container,) = pod["containers"]
     address = flags_of(container)["--listen"].replace("0.0.0.0", "127.0.0.1")
 
@@ -107,7 +114,7 @@ def test_the_probes_follow_a_daemon_that_keeps_strangers_out(fleet, start, addit
     assert [probe.returncode for probe in probes()] == [1, 1, 1]
 
 
-def test_the_relay_publishes_metrics_without_insecure(fleet, start):
+def test_the_relay_publishes_metrics_without_insecure(fleet, start, database):
     pod = fleet.deployment(METRICS)["template"]["spec"]
     (container,), (relay,) = pod["containers"], pod["initContainers"]
     assert "--insecure" not in container["args"]
@@ -115,7 +122,7 @@ def test_the_relay_publishes_metrics_without_insecure(fleet, start):
     inside, outside = flags_of(container)["--metrics"], relay["ports"][0]["containerPort"]
     assert inside.startswith("127.0.0.1:")
 
-    daemon, _ = start_pod(fleet, pod, start)
+    daemon, _ = start_pod(fleet, pod, start, database)
     port = free_port()
     command = " ".join(relay["command"])
     assert f"LISTEN:{outside}," in command

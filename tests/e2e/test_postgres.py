@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from describe import describe
 from postgres import PASSWORD
-from programs import ANY_PORT, BIN, ROOT, run, wait_until
+from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, run, wait_until
 from stubs import commit, failure, gather, put, read_table, request, rows_of, table, to_tensor
 
 LOSS, RETURN = "cannot follow the store", "following the store again"
@@ -100,7 +100,8 @@ def test_an_update_waits_for_another_replica_s_long_one(start, database):
 
 
 def test_a_database_that_hangs_holds_up_neither_lookups_nor_an_exit(start, database, relay):
-    healthy, cut_off, leaving = start(*database.flags), start(*relay.flags), start(*relay.flags)
+    healthy, leaving = start(*database.flags), start(*relay.flags)
+    cut_off = start(*relay.flags, ANY_METRICS_PORT)
     await_generation(cut_off, commit(healthy.stub, put("t", [1])))
     with relay.frozen(), ThreadPoolExecutor(1) as thread:
         commit(healthy.stub, put("t", [2]))
@@ -114,7 +115,9 @@ def test_a_database_that_hangs_holds_up_neither_lookups_nor_an_exit(start, datab
         reason = ("UNAVAILABLE", "PostgreSQL is out of reach: it has not answered for 5 s")
         assert update.result() == failure(commit, cut_off.stub, put("t", [3]), timeout=1) == reason
         wait_until(lambda: LOSS in cut_off.log)
+        assert cut_off.metrics()["lutd_store_followed"] == 0
     wait_until(lambda: RETURN in cut_off.log)
+    assert cut_off.metrics()["lutd_store_followed"] == 1
     assert rows_of(cut_off.stub, "t", 0) == 2
     assert commit(cut_off.stub, put("t", [3])) == 3
     assert (cut_off.log.count(LOSS), cut_off.log.count(RETURN)) == (1, 1)
