@@ -10,9 +10,9 @@ RUN ./run package
 
 # CUDA's runtime is inside the daemon, and the NVIDIA Container Toolkit brings the driver.
 FROM ${BASE_IMAGE}
+COPY --from=build /src/build/package/lutd_*.deb /package/
 # socat publishes the metrics, in deploy/kubernetes/metrics.
-RUN --mount=from=build,source=/src/build/package,target=/package \
-    apt-get update \
+RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
         /package/lutd_*.deb ca-certificates socat \
     && rm -rf /var/lib/apt/lists/* \

@@ -71,7 +71,7 @@ absl::Status ClientCall::Retry(absl::FunctionRef<Outcome()> attempt) const {
 
 void ClientCall::Note(std::string_view catalog_id, uint64_t generation) const {
   connection_.has_had_an_answer_ = true;
-  if (connection_.socket_path_.empty()) connection_.floor_.Note(catalog_id, generation);
+  if (connection_.names_replicas_) connection_.floor_.Note(catalog_id, generation);
 }
 
 std::unique_ptr<Exchange> ClientCall::Start(const Request& request, size_t channel) const {

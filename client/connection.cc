@@ -39,8 +39,11 @@ absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> MakeChannels(
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Two channels, two connections.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);    // Notices a daemon that has vanished.
-  arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);  // As older releases have by default.
+  // Pings notice a daemon that has vanished or frozen, and sooner if another can take its calls.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, NamesReplicas(address) ? 6'000 : 30'000);
+  for (const char* const timeout : {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, "grpc.http2.ping_timeout_ms"}) {
+    arguments.SetInt(timeout, NamesReplicas(address) ? 10'000 : 20'000);
+  }
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   if (NamesReplicas(address)) {
     arguments.SetLoadBalancingPolicyName("round_robin");
@@ -67,6 +70,7 @@ absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> MakeChannels(
 Connection::Connection(const std::string& address, const ClientOptions& options)
     : options_(options),
       socket_path_(SocketPathOf(address)),
+      names_replicas_(NamesReplicas(address)),
       channels_(MakeChannels(address, options)) {
   if (channels_.ok()) stub_ = v1::LutService::NewStub(channels_->front());
 }

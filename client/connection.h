@@ -32,12 +32,13 @@ class Connection {
 
   const ClientOptions options_;
   const std::string socket_path_;  // Empty unless the address is `unix:`.
+  const bool names_replicas_;
   // Each connects when it is first used.
   const absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> channels_;
   std::unique_ptr<v1::LutService::Stub> stub_;
   mutable SpareQueues queues_;
   mutable std::atomic<bool> has_had_an_answer_ = false;
-  mutable Floor floor_;  // Stays at 0 for a `unix:` address, which leads to one daemon.
+  mutable Floor floor_;  // Stays at 0 unless the address names replicas.
 
   mutable std::timed_mutex opening_mutex_;  // Held while a session is opened. Guards the next.
   mutable lane::Link::Deadline open_again_at_ = {};

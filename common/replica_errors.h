@@ -35,7 +35,7 @@ inline bool IsBehindIn(const absl::Status& status, const std::string& catalog_id
 
 inline absl::Status Skipped(uint64_t wanted, uint64_t next) {
   return absl::FailedPreconditionError(
-      absl::StrCat("this replica skipped generation ", wanted, "; the next readable is ", next));
+      absl::StrCat("this replica skipped generation ", wanted, "; it went on to ", next));
 }
 
 inline bool IsSkipped(const absl::Status& status) {

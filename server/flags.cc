@@ -140,6 +140,17 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   AddAccess(app, flags);
   AddBounds(app, flags);
 
+  // CLI11 quotes what it does not know, such as the URL after a mistyped --store.
+  app.failure_message([](const CLI::App* parser, const CLI::Error& error) {
+    std::string text = CLI::FailureMessage::simple(parser, error);
+    for (const char* const scheme : {"postgresql://", "postgres://"}) {
+      if (const size_t url = text.find(scheme); url != std::string::npos) {
+        text = text.substr(0, url) + scheme + "...\n";
+      }
+    }
+    return text;
+  });
+
   try {
     app.parse(argc, argv);
     for (const std::string& text : listen) flags.listen.push_back(ParseAddress("--listen", text));

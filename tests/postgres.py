@@ -14,8 +14,9 @@ from programs import ROOT, wait_until
 PASSWORD = "hunter2"
 _UNPACKED = ROOT / "build/postgres"
 _PROGRAM = "usr/lib/postgresql/*/bin/postgres"
-# PostgreSQL refuses to run as root.
-_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+# PostgreSQL refuses to run as root. Popen's own `user` would fork, which gRPC may not survive.
+_NOBODY = 65534 if os.geteuid() == 0 else None
+_AS_NOBODY = ["setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"]
 # A crash of the server would lose commits, if lutd did not ask for synchronous ones.
 _SETTINGS = (
     "listen_addresses=127.0.0.1",
@@ -48,7 +49,7 @@ class Server:
         (folder / "password").write_text(PASSWORD)
         if _NOBODY:
             for path in (folder, folder / "password"):
-                os.chown(path, _NOBODY["user"], _NOBODY["group"])
+                os.chown(path, _NOBODY, _NOBODY)
         flags = ["-Ddata", "-Ulutd", "-Amd5", "--pwfile=password", "-EUTF8", "--no-locale", "-N"]
         assert self._spawn("initdb", *flags).wait() == 0, self.log
         self.start()
@@ -85,8 +86,8 @@ class Server:
 
     def _spawn(self, program, *flags):
         with (self._folder / "log").open("a") as log:
-            command = [self._programs / program, *flags]
-            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **_NOBODY)
+            command = [*(_AS_NOBODY if _NOBODY else ()), self._programs / program, *flags]
+            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
 
     def _run(self, program, *flags, **options):
         command = [self._programs / program, *flags, self.url]
@@ -99,6 +100,7 @@ class Relay:
     def __init__(self, database):
         self.drops_notifications = False
         self.loses_next_commit = False  # Its reply, that is, and the connection.
+        self._freezes_at_chunk = False
         self._is_open = threading.Event()
         self._is_open.set()
         self._target = ("127.0.0.1", database.port)
@@ -107,9 +109,11 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     @contextlib.contextmanager
-    def frozen(self):
+    def frozen(self, at_next_chunk=False):
         """Keeps the connections open, and passes nothing on."""
-        self._is_open.clear()
+        self._freezes_at_chunk = at_next_chunk
+        if not at_next_chunk:
+            self._is_open.clear()
         try:
             yield
         finally:
@@ -136,6 +140,9 @@ class Relay:
                     break
                 if not (self.drops_notifications and data.startswith(b"A\0")):
                     sink.sendall(data)
+                if self._freezes_at_chunk and b"INSERT INTO chunks" in data:
+                    self._freezes_at_chunk = False
+                    self._is_open.clear()
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
         source.close()

@@ -25,4 +25,6 @@ elif [[ $(uname -m) == x86_64 ]] && command -v micromamba >/dev/null; then
 exec "$folder/lib/ld-linux-x86-64.so.2" --library-path "$folder/lib:/usr/lib/x86_64-linux-gnu" "$program" "\$@"
 END
   chmod +x "$folder/bin/perf_analyzer"
+else
+  echo "perf_analyzer needs glibc 2.38 or micromamba, so its tests will be skipped" >&2
 fi

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/every.h"
+#include "common/replica_errors.h"
 #include "lutd/detail/macros.h"
 #include "server/engine/placement.h"
 
@@ -43,6 +44,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<Backend> b
   LUTD_RETURN_IF_ERROR(engine->Arrange(empty));
   LUTD_RETURN_IF_ERROR(engine->CatchUp());
   if (Feed* const feed = engine->store_->feed()) {
+    engine->first_generation_ = engine->history_.current()->generation;
     engine->follower_.emplace(*feed, [&self = *engine] {
       const auto turn = self.TakeTurn();
       return self.CatchUp();
@@ -93,7 +95,12 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
 
 absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
   absl::StatusOr<Snapshot> catalog = history_.Get(consistency);
-  if (!absl::IsUnavailable(catalog.status()) || !follower_ || !store_status().ok()) return catalog;
+  if (catalog.ok() || !follower_) return catalog;
+  if (absl::IsFailedPrecondition(catalog.status()) &&
+      consistency.at_generation < first_generation_) {
+    return Skipped(consistency.at_generation.value_or(0), first_generation_);
+  }
+  if (!absl::IsUnavailable(catalog.status()) || !store_status().ok()) return catalog;
   AwaitNewer(consistency.at_generation.value_or(consistency.min_generation) - 1, kCatchUpTime);
   return history_.Get(consistency);
 }
@@ -154,6 +161,9 @@ absl::Status Engine::CatchUp() {
   for (const auto& [name, generations] : manifest.tables) {
     if (catalog->GenerationOf(name) == generations.back()) continue;
     const auto version = loader_.Load({name, generations.back()});
+    if (absl::IsResourceExhausted(version.status()) && store_->feed() != nullptr) {
+      LUTD_RETURN_IF_ERROR(loader_.CheckNoRestartWouldHelp(manifest));
+    }
     if (!version.ok()) return AboutTable(name, version.status());
     edits[name] = {*version, generations.back()};
   }

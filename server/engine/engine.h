@@ -109,7 +109,7 @@ class Engine {
   absl::Status fault() const { return dispatcher_.fault(); }
 
   // Why a replica does not follow its store just now. It goes on serving what it has. ABORTED is
-  // final: the store has another history, which only a new engine can serve.
+  // final: only a new engine can serve what the store has.
   absl::Status store_status() const { return follower_ ? follower_->status() : absl::OkStatus(); }
 
  private:
@@ -144,6 +144,7 @@ class Engine {
   SharedMemory shared_memory_;
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
   std::jthread reclaimer_;
+  uint64_t first_generation_ = 0;  // Of a replica. Others may still hold earlier ones.
   std::optional<Follower> follower_;
 };
 

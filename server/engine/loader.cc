@@ -54,4 +54,25 @@ absl::StatusOr<std::shared_ptr<const Version>> Loader::Load(const VersionKey& ke
   return Copy(*stored.data);
 }
 
+absl::Status Loader::CheckNoRestartWouldHelp(const Manifest& manifest) {
+  const Snapshot catalog = history_.current();
+  uint64_t alone_bytes = 0;
+  uint64_t together_bytes = 0;
+  for (const auto& [name, table] : catalog->tables) {
+    together_bytes += ChargedBytes(table.version->header());
+  }
+  for (const auto& [name, generations] : manifest.tables) {
+    LUTD_ASSIGN_OR_RETURN(const StoredVersion stored, store_.Open({name, generations.back()}));
+    const uint64_t size_bytes = ChargedBytes(stored.data->header());
+    alone_bytes += size_bytes;
+    if (catalog->GenerationOf(name) != generations.back()) together_bytes += size_bytes;
+  }
+  if (together_bytes <= pool_.max_bytes() || alone_bytes > pool_.max_bytes()) {
+    return absl::OkStatus();
+  }
+  return absl::AbortedError(absl::StrCat("generation ", manifest.generation,
+                                         " fits --max-table-bytes, but not beside generation ",
+                                         catalog->generation));
+}
+
 }  // namespace lutd

@@ -25,6 +25,10 @@ class Loader {
   // Copies nothing if the store has kept the version in device memory.
   absl::StatusOr<std::shared_ptr<const Version>> Load(const VersionKey& key);
 
+  // A replica needs room for all the swaps that it has skipped, and for the tables that they
+  // replace. ABORTED if it can never have that, though the manifest's tables alone would fit.
+  absl::Status CheckNoRestartWouldHelp(const Manifest& manifest);
+
  private:
   VersionPool& pool_;
   History& history_;

@@ -14,7 +14,8 @@ Health::Response Health::Describe(const Request& request) {
   const std::lock_guard lock(mutex_);
   Response response;
   response.set_status(is_serving_ ? Response::SERVING : Response::NOT_SERVING);
-  if (!request.service().empty() && request.service() != "lutd.v1.LutService") {
+  if (const std::string& name = request.service();
+      !name.empty() && name != "lutd.v1.LutService" && name != "inference.GRPCInferenceService") {
     response.set_status(Response::SERVICE_UNKNOWN);
   }
   return response;

@@ -32,6 +32,7 @@ constexpr const char* kVersion = "1";
 
 // What a response has beyond the engine's count and the id: a model's name, and the parameters.
 constexpr uint64_t kEnvelopeBytes = kMaxNameBytes + 128;
+constexpr uint64_t kMaxIdBytes = 1 << 20;  // So that an error, which repeats it, fits a message.
 
 absl::Status CheckVersion(const std::string& version) {
   if (version.empty() || version == kVersion) return absl::OkStatus();
@@ -192,6 +193,7 @@ absl::StatusOr<Gather> ReadGather(const ModelInferRequest& request, const Payloa
 
 Outputs Infer(Engine& engine, const ModelInferRequest& request, const Payloads& inputs,
               ModelInferResponse& response, const Caller& caller) {
+  LUTD_RETURN_IF_ERROR(CheckLimit("the length of the id", request.id().size(), kMaxIdBytes));
   response.set_id(request.id());
   LUTD_RETURN_IF_ERROR(CheckName(request.model_name()));
   absl::StatusOr<Gather> gather = ReadGather(request, inputs);

@@ -20,6 +20,7 @@ namespace {
 
 // How soon a watch with nothing to say notices that it is over.
 constexpr std::chrono::milliseconds kWatchTick{100};
+constexpr std::chrono::seconds kLongestStaleWatch{3};
 
 void SetGeneration(const Engine& engine, uint64_t generation, auto& response) {
   response.set_generation(generation);
@@ -140,7 +141,13 @@ absl::StatusOr<Watch> ReadWatch(const Engine& engine, Call& call) {
 
 absl::Status WatchTables(Engine& engine, Call& call) {
   LUTD_ASSIGN_OR_RETURN(Watch watch, ReadWatch(engine, call));
+  auto followed = std::chrono::steady_clock::now();
   for (std::optional<uint64_t> seen;;) {
+    // Or the client would hear nothing, while another replica has news.
+    if (engine.store_status().ok()) followed = std::chrono::steady_clock::now();
+    if (std::chrono::steady_clock::now() > followed + kLongestStaleWatch) {
+      return absl::UnavailableError("this replica cannot follow its store");
+    }
     auto reply = std::make_unique<v1::WatchTablesResponse>();
     {
       const Snapshot catalog = engine.AwaitNewer(seen.value_or(0), kWatchTick * (seen ? 1 : 0));

@@ -1,4 +1,8 @@
-find_package(PostgreSQL REQUIRED)
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(PostgreSQL REQUIRED)
+else() # A project that builds only the client can do without.
+  find_package(PostgreSQL)
+endif()
 find_package(SQLite3 REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 add_library(lutd_store STATIC
@@ -13,4 +17,5 @@ add_library(lutd_store STATIC
   sqlite_store.cc
   version_record.cc)
 target_link_libraries(lutd_store
-  PUBLIC lutd_common PRIVATE PostgreSQL::PostgreSQL SQLite::SQLite3 nlohmann_json::nlohmann_json)
+  PUBLIC lutd_common
+  PRIVATE $<TARGET_NAME_IF_EXISTS:PostgreSQL::PostgreSQL> SQLite::SQLite3 nlohmann_json::nlohmann_json)

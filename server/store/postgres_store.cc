@@ -32,7 +32,6 @@ constexpr const char* kSettings = R"(
 
 // Chunks are not compressed, which would take longer than all the rest of a commit.
 constexpr const char* kSchema = R"(
-  CREATE SCHEMA lutd;
   CREATE TABLE catalog (
     format bigint NOT NULL, id text PRIMARY KEY, generation bigint NOT NULL,
     checksum bigint NOT NULL);
@@ -52,6 +51,15 @@ constexpr const char* kBeginRead = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ 
 constexpr const char* kBeginWrite =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM catalog FOR UPDATE";
 
+// None of the server's own timeouts ends a writer that froze in the middle of a message.
+constexpr const char* kEndFrozenWriter = R"(
+  ROLLBACK;
+  SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
+  WHERE datname = current_database() AND usename = current_user
+    AND relation = 'catalog'::regclass AND mode = 'RowShareLock' AND granted
+    AND wait_event_type = 'Client' AND state_change < now() - interval '30s';
+)";
+
 absl::Status CreateUnlessThere(Database& db) {
   // Replicas that start together take turns. The lock's number spells "lutd".
   LUTD_RETURN_IF_ERROR(
@@ -59,7 +67,10 @@ absl::Status CreateUnlessThere(Database& db) {
              "SELECT pg_advisory_xact_lock(x'6c757464'::bigint)"));
   LUTD_ASSIGN_OR_RETURN(const uint64_t schemas,
                         db.Integer("SELECT count(*) FROM pg_namespace WHERE nspname = 'lutd'"));
-  if (schemas == 0) {
+  if (schemas == 0) LUTD_RETURN_IF_ERROR(db.Run("CREATE SCHEMA lutd"));
+  LUTD_ASSIGN_OR_RETURN(const uint64_t tables,
+                        db.Integer("SELECT count(*) FROM pg_tables WHERE schemaname = 'lutd'"));
+  if (tables == 0) {
     const std::string id = NewCatalogId();
     LUTD_RETURN_IF_ERROR(db.Run(kSchema));
     LUTD_RETURN_IF_ERROR(db.Run("INSERT INTO catalog VALUES ($1, $2, 0, $3)",
@@ -109,8 +120,9 @@ class PostgresStore final : public SqlStore, Feed {
 
   absl::Status Begin(Access access) override {
     absl::Status status = db_->Run(access == Access::kWrite ? kBeginWrite : kBeginRead);
-    if (db_->was_locked_out()) return absl::DeadlineExceededError("another replica is committing");
-    return status.ok() ? CheckHistory() : status;
+    if (!db_->was_locked_out()) return status.ok() ? CheckHistory() : status;
+    db_->Run(kEndFrozenWriter).IgnoreError();  // The next try meets whatever is wrong.
+    return absl::DeadlineExceededError("another replica is committing");
   }
 
   absl::Status Finish(uint64_t generation) override {

@@ -238,6 +238,10 @@ def test_the_limits_on_replies_and_on_fields_hold(daemon, stub):
     assert re.match("RESOURCE_EXHAUSTED.*the size of the reply", too_large.error_message)
     assert len(large.infer_response.raw_output_contents[0]) == 63 * MIB
 
+    long_id, good = stub.ModelStreamInfer(iter([message(id="x" * (MIB + 1)), message()]))
+    assert re.match("RESOURCE_EXHAUSTED.*the length of the id", long_id.error_message)
+    assert (long_id.infer_response.id, good.error_message) == ("", "")
+
     many = typed(shape=[3 * MIB], contents={"int_contents": [0] * (3 * MIB)}).SerializeToString()
     for swelling in (many, b"\x2a\x00" * MIB, b"\x3a\x00" * MIB):
         code, text = failure(daemon.channel.unary_unary(f"/{SERVICE}/ModelInfer"), swelling)

@@ -173,6 +173,32 @@ def test_a_replica_with_no_room_serves_what_it_has_until_there_is(start, databas
     )
 
 
+def test_a_replica_exits_if_only_a_new_one_has_room_to_catch_up(start, database, relay):
+    limit, quarter = "--max-table-bytes=100000", np.zeros(25_000, np.uint8)
+    writer, late = start(*database.flags, limit), start(*relay.flags, limit)
+    await_generation(late, commit(writer.stub, *(put(name, quarter) for name in "abc")))
+    with relay.frozen():
+        for name in "ab":
+            commit(writer.stub, put(name, quarter))
+    assert late.process.wait(timeout=30) == 1
+    assert "generation 3 fits --max-table-bytes, but not beside generation 1" in late.log
+    assert listing(start(*database.flags, limit)).generation == 3
+
+
+def test_a_writer_that_freezes_within_a_chunk_is_ended(start, database, relay):
+    healthy, frozen = start(*database.flags), start(*relay.flags)
+    with relay.frozen(at_next_chunk=True):
+        assert failure(commit, frozen.stub, put("t", np.zeros(1 << 17)))[0] == "UNAVAILABLE"
+        stuck = "state = 'active' AND wait_event = 'ClientRead'"
+        assert database.sql(f"SELECT count(*) FROM pg_stat_activity WHERE {stuck}") == "1"
+        assert commit(healthy.stub, put("u", [1]), timeout=60) == 1
+
+
+def test_a_schema_may_be_made_in_advance(start, database):
+    database.sql("CREATE SCHEMA lutd")
+    assert commit(start(*database.flags).stub, put("t", [1])) == 1
+
+
 def test_damage_and_a_newer_format_are_refused(start, database):
     replica = start(*database.flags)
     for value in (1, 2):
@@ -200,6 +226,8 @@ def test_no_error_shows_the_password(start, database):
         assert "sesame" not in errors
     assert "sesame" not in refusal("--store=host=127.0.0.1 password=sesame", status=2)
     assert "sesame" not in refusal(f"--store={head}sesame{tail}", "--data-dir=data", status=2)
+    for mistake in ("--stor=", "", "--listen=", "--device="):
+        assert "sesame" not in refusal(f"{mistake}{head}sesame{tail}", status=2)
     errors = refusal(f"--store={head}sesame{tail}")
     assert "password authentication failed" in errors
     assert "sesame" not in errors

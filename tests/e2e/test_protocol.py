@@ -143,7 +143,7 @@ def test_an_oversized_message_fails_alone(stub):
     assert_unchanged(stub)
 
 
-@pytest.mark.parametrize("name", ["", "lutd.v1.LutService"])
+@pytest.mark.parametrize("name", ["", "lutd.v1.LutService", "inference.GRPCInferenceService"])
 def test_health(daemon, name):
     health = health_pb2_grpc.HealthStub(daemon.channel)
     reply = health.Check(health_pb2.HealthCheckRequest(service=name))

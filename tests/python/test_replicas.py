@@ -71,14 +71,11 @@ class Load:
                 self.observed.add((newest, number))
                 self.reads += 1
 
-    def watch(self):
-        newest = 0
-        with lutd.Client(self.address) as client:
-            for event in client.watch():
-                assert event.generation > newest
-                newest = event.generation
-                if self.stop.is_set():
-                    return
+
+def follow(watch):
+    generations = [event.generation for event in watch]
+    assert len(generations) > 1
+    assert generations == sorted(set(generations))
 
 
 def test_swaps_under_load_while_a_replica_dies_and_the_database_restarts(start, database):
@@ -92,7 +89,14 @@ def test_swaps_under_load_while_a_replica_dies_and_the_database_restarts(start, 
     replicas = [start(*database.flags) for _ in range(3)]
     load = Load(address_of(replicas))
     wait_until(lambda: all(replica.report("status")["generation"] == 1 for replica in replicas))
-    tasks = [(load.write,), (load.write,), (load.watch,), (load.read, 64), (load.read, 64, True)]
+    watcher = lutd.Client(load.address)
+    tasks = [
+        (load.write,),
+        (load.write,),
+        (follow, watcher.watch()),
+        (load.read, 64),
+        (load.read, 64, True),
+    ]
     tasks.append((load.read, 300_000))  # In pieces, each of which may go to another replica.
     with ThreadPoolExecutor(len(tasks)) as threads, lutd.Client(replicas[1].address) as client:
         workers = [threads.submit(*task) for task in tasks]
@@ -114,7 +118,7 @@ def test_swaps_under_load_while_a_replica_dies_and_the_database_restarts(start, 
             go_on()
         finally:
             load.stop.set()
-            last = client.put("end", [0])  # Wakes the watch.
+            watcher.close()
     for worker in workers:
         worker.result()
 
@@ -123,7 +127,7 @@ def test_swaps_under_load_while_a_replica_dies_and_the_database_restarts(start, 
     assert len(history) == len(dict(history)), "one generation had two contents"
     for replica in replicas:
         with lutd.Client(replica.address) as client:
-            log = client.get("log", min_generation=max(last, *load.acknowledged)).array
+            log = client.get("log", min_generation=max(history)[0]).array
             assert all(log[number] for _, number in history if number)
         assert "lost generation" not in replica.log
 
@@ -149,6 +153,52 @@ def test_a_client_passes_over_a_replica_that_lags(connect, start, database, rela
             assert behind.report("status")["generation"] == 1
 
 
+def test_a_watch_leaves_a_replica_that_is_cut_off(start, database, relay):
+    replicas = start(*database.flags), start(*relay.flags)
+    with lutd.Client(address_of(replicas)) as client, ThreadPoolExecutor(2) as threads:
+        client.put("t", [1])
+        wait_until(lambda: client.gather("t", 0) == 1 and all(map(served, replicas)))
+        watches = client.watch(), client.watch()
+        assert [next(watch).generation for watch in watches] == [1, 1]
+        with relay.frozen(), lutd.Client(replicas[0].address) as other:
+            other.put("t", [2])
+            try:
+                events = list(threads.map(next, watches, timeout=30))
+            finally:
+                client.close()
+    assert [event.generation for event in events] == [2, 2]
+
+
+def test_calls_outlast_a_replica_that_freezes(start, database):
+    replicas = start(*database.flags), start(*database.flags)
+    with lutd.Client(address_of(replicas), timeout=40) as client:
+        client.put("t", [1])
+        wait_until(lambda: client.gather("t", 0) == 1 and all(map(served, replicas)))
+        with replicas[0].paused():
+            assert [client.gather("t", 0) for _ in range(4)] == [1] * 4
+
+
+def test_a_generation_from_before_a_replica_started_is_found_on_another(start, database):
+    first = start(*database.flags)
+    with lutd.Client(first.address) as client:
+        for value in (1, 2):
+            client.put("t", [value])
+    replicas = first, start(*database.flags)
+    with lutd.Client(address_of(replicas)) as client:
+        wait_until(lambda: client.gather("t", 0) == 2 and all(map(served, replicas)))
+        for _ in range(4):
+            assert client.lookup(ROW, at_generation=1).arrays == (1,)
+
+
+def test_one_daemon_is_not_asked_for_a_generation(connect, mock):
+    mock.script["Update"] = [{"generation": 5, "catalog_id": "c"}]
+    mock.script["Lookup"] = [{"results": [FLOATS]}]
+    with connect(mock.address) as client:
+        client.delete("u")
+        client.gather("t", [0])
+    assert mock.requests["Lookup"][0].min_generation == 0
+
+
 def test_lutctl_takes_a_list_with_a_dead_replica(start, database):
     dead, live = start(*database.flags), start(*database.flags)
     dead.kill()
@@ -164,7 +214,7 @@ def test_lutctl_takes_a_list_with_a_dead_replica(start, database):
 @pytest.mark.parametrize("on_a_stream", [False, True])
 def test_the_floor_goes_with_a_catalog_in_memory(connect, start, on_a_stream):
     old = start()
-    with connect(old.address) as client:
+    with connect(address_of([old])) as client:
         for value in range(3):
             client.put("t", [value])
         old.kill()
@@ -191,15 +241,15 @@ def test_replicas_that_lag_are_not_given_up_on_as_busy_ones_are(connect, mock, r
     refuse_with("generation 5 was asked for, but this daemon is at 4 of catalog c")
     mock.script["Update"] = [{"generation": 5, "catalog_id": "c"}]
     mock.script["Lookup"] = [*[BUSY] * 4, {"results": [FLOATS]}]
-    with connect(mock.address) as client:
+    with connect(address_of([mock])) as client:
         client.delete("u")
         assert client.gather("t", [0]) == 7
     assert [request.min_generation for request in mock.requests["Lookup"]] == [5] * 5
 
 
 def test_a_skipped_generation_is_looked_for_three_times_more(connect, mock, refuse_with):
-    refuse_with("this replica skipped generation 5; the next readable is 6")
+    refuse_with("this replica skipped generation 5; it went on to 6")
     mock.script["Lookup"] = [lutd.FailedPreconditionError.code]
-    with connect(mock.address) as client, pytest.raises(lutd.FailedPreconditionError):
+    with connect(address_of([mock])) as client, pytest.raises(lutd.FailedPreconditionError):
         client.lookup(ROW, at_generation=5)
     assert mock.calls("Lookup") == 4

@@ -106,7 +106,7 @@ TEST_F(ReplicasTest, ASplitBatchFindsTheReplicaThatHasItsGeneration) {
 TEST(Replicas, TheFloorGoesWithItsCatalog) {
   auto replica = std::make_unique<Replica>("old");
   const Address address = replica->address;
-  const Client client(address.ToString());
+  const Client client("ipv4:" + address.ToString());
   for (int swap = 0; swap < 3; ++swap) Must(client.Put("t", ViewOf(kFirstRow)));
   replica.reset();
   replica = std::make_unique<Replica>("new", address);

@@ -106,8 +106,7 @@ class Client {
  public:
   // `address` is HOST:PORT or unix:PATH. On the second, lookups go through shared memory.
   // dns:///HOST:PORT and ipv4:IP:PORT,IP:PORT spread the calls over replicas. Whichever answers, no
-  // call but `Status` reads a generation older than one that the client has seen, unless it asks
-  // to.
+  // lookup, `Get` or `List` reads an older generation than the client has seen, unless it asks to.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
   // Applies all of the changes or none. After UNAVAILABLE or DEADLINE_EXCEEDED it is unknown which,

@@ -50,6 +50,7 @@ spec:
             - --tls-key=/etc/lutd/tls/tls.key
             - --tokens=/etc/lutd/tokens/tokens
             - --metrics=127.0.0.1:9470
+            - --max-connections=8192
             - --drain-timeout=10s
             # These three bound the daemon's memory at 3.5 GiB.
             - --max-inflight-bytes=256MiB

@@ -18,25 +18,33 @@ from ._errors import Error, UnavailableError, closed_error, from_grpc
 from ._protos import Message, Stub, make_stub
 from ._retries import RetryPolicy
 
-_CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    ("grpc.enable_http_proxy", 0),  # `http_proxy` is meant for the web.
-    ("grpc.use_local_subchannel_pool", 1),  # Two channels, two connections.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    # Pings during calls, however quiet, notice a daemon that vanished without closing its socket.
-    ("grpc.keepalive_time_ms", 30_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
-    ("grpc.http2.ping_timeout_ms", 20_000),  # Newer releases of gRPC heed this one instead.
-    ("grpc.http2.max_pings_without_data", 0),
-)
-
-# A plain HOST:PORT stays with one daemon, even if the name has others that share nothing with it.
-_REPLICA_SCHEMES = ("dns:", "ipv4:", "ipv6:")
 _REPLICA_OPTIONS = (
     ("grpc.lb_policy_name", "round_robin"),
     ("grpc.dns_min_time_between_resolutions_ms", 1000),  # A restart may bring a new address.
 )
+
+
+def names_replicas(address: str) -> bool:
+    """A plain HOST:PORT stays with one daemon, even if the name has others."""
+    return address.startswith(("dns:", "ipv4:", "ipv6:"))
+
+
+def _channel_options(address: str) -> tuple[tuple[str, int | str], ...]:
+    replicas = names_replicas(address)
+    ping_timeout_ms = 10_000 if replicas else 20_000
+    return (
+        ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+        ("grpc.enable_http_proxy", 0),  # `http_proxy` is meant for the web.
+        ("grpc.use_local_subchannel_pool", 1),  # Two channels, two connections.
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 1000),
+        # Pings notice a daemon that has vanished or frozen, and sooner if another can take over.
+        ("grpc.keepalive_time_ms", 6_000 if replicas else 30_000),
+        ("grpc.keepalive_timeout_ms", ping_timeout_ms),
+        ("grpc.http2.ping_timeout_ms", ping_timeout_ms),  # Newer releases heed this one instead.
+        ("grpc.http2.max_pings_without_data", 0),
+        *(_REPLICA_OPTIONS if replicas else ()),
+    )
 
 
 class Channels:
@@ -48,8 +56,7 @@ class Channels:
         self.closed = False
         self._policy = policy
         self._metadata = token_metadata(token)
-        balancing = _REPLICA_OPTIONS if address.startswith(_REPLICA_SCHEMES) else ()
-        self._make_channel = channel_maker(address, tls, _CHANNEL_OPTIONS + balancing)
+        self._make_channel = channel_maker(address, tls, _channel_options(address))
         self._lock = threading.Lock()
         self._channels: list[tuple[grpc.Channel, Stub]] = []
         self._stub = self._stub_of(0)

@@ -35,7 +35,7 @@ class Client:
     is the default for every method: in seconds, for all of the pieces that the method sends.
 
     dns:///HOST:PORT and ipv4:IP:PORT,IP:PORT spread the calls over replicas. Whichever answers, no
-    call but `status` reads a generation older than one that the client has seen, unless it asks to.
+    lookup, `get` or `list` reads an older generation than the client has seen, unless it asks to.
 
     A call that only reads is tried again for up to `retry_for` seconds if the daemon goes away. An
     update is never repeated.

@@ -23,7 +23,7 @@ from ._calls import (
     Step,
     T,
 )
-from ._channels import Channels, completion
+from ._channels import Channels, completion, names_replicas
 from ._errors import Error, ResourceExhaustedError, UnavailableError, closed_error
 from ._floor import Floor, Seen
 from ._lanes import Lanes, socket_path
@@ -42,7 +42,7 @@ class Connection:
     ) -> None:
         address = address or os.environ.get("LUTD_SERVER") or "127.0.0.1:7470"
         path = socket_path(address)
-        self.floor = Floor(is_needed=not path)  # A path leads to one daemon.
+        self.floor = Floor(is_needed=names_replicas(address))
         self.policy = policy = RetryPolicy(retry_for, self.floor)
         self._timeout = timeout
         self._channels = channels = Channels(address, tls, token, policy)
