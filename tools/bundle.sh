@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Copies the programs, with every library that they need but glibc, to a folder that can be moved.
+# Copies the programs, with every library that they need but glibc, to a folder that can be moved,
+# and packs it as BUNDLE_FOLDER.tar.gz.
 #
 #   bundle.sh PROGRAMS_FOLDER BUNDLE_FOLDER
 set -euo pipefail
@@ -27,6 +28,7 @@ if command -v dpkg-query >/dev/null; then
   done
 fi
 
-mib=$(du --apparent-size -sm "$bundle" | cut -f1)
-echo "$bundle takes $mib MiB, of $max_mib allowed"
+tar -czf "$bundle.tar.gz" -C "$(dirname "$bundle")" "$(basename "$bundle")"
+mib=$(du --apparent-size -m "$bundle.tar.gz" | cut -f1)
+echo "$bundle.tar.gz takes $mib MiB, of $max_mib allowed"
 ((mib < max_mib))
