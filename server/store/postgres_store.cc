@@ -119,7 +119,7 @@ class PostgresStore final : public SqlStore, Feed {
   void Close() override { closing_.request_stop(); }
 
   absl::Status Begin(Access access) override {
-    absl::Status status = db_->Run(access == Access::kWrite ? kBeginWrite : kBeginRead);
+    const absl::Status status = db_->Run(access == Access::kWrite ? kBeginWrite : kBeginRead);
     if (!db_->was_locked_out()) return status.ok() ? CheckHistory() : status;
     db_->Run(kEndFrozenWriter).IgnoreError();  // The next try meets whatever is wrong.
     return absl::DeadlineExceededError("another replica is committing");
