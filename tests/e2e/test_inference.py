@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 import tritonclient.grpc.aio
+from documents import code_blocks
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 from numpy.testing import assert_array_equal
-from programs import ANY_METRICS_PORT, CHANNEL_OPTIONS, ROOT, run
+from programs import ANY_METRICS_PORT, CHANNEL_OPTIONS, run
 from stubs import commit, failure, put, table
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -30,7 +31,6 @@ METHODS += ["ModelConfig", "ModelInfer", "ModelStreamInfer"]
 TABLE = np.arange(30, dtype=np.float32).reshape(10, 3)
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 MIB = 1 << 20
-GUIDE = (ROOT / "docs/inference.md").read_text()
 
 # Not for every test, since such a daemon takes two seconds to stop.
 with_metrics = pytest.mark.parametrize(
@@ -337,7 +337,7 @@ def test_the_proto_that_reflection_gives_is_a_part_of_tritons(daemon):
 
 def test_the_guides_example(daemon, capsys):
     commit(daemon.stub, put("squares", np.arange(10) ** 2))
-    example = re.search("```python\n(.*?)```", GUIDE, re.DOTALL)[1]
+    example = code_blocks("inference.md", "python")[0]
     address = '"127.0.0.1:7470"'
     assert address in example
     exec(example.replace(address, f"{daemon.address!r}, channel_args={CHANNEL_OPTIONS}"), {})

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from documents import code_blocks
 from programs import ANY_METRICS_PORT, ANY_PORT, ROOT, run
 from stubs import commit, failure, gather, lookup, put, request, rows_of
 
@@ -56,7 +57,7 @@ def test_the_guide_names_every_metric_and_no_other(used):
 @pytest.mark.skipif(not shutil.which("promtool"), reason="no promtool")
 def test_promtool_accepts_the_metrics_and_the_alerts(used):
     subprocess.run(["promtool", "check", "metrics"], input=used.scrape(), text=True, check=True)
-    Path("rules.yml").write_text(re.search("```yaml\n(.*?)```", GUIDE, re.DOTALL)[1])
+    Path("rules.yml").write_text(code_blocks("operations.md", "yaml")[0])
     subprocess.run(["promtool", "check", "rules", "rules.yml"], check=True)
 
 

@@ -5,7 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from programs import BIN, ROOT
+from documents import code_blocks
+from programs import BIN
 
 # A daemon that is slow to start, as on a GPU, and listens on a socket of the test's own.
 PROLOGUE = """
@@ -15,9 +16,8 @@ trap 'kill $!; wait' EXIT
 
 
 def test_the_commands_work_when_pasted_at_once():
-    [commands] = re.findall(
-        r"\./run build && .*?\n(.*?)```", (ROOT / "README.md").read_text(), re.S
-    )
+    build, _, commands = code_blocks("../README.md", "sh")[1].partition("\n")
+    assert build.startswith("./run build && ")
     Path("build").mkdir()
     env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "LUTD_SERVER": "unix:lutd.sock"}
     script = ["timeout", "30", "bash", "-ec", PROLOGUE + commands]

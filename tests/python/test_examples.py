@@ -1,10 +1,10 @@
 import os
-import re
 import runpy
 import sys
 
 import numpy as np
 import pytest
+from documents import code_blocks
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from programs import BIN, ROOT
@@ -60,7 +60,6 @@ def test_decode_codebook(run_example):
 
 def test_the_manuals_code_runs(module_daemon, monkeypatch, capsys):
     monkeypatch.setenv("LUTD_SERVER", module_daemon.address)
-    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "lane"))
-    blocks = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    blocks = code_blocks("python.md", "python") + code_blocks("lane.md", "python")
     exec("".join(blocks).replace("127.0.0.1:7470", module_daemon.address), {})
     assert "[6.5]\n" in capsys.readouterr().out
