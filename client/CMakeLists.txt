@@ -42,7 +42,7 @@ target_link_libraries(lutd_client
   PUBLIC $<BUILD_INTERFACE:lutd_formats> absl::statusor
   PRIVATE "$<BUILD_INTERFACE:lutd_convert;lutd_lane_client;lutd_tls>" absl::str_format gRPC::grpc++
     OpenSSL::Crypto protobuf::libprotobuf Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
-foreach(part IN ITEMS common convert core formats lane lane_client proto tls)
+foreach(part IN ITEMS common convert formats lane lane_client proto tls)
   target_sources(lutd_client PRIVATE $<TARGET_OBJECTS:lutd_${part}>)
 endforeach()
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "client/grpc_exchange.h"
-#include "lutd/detail/macros.h"
-#include "proto/convert.h"
+#include "common/macros.h"
+#include "proto/convert/convert.h"
 
 namespace lutd {
 namespace {
@@ -125,7 +125,7 @@ Outcome ClientCall::OpenSession() const {
   if (connection_.session()) return {};
   v1::GetLaneKeyResponse response;
   Outcome outcome = Try([&](auto& stub, auto& context) {
-    return FromGrpc(stub.GetLaneKey(&context, {}, &response));
+    return convert::FromGrpc(stub.GetLaneKey(&context, {}, &response));
   });
   if (outcome.status.ok()) {
     auto session = lane::Session::Open(connection_.socket_path_, response.key(), deadline_);

@@ -6,8 +6,8 @@
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
 #include "common/crc32.h"
-#include "lutd/detail/macros.h"
-#include "proto/convert.h"
+#include "common/macros.h"
+#include "proto/convert/convert.h"
 
 namespace lutd {
 namespace {
@@ -18,11 +18,11 @@ absl::StatusOr<StoredTable> ReadPieces(const ClientCall& call,
   if (!reader.Read(&piece)) return absl::DataLossError("no data arrived");
   StoredTable stored{piece.catalog_id(), piece.generation(), {}, {}, {}};
   Tensor& table = stored.tensor;
-  LUTD_ASSIGN_OR_RETURN(stored.info, FromProto(piece.info()));
-  LUTD_ASSIGN_OR_RETURN(stored.grid, FromProto(piece.grid()));
+  LUTD_ASSIGN_OR_RETURN(stored.info, convert::FromProto(piece.info()));
+  LUTD_ASSIGN_OR_RETURN(stored.grid, convert::FromProto(piece.grid()));
   LUTD_ASSIGN_OR_RETURN(table, ReserveTensor(stored.info.spec));
   do {
-    const std::span<const std::byte> bytes = BytesOf(piece.data());
+    const std::span<const std::byte> bytes = convert::BytesOf(piece.data());
     table.bytes.insert(table.bytes.end(), bytes.begin(), bytes.end());
     call.Report(table.bytes.size(), table.spec.size_bytes());
   } while (reader.Read(&piece));
@@ -44,13 +44,13 @@ absl::StatusOr<Listing> ListTables(const ClientCall& call) {
   v1::ListTablesResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     const Seen seen = call.seen();
-    LUTD_RETURN_IF_ERROR(FromGrpc(stub.ListTables(&context, {}, &response)));
+    LUTD_RETURN_IF_ERROR(convert::FromGrpc(stub.ListTables(&context, {}, &response)));
     return seen.Check(response.catalog_id(), response.generation());
   }));
   call.Note(response.catalog_id(), response.generation());
   Listing listing{response.catalog_id(), response.generation(), {}};
   for (const v1::TableInfo& table : response.tables()) {
-    LUTD_ASSIGN_OR_RETURN(listing.tables.emplace_back(), FromProto(table));
+    LUTD_ASSIGN_OR_RETURN(listing.tables.emplace_back(), convert::FromProto(table));
   }
   return listing;
 }
@@ -104,11 +104,11 @@ absl::StatusOr<StoredTable> Client::Get(const std::string& name,
   const ClientCall call(*connection_);
   absl::StatusOr<StoredTable> table;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
-    SetConsistency(call.seen().Raise(consistency), request);
+    convert::SetConsistency(call.seen().Raise(consistency), request);
     const auto reader = stub.ReadTable(&context, request);
     table = ReadPieces(call, *reader);
     // If the stream has ended, this says why.
-    if (table.ok() || absl::IsDataLoss(table.status())) return FromGrpc(reader->Finish());
+    if (table.ok() || absl::IsDataLoss(table.status())) return convert::FromGrpc(reader->Finish());
     context.TryCancel();
     return absl::OkStatus();
   }));
@@ -123,11 +123,11 @@ absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name
   request.set_name(name);
   v1::GetHistoryResponse response;
   LUTD_RETURN_IF_ERROR(ClientCall(*connection_).WithRetries([&](auto& stub, auto& context) {
-    return FromGrpc(stub.GetHistory(&context, request, &response));
+    return convert::FromGrpc(stub.GetHistory(&context, request, &response));
   }));
   std::vector<VersionInfo> versions;
   for (const v1::VersionInfo& version : response.versions()) {
-    LUTD_ASSIGN_OR_RETURN(versions.emplace_back(), FromProto(version));
+    LUTD_ASSIGN_OR_RETURN(versions.emplace_back(), convert::FromProto(version));
   }
   return versions;
 }
@@ -138,10 +138,10 @@ absl::StatusOr<DaemonStatus> Client::Status() const {
   const ClientCall call(*connection_);
   v1::GetStatusResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
-    return FromGrpc(stub.GetStatus(&context, {}, &response));
+    return convert::FromGrpc(stub.GetStatus(&context, {}, &response));
   }));
   call.Note(response.catalog_id(), response.generation());
-  return FromProto(response);
+  return convert::FromProto(response);
 }
 
 }  // namespace lutd

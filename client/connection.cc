@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "common/checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/limits.h"
 #include "proto/start_grpc.h"
 #include "proto/tls_files.h"

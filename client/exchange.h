@@ -11,7 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "common/rope.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "lutd/lookup.h"
 
 namespace lutd {

@@ -6,29 +6,29 @@
 #include "client/lane/mappings.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/limits.h"
-#include "proto/convert.h"
+#include "proto/convert/convert.h"
 
 namespace lutd {
 namespace {
 
 absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
   v1::LookupRequest message;
-  Payloads payloads;
+  convert::Payloads payloads;
   uint64_t size_bytes = 0;
   for (LookupRequest lookup : request.lookups) {
     LUTD_RETURN_IF_ERROR(ForEachTensor(lookup, [&](TensorView& tensor) {
       size_bytes += tensor.bytes.size();
       return lane::CheckOnHost(std::exchange(tensor.bytes, payloads.Add({&tensor.bytes, 1})));
     }));
-    ToProto(lookup, request.first_position, *message.add_lookups());
+    convert::ToProto(lookup, request.first_position, *message.add_lookups());
   }
   if (request.output != nullptr) {
     LUTD_RETURN_IF_ERROR(lane::CheckOnHost({request.output, request.result_bytes}));
   }
   LUTD_RETURN_IF_ERROR(CheckLimit("the size of the request", size_bytes, kMaxMessageBytes));
-  SetConsistency(request.consistency, message);
+  convert::SetConsistency(request.consistency, message);
   return payloads.Serialize(message);
 }
 
@@ -37,9 +37,10 @@ absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
 Outcome OutcomeOf(absl::Status status, const grpc::ClientContext& context) {
   // gRPC cancels the calls that reach a daemon just as it begins to drain.
   if (absl::IsCancelled(status)) return {absl::UnavailableError("the daemon cancelled the call")};
-  const bool is_from_daemon = absl::IsUnavailable(status)
-                                  ? context.GetServerTrailingMetadata().contains(kServingTrailer)
-                                  : !absl::IsDeadlineExceeded(status);
+  const bool is_from_daemon =
+      absl::IsUnavailable(status)
+          ? context.GetServerTrailingMetadata().contains(convert::kServingTrailer)
+          : !absl::IsDeadlineExceeded(status);
   return {std::move(status), is_from_daemon};
 }
 
@@ -64,7 +65,7 @@ void GrpcExchange::Start(const absl::StatusOr<std::shared_ptr<grpc::Channel>>& c
 Outcome GrpcExchange::Finish() {
   if (!rpc_) return {unsent_};
   Await();
-  return OutcomeOf(status_.ok() ? Read() : FromGrpc(status_), context_);
+  return OutcomeOf(status_.ok() ? Read() : convert::FromGrpc(status_), context_);
 }
 
 void GrpcExchange::Await() {
@@ -80,7 +81,7 @@ absl::Status GrpcExchange::Read() {
   answer.catalog_id = response_.catalog_id();
   answer.generation = response_.generation();
   for (const v1::Tensor& message : response_.results()) {
-    LUTD_ASSIGN_OR_RETURN(TensorView result, FromProto(message));
+    LUTD_ASSIGN_OR_RETURN(TensorView result, convert::FromProto(message));
     const Rope bytes = payloads_.Of(result.bytes);
     if (LengthOf(bytes) != result.spec.size_bytes()) break;
     answer.results.push_back({std::move(result.spec), {bytes.begin(), bytes.end()}});

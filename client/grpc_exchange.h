@@ -11,7 +11,7 @@
 #include "client/exchange.h"
 #include "client/spare_queues.h"
 #include "lutd/v1/lookup.pb.h"
-#include "proto/payloads.h"
+#include "proto/convert/payloads.h"
 
 namespace lutd {
 
@@ -38,7 +38,7 @@ class GrpcExchange final : public Exchange {
   absl::Status unsent_;
   grpc::Status status_;
   grpc::ByteBuffer reply_;
-  Payloads payloads_;
+  convert::Payloads payloads_;
   v1::LookupResponse response_;
 };
 

@@ -10,7 +10,7 @@
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {

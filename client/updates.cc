@@ -5,9 +5,9 @@
 #include "client/lane/mappings.h"
 #include "common/checks.h"
 #include "common/crc32.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/limits.h"
-#include "proto/convert.h"
+#include "proto/convert/convert.h"
 
 namespace lutd {
 namespace {
@@ -31,13 +31,13 @@ bool Write(const PutChange& put, UpdateWriter& writer, const auto& on_sent) {
   v1::PutTable& header = *step.mutable_put_table();
   SetTarget(put, header);
   header.set_crc32(Crc32(put.table.bytes));
-  ToProto({put.table.spec, next_chunk()}, *header.mutable_table());
-  if (put.grid != Grid{}) ToProto(put.grid, *header.mutable_grid());
-  if (put.hot != RowRange{}) ToProto(put.hot, *header.mutable_hot());
+  convert::ToProto({put.table.spec, next_chunk()}, *header.mutable_table());
+  if (put.grid != Grid{}) convert::ToProto(put.grid, *header.mutable_grid());
+  if (put.hot != RowRange{}) convert::ToProto(put.hot, *header.mutable_hot());
   while (writer.Write(step)) {
     on_sent((step.has_data() ? step.data() : step.put_table().table().data()).size());
     if (rest.empty()) return true;
-    Assign(*step.mutable_data(), next_chunk());
+    convert::Assign(*step.mutable_data(), next_chunk());
   }
   return false;
 }
@@ -46,8 +46,8 @@ bool Write(const PatchChange& patch, UpdateWriter& writer, const auto& /*on_sent
   v1::UpdateRequest step;
   v1::PatchTable& message = *step.mutable_patch_table();
   SetTarget(patch, message);
-  ToProto(patch.indices, *message.mutable_indices());
-  ToProto(patch.rows, *message.mutable_rows());
+  convert::ToProto(patch.indices, *message.mutable_indices());
+  convert::ToProto(patch.rows, *message.mutable_rows());
   message.set_crc32(Crc32(patch.rows.bytes));
   return writer.Write(step);
 }
@@ -96,7 +96,7 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
       commit.mutable_commit();
       writer->WriteLast(commit, {});
     }
-    return FromGrpc(writer->Finish());
+    return convert::FromGrpc(writer->Finish());
   }));
   call.Note(response.catalog_id(), response.generation());
   return Committed{response.catalog_id(), response.generation()};

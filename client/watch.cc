@@ -2,8 +2,8 @@
 #include "client/call.h"
 #include "common/checks.h"
 #include "common/every.h"
-#include "lutd/detail/macros.h"
-#include "proto/convert.h"
+#include "common/macros.h"
+#include "proto/convert/convert.h"
 
 namespace lutd {
 namespace {
@@ -36,13 +36,13 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
     const auto reader = stub.WatchTables(&context, request);
     for (v1::WatchTablesResponse response; reader->Read(&response); backoff = {}) {
       const absl::Status lag = seen.Check(response.catalog_id(), response.generation());
-      const absl::StatusOr<WatchEvent> event = lag.ok() ? FromProto(response) : lag;
+      const absl::StatusOr<WatchEvent> event = lag.ok() ? convert::FromProto(response) : lag;
       call.Note(response.catalog_id(), response.generation());
       if (event.ok() && (!Learn(*event, request) || on_event(*event))) continue;
       context.TryCancel();
       return event.status();
     }
-    const absl::Status status = FromGrpc(reader->Finish());
+    const absl::Status status = convert::FromGrpc(reader->Finish());
     return stop.stop_requested() ? absl::OkStatus() : status;
   };
   for (;;) {

@@ -31,4 +31,5 @@ function(lutd_generate target)
   target_include_directories(${target} SYSTEM PUBLIC "${out}")
   target_link_libraries(${target} PUBLIC gRPC::grpc++ protobuf::libprotobuf)
   target_compile_options(${target} PRIVATE -w)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF) # protoc reuses its static names.
 endfunction()

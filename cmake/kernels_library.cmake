@@ -1,6 +1,6 @@
 # The header-only library lutd::kernels.
 
-set(include_folders "${PROJECT_SOURCE_DIR}/kernels/include" "${PROJECT_SOURCE_DIR}/kernels/core/include")
+set(include_folders "${PROJECT_SOURCE_DIR}/kernels/include" "${PROJECT_SOURCE_DIR}/common/include")
 add_library(lutd_kernels INTERFACE)
 add_library(lutd::kernels ALIAS lutd_kernels)
 target_include_directories(lutd_kernels INTERFACE "$<BUILD_INTERFACE:${include_folders}>")

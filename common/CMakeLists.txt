@@ -1,2 +1,3 @@
-add_library(lutd_common STATIC checks.cc lookup_checks.cc quote.cc)
-target_link_libraries(lutd_common PUBLIC lutd_core absl::status absl::statusor absl::strings ZLIB::ZLIB)
+add_library(lutd_common STATIC checks.cc lookup_checks.cc names.cc quote.cc tensor.cc)
+target_include_directories(lutd_common PUBLIC include)
+target_link_libraries(lutd_common PUBLIC absl::status absl::statusor absl::strings ZLIB::ZLIB)

@@ -5,9 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "common/macros.h"
 #include "common/quote.h"
-#include "lutd/detail/indices.h"
-#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {

@@ -8,11 +8,10 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "common/numbers.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
-
-struct IndexValue;
 
 absl::Status Invalid(const auto&... pieces) {
   return absl::InvalidArgumentError(absl::StrCat(pieces...));

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd {
 namespace {

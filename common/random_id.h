@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/strings/escaping.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd {
 

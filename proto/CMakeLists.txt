@@ -9,7 +9,7 @@ lutd_generate(lutd_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
   MESSAGES lutd/v1/grid lutd/v1/lookup lutd/v1/service lutd/v1/table lutd/v1/tensor
   SERVICES lutd/v1/service)
 
-add_library(lutd_convert STATIC convert.cc convert_lookups.cc payloads.cc)
+add_library(lutd_convert STATIC convert/convert.cc convert/convert_lookups.cc convert/payloads.cc)
 target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common absl::base absl::inlined_vector)
 
 add_library(lutd_tls STATIC tls_files.cc)

@@ -8,9 +8,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/macros.h"
 #include "common/quote.h"
 #include "common/read_file.h"
-#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

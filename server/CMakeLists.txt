@@ -4,20 +4,20 @@ add_subdirectory(engine)
 add_library(lutd_lane_server STATIC lane/lanes.cc lane/placed_lookups.cc)
 target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane)
 
-add_library(lutd_room STATIC rpc/crew.cc rpc/room.cc)
+add_library(lutd_room STATIC rpc/transport/crew.cc rpc/admission/room.cc)
 target_link_libraries(lutd_room PUBLIC lutd_engine)
 
 if(NOT LUTD_GRPC)
   return()
 endif()
 
-lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
+lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc/transport"
   MESSAGES grpc/health/v1/health SERVICES grpc/health/v1/health)
 lutd_generate(lutd_inference_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
   MESSAGES inference/inference)
 
 # The part that needs no network.
-add_library(lutd_service STATIC rpc/inference.cc rpc/lookup_calls.cc rpc/parse.cc rpc/service.cc)
+add_library(lutd_service STATIC rpc/inference/inference.cc rpc/native/lookup_calls.cc rpc/transport/parse.cc rpc/native/service.cc)
 target_link_libraries(lutd_service PUBLIC lutd_engine lutd_convert PRIVATE lutd_inference_proto)
 target_compile_definitions(lutd_service PRIVATE LUTD_VERSION="${PROJECT_VERSION}")
 
@@ -26,19 +26,19 @@ find_path(LUTD_PROMETHEUS_HEADERS prometheus/exposer.h REQUIRED)
 find_library(LUTD_PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 find_library(LUTD_PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 add_library(lutd_rpc STATIC
-  rpc/address.cc
-  rpc/gate.cc
-  rpc/grpc_call.cc
-  rpc/grpc_service.cc
-  rpc/grpc_stream.cc
-  rpc/health.cc
-  rpc/listener.cc
-  rpc/metrics.cc
-  rpc/patrol.cc
-  rpc/reflection_guard.cc
+  rpc/transport/address.cc
+  rpc/admission/gate.cc
+  rpc/transport/grpc_call.cc
+  rpc/transport/grpc_service.cc
+  rpc/transport/grpc_stream.cc
+  rpc/transport/health.cc
+  rpc/transport/listener.cc
+  metrics/metrics.cc
+  rpc/admission/patrol.cc
+  rpc/admission/reflection_guard.cc
   rpc/server.cc
-  rpc/tokens.cc
-  rpc/visit.cc)
+  rpc/admission/tokens.cc
+  rpc/admission/visit.cc)
 target_link_libraries(lutd_rpc
   PUBLIC lutd_lane_server lutd_room lutd_convert lutd_tls
   PRIVATE lutd_service lutd_host lutd_health_proto gRPC::grpc++_reflection OpenSSL::Crypto

@@ -12,11 +12,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/macros.h"
 #include "common/quote.h"
 #include "common/read_file.h"
-#include "kernels/cuda/cuda_backend.h"
-#include "kernels/host/host_backend.h"
-#include "lutd/detail/macros.h"
+#include "kernels/backend/cuda/cuda_backend.h"
+#include "kernels/backend/host/host_backend.h"
 #include "server/flags.h"
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
@@ -25,7 +25,7 @@
 #include "server/store/sqlite_store.h"
 #include "server/tuning.h"
 
-namespace lutd {
+namespace lutd::server {
 namespace {
 
 // After a fault, clients and health checks have this long to hear of it.
@@ -52,30 +52,30 @@ sigset_t SetUpProcess() {
 absl::Status CheckExposure(const Flags& flags) {
   if (flags.insecure) return absl::OkStatus();
   const bool is_guarded = !flags.tls_cert.empty() && !(flags.tokens + flags.tls_client_ca).empty();
-  for (const Address& address : flags.listen) {
-    LUTD_ASSIGN_OR_RETURN(const bool is_local, IsLocal(address));
+  for (const rpc::Address& address : flags.listen) {
+    LUTD_ASSIGN_OR_RETURN(const bool is_local, rpc::IsLocal(address));
     if (is_local || is_guarded) continue;
     return Invalid("other machines can reach ", Quote(address.ToString()),
                    "; give --tls-cert and --tls-key with --tokens or --tls-client-ca, or pass "
                    "--insecure to do without");
   }
   if (!flags.metrics) return absl::OkStatus();
-  LUTD_ASSIGN_OR_RETURN(const bool is_local, IsLocal(*flags.metrics));
+  LUTD_ASSIGN_OR_RETURN(const bool is_local, rpc::IsLocal(*flags.metrics));
   if (is_local) return absl::OkStatus();
   return Invalid("other machines can reach ", Quote(flags.metrics->ToString()),
                  ", and metrics have no TLS and no authentication; pass --insecure to allow that");
 }
 
-absl::StatusOr<ServerOptions> ReadServerOptions(const Flags& flags) {
-  ServerOptions options{.bounds = flags.bounds,
-                        .warn = [](const std::string& line) { spdlog::warn("{}", line); }};
+absl::StatusOr<rpc::ServerOptions> ReadServerOptions(const Flags& flags) {
+  rpc::ServerOptions options{.bounds = flags.bounds,
+                             .warn = [](const std::string& line) { spdlog::warn("{}", line); }};
   if (!flags.tls_cert.empty()) {
     LUTD_ASSIGN_OR_RETURN(options.tls,
                           TlsFiles::Read(flags.tls_client_ca, flags.tls_cert, flags.tls_key));
   }
   if (flags.tokens.empty()) return options;
   LUTD_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(flags.tokens));
-  absl::StatusOr<Tokens> tokens = Tokens::Parse(text);
+  absl::StatusOr<rpc::Tokens> tokens = rpc::Tokens::Parse(text);
   if (!tokens.ok()) {
     return absl::FailedPreconditionError(
         absl::StrCat("cannot use ", Quote(flags.tokens), ": ", tokens.status().message()));
@@ -90,14 +90,14 @@ std::string NameOfStore(const Flags& flags) {
   return flags.data_dir.empty() ? "" : Quote(flags.data_dir);
 }
 
-absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Flags& flags) {
-  if (NameOfStore(flags).empty()) return MakeMemoryStore(flags.keep_versions);
-  const SqlOptions options{flags.keep_versions, flags.recover};
-  LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Store> store,
-                        flags.data_dir.empty() ? OpenPostgresStore(flags.store_url, options)
-                                               : OpenSqliteStore(flags.data_dir, options));
+absl::StatusOr<std::unique_ptr<store::Store>> OpenStore(const Flags& flags) {
+  if (NameOfStore(flags).empty()) return store::MakeMemoryStore(flags.keep_versions);
+  const store::SqlOptions options{flags.keep_versions, flags.recover};
+  LUTD_ASSIGN_OR_RETURN(std::unique_ptr<store::Store> store,
+                        flags.data_dir.empty() ? store::OpenPostgresStore(flags.store_url, options)
+                                               : store::OpenSqliteStore(flags.data_dir, options));
   if (!flags.recover) return store;
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Repair> repairs, RepairTables(*store));
+  LUTD_ASSIGN_OR_RETURN(const std::vector<store::Repair> repairs, store::RepairTables(*store));
   for (const auto& [name, generation] : repairs) {
     spdlog::warn(
         "table {} was damaged, and {}", Quote(name),
@@ -106,14 +106,14 @@ absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Flags& flags) {
   return store;
 }
 
-absl::StatusOr<std::unique_ptr<Backend>> ChooseBackend(const Flags& flags) {
-  CudaOptions cuda{.device = flags.device};
-  HostOptions host{.streams_host_memory = true};
+absl::StatusOr<std::unique_ptr<backend::Backend>> ChooseBackend(const Flags& flags) {
+  backend::CudaOptions cuda{.device = flags.device};
+  backend::HostOptions host{.streams_host_memory = true};
   if (flags.placement == "per-sm") cuda.max_cluster_size = host.max_cluster_size = 1;
 
   std::string why_not = "--backend asks for it";
   if (flags.backend != "host") {
-    if (std::unique_ptr<Backend> backend = MakeCudaBackend(cuda, why_not)) {
+    if (std::unique_ptr<backend::Backend> backend = backend::MakeCudaBackend(cuda, why_not)) {
       spdlog::info("using the cuda back end: found {}", backend->device().description);
       return backend;
     }
@@ -122,23 +122,24 @@ absl::StatusOr<std::unique_ptr<Backend>> ChooseBackend(const Flags& flags) {
     }
   }
   spdlog::info("using the host back end: {}", why_not);
-  return MakeHostBackend(host);
+  return backend::MakeHostBackend(host);
 }
 
-absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const Flags& flags, const DaemonHooks& hooks) {
+absl::StatusOr<std::unique_ptr<engine::Engine>> StartEngine(const Flags& flags,
+                                                            const DaemonHooks& hooks) {
   const std::string name = NameOfStore(flags);
   const auto about_store = [&](const absl::Status& status, const char* advice) {
     if (name.empty()) return status;
     return absl::FailedPreconditionError(absl::StrCat("cannot use ", name, ": ", status.message(),
                                                       absl::IsDataLoss(status) ? advice : ""));
   };
-  absl::StatusOr<std::unique_ptr<Store>> store = OpenStore(flags);
+  absl::StatusOr<std::unique_ptr<store::Store>> store = OpenStore(flags);
   if (absl::IsInvalidArgument(store.status()))
     return Invalid("--store: ", store.status().message());
   if (!store.ok()) return about_store(store.status(), "; restore a backup");
-  LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, ChooseBackend(flags));
+  LUTD_ASSIGN_OR_RETURN(std::unique_ptr<backend::Backend> backend, ChooseBackend(flags));
   if (hooks.wrap_backend) backend = hooks.wrap_backend(std::move(backend));
-  auto engine = Engine::Start(std::move(backend), *std::move(store), flags.engine);
+  auto engine = engine::Engine::Start(std::move(backend), *std::move(store), flags.engine);
   if (!engine.ok()) {
     return about_store(engine.status(), "; --recover goes back to its last whole version");
   }
@@ -160,7 +161,7 @@ void LogChange(const absl::Status& before, const absl::Status& now) {
 }
 
 // Any call of the driver may hang now, in a handler or in a destructor, so nothing waits for those.
-[[noreturn]] void ExitAfterFault(const absl::Status& fault, Server& server) {
+[[noreturn]] void ExitAfterFault(const absl::Status& fault, rpc::Server& server) {
   spdlog::critical("{}; exiting, since only a new process can use the device again",
                    std::string(fault.message()));
   server.Refuse();
@@ -171,19 +172,19 @@ void LogChange(const absl::Status& before, const absl::Status& now) {
 absl::Status Serve(const Flags& flags, const DaemonHooks& hooks) {
   const sigset_t stop_signals = SetUpProcess();
   LUTD_RETURN_IF_ERROR(CheckExposure(flags));
-  LUTD_ASSIGN_OR_RETURN(const ServerOptions options, ReadServerOptions(flags));
+  LUTD_ASSIGN_OR_RETURN(const rpc::ServerOptions options, ReadServerOptions(flags));
   // Addresses and the folder come first, so that a second daemon fails without touching the GPU.
-  std::vector<Port> ports;
+  std::vector<rpc::Port> ports;
   std::string banner;
-  for (const Address& address : flags.listen) {
-    LUTD_ASSIGN_OR_RETURN(Port port, Port::Open(address));
+  for (const rpc::Address& address : flags.listen) {
+    LUTD_ASSIGN_OR_RETURN(rpc::Port port, rpc::Port::Open(address));
     absl::StrAppend(&banner, "lutd listening on ", port.address().ToString(), "\n");
     ports.push_back(std::move(port));
   }
   LUTD_ASSIGN_OR_RETURN(const auto engine, StartEngine(flags, hooks));
-  LUTD_ASSIGN_OR_RETURN(const auto server, Server::Start(*engine, std::move(ports), options));
+  LUTD_ASSIGN_OR_RETURN(const auto server, rpc::Server::Start(*engine, std::move(ports), options));
   if (flags.metrics) {
-    LUTD_ASSIGN_OR_RETURN(const Address address, server->metrics().Expose(*flags.metrics));
+    LUTD_ASSIGN_OR_RETURN(const rpc::Address address, server->metrics().Expose(*flags.metrics));
     absl::StrAppend(&banner, "lutd metrics on ", address.ToString(), "\n");
   }
   std::cout << banner << std::flush;
@@ -222,4 +223,4 @@ int RunDaemon(int argc, char** argv, const DaemonHooks& hooks) {
   return absl::IsInvalidArgument(status) ? kUsageExitStatus : EXIT_FAILURE;
 }
 
-}  // namespace lutd
+}  // namespace lutd::server

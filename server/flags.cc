@@ -4,14 +4,14 @@
 
 #include "absl/time/time.h"
 #include "common/quote.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "lutd/limits.h"
 
-namespace lutd {
+namespace lutd::server {
 namespace {
 
-Address ParseAddress(const std::string& flag, const std::string& text) {
-  absl::StatusOr<Address> address = Address::Parse(text);
+rpc::Address ParseAddress(const std::string& flag, const std::string& text) {
+  absl::StatusOr<rpc::Address> address = rpc::Address::Parse(text);
   if (!address.ok()) throw CLI::ValidationError(flag, std::string(address.status().message()));
   return *std::move(address);
 }
@@ -166,4 +166,4 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   return flags;
 }
 
-}  // namespace lutd
+}  // namespace lutd::server

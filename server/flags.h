@@ -8,15 +8,15 @@
 #include <vector>
 
 #include "server/engine/engine.h"
-#include "server/rpc/address.h"
-#include "server/rpc/gate.h"
+#include "server/rpc/admission/gate.h"
+#include "server/rpc/transport/address.h"
 
-namespace lutd {
+namespace lutd::server {
 
 inline constexpr int kUsageExitStatus = 2;
 
 struct Flags {
-  std::vector<Address> listen;
+  std::vector<rpc::Address> listen;
   std::string backend = "auto";
   std::string placement = "auto";
   int device = 0;
@@ -24,18 +24,18 @@ struct Flags {
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(5);
   std::string data_dir;   // Each path is empty if it is not given.
   std::string store_url;  // May hold a password.
-  uint32_t keep_versions = kDefaultKeepVersions;
+  uint32_t keep_versions = store::kDefaultKeepVersions;
   bool recover = false;
   std::string tls_cert;
   std::string tls_key;
   std::string tls_client_ca;
   std::string tokens;
-  std::optional<Address> metrics;
-  EngineOptions engine;
-  Bounds bounds;
+  std::optional<rpc::Address> metrics;
+  engine::EngineOptions engine;
+  rpc::Bounds bounds;
 };
 
 // Returns the flags, or an exit status after printing help or an error.
 std::variant<Flags, int> ParseFlags(int argc, char** argv);
 
-}  // namespace lutd
+}  // namespace lutd::server

@@ -1,4 +1,4 @@
 // lutd, the daemon.
 #include "server/daemon.h"
 
-int main(int argc, char** argv) { return lutd::RunDaemon(argc, argv); }
+int main(int argc, char** argv) { return lutd::server::RunDaemon(argc, argv); }

@@ -4,9 +4,9 @@
 #include <malloc.h>
 
 #include "absl/synchronization/mutex.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 
-namespace lutd {
+namespace lutd::server {
 
 // Before there is a second thread.
 inline void TuneForServing() {
@@ -22,4 +22,4 @@ inline void TuneForServing() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
-}  // namespace lutd
+}  // namespace lutd::server

@@ -12,7 +12,7 @@ if [[ $file == *.cu && -x $nvcc ]]; then
   # The build's flags for these files are nvcc's, which Clang does not take.
   toolkit=$(dirname "$(realpath "$nvcc")")/..
   tidy -- -std=c++20 -idirafter tools/tidy \
-    -I. -Iclient/include -Ikernels/include -Ikernels/core/include -isystem "$toolkit/include/cccl" \
+    -I. -Iclient/include -Ikernels/include -Icommon/include -isystem "$toolkit/include/cccl" \
     --cuda-path="$toolkit" --cuda-gpu-arch=sm_90 --cuda-device-only -Wno-unknown-cuda-version
 else
   # Deprecations that libstdc++ 12 uses itself would count as ours.

@@ -10,7 +10,7 @@
 #include "client/formats/grid_rows.h"
 #include "client/formats/numbers.h"
 #include "client/reserve_tensor.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "client/formats/file_io.h"
 #include "client/formats/numbers.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd {
 namespace {

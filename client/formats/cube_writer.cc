@@ -7,7 +7,7 @@
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
 #include "client/formats/text.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd {
 namespace {
@@ -19,7 +19,7 @@ std::string Decimal(std::string text) {
 }
 
 // One line, of what `of_channel` gives for red, green and blue.
-std::string Triple(const auto& of_channel) {
+std::string FormatTriple(const auto& of_channel) {
   return absl::StrCat(Decimal(of_channel(0)), " ", Decimal(of_channel(1)), " ",
                       Decimal(of_channel(2)), "\n");
 }
@@ -60,8 +60,9 @@ absl::StatusOr<std::string> Preamble(const Grid& grid, uint64_t size) {
   }
   if (shapers.empty()) {
     return absl::StrCat(grid.per_channel ? "LUT_1D_SIZE " : "LUT_3D_SIZE ", size, "\nDOMAIN_MIN ",
-                        Triple([&](size_t c) { return Shortest(range(c).first); }), "DOMAIN_MAX ",
-                        Triple([&](size_t c) { return Shortest(range(c).last); }));
+                        FormatTriple([&](size_t c) { return Shortest(range(c).first); }),
+                        "DOMAIN_MAX ",
+                        FormatTriple([&](size_t c) { return Shortest(range(c).last); }));
   }
   const size_t length = shapers[0].values.size();
   const auto like_red = [&](size_t c) {
@@ -77,7 +78,7 @@ absl::StatusOr<std::string> Preamble(const Grid& grid, uint64_t size) {
       absl::StrCat("LUT_1D_SIZE ", length, "\nLUT_1D_INPUT_RANGE ", Ends(shapers[0].domain),
                    "LUT_3D_SIZE ", size, "\nLUT_3D_INPUT_RANGE ", Ends(range(0)));
   for (size_t i = 0; i < length; ++i) {
-    text += Triple([&](size_t c) { return Shortest(shapers[c].values[i]); });
+    text += FormatTriple([&](size_t c) { return Shortest(shapers[c].values[i]); });
   }
   return text;
 }
@@ -93,7 +94,7 @@ absl::Status WriteCube(const std::filesystem::path& path, const TensorView& tens
     file << preamble;
     for (uint64_t i = 0; i < spec.elements() / kCubeChannels && file; ++i) {
       const uint64_t entry = grid.per_channel ? i : SwapRedAndBlue(i, spec.shape[0]);
-      file << Triple([&](size_t c) {
+      file << FormatTriple([&](size_t c) {
         return FormatElement(spec, &tensor.bytes[(entry * kCubeChannels + c) * SizeOf(spec.dtype)]);
       });
     }

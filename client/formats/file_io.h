@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/quote.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 
 namespace lutd {
 

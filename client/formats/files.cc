@@ -9,7 +9,7 @@
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
 #include "common/checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/npy.h"
 
 namespace lutd {

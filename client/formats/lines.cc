@@ -7,12 +7,10 @@
 
 #include "absl/strings/ascii.h"
 #include "client/formats/file_io.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd {
 namespace {
-
-constexpr size_t kNone = std::string_view::npos;
 
 absl::StatusOr<std::string> Utf16ToUtf8(std::string& utf16) {
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
@@ -36,7 +34,8 @@ bool IsValue(std::string_view after_hash) {
   const std::string_view after = after_hash.substr(word.size());
   const bool is_error = word.size() > 3 && (word.ends_with('!') || word.ends_with('?')) &&
                         std::ranges::none_of(word, absl::ascii_islower);
-  const bool is_too_wide = word.size() > 1 && word.find_first_not_of('#') == kNone &&
+  const bool is_too_wide = word.size() > 1 &&
+                           word.find_first_not_of('#') == std::string_view::npos &&
                            !after.empty() && !after.starts_with(' ');
   const bool is_colour =
       (word.size() == 6 || word.size() == 8) && std::ranges::all_of(word, absl::ascii_isxdigit);
@@ -46,7 +45,7 @@ bool IsValue(std::string_view after_hash) {
 std::string_view WithoutComment(std::string_view line, Dialect dialect) {
   const std::string_view trimmed = Trim(line);
   if (trimmed.starts_with('%') || trimmed.starts_with("//")) return {};
-  for (size_t at = line.find('#'); at != kNone; at = line.find('#', at + 1)) {
+  for (size_t at = line.find('#'); at != std::string_view::npos; at = line.find('#', at + 1)) {
     const bool starts_word = at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t';
     const bool is_value = dialect == Dialect::kSpreadsheet && IsValue(line.substr(at + 1));
     if (starts_word && !is_value) return line.substr(0, at);
@@ -72,7 +71,7 @@ absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes, Dialect diale
     const std::string_view line(rest.begin(), end);
     rest.remove_prefix(line.size());
     if (!rest.empty()) rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);
-    if (line.find('\0') != kNone) {
+    if (line.find('\0') != std::string_view::npos) {
       return Invalid(AtLine(number, "it has a zero byte, so this is not text in UTF-8, or in ",
                             "UTF-16 with a byte-order mark"));
     }
@@ -88,7 +87,7 @@ absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes, Dialect diale
 std::string_view Trim(std::string_view text) {
   // The last is a no-break space, which comes with numbers copied from a web page.
   constexpr auto kSpaces = std::to_array<std::string_view>({" ", "\t", "\xc2\xa0"});
-  for (size_t before = kNone; text.size() != before;) {
+  for (size_t before = std::string_view::npos; text.size() != before;) {
     before = text.size();
     for (const std::string_view space : kSpaces) {
       if (text.starts_with(space)) text.remove_prefix(space.size());

@@ -12,9 +12,9 @@
 #include "client/formats/npy_header.h"
 #include "client/reserve_tensor.h"
 #include "common/checks.h"
-#include "kernels/core/narrow_floats.h"
-#include "lutd/detail/macros.h"
-#include "lutd/detail/sizes.h"
+#include "common/macros.h"
+#include "common/numbers.h"
+#include "common/sizes.h"
 
 namespace lutd {
 namespace {

@@ -10,9 +10,9 @@
 #include "absl/strings/str_join.h"
 #include "client/formats/python_literal.h"
 #include "common/checks.h"
+#include "common/macros.h"
 #include "common/quote.h"
-#include "lutd/detail/macros.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 
 namespace lutd {
 namespace {

@@ -11,14 +11,11 @@
 #include "client/formats/file_io.h"
 #include "client/formats/text.h"
 #include "client/reserve_tensor.h"
-#include "kernels/core/narrow_floats.h"
-#include "lutd/detail/macros.h"
-#include "lutd/detail/number_type.h"
+#include "common/macros.h"
+#include "common/numbers.h"
 
 namespace lutd {
 namespace {
-
-constexpr size_t kNone = std::string_view::npos;
 
 bool IsExactly(double value, std::string_view digits) {
   std::array<char, std::numeric_limits<double>::max_exponent10 + 2> text;
@@ -29,11 +26,11 @@ bool IsExactly(double value, std::string_view digits) {
 std::optional<Number> ParseMagnitude(std::string_view text, char decimal_mark) {
   if (text.empty() || text.starts_with('-')) return std::nullopt;
   const bool is_hex = text.starts_with("0x") || text.starts_with("0X");
-  const size_t digits = is_hex ? kNone : text.find_first_not_of("0123456789");
-  const bool integer = digits == kNone;
+  const size_t digits = is_hex ? std::string_view::npos : text.find_first_not_of("0123456789");
+  const bool integer = digits == std::string_view::npos;
   // "9007199254740993.0" must not pass through a double on its way to an int64.
-  if (integer ||
-      (text[digits] == decimal_mark && text.find_first_not_of('0', digits + 1) == kNone)) {
+  if (integer || (text[digits] == decimal_mark &&
+                  text.find_first_not_of('0', digits + 1) == std::string_view::npos)) {
     const std::optional<uint64_t> value = is_hex
                                               ? ParseInteger<uint64_t>(text.substr(2), 16)
                                               : ParseInteger<uint64_t>(text.substr(0, digits), 10);
@@ -50,7 +47,7 @@ std::optional<Number> ParseMagnitude(std::string_view text, char decimal_mark) {
     if (*end != 'D' && *end != 'd') return std::nullopt;
     std::string respelled(text);  // Fortran writes 1.5D+03.
     respelled[end - text.begin()] = 'e';
-    if (respelled.find_first_of("Dd") != kNone) return std::nullopt;
+    if (respelled.find_first_of("Dd") != std::string_view::npos) return std::nullopt;
     return ParseMagnitude(respelled, decimal_mark);
   }
   if (integer) return Number{value, true, IsExactly(value, text)};

@@ -8,18 +8,18 @@
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
 #include "client/reserve_tensor.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd {
 namespace {
 
 using Json = nlohmann::json;
-using TypeCode = std::pair<std::string_view, DType>;
+using DtypeName = std::pair<std::string_view, DType>;
 
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr std::string_view kMetadata = "__metadata__";
 
-constexpr auto kTypeCodes = std::to_array<TypeCode>({
+constexpr auto kDtypeNames = std::to_array<DtypeName>({
     {"BOOL", DType::kBool},
     {"I8", DType::kInt8},
     {"I16", DType::kInt16},
@@ -93,8 +93,8 @@ absl::StatusOr<std::vector<Entry>> ParseHeader(const std::string& text, uint64_t
 }
 
 absl::StatusOr<Tensor> ReadEntry(std::istream& file, uint64_t data_start, const Entry& entry) {
-  const auto* const code = std::ranges::find(kTypeCodes, entry.type_code, &TypeCode::first);
-  if (code == kTypeCodes.end()) {
+  const auto* const code = std::ranges::find(kDtypeNames, entry.type_code, &DtypeName::first);
+  if (code == kDtypeNames.end()) {
     return Invalid("tensor ", Quote(entry.name), " has dtype ", Quote(entry.type_code),
                    ", which a table cannot");
   }
@@ -154,8 +154,8 @@ absl::StatusOr<FileContents> ParseSafetensors(std::istream& file,
 
 absl::Status WriteSafetensors(const std::filesystem::path& path, const std::string& name,
                               const TensorView& tensor) {
-  const auto* const code = std::ranges::find(kTypeCodes, tensor.spec.dtype, &TypeCode::second);
-  if (code == kTypeCodes.end()) {
+  const auto* const code = std::ranges::find(kDtypeNames, tensor.spec.dtype, &DtypeName::second);
+  if (code == kDtypeNames.end()) {
     return Invalid(".safetensors has no dtype for ", ToString(tensor.spec), "; use .npy");
   }
   if (name == kMetadata) return Invalid(".safetensors reserves the name ", Quote(name));

@@ -6,7 +6,7 @@
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
-#include "kernels/core/narrow_floats.h"
+#include "common/numbers.h"
 
 namespace lutd {
 namespace {

@@ -9,7 +9,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "client/lane/mappings.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd::lane {
 namespace {

@@ -8,7 +8,7 @@
 #include "client/lane/session.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd::lane {
 namespace {

@@ -10,8 +10,8 @@
 #include <system_error>
 #include <utility>
 
+#include "common/macros.h"
 #include "common/random_id.h"
-#include "lutd/detail/macros.h"
 
 namespace lutd::lane {
 namespace {

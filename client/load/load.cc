@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd::load {
 namespace {

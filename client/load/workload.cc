@@ -5,8 +5,8 @@
 #include <random>
 
 #include "common/checks.h"
-#include "lutd/detail/macros.h"
-#include "lutd/detail/sizes.h"
+#include "common/macros.h"
+#include "common/sizes.h"
 
 namespace lutd::load {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "common/macros.h"
 #include "common/read_file.h"
-#include "lutd/detail/macros.h"
 
 namespace lutd {
 

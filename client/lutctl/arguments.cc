@@ -7,7 +7,7 @@
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
 #include "common/copy_of.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd {
 namespace {

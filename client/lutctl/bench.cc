@@ -6,8 +6,8 @@
 #include "client/load/requesters.h"
 #include "client/lutctl/commands.h"
 #include "common/checks.h"
+#include "common/macros.h"
 #include "common/random_id.h"
-#include "lutd/detail/macros.h"
 
 namespace lutd {
 namespace {

@@ -9,7 +9,7 @@
 #include "client/formats/numbers.h"
 #include "client/formats/text.h"
 #include "client/lutctl/reports.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/files.h"
 
 namespace lutd {

@@ -4,9 +4,9 @@
 
 #include "client/connection.h"
 #include "client/lutctl/commands.h"
+#include "common/macros.h"
 #include "grpc/health/v1/health.grpc.pb.h"
-#include "lutd/detail/macros.h"
-#include "proto/convert.h"
+#include "proto/convert/convert.h"
 
 namespace lutd {
 namespace {
@@ -25,7 +25,7 @@ absl::Status HealthCommand(const Client& /*client*/, const Arguments& arguments)
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + kTimeout);
   Response response;
-  LUTD_RETURN_IF_ERROR(FromGrpc(Health::NewStub(channel)->Check(&context, {}, &response)));
+  LUTD_RETURN_IF_ERROR(convert::FromGrpc(Health::NewStub(channel)->Check(&context, {}, &response)));
   if (response.status() != Response::SERVING) return absl::UnavailableError("it is not serving");
   std::cout << "serving\n";
   return absl::OkStatus();

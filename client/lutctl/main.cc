@@ -13,8 +13,8 @@
 #include "client/lutctl/access.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/progress_bar.h"
+#include "common/macros.h"
 #include "common/quote.h"
-#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd {

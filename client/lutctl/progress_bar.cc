@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/lutctl/reports.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 
 namespace lutd {
 namespace {

@@ -16,8 +16,8 @@ namespace lutd::examples {
 // A row, read in the widest words that divide it.
 template <class Row>
 struct Words {
-  using Word = BitsOf<std::array<std::byte, WordBytes(sizeof(Row))>>;
-  static constexpr uint32_t kCount = sizeof(Row) / WordBytes(sizeof(Row));
+  using Word = detail::BitsOf<std::array<std::byte, detail::WordBytes(sizeof(Row))>>;
+  static constexpr uint32_t kCount = sizeof(Row) / detail::WordBytes(sizeof(Row));
 
   template <class Read>
   static __device__ Row Gather(uint32_t row, const Read& read) {
@@ -56,7 +56,7 @@ struct Texture {
     resource.res.linear = {const_cast<Row*>(table.data()), cudaCreateChannelDesc<Word>(),
                            rows * sizeof(Row)};
     const cudaTextureDesc plain{};
-    ThrowIfError(cudaCreateTextureObject(&texture, &resource, &plain, nullptr));
+    detail::ThrowIfError(cudaCreateTextureObject(&texture, &resource, &plain, nullptr));
   }
 
   __device__ Texture Open() const { return *this; }
@@ -70,14 +70,14 @@ struct Texture {
   size_t rows;
 };
 
-inline constexpr size_t kConstantBytes = 64 * kKiB;
+inline constexpr size_t kConstantBytes = 64 * detail::kKiB;
 static __constant__ uint4 constant_memory[kConstantBytes / sizeof(uint4)];  // NOLINT(*-c-arrays)
 
 template <class Row>
 struct Constant {
   explicit Constant(const DeviceTable<Row>& table) : rows(table.size()) {
-    ThrowIfError(cudaMemcpyToSymbol(constant_memory, table.data(), rows * sizeof(Row), 0,
-                                    cudaMemcpyDeviceToDevice));
+    detail::ThrowIfError(cudaMemcpyToSymbol(constant_memory, table.data(), rows * sizeof(Row), 0,
+                                            cudaMemcpyDeviceToDevice));
   }
 
   __device__ Constant Open() const { return *this; }
@@ -96,7 +96,9 @@ struct BlockCopy {
   explicit BlockCopy(const DeviceTable<Row>& table)
       : vectors(reinterpret_cast<const uint4*>(table.data())), rows(table.size()) {}
 
-  constexpr uint32_t shared_bytes() const { return RoundUp(rows * sizeof(Row), sizeof(uint4)); }
+  constexpr uint32_t shared_bytes() const {
+    return detail::RoundUp(rows * sizeof(Row), sizeof(uint4));
+  }
 
   __device__ BlockCopy Open() const {
 #pragma unroll 4

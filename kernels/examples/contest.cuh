@@ -55,7 +55,7 @@ class Contest {
       const double ms = std::min(TimeOnce(start), TimeOnce(start));
       if (best == nullptr || ms < best_ms) best = &start, best_ms = ms;
     }
-    ThrowIfError(cudaMemset(results_.data(), 0xa5, items() * sizeof(Result)));
+    detail::ThrowIfError(cudaMemset(results_.data(), 0xa5, items() * sizeof(Result)));
     std::array<double, 7> times{};
     for (double& time : times) time = TimeOnce(*best);
     if (!results_.HasSameBytes(expected_)) throw std::runtime_error("the CPU's results differ");
@@ -77,7 +77,7 @@ class Contest {
     if (size_bytes <= kConstantBytes) {
       times.constant = TimeCached(body, Constant(first), Ldg(others)...);
     }
-    if (size_bytes <= Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)) {
+    if (size_bytes <= detail::Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)) {
       TimeCopies(times, body, BlockCopy(first), Ldg(others)...);
     }
     return times;
@@ -87,13 +87,13 @@ class Contest {
   double TimeCached(const Body& body, const Homes&... homes) const {
     std::vector<Start> starts;
     for (const size_t threads : {128, 256, 512}) {
-      Add(starts, ItemPerThread<Body, Homes...>, CeilDiv(items(), threads), threads, 0, items(),
-          body, homes...);
+      Add(starts, ItemPerThread<Body, Homes...>, detail::CeilDiv(items(), threads), threads, 0,
+          items(), body, homes...);
     }
     for (const size_t threads : {256, 1024}) {
       const size_t run = 4 * threads;
-      Add(starts, RunPerBlock<Body, Homes...>, CeilDiv(items(), run), threads, 0, items(), run,
-          body, homes...);
+      Add(starts, RunPerBlock<Body, Homes...>, detail::CeilDiv(items(), run), threads, 0, items(),
+          run, body, homes...);
     }
     return Time(starts);
   }
@@ -103,14 +103,14 @@ class Contest {
  private:
   static double TimeOnce(const Start& start) {
     std::array<cudaEvent_t, 2> events{};
-    for (cudaEvent_t& event : events) ThrowIfError(cudaEventCreate(&event));
-    ThrowIfError(cudaEventRecord(events[0]));
+    for (cudaEvent_t& event : events) detail::ThrowIfError(cudaEventCreate(&event));
+    detail::ThrowIfError(cudaEventRecord(events[0]));
     start();
-    ThrowIfError(cudaGetLastError());
-    ThrowIfError(cudaEventRecord(events[1]));
-    ThrowIfError(cudaEventSynchronize(events[1]));
+    detail::ThrowIfError(cudaGetLastError());
+    detail::ThrowIfError(cudaEventRecord(events[1]));
+    detail::ThrowIfError(cudaEventSynchronize(events[1]));
     float ms = 0;
-    ThrowIfError(cudaEventElapsedTime(&ms, events[0], events[1]));
+    detail::ThrowIfError(cudaEventElapsedTime(&ms, events[0], events[1]));
     for (cudaEvent_t event : events) cudaEventDestroy(event);
     return ms;
   }
@@ -119,9 +119,9 @@ class Contest {
   static void Add(std::vector<Start>& starts, void (*kernel)(Params...), uint32_t blocks,
                   uint32_t threads, uint32_t shared_bytes, const Args&... args) {
     cudaFuncAttributes attributes{};
-    ThrowIfError(cudaFuncGetAttributes(&attributes, kernel));
-    ThrowIfError(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                      static_cast<int>(shared_bytes)));
+    detail::ThrowIfError(cudaFuncGetAttributes(&attributes, kernel));
+    detail::ThrowIfError(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                              static_cast<int>(shared_bytes)));
     threads = std::min<uint32_t>(threads, attributes.maxThreadsPerBlock);
     starts.emplace_back([=] { kernel<<<blocks, threads, shared_bytes>>>(args...); });
   }
@@ -136,13 +136,13 @@ class Contest {
     // Blocks that live longer spend less on their copies, but share the work out less evenly.
     std::vector<Start> per_block;
     for (const size_t run : {256, 1024, 4096, 16384})
-      add(per_block, CeilDiv(items(), run), 256, run);
-    for (const size_t run : {4096, 16384}) add(per_block, CeilDiv(items(), run), 1024, run);
+      add(per_block, detail::CeilDiv(items(), run), 256, run);
+    for (const size_t run : {4096, 16384}) add(per_block, detail::CeilDiv(items(), run), 1024, run);
     times.block_copy = Time(per_block);
 
     std::vector<Start> per_sm;
     for (const uint32_t threads : {512, 1024}) {
-      add(per_sm, Attribute(cudaDevAttrMultiProcessorCount), threads, threads);
+      add(per_sm, detail::Attribute(cudaDevAttrMultiProcessorCount), threads, threads);
     }
     times.by_hand = Time(per_sm);
   }

@@ -54,9 +54,11 @@ static __global__ void FindDifference(const std::byte* a, const std::byte* b, si
 template <class T>
 class DeviceArray {
  public:
-  explicit DeviceArray(size_t size) : memory_(AllocateBuffer(size * sizeof(T))), size_(size) {}
+  explicit DeviceArray(size_t size)
+      : memory_(detail::AllocateBuffer(size * sizeof(T))), size_(size) {}
   explicit DeviceArray(const std::vector<T>& elements) : DeviceArray(elements.size()) {
-    ThrowIfError(cudaMemcpy(data(), elements.data(), size_ * sizeof(T), cudaMemcpyHostToDevice));
+    detail::ThrowIfError(
+        cudaMemcpy(data(), elements.data(), size_ * sizeof(T), cudaMemcpyHostToDevice));
   }
 
   T* data() const { return reinterpret_cast<T*>(memory_.get()); }
@@ -64,7 +66,8 @@ class DeviceArray {
 
   std::vector<T> ToHost() const {
     std::vector<T> elements(size_);
-    ThrowIfError(cudaMemcpy(elements.data(), data(), size_ * sizeof(T), cudaMemcpyDeviceToHost));
+    detail::ThrowIfError(
+        cudaMemcpy(elements.data(), data(), size_ * sizeof(T), cudaMemcpyDeviceToHost));
     return elements;
   }
 
@@ -72,12 +75,12 @@ class DeviceArray {
     const DeviceArray<uint8_t> differ(std::vector<uint8_t>{0});
     FindDifference<<<1024, 256>>>(memory_.get(), other.memory_.get(), size_ * sizeof(T),
                                   reinterpret_cast<bool*>(differ.data()));
-    ThrowIfError(cudaGetLastError());
+    detail::ThrowIfError(cudaGetLastError());
     return differ.ToHost().front() == 0;
   }
 
  private:
-  DeviceBuffer memory_;
+  detail::DeviceBuffer memory_;
   size_t size_;
 };
 

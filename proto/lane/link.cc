@@ -12,8 +12,8 @@
 #include <thread>
 
 #include "common/checks.h"
+#include "common/macros.h"
 #include "common/relax_cpu.h"
-#include "lutd/detail/macros.h"
 
 namespace lutd::lane {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "absl/status/status.h"
 #include "common/rope.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "lutd/lookup.h"
 
 namespace lutd::lane {

@@ -1,19 +1,20 @@
 add_library(lutd_engine STATIC
-  batch.cc
-  dispatcher.cc
+  catalog/history.cc
+  catalog/loader.cc
+  catalog/packed_grid.cc
+  catalog/patch.cc
+  catalog/transaction.cc
+  catalog/version.cc
+  dispatch/batch.cc
+  dispatch/dispatcher.cc
+  dispatch/job_plan.cc
+  dispatch/kernel_control.cc
+  dispatch/resident_kernel.cc
+  dispatch/watchdog.cc
   engine.cc
-  history.cc
-  job_plan.cc
-  kernel_control.cc
-  loader.cc
-  packed_grid.cc
-  packing.cc
-  patch.cc
-  placement.cc
-  resident_kernel.cc
-  shared_memory.cc
-  staging.cc
-  transaction.cc
-  version.cc
-  watchdog.cc)
-target_link_libraries(lutd_engine PUBLIC lutd_store absl::cleanup absl::inlined_vector Threads::Threads)
+  memory/shared_memory.cc
+  memory/staging.cc
+  placement/packing.cc
+  placement/placement.cc)
+target_link_libraries(lutd_engine
+  PUBLIC lutd_resident lutd_store absl::cleanup absl::inlined_vector Threads::Threads)

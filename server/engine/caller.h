@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 
-namespace lutd {
+namespace lutd::engine {
 
 // How long a request waits for room before it is told to try again.
 inline constexpr std::chrono::seconds kMaxQueueTime{5};
@@ -25,4 +25,4 @@ struct Caller {
   }
 };
 
-}  // namespace lutd
+}  // namespace lutd::engine

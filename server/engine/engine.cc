@@ -8,11 +8,11 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/every.h"
+#include "common/macros.h"
 #include "common/replica_errors.h"
-#include "lutd/detail/macros.h"
-#include "server/engine/placement.h"
+#include "server/engine/placement/placement.h"
 
-namespace lutd {
+namespace lutd::engine {
 namespace {
 
 // However many clients come and go, the kernel stops for their memory only this often.
@@ -29,8 +29,8 @@ auto Engine::TakeTurn() {
   return absl::Cleanup([this, lock = std::move(lock)] { ++store_turns_; });
 }
 
-absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<Backend> backend,
-                                                      std::unique_ptr<Store> store,
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<backend::Backend> backend,
+                                                      std::unique_ptr<store::Store> store,
                                                       const EngineOptions& options) {
   std::byte* const staging = backend->AllocateMapped(options.max_inflight_bytes);
   if (staging == nullptr) {
@@ -43,7 +43,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<Backend> b
   Catalog empty;
   LUTD_RETURN_IF_ERROR(engine->Arrange(empty));
   LUTD_RETURN_IF_ERROR(engine->CatchUp());
-  if (Feed* const feed = engine->store_->feed()) {
+  if (store::Feed* const feed = engine->store_->feed()) {
     engine->first_generation_ = engine->history_.current()->generation;
     engine->follower_.emplace(*feed, [&self = *engine] {
       const auto turn = self.TakeTurn();
@@ -53,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<Backend> b
   return engine;
 }
 
-Engine::Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
+Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store::Store> store,
                std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> staging,
                const EngineOptions& options)
     : backend_(std::move(backend)),
@@ -107,7 +107,7 @@ absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
 
 absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
   const auto turn = TakeTurn();
-  absl::StatusOr<Store::Isolation> writing = IsolateToWrite(caller);
+  absl::StatusOr<store::Store::Isolation> writing = IsolateToWrite(caller);
   LUTD_RETURN_IF_ERROR(RefuseIfReplica(writing.status()));
   LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Seal(*history_.current(), *store_));
   LUTD_RETURN_IF_ERROR(caller.Check());
@@ -124,10 +124,10 @@ absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& c
   return generation;
 }
 
-absl::StatusOr<Store::Isolation> Engine::IsolateToWrite(const Caller& caller) {
+absl::StatusOr<store::Store::Isolation> Engine::IsolateToWrite(const Caller& caller) {
   for (;;) {
     LUTD_RETURN_IF_ERROR(CatchUp());  // Most of the way, while other replicas need not wait.
-    absl::StatusOr<Store::Isolation> writing = store_->Isolate(Store::Access::kWrite);
+    absl::StatusOr<store::Store::Isolation> writing = store_->Isolate(store::Store::Access::kWrite);
     if (writing.ok()) LUTD_RETURN_IF_ERROR(CatchUp());
     if (!absl::IsDeadlineExceeded(writing.status())) return writing;
     LUTD_RETURN_IF_ERROR(caller.Check());
@@ -145,11 +145,12 @@ absl::Status Engine::RefuseIfReplica(const absl::Status& status) const {
 
 absl::Status Engine::CatchUp() {
   LUTD_RETURN_IF_ERROR(fault());
-  LUTD_ASSIGN_OR_RETURN(const Store::Isolation reading, store_->Isolate(Store::Access::kRead));
+  LUTD_ASSIGN_OR_RETURN(const store::Store::Isolation reading,
+                        store_->Isolate(store::Store::Access::kRead));
   const Snapshot catalog = history_.current();
   LUTD_ASSIGN_OR_RETURN(const uint64_t generation, store_->Generation());
   if (generation == catalog->generation) return absl::OkStatus();
-  LUTD_ASSIGN_OR_RETURN(const Manifest manifest, store_->List());
+  LUTD_ASSIGN_OR_RETURN(const store::Manifest manifest, store_->List());
   if (manifest.generation < catalog->generation) {
     return absl::DataLossError(absl::StrCat("the store has gone back from generation ",
                                             catalog->generation, " to ", manifest.generation));
@@ -209,15 +210,16 @@ absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& nam
     LUTD_RETURN_IF_ERROR(caller.Check());
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  const absl::StatusOr<Store::Isolation> reading = store_->Isolate(Store::Access::kRead);
+  const absl::StatusOr<store::Store::Isolation> reading =
+      store_->Isolate(store::Store::Access::kRead);
   LUTD_RETURN_IF_ERROR(RefuseIfReplica(reading.status()));
   // A commit may drop versions between two of the store's answers. If it drops all, start again.
-  LUTD_ASSIGN_OR_RETURN(Manifest manifest, store_->List());
+  LUTD_ASSIGN_OR_RETURN(store::Manifest manifest, store_->List());
   for (;;) {
     if (!manifest.tables.contains(name)) return NoSuchTable(name);
     std::vector<VersionInfo> versions;
     for (const uint64_t generation : std::views::reverse(manifest.tables.at(name))) {
-      const absl::StatusOr<StoredVersion> stored = store_->Open({name, generation});
+      const absl::StatusOr<store::StoredVersion> stored = store_->Open({name, generation});
       if (absl::IsNotFound(stored.status())) break;
       if (!stored.ok()) return AboutTable(name, stored.status());
       versions.push_back({generation, stored->origin, stored->commit_time,
@@ -239,7 +241,7 @@ Listing Engine::List() const {
 
 DaemonStatus Engine::Status() const {
   const Snapshot catalog = history_.current();
-  const Device& device = backend_->device();
+  const backend::Device& device = backend_->device();
   const GridShape grid = dispatcher_.grid();
   return {.backend = device.backend,
           .device = device.description,
@@ -271,4 +273,4 @@ EngineStats Engine::Stats() const {
           store_status().ok()};
 }
 
-}  // namespace lutd
+}  // namespace lutd::engine

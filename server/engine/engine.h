@@ -14,24 +14,24 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/backend.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
+#include "kernels/backend/backend.h"
 #include "lutd/info.h"
 #include "lutd/lookup.h"
-#include "server/engine/batch.h"
 #include "server/engine/caller.h"
-#include "server/engine/catalog.h"
-#include "server/engine/dispatcher.h"
-#include "server/engine/follower.h"
-#include "server/engine/history.h"
-#include "server/engine/loader.h"
-#include "server/engine/shared_memory.h"
-#include "server/engine/staging.h"
-#include "server/engine/transaction.h"
-#include "server/engine/version.h"
+#include "server/engine/catalog/catalog.h"
+#include "server/engine/catalog/follower.h"
+#include "server/engine/catalog/history.h"
+#include "server/engine/catalog/loader.h"
+#include "server/engine/catalog/transaction.h"
+#include "server/engine/catalog/version.h"
+#include "server/engine/dispatch/batch.h"
+#include "server/engine/dispatch/dispatcher.h"
+#include "server/engine/memory/shared_memory.h"
+#include "server/engine/memory/staging.h"
 #include "server/store/store.h"
 
-namespace lutd {
+namespace lutd::engine {
 
 struct EngineOptions {
   std::optional<uint64_t> max_table_bytes = std::nullopt;  // By default, what the device offers.
@@ -72,8 +72,8 @@ struct EngineStats {
 class Engine {
  public:
   // Launches the kernel, and loads every table that the store has. Follows one that is shared.
-  static absl::StatusOr<std::unique_ptr<Engine>> Start(std::unique_ptr<Backend> backend,
-                                                       std::unique_ptr<Store> store,
+  static absl::StatusOr<std::unique_ptr<Engine>> Start(std::unique_ptr<backend::Backend> backend,
+                                                       std::unique_ptr<store::Store> store,
                                                        const EngineOptions& options);
 
   // The calling thread waits for the device itself: a hand-off would take longer than a small job.
@@ -84,7 +84,7 @@ class Engine {
   absl::StatusOr<NewSegment> Share(uint64_t size_bytes, Memory memory) {
     return shared_memory_.Allocate(size_bytes, memory);
   }
-  const Device& device() const { return backend_->device(); }
+  const backend::Device& device() const { return backend_->device(); }
 
   Transaction Begin() { return Transaction(loader_); }
   // Returns the new generation, which every lookup that starts afterwards sees.
@@ -113,14 +113,14 @@ class Engine {
   absl::Status store_status() const { return follower_ ? follower_->status() : absl::OkStatus(); }
 
  private:
-  Engine(std::unique_ptr<Backend> backend, std::unique_ptr<Store> store,
+  Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store::Store> store,
          std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> staging,
          const EngineOptions& options);
 
   // Puts commits and the follower's work in order, until the result is destroyed.
   [[nodiscard]] auto TakeTurn();
   // Catches up, and keeps other replicas from committing.
-  absl::StatusOr<Store::Isolation> IsolateToWrite(const Caller& caller);
+  absl::StatusOr<store::Store::Isolation> IsolateToWrite(const Caller& caller);
   absl::Status RefuseIfReplica(const absl::Status& status) const;
   // Applies what the store has, and the engine has not.
   absl::Status CatchUp();
@@ -128,9 +128,9 @@ class Engine {
   // Moves the catalog's tables on chip, and notes in it where they went.
   absl::Status Arrange(Catalog& catalog);
 
-  const std::unique_ptr<Backend> backend_;
+  const std::unique_ptr<backend::Backend> backend_;
   VersionPool versions_;
-  const std::unique_ptr<Store> store_;  // May hold versions.
+  const std::unique_ptr<store::Store> store_;  // May hold versions.
   const uint64_t max_read_bytes_;
   History history_;
   Loader loader_;
@@ -148,4 +148,4 @@ class Engine {
   std::optional<Follower> follower_;
 };
 
-}  // namespace lutd
+}  // namespace lutd::engine

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/engine/caller.h"
 
-namespace lutd {
+namespace lutd::engine {
 
 // Whoever finds room takes it, since a strict queue would put every request to sleep in turn. But
 // nobody passes a request that has waited a while, so small requests cannot starve a large one.
@@ -45,4 +45,4 @@ class WaitingLine {
   std::vector<const char*> overdue_;  // In the order in which they became so.
 };
 
-}  // namespace lutd
+}  // namespace lutd::engine

@@ -9,14 +9,14 @@
 
 #include "absl/status/statusor.h"
 #include "common/checks.h"
-#include "server/engine/shared_memory.h"
+#include "server/engine/memory/shared_memory.h"
 
-namespace lutd::lane {
+namespace lutd::lane::server {
 
 // Lasts while any of the client's lanes does. Thread-safe.
 class Buffers {
  public:
-  using Held = std::shared_ptr<const Segment>;
+  using Held = std::shared_ptr<const engine::Segment>;
 
   absl::Status Add(uint64_t number, const Held& segment) {
     const std::lock_guard lock(mutex_);
@@ -42,4 +42,4 @@ class Buffers {
   std::map<uint64_t, Held> segments_;
 };
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::server

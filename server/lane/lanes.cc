@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "common/checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "server/lane/placed_lookups.h"
 
-namespace lutd::lane {
+namespace lutd::lane::server {
 namespace {
 
 using Clock = Link::Clock;
@@ -82,8 +82,8 @@ class Lanes::Conversation {
     const Welcome welcome{engine_.catalog_id(), engine_.device().uuid};
     if (hello->segment_bytes == 0) return Send(welcome);
 
-    LUTD_ASSIGN_OR_RETURN(const NewSegment own,
-                          engine_.Share(hello->segment_bytes, Memory::kMapped));
+    LUTD_ASSIGN_OR_RETURN(const engine::NewSegment own,
+                          engine_.Share(hello->segment_bytes, engine::Memory::kMapped));
     segment_ = own.segment;
     link_.Use(*reinterpret_cast<Slot*>(segment_->bytes.data()), kPatience);
     return Send(welcome, own.fd.get());
@@ -91,8 +91,10 @@ class Lanes::Conversation {
 
   absl::Status Grant(const Allocate& allocate) {
     if (allocate.buffer == kOwnSegment) return Invalid("buffers are numbered from 1");
-    const Memory memory = allocate.is_on_device ? Memory::kDevice : Memory::kMapped;
-    LUTD_ASSIGN_OR_RETURN(const NewSegment made, engine_.Share(allocate.size_bytes, memory));
+    const engine::Memory memory =
+        allocate.is_on_device ? engine::Memory::kDevice : engine::Memory::kMapped;
+    LUTD_ASSIGN_OR_RETURN(const engine::NewSegment made,
+                          engine_.Share(allocate.size_bytes, memory));
     LUTD_RETURN_IF_ERROR(buffers_->Add(allocate.buffer, made.segment));
     return Send(Allocated{made.segment->bytes.size()}, made.fd.get());
   }
@@ -103,7 +105,7 @@ class Lanes::Conversation {
     checks_ = 0;
     const Consistency consistency = request.consistency;
     absl::Status status = placed.Take(std::move(request));
-    absl::StatusOr<Reply> reply =
+    absl::StatusOr<engine::Reply> reply =
         status.ok() ? engine_.Lookup(placed.specs(), consistency, caller_) : status;
     status = reply.ok() ? Answer(*reply) : reply.status();
     const absl::Status sent = status.ok() ? status : Refuse(status);
@@ -112,7 +114,7 @@ class Lanes::Conversation {
     return sent;
   }
 
-  absl::Status Answer(Reply& reply) {
+  absl::Status Answer(engine::Reply& reply) {
     auto& [generation, specs] = std::get<Results>(results_);
     generation = reply.generation;
     for (TensorView& result : reply.results) specs.push_back(std::move(result.spec));
@@ -132,7 +134,7 @@ class Lanes::Conversation {
   }
 
   Lanes& lanes_;
-  Engine& engine_;
+  engine::Engine& engine_;
   Link& link_;
   std::shared_ptr<Buffers> buffers_;
   Buffers::Held segment_;
@@ -140,7 +142,7 @@ class Lanes::Conversation {
   Clock::time_point started_;
   uint64_t checks_ = 0;
   // The first check comes at once, and is not worth a system call.
-  const Caller caller_{[this] { return checks_++ != 0 && link_.is_hung_up(); }};
+  const engine::Caller caller_{[this] { return checks_++ != 0 && link_.is_hung_up(); }};
 };
 
 void Lanes::Serve(FileDescriptor socket) {
@@ -192,4 +194,4 @@ uint32_t Lanes::size() const {
   return lanes_.size();
 }
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::server

@@ -12,13 +12,13 @@
 #include <string>
 
 #include "common/file_descriptor.h"
+#include "common/threads.h"
 #include "proto/lane/link.h"
 #include "server/engine/engine.h"
 #include "server/lane/buffers.h"
-#include "server/request_counter.h"
-#include "server/threads.h"
+#include "server/metrics/request_counter.h"
 
-namespace lutd::lane {
+namespace lutd::lane::server {
 
 // Thread-safe.
 class Lanes {
@@ -30,11 +30,11 @@ class Lanes {
   };
 
   // The engine must outlive it.
-  Lanes(Engine& engine, Options options) : engine_(engine), options_(std::move(options)) {}
+  Lanes(engine::Engine& engine, Options options) : engine_(engine), options_(std::move(options)) {}
   ~Lanes() { Close({}); }
 
   // Comes before the first lane.
-  void Open(RequestCounter count) { count_ = std::move(count); }
+  void Open(metrics::RequestCounter count) { count_ = std::move(count); }
   // If there is no room, says so and closes the socket. The socket does not block.
   void Serve(FileDescriptor socket);
 
@@ -51,9 +51,9 @@ class Lanes {
   void Run(std::list<Link>::iterator lane);
   std::shared_ptr<Buffers> Join(const std::string& session);
 
-  Engine& engine_;
+  engine::Engine& engine_;
   const Options options_;
-  RequestCounter count_;
+  metrics::RequestCounter count_;
   std::atomic<bool> is_refusing_ = false;
 
   mutable std::mutex mutex_;  // Guards what follows.
@@ -64,4 +64,4 @@ class Lanes {
   Threads threads_;
 };
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::server

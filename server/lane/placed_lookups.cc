@@ -4,33 +4,35 @@
 
 #include "common/checks.h"
 #include "common/lookup_checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "proto/lane/link.h"
 
-namespace lutd::lane {
+namespace lutd::lane::server {
 
-static_assert(kAlignmentBytes == kVectorBytes);
+static_assert(kAlignmentBytes == detail::kVectorBytes);
 
 absl::Status PlacedLookups::Take(Lookups&& request) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(request.lookups.size()));
-  LUTD_ASSIGN_OR_RETURN(const Segment output, Reach(request.output, request.output_bytes));
+  LUTD_ASSIGN_OR_RETURN(const engine::Segment output, Reach(request.output, request.output_bytes));
   std::span<const Place> places = request.inputs;
   for (LookupRequest& lookup : request.lookups) {
-    Memory memory = output.memory;
+    engine::Memory memory = output.memory;
     const auto place = [&](TensorView& tensor) -> absl::Status {
       if (places.empty()) return Invalid("a tensor has no place");
-      LUTD_ASSIGN_OR_RETURN(const Segment input, Reach(places.front(), tensor.spec.size_bytes()));
+      LUTD_ASSIGN_OR_RETURN(const engine::Segment input,
+                            Reach(places.front(), tensor.spec.size_bytes()));
       places = places.subspan(1);
       tensor.bytes = input.bytes;
       if (&tensor == OffsetsOf(lookup)) {
         LUTD_ASSIGN_OR_RETURN(tensor.bytes, CopyOffsets(input));
-      } else if (input.memory != Memory::kDevice) {
-        memory = Memory::kMapped;
+      } else if (input.memory != engine::Memory::kDevice) {
+        memory = engine::Memory::kMapped;
       }
       return absl::OkStatus();
     };
     LUTD_RETURN_IF_ERROR(AboutTable(TableOf(lookup), ForEachTensor(lookup, place)));
-    specs_.emplace_back(std::move(lookup), request.first_position, InPlace{output.bytes, memory});
+    specs_.emplace_back(std::move(lookup), request.first_position,
+                        engine::InPlace{output.bytes, memory});
   }
   return absl::OkStatus();
 }
@@ -44,13 +46,13 @@ void PlacedLookups::Clear() {
 }
 
 // Segments are whole pages, so the padding of what is aligned and fits lies inside them too.
-absl::StatusOr<Segment> PlacedLookups::Reach(Place place, uint64_t size_bytes) {
+absl::StatusOr<engine::Segment> PlacedLookups::Reach(Place place, uint64_t size_bytes) {
   if (place.buffer != kOwnSegment && place.buffer != last_held_) {
     LUTD_ASSIGN_OR_RETURN(Buffers::Held held, buffers_.Find(place.buffer));
     held_.push_back(std::move(held));
     last_held_ = place.buffer;
   }
-  const Segment* const whole = place.buffer == kOwnSegment ? own_ : held_.back().get();
+  const engine::Segment* const whole = place.buffer == kOwnSegment ? own_ : held_.back().get();
   if (whole == nullptr) return Invalid("the lane has no segment");
   // Rows there could be the lane's next request, for ever.
   if (whole == own_ && place.offset < sizeof(Slot)) return Invalid("the place is in the slot");
@@ -58,17 +60,17 @@ absl::StatusOr<Segment> PlacedLookups::Reach(Place place, uint64_t size_bytes) {
     return Invalid(size_bytes, " bytes at ", place.offset, " do not fit a buffer of ",
                    whole->bytes.size());
   }
-  return Segment{whole->bytes.subspan(place.offset, size_bytes), whole->memory};
+  return engine::Segment{whole->bytes.subspan(place.offset, size_bytes), whole->memory};
 }
 
 // The host checks them, so they must not change afterwards. The copy is bounded by memory that the
 // client has been charged for.
-absl::StatusOr<Bytes> PlacedLookups::CopyOffsets(const Segment& offsets) {
-  if (offsets.memory == Memory::kDevice) return Invalid("offsets must be in host memory");
+absl::StatusOr<Bytes> PlacedLookups::CopyOffsets(const engine::Segment& offsets) {
+  if (offsets.memory == engine::Memory::kDevice) return Invalid("offsets must be in host memory");
   offsets_bytes_ += offsets.bytes.size();
   LUTD_RETURN_IF_ERROR(CheckLimit("the size of the request's offsets", offsets_bytes_,
                                   own_ == nullptr ? 0 : own_->bytes.size()));
   return offsets_.emplace_back(offsets.bytes.begin(), offsets.bytes.end());
 }
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::server

@@ -8,33 +8,34 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "proto/lane/messages.h"
-#include "server/engine/batch.h"
+#include "server/engine/dispatch/batch.h"
 #include "server/lane/buffers.h"
 
-namespace lutd::lane {
+namespace lutd::lane::server {
 
 // Whatever the client says or does later, the lookups reach only its own buffers, and those stay
 // until Clear.
 class PlacedLookups {
  public:
   // Both must outlive it. A lane may have no segment of its own.
-  PlacedLookups(const Segment* own, const Buffers& buffers) : own_(own), buffers_(buffers) {}
+  PlacedLookups(const engine::Segment* own, const Buffers& buffers)
+      : own_(own), buffers_(buffers) {}
 
   absl::Status Take(Lookups&& request);
-  std::span<const LookupSpec> specs() const { return specs_; }
+  std::span<const engine::LookupSpec> specs() const { return specs_; }
   void Clear();
 
  private:
-  absl::StatusOr<Segment> Reach(Place place, uint64_t size_bytes);
-  absl::StatusOr<Bytes> CopyOffsets(const Segment& offsets);
+  absl::StatusOr<engine::Segment> Reach(Place place, uint64_t size_bytes);
+  absl::StatusOr<Bytes> CopyOffsets(const engine::Segment& offsets);
 
-  const Segment* const own_;
+  const engine::Segment* const own_;
   const Buffers& buffers_;
-  std::vector<LookupSpec> specs_;
+  std::vector<engine::LookupSpec> specs_;
   std::vector<Buffers::Held> held_;
   uint64_t last_held_ = kOwnSegment;
   std::vector<std::vector<std::byte>> offsets_;
   uint64_t offsets_bytes_ = 0;
 };
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::server

@@ -10,13 +10,13 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/checks.h"
-#include "lutd/detail/macros.h"
-#include "proto/payloads.h"
+#include "common/macros.h"
+#include "proto/convert/payloads.h"
 #include "server/engine/caller.h"
 #include "server/engine/engine.h"
-#include "server/rpc/tokens.h"
+#include "server/rpc/admission/tokens.h"
 
-namespace lutd {
+namespace lutd::rpc {
 
 // A request counts against the daemon's bounds until the next Read or Write, by when the handler
 // has freed it. After an error from either, the handler returns that error.
@@ -27,22 +27,22 @@ class Call {
   virtual ~Call() = default;
 
   // Returns false at the end of the client's stream. With `payloads`, the tensors' data goes there.
-  virtual absl::StatusOr<bool> Read(Message& request, Payloads* payloads) = 0;
+  virtual absl::StatusOr<bool> Read(Message& request, convert::Payloads* payloads) = 0;
   // Frees both before it waits for the client. `payloads` may be null.
-  virtual absl::Status Write(std::unique_ptr<Message> reply, std::unique_ptr<Payloads> payloads,
-                             bool is_last) = 0;
+  virtual absl::Status Write(std::unique_ptr<Message> reply,
+                             std::unique_ptr<convert::Payloads> payloads, bool is_last) = 0;
 
   // For a stream, each of whose requests has a status of its own.
   virtual void CountRequest(const absl::Status& status) = 0;
 
   // Fails once the client has gone, or the daemon drains.
   virtual absl::Status CheckOpen() const = 0;
-  virtual const Caller& caller() const = 0;
+  virtual const engine::Caller& caller() const = 0;
   virtual const std::string& lane_key() const = 0;  // Empty if the daemon has no lanes.
 };
 
 template <class Request>
-absl::StatusOr<Request> ReadOnlyRequest(Call& call, Payloads* payloads = nullptr) {
+absl::StatusOr<Request> ReadOnlyRequest(Call& call, convert::Payloads* payloads = nullptr) {
   Request request;
   LUTD_ASSIGN_OR_RETURN(const bool present, call.Read(request, payloads));
   if (!present) return Invalid("the call has no request");
@@ -59,7 +59,7 @@ struct Method {
   const char* path;
   Kind kind;
   Role role;
-  absl::Status (*serve)(Engine& engine, Call& call);
+  absl::Status (*serve)(engine::Engine& engine, Call& call);
 };
 
-}  // namespace lutd
+}  // namespace lutd::rpc

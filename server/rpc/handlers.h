@@ -7,16 +7,16 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "lutd/detail/macros.h"
-#include "proto/payloads.h"
+#include "common/macros.h"
+#include "proto/convert/payloads.h"
 #include "server/engine/engine.h"
 #include "server/rpc/call.h"
 
-namespace lutd {
+namespace lutd::rpc {
 
 template <class Request, class Response,
-          absl::Status (*kServe)(Engine&, const Request&, Response&, const Call&)>
-absl::Status Unary(Engine& engine, Call& call) {
+          absl::Status (*kServe)(engine::Engine&, const Request&, Response&, const Call&)>
+absl::Status Unary(engine::Engine& engine, Call& call) {
   auto response = std::make_unique<Response>();
   {
     LUTD_ASSIGN_OR_RETURN(const Request request, ReadOnlyRequest<Request>(call));
@@ -27,18 +27,18 @@ absl::Status Unary(Engine& engine, Call& call) {
 
 // A response's payloads. Each is copied once, as is each of the request's: from gRPC's buffers to
 // mapped memory, and back.
-using Outputs = absl::StatusOr<std::unique_ptr<Payloads>>;
+using Outputs = absl::StatusOr<std::unique_ptr<convert::Payloads>>;
 
 template <class Request, class Response>
-using LookUp = Outputs (*)(Engine&, const Request&, const Payloads& inputs, Response&,
-                           const Caller&);
+using LookUp = Outputs (*)(engine::Engine&, const Request&, const convert::Payloads& inputs,
+                           Response&, const engine::Caller&);
 
 template <class Request, class Response, LookUp<Request, Response> kLookUp>
-absl::Status UnaryLookup(Engine& engine, Call& call) {
+absl::Status UnaryLookup(engine::Engine& engine, Call& call) {
   auto response = std::make_unique<Response>();
-  std::unique_ptr<Payloads> outputs;
+  std::unique_ptr<convert::Payloads> outputs;
   {
-    Payloads inputs;
+    convert::Payloads inputs;
     LUTD_ASSIGN_OR_RETURN(const auto request, ReadOnlyRequest<Request>(call, &inputs));
     LUTD_ASSIGN_OR_RETURN(outputs, kLookUp(engine, request, inputs, *response, call.caller()));
   }
@@ -48,12 +48,12 @@ absl::Status UnaryLookup(Engine& engine, Call& call) {
 // A request that fails gets its error in a response, and the stream goes on.
 template <class Request, class Response, LookUp<Request, Response> kLookUp,
           void (*kSetError)(const absl::Status&, Response&)>
-absl::Status LookupStream(Engine& engine, Call& call) {
+absl::Status LookupStream(engine::Engine& engine, Call& call) {
   for (;;) {
     auto response = std::make_unique<Response>();
     Outputs outputs;
     {
-      Payloads inputs;
+      convert::Payloads inputs;
       Request request;
       LUTD_ASSIGN_OR_RETURN(const bool more, call.Read(request, &inputs));
       if (!more) return absl::OkStatus();
@@ -70,4 +70,4 @@ absl::Status LookupStream(Engine& engine, Call& call) {
   }
 }
 
-}  // namespace lutd
+}  // namespace lutd::rpc

@@ -13,13 +13,13 @@
 #include "common/every.h"
 #include "lutd/limits.h"
 #include "proto/start_grpc.h"
-#include "server/rpc/grpc_service.h"
-#include "server/rpc/health.h"
-#include "server/rpc/patrol.h"
-#include "server/rpc/reflection_guard.h"
-#include "server/rpc/service.h"
+#include "server/rpc/admission/patrol.h"
+#include "server/rpc/admission/reflection_guard.h"
+#include "server/rpc/native/service.h"
+#include "server/rpc/transport/grpc_service.h"
+#include "server/rpc/transport/health.h"
 
-namespace lutd {
+namespace lutd::rpc {
 namespace {
 
 using std::chrono::milliseconds;
@@ -68,7 +68,8 @@ void SetBounds(const Bounds& bounds, grpc::ServerBuilder& builder) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine, std::vector<Port> ports,
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(engine::Engine& engine,
+                                                      std::vector<Port> ports,
                                                       const ServerOptions& options) {
   StartGrpc();
   static std::once_flag once;
@@ -96,11 +97,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine, std::vecto
     acceptor->HandleNewConnection(&connection);
   };
   server->lanes_.Open(server->metrics_.CounterFor("Lane"));
-  server->listener_.Start(serve, std::bind_front(&lane::Lanes::Serve, &server->lanes_));
+  server->listener_.Start(serve, std::bind_front(&lane::server::Lanes::Serve, &server->lanes_));
   return server;
 }
 
-Server::Server(Engine& engine, std::vector<Port> ports, const ServerOptions& options)
+Server::Server(engine::Engine& engine, std::vector<Port> ports, const ServerOptions& options)
     : gate_(options.bounds, options.tokens, options.warn),
       listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
       lanes_(engine, {gate_.lane_key, options.bounds.lanes, options.bounds.client_timeout}),
@@ -133,4 +134,4 @@ void Server::Drain(milliseconds timeout) {
   lanes_.Close(deadline);
 }
 
-}  // namespace lutd
+}  // namespace lutd::rpc

@@ -11,17 +11,17 @@
 #include "absl/status/statusor.h"
 #include "proto/tls_files.h"
 #include "server/engine/engine.h"
-#include "server/rpc/address.h"
-#include "server/rpc/gate.h"
-#include "server/rpc/listener.h"
-#include "server/rpc/metrics.h"
-#include "server/rpc/tokens.h"
+#include "server/metrics/metrics.h"
+#include "server/rpc/admission/gate.h"
+#include "server/rpc/admission/tokens.h"
+#include "server/rpc/transport/address.h"
+#include "server/rpc/transport/listener.h"
 
 namespace grpc {
 class Server;
 }  // namespace grpc
 
-namespace lutd {
+namespace lutd::rpc {
 
 class GrpcService;
 class Health;
@@ -36,11 +36,12 @@ struct ServerOptions {
 class Server {
  public:
   // The engine must outlive the server.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(Engine& engine, std::vector<Port> ports,
+  static absl::StatusOr<std::unique_ptr<Server>> Start(engine::Engine& engine,
+                                                       std::vector<Port> ports,
                                                        const ServerOptions& options = {});
   ~Server();
 
-  Metrics& metrics() { return metrics_; }
+  metrics::Metrics& metrics() { return metrics_; }
 
   // Turns health to NOT_SERVING, and answers new calls with UNAVAILABLE. Waits for nothing.
   void Refuse();
@@ -50,12 +51,12 @@ class Server {
   void Drain(std::chrono::milliseconds timeout);
 
  private:
-  Server(Engine& engine, std::vector<Port> ports, const ServerOptions& options);
+  Server(engine::Engine& engine, std::vector<Port> ports, const ServerOptions& options);
 
   Gate gate_;
   Listener listener_;
-  lane::Lanes lanes_;
-  Metrics metrics_;
+  lane::server::Lanes lanes_;
+  metrics::Metrics metrics_;
   const std::unique_ptr<GrpcService> service_;
   const std::unique_ptr<Health> health_;
   std::unique_ptr<grpc::Server> server_;
@@ -63,4 +64,4 @@ class Server {
   std::jthread patrol_;
 };
 
-}  // namespace lutd
+}  // namespace lutd::rpc

@@ -9,11 +9,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/macros.h"
 #include "common/quote.h"
-#include "lutd/detail/macros.h"
 #include "server/store/sql_store.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -121,4 +121,4 @@ absl::StatusOr<DataFolder> DataFolder::Open(const fs::path& path) {
   return DataFolder{std::move(lock), std::move(database)};
 }
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -7,7 +7,7 @@
 #include "common/file_descriptor.h"
 #include "server/store/sqlite_database.h"
 
-namespace lutd {
+namespace lutd::store {
 
 struct DataFolder {
   // Makes the folder and an empty catalog if there is none. Fails if another daemon has the folder,
@@ -18,4 +18,4 @@ struct DataFolder {
   SqliteDatabase database;
 };
 
-}  // namespace lutd
+}  // namespace lutd::store

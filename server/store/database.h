@@ -11,9 +11,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
-namespace lutd {
+namespace lutd::store {
 
 // For one thread at a time.
 class Database {
@@ -52,4 +52,4 @@ class Database {
   virtual absl::Status Execute(const char* sql, Parameters parameters, const Visit& visit) = 0;
 };
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -4,12 +4,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/macros.h"
 #include "common/quote.h"
 #include "common/random_id.h"
-#include "lutd/detail/macros.h"
 #include "lutd/limits.h"
 
-namespace lutd {
+namespace lutd::store {
 
 absl::Status Change::Check(uint64_t table_generation) const {
   if (if_generation && *if_generation != table_generation) {
@@ -53,4 +53,4 @@ absl::StatusOr<std::vector<VersionKey>> Manifest::Advance(std::span<const Change
 
 std::string NewCatalogId() { return RandomId().substr(0, 16); }
 
-}  // namespace lutd
+}  // namespace lutd::store

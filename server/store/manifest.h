@@ -16,7 +16,7 @@
 #include "lutd/info.h"
 #include "server/store/table_data.h"
 
-namespace lutd {
+namespace lutd::store {
 
 struct Change {
   // `table_generation` is 0 if the table is absent, as in `if_generation`.
@@ -49,4 +49,4 @@ struct Manifest {
 // Random, so that no two histories share one.
 std::string NewCatalogId();
 
-}  // namespace lutd
+}  // namespace lutd::store

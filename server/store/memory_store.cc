@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 class MemoryStore final : public Store {
@@ -107,4 +107,4 @@ std::unique_ptr<Store> MakeMemoryStore(uint32_t keep_versions, uint64_t max_repl
   return std::make_unique<MemoryStore>(keep_versions, max_replaced_bytes);
 }
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -4,14 +4,14 @@
 #include <cstdint>
 #include <memory>
 
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "server/store/store.h"
 
-namespace lutd {
+namespace lutd::store {
 
 // Starts empty, at generation 0, with a fresh catalog id. It copies no data, but holds on to the
 // masters in device memory, and so to `max_replaced_bytes` of replaced versions at most.
 std::unique_ptr<Store> MakeMemoryStore(uint32_t keep_versions = 1,
                                        uint64_t max_replaced_bytes = 512 * kMiB);
 
-}  // namespace lutd
+}  // namespace lutd::store

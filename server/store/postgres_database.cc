@@ -13,9 +13,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/checks.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 constexpr std::chrono::seconds kLongestSilence{5};
@@ -194,4 +194,4 @@ absl::Status PostgresDatabase::Lose(std::string_view why) {
 
 absl::Status PostgresDatabase::Lose() { return Lose(OneLine(PQerrorMessage(connection_.get()))); }
 
-}  // namespace lutd
+}  // namespace lutd::store

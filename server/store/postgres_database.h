@@ -12,7 +12,7 @@
 struct pg_conn;
 struct pg_result;
 
-namespace lutd {
+namespace lutd::store {
 
 // A server that is silent for some seconds counts as lost, and so does any once `closing` is
 // requested. From then on every call gives the same UNAVAILABLE at once.
@@ -47,4 +47,4 @@ class PostgresDatabase final : public Database {
   bool was_locked_out_ = false;
 };
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -7,11 +7,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/macros.h"
 #include "common/random_id.h"
-#include "lutd/detail/macros.h"
 #include "server/store/postgres_database.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 using Row = Database::Row;
@@ -20,7 +20,7 @@ constexpr std::chrono::milliseconds kPollInterval{500};  // In case a notificati
 constexpr uint64_t kKeptCommits = 100'000;
 
 // A replica that freezes or vanishes in the middle of a transaction must not keep the others out.
-constexpr const char* kSettings = R"(
+constexpr const char* kSessionSettings = R"(
   SET search_path = lutd;
   SET synchronous_commit = on;
   SET lock_timeout = '1s';
@@ -31,7 +31,7 @@ constexpr const char* kSettings = R"(
 )";
 
 // Chunks are not compressed, which would take longer than all the rest of a commit.
-constexpr const char* kSchema = R"(
+constexpr const char* kPostgresSchema = R"(
   CREATE TABLE catalog (
     format bigint NOT NULL, id text PRIMARY KEY, generation bigint NOT NULL,
     checksum bigint NOT NULL);
@@ -72,7 +72,7 @@ absl::Status CreateUnlessThere(Database& db) {
                         db.Integer("SELECT count(*) FROM pg_tables WHERE schemaname = 'lutd'"));
   if (tables == 0) {
     const std::string id = NewCatalogId();
-    LUTD_RETURN_IF_ERROR(db.Run(kSchema));
+    LUTD_RETURN_IF_ERROR(db.Run(kPostgresSchema));
     LUTD_RETURN_IF_ERROR(db.Run("INSERT INTO catalog VALUES ($1, $2, 0, $3)",
                                 {kFormatVersion, id, uint64_t{ChecksumOf(id, {})}}));
   }
@@ -90,7 +90,7 @@ class PostgresStore final : public SqlStore, Feed {
     LUTD_ASSIGN_OR_RETURN(auto listener, PostgresDatabase::Connect(url_, closing_.get_token()));
     LUTD_RETURN_IF_ERROR(listener.Run("LISTEN lutd"));
     LUTD_ASSIGN_OR_RETURN(auto db, PostgresDatabase::Connect(url_, closing_.get_token()));
-    LUTD_RETURN_IF_ERROR(db.Run(kSettings));
+    LUTD_RETURN_IF_ERROR(db.Run(kSessionSettings));
     listener_ = std::move(listener);
     const std::lock_guard lock(mutex_);
     db_ = std::make_unique<PostgresDatabase>(std::move(db));
@@ -193,4 +193,4 @@ absl::StatusOr<std::unique_ptr<Store>> OpenPostgresStore(const std::string& url,
   return store;
 }
 
-}  // namespace lutd
+}  // namespace lutd::store

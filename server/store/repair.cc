@@ -3,9 +3,9 @@
 #include <memory>
 #include <utility>
 
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 // Null if the version is damaged.
@@ -41,4 +41,4 @@ absl::StatusOr<std::vector<Repair>> RepairTables(Store& store) {
   return repairs;
 }
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "server/store/store.h"
 
-namespace lutd {
+namespace lutd::store {
 
 struct Repair {
   std::string name;
@@ -18,4 +18,4 @@ struct Repair {
 // In one transaction, rolls each damaged table back to its newest whole version, or deletes it.
 absl::StatusOr<std::vector<Repair>> RepairTables(Store& store);
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/crc32.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "server/store/version_record.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 using Row = Database::Row;
@@ -183,4 +183,4 @@ uint32_t ChecksumOf(const std::string& catalog_id, const Manifest& manifest) {
   return Crc32Of(text);
 }
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -11,7 +11,7 @@
 #include "server/store/database.h"
 #include "server/store/store.h"
 
-namespace lutd {
+namespace lutd::store {
 
 struct VersionRecord;
 
@@ -70,4 +70,4 @@ absl::Status CheckFormatVersion(uint64_t format);
 // newest version.
 uint32_t ChecksumOf(const std::string& catalog_id, const Manifest& manifest);
 
-}  // namespace lutd
+}  // namespace lutd::store

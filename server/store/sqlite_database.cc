@@ -6,10 +6,10 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "common/macros.h"
 #include "common/quote.h"
-#include "lutd/detail/macros.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 // How long a commit waits for a reader outside the daemon, such as a backup.
@@ -93,4 +93,4 @@ absl::Status SqliteDatabase::Error(int code) const {
                    cause == 0 ? "" : std::generic_category().message(cause)));
 }
 
-}  // namespace lutd
+}  // namespace lutd::store

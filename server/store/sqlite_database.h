@@ -8,7 +8,7 @@
 
 struct sqlite3;
 
-namespace lutd {
+namespace lutd::store {
 
 class SqliteDatabase final : public Database {
  public:
@@ -24,4 +24,4 @@ class SqliteDatabase final : public Database {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 
-}  // namespace lutd
+}  // namespace lutd::store

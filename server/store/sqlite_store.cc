@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "server/store/data_folder.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 class SqliteStore final : public SqlStore {
@@ -33,4 +33,4 @@ absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const std::filesystem::pa
   return store;
 }
 
-}  // namespace lutd
+}  // namespace lutd::store

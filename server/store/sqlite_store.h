@@ -7,9 +7,9 @@
 #include "absl/status/statusor.h"
 #include "server/store/sql_store.h"
 
-namespace lutd {
+namespace lutd::store {
 
 absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const std::filesystem::path& folder,
                                                        const SqlOptions& options = {});
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -12,7 +12,7 @@
 #include "server/store/manifest.h"
 #include "server/store/table_data.h"
 
-namespace lutd {
+namespace lutd::store {
 
 inline constexpr uint32_t kDefaultKeepVersions = 4;  // The current one among them.
 
@@ -72,4 +72,4 @@ class Store {
   virtual bool ShedOldest() { return false; }
 };
 
-}  // namespace lutd
+}  // namespace lutd::store

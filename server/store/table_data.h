@@ -9,12 +9,12 @@
 
 #include "absl/status/status.h"
 #include "common/crc32.h"
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/tensor.h"
 
-namespace lutd {
+namespace lutd::store {
 
 inline constexpr uint64_t kStoredChunkBytes = uint64_t{1} << 20;  // Part of the format.
 
@@ -56,4 +56,4 @@ class TableData {
   virtual absl::Status Read(uint64_t offset, std::span<std::byte> into) const = 0;
 };
 
-}  // namespace lutd
+}  // namespace lutd::store

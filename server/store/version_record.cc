@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/quote.h"
 
-namespace lutd {
+namespace lutd::store {
 namespace {
 
 // Its numbers read back bit for bit.
@@ -93,4 +93,4 @@ absl::StatusOr<VersionRecord> VersionRecord::FromJson(std::string_view text) {
   }
 }
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -9,7 +9,7 @@
 #include "lutd/info.h"
 #include "server/store/store.h"
 
-namespace lutd {
+namespace lutd::store {
 
 struct VersionRecord {
   // Fails with DATA_LOSS.
@@ -23,4 +23,4 @@ struct VersionRecord {
   uint32_t crc32;  // Of the data.
 };
 
-}  // namespace lutd
+}  // namespace lutd::store

@@ -3,7 +3,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 add_library(lutd_bench_logic STATIC
   cell.cc report.cc user_data.cc "${PROJECT_SOURCE_DIR}/client/lutctl/arguments.cc")
 target_link_libraries(lutd_bench_logic
-  PUBLIC lutd_formats PRIVATE absl::str_format nlohmann_json::nlohmann_json)
+  PUBLIC lutd_formats PRIVATE lutd::kernels absl::str_format nlohmann_json::nlohmann_json)
 
 add_executable(lutd-bench-test logic_test.cc)
 target_link_libraries(lutd-bench-test PRIVATE lutd_bench_logic GTest::gtest_main)

@@ -7,7 +7,7 @@
 #include <string>
 #include <tuple>
 
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "tests/bench/baselines.h"
 #include "tests/bench/gpu.h"
 
@@ -126,8 +126,8 @@ struct Kernel {
 
 // For a kernel that reads the table through a cache: a block for each tile, and all of L1.
 inline void AddCached(const Kernel& kernel, Baseline& baseline, cudaTextureObject_t texture = 0) {
-  ThrowIfError(cudaFuncSetAttribute(kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout,
-                                    cudaSharedmemCarveoutMaxL1));
+  detail::ThrowIfError(cudaFuncSetAttribute(
+      kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxL1));
   const auto add = [&](uint32_t threads, Hints hints) {
     baseline.configurations.push_back(
         {kernel.description + ", " + std::to_string(threads) + " threads, " +
@@ -148,12 +148,12 @@ inline void AddCached(const Kernel& kernel, Baseline& baseline, cudaTextureObjec
 // share the work out less evenly.
 inline void AddBlockCopy(const Kernel& kernel, uint32_t table_bytes, Baseline& baseline) {
   constexpr uint32_t kThreads = BlockCopyReader::kMaxThreads;
-  const uint32_t room_bytes = Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  const uint64_t sms = Attribute(cudaDevAttrMultiProcessorCount);
+  const uint32_t room_bytes = detail::Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const uint64_t sms = detail::Attribute(cudaDevAttrMultiProcessorCount);
   const auto shared_bytes = RoundUp<uint64_t>(table_bytes, sizeof(uint4));
   if (shared_bytes > room_bytes) return;
-  ThrowIfError(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    static_cast<int>(room_bytes)));
+  detail::ThrowIfError(cudaFuncSetAttribute(
+      kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(room_bytes)));
   for (const uint32_t ratio : {2, 8, 32}) {
     baseline.configurations.push_back(
         {kernel.description + ", a block streams " + std::to_string(ratio) + " times its copy",

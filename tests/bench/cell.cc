@@ -3,7 +3,7 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 
 namespace lutd::bench {
 namespace {

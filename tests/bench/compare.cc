@@ -11,7 +11,8 @@ Cell CellOf(const UserData& data) {
 Comparison Compare(Workbench& workbench, const UserData& data, bool with_baselines) {
   workbench.Load(CellOf(data), data.table.bytes, data.indices.bytes);
   const uint32_t room_bytes = workbench.device().chip.table_bytes_per_block;
-  const uint32_t without_room = Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - room_bytes;
+  const uint32_t without_room =
+      detail::Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - room_bytes;
 
   Comparison comparison;
   std::vector<Setting>& settings = comparison.settings;

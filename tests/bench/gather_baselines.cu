@@ -38,7 +38,7 @@ class Texture {
     resource.resType = cudaResourceTypeLinear;
     resource.res.linear = {problem.table, format, problem.table_bytes};
     const cudaTextureDesc sampling{};
-    ThrowIfError(cudaCreateTextureObject(&handle_, &resource, &sampling, nullptr));
+    detail::ThrowIfError(cudaCreateTextureObject(&handle_, &resource, &sampling, nullptr));
   }
   Texture(const Texture&) = delete;
   Texture& operator=(const Texture&) = delete;
@@ -140,7 +140,8 @@ std::vector<Baseline> BaselinesOf(const Problem& problem) {
   AddCached(KernelOf<Gather, kLong, LdgReader>(problem), ldg);
 
   Baseline texture{kTexture};
-  if (problem.table_bytes / sizeof(Element) <= Attribute(cudaDevAttrMaxTexture1DLinearWidth)) {
+  if (problem.table_bytes / sizeof(Element) <=
+      detail::Attribute(cudaDevAttrMaxTexture1DLinearWidth)) {
     const auto object = std::make_shared<Texture>(problem, cudaCreateChannelDesc<Element>());
     AddCached(KernelOf<Gather, kShort, TextureReader>(problem), texture, object->get());
     AddCached(KernelOf<Gather, kLong, TextureReader>(problem), texture, object->get());
@@ -149,8 +150,8 @@ std::vector<Baseline> BaselinesOf(const Problem& problem) {
 
   Baseline constant{kConstant};
   if (problem.table_bytes <= kConstantBytes) {
-    ThrowIfError(cudaMemcpyToSymbol(constant_table, problem.table, problem.table_bytes, 0,
-                                    cudaMemcpyDeviceToDevice));
+    detail::ThrowIfError(cudaMemcpyToSymbol(constant_table, problem.table, problem.table_bytes, 0,
+                                            cudaMemcpyDeviceToDevice));
     AddCached(KernelOf<Gather, kShort, ConstantReader>(problem), constant);
   }
 

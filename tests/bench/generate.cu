@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "tests/bench/gpu.h"
 #include "tests/bench/problem.h"
 

@@ -4,19 +4,19 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lutd/detail/runtime.h"
+#include "lutd/detail/arch/runtime.h"
 
 namespace lutd::bench {
 
 // Waits for all work on the device, and so hangs while an engine lives.
 inline void Finish() {
-  ThrowIfError(cudaGetLastError());
-  ThrowIfError(cudaDeviceSynchronize());
+  detail::ThrowIfError(cudaGetLastError());
+  detail::ThrowIfError(cudaDeviceSynchronize());
 }
 
-inline PinnedMemory MustPin(size_t size_bytes) {
-  PinnedMemory memory = AllocatePinned(size_bytes);
-  if (!memory) ThrowIfError(cudaErrorMemoryAllocation);
+inline detail::PinnedMemory MustPin(size_t size_bytes) {
+  detail::PinnedMemory memory = detail::AllocatePinned(size_bytes);
+  if (!memory) detail::ThrowIfError(cudaErrorMemoryAllocation);
   return memory;
 }
 

@@ -145,9 +145,9 @@ template <InterpMethod kMethod>
 std::vector<Baseline> CubeBaselines(const Problem& problem) {
   const uint32_t entries = problem.table_bytes / sizeof(float3);
   const uint32_t padded_bytes = entries * sizeof(float4);
-  const std::shared_ptr<std::byte> cube = AllocateBuffer(padded_bytes);
-  ThrowIfError(cudaMemcpy2D(cube.get(), sizeof(float4), problem.table, sizeof(float3),
-                            sizeof(float3), entries, cudaMemcpyDeviceToDevice));
+  const std::shared_ptr<std::byte> cube = detail::AllocateBuffer(padded_bytes);
+  detail::ThrowIfError(cudaMemcpy2D(cube.get(), sizeof(float4), problem.table, sizeof(float3),
+                                    sizeof(float3), entries, cudaMemcpyDeviceToDevice));
 
   std::vector<Baseline> baselines = BaselinesOf<Interp<3, 3, kMethod>>(problem.table_bytes);
   const std::vector<Baseline> padded = BaselinesOf<Interp<3, 3, kMethod, 4>>(padded_bytes);

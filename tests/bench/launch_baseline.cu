@@ -1,7 +1,7 @@
 #include <atomic>
 #include <cuda/atomic>
 
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "tests/bench/launch_baseline.h"
 
 namespace lutd::bench {
@@ -31,13 +31,13 @@ __global__ void GatherThenFlag(const uint32_t* __restrict__ table, const uint4* 
 LaunchBaseline::LaunchBaseline(std::span<const uint32_t> table, uint32_t count)
     : count_(count), mapped_(MustPin((kFlagWords + size_t{2} * count) * sizeof(uint32_t))) {
   *Words(mapped_.get()) = 0;
-  ThrowIfError(CreateStream(stream_));
-  device_ = AllocateBuffer(kFlagWords * sizeof(uint32_t) + table.size_bytes());
+  detail::ThrowIfError(detail::CreateStream(stream_));
+  device_ = detail::AllocateBuffer(kFlagWords * sizeof(uint32_t) + table.size_bytes());
   void* const device = device_.get();
-  ThrowIfError(cudaMemset(device, 0, sizeof(uint32_t)));
-  ThrowIfError(
+  detail::ThrowIfError(cudaMemset(device, 0, sizeof(uint32_t)));
+  detail::ThrowIfError(
       cudaMemcpy(Words(device) + kFlagWords, table.data(), table.size_bytes(), cudaMemcpyDefault));
-  ThrowIfError(cudaDeviceSynchronize());
+  detail::ThrowIfError(cudaDeviceSynchronize());
 }
 
 void LaunchBaseline::Gather(uint32_t threads_per_block) {
@@ -47,7 +47,7 @@ void LaunchBaseline::Gather(uint32_t threads_per_block) {
   GatherThenFlag<<<CeilDiv(vectors, threads_per_block), threads_per_block, 0, stream_.get()>>>(
       device + kFlagWords, reinterpret_cast<const uint4*>(indices().data()),
       reinterpret_cast<uint4*>(rows().data()), vectors, *device, flag, ++sequence_);
-  ThrowIfError(cudaGetLastError());
+  detail::ThrowIfError(cudaGetLastError());
   while (std::atomic_ref(flag).load(std::memory_order_acquire) != sequence_) {
   }
 }

@@ -27,9 +27,9 @@ class LaunchBaseline {
 
   uint32_t count_;
   uint32_t sequence_ = 0;
-  Stream stream_;
-  PinnedMemory mapped_;  // The flag, the indices, the rows.
-  DeviceBuffer device_;  // A count of finished blocks, the table.
+  detail::Stream stream_;
+  detail::PinnedMemory mapped_;  // The flag, the indices, the rows.
+  detail::DeviceBuffer device_;  // A count of finished blocks, the table.
 };
 
 }  // namespace lutd::bench

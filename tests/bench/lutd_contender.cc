@@ -25,22 +25,23 @@ LookupRequest RequestFor(const Cell& cell, const Problem& problem) {
 
 }  // namespace
 
-LutdContender::LutdContender(const CudaOptions& options, const Cell& cell,
+LutdContender::LutdContender(const backend::CudaOptions& options, const Cell& cell,
                              std::span<const std::byte> table, RowRange hot)
     // Nothing is staged, and pinning memory would be most of the time that a start takes.
     : cell_(cell),
-      engine_(Must(Engine::Start(OpenGpu(options), MakeMemoryStore(),
-                                 {.max_inflight_bytes = kMiB, .max_read_bytes = UINT64_MAX}))) {
-  PutSpec put{.name = kTableName, .spec = cell.table, .hot = hot};
+      engine_(
+          Must(engine::Engine::Start(OpenGpu(options), store::MakeMemoryStore(),
+                                     {.max_inflight_bytes = kMiB, .max_read_bytes = UINT64_MAX}))) {
+  engine::PutSpec put{.name = kTableName, .spec = cell.table, .hot = hot};
   if (cell.kind == Kind::kInterp) put.grid.axes.resize(cell.numbers_per_item);
   Must(test::PutTable(*engine_, put, table));
 }
 
 void LutdContender::Run(const Problem& problem) {
-  const InPlace buffers{
-      {problem.output, InPlace::Padded(uint64_t{problem.items} * problem.output_bytes)},
-      cell_.on_host ? Memory::kMapped : Memory::kDevice};
-  Must(engine_->Lookup(std::array{LookupSpec{RequestFor(cell_, problem), 0, buffers}}));
+  const engine::InPlace buffers{
+      {problem.output, engine::InPlace::Padded(uint64_t{problem.items} * problem.output_bytes)},
+      cell_.on_host ? engine::Memory::kMapped : engine::Memory::kDevice};
+  Must(engine_->Lookup(std::array{engine::LookupSpec{RequestFor(cell_, problem), 0, buffers}}));
 }
 
 }  // namespace lutd::bench

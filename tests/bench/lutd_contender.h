@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backend/cuda/cuda_backend.h"
 #include "server/engine/engine.h"
 #include "tests/bench/cell.h"
 #include "tests/bench/problem.h"
@@ -16,8 +16,8 @@ namespace lutd::bench {
 // The kernel runs for as long as this lives. Throws if lutd fails.
 class LutdContender {
  public:
-  LutdContender(const CudaOptions& options, const Cell& cell, std::span<const std::byte> table,
-                RowRange hot);
+  LutdContender(const backend::CudaOptions& options, const Cell& cell,
+                std::span<const std::byte> table, RowRange hot);
 
   Residency residency() const { return engine_->List().tables.front().residency; }
 
@@ -26,7 +26,7 @@ class LutdContender {
 
  private:
   Cell cell_;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<engine::Engine> engine_;
 };
 
 }  // namespace lutd::bench

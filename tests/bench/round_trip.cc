@@ -23,11 +23,11 @@ namespace {
 
 using test::Must;
 
-std::unique_ptr<Engine> StartEngine() {
-  return Must(Engine::Start(OpenGpu({}), MakeMemoryStore(), {}));
+std::unique_ptr<engine::Engine> StartEngine() {
+  return Must(engine::Engine::Start(OpenGpu({}), store::MakeMemoryStore(), {}));
 }
 
-Transaction Upload(Engine& engine, const Tensor& table) {
+engine::Transaction Upload(engine::Engine& engine, const Tensor& table) {
   return Must(test::UploadTable(engine, {"t", table.spec}, table.bytes));
 }
 
@@ -96,14 +96,14 @@ void Request(benchmark::State& state) {
   Workload workload(state.range(0) * kKiB, count);
   const double launch = TimeLaunches(workload, count, state.max_iterations);
 
-  const std::unique_ptr<Engine> engine = StartEngine();
+  const std::unique_ptr<engine::Engine> engine = StartEngine();
   Must(engine->Commit(Upload(*engine, workload.table())));
   std::vector<uint32_t> indices(count);
-  const std::array gathers = {LookupSpec{GatherRequest{"t", ViewOf(indices)}}};
+  const std::array gathers = {engine::LookupSpec{GatherRequest{"t", ViewOf(indices)}}};
   Samples samples;
   while (state.KeepRunning()) {
     workload.Draw(indices);
-    absl::StatusOr<Reply> reply;
+    absl::StatusOr<engine::Reply> reply;
     samples.Time([&] { reply = engine->Lookup(gathers); });
     state.SetIterationTime(samples.last_seconds());
     Must(reply.status());
@@ -117,12 +117,12 @@ void Request(benchmark::State& state) {
 
 // Commits of tables of two sizes in turn, each of which fills the chip. Uploads are not timed.
 void Commit(benchmark::State& state) {
-  const std::unique_ptr<Engine> engine = StartEngine();
+  const std::unique_ptr<engine::Engine> engine = StartEngine();
   const std::array tables = {test::Random(1).Table(state.range(0), kKiB),
                              test::Random(2).Table(state.range(1), kKiB)};
   Samples samples;
   for (size_t i = 0; state.KeepRunning(); ++i) {
-    Transaction transaction = Upload(*engine, tables[i % 2]);
+    engine::Transaction transaction = Upload(*engine, tables[i % 2]);
     samples.Time([&] { Must(engine->Commit(std::move(transaction))); });
     state.SetIterationTime(samples.last_seconds());
   }

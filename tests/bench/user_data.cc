@@ -6,11 +6,11 @@
 
 #include "client/lutctl/arguments.h"
 #include "common/checks.h"
+#include "common/macros.h"
+#include "common/numbers.h"
 #include "common/quote.h"
-#include "lutd/detail/indices.h"
-#include "lutd/detail/macros.h"
-#include "lutd/detail/number_type.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
+#include "lutd/detail/lookup/indices.h"
 #include "lutd/files.h"
 
 namespace lutd::bench {
@@ -36,9 +36,9 @@ absl::StatusOr<std::vector<uint64_t>> RowsOf(const Tensor& indices, uint64_t tab
   for (size_t i = 0; i < rows.size(); ++i) {
     uint64_t bits = 0;
     std::memcpy(&bits, &indices.bytes[i * type.size_bytes], type.size_bytes);
-    const bool is_plain = bits < PlainLimit(type, table_rows);
-    rows[i] = is_plain ? bits : RowForOutlier(bits, type, table_rows, GatherMode::kRaise);
-    if (rows[i] == kBadRow) return NoSuchRow({bits, type}, i, table_rows);
+    const bool is_plain = bits < detail::PlainLimit(type, table_rows);
+    rows[i] = is_plain ? bits : detail::RowForOutlier(bits, type, table_rows, GatherMode::kRaise);
+    if (rows[i] == detail::kBadRow) return NoSuchRow({bits, type}, i, table_rows);
   }
   return rows;
 }

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "tests/bench/gpu.h"
 #include "tests/bench/problem.h"
 
@@ -113,10 +113,10 @@ std::optional<uint32_t> CheckAll(const Problem& problem, IsRight is_right) {
   constexpr uint32_t kThreads = 512;
   const uint32_t columns = problem.output_bytes / sizeof(typename IsRight::Element);
   uint32_t item = kNone;
-  ThrowIfError(cudaMemcpyToSymbol(first_wrong_item, &item, sizeof(item)));
+  detail::ThrowIfError(cudaMemcpyToSymbol(first_wrong_item, &item, sizeof(item)));
   CheckKernel<<<CeilDiv(problem.items * columns, kThreads), kThreads>>>(problem, columns, is_right);
   Finish();
-  ThrowIfError(cudaMemcpyFromSymbol(&item, first_wrong_item, sizeof(item)));
+  detail::ThrowIfError(cudaMemcpyFromSymbol(&item, first_wrong_item, sizeof(item)));
   return item == kNone ? std::nullopt : std::optional(item);
 }
 

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
-#include "lutd/detail/sizes.h"
+#include "common/sizes.h"
 #include "tests/bench/lutd_contender.h"
 #include "tests/bench/open_gpu.h"
 
@@ -54,12 +54,12 @@ Workbench::Workbench(std::span<const Cell> cells, uint32_t repeats)
     stream_bytes = std::max(stream_bytes, longer);
     if (cell.on_host) host_stream_bytes = std::max(host_stream_bytes, longer);
   }
-  table_ = AllocateBuffer(InPlace::Padded(table_bytes));
-  input_ = AllocateBuffer(InPlace::Padded(stream_bytes));
-  output_ = AllocateBuffer(InPlace::Padded(stream_bytes));
+  table_ = detail::AllocateBuffer(engine::InPlace::Padded(table_bytes));
+  input_ = detail::AllocateBuffer(engine::InPlace::Padded(stream_bytes));
+  output_ = detail::AllocateBuffer(engine::InPlace::Padded(stream_bytes));
   if (host_stream_bytes == 0) return;
-  host_input_ = MustPin(InPlace::Padded(host_stream_bytes));
-  host_output_ = MustPin(InPlace::Padded(host_stream_bytes));
+  host_input_ = MustPin(engine::InPlace::Padded(host_stream_bytes));
+  host_output_ = MustPin(engine::InPlace::Padded(host_stream_bytes));
 }
 
 void Workbench::Select(const Cell& cell) {
@@ -81,7 +81,7 @@ void Workbench::Load(const Cell& cell) {
   GenerateTable(cell, problem_);
   GenerateInput(cell, problem_);
   host_table_.resize(problem_.table_bytes);
-  ThrowIfError(
+  detail::ThrowIfError(
       cudaMemcpy(host_table_.data(), problem_.table, host_table_.size(), cudaMemcpyDefault));
 }
 
@@ -89,18 +89,18 @@ void Workbench::Load(const Cell& cell, std::span<const std::byte> table,
                      std::span<const std::byte> indices) {
   Select(cell);
   host_table_.assign(table.begin(), table.end());
-  ThrowIfError(cudaMemcpy(problem_.table, table.data(), table.size(), cudaMemcpyDefault));
+  detail::ThrowIfError(cudaMemcpy(problem_.table, table.data(), table.size(), cudaMemcpyDefault));
   const size_t wanted = size_t{problem_.items} * problem_.input_bytes;
   size_t filled = std::min(indices.size(), wanted);
-  ThrowIfError(cudaMemcpy(problem_.input, indices.data(), filled, cudaMemcpyDefault));
+  detail::ThrowIfError(cudaMemcpy(problem_.input, indices.data(), filled, cudaMemcpyDefault));
   for (; filled < wanted; filled *= 2) {
-    ThrowIfError(cudaMemcpy(problem_.input + filled, problem_.input,
-                            std::min(filled, wanted - filled), cudaMemcpyDefault));
+    detail::ThrowIfError(cudaMemcpy(problem_.input + filled, problem_.input,
+                                    std::min(filled, wanted - filled), cudaMemcpyDefault));
   }
   Finish();
 }
 
-LutdScore Workbench::TimeLutd(const CudaOptions& options, RowRange hot) const {
+LutdScore Workbench::TimeLutd(const backend::CudaOptions& options, RowRange hot) const {
   Poison();
   LutdScore score;
   Problem problem{};
@@ -158,7 +158,8 @@ double Workbench::CopyLimit() const {
       cell_.on_host ? cell_.items() * std::max(cell_.input_bytes(), cell_.output_bytes())
                     : problem_.traffic_bytes() / 2;
   return Rate(problem_, [&](const Problem& problem) {
-    ThrowIfError(cudaMemcpyAsync(output_.get(), problem.input, size_bytes, cudaMemcpyDefault));
+    detail::ThrowIfError(
+        cudaMemcpyAsync(output_.get(), problem.input, size_bytes, cudaMemcpyDefault));
     Finish();
   });
 }
@@ -173,8 +174,8 @@ double Workbench::Rate(const Problem& problem,
 // With bytes that make a NaN of every float.
 void Workbench::Poison() const {
   const size_t size_bytes = size_t{problem_.items} * problem_.output_bytes;
-  ThrowIfError(cudaMemset(problem_.output, 0xff, size_bytes));
-  if (cell_.on_host) ThrowIfError(cudaMemset(output_.get(), 0xff, size_bytes));
+  detail::ThrowIfError(cudaMemset(problem_.output, 0xff, size_bytes));
+  if (cell_.on_host) detail::ThrowIfError(cudaMemset(output_.get(), 0xff, size_bytes));
   Finish();
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backend/cuda/cuda_backend.h"
 #include "tests/bench/baselines.h"
 #include "tests/bench/cell.h"
 #include "tests/bench/gpu.h"
@@ -26,14 +26,14 @@ class Workbench {
   // Allocates for the largest of the cells. A rate is the median of `repeats` runs.
   Workbench(std::span<const Cell> cells, uint32_t repeats);
 
-  const Device& device() const { return device_; }
+  const backend::Device& device() const { return device_; }
 
   // Each makes `cell` the current one: with random data, or with a table and with indices that are
   // repeated or cut to the size of the job.
   void Load(const Cell& cell);
   void Load(const Cell& cell, std::span<const std::byte> table, std::span<const std::byte> indices);
 
-  LutdScore TimeLutd(const CudaOptions& options, RowRange hot) const;
+  LutdScore TimeLutd(const backend::CudaOptions& options, RowRange hot) const;
   std::vector<BaselineScore> TimeBaselines() const;  // Those that can hold the table.
   double CopyLimit() const;
 
@@ -46,12 +46,12 @@ class Workbench {
   void Verify(const Problem& problem, const std::string& contender) const;
 
   uint32_t repeats_;
-  Device device_;
-  DeviceBuffer table_;
-  DeviceBuffer input_;
-  DeviceBuffer output_;
-  PinnedMemory host_input_;
-  PinnedMemory host_output_;
+  backend::Device device_;
+  detail::DeviceBuffer table_;
+  detail::DeviceBuffer input_;
+  detail::DeviceBuffer output_;
+  detail::PinnedMemory host_input_;
+  detail::PinnedMemory host_output_;
 
   Cell cell_;
   Problem problem_{};

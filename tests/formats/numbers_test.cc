@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/core/narrow_floats.h"
+#include "common/numbers.h"
 
 namespace lutd::test {
 namespace {
@@ -32,7 +32,7 @@ TEST(NarrowFloats, HaveTheirExactValues) {
 TEST(NarrowFloats, RoundToTheNearestWithTiesToEven) {
   for (const DType dtype : {kFloat8E4M3, kFloat8E5M2, kFloat16, kBfloat16}) {
     SCOPED_TRACE(NameOf(dtype));
-    const FloatFormat format(dtype);
+    const detail::FloatFormat format(dtype);
     for (uint32_t bits = 0; bits < format.overflow; ++bits) {
       const double value = ValueOf(dtype, bits);
       // Past the largest number, the spacing carries on.

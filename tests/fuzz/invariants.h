@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 #include "lutd/files.h"
 
 namespace lutd::test {

@@ -6,33 +6,33 @@
 #include <deque>
 #include <string_view>
 
-#include "server/rpc/parse.h"
-#include "server/rpc/service.h"
+#include "server/rpc/native/service.h"
+#include "server/rpc/transport/parse.h"
 #include "tests/fuzz/small_daemon.h"
 
 namespace lutd::test {
 namespace {
 
-class PlayedCall final : public Call {
+class PlayedCall final : public rpc::Call {
  public:
   explicit PlayedCall(std::string_view& input) {
     for (int count = TakeByte(input) % 8; count > 0; --count)
       requests_.push_back(Take(input, TakeByte(input)));
   }
 
-  absl::StatusOr<bool> Read(Message& request, Payloads* payloads) override {
+  absl::StatusOr<bool> Read(Message& request, convert::Payloads* payloads) override {
     if (requests_.empty()) return false;
     const Bytes bytes = std::as_bytes(std::span(requests_[0]));
     requests_.pop_front();
     const std::array wire = {bytes.first(bytes.size() / 2), bytes.subspan(bytes.size() / 2)};
-    const absl::Status status = ParseRequest(wire, request, payloads);
+    const absl::Status status = rpc::ParseRequest(wire, request, payloads);
     const std::unique_ptr<Message> plain(request.New());
     if (plain->ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) Must(status);
     LUTD_RETURN_IF_ERROR(status);
     return true;
   }
 
-  absl::Status Write(std::unique_ptr<Message> reply, std::unique_ptr<Payloads> payloads,
+  absl::Status Write(std::unique_ptr<Message> reply, std::unique_ptr<convert::Payloads> payloads,
                      bool /*is_last*/) override {
     LUTD_CHECK(reply->ParseFromString(reply->SerializeAsString()));
     if (payloads) LUTD_CHECK(payloads->Serialize(*reply).Valid());
@@ -47,30 +47,30 @@ class PlayedCall final : public Call {
     return is_watch_ ? absl::CancelledError("done") : absl::OkStatus();
   }
 
-  const Caller& caller() const override { return caller_; }
+  const engine::Caller& caller() const override { return caller_; }
   const std::string& lane_key() const override { return lane_key_; }
 
  private:
   std::deque<std::string_view> requests_;
-  Caller caller_;
+  engine::Caller caller_;
   const std::string lane_key_ = "key";
   bool is_watch_ = false;
 };
 
 void Play(std::string_view input) {
-  const std::unique_ptr<Engine> engine = StartSmallEngine();
-  const std::span<const Method> methods = AllMethods();
+  const std::unique_ptr<engine::Engine> engine = StartSmallEngine();
+  const std::span<const rpc::Method> methods = rpc::AllMethods();
   for (int calls = 0; calls < 8 && !input.empty(); ++calls) {
-    const Method& method = methods[TakeByte(input) % methods.size()];
+    const rpc::Method& method = methods[TakeByte(input) % methods.size()];
     PlayedCall call(input);
     const uint64_t before = engine->Status().generation;
     const absl::Status status = method.serve(*engine, call);
     CheckStatus(status);
-    const bool has_committed = status.ok() && method.role == Role::kUpdate;
+    const bool has_committed = status.ok() && method.role == rpc::Role::kUpdate;
     LUTD_CHECK(engine->Status().generation == before + (has_committed ? 1 : 0));
   }
   Must(engine->fault());
-  for (const Snapshot last = Must(engine->Read()); const auto& [name, table] : last->tables)
+  for (const engine::Snapshot last = Must(engine->Read()); const auto& [name, table] : last->tables)
     ReadBack(*table.version);
 }
 

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <string_view>
 
-#include "kernels/host/host_backend.h"
+#include "kernels/backend/host/host_backend.h"
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
 #include "tests/support/put.h"
@@ -33,10 +33,10 @@ inline void CheckStatus(const absl::Status& status) {
 }
 
 // Has the tables "t" and "g".
-inline std::unique_ptr<Engine> StartSmallEngine() {
-  auto engine = Must(Engine::Start(
-      MakeHostBackend({.blocks = 2, .max_cluster_size = 2, .shared_bytes = 12 * kKiB}),
-      MakeMemoryStore(3),
+inline std::unique_ptr<engine::Engine> StartSmallEngine() {
+  auto engine = Must(engine::Engine::Start(
+      backend::MakeHostBackend({.blocks = 2, .max_cluster_size = 2, .shared_bytes = 12 * kKiB}),
+      store::MakeMemoryStore(3),
       {.max_table_bytes = 64 * kKiB,
        .max_inflight_bytes = 64 * kKiB,
        .max_read_bytes = kMiB,

@@ -7,7 +7,7 @@
 
 #include "lutd/limits.h"
 #include "lutd/v1/service.grpc.pb.h"
-#include "proto/convert.h"
+#include "proto/convert/convert.h"
 #include "tests/gpu/device_test.h"
 #include "tests/support/reference.h"
 
@@ -29,7 +29,7 @@ v1::StreamLookupsRequest RequestFor(const TensorView& indices) {
   v1::StreamLookupsRequest message;
   v1::Lookup& lookup = *message.mutable_request()->add_lookups();
   lookup.set_table("t");
-  ToProto(indices, *lookup.mutable_gather()->mutable_indices());
+  convert::ToProto(indices, *lookup.mutable_gather()->mutable_indices());
   return message;
 }
 
@@ -43,7 +43,7 @@ class BothForms {
     request.set_id(++id_);
     grpc::ClientContext context;
     v1::LookupResponse unary;
-    absl::Status status = FromGrpc(stub_->Lookup(&context, request.request(), &unary));
+    absl::Status status = convert::FromGrpc(stub_->Lookup(&context, request.request(), &unary));
     v1::StreamLookupsResponse streamed;
     EXPECT_TRUE(stream_->Write(request) && stream_->Read(&streamed));
     EXPECT_EQ(streamed.id(), id_);
@@ -124,7 +124,7 @@ TEST_P(DeviceTest, ACancelledCallFailsAlone) {
     stream->Write(large);
     std::this_thread::sleep_for(std::chrono::milliseconds(delay_ms));
     context.TryCancel();
-    EXPECT_TRUE(Fails(FromGrpc(stream->Finish()), StatusCode::kCancelled));
+    EXPECT_TRUE(Fails(convert::FromGrpc(stream->Finish()), StatusCode::kCancelled));
     ExpectGather(random_.Indices(DType::kUint16, 5000, 4096));
   }
 }
@@ -137,11 +137,11 @@ TEST_P(DeviceTest, ACancelledUpdateChangesNothing) {
   const auto writer = stub->Update(&context, &response);
   v1::UpdateRequest step;
   step.mutable_put_table()->set_name("t");
-  ToProto(random_.Table(50, 4).view(), *step.mutable_put_table()->mutable_table());
+  convert::ToProto(random_.Table(50, 4).view(), *step.mutable_put_table()->mutable_table());
   ASSERT_TRUE(writer->Write(step));
   while (engine_->Status().table_bytes != 600) std::this_thread::yield();
   context.TryCancel();
-  EXPECT_TRUE(Fails(FromGrpc(writer->Finish()), StatusCode::kCancelled));
+  EXPECT_TRUE(Fails(convert::FromGrpc(writer->Finish()), StatusCode::kCancelled));
   while (engine_->Status().table_bytes != 400) std::this_thread::yield();
   ExpectGather(random_.Indices(DType::kInt32, 1000, 100));
 }
@@ -164,7 +164,8 @@ uint64_t StreamRequests(const std::string& address, const Tensor& table, uint64_
   uint64_t right = 0;
   for (v1::StreamLookupsResponse reply; stream->Read(&reply);) {
     const Tensor expected = ReferenceGather(table, next_indices(random), GatherMode::kRaise).rows;
-    if (reply.has_response() && Same(*FromProto(reply.response().results(0)), expected)) ++right;
+    if (reply.has_response() && Same(*convert::FromProto(reply.response().results(0)), expected))
+      ++right;
   }
   return right;
 }

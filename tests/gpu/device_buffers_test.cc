@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "lutd/detail/exchange.h"
+#include "lutd/detail/gather/exchange.h"
 #include "tests/gpu/device_test.h"
 #include "tests/support/reference.h"
 #include "tests/support/reference_math.h"
@@ -36,7 +36,8 @@ class DeviceBuffersTest : public DeviceTest {
   std::vector<uint64_t> TableSizes() const {
     std::vector<uint64_t> sizes;
     for (uint32_t log2 = 0; log2 <= chip().blocks.size() + 1; ++log2) {
-      sizes.push_back((uint64_t{chip().table_bytes_per_block} - kExchangeRoomBytes) << log2);
+      sizes.push_back((uint64_t{chip().table_bytes_per_block} - detail::kExchangeRoomBytes)
+                      << log2);
     }
     return sizes;
   }
@@ -58,7 +59,7 @@ class DeviceBuffersTest : public DeviceTest {
   // The other tests compare a staged lookup, which is what a client gets, with the reference.
   template <class Request>
   void ExpectSameAsStaged(const Request& request) {
-    const Reply staged = Must(engine_->Lookup(std::array{LookupSpec{request}}));
+    const engine::Reply staged = Must(engine_->Lookup(std::array{engine::LookupSpec{request}}));
     const TensorView& expected = staged.results[0];
     const Tensor actual = Must(buffers_->Run(*engine_, request, expected.bytes.size())).result;
     EXPECT_TRUE(Same(actual, expected)) << "table " << ToString(table_.spec);
@@ -289,30 +290,31 @@ TEST_P(DeviceBuffersTest, PoolsAndInterpolatesAcrossHotRows) {
 
 TEST_P(DeviceBuffersTest, RefusesBuffersThatDoNotFit) {
   Put(random_.Table(10, 4));
-  alignas(kVectorBytes) std::array<std::byte, 64> bytes{};
+  alignas(detail::kVectorBytes) std::array<std::byte, 64> bytes{};
   const auto run = [&](size_t input_at, uint64_t count, size_t output_at, size_t output_bytes) {
     const TensorView indices{{DType::kUint8, {count}}, {bytes.data() + input_at, count}};
-    const InPlace output{std::span(bytes).subspan(output_at, output_bytes), Memory::kMapped};
-    return engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", indices}, 0, output}});
+    const engine::InPlace output{std::span(bytes).subspan(output_at, output_bytes),
+                                 engine::Memory::kMapped};
+    return engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", indices}, 0, output}});
   };
   EXPECT_TRUE(Fails(run(4, 4, 16, 16), StatusCode::kInvalidArgument, "multiple of 16"));
   EXPECT_TRUE(Fails(run(0, 4, 20, 16), StatusCode::kInvalidArgument, "multiple of 16"));
   EXPECT_TRUE(Fails(run(0, 5, 16, 20), StatusCode::kResourceExhausted, "an output of 20"));
-  EXPECT_TRUE(Fails(run(0, kMaxJobItems + 1, 16, 16), StatusCode::kResourceExhausted));
+  EXPECT_TRUE(Fails(run(0, engine::kMaxJobItems + 1, 16, 16), StatusCode::kResourceExhausted));
 }
 
 // The small requests' counter shows that they were served on chip.
 TEST_P(DeviceBuffersTest, ServesSmallRequestsOnChipDuringALargeJob) {
   const uint64_t count = GetParam().is_gpu ? 1 << 30 : 1 << 24;
-  DeviceMemory large;
+  backend::DeviceMemory large;
   ASSERT_FALSE(backend_->AllocateDevice(2 * count, large));
   const Tensor some = random_.Indices(DType::kUint8, 16 * kMiB, 256);
   for (uint64_t at = 0; at < count; at += some.bytes.size()) {
     ASSERT_FALSE(backend_->Upload(large.get() + at, some.bytes));
   }
   const std::array job = {
-      LookupSpec{GatherRequest{"t", {{DType::kUint8, {count}}, {large.get(), count}}}, 0,
-                 InPlace{{large.get() + count, count}, Memory::kDevice}}};
+      engine::LookupSpec{GatherRequest{"t", {{DType::kUint8, {count}}, {large.get(), count}}}, 0,
+                         engine::InPlace{{large.get() + count, count}, engine::Memory::kDevice}}};
 
   for (const uint64_t rows : {TableSizes()[0], TableSizes()[chip().blocks.size() - 1]}) {
     Put(random_.Table(rows, 1));
@@ -329,8 +331,8 @@ TEST_P(DeviceBuffersTest, ServesSmallRequestsOnChipDuringALargeJob) {
       const uint64_t start = total();
       auto done = std::async(std::launch::async, [&] { Must(engine_->Lookup(job)); });
       while (total() == start) std::this_thread::yield();
-      const Reply reply =
-          Must(engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", indices.view()}}}));
+      const engine::Reply reply =
+          Must(engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", indices.view()}}}));
       overtook = total() - start < count;
       EXPECT_TRUE(Same(reply.results[0], expected));
       done.get();

@@ -3,39 +3,40 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "kernels/cuda/cuda_backend.h"
-#include "kernels/host/host_backend.h"
+#include "kernels/backend/cuda/cuda_backend.h"
+#include "kernels/backend/host/host_backend.h"
 #include "server/store/memory_store.h"
 #include "tests/support/model.h"
 #include "tests/support/reference.h"
 
 namespace lutd::test {
 
-std::unique_ptr<Backend> DeviceTest::NewBackend(std::string& why_not, bool plays_watchdog) {
+std::unique_ptr<backend::Backend> DeviceTest::NewBackend(std::string& why_not,
+                                                         bool plays_watchdog) {
   server_.reset();
   engine_.reset();
   const DeviceKind& kind = GetParam();
-  if (!kind.is_gpu) return MakeHostBackend({});
-  return MakeCudaBackend({0, kind.max_cluster_size, kind.max_shared_bytes, plays_watchdog},
-                         why_not);
+  if (!kind.is_gpu) return backend::MakeHostBackend({});
+  return backend::MakeCudaBackend({0, kind.max_cluster_size, kind.max_shared_bytes, plays_watchdog},
+                                  why_not);
 }
 
-void DeviceTest::Restart(const EngineOptions& options, bool plays_watchdog) {
+void DeviceTest::Restart(const engine::EngineOptions& options, bool plays_watchdog) {
   std::string why_not;
-  std::unique_ptr<Backend> backend = NewBackend(why_not, plays_watchdog);
+  std::unique_ptr<backend::Backend> backend = NewBackend(why_not, plays_watchdog);
   if (!backend) GTEST_SKIP() << why_not;
   backend_ = backend.get();
-  engine_ = Must(Engine::Start(std::move(backend), MakeMemoryStore(), options));
+  engine_ = Must(engine::Engine::Start(std::move(backend), store::MakeMemoryStore(), options));
   address_.port = 0;
   Serve();
   client_ = std::make_unique<Client>(address());
 }
 
 void DeviceTest::Serve() {
-  std::vector<Port> ports;
-  address_ = ports.emplace_back(Must(Port::Open(address_))).address();
-  ports.push_back(Must(Port::Open(local_address_)));
-  server_ = Must(Server::Start(*engine_, std::move(ports)));
+  std::vector<rpc::Port> ports;
+  address_ = ports.emplace_back(Must(rpc::Port::Open(address_))).address();
+  ports.push_back(Must(rpc::Port::Open(local_address_)));
+  server_ = Must(rpc::Server::Start(*engine_, std::move(ports)));
 }
 
 void DeviceTest::Put(Tensor table, Grid grid) {

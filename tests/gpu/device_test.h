@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/backend.h"
+#include "kernels/backend/backend.h"
 #include "lutd/client.h"
-#include "lutd/detail/exchange.h"
+#include "lutd/detail/gather/exchange.h"
 #include "server/engine/engine.h"
 #include "server/rpc/server.h"
 #include "tests/support/assertions.h"
@@ -40,20 +40,20 @@ inline constexpr std::array kDeviceKinds = {
 class DeviceTest : public testing::TestWithParam<DeviceKind> {
  protected:
   void SetUp() override { Restart({}); }
-  void Restart(const EngineOptions& options, bool plays_watchdog = false);
+  void Restart(const engine::EngineOptions& options, bool plays_watchdog = false);
   // Starts a server on the engine, at the address of the last one.
   void Serve();
 
   // Stops the server, and returns a new back end of the test's kind, or null.
-  std::unique_ptr<Backend> NewBackend(std::string& why_not, bool plays_watchdog = false);
+  std::unique_ptr<backend::Backend> NewBackend(std::string& why_not, bool plays_watchdog = false);
 
   Client NewClient() const { return Client(address()); }
   Client NewLocalClient() const { return Client(local_address_.ToString()); }
   std::string address() const { return address_.ToString(); }
-  const Chip& chip() const { return backend_->device().chip; }
+  const backend::Chip& chip() const { return backend_->device().chip; }
   // For rows of any size.
   uint64_t largest_on_chip_bytes() const {
-    const uint32_t kept_bytes = chip().blocks.size() > 1 ? kExchangeRoomBytes : 0;
+    const uint32_t kept_bytes = chip().blocks.size() > 1 ? detail::kExchangeRoomBytes : 0;
     return uint64_t{chip().table_bytes_per_block - kept_bytes} << (chip().blocks.size() - 1);
   }
 
@@ -77,14 +77,14 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
                       GatherMode mode) const;
 
   const ScratchFolder folder_;
-  const Address local_address_{.path = folder_.path() / "lutd.sock"};
+  const rpc::Address local_address_{.path = folder_.path() / "lutd.sock"};
   Random random_{1};
   Tensor table_;
   Grid grid_;
-  Backend* backend_ = nullptr;
-  std::unique_ptr<Engine> engine_;
-  std::unique_ptr<Server> server_;
-  Address address_{.host = "127.0.0.1"};
+  backend::Backend* backend_ = nullptr;
+  std::unique_ptr<engine::Engine> engine_;
+  std::unique_ptr<rpc::Server> server_;
+  rpc::Address address_{.host = "127.0.0.1"};
   std::unique_ptr<Client> client_;
 };
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lutd/detail/routed_gather.h"
+#include "lutd/detail/gather/routed_gather.h"
 #include "lutd/limits.h"
 #include "lutd/npy.h"
 #include "tests/gpu/device_test.h"
@@ -19,7 +19,8 @@ TEST_P(DeviceTest, GathersOnBothSidesOfEachPlacementBoundary) {
   for (const uint64_t row_bytes : kRowBytes) {
     for (uint32_t log2 = 0; log2 < chip().blocks.size(); ++log2) {
       const auto fitting = [&](uint32_t span_log2) {
-        const uint32_t kept = span_log2 != 0 && CanRoute(row_bytes) ? kExchangeRoomBytes : 0;
+        const uint32_t kept =
+            span_log2 != 0 && detail::CanRoute(row_bytes) ? detail::kExchangeRoomBytes : 0;
         return (uint64_t{chip().table_bytes_per_block - kept} << span_log2) / row_bytes;
       };
       for (const uint64_t rows : {fitting(log2), fitting(log2) + 1}) {
@@ -68,8 +69,8 @@ TEST_P(DeviceTest, GathersSixteenMillionIndices) {
     // The client split that. With narrower rows the engine takes as many in one job.
     Put(random_.Table(table_bytes / 3, 3));
     const Tensor indices = random_.Indices(DType::kInt32, 1 << 24, table_bytes / 3);
-    const Reply reply =
-        Must(engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", indices.view()}}}));
+    const engine::Reply reply =
+        Must(engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", indices.view()}}}));
     EXPECT_TRUE(Same(reply.results[0], ReferenceGather(table_, indices, GatherMode::kRaise).rows));
   }
 }

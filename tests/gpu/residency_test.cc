@@ -11,9 +11,9 @@ namespace lutd::test {
 namespace {
 
 // Zeroes a table's master behind the engine's back, so that only rows on chip keep their values.
-void EraseMaster(Engine& engine, Backend& backend, const std::string& name) {
-  const Snapshot catalog = Must(engine.Read());
-  const Version& version = *Must(catalog->Find(name))->version;
+void EraseMaster(engine::Engine& engine, backend::Backend& backend, const std::string& name) {
+  const engine::Snapshot catalog = Must(engine.Read());
+  const engine::Version& version = *Must(catalog->Find(name))->version;
   const std::vector<std::byte> zeros(version.spec().size_bytes());
   ASSERT_FALSE(backend.Upload(const_cast<std::byte*>(version.handle().master), zeros));
 }

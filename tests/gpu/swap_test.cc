@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/host/host_backend.h"
+#include "kernels/backend/host/host_backend.h"
 #include "tests/gpu/device_test.h"
 
 namespace lutd::test {
@@ -139,7 +139,7 @@ TEST_P(DeviceTest, SwapsUnderLoad) {
   for (int swap = 0; swap < swaps; ++swap) {
     load.Swap();
     const int quarter = 4 * swap / swaps;
-    host_peaks[quarter] = std::max(host_peaks[quarter], ResidentBytes() / kMiB);
+    host_peaks[quarter] = std::max(host_peaks[quarter], backend::ResidentBytes() / kMiB);
     device_peaks[quarter] = std::max(device_peaks[quarter], backend_->MemoryInUse() / kMiB);
   }
   clients.clear();

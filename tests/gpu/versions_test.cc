@@ -82,7 +82,7 @@ TEST_P(DeviceTest, AWatchReportsWhatItMissedInAnOutage) {
   EXPECT_EQ(events[1].get_future().get().changed.at(0).generation, 3);
 
   server_.reset();
-  Transaction transaction = engine_->Begin();
+  engine::Transaction transaction = engine_->Begin();
   Must(transaction.Delete("a"));
   Must(engine_->Commit(std::move(transaction)));
   Serve();

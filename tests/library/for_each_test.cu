@@ -45,7 +45,7 @@ struct NoteBlock {
 TEST_F(ForEachTest, LoadsATableOnceForEachSm) {
   const auto blocks = Poisoned<uint32_t>(1);
   ForEach(1 << 24, NoteBlock{blocks.data()}, DeviceTable(RandomRows<uint32_t>(100)));
-  EXPECT_EQ(blocks.ToHost()[0], Attribute(cudaDevAttrMultiProcessorCount));
+  EXPECT_EQ(blocks.ToHost()[0], detail::Attribute(cudaDevAttrMultiProcessorCount));
 }
 
 TEST_F(ForEachTest, ReadsWithBlocksOfAnySize) {
@@ -130,8 +130,8 @@ struct Fill {
 };
 
 TEST_F(ForEachTest, FollowsItsStreamAndReplaysInAGraph) {
-  Stream stream;
-  ThrowIfError(CreateStream(stream));
+  detail::Stream stream;
+  detail::ThrowIfError(detail::CreateStream(stream));
   for (const size_t size : {100, 10'000, 150'000}) {
     DeviceTable table{std::vector<uint32_t>(size)};
     const auto bias = Poisoned<uint32_t>(1);
@@ -140,19 +140,19 @@ TEST_F(ForEachTest, FollowsItsStreamAndReplaysInAGraph) {
     // Capture fails if a launch waits, or uses any other stream.
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t runnable = nullptr;
-    ThrowIfError(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
+    detail::ThrowIfError(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
     ForEach({stream.get()}, size, Fill{table.data(), bias.data()});
     ForEach({stream.get()}, out.size(), CopyRows<uint32_t>{out.data()}, table);
-    ThrowIfError(cudaStreamEndCapture(stream.get(), &graph));
-    ThrowIfError(cudaGraphInstantiate(&runnable, graph));
+    detail::ThrowIfError(cudaStreamEndCapture(stream.get(), &graph));
+    detail::ThrowIfError(cudaGraphInstantiate(&runnable, graph));
     for (const uint32_t byte : {1, 2}) {
-      ThrowIfError(cudaMemsetAsync(bias.data(), static_cast<int>(byte), 4, stream.get()));
-      ThrowIfError(cudaGraphLaunch(runnable, stream.get()));
-      ThrowIfError(cudaStreamSynchronize(stream.get()));
+      detail::ThrowIfError(cudaMemsetAsync(bias.data(), static_cast<int>(byte), 4, stream.get()));
+      detail::ThrowIfError(cudaGraphLaunch(runnable, stream.get()));
+      detail::ThrowIfError(cudaStreamSynchronize(stream.get()));
       EXPECT_TRUE(Holds(out, [&](size_t i) { return Hash(RowFor(i, size)) + byte * 0x01010101; }));
     }
-    ThrowIfError(cudaGraphExecDestroy(runnable));
-    ThrowIfError(cudaGraphDestroy(graph));
+    detail::ThrowIfError(cudaGraphExecDestroy(runnable));
+    detail::ThrowIfError(cudaGraphDestroy(graph));
   }
 }
 

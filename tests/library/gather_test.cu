@@ -154,18 +154,18 @@ TEST_F(GatherTest, RunsInAGraphUnlessItRaises) {
   const DeviceArray rows(table);
   const DeviceArray in(indices);
   const auto out = Poisoned<uint32_t>(kMany);
-  Stream stream;
-  ThrowIfError(CreateStream(stream));
+  detail::Stream stream;
+  detail::ThrowIfError(detail::CreateStream(stream));
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t runnable = nullptr;
-  ThrowIfError(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
+  detail::ThrowIfError(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
   Gather(rows.data(), rows.size(), in.data(), kMany, out.data(), {stream.get(), GatherMode::kClip});
-  ThrowIfError(cudaStreamEndCapture(stream.get(), &graph));
-  ThrowIfError(cudaGraphInstantiate(&runnable, graph));
-  ThrowIfError(cudaGraphLaunch(runnable, nullptr));
+  detail::ThrowIfError(cudaStreamEndCapture(stream.get(), &graph));
+  detail::ThrowIfError(cudaGraphInstantiate(&runnable, graph));
+  detail::ThrowIfError(cudaGraphLaunch(runnable, nullptr));
   EXPECT_TRUE(Holds(out, [&](size_t i) { return table[indices[i]]; }));
-  ThrowIfError(cudaGraphExecDestroy(runnable));
-  ThrowIfError(cudaGraphDestroy(graph));
+  detail::ThrowIfError(cudaGraphExecDestroy(runnable));
+  detail::ThrowIfError(cudaGraphDestroy(graph));
 }
 
 struct MakeIndices {
@@ -199,7 +199,7 @@ TEST_F(GatherTest, SplitsAHugeCountAmongLaunches) {
   ForEach(kCount, CountWrong{table.data(), indices.data(), out.data(), wrong.data()});
   EXPECT_EQ(wrong.ToHost()[0], 0);
 
-  ThrowIfError(cudaMemset(indices.data() + kCount - 2, 0xff, sizeof(uint32_t)));
+  detail::ThrowIfError(cudaMemset(indices.data() + kCount - 2, 0xff, sizeof(uint32_t)));
   EXPECT_EQ(MessageOf<std::out_of_range>(gather),
             "lutd: index 4294967295 at position " + std::to_string(kCount - 2) +
                 " is out of range for a table of 300000 rows");

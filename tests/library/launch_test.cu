@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(96) NoteShape(uint32_t* shape) {
 TEST_F(LaunchTest, DefaultsToTheLargestBlockOnEachSm) {
   const auto shape = Poisoned<uint32_t>(2);
   EXPECT_TRUE(Launch(NoteShape, shape.data()).empty());
-  EXPECT_EQ(shape.ToHost(), (std::vector{Attribute(cudaDevAttrMultiProcessorCount), 96U}));
+  EXPECT_EQ(shape.ToHost(), (std::vector{detail::Attribute(cudaDevAttrMultiProcessorCount), 96U}));
 }
 
 TEST_F(LaunchTest, RefusesClustersAndBadShapes) {

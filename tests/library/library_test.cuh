@@ -41,11 +41,11 @@ class LibraryTest : public ::testing::Test {
 // Not on an older GPU, nor from older PTX.
 inline bool HasClusters() {
   cudaFuncAttributes attributes{};
-  ThrowIfError(cudaFuncGetAttributes(&attributes, examples::FindDifference));
+  detail::ThrowIfError(cudaFuncGetAttributes(&attributes, examples::FindDifference));
   return attributes.ptxVersion >= 90;
 }
 
-inline uint32_t SharedBytes() { return Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
+inline uint32_t SharedBytes() { return detail::Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
 
 template <class Row>
 std::vector<Row> RandomRows(size_t size, uint32_t seed = 0) {
@@ -58,8 +58,8 @@ std::vector<Row> RandomRows(size_t size, uint32_t seed = 0) {
 template <class Row>
 DeviceArray<Row> Poisoned(size_t size) {
   DeviceArray<Row> array(size);
-  ThrowIfError(cudaMemset(array.data(), 0xa5, size * sizeof(Row)));
-  ThrowIfError(cudaDeviceSynchronize());
+  detail::ThrowIfError(cudaMemset(array.data(), 0xa5, size * sizeof(Row)));
+  detail::ThrowIfError(cudaDeviceSynchronize());
   return array;
 }
 

@@ -1,4 +1,4 @@
-#include "proto/convert.h"
+#include "proto/convert/convert.h"
 
 #include <gtest/gtest.h>
 
@@ -11,12 +11,12 @@ TEST(ConvertTest, ASplitTableKeepsBothOfItsRanges) {
                        .residency = {Placement::kSplit, 8, 2, {1ULL << 33, 1ULL << 34}},
                        .hot = {1ULL << 33, 1ULL << 35}};
   v1::TableInfo message;
-  ToProto(sent, message);
+  convert::ToProto(sent, message);
   EXPECT_EQ(message.placement(), v1::PLACEMENT_SPLIT);
   EXPECT_EQ(message.hot().end(), sent.hot.end);
   EXPECT_EQ(message.rows_on_chip().end(), sent.residency.rows.end);
 
-  const absl::StatusOr<TableInfo> received = FromProto(message);
+  const absl::StatusOr<TableInfo> received = convert::FromProto(message);
   ASSERT_TRUE(received.ok()) << received.status();
   EXPECT_EQ(received->residency, sent.residency);
   EXPECT_EQ(received->hot, sent.hot);
@@ -24,8 +24,9 @@ TEST(ConvertTest, ASplitTableKeepsBothOfItsRanges) {
 
 TEST(ConvertTest, EmptyRangesAreNotSet) {
   v1::TableInfo message;
-  ToProto(TableInfo{.name = "t", .spec = {DType::kUint8, {9}}, .residency = {}, .hot = {5, 5}},
-          message);
+  convert::ToProto(
+      TableInfo{.name = "t", .spec = {DType::kUint8, {9}}, .residency = {}, .hot = {5, 5}},
+      message);
   EXPECT_FALSE(message.has_hot());
   EXPECT_FALSE(message.has_rows_on_chip());
 }
@@ -34,9 +35,9 @@ TEST(ConvertTest, EveryCounterArrives) {
   DaemonStatus status;
   status.counters = {1, 2, 3, 4, 5, 6};
   v1::GetStatusResponse message;
-  ToProto(status, message);
+  convert::ToProto(status, message);
   EXPECT_EQ(message.counters().lookups_split(), 6);
-  EXPECT_EQ(FromProto(message).counters, status.counters);
+  EXPECT_EQ(convert::FromProto(message).counters, status.counters);
 }
 
 }  // namespace

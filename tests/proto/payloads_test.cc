@@ -1,4 +1,4 @@
-#include "proto/payloads.h"
+#include "proto/convert/payloads.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "lutd/v1/lookup.pb.h"
-#include "proto/convert.h"
+#include "proto/convert/convert.h"
 
 namespace lutd {
 namespace {
@@ -31,18 +31,19 @@ v1::LookupRequest Example() {
 
 TEST(Payloads, StayWhereTheyLieHoweverTheWireIsCut) {
   const std::string whole = Example().SerializeAsString();
-  const Bytes bytes = BytesOf(whole);
+  const Bytes bytes = convert::BytesOf(whole);
   for (size_t cut = 0; cut <= bytes.size(); ++cut) {
     const std::vector<Bytes> wire = {bytes.first(cut), {}, bytes.subspan(cut)};
-    Payloads payloads;
+    convert::Payloads payloads;
     v1::LookupRequest request;
     ASSERT_TRUE(payloads.Parse(wire, request));
-    const Rope indices = payloads.Of(BytesOf(request.lookups(0).gather().indices().data()));
+    const Rope indices =
+        payloads.Of(convert::BytesOf(request.lookups(0).gather().indices().data()));
     EXPECT_EQ(Flat(indices), std::string(200, 'i'));
     EXPECT_EQ(indices.front().data(), &bytes[whole.find('i')]);
-    EXPECT_TRUE(payloads.Of(BytesOf(request.lookups(1).pool().indices().data())).empty());
+    EXPECT_TRUE(payloads.Of(convert::BytesOf(request.lookups(1).pool().indices().data())).empty());
 
-    Payloads holder;
+    convert::Payloads holder;
     EXPECT_EQ(Flat(*holder.Hold(payloads.Serialize(request))), whole);
   }
 }
@@ -51,9 +52,10 @@ TEST(Payloads, AcceptOnlyWhatProtobufDoes) {
   const std::string whole = Example().SerializeAsString();
   for (size_t size = 0; size <= whole.size(); ++size) {
     const std::string part = whole.substr(0, size);
-    const std::vector<Bytes> wire = {BytesOf(part)};
+    const std::vector<Bytes> wire = {convert::BytesOf(part)};
     v1::LookupRequest request;
-    EXPECT_EQ(Payloads().Parse(wire, request), v1::LookupRequest().ParseFromString(part)) << size;
+    EXPECT_EQ(convert::Payloads().Parse(wire, request), v1::LookupRequest().ParseFromString(part))
+        << size;
   }
 }
 

@@ -6,8 +6,8 @@
 #include <array>
 #include <vector>
 
-#include "lutd/detail/macros.h"
-#include "lutd/detail/sizes.h"
+#include "common/macros.h"
+#include "common/sizes.h"
 
 namespace lutd::test {
 namespace {
@@ -17,7 +17,7 @@ constexpr uint64_t kGuardBytes = 128 * kKiB;
 
 }  // namespace
 
-DeviceBuffers::DeviceBuffers(Backend& backend, uint64_t capacity_bytes)
+DeviceBuffers::DeviceBuffers(backend::Backend& backend, uint64_t capacity_bytes)
     : backend_(backend), capacity_bytes_(capacity_bytes + kGuardBytes) {
   LUTD_CHECK(!backend.AllocateDevice(capacity_bytes_, memory_));
   LUTD_CHECK(memory_ != nullptr);
@@ -26,13 +26,13 @@ DeviceBuffers::DeviceBuffers(Backend& backend, uint64_t capacity_bytes)
 // Buffers are packed as tightly as the engine allows.
 std::span<std::byte> DeviceBuffers::Upload(std::span<const std::byte> bytes) {
   std::byte* const start = memory_.get() + used_bytes_;
-  used_bytes_ += InPlace::Padded(bytes.size());
+  used_bytes_ += engine::InPlace::Padded(bytes.size());
   LUTD_CHECK(used_bytes_ <= capacity_bytes_);
   LUTD_CHECK(!backend_.Upload(start, bytes));
   return {start, bytes.size()};
 }
 
-absl::StatusOr<InPlaceReply> DeviceBuffers::Run(Engine& engine, LookupRequest lookup,
+absl::StatusOr<InPlaceReply> DeviceBuffers::Run(engine::Engine& engine, LookupRequest lookup,
                                                 uint64_t result_bytes,
                                                 const Consistency& consistency) {
   used_bytes_ = 0;
@@ -43,11 +43,12 @@ absl::StatusOr<InPlaceReply> DeviceBuffers::Run(Engine& engine, LookupRequest lo
     move(pool->indices);
     if (pool->weights) move(*pool->weights);
   }
-  std::vector<std::byte> bytes(InPlace::Padded(result_bytes) + kGuardBytes, kPoison);
-  const InPlace in_place{Upload(bytes).first(InPlace::Padded(result_bytes)), Memory::kDevice};
+  std::vector<std::byte> bytes(engine::InPlace::Padded(result_bytes) + kGuardBytes, kPoison);
+  const engine::InPlace in_place{Upload(bytes).first(engine::InPlace::Padded(result_bytes)),
+                                 engine::Memory::kDevice};
 
-  const absl::StatusOr<Reply> reply =
-      engine.Lookup(std::array{LookupSpec{lookup, 0, in_place}}, consistency);
+  const absl::StatusOr<engine::Reply> reply =
+      engine.Lookup(std::array{engine::LookupSpec{lookup, 0, in_place}}, consistency);
   LUTD_CHECK(!backend_.Download(bytes, in_place.output.data()));
   EXPECT_EQ(std::ranges::count(std::span(bytes).last(kGuardBytes), kPoison), kGuardBytes);
   if (!reply.ok()) return reply.status();

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "kernels/backend.h"
+#include "kernels/backend/backend.h"
 #include "lutd/lookup.h"
 #include "lutd/tensor.h"
 #include "server/engine/engine.h"
@@ -20,19 +20,19 @@ struct InPlaceReply {
 // For one thread at a time. Must not outlive the back end.
 class DeviceBuffers {
  public:
-  DeviceBuffers(Backend& backend, uint64_t capacity_bytes);
+  DeviceBuffers(backend::Backend& backend, uint64_t capacity_bytes);
 
   // Uploads the lookup's inputs, runs it in place, and downloads a result of `result_bytes`. The
   // output is poisoned first, and the test fails if anything past its padding is written.
-  absl::StatusOr<InPlaceReply> Run(Engine& engine, LookupRequest lookup, uint64_t result_bytes,
-                                   const Consistency& consistency = {});
+  absl::StatusOr<InPlaceReply> Run(engine::Engine& engine, LookupRequest lookup,
+                                   uint64_t result_bytes, const Consistency& consistency = {});
 
  private:
   std::span<std::byte> Upload(std::span<const std::byte> bytes);
 
-  Backend& backend_;
+  backend::Backend& backend_;
   const uint64_t capacity_bytes_;
-  DeviceMemory memory_;
+  backend::DeviceMemory memory_;
   uint64_t used_bytes_ = 0;
 };
 

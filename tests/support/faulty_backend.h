@@ -6,13 +6,13 @@
 #include <system_error>
 #include <utility>
 
-#include "kernels/backend.h"
+#include "kernels/backend/backend.h"
 
 namespace lutd::test {
 
-class FaultyBackend : public Backend {
+class FaultyBackend : public backend::Backend {
  public:
-  explicit FaultyBackend(std::unique_ptr<Backend> real) : real_(std::move(real)) {}
+  explicit FaultyBackend(std::unique_ptr<backend::Backend> real) : real_(std::move(real)) {}
 
   std::atomic<bool> fail_allocations = false;
   std::atomic<bool> fail_uploads = false;
@@ -24,13 +24,13 @@ class FaultyBackend : public Backend {
   // Comes before the engine's end, which waits for the kernel.
   void Revive() { is_dead = hangs = false; }
 
-  std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) override {
+  std::error_code AllocateDevice(size_t size_bytes, backend::DeviceMemory& memory) override {
     return fail_allocations ? Fault() : real_->AllocateDevice(size_bytes, memory);
   }
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
     return fail_uploads ? Fault() : real_->Upload(to, from);
   }
-  std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
+  std::error_code Launch(const resident::KernelArgs& args, const backend::Layout& layout) override {
     return fail_launches ? Fault() : real_->Launch(args, layout);
   }
   std::error_code Poll() override { return is_dead ? Fault() : real_->Poll(); }
@@ -38,9 +38,10 @@ class FaultyBackend : public Backend {
     if (!hangs) real_->WakePoller();
   }
 
-  const Device& device() const override { return real_->device(); }
+  const backend::Device& device() const override { return real_->device(); }
   std::byte* AllocateMapped(size_t size) override { return real_->AllocateMapped(size); }
-  std::error_code AllocateExported(size_t size_bytes, DeviceMemory& memory, int& fd) override {
+  std::error_code AllocateExported(size_t size_bytes, backend::DeviceMemory& memory,
+                                   int& fd) override {
     return real_->AllocateExported(size_bytes, memory, fd);
   }
   std::error_code Pin(std::span<std::byte> pages) override { return real_->Pin(pages); }
@@ -56,7 +57,7 @@ class FaultyBackend : public Backend {
  private:
   static std::error_code Fault() { return std::make_error_code(std::errc::io_error); }
 
-  std::unique_ptr<Backend> real_;
+  std::unique_ptr<backend::Backend> real_;
 };
 
 }  // namespace lutd::test

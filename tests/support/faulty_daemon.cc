@@ -15,29 +15,29 @@ namespace {
 std::atomic<int> last_signal = 0;
 
 // No RPC can name an address. This takes the way in for callers inside the process.
-void GatherOutOfBounds(Engine& engine) {
+void GatherOutOfBounds(engine::Engine& engine) {
   auto* const nowhere =
       reinterpret_cast<std::byte*>(uintptr_t{1} << 44);  // NOLINT(performance-no-int-to-ptr)
   const TensorView indices{{DType::kUint32, {4}}, {nowhere, 16}};
   const GatherRequest gather{engine.List().tables.at(0).name, indices, GatherMode::kClip};
-  const InPlace output{{nowhere, 4 * kMaxRowBytes}, Memory::kDevice};
-  engine.Lookup(std::array{LookupSpec{gather, 0, output}}).IgnoreError();
+  const engine::InPlace output{{nowhere, 4 * kMaxRowBytes}, engine::Memory::kDevice};
+  engine.Lookup(std::array{engine::LookupSpec{gather, 0, output}}).IgnoreError();
 }
 
 int Run(int argc, char** argv) {
   for (const int signal : {SIGUSR1, SIGUSR2})
     std::signal(signal, [](int which) { last_signal = which; });
   FaultyBackend* device = nullptr;
-  const auto wrap = [&](std::unique_ptr<Backend> real) {
-    return std::unique_ptr<Backend>(device = new FaultyBackend(std::move(real)));
+  const auto wrap = [&](std::unique_ptr<backend::Backend> real) {
+    return std::unique_ptr<backend::Backend>(device = new FaultyBackend(std::move(real)));
   };
-  const auto inject = [&](Engine& engine) {
+  const auto inject = [&](engine::Engine& engine) {
     const int signal = last_signal.exchange(0);
     if (signal == SIGUSR2) device->hangs = true;
     if (signal == SIGUSR1 && device->device().backend == "host") device->is_dead = true;
     if (signal == SIGUSR1 && device->device().backend == "cuda") GatherOutOfBounds(engine);
   };
-  return RunDaemon(argc, argv, {wrap, inject});
+  return server::RunDaemon(argc, argv, {wrap, inject});
 }
 
 }  // namespace

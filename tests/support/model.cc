@@ -40,7 +40,7 @@ class ModelTest {
       : seed_(seed), folder_(folder), keep_versions_(folder != nullptr ? kKeepOnDisk : 1) {}
 
   // Starts an engine, on the tables that the last one left.
-  void Run(std::unique_ptr<Backend> backend, int steps) {
+  void Run(std::unique_ptr<backend::Backend> backend, int steps) {
     Start(std::move(backend));
     CheckTables();
     std::deque<DeviceBuffers> buffers;
@@ -69,21 +69,22 @@ class ModelTest {
   int faults() const { return faults_; }
 
  private:
-  void Start(std::unique_ptr<Backend> backend) {
-    const Chip& chip = backend->device().chip;
+  void Start(std::unique_ptr<backend::Backend> backend) {
+    const backend::Chip& chip = backend->device().chip;
     largest_table_bytes_ = uint64_t{chip.table_bytes_per_block} << chip.blocks.size();
     // Little staging, so that requests wait for it. Little history, so that generations expire.
-    EngineOptions options{.max_inflight_bytes = 24 * kMiB,
-                          .max_retained_bytes = largest_table_bytes_,
-                          .first_sequence = UINT32_MAX - static_cast<uint32_t>(seed_ % 200)};
+    engine::EngineOptions options{
+        .max_inflight_bytes = 24 * kMiB,
+        .max_retained_bytes = largest_table_bytes_,
+        .first_sequence = UINT32_MAX - static_cast<uint32_t>(seed_ % 200)};
     if (folder_ != nullptr) options.stall_timeout = std::chrono::milliseconds(500);
     auto device = std::make_unique<FaultyBackend>(std::move(backend));
     auto store = std::make_unique<FaultyStore>(
         folder_ != nullptr ? Must(OpenLastingStore(*folder_, {keep_versions_}))
-                           : MakeMemoryStore());
+                           : store::MakeMemoryStore());
     device_ = device.get();
     store_ = store.get();
-    engine_ = Must(Engine::Start(std::move(device), std::move(store), options));
+    engine_ = Must(engine::Engine::Start(std::move(device), std::move(store), options));
   }
 
   bool IsUp() const { return engine_->fault().ok(); }
@@ -115,7 +116,7 @@ class ModelTest {
   }
 
   static void Upload(Random& random, const std::string& name, const Tensor& table,
-                     std::optional<uint64_t> condition, Transaction& transaction) {
+                     std::optional<uint64_t> condition, engine::Transaction& transaction) {
     const uint64_t hot_end = random.OneIn(2) ? 0 : random.Below(table.spec.shape[0] + 1);
     const RowRange hot{hot_end - random.Size(hot_end), hot_end};
     Must(transaction.Put({name, table.spec, std::nullopt, condition, {}, hot}));
@@ -131,7 +132,7 @@ class ModelTest {
       return;
     }
     ModelCatalog seen = CatalogAt(committed_);
-    Transaction transaction = engine_->Begin();
+    engine::Transaction transaction = engine_->Begin();
     ModelCatalog changes;  // With a null tensor for a delete.
     std::map<std::string, uint64_t> conditions;
     for (uint64_t tries = 1 + random.Below(3); tries-- > 0;) {
@@ -164,7 +165,7 @@ class ModelTest {
     const std::string name = random.Pick(kNames);
     if (!catalog.contains(name)) return;
     const ModelTable& table = catalog.at(name);
-    Transaction transaction = engine_->Begin();
+    engine::Transaction transaction = engine_->Begin();
     ModelCatalog changes;
     if (random.OneIn(2)) {
       const auto earlier =
@@ -184,7 +185,7 @@ class ModelTest {
     Commit(random, std::move(transaction), changes, {});
   }
 
-  void Commit(Random& random, Transaction transaction, const ModelCatalog& changes,
+  void Commit(Random& random, engine::Transaction transaction, const ModelCatalog& changes,
               const std::map<std::string, uint64_t>& conditions) {
     if (!IsUp()) return;
     const uint64_t generation = committed_ + 1;
@@ -247,16 +248,16 @@ class ModelTest {
     if (random.OneIn(5))
       consistency.at_generation = oldest -= random.Below(std::min<uint64_t>(oldest, 12));
     const std::vector<ModelGather> gathers = MakeGathers(random, CatalogAt(oldest));
-    std::vector<LookupSpec> specs;
+    std::vector<engine::LookupSpec> specs;
     uint64_t lookups = 0;
     for (const auto& [table, indices, mode] : gathers) {
       specs.push_back({GatherRequest{table, indices.view(), mode}});
       lookups += indices.spec.elements();
     }
     int patience = random.OneIn(10) ? static_cast<int>(random.Below(3)) : INT32_MAX;
-    const Caller caller{[&patience] { return --patience < 0; }};
+    const engine::Caller caller{[&patience] { return --patience < 0; }};
 
-    const absl::StatusOr<Reply> reply = engine_->Lookup(specs, consistency, caller);
+    const absl::StatusOr<engine::Reply> reply = engine_->Lookup(specs, consistency, caller);
     if (IsDeviceFault(reply.status())) return;
     const uint64_t newest = consistency.at_generation.value_or(NewestBegun());
     lookups_sent_ += lookups;
@@ -298,7 +299,7 @@ class ModelTest {
     lookups_in_place_ += count;
   }
 
-  static void CheckReply(const Reply& reply, const Outcome& outcome) {
+  static void CheckReply(const engine::Reply& reply, const Outcome& outcome) {
     ASSERT_EQ(outcome.code, StatusCode::kOk);
     ASSERT_EQ(reply.results.size(), outcome.results.size());
     for (size_t i = 0; i < reply.results.size(); ++i) {
@@ -320,7 +321,7 @@ class ModelTest {
   uint64_t CheckTables() {
     SCOPED_TRACE("seed " + std::to_string(seed_));
     const ModelCatalog expected = CatalogAt(committed_);
-    const Snapshot catalog = Must(engine_->Read());
+    const engine::Snapshot catalog = Must(engine_->Read());
     EXPECT_EQ(catalog->generation, committed_);
     EXPECT_EQ(catalog->tables.size(), expected.size());
     uint64_t table_bytes = 0;
@@ -354,7 +355,7 @@ class ModelTest {
   FaultyStore* store_ = nullptr;
   int faults_ = 0;
   uint64_t largest_table_bytes_ = 0;  // Twice what fits on chip.
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<engine::Engine> engine_;
   std::mutex commit_mutex_;
   std::mutex catalogs_mutex_;
   std::vector<ModelCatalog> catalogs_ = {{}};  // By generation, from just before each commit.
@@ -366,17 +367,18 @@ class ModelTest {
 
 }  // namespace
 
-void RunModelTest(std::unique_ptr<Backend> backend, uint64_t seed, int steps) {
+void RunModelTest(std::unique_ptr<backend::Backend> backend, uint64_t seed, int steps) {
   ModelTest(seed).Run(std::move(backend), steps);
 }
 
-void RunModelTestWithFaults(const HostOptions& device, uint64_t seed, int steps, int restarts) {
+void RunModelTestWithFaults(const backend::HostOptions& device, uint64_t seed, int steps,
+                            int restarts) {
   const ScratchFolder folder;
   ModelTest test(seed, &folder);
   for (int life = 0; life < restarts && !testing::Test::HasFailure(); ++life) {
-    test.Run(MakeHostBackend(device), steps);
+    test.Run(backend::MakeHostBackend(device), steps);
   }
-  test.Run(MakeHostBackend(device), /*steps=*/0);
+  test.Run(backend::MakeHostBackend(device), /*steps=*/0);
   EXPECT_GE(test.faults(), restarts / 3) << "too few faults struck to prove much";
 }
 

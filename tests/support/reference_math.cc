@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/core/narrow_floats.h"
+#include "common/numbers.h"
 
 namespace lutd::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string>
 
-#include "lutd/detail/macros.h"
+#include "common/macros.h"
 
 namespace lutd::test {
 

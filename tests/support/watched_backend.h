@@ -5,8 +5,8 @@
 #include <chrono>
 #include <optional>
 
-#include "kernels/host/host_backend.h"
-#include "kernels/mailbox.h"
+#include "kernels/backend/host/host_backend.h"
+#include "kernels/resident/mailbox.h"
 #include "tests/support/faulty_backend.h"
 
 namespace lutd::test {
@@ -17,15 +17,15 @@ inline constexpr uint32_t kSmallRoom = 20 * kKiB;
 class WatchedBackend final : public FaultyBackend {
  public:
   explicit WatchedBackend(std::optional<std::chrono::milliseconds> max_run_time = std::nullopt)
-      : FaultyBackend(MakeHostBackend({.blocks = 4})) {
+      : FaultyBackend(backend::MakeHostBackend({.blocks = 4})) {
     device_.max_run_time = max_run_time;
     device_.chip.smaller_rooms = {kSmallRoom};
   }
 
   void NeedPinning() { device_.needs_pinning = true; }
 
-  const Device& device() const override { return device_; }
-  std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
+  const backend::Device& device() const override { return device_; }
+  std::error_code Launch(const resident::KernelArgs& args, const backend::Layout& layout) override {
     mailbox = args.mailbox;
     return FaultyBackend::Launch(args, layout);
   }
@@ -38,12 +38,12 @@ class WatchedBackend final : public FaultyBackend {
     FaultyBackend::Pause(ticket, looks);
   }
 
-  const Mailbox* mailbox = nullptr;
+  const resident::Mailbox* mailbox = nullptr;
   std::atomic<bool> hold_next = false;
   std::atomic<bool> is_holding = false;
 
  private:
-  Device device_ = FaultyBackend::device();
+  backend::Device device_ = FaultyBackend::device();
 };
 
 }  // namespace lutd::test

@@ -1,4 +1,4 @@
-#include "server/rpc/crew.h"
+#include "server/rpc/transport/crew.h"
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,7 @@
 #include <thread>
 #include <utility>
 
-#include "server/rpc/job_queue.h"
+#include "server/rpc/transport/job_queue.h"
 
 namespace lutd {
 namespace {
@@ -25,19 +25,19 @@ class Staffed {
     crew_.Join();
   }
 
-  void Add(Crew::Job job) { jobs_.Add(std::move(job)); }
+  void Add(rpc::Crew::Job job) { jobs_.Add(std::move(job)); }
 
  private:
-  Crew::Job Look(bool may_sleep) {
+  rpc::Crew::Job Look(bool may_sleep) {
     EXPECT_FALSE(is_looking_.exchange(true)) << "two threads lead";
-    Crew::Job job = jobs_.Take(may_sleep);
+    rpc::Crew::Job job = jobs_.Take(may_sleep);
     is_looking_ = false;
     return job;
   }
 
-  JobQueue jobs_;
+  rpc::JobQueue jobs_;
   std::atomic<bool> is_looking_ = false;
-  Crew crew_;
+  rpc::Crew crew_;
 };
 
 TEST(Crew, AJobThatBlocksHoldsUpNoOther) {
@@ -62,7 +62,7 @@ TEST(Crew, TheDeputyLeadsOnceAJobHasLasted) {
     std::promise<void> last_ran;
     std::atomic<int> started = 0;
     Staffed crew(/*max_threads=*/2);
-    const auto start = [&](const Crew::Job& job) {
+    const auto start = [&](const rpc::Crew::Job& job) {
       const int before = started;
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       crew.Add([&started, job] {

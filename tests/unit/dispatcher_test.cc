@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/host/host_backend.h"
-#include "kernels/mailbox.h"
+#include "kernels/backend/host/host_backend.h"
+#include "kernels/resident/mailbox.h"
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
@@ -21,7 +21,8 @@ class DispatcherTest : public testing::Test {
  protected:
   DispatcherTest()
       : backend_(new WatchedBackend),
-        engine_(Must(Engine::Start(std::unique_ptr<Backend>(backend_), MakeMemoryStore(), {}))) {}
+        engine_(Must(engine::Engine::Start(std::unique_ptr<backend::Backend>(backend_),
+                                           store::MakeMemoryStore(), {}))) {}
 
   void PutFloats(uint64_t size_bytes) {
     const std::vector<float> table(size_bytes / sizeof(float));
@@ -32,7 +33,7 @@ class DispatcherTest : public testing::Test {
   uint64_t launches() const { return engine_->Status().counters.kernel_launches; }
 
   WatchedBackend* backend_;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<engine::Engine> engine_;
 };
 
 TEST_F(DispatcherTest, KeepsALongPoolOffTheClusterThatPolls) {
@@ -40,8 +41,8 @@ TEST_F(DispatcherTest, KeepsALongPoolOffTheClusterThatPolls) {
   const std::vector<int32_t> bag(100'000);
   TensorView indices = ViewOf(bag);
   indices.spec.shape = {1, bag.size()};
-  Must(engine_->Lookup(std::array{LookupSpec{PoolRequest{"t", indices}}}));
-  EXPECT_EQ(backend_->mailbox->tallies[2].counts[kLookupsCluster], bag.size());
+  Must(engine_->Lookup(std::array{engine::LookupSpec{PoolRequest{"t", indices}}}));
+  EXPECT_EQ(backend_->mailbox->tallies[2].counts[resident::kLookupsCluster], bag.size());
 }
 
 TEST_F(DispatcherTest, GivesBackSharedMemoryOnlyWhenIdle) {
@@ -51,7 +52,8 @@ TEST_F(DispatcherTest, GivesBackSharedMemoryOnlyWhenIdle) {
     backend_->hold_next = true;
     const std::jthread client([&](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
-        Must(engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", ViewOf(std::array{0})}}}));
+        Must(engine_->Lookup(
+            std::array{engine::LookupSpec{GatherRequest{"t", ViewOf(std::array{0})}}}));
       }
     });
     backend_->is_holding.wait(false);
@@ -65,12 +67,14 @@ TEST_F(DispatcherTest, GivesBackSharedMemoryOnlyWhenIdle) {
 }
 
 TEST_F(DispatcherTest, EndsEachLaunchInTimeWhetherBusyOrIdle) {
-  engine_ = Must(Engine::Start(std::make_unique<WatchedBackend>(std::chrono::milliseconds(2)),
-                               MakeMemoryStore(), {}));
+  engine_ =
+      Must(engine::Engine::Start(std::make_unique<WatchedBackend>(std::chrono::milliseconds(2)),
+                                 store::MakeMemoryStore(), {}));
   PutFloats(kKiB);
   EXPECT_TRUE(Eventually([this] { return launches() >= 5; }));
   for (const uint64_t enough = launches() + 20; launches() < enough;) {
-    Must(engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", ViewOf(std::array{0})}}}));
+    Must(
+        engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", ViewOf(std::array{0})}}}));
   }
   EXPECT_EQ(engine_->Status().counters.lookups_device_memory, 0);
 }

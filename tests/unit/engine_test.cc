@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/host/host_backend.h"
+#include "kernels/backend/host/host_backend.h"
 #include "lutd/limits.h"
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
@@ -24,18 +24,19 @@ class EngineTest : public testing::Test {
  protected:
   void SetUp() override { Start({}); }
 
-  void Start(const EngineOptions& options) {
-    engine_ = Must(Engine::Start(MakeHostBackend({.blocks = 4}), MakeMemoryStore(), options));
+  void Start(const engine::EngineOptions& options) {
+    engine_ = Must(engine::Engine::Start(backend::MakeHostBackend({.blocks = 4}),
+                                         store::MakeMemoryStore(), options));
   }
 
   FaultyBackend& StartOnFaultyDevice() {
-    auto backend = std::make_unique<FaultyBackend>(MakeHostBackend({.blocks = 4}));
+    auto backend = std::make_unique<FaultyBackend>(backend::MakeHostBackend({.blocks = 4}));
     FaultyBackend& device = *backend;
-    engine_ = Must(Engine::Start(std::move(backend), MakeMemoryStore(), {}));
+    engine_ = Must(engine::Engine::Start(std::move(backend), store::MakeMemoryStore(), {}));
     return device;
   }
 
-  absl::StatusOr<uint64_t> Put(const PutSpec& put, std::span<const std::byte> bytes) {
+  absl::StatusOr<uint64_t> Put(const engine::PutSpec& put, std::span<const std::byte> bytes) {
     return PutTable(*engine_, put, bytes);
   }
 
@@ -45,7 +46,7 @@ class EngineTest : public testing::Test {
   }
 
   absl::Status Gather(const TensorView& indices, const Consistency& consistency = {}) {
-    return engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", indices}}}, consistency)
+    return engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", indices}}}, consistency)
         .status();
   }
 
@@ -54,7 +55,7 @@ class EngineTest : public testing::Test {
   }
 
   Random random_{1};
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<engine::Engine> engine_;
 };
 
 TEST_F(EngineTest, ChecksNames) {
@@ -98,19 +99,19 @@ TEST_F(EngineTest, ChecksLengthAndCrc) {
 TEST_F(EngineTest, RefusesMalformedTransactions) {
   EXPECT_TRUE(Fails(engine_->Commit(engine_->Begin()), StatusCode::kInvalidArgument, "one change"));
   EXPECT_TRUE(Fails(engine_->Begin().Append({}), StatusCode::kInvalidArgument, "follow a put"));
-  Transaction twice = engine_->Begin();
+  engine::Transaction twice = engine_->Begin();
   Must(twice.Delete("t"));
   EXPECT_TRUE(Fails(twice.Delete("t"), StatusCode::kInvalidArgument, "only once"));
 }
 
 TEST_F(EngineTest, BoundsTheNumberOfTables) {
-  Transaction fill = engine_->Begin();
+  engine::Transaction fill = engine_->Begin();
   for (uint64_t i = 0; i < kMaxTables; ++i) Must(fill.Put({std::to_string(i), {.shape = {0}}}));
   Must(engine_->Commit(std::move(fill)));
   EXPECT_TRUE(Fails(Put("t", 1), StatusCode::kResourceExhausted, "4097 tables"));
   EXPECT_TRUE(Put("0", 1).ok());
 
-  Transaction trade = engine_->Begin();
+  engine::Transaction trade = engine_->Begin();
   Must(trade.Put({"t", {.shape = {0}}}));
   Must(trade.Delete("0"));
   EXPECT_TRUE(engine_->Commit(std::move(trade)).ok());
@@ -126,7 +127,7 @@ TEST_F(EngineTest, ChecksRequests) {
   EXPECT_TRUE(Fails(Gather({{DType::kInt32, {uint64_t{1} << 62}}, {}}),
                     StatusCode::kInvalidArgument, "but 0 were given"));
 
-  std::vector<LookupSpec> gathers;
+  std::vector<engine::LookupSpec> gathers;
   EXPECT_TRUE(Fails(engine_->Lookup(gathers), StatusCode::kInvalidArgument, "at least one"));
   gathers.resize(kMaxLookupsPerRequest + 1, {GatherRequest{"t", {{DType::kInt32, {0}}, {}}}});
   EXPECT_TRUE(Fails(engine_->Lookup(gathers), StatusCode::kResourceExhausted, "1025"));
@@ -172,7 +173,7 @@ TEST_F(EngineTest, ReplacedTablesMakeWayOnlyIfThatIsEnough) {
 TEST_F(EngineTest, ASwapWaitsForTheLastReaderOfAReplacedTable) {
   Start({.max_table_bytes = 1000, .retain_for = std::chrono::hours(1)});
   Must(Put("t", 500));
-  Snapshot reader = Must(engine_->Read());
+  engine::Snapshot reader = Must(engine_->Read());
   Must(Put("t", 500));
   auto swap = std::async(std::launch::async, [&] { return Put("t", 500); });
   while (engine_->Read({.at_generation = 1}).ok()) std::this_thread::yield();
@@ -183,7 +184,7 @@ TEST_F(EngineTest, ASwapWaitsForTheLastReaderOfAReplacedTable) {
 TEST_F(EngineTest, SendsNothingForACallerThatGaveUp) {
   Must(Put("t", 1));
   const std::array index = {0};
-  const std::array gathers = {LookupSpec{GatherRequest{"t", ViewOf(index)}}};
+  const std::array gathers = {engine::LookupSpec{GatherRequest{"t", ViewOf(index)}}};
   EXPECT_TRUE(Fails(engine_->Lookup(gathers, {}, {[] { return true; }}), StatusCode::kCancelled));
   EXPECT_EQ(engine_->Status().counters.lookups_per_sm, 0);
 }

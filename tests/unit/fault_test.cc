@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/host/host_backend.h"
-#include "kernels/mailbox.h"
+#include "kernels/backend/host/host_backend.h"
+#include "kernels/resident/mailbox.h"
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
@@ -22,15 +22,15 @@ using namespace std::chrono_literals;
 
 class OpenBackend final : public FaultyBackend {
  public:
-  OpenBackend() : FaultyBackend(MakeHostBackend({.blocks = 2})) {}
+  OpenBackend() : FaultyBackend(backend::MakeHostBackend({.blocks = 2})) {}
 
-  std::error_code Launch(const KernelArgs& args, const Layout& layout) override {
+  std::error_code Launch(const resident::KernelArgs& args, const backend::Layout& layout) override {
     mailbox = args.mailbox;
     if (on_launch) on_launch();
     return FaultyBackend::Launch(args, layout);
   }
 
-  Mailbox* mailbox = nullptr;
+  resident::Mailbox* mailbox = nullptr;
   std::function<void()> on_launch;
 };
 
@@ -38,8 +38,8 @@ class FaultTest : public testing::Test {
  protected:
   FaultTest()
       : device_(new OpenBackend),
-        engine_(Must(Engine::Start(std::unique_ptr<Backend>(device_), MakeMemoryStore(),
-                                   {.stall_timeout = 500ms}))) {
+        engine_(Must(engine::Engine::Start(std::unique_ptr<backend::Backend>(device_),
+                                           store::MakeMemoryStore(), {.stall_timeout = 500ms}))) {
     Must(Put());
   }
   ~FaultTest() override { device_->Revive(); }
@@ -51,11 +51,12 @@ class FaultTest : public testing::Test {
 
   absl::Status Gather() {
     const std::array index = {0};
-    return engine_->Lookup(std::array{LookupSpec{GatherRequest{"t", ViewOf(index)}}}).status();
+    return engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", ViewOf(index)}}})
+        .status();
   }
 
   OpenBackend* device_;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<engine::Engine> engine_;
 };
 
 TEST_F(FaultTest, ADeadKernelIsNoticedWithNoRequestInFlight) {
@@ -75,7 +76,7 @@ TEST_F(FaultTest, AKernelThatStartsJustAsAFaultIsNoticedIsStillStopped) {
 
 TEST_F(FaultTest, AHangFailsEveryCallInFlightOrWaitingForATicket) {
   device_->hangs = true;
-  std::vector<std::future<absl::Status>> calls(kTickets + 8);
+  std::vector<std::future<absl::Status>> calls(detail::kTickets + 8);
   for (auto& call : calls) call = std::async(std::launch::async, [this] { return Gather(); });
   int failures = 0;
   for (auto& call : calls) {
@@ -103,7 +104,7 @@ TEST_F(FaultTest, AnIdleKernelIsNotStalled) {
 
 TEST_F(FaultTest, ALongBagBeatsThePulse) {
   const std::vector<uint8_t> bag(100'000);
-  const std::array lookups = {LookupSpec{PoolRequest{"t", ViewOf(bag, {1, bag.size()})}}};
+  const std::array lookups = {engine::LookupSpec{PoolRequest{"t", ViewOf(bag, {1, bag.size()})}}};
   Must(engine_->Lookup(lookups));
   const auto& blocks = device_->mailbox->tallies;
   EXPECT_NE(blocks[0].pulse + blocks[1].pulse, 0);

@@ -1,4 +1,4 @@
-#include "lutd/detail/launch_plan.h"
+#include "lutd/detail/launch/launch_plan.h"
 
 #include <gtest/gtest.h>
 

@@ -2,26 +2,27 @@
 
 #include <gtest/gtest.h>
 
-#include "kernels/host/host_backend.h"
-#include "kernels/serve_loop.h"
+#include "kernels/backend/host/host_backend.h"
+#include "kernels/resident/serve_loop.h"
 
 namespace lutd::test {
 namespace {
 
 // --gtest_random_seed=N tries other steps.
 void RunOn(uint32_t blocks, uint32_t max_cluster_size, uint32_t room_bytes = 4 * kKiB) {
-  const HostOptions tiny{blocks, max_cluster_size, uint32_t{sizeof(BlockState)} + room_bytes};
-  RunModelTest(MakeHostBackend(tiny), GTEST_FLAG_GET(random_seed) + blocks, /*steps=*/600);
+  const backend::HostOptions tiny{blocks, max_cluster_size,
+                                  uint32_t{sizeof(resident::BlockState)} + room_bytes};
+  RunModelTest(backend::MakeHostBackend(tiny), GTEST_FLAG_GET(random_seed) + blocks, /*steps=*/600);
 }
 
 TEST(Model, OneBlock) { RunOn(1, 1); }
 TEST(Model, NoClusters) { RunOn(7, 1); }
 TEST(Model, ClustersThatLeaveBlocksUnused) { RunOn(11, 4); }
 TEST(Model, SeveralLargeClusters) { RunOn(34, 16); }
-TEST(Model, ClustersWithRoomToRoute) { RunOn(17, 8, kExchangeRoomBytes + 4 * kKiB); }
+TEST(Model, ClustersWithRoomToRoute) { RunOn(17, 8, detail::kExchangeRoomBytes + 4 * kKiB); }
 
 TEST(Model, FaultsOfTheDeviceAndTheStore) {
-  const HostOptions tiny{8, 4, uint32_t{sizeof(BlockState)} + 4 * kKiB};
+  const backend::HostOptions tiny{8, 4, uint32_t{sizeof(resident::BlockState)} + 4 * kKiB};
   RunModelTestWithFaults(tiny, GTEST_FLAG_GET(random_seed), /*steps=*/200, /*restarts=*/12);
 }
 

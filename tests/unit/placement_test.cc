@@ -1,4 +1,4 @@
-#include "server/engine/placement.h"
+#include "server/engine/placement/placement.h"
 
 #include <gtest/gtest.h>
 
@@ -7,8 +7,8 @@
 #include <numeric>
 #include <vector>
 
-#include "lutd/detail/exchange.h"
-#include "lutd/detail/table_ref.h"
+#include "lutd/detail/gather/exchange.h"
+#include "lutd/detail/table/table_ref.h"
 #include "tests/support/random.h"
 
 namespace lutd::test {
@@ -16,12 +16,15 @@ namespace {
 
 constexpr uint64_t kRoom = 221'440;
 
-Chip H100() { return {kRoom, {132, 132, 120, 120, 112}, {20 * kKiB, 150 * kKiB}}; }
+backend::Chip H100() {
+  return {kRoom, {132, 132, 120, 120, 112}, {20 * detail::kKiB, 150 * detail::kKiB}};
+}
 
 // Table i has version id i. Each is one row, unless rows have a size.
-std::vector<Placeable> TablesOf(const std::vector<uint64_t>& sizes, uint32_t row_bytes = 0) {
-  static const std::vector<std::byte> master(64 * kMiB);
-  std::vector<Placeable> tables;
+std::vector<engine::Placeable> TablesOf(const std::vector<uint64_t>& sizes,
+                                        uint32_t row_bytes = 0) {
+  static const std::vector<std::byte> master(64 * detail::kMiB);
+  std::vector<engine::Placeable> tables;
   tables.reserve(sizes.size());
   for (const uint64_t size : sizes) {
     const auto row = static_cast<uint32_t>(row_bytes == 0 ? std::max(size, 1UL) : row_bytes);
@@ -30,8 +33,10 @@ std::vector<Placeable> TablesOf(const std::vector<uint64_t>& sizes, uint32_t row
   return tables;
 }
 
-Residency Alone(const Chip& chip, uint64_t size, uint32_t row_bytes = 0, RowRange hot = {}) {
-  return Place(chip, std::array{Placeable{TablesOf({size}, row_bytes)[0].table, hot}})
+Residency Alone(const backend::Chip& chip, uint64_t size, uint32_t row_bytes = 0,
+                RowRange hot = {}) {
+  return engine::Place(chip,
+                       std::array{engine::Placeable{TablesOf({size}, row_bytes)[0].table, hot}})
       .copies[0]
       .residency;
 }
@@ -52,7 +57,7 @@ TEST(Placement, NeverSpreadsWithoutClusters) {
 }
 
 TEST(Placement, SharesTheChipEvenly) {
-  const Plan plan = Place(H100(), TablesOf({kRoom, kRoom, 2 * kRoom}));
+  const engine::Plan plan = engine::Place(H100(), TablesOf({kRoom, kRoom, 2 * kRoom}));
   for (const auto& [id, copies] : plan.copies) {
     EXPECT_NEAR(copies.residency.copies * copies.residency.sms_per_copy, 44, 2) << id;
   }
@@ -60,8 +65,10 @@ TEST(Placement, SharesTheChipEvenly) {
 }
 
 TEST(Placement, UsesTheWholeChip) {
-  EXPECT_EQ(Place(H100(), TablesOf(std::vector(100, 16 * kMiB / 100))).copies.size(), 100);
-  EXPECT_EQ(Place(H100(), TablesOf(std::vector(4096, kKiB))).copies.size(), 4096);
+  EXPECT_EQ(
+      engine::Place(H100(), TablesOf(std::vector(100, 16 * detail::kMiB / 100))).copies.size(),
+      100);
+  EXPECT_EQ(engine::Place(H100(), TablesOf(std::vector(4096, detail::kKiB))).copies.size(), 4096);
 }
 
 // None is over 1.5 MiB. There are only seven clusters of 16, and two larger tables may not share
@@ -77,8 +84,10 @@ TEST(Placement, HoldsAny100TablesOf16MiB) {
       sizes[i] = 1000 + (seed % 2 == 0 ? random.Size(1000UL << seed % 9) : by_kind);
     }
     const uint64_t total = std::accumulate(sizes.begin(), sizes.end(), 0UL);
-    for (uint64_t& size : sizes) size = std::clamp(size * 16 * kMiB / total, 12UL, 1536 * kKiB);
-    const Plan plan = Place(H100(), TablesOf(sizes, random.Pick(std::array{4, 12})));
+    for (uint64_t& size : sizes)
+      size = std::clamp(size * 16 * detail::kMiB / total, 12UL, 1536 * detail::kKiB);
+    const engine::Plan plan =
+        engine::Place(H100(), TablesOf(sizes, random.Pick(std::array{4, 12})));
     EXPECT_EQ(plan.copies.size(), 100) << "seed " << seed;
     for (const auto& [id, copies] : plan.copies) {
       EXPECT_NE(copies.residency.placement, Placement::kSplit) << "seed " << seed;
@@ -87,7 +96,7 @@ TEST(Placement, HoldsAny100TablesOf16MiB) {
 }
 
 TEST(Placement, KeepsRoomToRouteNarrowRows) {
-  constexpr uint64_t kShare = kRoom - kExchangeRoomBytes;
+  constexpr uint64_t kShare = kRoom - detail::kExchangeRoomBytes;
   EXPECT_EQ(Alone(H100(), kRoom, 4).sms_per_copy, 1);
   EXPECT_EQ(Alone(H100(), 2 * kShare, 4).sms_per_copy, 2);
   EXPECT_EQ(Alone(H100(), 2 * kShare + 4, 4).sms_per_copy, 4);
@@ -95,9 +104,9 @@ TEST(Placement, KeepsRoomToRouteNarrowRows) {
 }
 
 TEST(Placement, KeepsNoRoomToRouteAtAnotherTablesCost) {
-  std::vector<Placeable> tables = TablesOf({3'400'000, 300'000}, 4);
+  std::vector<engine::Placeable> tables = TablesOf({3'400'000, 300'000}, 4);
   tables[0].table = {0, tables[0].table.master, 3'400'000 / 64, 64};
-  const Plan plan = Place(H100(), tables);
+  const engine::Plan plan = engine::Place(H100(), tables);
   EXPECT_FALSE(plan.has_exchange);
   for (const uint64_t id : {0, 1}) {
     EXPECT_EQ(plan.copies.at(id).residency.placement, Placement::kCluster);
@@ -105,28 +114,28 @@ TEST(Placement, KeepsNoRoomToRouteAtAnotherTablesCost) {
 }
 
 TEST(Placement, KeepsNoRoomToRouteATableThatIsNotOnChip) {
-  const Plan plan = Place(H100(), TablesOf({5'000'000, 210'000}, 4));
+  const engine::Plan plan = engine::Place(H100(), TablesOf({5'000'000, 210'000}, 4));
   EXPECT_FALSE(plan.has_exchange || plan.copies.contains(0));
   EXPECT_EQ(plan.copies.at(1).residency, (Residency{Placement::kPerSm, 132, 1, {0, 52'500}}));
 }
 
 TEST(Placement, KeepsTheHotRowsOfATableThatFindsNoRoom) {
-  std::vector<Placeable> tables = TablesOf(std::vector(9, 3'200'000UL), 64);
-  for (Placeable& table : tables) table.hot = {0, 100};
-  const Plan plan = Place(H100(), tables);
+  std::vector<engine::Placeable> tables = TablesOf(std::vector(9, 3'200'000UL), 64);
+  for (engine::Placeable& table : tables) table.hot = {0, 100};
+  const engine::Plan plan = engine::Place(H100(), tables);
   for (uint64_t id = 0; id < tables.size(); ++id) {
     EXPECT_EQ(plan.copies.at(id).residency.rows, (RowRange{0, id < 7 ? 50'000U : 100U}));
   }
 }
 
 TEST(Placement, KeepsTheHotRowsOfATableTooLarge) {
-  EXPECT_EQ(Alone(H100(), 24 * kMiB, 4, {3200, 6400}),
+  EXPECT_EQ(Alone(H100(), 24 * detail::kMiB, 4, {3200, 6400}),
             (Residency{Placement::kSplit, 132, 1, {3200, 6400}}));
   // Whole stripes, so perhaps a few more rows.
-  EXPECT_EQ(Alone(H100(), 24 * kMiB, 12, {100, 101}).rows, (RowRange{96, 106}));
-  EXPECT_EQ(Alone(H100(), 24 * kMiB, 1024, {10, 10'000}),
+  EXPECT_EQ(Alone(H100(), 24 * detail::kMiB, 12, {100, 101}).rows, (RowRange{96, 106}));
+  EXPECT_EQ(Alone(H100(), 24 * detail::kMiB, 1024, {10, 10'000}),
             (Residency{Placement::kSplit, 7, 16, {10, 10 + 16 * kRoom / 1024}}));
-  EXPECT_EQ(Alone(H100(), kMiB, 4, {5, 6}).rows, (RowRange{0, kMiB / 4}));
+  EXPECT_EQ(Alone(H100(), detail::kMiB, 4, {5, 6}).rows, (RowRange{0, detail::kMiB / 4}));
 }
 
 TEST(Placement, KeepsTheStartOfANarrowTableThatNearlyFits) {
@@ -138,32 +147,33 @@ TEST(Placement, KeepsTheStartOfANarrowTableThatNearlyFits) {
 
 TEST(Placement, LeavesUnusedRoomToL1) {
   const auto room = [](uint64_t size) {
-    return Place(H100(), TablesOf({size})).layout.table_bytes_per_block;
+    return engine::Place(H100(), TablesOf({size})).layout.table_bytes_per_block;
   };
-  EXPECT_EQ(room(20 * kKiB), 20 * kKiB);
-  EXPECT_EQ(room(20 * kKiB + 1), 150 * kKiB);
-  EXPECT_EQ(room(151 * kKiB), kRoom);
-  EXPECT_EQ(room(50 * kMiB), 20 * kKiB);
+  EXPECT_EQ(room(20 * detail::kKiB), 20 * detail::kKiB);
+  EXPECT_EQ(room(20 * detail::kKiB + 1), 150 * detail::kKiB);
+  EXPECT_EQ(room(151 * detail::kKiB), kRoom);
+  EXPECT_EQ(room(50 * detail::kMiB), 20 * detail::kKiB);
 }
 
 TEST(Placement, HasNoClustersForATableThatFindsNoRoom) {
   std::vector sizes(130, kRoom);
   sizes.push_back(16 * kRoom);
-  const Plan plan = Place(H100(), TablesOf(sizes));
+  const engine::Plan plan = engine::Place(H100(), TablesOf(sizes));
   EXPECT_EQ(plan.layout.cluster_log2, 0);
   EXPECT_EQ(plan.copies.size(), 130);
 }
 
-void ExpectSound(const Plan& plan, uint32_t block) {
-  const Shelf& shelf = plan.shelves[block];
-  uint64_t end = plan.has_exchange ? kExchangeRoomBytes : 0;
-  for (const Resident& resident : std::span(shelf.residents).first(shelf.size)) {
+void ExpectSound(const engine::Plan& plan, uint32_t block) {
+  const resident::Shelf& shelf = plan.shelves[block];
+  uint64_t end = plan.has_exchange ? detail::kExchangeRoomBytes : 0;
+  for (const resident::Resident& resident : std::span(shelf.residents).first(shelf.size)) {
     EXPECT_GE(resident.offset, end);
-    end = resident.offset + ShareBytes(resident.window_bytes, resident.span_log2);
+    end = resident.offset + detail::ShareBytes(resident.window_bytes, resident.span_log2);
     EXPECT_LE(resident.span_log2, plan.layout.cluster_log2);
     EXPECT_TRUE(plan.copies.at(resident.version_id).holders.Contains(block));
     for (uint32_t flip = 0; flip < 1U << resident.span_log2; ++flip) {
-      const Resident* const in_peer = plan.shelves.at(block ^ flip).Find(resident.version_id);
+      const resident::Resident* const in_peer =
+          plan.shelves.at(block ^ flip).Find(resident.version_id);
       EXPECT_TRUE(in_peer != nullptr && *in_peer == resident);
     }
   }
@@ -177,17 +187,17 @@ TEST(Placement, IsSoundAndStableForRandomCatalogs) {
     std::vector<uint64_t> sizes(1 + random.Size(300));
     const uint64_t largest = 32 * kRoom >> random.Below(12);
     for (uint64_t& size : sizes) size = random.Size(largest);
-    std::vector<Placeable> tables = TablesOf(sizes, random.Pick(std::array{0, 3, 4}));
+    std::vector<engine::Placeable> tables = TablesOf(sizes, random.Pick(std::array{0, 3, 4}));
     for (auto& [table, hot] : tables) hot = {random.Below(table.rows), table.rows};
-    const Plan plan = Place(H100(), tables);
+    const engine::Plan plan = engine::Place(H100(), tables);
     for (uint32_t block = 0; block < plan.shelves.size(); ++block) ExpectSound(plan, block);
 
     // Replace one table by another of its size: only its id changes on the shelves.
     constexpr uint64_t kNewId = 1000;
     const uint64_t old_id = std::exchange(tables[random.Below(tables.size())].table.id, kNewId);
-    Plan after = Place(H100(), tables);
-    for (Shelf& shelf : after.shelves) {
-      for (Resident& resident : shelf.residents) {
+    engine::Plan after = engine::Place(H100(), tables);
+    for (resident::Shelf& shelf : after.shelves) {
+      for (resident::Resident& resident : shelf.residents) {
         if (resident.version_id == kNewId) resident.version_id = old_id;
       }
     }

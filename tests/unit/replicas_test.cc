@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/replica_errors.h"
-#include "kernels/host/host_backend.h"
+#include "kernels/backend/host/host_backend.h"
 #include "lutd/client.h"
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
@@ -24,15 +24,15 @@ constexpr int kTurns = 4;  // Enough for each replica to have had a call.
 // It shares only its catalog id with the others, so a test decides how far it has come.
 struct Replica {
   explicit Replica(const std::string& catalog_id,
-                   const Address& at = Must(Address::Parse("127.0.0.1:0"))) {
-    auto owned = std::make_unique<FaultyStore>(MakeMemoryStore());
+                   const rpc::Address& at = Must(rpc::Address::Parse("127.0.0.1:0"))) {
+    auto owned = std::make_unique<FaultyStore>(store::MakeMemoryStore());
     owned->claimed_id = catalog_id;
     store = owned.get();
-    engine = Must(Engine::Start(MakeHostBackend({.blocks = 1}), std::move(owned),
-                                {.max_inflight_bytes = 16 * kMiB}));
-    std::vector<Port> ports;
-    address = ports.emplace_back(Must(Port::Open(at))).address();
-    server = Must(Server::Start(*engine, std::move(ports)));
+    engine = Must(engine::Engine::Start(backend::MakeHostBackend({.blocks = 1}), std::move(owned),
+                                        {.max_inflight_bytes = 16 * kMiB}));
+    std::vector<rpc::Port> ports;
+    address = ports.emplace_back(Must(rpc::Port::Open(at))).address();
+    server = Must(rpc::Server::Start(*engine, std::move(ports)));
   }
 
   void Put(int value) const {
@@ -43,15 +43,15 @@ struct Replica {
   // Commits to the store behind the engine's back.
   void Miss() const {
     const auto version = Must(Must(engine->Read())->Find("t"))->version;
-    Must(store->Commit(std::array{Change{"t", Origin::kPut, std::nullopt, version}}));
+    Must(store->Commit(std::array{store::Change{"t", Origin::kPut, std::nullopt, version}}));
   }
 
   bool has_served() const { return engine->Status().counters.lookups_per_sm != 0; }
 
-  Store* store;
-  std::unique_ptr<Engine> engine;
-  Address address;
-  std::unique_ptr<Server> server;
+  store::Store* store;
+  std::unique_ptr<engine::Engine> engine;
+  rpc::Address address;
+  std::unique_ptr<rpc::Server> server;
 };
 
 int FirstRow(const Client& client) {
@@ -105,7 +105,7 @@ TEST_F(ReplicasTest, ASplitBatchFindsTheReplicaThatHasItsGeneration) {
 
 TEST(Replicas, TheFloorGoesWithItsCatalog) {
   auto replica = std::make_unique<Replica>("old");
-  const Address address = replica->address;
+  const rpc::Address address = replica->address;
   const Client client("ipv4:" + address.ToString());
   for (int swap = 0; swap < 3; ++swap) Must(client.Put("t", ViewOf(kFirstRow)));
   replica.reset();

@@ -1,4 +1,4 @@
-#include "server/rpc/room.h"
+#include "server/rpc/admission/room.h"
 
 #include <gtest/gtest.h>
 
@@ -14,7 +14,7 @@ namespace {
 using absl::StatusCode;
 using namespace std::chrono_literals;
 
-struct FakeGuest final : Guest {
+struct FakeGuest final : rpc::Guest {
   void Evict(const absl::Status& /*why*/) override {
     is_evicted = true;
     is_evicted.notify_all();
@@ -22,15 +22,15 @@ struct FakeGuest final : Guest {
   void StallFor(Clock::duration time) { waiting_since = Clock::now() - time; }
 
   std::atomic<bool> is_evicted = false;
-  std::unique_ptr<Room::Seat> seat;
+  std::unique_ptr<rpc::Room::Seat> seat;
 };
 
-void Seat(Room& room, FakeGuest& guest, uint64_t amount = 1) {
+void Seat(rpc::Room& room, FakeGuest& guest, uint64_t amount = 1) {
   guest.seat = Must(room.Enter(guest, amount, {}));
 }
 
 // Returns once the guest waits.
-std::future<void> Queue(Room& room, FakeGuest& guest, uint64_t amount = 1) {
+std::future<void> Queue(rpc::Room& room, FakeGuest& guest, uint64_t amount = 1) {
   const uint64_t before = room.waiting();
   auto seated = std::async(std::launch::async, Seat, std::ref(room), std::ref(guest), amount);
   while (room.waiting() == before) std::this_thread::yield();
@@ -38,7 +38,7 @@ std::future<void> Queue(Room& room, FakeGuest& guest, uint64_t amount = 1) {
 }
 
 TEST(Room, RefusesWhenFullAndTakesSeatsBack) {
-  Room room({"a test", 10, 0ms, 1min});
+  rpc::Room room({"a test", 10, 0ms, 1min});
   std::array<FakeGuest, 2> guests;
   Seat(room, guests[0], 7);
   EXPECT_TRUE(Fails(room.Enter(guests[1], 4, {}), StatusCode::kUnavailable, "no room for a test"));
@@ -50,14 +50,14 @@ TEST(Room, RefusesWhenFullAndTakesSeatsBack) {
 }
 
 TEST(Room, StopsWaitingForACallerThatGivesUp) {
-  Room room({"a test", 1, 1h, 1min});
+  rpc::Room room({"a test", 1, 1h, 1min});
   std::array<FakeGuest, 2> guests;
   Seat(room, guests[0]);
   EXPECT_TRUE(Fails(room.Enter(guests[1], 1, {[] { return true; }}), StatusCode::kCancelled));
 }
 
 TEST(Room, SeatsTheNewestFirst) {
-  Room room({"a test", 4, 1h, 1min});
+  rpc::Room room({"a test", 4, 1h, 1min});
   std::array<FakeGuest, 5> guests;
   Seat(room, guests[0], 2);
   Seat(room, guests[1], 2);
@@ -76,7 +76,7 @@ TEST(Room, SeatsTheNewestFirst) {
 }
 
 TEST(Room, EvictsTheYoungestOfThoseThatStallAndNoMoreThanItNeeds) {
-  Room room({"a test", 5, 1h, 1min});
+  rpc::Room room({"a test", 5, 1h, 1min});
   std::array<FakeGuest, 6> guests;
   for (int i = 0; i < 5; ++i) Seat(room, guests[i]);
   for (int i = 0; i < 3; ++i) guests[i].StallFor(1h);
@@ -89,7 +89,7 @@ TEST(Room, EvictsTheYoungestOfThoseThatStallAndNoMoreThanItNeeds) {
 }
 
 TEST(Room, SparesTheOldestAndEvictsNobodyInVain) {
-  Room room({"a test", 4, 0ms, 1min});
+  rpc::Room room({"a test", 4, 0ms, 1min});
   std::array<FakeGuest, 3> guests;
   for (int i = 0; i < 2; ++i) {
     Seat(room, guests[i], 2);
@@ -100,7 +100,7 @@ TEST(Room, SparesTheOldestAndEvictsNobodyInVain) {
 }
 
 TEST(Room, GivesALargeSeatMoreTime) {
-  Room room({"a test", 1'000'001, 0ms, 1ms, /*grace_units_per_ms=*/1});
+  rpc::Room room({"a test", 1'000'001, 0ms, 1ms, /*grace_units_per_ms=*/1});
   std::array<FakeGuest, 3> guests;
   Seat(room, guests[0]);
   Seat(room, guests[1], 1'000'000);

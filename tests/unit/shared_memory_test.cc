@@ -20,25 +20,26 @@ class SharedMemoryTest : public testing::Test {
  protected:
   SharedMemoryTest()
       : device_(new WatchedBackend),
-        engine_(Must(Engine::Start(std::unique_ptr<Backend>(device_), MakeMemoryStore(),
-                                   {.stall_timeout = 60s, .max_shared_bytes = 80 * kMiB}))) {
+        engine_(Must(engine::Engine::Start(
+            std::unique_ptr<backend::Backend>(device_), store::MakeMemoryStore(),
+            {.stall_timeout = 60s, .max_shared_bytes = 80 * kMiB}))) {
     device_->NeedPinning();
     Must(PutTable(*engine_, {"t", {DType::kFloat32, {1}}}, ViewOf(std::vector{1.0F}).bytes));
   }
 
   absl::Status Gather() {
     const std::vector<int> indices(1000);
-    const std::vector<LookupSpec> lookups = {{GatherRequest{"t", ViewOf(indices)}}};
+    const std::vector<engine::LookupSpec> lookups = {{GatherRequest{"t", ViewOf(indices)}}};
     return engine_->Lookup(lookups, {}, {}).status();
   }
 
   WatchedBackend* device_;
-  const std::unique_ptr<Engine> engine_;
+  const std::unique_ptr<engine::Engine> engine_;
 };
 
 TEST_F(SharedMemoryTest, IsFreedAtOnceIfItsRoomIsNeeded) {
   for (int i = 0; i < 3; ++i) {
-    EXPECT_TRUE(engine_->Share(80 * kMiB, Memory::kMapped).ok());
+    EXPECT_TRUE(engine_->Share(80 * kMiB, engine::Memory::kMapped).ok());
     EXPECT_TRUE(Gather().ok());
   }
 }
@@ -49,7 +50,7 @@ TEST_F(SharedMemoryTest, WaitsForALongJobWhileOthersGoOn) {
     while (device_->hold_next) Must(Gather());
   });
   device_->is_holding.wait(false);
-  Must(engine_->Share(kMiB, Memory::kMapped));
+  Must(engine_->Share(kMiB, engine::Memory::kMapped));
   for (int i = 0; i < 15; ++i) {
     std::this_thread::sleep_for(100ms);
     EXPECT_TRUE(Gather().ok());
@@ -61,11 +62,11 @@ TEST_F(SharedMemoryTest, WaitsForALongJobWhileOthersGoOn) {
 }
 
 TEST_F(SharedMemoryTest, HoldsNoLongerABagThanAMessageDoes) {
-  const std::shared_ptr segment = Must(engine_->Share(80 * kMiB, Memory::kMapped)).segment;
+  const std::shared_ptr segment = Must(engine_->Share(80 * kMiB, engine::Memory::kMapped)).segment;
   const uint64_t length = kMaxMessageBytes + 1;
   const PoolRequest pool{"t", {{DType::kUint8, {1, length}}, segment->bytes.first(length)}};
-  const std::vector<LookupSpec> lookups = {
-      {pool, 0, InPlace{segment->bytes.last(kKiB), Memory::kMapped}}};
+  const std::vector<engine::LookupSpec> lookups = {
+      {pool, 0, engine::InPlace{segment->bytes.last(kKiB), engine::Memory::kMapped}}};
   EXPECT_TRUE(Fails(engine_->Lookup(lookups, {}, {}), absl::StatusCode::kResourceExhausted,
                     "the size of the input"));
 }

@@ -1,4 +1,4 @@
-#include "server/engine/staging.h"
+#include "server/engine/memory/staging.h"
 
 #include <gtest/gtest.h>
 
@@ -17,17 +17,17 @@ using absl::StatusCode;
 
 class StagingTest : public testing::Test {
  protected:
-  static constexpr uint64_t kCapacity = 64 * Staging::kAlignmentBytes;
+  static constexpr uint64_t kCapacity = 64 * engine::Staging::kAlignmentBytes;
 
   std::vector<std::byte> region_ = std::vector<std::byte>(kCapacity);
-  Staging staging_{region_};
-  const Caller impatient_{[] { return true; }};
+  engine::Staging staging_{region_};
+  const engine::Caller impatient_{[] { return true; }};
 };
 
 TEST_F(StagingTest, LendsDisjointPiecesAndMergesThemAgain) {
   Random random(1);
   for (int round = 0; round < 50; ++round) {
-    std::vector<Staging::Lease> leases;
+    std::vector<engine::Staging::Lease> leases;
     for (uint64_t used = 0; used + kCapacity / 4 <= kCapacity;) {
       leases.push_back(Must(staging_.Borrow(random.Size(kCapacity / 4), impatient_)));
       ASSERT_EQ(leases.back().get(), region_.data() + used);
@@ -44,8 +44,8 @@ TEST_F(StagingTest, RefusesAtOnceWhatCanNeverFit) {
 }
 
 TEST_F(StagingTest, WaitsForRoom) {
-  Staging::Lease all = Must(staging_.Borrow(kCapacity, {}));
-  const Caller frees_while_waiting{[&, returned = std::make_shared<std::future<void>>()] {
+  engine::Staging::Lease all = Must(staging_.Borrow(kCapacity, {}));
+  const engine::Caller frees_while_waiting{[&, returned = std::make_shared<std::future<void>>()] {
     if (!returned->valid()) *returned = std::async(std::launch::async, [&] { all.reset(); });
     return false;
   }};
@@ -53,9 +53,9 @@ TEST_F(StagingTest, WaitsForRoom) {
 }
 
 TEST_F(StagingTest, LetsNobodyPassALargeRequestThatHasWaited) {
-  Staging::Lease small = Must(staging_.Borrow(1, {}));
+  engine::Staging::Lease small = Must(staging_.Borrow(1, {}));
   std::atomic<bool> has_waited = false;
-  const Caller patient{[&] {
+  const engine::Caller patient{[&] {
     has_waited = true;
     return false;
   }};
@@ -68,7 +68,7 @@ TEST_F(StagingTest, LetsNobodyPassALargeRequestThatHasWaited) {
 }
 
 TEST_F(StagingTest, StopsWaitingInTheEnd) {
-  const Staging::Lease all = Must(staging_.Borrow(kCapacity, {}));
+  const engine::Staging::Lease all = Must(staging_.Borrow(kCapacity, {}));
   EXPECT_TRUE(Fails(staging_.Borrow(1, impatient_), StatusCode::kCancelled));
   EXPECT_TRUE(Fails(staging_.Borrow(1, {}), StatusCode::kUnavailable, "busy"));
 }

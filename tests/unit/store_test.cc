@@ -7,7 +7,7 @@
 #include <limits>
 #include <string>
 
-#include "kernels/host/host_backend.h"
+#include "kernels/backend/host/host_backend.h"
 #include "server/engine/engine.h"
 #include "server/store/repair.h"
 #include "server/store/sqlite_store.h"
@@ -25,11 +25,12 @@ using absl::StatusCode;
 
 class StoreTest : public testing::Test {
  protected:
-  absl::Status Restart(const SqlOptions& options = {}) {
+  absl::Status Restart(const store::SqlOptions& options = {}) {
     engine_.reset();
-    LUTD_ASSIGN_OR_RETURN(std::unique_ptr<Store> store, OpenLastingStore(folder_, options));
-    LUTD_ASSIGN_OR_RETURN(engine_, Engine::Start(MakeHostBackend({.blocks = 1}), std::move(store),
-                                                 {.max_inflight_bytes = kMiB}));
+    LUTD_ASSIGN_OR_RETURN(std::unique_ptr<store::Store> store, OpenLastingStore(folder_, options));
+    LUTD_ASSIGN_OR_RETURN(
+        engine_, engine::Engine::Start(backend::MakeHostBackend({.blocks = 1}), std::move(store),
+                                       {.max_inflight_bytes = kMiB}));
     return absl::OkStatus();
   }
 
@@ -39,7 +40,7 @@ class StoreTest : public testing::Test {
     return table;
   }
 
-  const Version& Current(const std::string& name) {
+  const engine::Version& Current(const std::string& name) {
     return *Must(Must(engine_->Read())->Find(name))->version;
   }
 
@@ -64,7 +65,7 @@ class StoreTest : public testing::Test {
   const ScratchFolder folder_;
   const std::filesystem::path file_ = folder_.path() / "lutd.db";
   Random random_{1};
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<engine::Engine> engine_;
 };
 
 TEST_F(StoreTest, BringsBackTablesOnBothSidesOfAChunk) {
@@ -88,7 +89,7 @@ TEST_F(StoreTest, BringsBackTablesOnBothSidesOfAChunk) {
 TEST_F(StoreTest, KeepsTheGenerationOfAnEmptyCatalog) {
   Must(Restart());
   Put("t", 1);
-  Transaction transaction = engine_->Begin();
+  engine::Transaction transaction = engine_->Begin();
   Must(transaction.Delete("t"));
   Must(engine_->Commit(std::move(transaction)));
   Must(Restart());
@@ -99,19 +100,19 @@ TEST_F(StoreTest, KeepsTheGenerationOfAnEmptyCatalog) {
 TEST_F(StoreTest, ARecordReadsBackExactly) {
   using Limits = std::numeric_limits<double>;
   const Knots knots = {-Limits::max(), -0.0, Limits::denorm_min(), 0.1, 1e23, Limits::max()};
-  const VersionRecord record{
+  const store::VersionRecord record{
       {"t", UINT64_MAX},
       Origin::kPatch,
-      StoredVersion::Now(),
+      store::StoredVersion::Now(),
       {{DType::kRecord, {INT64_MAX, 0}, {3, std::string("'; DROP \"\0\n\xc3\xa9", 13)}},
        {{{knots}, {Range{1.0 / 3, 2}, Shaper{{-1, 1}, knots}}}, true},
        {1, 2}},
       UINT32_MAX};
-  const VersionRecord read = Must(VersionRecord::FromJson(record.ToJson()));
+  const store::VersionRecord read = Must(store::VersionRecord::FromJson(record.ToJson()));
   EXPECT_EQ(read.header, record.header);
   EXPECT_EQ(read.ToJson(), record.ToJson());
   EXPECT_TRUE(std::signbit(std::get<Knots>(read.header.grid.axes[0].positions)[1]));
-  EXPECT_TRUE(Fails(VersionRecord::FromJson("{}"), StatusCode::kDataLoss));
+  EXPECT_TRUE(Fails(store::VersionRecord::FromJson("{}"), StatusCode::kDataLoss));
 }
 
 TEST_F(StoreTest, TheFileStopsGrowing) {
@@ -160,7 +161,7 @@ TEST_F(StoreTest, ADamagedEarlierVersionFailsOnlyARollbackToIt) {
   const Tensor second = Put("t", 100);
   Damage(first);
   Must(Restart());
-  Transaction transaction = engine_->Begin();
+  engine::Transaction transaction = engine_->Begin();
   Must(transaction.RollBack("t", 1));
   EXPECT_TRUE(Fails(engine_->Commit(std::move(transaction)), StatusCode::kDataLoss, "table 't'"));
   EXPECT_TRUE(Same(ReadBack(Current("t")), second));
@@ -174,7 +175,8 @@ TEST_F(StoreTest, RepairGoesBackToTheNewestWholeVersion) {
   for (const Tensor& table : {Put("back", 100), Put("back", 100), Put("gone", 100)}) Damage(table);
   EXPECT_TRUE(Fails(Restart(), StatusCode::kDataLoss, "table 'back': its data is damaged"));
 
-  const std::vector<Repair> repairs = Must(RepairTables(*Must(OpenSqliteStore(folder_.path()))));
+  const std::vector<store::Repair> repairs =
+      Must(store::RepairTables(*Must(store::OpenSqliteStore(folder_.path()))));
   ASSERT_EQ(repairs.size(), 2);
   EXPECT_EQ(repairs[0].restored_generation, 2);
   EXPECT_EQ(repairs[1].restored_generation, 0);

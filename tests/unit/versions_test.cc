@@ -4,10 +4,10 @@
 #include <future>
 #include <vector>
 
-#include "kernels/host/host_backend.h"
+#include "kernels/backend/host/host_backend.h"
 #include "lutd/limits.h"
+#include "server/engine/catalog/watch.h"
 #include "server/engine/engine.h"
-#include "server/engine/watch.h"
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
 #include "tests/support/put.h"
@@ -22,10 +22,11 @@ using Generations = std::vector<uint64_t>;
 
 class VersionsTest : public testing::Test {
  protected:
-  void SetUp() override { Start(MakeMemoryStore(3)); }
+  void SetUp() override { Start(store::MakeMemoryStore(3)); }
 
-  void Start(std::unique_ptr<Store> store, const EngineOptions& options = {}) {
-    engine_ = Must(Engine::Start(MakeHostBackend({.blocks = 2}), std::move(store), options));
+  void Start(std::unique_ptr<store::Store> store, const engine::EngineOptions& options = {}) {
+    engine_ = Must(
+        engine::Engine::Start(backend::MakeHostBackend({.blocks = 2}), std::move(store), options));
   }
 
   Tensor Put(const std::string& name, uint64_t rows, uint64_t row_bytes = 1) {
@@ -35,21 +36,22 @@ class VersionsTest : public testing::Test {
   }
 
   absl::Status Commit(const auto& add) {
-    Transaction transaction = engine_->Begin();
+    engine::Transaction transaction = engine_->Begin();
     LUTD_RETURN_IF_ERROR(add(transaction));
     return engine_->Commit(std::move(transaction)).status();
   }
-  absl::Status Patch(const PatchSpec& patch) {
-    return Commit([&](Transaction& transaction) { return transaction.PatchRows(patch); });
+  absl::Status Patch(const engine::PatchSpec& patch) {
+    return Commit([&](engine::Transaction& transaction) { return transaction.PatchRows(patch); });
   }
   absl::Status RollBack(uint64_t generation = 0) {
-    return Commit([&](Transaction& transaction) { return transaction.RollBack("t", generation); });
+    return Commit(
+        [&](engine::Transaction& transaction) { return transaction.RollBack("t", generation); });
   }
   void Delete(const std::string& name) {
-    Must(Commit([&](Transaction& transaction) { return transaction.Delete(name); }));
+    Must(Commit([&](engine::Transaction& transaction) { return transaction.Delete(name); }));
   }
 
-  std::shared_ptr<const Version> Current() {
+  std::shared_ptr<const engine::Version> Current() {
     return Must(Must(engine_->Read())->Find("t"))->version;
   }
 
@@ -61,7 +63,7 @@ class VersionsTest : public testing::Test {
   }
 
   Random random_{1};
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<engine::Engine> engine_;
 };
 
 TEST_F(VersionsTest, APatchReplacesRowsThatStraddleChunks) {
@@ -115,7 +117,7 @@ TEST_F(VersionsTest, ConcurrentPatchesAllCount) {
 
 TEST_F(VersionsTest, PatchesAndRollbacksCarryTheGridAndTheHotRows) {
   const std::array<float, 3> table = {1, 2, 3};
-  const TableHeader header{ViewOf(table).spec, {{{Knots{0, 1, 5}}}}, {1, 2}};
+  const store::TableHeader header{ViewOf(table).spec, {{{Knots{0, 1, 5}}}}, {1, 2}};
   Must(PutTable(*engine_,
                 {.name = "t", .spec = header.spec, .grid = header.grid, .hot = header.hot},
                 ViewOf(table).bytes));
@@ -146,14 +148,14 @@ TEST_F(VersionsTest, KeepsTheLastFewAndForgetsADeletedTable) {
 }
 
 TEST_F(VersionsTest, InMemoryEarlierVersionsMakeWayForNewTables) {
-  Start(MakeMemoryStore(3), {.max_table_bytes = 400});
+  Start(store::MakeMemoryStore(3), {.max_table_bytes = 400});
   for (int swap = 0; swap < 3; ++swap) Put("t", 100);
   Put("u", 200);
   EXPECT_EQ(Kept(), (Generations{3, 2}));
 }
 
 TEST_F(VersionsTest, InMemoryARollbackNeedsNoRoom) {
-  Start(MakeMemoryStore(3), {.max_table_bytes = 250});
+  Start(store::MakeMemoryStore(3), {.max_table_bytes = 250});
   const Tensor first = Put("t", 100);
   Put("t", 100);
   for (int time = 0; time < 3; ++time) Must(RollBack());
@@ -166,7 +168,7 @@ TEST_F(VersionsTest, InMemoryARollbackNeedsNoRoom) {
 }
 
 TEST_F(VersionsTest, InMemoryEarlierVersionsHaveABudget) {
-  Start(MakeMemoryStore(9, /*max_replaced_bytes=*/250));
+  Start(store::MakeMemoryStore(9, /*max_replaced_bytes=*/250));
   for (int swap = 0; swap < 4; ++swap) Put("t", 100);
   for (int swap = 0; swap < 2; ++swap) Put("large", 1000);
   EXPECT_EQ(Kept(), (Generations{4, 3, 2}));
@@ -174,7 +176,7 @@ TEST_F(VersionsTest, InMemoryEarlierVersionsHaveABudget) {
 }
 
 TEST_F(VersionsTest, AWatchSumsUpWhatItMissed) {
-  Watch watch({"a", "b", "c"}, {{"b", 99}});
+  engine::Watch watch({"a", "b", "c"}, {{"b", 99}});
   const auto next = [&] { return watch.CatchUp(*Must(engine_->Read()), "id"); };
   for (const char* name : {"a", "a", "c", "unwatched"}) Put(name, 1);
   Delete("c");

@@ -10,7 +10,7 @@
 #include <string>
 #include <type_traits>
 
-#include "lutd/detail/runtime.h"
+#include "lutd/detail/arch/runtime.h"
 #include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
 #include "lutd/table_options.h"
@@ -34,13 +34,13 @@ class DeviceTable {
     set_options(options);
     if (size == 0) return;
     if (rows == nullptr) throw std::invalid_argument("lutd: the table's rows are null");
-    const uint64_t size_bytes = SaturatingMultiply(size, sizeof(Row));
+    const uint64_t size_bytes = detail::SaturatingMultiply(size, sizeof(Row));
     // Loads take whole vectors, so the last one is padded.
     constexpr uint64_t kPadBytes = 16;
-    memory_ = AllocateBuffer(SaturatingAdd(size_bytes, kPadBytes));
-    ThrowIfError(cudaMemsetAsync(memory_.get() + size_bytes, 0, kPadBytes));
-    ThrowIfError(cudaMemcpyAsync(memory_.get(), rows, size_bytes, cudaMemcpyDefault));
-    ThrowIfError(cudaStreamSynchronize(nullptr));
+    memory_ = detail::AllocateBuffer(detail::SaturatingAdd(size_bytes, kPadBytes));
+    detail::ThrowIfError(cudaMemsetAsync(memory_.get() + size_bytes, 0, kPadBytes));
+    detail::ThrowIfError(cudaMemcpyAsync(memory_.get(), rows, size_bytes, cudaMemcpyDefault));
+    detail::ThrowIfError(cudaStreamSynchronize(nullptr));
   }
 
   // From a vector, an array or a span.
@@ -66,7 +66,7 @@ class DeviceTable {
   }
 
  private:
-  DeviceBuffer memory_;
+  detail::DeviceBuffer memory_;
   size_t size_ = 0;
   TableOptions options_;
 };

@@ -7,13 +7,13 @@
 #include <cstdint>
 #include <cstdio>
 
-#include "lutd/detail/bank_layout.h"
-#include "lutd/detail/launch_plan.h"
-#include "lutd/detail/portable.h"
-#include "lutd/detail/row_spacing.cuh"
-#include "lutd/detail/table_ref.h"
-#include "lutd/detail/user_block.cuh"
-#include "lutd/detail/words.h"
+#include "lutd/detail/arch/portable.h"
+#include "lutd/detail/arch/user_block.cuh"
+#include "lutd/detail/arch/words.h"
+#include "lutd/detail/launch/launch_plan.h"
+#include "lutd/detail/table/bank_layout.h"
+#include "lutd/detail/table/row_spacing.cuh"
+#include "lutd/detail/table/table_ref.h"
 
 namespace lutd {
 namespace detail {
@@ -46,10 +46,10 @@ class DeviceTableRef {
 
  private:
   friend detail::RefAccess;
-  using Reach = detail::Reach;
+  using detail::Reach = detail::Reach;
 
   // Of every row, wherever it is. That is often more than `alignof(Row)`, and allows wider loads.
-  static constexpr uint32_t kAlignment = WordBytes(sizeof(Row));
+  static constexpr uint32_t kAlignment = detail::WordBytes(sizeof(Row));
 
   DeviceTableRef(const Row* rows, size_t size, const detail::Spot& spot)
       : master_(reinterpret_cast<const std::byte*>(rows)), size_(size), spot_(spot) {}
@@ -57,36 +57,36 @@ class DeviceTableRef {
   LUTD_DEVICE std::byte* share() const { return detail::DynamicSharedMemory() + spot_.offset; }
 
   // The whole block calls this, and then passes a barrier.
-  LUTD_DEVICE void StartLoad(Reach reach) {
+  LUTD_DEVICE void StartLoad(detail::Reach reach) {
     const detail::UserBlock<false> block;
     if (spot_.placement == TablePlacement::kPerBank) {
       detail::LoadPerBank<Row>(block, share(), master_, size_);
     } else {
-      LoadShare(block, share(), master_ + spot_.window_offset, spot_.window_bytes,
-                spot_.span_log2());
+      detail::LoadShare(block, share(), master_ + spot_.window_offset, spot_.window_bytes,
+                        spot_.span_log2());
     }
     reach_ = reach;
     rows_ = {block.thread(), spot_, share(), master_};
   }
 
   LUTD_DEVICE const std::byte* Find(size_t row) const {
-    if (reach_ == Reach::kNotLoaded) return master_ + row * sizeof(Row);
-    if (reach_ == Reach::kDirect) return rows_.InAnyMemory(row);
+    if (reach_ == detail::Reach::kNotLoaded) return master_ + row * sizeof(Row);
+    if (reach_ == detail::Reach::kDirect) return rows_.InAnyMemory(row);
     // The second test is the same for every read, so the compiler can take it out of a loop.
-    if (reach_ == Reach::kSm || spot_.is_whole()) return rows_.InSharedMemory(row);
+    if (reach_ == detail::Reach::kSm || spot_.is_whole()) return rows_.InSharedMemory(row);
     const size_t offset = row * sizeof(Row);
-    if (reach_ == Reach::kSplit) return Window<false>().Find(offset);
+    if (reach_ == detail::Reach::kSplit) return Window<false>().Find(offset);
 
     // A row that spans two stripes may lie in both SMs.
     const bool is_cut = !std::has_single_bit(sizeof(Row)) && spot_.span_log2() != 0 &&
-                        offset % kStripeBytes + sizeof(Row) > kStripeBytes;
+                        offset % detail::kStripeBytes + sizeof(Row) > detail::kStripeBytes;
     auto window = Window<true>();
     window.LimitReach(static_cast<uint32_t>(window.InWindow(offset)) < spot_.peer_bytes ? 2 : 1);
     return is_cut ? master_ + offset : window.Find(offset);
   }
 
   template <bool kInCluster>
-  LUTD_DEVICE TableRef<detail::UserBlock<kInCluster>> Window() const {
+  LUTD_DEVICE detail::TableRef<detail::UserBlock<kInCluster>> Window() const {
     return {{}, master_, spot_.window_offset, spot_.window_bytes, share(), spot_.span_log2()};
   }
 
@@ -95,7 +95,7 @@ class DeviceTableRef {
   detail::Spot spot_;
 
   // Loading sets these.
-  Reach reach_ = Reach::kNotLoaded;
+  detail::Reach reach_ = detail::Reach::kNotLoaded;
   detail::RowSpacing<Row> rows_;
 };
 
@@ -103,14 +103,14 @@ namespace detail {
 
 struct RefAccess {
   template <class Row>
-  static DeviceTableRef<Row> Make(const Row* rows, size_t size, const Spot& spot) {
+  static DeviceTableRef<Row> Make(const Row* rows, size_t size, const detail::Spot& spot) {
     return {rows, size, spot};
   }
 
-  template <Reach kReach, class... Rows>
+  template <detail::Reach kReach, class... Rows>
   static LUTD_DEVICE void Load(DeviceTableRef<Rows>&... tables) {
     (tables.StartLoad(kReach), ...);
-    UserBlock<kReach == Reach::kCluster>::SyncCluster();
+    detail::UserBlock<kReach == detail::Reach::kCluster>::SyncCluster();
   }
 };
 

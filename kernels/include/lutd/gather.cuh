@@ -12,9 +12,9 @@
 #include <string>
 #include <type_traits>
 
-#include "lutd/detail/bad_index_word.cuh"
-#include "lutd/detail/gather_launch.cuh"
-#include "lutd/detail/runtime.h"
+#include "lutd/detail/arch/runtime.h"
+#include "lutd/detail/launch/bad_index_word.cuh"
+#include "lutd/detail/launch/gather_launch.cuh"
 #include "lutd/limits.h"
 #include "lutd/lookup.h"
 

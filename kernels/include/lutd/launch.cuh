@@ -8,11 +8,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lutd/detail/arguments.cuh"
-#include "lutd/detail/for_each_kernel.cuh"
-#include "lutd/detail/kernel_limits.h"
-#include "lutd/detail/launch_config.h"
-#include "lutd/detail/launch_plan.h"
+#include "lutd/detail/launch/arguments.cuh"
+#include "lutd/detail/launch/for_each_kernel.cuh"
+#include "lutd/detail/launch/kernel_limits.h"
+#include "lutd/detail/launch/launch_config.h"
+#include "lutd/detail/launch/launch_plan.h"
 #include "lutd/device_table.h"
 #include "lutd/device_table_ref.cuh"
 
@@ -48,7 +48,7 @@ std::array<PlacedTable, sizeof...(Rows)> ForEach(const ForEachOptions& options, 
   if (options.threads != 0) limits.CheckThreads(options.threads);
   const uint32_t threads = options.threads != 0 ? options.threads : limits.threads;
   const uint32_t cluster_log2 = plan.reach() == detail::Reach::kCluster ? detail::kPairLog2 : 0;
-  const size_t wanted = RoundUp<size_t>((items - 1) / threads + 1, 1U << cluster_log2);
+  const size_t wanted = detail::RoundUp<size_t>((items - 1) / threads + 1, 1U << cluster_log2);
   const uint32_t blocks = std::min<size_t>(wanted, limits.sms >> cluster_log2 << cluster_log2);
   detail::Start(kernel, {blocks, threads, cluster_log2, plan.end(), options.stream}, plan, items,
                 body, tables...);

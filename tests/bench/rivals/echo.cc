@@ -8,7 +8,7 @@
 
 #include "echo.grpc.pb.h"
 #include "lutd/limits.h"
-#include "proto/convert.h"
+#include "proto/convert/convert.h"
 #include "proto/start_grpc.h"
 #include "tests/bench/rivals/rivals.h"
 
@@ -80,14 +80,14 @@ class EchoRequester final : public load::Requester {
   }
 
   void Prepare(const load::Gather& gather) override {
-    Assign(*request_.mutable_data(), gather.rows.bytes);
+    convert::Assign(*request_.mutable_data(), gather.rows.bytes);
   }
 
   absl::StatusOr<Bytes> Send(const load::Gather& /*gather*/) override {
     grpc::ClientContext context;
     const grpc::Status status = stub_->Echo(&context, request_, &reply_);
-    if (!status.ok()) return FromGrpc(status);
-    return BytesOf(reply_.data());
+    if (!status.ok()) return convert::FromGrpc(status);
+    return convert::BytesOf(reply_.data());
   }
 
  private:

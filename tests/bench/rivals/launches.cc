@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lutd/v1/service.grpc.pb.h"
-#include "proto/convert.h"
+#include "proto/convert/convert.h"
 #include "proto/start_grpc.h"
 #include "tests/bench/launch_baseline.h"
 #include "tests/bench/rivals/rivals.h"
@@ -55,8 +55,8 @@ class LaunchService final : public v1::LutService::Service {
       return {grpc::INVALID_ARGUMENT, "this server takes one gather, of its --lookups"};
     }
     std::unique_ptr<Launcher> launcher = Borrow();
-    launcher->Take(BytesOf(request->lookups(0).gather().indices().data()));
-    ToProto({{DType::kUint32, {lookups_}}, launcher->Run()}, *response->add_results());
+    launcher->Take(convert::BytesOf(request->lookups(0).gather().indices().data()));
+    convert::ToProto({{DType::kUint32, {lookups_}}, launcher->Run()}, *response->add_results());
     const std::lock_guard lock(mutex_);
     idle_.push_back(std::move(launcher));
     return grpc::Status::OK;

@@ -26,7 +26,7 @@ struct Flags {
 };
 
 void Serve(const Flags& flags, const Tensor& table) {
-  TuneForServing();
+  server::TuneForServing();
   if (flags.rival == "echo") {
     ServeEcho(flags.model, flags.threads);
   } else {

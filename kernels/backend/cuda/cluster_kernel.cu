@@ -1,0 +1,11 @@
+#include "kernels/backend/cuda/entry_points.h"
+#include "kernels/backend/cuda/serve_kernel.cuh"
+#include "lutd/detail/arch/cluster_block.cuh"
+
+namespace lutd::backend {
+
+const void* ClusterKernel() {
+  return reinterpret_cast<const void*>(&ServeKernel<detail::ClusterBlock>);
+}
+
+}  // namespace lutd::backend

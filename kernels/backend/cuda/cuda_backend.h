@@ -1,0 +1,22 @@
+// The back end that runs the serve loop on an NVIDIA GPU. Needs no CUDA header.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "kernels/backend/backend.h"
+
+namespace lutd::backend {
+
+struct CudaOptions {
+  int device = 0;
+  uint32_t max_cluster_size = 16;          // 1 keeps to the kernel without cluster instructions.
+  uint32_t max_shared_bytes = UINT32_MAX;  // For each block; lets a large GPU play a small one.
+  bool plays_watchdog = false;             // Lets any GPU play one that drives a display.
+};
+
+// Returns null, and says why, if there is no usable GPU or this build has no CUDA code.
+std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& options, std::string& why_not);
+
+}  // namespace lutd::backend

@@ -1,0 +1,53 @@
+// A thread block of a user's kernel.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lutd/detail/arch/cluster_block.cuh"
+#include "lutd/detail/arch/portable.h"
+#include "lutd/detail/arch/ptx.cuh"
+#include "lutd/detail/table/table_ref.h"
+
+namespace lutd::detail {
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+inline constexpr bool kCodeHasClusters = true;
+#else
+inline constexpr bool kCodeHasClusters = false;
+#endif
+
+// As much of a Block as loading and reading a table takes, for any shape.
+template <bool kInCluster>
+struct UserBlock {
+  static constexpr bool kHasClusters = kInCluster && kCodeHasClusters;
+
+  static LUTD_DEVICE uint32_t index() { return blockIdx.x; }
+  static LUTD_DEVICE uint32_t threads() { return blockDim.x * blockDim.y * blockDim.z; }
+  static LUTD_DEVICE uint32_t thread() {
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+  }
+  static LUTD_DEVICE uint32_t rank() {
+    if constexpr (kHasClusters) return ptx::BlockRank();
+    return 0;
+  }
+  static LUTD_DEVICE const std::byte* InPeer(const std::byte* address, uint32_t rank) {
+    return ClusterBlock::InPeer(address, rank);
+  }
+  static LUTD_DEVICE void SyncCluster() {
+    if constexpr (kHasClusters) {
+      ptx::SyncCluster();
+    } else {
+      __syncthreads();
+    }
+  }
+};
+
+// Where every `extern __shared__` array of a kernel starts.
+LUTD_DEVICE std::byte* DynamicSharedMemory() {
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): CUDA's only spelling.
+  extern __shared__ __align__(kStripeBytes) std::byte lutd_shared_memory[];
+  return lutd_shared_memory;
+}
+
+}  // namespace lutd::detail

@@ -1,0 +1,127 @@
+// The gather, one tile at a time.
+//
+// The block stages the tile's indices in shared memory, in one trip over the bus. Each thread then
+// builds whole vectors of output out of the widest words that divide a row.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "lutd/detail/arch/portable.h"
+#include "lutd/detail/arch/words.h"
+#include "lutd/detail/lookup/indices.h"
+#include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/table/numbers.h"
+#include "lutd/detail/table/table_ref.h"
+
+namespace lutd::detail {
+
+template <class Block>
+class GatherTile {
+ public:
+  LUTD_DEVICE GatherTile(const Block& block, const Job& job, const TileRun& run, std::byte* stage)
+      : block_(block),
+        job_(job),
+        tile_(job, job.gather.tiling, run),
+        indices_(StageItems(block, job, tile_, 1, stage)),
+        plain_limit_(PlainLimit(job.input_type, job.table.rows)) {}
+
+  LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) {
+    const uint32_t row_bytes = job_.table.row_bytes;
+    if (row_bytes == 0) {
+      AwaitFetch(block_);
+      for (uint32_t i = block_.thread(); i < tile_.items; i += Block::kThreads) Rows<1>({i});
+    } else {
+      WithWord(WordBytes(row_bytes), [&]<class Word>(Word /*type*/) { CopyRows<Word>(table); });
+    }
+    if (first_bad_ == kNone) return {tile_.lookups()};
+    return {tile_.lookups(), tile_.first_item + first_bad_};
+  }
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  template <class Word>
+  LUTD_DEVICE void CopyRows(const TableRef<Block>& table) {
+    constexpr uint32_t kWords = kVectorBytes / sizeof(Word);
+    constexpr uint32_t kAtOnce = std::min(kWords, 4U);
+    const Tiling tiling = job_.gather.tiling;
+    std::byte* const output = job_.output + tile_.offset;
+    AwaitFetch(block_);
+
+    LUTD_NO_UNROLL
+    for (uint32_t at = block_.thread() * kVectorBytes; at < tile_.size_bytes;
+         at += Block::kThreads * kVectorBytes) {
+      std::array<std::array<Word, kAtOnce>, kWords / kAtOnce> parts;
+      LUTD_UNROLL
+      for (uint32_t i = 0; i < parts.size(); ++i) {
+        parts[i] = ReadWords<Word, kAtOnce>(table, tiling, at + i * sizeof parts[i]);
+      }
+      Vector vector;
+      std::memcpy(&vector, parts.data(), kVectorBytes);
+      StoreAs(output + at, vector);
+    }
+  }
+
+  // The words from byte `at` of the tile. Each step is taken for all of them before the next, so
+  // that their loads overlap.
+  template <class Word, uint32_t kCount>
+  LUTD_DEVICE std::array<Word, kCount> ReadWords(const TableRef<Block>& table, const Tiling& tiling,
+                                                 uint32_t at) {
+    std::array<uint32_t, kCount> positions;
+    std::array<uint32_t, kCount> columns;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) {
+      const uint32_t byte = tile_.skip_bytes + at + i * sizeof(Word);
+      positions[i] = tiling.rows_per_byte.Times(byte);
+      columns[i] = byte - positions[i] * tiling.row_bytes;
+    }
+    const std::array<uint64_t, kCount> rows = Rows<kCount>(positions);
+
+    std::array<Word, kCount> words{};
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) {
+      if (rows[i] == kZeroRow) continue;
+      words[i] = table.template Load<Word>(rows[i] * tiling.row_bytes + columns[i]);
+    }
+    return words;
+  }
+
+  // The rows that the tile's indices at these positions select, with `kZeroRow` for a bad one.
+  // Positions past the end, which only padding has, stand for the last.
+  template <uint32_t kCount>
+  LUTD_DEVICE std::array<uint64_t, kCount> Rows(std::array<uint32_t, kCount> positions) {
+    std::array<uint64_t, kCount> rows;
+    bool all_plain = true;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) {
+      positions[i] = std::min(positions[i], tile_.items - 1);
+      rows[i] = indices_[positions[i]];
+      all_plain &= rows[i] < plain_limit_;
+    }
+    if (all_plain) return rows;
+
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) {
+      if (rows[i] < plain_limit_) continue;
+      rows[i] = RowForOutlier(rows[i], job_.input_type, job_.table.rows, job_.gather.mode);
+      if (rows[i] != kBadRow) continue;
+      first_bad_ = std::min(first_bad_, positions[i]);
+      rows[i] = kZeroRow;
+    }
+    return rows;
+  }
+
+  const Block& block_;
+  const Job& job_;
+  const Tile tile_;
+  const StagedRun indices_;
+  const uint64_t plain_limit_;
+  uint32_t first_bad_ = kNone;
+};
+
+}  // namespace lutd::detail

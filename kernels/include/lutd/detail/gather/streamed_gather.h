@@ -1,0 +1,212 @@
+// The gather from device memory to device memory, a run of tiles at a time.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "lutd/detail/arch/portable.h"
+#include "lutd/detail/arch/words.h"
+#include "lutd/detail/lookup/index_stream.h"
+#include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/table/table_ref.h"
+
+namespace lutd::detail {
+
+constexpr bool CanStreamGather(const TableVersion& table) {
+  return table.row_bytes <= SmallReciprocal::kMaxDivisor * WordBytes(table.row_bytes);
+}
+
+// A tile is a whole number of batches for every thread, whichever loop takes it.
+constexpr Tiling CutIntoBatches(Job& job) {
+  const uint32_t row_bytes = job.table.row_bytes;
+  const uint32_t tile_bytes =
+      kStreamedTileBytes / std::max(job.input_type.size_bytes / row_bytes, 1U);
+  job.tiles = CeilDiv<uint64_t>(uint64_t{job.count} * row_bytes, tile_bytes);
+  job.longest_run = kLongestStreamedRun;
+  return {Reciprocal(row_bytes), row_bytes, tile_bytes};
+}
+
+template <class Block>
+class StreamedGather {
+ public:
+  LUTD_DEVICE StreamedGather(const Block& block, const Job& job, const TileRun& run,
+                             uint64_t& first_bad)
+      : block_(block),
+        job_(job),
+        tile_(job, job.gather.tiling, run),
+        indices_(job, tile_.first_item, tile_.items),
+        first_bad_(first_bad) {}
+
+  LUTD_DEVICE uint32_t lookups() const { return tile_.lookups(); }
+
+  LUTD_DEVICE void Run(TableRef<Block> table, bool is_whole) const {
+    const uint32_t row_bytes = job_.table.row_bytes;
+    const uint32_t word_bytes = WordBytes(row_bytes);
+    const bool is_local = is_whole && table.span() == 1;
+    table.LimitReach(table.span() / 2);
+    if (word_bytes == kVectorBytes) {
+      CopyWords<Vector>(table, is_whole);
+      return;
+    }
+    WithUnsigned(word_bytes, [&]<class Word>(Word /*type*/) {
+      if (row_bytes == sizeof(Word) && is_local) {
+        WithUnsigned(job_.input_type.size_bytes,
+                     [&]<class Index>(Index /*type*/) { CopyPacks<Index, Word>(table.share()); });
+      } else if (row_bytes == sizeof(Word)) {
+        CopyPacks<void, Word>(table);
+      } else if (!is_local || sizeof(Word) == 8) {
+        CopyWords<Word>(table, is_whole);
+      } else if constexpr (sizeof(Word) == 4) {
+        CopyVectors(table.share());
+      } else if constexpr (sizeof(Word) < 4) {
+        CopyWords<Word>(table.share(), is_whole);
+      }
+    });
+  }
+
+ private:
+  // The run as words, numbered from the start of its first row.
+  struct Words {
+    uint32_t row_words;
+    SmallReciprocal rows_per_word;
+    uint32_t items_per_turn;
+    uint64_t origin;  // Of word 0 in the output.
+    uint32_t end;
+  };
+
+  LUTD_DEVICE Words InWords(uint32_t word_bytes, uint32_t words_per_turn) const {
+    const uint32_t row_words = job_.table.row_bytes / word_bytes;
+    const SmallReciprocal rows_per_word(row_words);
+    return {row_words, rows_per_word, rows_per_word.Times(words_per_turn) + 1,
+            tile_.offset - tile_.skip_bytes, (tile_.skip_bytes + tile_.size_bytes) / word_bytes};
+  }
+
+  // Any row, word by word. Neighbouring threads take neighbouring words. Prefetched indices stay
+  // longer in L2, so they are for tables that do not need it.
+  template <class Word>
+  LUTD_DEVICE void CopyWords(const auto& table, bool prefetch) const {
+    constexpr uint32_t kWordBytes = sizeof(Word);
+    constexpr uint32_t kBatch = kWordBytes <= 4 ? 16 : 8;
+    constexpr uint32_t kStep = Block::kThreads;
+    const Words run = InWords(kWordBytes, kBatch * kStep);
+
+    LUTD_NO_UNROLL
+    for (uint32_t first = tile_.skip_bytes / kWordBytes + block_.thread(),
+                  ahead = run.items_per_turn;
+         first < run.end; first += kBatch * kStep, ahead += run.items_per_turn) {
+      const uint64_t offset = run.origin + uint64_t{first} * kWordBytes;
+      const auto position = [&](uint32_t i) { return run.rows_per_word.Times(first + i * kStep); };
+      if (first + (kBatch - 1) * kStep < run.end) {
+        const auto rows = indices_.Fetch<kBatch, 1>(0, position);
+        if (prefetch) indices_.Expect(ahead, run.items_per_turn, block_.thread(), Block::kThreads);
+        if (indices_.AllPlain(rows)) {
+          std::array<Word, kBatch> words;
+          LUTD_UNROLL
+          for (uint32_t i = 0; i < kBatch; ++i) {
+            const uint32_t word = (rows[i] - position(i)) * run.row_words + first + i * kStep;
+            words[i] = table.template Load<Word>(word * kWordBytes);
+          }
+          std::byte* const to = job_.output + offset;
+          LUTD_UNROLL
+          for (uint32_t i = 0; i < kBatch; ++i) StoreOnce(to + sizeof(Word) * kStep * i, words[i]);
+          continue;
+        }
+      }
+      GatherSlowly(job_, offset, kBatch, kStep * kWordBytes, 1, kWordBytes, first_bad_);
+    }
+  }
+
+  // Rows of 12, 20, 28... bytes in this SM, where the loads and stores of single words would be the
+  // limit. A vector of output has words of two rows at most.
+  LUTD_DEVICE void CopyVectors(LocalRef table) const {
+    constexpr uint32_t kWordBytes = sizeof(uint32_t);
+    constexpr uint32_t kWords = kVectorBytes / kWordBytes;
+    constexpr uint32_t kVectors = 8;
+    constexpr uint32_t kStep = Block::kThreads * kWords;
+    const Words run = InWords(kWordBytes, kVectors * kStep);
+
+    LUTD_NO_UNROLL
+    for (uint32_t first = tile_.skip_bytes / kWordBytes + block_.thread() * kWords,
+                  ahead = run.items_per_turn;
+         first < run.end; first += kVectors * kStep, ahead += run.items_per_turn) {
+      const uint64_t offset = run.origin + uint64_t{first} * kWordBytes;
+      // Of each vector's first word, and of its last.
+      const auto position = [&](uint32_t i) {
+        return run.rows_per_word.Times(first + i / 2 * kStep + i % 2 * (kWords - 1));
+      };
+      if (first + (kVectors - 1) * kStep + kWords <= run.end) {
+        const auto rows = indices_.Fetch<2 * kVectors, 1, false>(0, position);
+        indices_.Expect(ahead, run.items_per_turn, block_.thread(), Block::kThreads);
+        if (indices_.AllPlain(rows)) {
+          std::byte* const to = job_.output + offset;
+          LUTD_UNROLL
+          for (uint32_t i = 0; i < kVectors; ++i) {
+            const uint32_t column = first + i * kStep - position(2 * i) * run.row_words;
+            const uint32_t in_first = rows[2 * i] * run.row_words + column;
+            const uint32_t in_second = (rows[2 * i + 1] - 1) * run.row_words + column;
+            Pack<uint32_t, kWords> words;
+            LUTD_UNROLL
+            for (uint32_t j = 0; j < kWords; ++j) {
+              const uint32_t word = (column + j < run.row_words ? in_first : in_second) + j;
+              words[j] = table.Load<uint32_t>(word * kWordBytes);
+            }
+            StoreOnce(to + sizeof(uint32_t) * kStep * i, words);
+          }
+          continue;
+        }
+      }
+      GatherSlowly(job_, offset, kVectors, kStep * kWordBytes, kWords, kWordBytes, first_bad_);
+    }
+  }
+
+  // Rows of one word. From this SM they come as fast as memory can move the streams, and that takes
+  // whole vectors of indices or of rows, so there is a loop for each `Index`. Otherwise it is void.
+  template <class Index, class Row>
+  LUTD_DEVICE void CopyPacks(const auto& table) const {
+    constexpr bool kIsAny = std::is_void_v<Index>;
+    using Usual = std::conditional_t<kIsAny, uint32_t, Index>;
+    constexpr uint32_t kItems = kVectorBytes / std::max(sizeof(Usual), sizeof(Row));
+    constexpr uint32_t kPacks = std::min<uint32_t>((kIsAny ? 16 : 32) / kItems, 8);
+    constexpr uint32_t kStep = Block::kThreads * kItems;
+    const auto step = [](uint32_t i) { return i / kItems * kStep + i % kItems; };
+
+    LUTD_NO_UNROLL
+    for (uint32_t first = block_.thread() * kItems; first < tile_.items; first += kPacks * kStep) {
+      const uint64_t offset = tile_.offset + first * sizeof(Row);
+      if (first + (kPacks - 1) * kStep + kItems <= tile_.items) {
+        const auto rows = kIsAny ? indices_.Fetch<kPacks * kItems, kItems>(first, step)
+                                 : indices_.FetchAs<Usual, kPacks * kItems, kItems>(first, step);
+        // Too few bytes of them are in flight otherwise.
+        if constexpr (sizeof(Usual) == 1) {
+          indices_.Expect(first - block_.thread() * kItems + 2 * kPacks * kStep, kPacks * kStep,
+                          block_.thread(), Block::kThreads);
+        }
+        if (indices_.AllPlain(rows)) {
+          std::array<Pack<Row, kItems>, kPacks> packs;
+          LUTD_UNROLL
+          for (uint32_t i = 0; i < kPacks * kItems; ++i) {
+            packs[i / kItems][i % kItems] =
+                table.template Load<Row>(rows[i] * uint32_t{sizeof(Row)});
+          }
+          std::byte* const to = job_.output + offset;
+          LUTD_UNROLL
+          for (uint32_t i = 0; i < kPacks; ++i) StoreOnce(to + sizeof(Row) * kStep * i, packs[i]);
+          continue;
+        }
+      }
+      GatherSlowly(job_, offset, kPacks, kStep * sizeof(Row), kItems, sizeof(Row), first_bad_);
+    }
+  }
+
+  const Block& block_;
+  const Job& job_;
+  const Tile tile_;
+  const IndexStream indices_;
+  uint64_t& first_bad_;
+};
+
+}  // namespace lutd::detail

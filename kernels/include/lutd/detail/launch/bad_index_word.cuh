@@ -1,0 +1,57 @@
+// How a gather's kernel reports a bad index to the caller who waits for it.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <thread>
+
+#include "lutd/detail/arch/runtime.h"
+
+namespace lutd::detail {
+
+// Waits for the stream.
+template <class T>
+T Download(const T* from, cudaStream_t stream) {
+  T value{};
+  ThrowIfError(cudaMemcpyAsync(&value, from, sizeof(T), cudaMemcpyDefault, stream));
+  ThrowIfError(cudaStreamSynchronize(stream));
+  return value;
+}
+
+// Allocating a word for each call would take longer than most gathers. This is a template because a
+// header cannot define any other device variable.
+template <uint32_t kCount>
+__device__ std::array<uint64_t, kCount> bad_index_words;
+
+// The loan of a word in device memory, which starts as UINT64_MAX.
+class BadIndexWord {
+ public:
+  explicit BadIndexWord(cudaStream_t stream) {
+    void* words = nullptr;
+    ThrowIfError(cudaGetSymbolAddress(&words, bad_index_words<kWords>));
+    for (; is_lent_[number_].test_and_set(); number_ = (number_ + 1) % kWords) {
+      if (number_ + 1 == kWords) std::this_thread::yield();
+    }
+    word_ = static_cast<uint64_t*>(words) + number_;
+    const cudaError_t error = cudaMemsetAsync(word_, 0xff, sizeof *word_, stream);
+    if (error != cudaSuccess) is_lent_[number_].clear();
+    ThrowIfError(error);
+  }
+  BadIndexWord(const BadIndexWord&) = delete;
+  BadIndexWord& operator=(const BadIndexWord&) = delete;
+  ~BadIndexWord() { is_lent_[number_].clear(); }
+
+  uint64_t* data() const { return word_; }
+
+ private:
+  static constexpr uint32_t kWords = 256;
+  static inline std::array<std::atomic_flag, kWords> is_lent_;
+
+  uint32_t number_ = 0;
+  uint64_t* word_ = nullptr;
+};
+
+}  // namespace lutd::detail

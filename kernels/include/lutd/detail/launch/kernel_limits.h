@@ -1,0 +1,59 @@
+// What the current device allows one kernel.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+#include "lutd/detail/arch/runtime.h"
+#include "lutd/detail/launch/launch_plan.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/detail/table/table_ref.h"
+
+namespace lutd::detail {
+
+struct KernelLimits {
+  // Also allows the kernel all of its shared memory. That is the same for every launch, so threads
+  // that launch it at once do not disturb each other.
+  template <class... Params>
+  explicit KernelLimits(void (*function)(Params...)) {
+    const auto* const kernel = reinterpret_cast<const void*>(function);
+    cudaFuncAttributes attributes{};
+    ThrowIfError(cudaFuncGetAttributes(&attributes, kernel));
+    threads = attributes.maxThreadsPerBlock;
+    shared_bytes = Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) -
+                   RoundUp<uint32_t>(attributes.sharedSizeBytes, kStripeBytes);
+    // Code that was built for an older GPU has no cluster instructions, whatever runs it.
+    has_clusters = attributes.ptxVersion >= 90 && Attribute(cudaDevAttrClusterLaunch) != 0;
+    ThrowIfError(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                      static_cast<int>(shared_bytes)));
+  }
+
+  // The user's shared memory comes first, so that the user's arrays are where they always were.
+  Room RoomBeside(size_t user_bytes) const {
+    if (user_bytes > shared_bytes) {
+      throw std::invalid_argument("lutd: shared_bytes is " + std::to_string(user_bytes) +
+                                  ", and the kernel can have " + std::to_string(shared_bytes));
+    }
+    const auto offset = RoundUp<uint32_t>(user_bytes, kStripeBytes);
+    return {offset, shared_bytes - offset, has_clusters};
+  }
+
+  void CheckThreads(int64_t block_threads) const {
+    if (block_threads < 1 || block_threads > threads) {
+      throw std::invalid_argument("lutd: a block has " + std::to_string(block_threads) +
+                                  " threads, and the kernel can have 1 to " +
+                                  std::to_string(threads));
+    }
+  }
+
+  uint32_t sms = Attribute(cudaDevAttrMultiProcessorCount);
+  uint32_t threads;       // In a block.
+  uint32_t shared_bytes;  // Dynamic, beside what the kernel declares.
+  bool has_clusters;
+};
+
+}  // namespace lutd::detail

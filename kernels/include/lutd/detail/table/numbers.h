@@ -1,0 +1,119 @@
+// Numbers whose dtype is known only at run time. Each travels as its bits, widened with zeros.
+//
+// A dtype costs a shift, a mask and a branch that the whole block takes together. A loop for each
+// combination of dtypes would make the kernel many times the size.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "lutd/detail/arch/portable.h"
+#include "lutd/detail/lookup/fetch.h"
+#include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/lookup/tile.h"
+
+#ifdef __CUDACC__
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#else
+#include "lutd/detail/narrow_floats.h"
+#endif
+
+namespace lutd::detail {
+
+#ifdef __CUDACC__
+
+LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
+  return dtype == DType::kFloat16 ? __half2float(__ushort_as_half(bits))
+                                  : __bfloat162float(__ushort_as_bfloat16(bits));
+}
+
+template <class Real>
+LUTD_DEVICE uint16_t Narrow(DType dtype, Real value) {
+  return dtype == DType::kFloat16 ? __half_as_ushort(value) : __bfloat16_as_ushort(value);
+}
+
+// Saturates. NaN may give anything.
+LUTD_DEVICE uint32_t FloorToUnsigned(double x) { return __double2uint_rd(x); }
+
+#else
+
+LUTD_DEVICE uint32_t FloorToUnsigned(double x) {
+  return static_cast<uint32_t>(std::fmin(std::fmax(x, 0.0), UINT32_MAX));
+}
+
+LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
+  return Widen(dtype, reinterpret_cast<const std::byte*>(&bits));
+}
+
+#endif
+
+// The number that starts `offset` bytes into an array, given the aligned 8 bytes around it.
+constexpr uint64_t BitsWithin(uint64_t word, uint64_t offset, NumberType type) {
+  return word >> offset % 8 * 8 & type.mask();
+}
+
+template <class Real>
+LUTD_DEVICE Real Decode(NumberType type, uint64_t bits) {
+  if (type.dtype == DType::kFloat32) return stdx::bit_cast<float>(static_cast<uint32_t>(bits));
+  if (type.dtype == DType::kFloat64) return static_cast<Real>(stdx::bit_cast<double>(bits));
+  if (IsReal(type.dtype)) return WidenBits(type.dtype, static_cast<uint16_t>(bits));
+  if (bits <= type.largest()) return static_cast<Real>(bits);
+  return static_cast<Real>(static_cast<int64_t>(bits | ~type.mask()));
+}
+
+// Saturates, and takes NaN as 0. Apart, or its limits would hold registers through every loop.
+template <class Real>
+LUTD_DEVICE_COLD uint64_t EncodeInteger(NumberType type, Real whole) {
+  const auto largest = static_cast<Real>(type.largest());
+  if (whole >= largest) return type.largest();
+  if (whole > 0) return static_cast<uint64_t>(whole);
+  if (!type.is_signed() || std::isnan(whole)) return 0;
+  return static_cast<int64_t>(std::fmax(whole, -largest - 1)) & type.mask();
+}
+
+// Rounds to the nearest, with ties to even.
+template <class Real>
+LUTD_DEVICE uint64_t Encode(NumberType type, Real value) {
+  if (type.dtype == DType::kFloat32) return stdx::bit_cast<uint32_t>(static_cast<float>(value));
+  if (type.dtype == DType::kFloat64) return stdx::bit_cast<uint64_t>(static_cast<double>(value));
+  if (IsReal(type.dtype)) return Narrow(type.dtype, value);
+  return EncodeInteger(type, std::rint(value));
+}
+
+// A run of an input's numbers, on its way into shared memory or already there.
+class StagedRun {
+ public:
+  // The room that a run of this size takes: either end may add the rest of a vector.
+  static constexpr uint32_t RoomFor(uint32_t size_bytes) { return size_bytes + 2 * kVectorBytes; }
+
+  // The whole block starts to fetch `count` numbers of `array`. Read them after AwaitFetch.
+  template <class Block>
+  LUTD_DEVICE StagedRun(const Block& block, std::byte* stage, const std::byte* array,
+                        NumberType type, uint64_t first, uint32_t count)
+      : stage_(stage), type_(type), lead_bytes_(first * type.size_bytes % kVectorBytes) {
+    StartFetch(block, stage, array + (first * type.size_bytes - lead_bytes_),
+               lead_bytes_ + count * type.size_bytes);
+  }
+
+  LUTD_DEVICE uint64_t operator[](uint32_t i) const {
+    const uint32_t at = lead_bytes_ + i * type_.size_bytes;
+    return BitsWithin(LoadAs<uint64_t>(stage_ + (at & ~7U)), at, type_);
+  }
+
+ private:
+  const std::byte* stage_;
+  NumberType type_;
+  uint32_t lead_bytes_;
+};
+
+// Starts to fetch the tile's items, of `numbers` each, unless the poller already has.
+template <class Block>
+LUTD_DEVICE StagedRun StageItems(const Block& block, const Job& job, const Tile& tile,
+                                 uint32_t numbers, std::byte* stage) {
+  const uint32_t count = job.early_bytes == 0 ? tile.items * numbers : 0;
+  return {block, stage, job.input, job.input_type, tile.first_item * numbers, count};
+}
+
+}  // namespace lutd::detail

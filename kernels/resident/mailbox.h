@@ -1,0 +1,57 @@
+// The host memory through which the host and the kernel talk, and what the kernel is launched with.
+//
+// Every word here has one writer, and is only ever loaded or stored: read-modify-write operations
+// are not atomic across the bus.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/resident/board.h"
+#include "kernels/resident/ring.h"
+#include "kernels/resident/shelf.h"
+#include "lutd/detail/lookup/lookup.h"
+
+namespace lutd::resident {
+
+// The one block that polls the host. The fence before a job's completion waits for every read of
+// host memory in flight, so a second poller would slow each request by a fifteenth.
+inline constexpr uint32_t kPoller = 0;
+
+// What a block counts.
+enum Tally : uint8_t {
+  kOnChipLoads,
+  kLookupsPerSm,
+  kLookupsCluster,
+  kLookupsDeviceMemory,
+  kLookupsSplit,
+  kTallies
+};
+
+struct Mailbox {
+  // On cache lines of their own, so that a write disturbs only the thread that waits for it.
+  struct alignas(128) CompletionWord {
+    uint64_t word;
+  };
+  struct alignas(128) Tallies {
+    std::array<uint64_t, kTallies> counts;
+    uint64_t pulse;
+  };
+
+  // Written by the host.
+  Ring ring;
+  std::array<Shelf, detail::kMaxBlocks>
+      shelves;  // Read during a reload, and left alone until it ends.
+
+  // Written by the kernel.
+  std::array<CompletionWord, detail::kTickets> completions;
+  std::array<Tallies, detail::kMaxBlocks> tallies;
+};
+
+struct KernelArgs {
+  Mailbox* mailbox;
+  Board* board;
+  uint32_t ring_position;  // Where the previous launch left off.
+};
+
+}  // namespace lutd::resident

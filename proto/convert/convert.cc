@@ -1,0 +1,193 @@
+#include "proto/convert/convert.h"
+
+#include "common/checks.h"
+#include "common/macros.h"
+#include "lutd/limits.h"
+
+namespace lutd::convert {
+
+// The enums share their numbers, so that a cast converts them.
+static_assert(static_cast<int>(DType::kRecord) == v1::DataType_MAX);
+static_assert(static_cast<int>(Placement::kSplit) == v1::Placement_MAX);
+static_assert(static_cast<int>(Origin::kRollback) == v1::Origin_MAX);
+
+absl::StatusOr<TensorView> FromProto(const v1::Tensor& message) {
+  if (message.dtype() == v1::DATA_TYPE_UNSPECIFIED) {
+    return Invalid("the tensor has no dtype");
+  }
+  if (!v1::DataType_IsValid(message.dtype())) {
+    return Invalid("unknown dtype ", int{message.dtype()});
+  }
+  return TensorView{{static_cast<DType>(message.dtype()),
+                     {message.shape().begin(), message.shape().end()},
+                     {message.record().size_bytes(), message.record().description()}},
+                    BytesOf(message.data())};
+}
+
+void ToProto(const TensorView& tensor, v1::Tensor& message) {
+  const TensorSpec& spec = tensor.spec;
+  message.set_dtype(static_cast<v1::DataType>(spec.dtype));
+  message.mutable_shape()->Assign(spec.shape.begin(), spec.shape.end());
+  if (spec.record != Record{}) {
+    message.mutable_record()->set_size_bytes(spec.record.size_bytes);
+    message.mutable_record()->set_description(spec.record.description);
+  }
+  Assign(*message.mutable_data(), tensor.bytes);
+}
+
+absl::StatusOr<Grid> FromProto(const v1::Grid& message) {
+  LUTD_RETURN_IF_ERROR(
+      CheckLimit("the number of the grid's axes", message.axes_size(), kMaxGridAxes));
+  Grid grid{{}, message.per_channel()};
+  for (const v1::Axis& given : message.axes()) {
+    Axis& axis = grid.axes.emplace_back();
+    if (given.has_knots()) {
+      axis.positions = Knots(given.knots().values().begin(), given.knots().values().end());
+    } else if (given.has_range()) {
+      axis.positions = Range{given.range().first(), given.range().last()};
+    } else {
+      return Invalid("an axis of the grid has neither a range nor knots");
+    }
+    if (!given.has_shaper()) continue;
+    const v1::Shaper& shaper = given.shaper();
+    axis.shaper = Shaper{{shaper.domain().first(), shaper.domain().last()},
+                         {shaper.values().begin(), shaper.values().end()}};
+  }
+  return grid;
+}
+
+void ToProto(const Grid& grid, v1::Grid& message) {
+  const auto set = [](const Range& range, v1::Range& to) {
+    to.set_first(range.first);
+    to.set_last(range.last);
+  };
+  message.set_per_channel(grid.per_channel);
+  for (const Axis& axis : grid.axes) {
+    v1::Axis& to = *message.add_axes();
+    if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
+      to.mutable_knots()->mutable_values()->Assign(knots->begin(), knots->end());
+    } else {
+      set(std::get<Range>(axis.positions), *to.mutable_range());
+    }
+    if (!axis.shaper) continue;
+    const auto& [domain, values] = *axis.shaper;
+    set(domain, *to.mutable_shaper()->mutable_domain());
+    to.mutable_shaper()->mutable_values()->Assign(values.begin(), values.end());
+  }
+}
+
+RowRange FromProto(const v1::RowRange& message) { return {message.first(), message.end()}; }
+
+void ToProto(RowRange rows, v1::RowRange& message) {
+  message.set_first(rows.first);
+  message.set_end(rows.end);
+}
+
+absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
+  LUTD_ASSIGN_OR_RETURN(TensorView table, FromProto(message.table()));
+  return TableInfo{message.name(),
+                   std::move(table.spec),
+                   message.generation(),
+                   message.crc32(),
+                   {static_cast<Placement>(message.placement()), message.copies(),
+                    message.sms_per_copy(), FromProto(message.rows_on_chip())},
+                   message.grid_axes(),
+                   FromProto(message.hot())};
+}
+
+void ToProto(const TableInfo& info, v1::TableInfo& message) {
+  message.set_name(info.name);
+  ToProto({info.spec, {}}, *message.mutable_table());
+  message.set_generation(info.generation);
+  message.set_crc32(info.crc32);
+  message.set_placement(static_cast<v1::Placement>(info.residency.placement));
+  message.set_copies(info.residency.copies);
+  message.set_sms_per_copy(info.residency.sms_per_copy);
+  message.set_grid_axes(info.grid_axes);
+  if (!info.hot.empty()) ToProto(info.hot, *message.mutable_hot());
+  if (!info.residency.rows.empty()) ToProto(info.residency.rows, *message.mutable_rows_on_chip());
+}
+
+absl::StatusOr<VersionInfo> FromProto(const v1::VersionInfo& message) {
+  LUTD_ASSIGN_OR_RETURN(TensorView table, FromProto(message.table()));
+  const std::chrono::milliseconds since_1970(message.commit_time_unix_ms());
+  return VersionInfo{message.generation(), static_cast<Origin>(message.origin()),
+                     std::chrono::sys_time<std::chrono::milliseconds>(since_1970),
+                     std::move(table.spec), message.crc32()};
+}
+
+void ToProto(const VersionInfo& info, v1::VersionInfo& message) {
+  message.set_generation(info.generation);
+  message.set_origin(static_cast<v1::Origin>(info.origin));
+  message.set_commit_time_unix_ms(info.commit_time.time_since_epoch().count());
+  ToProto({info.spec, {}}, *message.mutable_table());
+  message.set_crc32(info.crc32);
+}
+
+absl::StatusOr<WatchEvent> FromProto(const v1::WatchTablesResponse& message) {
+  WatchEvent event{message.catalog_id(),
+                   message.generation(),
+                   {},
+                   {message.deleted().begin(), message.deleted().end()}};
+  for (const v1::TableInfo& table : message.changed()) {
+    LUTD_ASSIGN_OR_RETURN(event.changed.emplace_back(), FromProto(table));
+  }
+  return event;
+}
+
+void ToProto(const WatchEvent& event, v1::WatchTablesResponse& message) {
+  message.set_catalog_id(event.catalog_id);
+  message.set_generation(event.generation);
+  for (const TableInfo& table : event.changed) ToProto(table, *message.add_changed());
+  for (const std::string& name : event.deleted) message.add_deleted(name);
+}
+
+DaemonStatus FromProto(const v1::GetStatusResponse& message) {
+  const v1::Counters& counters = message.counters();
+  return {.backend = message.backend(),
+          .device = message.device(),
+          .catalog_id = message.catalog_id(),
+          .generation = message.generation(),
+          .tables = message.tables(),
+          .table_bytes = message.table_bytes(),
+          .max_table_bytes = message.max_table_bytes(),
+          .sms = message.sms(),
+          .cluster_size = message.cluster_size(),
+          .on_chip_bytes_per_sm = message.on_chip_bytes_per_sm(),
+          .counters = {.kernel_launches = counters.kernel_launches(),
+                       .on_chip_loads = counters.on_chip_loads(),
+                       .lookups_per_sm = counters.lookups_per_sm(),
+                       .lookups_cluster = counters.lookups_cluster(),
+                       .lookups_device_memory = counters.lookups_device_memory(),
+                       .lookups_split = counters.lookups_split()}};
+}
+
+void ToProto(const DaemonStatus& status, v1::GetStatusResponse& message) {
+  message.set_backend(status.backend);
+  message.set_device(status.device);
+  message.set_catalog_id(status.catalog_id);
+  message.set_generation(status.generation);
+  message.set_tables(status.tables);
+  message.set_table_bytes(status.table_bytes);
+  message.set_max_table_bytes(status.max_table_bytes);
+  message.set_sms(status.sms);
+  message.set_cluster_size(status.cluster_size);
+  message.set_on_chip_bytes_per_sm(status.on_chip_bytes_per_sm);
+  v1::Counters& counters = *message.mutable_counters();
+  counters.set_kernel_launches(status.counters.kernel_launches);
+  counters.set_on_chip_loads(status.counters.on_chip_loads);
+  counters.set_lookups_per_sm(status.counters.lookups_per_sm);
+  counters.set_lookups_cluster(status.counters.lookups_cluster);
+  counters.set_lookups_device_memory(status.counters.lookups_device_memory);
+  counters.set_lookups_split(status.counters.lookups_split);
+}
+
+absl::Status FromGrpc(const grpc::Status& status) {
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
+
+}  // namespace lutd::convert

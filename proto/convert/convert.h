@@ -1,0 +1,72 @@
+// Between the messages of lutd.v1 and the types that the engine and the client use.
+#pragma once
+
+#include <grpcpp/support/status.h>
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "lutd/grid.h"
+#include "lutd/info.h"
+#include "lutd/lookup.h"
+#include "lutd/tensor.h"
+#include "lutd/v1/service.pb.h"
+
+namespace lutd::convert {
+
+// The trailer with which a daemon that goes on serving marks its own UNAVAILABLE.
+inline constexpr const char* kServingTrailer = "lutd-serving";
+
+inline std::span<const std::byte> BytesOf(const std::string& data) {
+  return std::as_bytes(std::span(data));
+}
+
+inline void Assign(std::string& data, std::span<const std::byte> bytes) {
+  data.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+}
+
+// The view points into `message`. Only the dtype is checked.
+absl::StatusOr<TensorView> FromProto(const v1::Tensor& message);
+void ToProto(const TensorView& tensor, v1::Tensor& message);
+
+// The views point into `message`. Only the enums are checked.
+absl::StatusOr<LookupRequest> FromProto(const v1::Lookup& message);
+void ToProto(const LookupRequest& lookup, uint64_t first_position, v1::Lookup& message);
+uint64_t FirstPositionOf(const v1::Lookup& message);
+
+absl::StatusOr<Grid> FromProto(const v1::Grid& message);
+void ToProto(const Grid& grid, v1::Grid& message);
+
+RowRange FromProto(const v1::RowRange& message);
+void ToProto(RowRange rows, v1::RowRange& message);
+
+absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message);
+void ToProto(const TableInfo& info, v1::TableInfo& message);
+
+absl::StatusOr<VersionInfo> FromProto(const v1::VersionInfo& message);
+void ToProto(const VersionInfo& info, v1::VersionInfo& message);
+
+absl::StatusOr<WatchEvent> FromProto(const v1::WatchTablesResponse& message);
+void ToProto(const WatchEvent& event, v1::WatchTablesResponse& message);
+
+DaemonStatus FromProto(const v1::GetStatusResponse& message);
+void ToProto(const DaemonStatus& status, v1::GetStatusResponse& message);
+
+// For the requests that have `min_generation` and `at_generation`.
+Consistency ConsistencyOf(const auto& request) {
+  return {request.min_generation(),
+          request.has_at_generation() ? std::optional(request.at_generation()) : std::nullopt};
+}
+void SetConsistency(const Consistency& consistency, auto& request) {
+  request.set_min_generation(consistency.min_generation);
+  if (consistency.at_generation) request.set_at_generation(*consistency.at_generation);
+}
+
+absl::Status FromGrpc(const grpc::Status& status);
+grpc::Status ToGrpc(const absl::Status& status);
+
+}  // namespace lutd::convert

@@ -1,0 +1,52 @@
+// The tables as of one generation.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/checks.h"
+#include "lutd/info.h"
+#include "server/engine/catalog/version.h"
+
+namespace lutd::engine {
+
+struct Table {
+  std::shared_ptr<const Version> version;
+  uint64_t generation = 0;  // Of its last change.
+  Residency residency = {};
+
+  TableInfo Describe(std::string name) const {
+    return {std::move(name),  version->spec(), generation,
+            version->crc32(), residency,       static_cast<uint32_t>(version->grid().axes.size()),
+            version->hot()};
+  }
+};
+
+struct Catalog {
+  absl::StatusOr<const Table*> Find(std::string_view name) const {
+    if (const auto table = tables.find(name); table != tables.end()) return &table->second;
+    return NoSuchTable(name);
+  }
+
+  // 0 if it is absent.
+  uint64_t GenerationOf(std::string_view name) const {
+    const auto table = tables.find(name);
+    return table == tables.end() ? 0 : table->second.generation;
+  }
+
+  uint64_t generation = 0;
+  std::map<std::string, Table, std::less<>> tables;
+};
+
+// The tables that differ from one catalog to the next. One that has no version is deleted.
+using CatalogEdits = std::map<std::string, Table>;
+
+// A published catalog never changes, and holding it keeps its tables alive.
+using Snapshot = std::shared_ptr<const Catalog>;
+
+}  // namespace lutd::engine

@@ -1,0 +1,119 @@
+#include "server/engine/catalog/history.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/checks.h"
+#include "common/macros.h"
+#include "common/replica_errors.h"
+
+namespace lutd::engine {
+namespace {
+
+// A generous estimate of the host memory behind one entry of a catalog.
+constexpr uint64_t kEntryBytes = 512;
+
+uint64_t BytesOnlyIn(const Catalog& old, const Catalog& next) {
+  uint64_t bytes = 0;
+  for (const auto& [name, table] : old.tables) {
+    const auto successor = next.tables.find(name);
+    if (successor == next.tables.end() || successor->second.version != table.version) {
+      bytes += ChargedBytes(table.version->header());
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+History::History(std::string catalog_id, std::chrono::milliseconds retain_for,
+                 uint64_t max_retained_bytes)
+    : catalog_id_(std::move(catalog_id)),
+      retain_for_(retain_for),
+      max_retained_bytes_(max_retained_bytes),
+      janitor_([this] { ExpireUntilClosed(); }) {}
+
+History::~History() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  changed_.notify_one();
+}
+
+Snapshot History::current() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+absl::StatusOr<Snapshot> History::Get(const Consistency& consistency) const {
+  const std::lock_guard lock(mutex_);
+  const uint64_t newest = current_->generation;
+  const uint64_t wanted =
+      consistency.at_generation.value_or(std::max(newest, consistency.min_generation));
+  if (wanted < consistency.min_generation) {
+    return Invalid("at_generation ", wanted, " is before min_generation ",
+                   consistency.min_generation);
+  }
+  if (wanted == newest) return current_;
+  if (wanted > newest) return Behind(wanted, newest, catalog_id_);
+  const auto kept = std::ranges::lower_bound(
+      replaced_, wanted, {}, [](const Replaced& entry) { return entry.catalog->generation; });
+  const Snapshot& next = kept == replaced_.end() ? current_ : kept->catalog;
+  if (next->generation == wanted) return next;
+  if (kept != replaced_.begin()) return Skipped(wanted, next->generation);
+  return absl::FailedPreconditionError(absl::StrCat(
+      "generation ", wanted, " has expired; the oldest readable is ", next->generation));
+}
+
+Snapshot History::AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const {
+  std::unique_lock lock(mutex_);
+  published_.wait_for(lock, timeout, [&] { return current_->generation > generation; });
+  return current_;
+}
+
+void History::Publish(Snapshot next) {
+  Snapshot old = current();
+  LUTD_CHECK(next->generation > old->generation);
+  const uint64_t cost_bytes = BytesOnlyIn(*old, *next) + (old->tables.size() + 1) * kEntryBytes;
+
+  std::unique_lock lock(mutex_);
+  current_ = std::move(next);
+  published_.notify_all();
+  // A restart skips generations. Nobody has read the empty catalog that it starts from.
+  if (old->generation == 0 && current_->generation != 1) return;
+  if (replaced_.empty()) changed_.notify_one();
+  replaced_.push_back({std::move(old), Clock::now() + retain_for_, cost_bytes});
+  retained_bytes_ += cost_bytes;
+  while (retained_bytes_ > max_retained_bytes_) PopOldest(lock);
+}
+
+bool History::DropOldest() {
+  std::unique_lock lock(mutex_);
+  if (replaced_.empty()) return false;
+  PopOldest(lock);
+  return true;
+}
+
+void History::PopOldest(std::unique_lock<std::mutex>& lock) {
+  Snapshot oldest = std::move(replaced_.front().catalog);
+  retained_bytes_ -= replaced_.front().cost_bytes;
+  replaced_.pop_front();
+  lock.unlock();
+  oldest.reset();
+  lock.lock();
+}
+
+void History::ExpireUntilClosed() {
+  std::unique_lock lock(mutex_);
+  while (!closed_) {
+    if (replaced_.empty()) {
+      changed_.wait(lock);
+    } else if (const auto expiry = replaced_.front().expiry; Clock::now() < expiry) {
+      changed_.wait_until(lock, expiry);
+    } else {
+      PopOldest(lock);
+    }
+  }
+}
+
+}  // namespace lutd::engine

@@ -1,0 +1,67 @@
+// The current catalog, and those that it replaced a short while ago.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "lutd/lookup.h"
+#include "server/engine/catalog/catalog.h"
+
+namespace lutd::engine {
+
+// Thread-safe. Catalogs are never freed under the lock, since that waits for the device's
+// allocator.
+class History {
+ public:
+  // A replaced catalog stays for `retain_for`, or until those kept take over `max_retained_bytes`.
+  History(std::string catalog_id, std::chrono::milliseconds retain_for,
+          uint64_t max_retained_bytes);
+  ~History();
+
+  const std::string& catalog_id() const { return catalog_id_; }
+  Snapshot current() const;
+  absl::StatusOr<Snapshot> Get(const Consistency& consistency) const;
+
+  // The current catalog, once it is past `generation` or the time is up.
+  Snapshot AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const;
+
+  // `next` has a later generation than the current one. One thread at a time.
+  void Publish(Snapshot next);
+
+  // Gives up the oldest replaced catalog early. Returns false if there is none.
+  bool DropOldest();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Replaced {
+    Snapshot catalog;
+    Clock::time_point expiry;
+    uint64_t cost_bytes;  // Of the catalog itself, and the versions that no later one has.
+  };
+
+  void PopOldest(std::unique_lock<std::mutex>& lock);
+  void ExpireUntilClosed();
+
+  const std::string catalog_id_;
+  const std::chrono::milliseconds retain_for_;
+  const uint64_t max_retained_bytes_;
+
+  mutable std::mutex mutex_;         // Guards what follows.
+  std::condition_variable changed_;  // For the janitor.
+  mutable std::condition_variable published_;
+  Snapshot current_ = std::make_shared<Catalog>();
+  std::deque<Replaced> replaced_;  // Oldest first.
+  uint64_t retained_bytes_ = 0;
+  bool closed_ = false;
+
+  std::jthread janitor_;
+};
+
+}  // namespace lutd::engine

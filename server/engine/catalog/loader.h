@@ -1,0 +1,38 @@
+// Brings versions into device memory, from a client, from the store or from another version.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "server/engine/catalog/history.h"
+#include "server/engine/catalog/patch.h"
+#include "server/engine/catalog/version.h"
+#include "server/store/store.h"
+
+namespace lutd::engine {
+
+// Thread-safe. A new table matters more than replaced ones, so those make way for it.
+class Loader {
+ public:
+  Loader(VersionPool& pool, History& history, store::Store& store)
+      : pool_(pool), history_(history), store_(store) {}
+
+  // Checks the header, and returns an empty version.
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const store::TableHeader& header);
+
+  absl::StatusOr<std::shared_ptr<Version>> Copy(const store::TableData& source,
+                                                const Patch* patch = nullptr);
+  // Copies nothing if the store has kept the version in device memory.
+  absl::StatusOr<std::shared_ptr<const Version>> Load(const store::VersionKey& key);
+
+  // A replica needs room for all the swaps that it has skipped, and for the tables that they
+  // replace. ABORTED if it can never have that, though the manifest's tables alone would fit.
+  absl::Status CheckNoRestartWouldHelp(const store::Manifest& manifest);
+
+ private:
+  VersionPool& pool_;
+  History& history_;
+  store::Store& store_;
+};
+
+}  // namespace lutd::engine

@@ -1,0 +1,54 @@
+#include "server/engine/catalog/patch.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "common/checks.h"
+#include "common/copy_of.h"
+#include "common/numbers.h"
+
+namespace lutd::engine {
+
+Patch::Patch(const TensorView& indices, const TensorView& rows)
+    : indices_(CopyOf(indices)), rows_(CopyOf(rows)) {}
+
+absl::Status Patch::FitTo(const TensorSpec& table) {
+  TensorSpec wanted{table.dtype, indices_.spec.shape, table.record};
+  wanted.shape.insert(wanted.shape.end(), table.shape.begin() + 1, table.shape.end());
+  const TensorSpec& given = rows_.spec;
+  if (given.dtype != wanted.dtype || given.shape != wanted.shape ||
+      given.element_bytes() != wanted.element_bytes()) {
+    return Invalid("the rows of the patch must be ", ToString(wanted), ", but are ",
+                   ToString(given));
+  }
+
+  row_bytes_ = table.row_bytes();
+  const uint64_t rows = table.shape[0];
+  const NumberType type = NumberType::Of(indices_.spec.dtype);
+  moves_.resize(indices_.spec.elements());
+  for (uint64_t position = 0; position < moves_.size(); ++position) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, &indices_.bytes[position * type.size_bytes], type.size_bytes);
+    const IndexValue index(bits, type);
+    const uint64_t row = index.negative ? rows - index.magnitude : index.magnitude;
+    if (row >= rows) return NoSuchRow(index, position, rows);
+    moves_[position] = {row * row_bytes_, position * row_bytes_};
+  }
+  std::ranges::sort(moves_);  // Of equal indices, the last comes last.
+  return absl::OkStatus();
+}
+
+void Patch::Apply(uint64_t offset, std::span<std::byte> bytes) const {
+  const uint64_t end = offset + bytes.size();
+  auto move = std::ranges::partition_point(
+      moves_, [&](const auto& each) { return each.first + row_bytes_ <= offset; });
+  for (; move != moves_.end() && move->first < end; ++move) {
+    const auto [row_start, source] = *move;
+    const uint64_t first = std::max(row_start, offset);
+    std::memcpy(&bytes[first - offset], &rows_.bytes[source + first - row_start],
+                std::min(row_start + row_bytes_, end) - first);
+  }
+}
+
+}  // namespace lutd::engine

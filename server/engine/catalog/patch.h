@@ -1,0 +1,34 @@
+// New values for some rows of a table.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "lutd/tensor.h"
+
+namespace lutd::engine {
+
+class Patch {
+ public:
+  // Copies both, which have passed CheckPatch.
+  Patch(const TensorView& indices, const TensorView& rows);
+
+  // Comes before `Apply`.
+  absl::Status FitTo(const TensorSpec& table);
+
+  // `bytes` are the table's from `offset` on.
+  void Apply(uint64_t offset, std::span<std::byte> bytes) const;
+
+ private:
+  Tensor indices_;
+  Tensor rows_;
+  uint64_t row_bytes_ = 0;
+  // Where each row starts in the table and in `rows_`, sorted.
+  std::vector<std::pair<uint64_t, uint64_t>> moves_;
+};
+
+}  // namespace lutd::engine

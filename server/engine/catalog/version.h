@@ -1,0 +1,84 @@
+// The master copies of tables in device memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <unordered_set>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "kernels/backend/backend.h"
+#include "lutd/detail/lookup/lookup.h"
+#include "lutd/grid.h"
+#include "lutd/info.h"
+#include "lutd/tensor.h"
+#include "server/store/table_data.h"
+
+namespace lutd::engine {
+
+// What a table counts for against the limit.
+uint64_t ChargedBytes(const store::TableHeader& header);
+
+// One version of a table. It is filled once, from front to back, and is then shared as const.
+// Whatever may read it on the device holds a reference until the device is done.
+class Version final : public store::TableData {
+ public:
+  Version(backend::Backend& backend, uint64_t id, store::TableHeader header,
+          backend::DeviceMemory master);
+
+  absl::Status Append(std::span<const std::byte> bytes);
+  absl::Status Read(uint64_t offset, std::span<std::byte> into) const override;
+
+  const store::TableHeader& header() const override { return header_; }
+  uint32_t crc32() const override { return crc32_; }
+  const TensorSpec& spec() const { return header_.spec; }
+  const Grid& grid() const { return header_.grid; }
+  RowRange hot() const { return header_.hot; }
+  const detail::TableVersion& handle() const { return handle_; }
+  uint64_t filled_bytes() const { return filled_bytes_; }
+
+ private:
+  backend::Backend& backend_;
+  store::TableHeader header_;
+  backend::DeviceMemory master_;
+  detail::TableVersion handle_;
+  uint64_t filled_bytes_ = 0;
+  uint32_t crc32_ = 0;
+};
+
+// Makes versions, and bounds their total size. Thread-safe. Must outlive them.
+class VersionPool {
+ public:
+  VersionPool(backend::Backend& backend, uint64_t max_bytes)
+      : backend_(backend), max_bytes_(max_bytes) {}
+
+  // The header has passed its checks. Fails with RESOURCE_EXHAUSTED if there is no room.
+  absl::StatusOr<std::shared_ptr<Version>> Reserve(const store::TableHeader& header);
+
+  // Notes that the version has been replaced, and will go once nothing reads it.
+  void Retire(const Version& version);
+  // Undoes that, if it was retired.
+  void Reinstate(const Version& version);
+  // Whether there are retired versions, and their going would leave this much room.
+  bool WillHaveRoom(uint64_t size_bytes) const;
+
+  uint64_t used_bytes() const;
+  uint64_t max_bytes() const { return max_bytes_; }
+
+ private:
+  void Release(uint64_t id, uint64_t size_bytes);
+
+  backend::Backend& backend_;
+  const uint64_t max_bytes_;
+
+  mutable std::mutex mutex_;  // Guards what follows.
+  uint64_t next_id_ = 1;
+  uint64_t used_bytes_ = 0;
+  uint64_t retired_bytes_ = 0;
+  std::unordered_set<uint64_t> retired_ids_;
+};
+
+}  // namespace lutd::engine

@@ -1,0 +1,88 @@
+// One request's lookups on their way through the device.
+#pragma once
+
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/rope.h"
+#include "common/sizes.h"
+#include "lutd/detail/arch/portable.h"
+#include "lutd/limits.h"
+#include "lutd/lookup.h"
+#include "lutd/tensor.h"
+#include "server/engine/catalog/catalog.h"
+#include "server/engine/dispatch/dispatcher.h"
+#include "server/engine/dispatch/job_plan.h"
+
+namespace lutd::engine {
+
+// For a lookup whose buffers the kernel can reach as they are, so that nothing is copied and the
+// limits on messages do not apply. Indices, weights, points and the output start on multiples of
+// `kVectorBytes` and are padded to one. A pool's offsets are in host memory, and are copied.
+// Consecutive lookups with the same output lay their results there one after another.
+struct InPlace {
+  static constexpr uint64_t Padded(uint64_t size_bytes) {
+    return RoundUp<uint64_t>(size_bytes, detail::kVectorBytes);
+  }
+
+  std::span<std::byte> output;
+  Memory memory;  // `kDevice` only if all of the buffers are.
+};
+
+// Takes the place of the bytes in a lookup's views, so that they are copied only once.
+struct Scattered {
+  Rope input;  // The indices or the points.
+  Rope weights;
+};
+
+struct LookupSpec {
+  LookupRequest request;
+  uint64_t first_position = 0;  // What an error message calls the position of the first index.
+  std::optional<InPlace> in_place = std::nullopt;
+  std::optional<Scattered> scattered = std::nullopt;  // Not with `in_place`.
+};
+
+// The catalog and the lookups must outlive the batch.
+class Batch {
+ public:
+  // Checks all that can be checked without reading the indices.
+  static absl::StatusOr<Batch> Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
+                                     const backend::Device& device);
+
+  uint64_t staging_bytes() const { return staging_bytes_; }
+  uint64_t reply_bytes() const { return reply_bytes_; }
+  uint64_t read_bytes() const { return read_bytes_; }  // From tables.
+
+  // Copies the inputs to `staging`, and returns the work for the device.
+  std::span<Task> Stage(std::byte* staging);
+
+  // Once the tasks have run: a result for each lookup, or the first bad index.
+  absl::StatusOr<std::vector<TensorView>> Finish(backend::Backend& backend) &&;
+
+ private:
+  explicit Batch(std::span<const LookupSpec> lookups) : lookups_(lookups) {}
+
+  absl::Status Add(const LookupSpec& lookup, const Version& version, const backend::Device& device);
+  absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
+  absl::StatusOr<std::byte*> AddInPlace(const LookupRequest& lookup, std::span<std::byte> output,
+                                        const JobPlan& plan);
+
+  std::span<const LookupSpec> lookups_;
+  std::vector<TensorView> results_;     // One for each lookup.
+  absl::InlinedVector<Task, 1> tasks_;  // One for each lookup that has work to do.
+  std::bitset<kMaxLookupsPerRequest> has_task_;
+  uint64_t staging_bytes_ = 0;
+  uint64_t read_bytes_ = 0;
+  uint64_t reply_bytes_ = 0;
+  const std::byte* last_output_ = nullptr;
+  uint64_t last_output_used_bytes_ = 0;
+};
+
+}  // namespace lutd::engine

@@ -1,0 +1,137 @@
+#include "server/engine/dispatch/resident_kernel.h"
+
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "common/checks.h"
+#include "common/macros.h"
+
+namespace lutd::engine {
+
+absl::StatusOr<std::unique_ptr<ResidentKernel>> ResidentKernel::Create(backend::Backend& backend,
+                                                                       uint32_t first_sequence) {
+  std::byte* const mailbox = backend.AllocateMapped(sizeof(resident::Mailbox));
+  backend::DeviceMemory board;
+  LUTD_RETURN_IF_ERROR(DeviceStatus(backend.AllocateDevice(sizeof(resident::Board), board)));
+  if (mailbox == nullptr || !board) {
+    return absl::ResourceExhaustedError("no memory for the kernel's queues");
+  }
+  const std::vector<std::byte> empty_board(sizeof(resident::Board));
+  LUTD_RETURN_IF_ERROR(DeviceStatus(backend.Upload(board.get(), empty_board)));
+  return std::unique_ptr<ResidentKernel>(new ResidentKernel(
+      backend, *new (mailbox) resident::Mailbox{}, std::move(board), first_sequence));
+}
+
+ResidentKernel::ResidentKernel(backend::Backend& backend, resident::Mailbox& mailbox,
+                               backend::DeviceMemory board, uint32_t first_sequence)
+    : backend_(backend),
+      mailbox_(mailbox),
+      board_(std::move(board)),
+      ring_(mailbox.ring, first_sequence) {
+  const auto stamp = static_cast<uint16_t>(first_sequence);
+  stamps_.fill(stamp);
+  mailbox_.completions.fill({detail::Completion(stamp, detail::Completion::kNoBadIndex).word()});
+}
+
+bool ResidentKernel::Launch(const backend::Layout& layout) {
+  const resident::KernelArgs args{&mailbox_, reinterpret_cast<resident::Board*>(board_.get()),
+                                  ring_.position()};
+  are_blocks_empty_ = true;
+  cluster_size_ = 1U << layout.cluster_log2;
+  const std::error_code error = backend_.Launch(args, layout);
+  Fail(DeviceStatus(error));
+  if (!error) ++launches_;
+  return !error;
+}
+
+detail::BlockSet ResidentKernel::Shelve(std::span<const resident::Shelf> shelves) {
+  detail::BlockSet crew;
+  for (uint32_t block = 0; block < shelves.size(); ++block) {
+    const bool differs = mailbox_.shelves[block] != shelves[block];
+    if (differs) mailbox_.shelves[block] = shelves[block];
+    if (are_blocks_empty_ ? shelves[block].size != 0 : differs) {
+      crew.Add(block / cluster_size_ * cluster_size_, cluster_size_);
+    }
+  }
+  are_blocks_empty_ = false;
+  return crew;
+}
+
+void ResidentKernel::Submit(detail::Job& job) {
+  job.members = job.crew.CountBelow(detail::kMaxBlocks);
+  job.stamp = ++stamps_[job.ticket];
+  ring_.Push(job);
+  backend_.WakePoller();
+  ++jobs_sent_;
+}
+
+absl::StatusOr<detail::Completion> ResidentKernel::Await(const detail::Job& job) {
+  for (uint64_t looks = 0;; ++looks) {
+    const detail::Completion completion = CompletionOf(job.ticket);
+    if (completion.stamp() == job.stamp) {
+      ++jobs_done_;
+      return completion;
+    }
+    LUTD_RETURN_IF_ERROR(fault());
+    backend_.Pause(job.ticket, looks);
+  }
+}
+
+void ResidentKernel::AwaitAll() {
+  backend_.WakePoller();
+  for (uint32_t ticket = 0; ticket < detail::kTickets; ++ticket) {
+    for (uint64_t looks = 0; CompletionOf(ticket).stamp() != stamps_[ticket]; ++looks) {
+      if (backend_.Poll()) return;
+      backend_.Pause(ticket, looks);
+    }
+  }
+}
+
+detail::Completion ResidentKernel::CompletionOf(uint32_t ticket) const {
+  // Acquire: pairs with the release in ServeLoop::Complete.
+  return detail::Completion(
+      std::atomic_ref(mailbox_.completions[ticket].word).load(std::memory_order_acquire));
+}
+
+void ResidentKernel::Join() { Fail(DeviceStatus(backend_.Join())); }
+
+absl::Status ResidentKernel::fault() const { return has_failed_ ? fault_ : absl::OkStatus(); }
+
+void ResidentKernel::Fail(const absl::Status& status) {
+  if (status.ok()) return;
+  std::call_once(first_fault_, [&] { fault_ = status; });
+  has_failed_ = true;
+  backend_.WakeWaiters();
+}
+
+void ResidentKernel::Poll() { Fail(DeviceStatus(backend_.Poll())); }
+
+std::optional<uint64_t> ResidentKernel::Progress() const {
+  uint64_t sum = jobs_done_;
+  if (sum == jobs_sent_) return std::nullopt;
+  for (resident::Mailbox::Tallies& block : mailbox_.tallies) {
+    sum += std::atomic_ref(block.pulse).load(std::memory_order_relaxed);
+    for (uint64_t& count : block.counts)
+      sum += std::atomic_ref(count).load(std::memory_order_relaxed);
+  }
+  return sum;
+}
+
+Counters ResidentKernel::counters() const {
+  const auto total = [this](resident::Tally tally) {
+    uint64_t sum = 0;
+    for (resident::Mailbox::Tallies& block : mailbox_.tallies) {
+      sum += std::atomic_ref(block.counts[tally]).load(std::memory_order_relaxed);
+    }
+    return sum;
+  };
+  return {.kernel_launches = launches_,
+          .on_chip_loads = total(resident::kOnChipLoads),
+          .lookups_per_sm = total(resident::kLookupsPerSm),
+          .lookups_cluster = total(resident::kLookupsCluster),
+          .lookups_device_memory = total(resident::kLookupsDeviceMemory),
+          .lookups_split = total(resident::kLookupsSplit)};
+}
+
+}  // namespace lutd::engine

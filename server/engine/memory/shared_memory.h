@@ -1,0 +1,80 @@
+// Memory that a client's process and the kernel can both reach.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "common/file_descriptor.h"
+#include "common/sizes.h"
+#include "kernels/backend/backend.h"
+#include "server/engine/dispatch/dispatcher.h"
+#include "server/engine/dispatch/job_plan.h"
+
+namespace lutd::engine {
+
+// The client may change its bytes at any time, but not its size. No other client ever gets it.
+struct Segment {
+  std::span<std::byte> bytes;
+  Memory memory;
+};
+
+struct NewSegment {
+  std::shared_ptr<const Segment> segment;  // To be held while a job may use it.
+  FileDescriptor fd;                       // A sealed memfd, or the driver's handle.
+};
+
+// Thread-safe. Must outlive its segments, and the kernel.
+class SharedMemory {
+ public:
+  static constexpr uint64_t kHostUnitBytes = 64 * kKiB;  // The largest size of a page.
+  static constexpr uint64_t kMaxSegments = 16384;        // Well short of Linux's limit on mappings.
+
+  SharedMemory(backend::Backend& backend, Dispatcher& dispatcher, uint64_t max_host_bytes,
+               uint64_t max_device_bytes);
+  ~SharedMemory();
+
+  // Zeros, and at least that many.
+  absl::StatusOr<NewSegment> Allocate(uint64_t size_bytes, Memory memory);
+
+  // Frees the pinned segments that nobody holds any more. That takes a stop of the kernel.
+  void Reclaim(bool is_urgent);
+
+  uint64_t used_bytes(Memory memory) const;
+
+ private:
+  struct Allocation : Segment {
+    uint64_t size_bytes;  // As charged. `bytes` is empty until it is mapped.
+    backend::DeviceMemory owner = nullptr;
+    uint64_t pinned_pieces = 0;
+  };
+  using Allocations = std::list<std::unique_ptr<Allocation>>;
+
+  struct Budget {
+    const char* what;
+    uint64_t max_bytes;
+    uint64_t used_bytes = 0;
+  };
+
+  absl::Status Charge(uint64_t size_bytes, Memory memory);
+  absl::StatusOr<FileDescriptor> MapHostMemory(Allocation& allocation);
+  absl::StatusOr<FileDescriptor> MapDeviceMemory(Allocation& allocation);
+  void Retire(std::unique_ptr<Allocation> allocation);
+  bool UnpinPiece(Allocation& allocation);  // Returns whether that was all.
+  void Free(std::unique_ptr<Allocation> allocation);
+
+  backend::Backend& backend_;
+  Dispatcher& dispatcher_;
+  std::mutex reclaim_mutex_;
+  mutable std::mutex mutex_;       // Guards what follows.
+  std::array<Budget, 2> budgets_;  // By `Memory`.
+  uint64_t segments_ = 0;
+  Allocations retired_;
+};
+
+}  // namespace lutd::engine

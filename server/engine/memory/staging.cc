@@ -1,0 +1,52 @@
+#include "server/engine/memory/staging.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "common/checks.h"
+#include "common/macros.h"
+#include "common/sizes.h"
+
+namespace lutd::engine {
+
+Staging::Staging(std::span<std::byte> region)
+    : capacity_bytes_(region.size() / kAlignmentBytes * kAlignmentBytes),
+      gaps_{{region.data(), capacity_bytes_}} {}
+
+absl::StatusOr<Staging::Lease> Staging::Borrow(uint64_t size_bytes, const Caller& caller) {
+  LUTD_RETURN_IF_ERROR(
+      CheckLimit("the size of the request's indices and rows", size_bytes, capacity_bytes_));
+  size_bytes = RoundUp(std::max<uint64_t>(size_bytes, 1), kAlignmentBytes);
+
+  // First fit: small requests keep reusing the same warm pages, and leave the far end to large
+  // ones.
+  std::unique_lock lock(mutex_);
+  auto gap = gaps_.end();
+  const auto has_room = [&] {
+    gap = std::ranges::find_if(gaps_, [&](const auto& free) { return free.second >= size_bytes; });
+    return gap != gaps_.end();
+  };
+  LUTD_RETURN_IF_ERROR(line_.AwaitRoom(lock, returned_, caller, has_room, "the request's data"));
+  const auto [start, gap_bytes] = *gap;
+  gaps_.erase(gap);
+  if (gap_bytes > size_bytes) gaps_.emplace(start + size_bytes, gap_bytes - size_bytes);
+  return Lease(start, {this, size_bytes});
+}
+
+void Staging::TakeBack(std::byte* start, uint64_t size_bytes) {
+  const std::lock_guard lock(mutex_);
+  auto after = gaps_.lower_bound(start);
+  if (after != gaps_.end() && after->first == start + size_bytes) {
+    size_bytes += after->second;
+    after = gaps_.erase(after);
+  }
+  const auto before = after == gaps_.begin() ? gaps_.end() : std::prev(after);
+  if (before != gaps_.end() && before->first + before->second == start) {
+    before->second += size_bytes;
+  } else {
+    gaps_.emplace_hint(after, start, size_bytes);
+  }
+  returned_.notify_all();
+}
+
+}  // namespace lutd::engine

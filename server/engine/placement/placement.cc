@@ -1,0 +1,163 @@
+#include "server/engine/placement/placement.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "lutd/detail/gather/exchange.h"
+#include "lutd/detail/gather/routed_gather.h"
+#include "lutd/detail/table/table_ref.h"
+#include "server/engine/placement/packing.h"
+
+namespace lutd::engine {
+namespace {
+
+// The bytes of a table that go on chip if there is room.
+struct Window {
+  uint64_t offset = 0;
+  uint32_t size_bytes = 0;
+
+  bool operator==(const Window&) const = default;
+};
+
+// Over these rows, or as many of the first of them as fit.
+Window WindowOver(const detail::TableVersion& table, RowRange rows, uint64_t capacity_bytes) {
+  // A word that starts in the window must end there, whatever its size.
+  const uint64_t first = rows.first * table.row_bytes / detail::kStripeBytes * detail::kStripeBytes;
+  const uint64_t end =
+      std::min(detail::RoundUp<uint64_t>(rows.end * table.row_bytes, detail::kStripeBytes),
+               table.size_bytes());
+  return {first, static_cast<uint32_t>(std::min(end - first, capacity_bytes))};
+}
+
+// What is on chip and where, with room for the exchange or without.
+class Arrangement {
+ public:
+  Arrangement(const backend::Chip& chip, std::span<const Placeable> tables, bool has_exchange)
+      : chip_(&chip), tables_(tables), has_exchange_(has_exchange) {
+    windows_.reserve(tables.size());
+    for (const Placeable& table : tables) windows_.push_back(FirstChoice(table));
+    do {
+      std::vector<uint32_t> sizes(tables.size());
+      std::ranges::transform(windows_, sizes.begin(), &Window::size_bytes);
+      packing_ = PackChip(chip, sizes, room_bytes());
+    } while (FallBackOnHotRows());
+  }
+
+  // The exchange must serve a table, and cost none of them any rows on chip. Only a table that it
+  // serves may be cut to the smaller cluster, because routing more than makes up for that.
+  bool IsBetterThan(const Arrangement& without_exchange) const {
+    bool serves = false;
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      uint64_t due_bytes = without_exchange.BytesOnChip(i);
+      if (detail::CanRoute(tables_[i].table.row_bytes)) {
+        serves |= BytesOnChip(i) > chip_->table_bytes_per_block;
+        due_bytes = std::min(due_bytes, capacity_bytes());
+      }
+      if (BytesOnChip(i) < due_bytes) return false;
+    }
+    return serves;
+  }
+
+  Plan ToPlan() const {
+    Plan plan;
+    plan.has_exchange = has_exchange_;
+    plan.shelves.resize(chip_->blocks[packing_.cluster_log2]);
+    std::vector<uint32_t> used_bytes(plan.shelves.size(), kept_bytes());
+
+    // Wider spans come first. Runs nest, so all blocks of a copy then agree on its offset.
+    std::vector<size_t> order(tables_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater{},
+                             [&](size_t i) { return packing_.items[i].span_log2; });
+    for (const size_t i : order) {
+      const auto& [span_log2, copies, holders] = packing_.items[i];
+      if (copies == 0) continue;
+      const detail::TableVersion& table = tables_[i].table;
+      const Window& window = windows_[i];
+      for (uint32_t block = 0; block < plan.shelves.size(); ++block) {
+        if (!holders.Contains(block)) continue;
+        resident::Shelf& shelf = plan.shelves[block];
+        shelf.residents[shelf.size++] = {table.id, table.master + window.offset, window.size_bytes,
+                                         used_bytes[block], span_log2};
+        used_bytes[block] += detail::ShareBytes(window.size_bytes, span_log2);
+      }
+      plan.copies.emplace(table.id, Plan::Copies{holders, Describe(i)});
+    }
+
+    const auto room = std::ranges::lower_bound(chip_->smaller_rooms, std::ranges::max(used_bytes));
+    plan.layout = {packing_.cluster_log2,
+                   room == chip_->smaller_rooms.end() ? chip_->table_bytes_per_block : *room};
+    return plan;
+  }
+
+ private:
+  uint32_t kept_bytes() const { return has_exchange_ ? detail::kExchangeRoomBytes : 0; }
+  uint32_t room_bytes() const { return chip_->table_bytes_per_block - kept_bytes(); }
+  uint64_t capacity_bytes() const { return uint64_t{room_bytes()} << (chip_->blocks.size() - 1); }
+
+  uint32_t BytesOnChip(size_t i) const {
+    return packing_.items[i].copies == 0 ? 0 : windows_[i].size_bytes;
+  }
+
+  // A table too large for the chip keeps its hot rows there. Without any, it keeps its first rows
+  // if they are most of it, are narrow, and need no plain reads of a peer. Otherwise it is faster
+  // with all the SMs and their L1.
+  Window FirstChoice(const Placeable& placeable) const {
+    const auto& [table, hot] = placeable;
+    const uint64_t size_bytes = table.size_bytes();
+    if (size_bytes > capacity_bytes()) {
+      if (!hot.empty()) return WindowOver(table, hot, capacity_bytes());
+      const bool is_quick =
+          detail::CanRoute(table.row_bytes) && (has_exchange_ || chip_->blocks.size() == 1);
+      if (!is_quick || !detail::IsWorthAPart(size_bytes, capacity_bytes())) return {};
+    }
+    return WindowOver(table, {0, table.rows}, capacity_bytes());
+  }
+
+  // For the tables that found no room. Returns whether that changes any window.
+  bool FallBackOnHotRows() {
+    bool changed = false;
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      if (BytesOnChip(i) != 0 || tables_[i].hot.empty()) continue;
+      const Window hot = WindowOver(tables_[i].table, tables_[i].hot, capacity_bytes());
+      changed |= std::exchange(windows_[i], hot) != hot;
+    }
+    return changed;
+  }
+
+  Residency Describe(size_t i) const {
+    const detail::TableVersion& table = tables_[i].table;
+    const Packing::Spots& spots = packing_.items[i];
+    const auto first = detail::CeilDiv<uint64_t>(windows_[i].offset, table.row_bytes);
+    const uint64_t end = (windows_[i].offset + windows_[i].size_bytes) / table.row_bytes;
+    Placement placement = spots.span_log2 == 0 ? Placement::kPerSm : Placement::kCluster;
+    if (end - first != table.rows) placement = Placement::kSplit;
+    return {placement, spots.copies, 1U << spots.span_log2, {first, std::max(first, end)}};
+  }
+
+  const backend::Chip* chip_;
+  std::span<const Placeable> tables_;
+  bool has_exchange_;
+  std::vector<Window> windows_;  // These two have an element for each table.
+  Packing packing_;
+};
+
+}  // namespace
+
+Plan Place(const backend::Chip& chip, std::span<const Placeable> tables) {
+  const Arrangement plain(chip, tables, /*has_exchange=*/false);
+  const auto may_route = [&](const Placeable& placeable) {
+    const detail::TableVersion& table = placeable.table;
+    return detail::CanRoute(table.row_bytes) && table.size_bytes() > chip.table_bytes_per_block;
+  };
+  if (chip.blocks.size() > 1 && chip.table_bytes_per_block > detail::kExchangeRoomBytes &&
+      std::ranges::any_of(tables, may_route)) {
+    const Arrangement routed(chip, tables, /*has_exchange=*/true);
+    if (routed.IsBetterThan(plain)) return routed.ToPlan();
+  }
+  return plain.ToPlan();
+}
+
+}  // namespace lutd::engine

@@ -1,0 +1,175 @@
+#include "server/metrics/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/exposer.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "common/quote.h"
+#include "kernels/backend/host/host_backend.h"
+
+namespace lutd::metrics {
+namespace {
+
+using Families = std::vector<prometheus::MetricFamily>;
+using enum prometheus::MetricType;
+
+// They start at 0, so that an alert on a rate sees the first one.
+constexpr std::array kAlertingCodes = {
+    absl::StatusCode::kUnavailable, absl::StatusCode::kResourceExhausted,
+    absl::StatusCode::kDataLoss, absl::StatusCode::kUnauthenticated};
+
+// The figures that others keep, read at each scrape.
+class Readings final : public prometheus::Collectable {
+ public:
+  Readings(const engine::Engine& engine, const rpc::Gate& gate, rpc::Listener& listener,
+           const lane::server::Lanes& lanes)
+      : engine_(engine), gate_(gate), listener_(listener), lanes_(lanes) {}
+
+  Families Collect() const override {
+    Families families;
+    const auto add_by = [&](prometheus::MetricType type, const char* name, const char* help,
+                            const char* label,
+                            const std::vector<std::pair<const char*, uint64_t>>& values) {
+      families.push_back({name, help, type, {}});
+      for (const auto& [label_value, value] : values) {
+        prometheus::ClientMetric& metric = families.back().metric.emplace_back();
+        if (label != nullptr) metric.label = {{label, label_value}};
+        metric.counter.value = metric.gauge.value = static_cast<double>(value);
+      }
+    };
+    const auto add = [&](prometheus::MetricType type, const char* name, const char* help,
+                         uint64_t value) { add_by(type, name, help, nullptr, {{"", value}}); };
+
+    const DaemonStatus status = engine_.Status();
+    const engine::EngineStats stats = engine_.Stats();
+    const Counters& counters = status.counters;
+    add(Gauge, "lutd_serving", "1, or 0 after a device fault and while draining.",
+        engine_.fault().ok() && !gate_.is_draining ? 1 : 0);
+    add_by(Gauge, "lutd_backend_info", "Which back end serves.", "backend",
+           {{status.backend.c_str(), 1}});
+    add_by(Counter, "lutd_lookups_total", "Indices and points, by where their rows were read.",
+           "place",
+           {{"per-sm", counters.lookups_per_sm},
+            {"cluster", counters.lookups_cluster},
+            {"device-memory", counters.lookups_device_memory},
+            {"split", counters.lookups_split}});
+    add(Counter, "lutd_swaps_total", "Transactions committed.", stats.commits);
+    add(Counter, "lutd_kernel_launches_total", "Launches of the resident kernel.",
+        counters.kernel_launches);
+    add(Counter, "lutd_on_chip_loads_total", "Copies of a table, or of a share, to an SM.",
+        counters.on_chip_loads);
+    add(Gauge, "lutd_generation", "The catalog's generation.", status.generation);
+    add(Gauge, "lutd_tables", "Tables in the catalog.", status.tables);
+    add(Gauge, "lutd_table_bytes", "Tables, uploads and replaced versions in device memory.",
+        status.table_bytes);
+    add(Gauge, "lutd_table_limit_bytes", "The limit on lutd_table_bytes.", status.max_table_bytes);
+    add(Gauge, "lutd_on_chip_bytes", "Rows in shared memory, in all copies.", stats.on_chip_bytes);
+    add(Gauge, "lutd_on_chip_limit_bytes", "The room for rows in shared memory.",
+        uint64_t{status.sms} * status.on_chip_bytes_per_sm);
+    add_by(Gauge, "lutd_queue_depth",
+           "Requests that wait for room, lookups in the engine, and its jobs on the device.",
+           "queue",
+           {{"admission", gate_.uploads.waiting() + gate_.local_arrivals.waiting() +
+                              gate_.reply_bytes.waiting()},
+            {"engine", stats.requests},
+            {"device", stats.jobs}});
+    add_by(Gauge, "lutd_open", "What the --max flags of these names bound.", "kind",
+           {{"connections", listener_.connections()},
+            {"calls", gate_.calls.used() + gate_.updates.used()},
+            {"streams", gate_.streams.used()},
+            {"uploads", gate_.uploads.used()},
+            {"lanes", lanes_.size()}});
+    add(Counter, "lutd_connections_refused_total", "Connections closed for lack of room.",
+        listener_.turned_away());
+    add_by(Gauge, "lutd_inflight_bytes", "Messages of over 64 KiB that are being served or sent.",
+           "direction",
+           {{"requests", gate_.request_bytes.used()}, {"replies", gate_.reply_bytes.used()}});
+    add_by(Gauge, "lutd_shared_bytes", "Memory that is shared with local clients.", "memory",
+           {{"host", stats.shared_bytes}, {"device", stats.device_buffer_bytes}});
+    add(Gauge, "lutd_parked", "1 while the kernel is off the GPU for lack of work.",
+        stats.is_parked ? 1 : 0);
+    add(Gauge, "lutd_store_followed", "0 while a replica cannot reach its store, or load it.",
+        stats.follows_store ? 1 : 0);
+    add(Gauge, "lutd_device_memory_bytes", "Memory in use on the device, by any process.",
+        stats.device_memory_bytes);
+    add(Gauge, "process_resident_memory_bytes", "Host memory that the daemon holds.",
+        backend::ResidentBytes());
+    return families;
+  }
+
+ private:
+  const engine::Engine& engine_;
+  const rpc::Gate& gate_;
+  rpc::Listener& listener_;
+  const lane::server::Lanes& lanes_;
+};
+
+}  // namespace
+
+struct Metrics::State {
+  std::shared_ptr<Readings> readings;
+  std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
+  prometheus::Family<prometheus::Counter>& requests =
+      prometheus::BuildCounter()
+          .Name("lutd_requests_total")
+          .Help("Requests that have ended, on streams too.")
+          .Register(*registry);
+  prometheus::Family<prometheus::Counter>& errors = prometheus::BuildCounter()
+                                                        .Name("lutd_errors_total")
+                                                        .Help("Requests that have failed.")
+                                                        .Register(*registry);
+  prometheus::Family<prometheus::Histogram>& latencies =
+      prometheus::BuildHistogram()
+          .Name("lutd_request_duration_seconds")
+          .Help("From a request's arrival until its reply is ready.")
+          .Register(*registry);
+  std::optional<prometheus::Exposer> exposer = std::nullopt;
+};
+
+Metrics::Metrics(const engine::Engine& engine, const rpc::Gate& gate, rpc::Listener& listener,
+                 const lane::server::Lanes& lanes)
+    : state_(new State{std::make_shared<Readings>(engine, gate, listener, lanes)}) {}
+
+Metrics::~Metrics() = default;
+
+RequestCounter Metrics::CounterFor(const std::string& method) {
+  const auto errors_with = [method, &errors = state_->errors](absl::StatusCode code) -> auto& {
+    return errors.Add({{"method", method}, {"code", absl::StatusCodeToString(code)}});
+  };
+  for (const absl::StatusCode code : kAlertingCodes) errors_with(code);
+  auto& requests = state_->requests.Add({{"method", method}});
+  auto& latencies = state_->latencies.Add(
+      {{"method", method}},
+      prometheus::Histogram::BucketBoundaries{1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3,
+                                              0.01, 0.05, 0.25, 1, 5});
+  return [errors_with, &requests, &latencies](absl::StatusCode code, auto latency) {
+    requests.Increment();
+    if (code != absl::StatusCode::kOk) errors_with(code).Increment();
+    if (latency) latencies.Observe(latency->count());
+  };
+}
+
+absl::StatusOr<rpc::Address> Metrics::Expose(rpc::Address address) {
+  try {
+    // A scraper that stalls holds a thread for two seconds.
+    prometheus::Exposer& exposer = state_->exposer.emplace(std::vector<std::string>{
+        "listening_ports", address.ToString(), "num_threads", "8", "request_timeout_ms", "2000"});
+    exposer.RegisterCollectable(state_->registry);
+    exposer.RegisterCollectable(state_->readings);
+    address.port = exposer.GetListeningPorts().at(0);
+    return address;
+  } catch (const std::exception&) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot serve metrics on ", Quote(address.ToString()),
+                     ": it is in use, or not an address of this machine"));
+  }
+}
+
+}  // namespace lutd::metrics

@@ -1,0 +1,33 @@
+// Who may do what, by bearer token. No error shows a token.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace lutd::rpc {
+
+// Each includes those before it.
+enum class Role : uint8_t { kLookup, kUpdate };
+
+class Tokens {
+ public:
+  // Each line is `lookup TOKEN` or `update TOKEN`, or is blank. `#` starts a comment.
+  static absl::StatusOr<Tokens> Parse(std::string_view text);
+
+  // `authorization` is the header's value, or empty if there is none.
+  absl::Status Check(std::string_view authorization, Role needed) const;
+
+ private:
+  // The time that it takes to find a digest says nothing of use about a token.
+  using Digest = std::array<unsigned char, 32>;
+  static Digest DigestOf(std::string_view token);
+
+  std::map<Digest, Role> roles_;
+};
+
+}  // namespace lutd::rpc

@@ -1,0 +1,213 @@
+#include "server/rpc/native/service.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "common/checks.h"
+#include "common/macros.h"
+#include "lutd/limits.h"
+#include "proto/convert/convert.h"
+#include "server/engine/catalog/watch.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/inference/inference.h"
+#include "server/rpc/native/lookup_calls.h"
+
+namespace lutd::rpc {
+namespace {
+
+// How soon a watch with nothing to say notices that it is over.
+constexpr std::chrono::milliseconds kWatchTick{100};
+constexpr std::chrono::seconds kLongestStaleWatch{3};
+
+void SetGeneration(const engine::Engine& engine, uint64_t generation, auto& response) {
+  response.set_generation(generation);
+  response.set_catalog_id(engine.catalog_id());
+}
+
+std::optional<uint64_t> ConditionOf(const auto& change) {
+  return change.has_if_generation() ? std::optional(change.if_generation()) : std::nullopt;
+}
+
+std::optional<uint32_t> Crc32Of(const auto& change) {
+  return change.has_crc32() ? std::optional(change.crc32()) : std::nullopt;
+}
+
+absl::Status AddPut(const v1::PutTable& put, engine::Transaction& transaction) {
+  const absl::StatusOr<TensorView> table = convert::FromProto(put.table());
+  if (!table.ok()) return AboutTable(put.name(), table.status());
+  absl::StatusOr<Grid> grid = convert::FromProto(put.grid());
+  if (!grid.ok()) return AboutTable(put.name(), grid.status());
+  LUTD_RETURN_IF_ERROR(transaction.Put({put.name(), table->spec, Crc32Of(put), ConditionOf(put),
+                                        *std::move(grid), convert::FromProto(put.hot())}));
+  return transaction.Append(table->bytes);
+}
+
+absl::Status AddPatch(const v1::PatchTable& patch, engine::Transaction& transaction) {
+  const absl::StatusOr<TensorView> indices = convert::FromProto(patch.indices());
+  if (!indices.ok()) return AboutTable(patch.name(), indices.status());
+  const absl::StatusOr<TensorView> rows = convert::FromProto(patch.rows());
+  if (!rows.ok()) return AboutTable(patch.name(), rows.status());
+  return transaction.PatchRows({patch.name(), *indices, *rows, Crc32Of(patch), ConditionOf(patch)});
+}
+
+absl::Status AddStep(const v1::UpdateRequest& step, engine::Transaction& transaction) {
+  if (step.has_data()) return transaction.Append(convert::BytesOf(step.data()));
+  if (step.has_put_table()) return AddPut(step.put_table(), transaction);
+  if (step.has_patch_table()) return AddPatch(step.patch_table(), transaction);
+  if (step.has_roll_back_table()) {
+    const v1::RollBackTable& change = step.roll_back_table();
+    return transaction.RollBack(change.name(), change.generation(), ConditionOf(change));
+  }
+  if (!step.has_delete_table()) return Invalid("a step of the update is empty");
+  return transaction.Delete(step.delete_table().name(), ConditionOf(step.delete_table()));
+}
+
+absl::Status Update(engine::Engine& engine, Call& call) {
+  engine::Transaction transaction = engine.Begin();
+  bool committed = false;
+  for (;;) {
+    v1::UpdateRequest step;
+    LUTD_ASSIGN_OR_RETURN(const bool more, call.Read(step, nullptr));
+    if (!more) break;
+    if (committed) return Invalid("the update goes on after its commit");
+    committed = step.has_commit();
+    if (!committed) LUTD_RETURN_IF_ERROR(AddStep(step, transaction));
+  }
+  LUTD_RETURN_IF_ERROR(call.caller().Check());
+  if (!committed) return Invalid("the update ended without a commit");
+  LUTD_ASSIGN_OR_RETURN(const uint64_t generation,
+                        engine.Commit(std::move(transaction), call.caller()));
+  auto response = std::make_unique<v1::UpdateResponse>();
+  SetGeneration(engine, generation, *response);
+  return call.Write(std::move(response), nullptr, /*is_last=*/true);
+}
+
+absl::Status ListTables(engine::Engine& engine, const v1::ListTablesRequest& /*request*/,
+                        v1::ListTablesResponse& response, const Call& /*call*/) {
+  const Listing listing = engine.List();
+  for (const TableInfo& table : listing.tables) convert::ToProto(table, *response.add_tables());
+  SetGeneration(engine, listing.generation, response);
+  return absl::OkStatus();
+}
+
+absl::Status ReadTable(engine::Engine& engine, Call& call) {
+  auto piece = std::make_unique<v1::ReadTableResponse>();
+  std::shared_ptr<const engine::Version> version;  // A slow reader holds on to its own table only.
+  {
+    LUTD_ASSIGN_OR_RETURN(const auto request, ReadOnlyRequest<v1::ReadTableRequest>(call));
+    LUTD_ASSIGN_OR_RETURN(const engine::Snapshot catalog,
+                          engine.Read(convert::ConsistencyOf(request)));
+    LUTD_ASSIGN_OR_RETURN(const engine::Table* table, catalog->Find(request.name()));
+    convert::ToProto(table->Describe(request.name()), *piece->mutable_info());
+    SetGeneration(engine, catalog->generation, *piece);
+    version = table->version;
+  }
+  if (!version->grid().axes.empty()) convert::ToProto(version->grid(), *piece->mutable_grid());
+
+  const uint64_t size_bytes = version->spec().size_bytes();
+  for (uint64_t offset = 0; offset == 0 || offset < size_bytes; offset += kChunkBytes) {
+    std::string& data = *piece->mutable_data();
+    data.resize(std::min(kChunkBytes, size_bytes - offset));
+    LUTD_RETURN_IF_ERROR(version->Read(offset, std::as_writable_bytes(std::span(data))));
+    LUTD_RETURN_IF_ERROR(call.Write(std::exchange(piece, std::make_unique<v1::ReadTableResponse>()),
+                                    nullptr, /*is_last=*/false));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GetHistory(engine::Engine& engine, const v1::GetHistoryRequest& request,
+                        v1::GetHistoryResponse& response, const Call& call) {
+  LUTD_ASSIGN_OR_RETURN(const auto versions, engine.Versions(request.name(), call.caller()));
+  for (const VersionInfo& version : versions) convert::ToProto(version, *response.add_versions());
+  response.set_catalog_id(engine.catalog_id());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<engine::Watch> ReadWatch(const engine::Engine& engine, Call& call) {
+  LUTD_ASSIGN_OR_RETURN(const auto request, ReadOnlyRequest<v1::WatchTablesRequest>(call));
+  LUTD_RETURN_IF_ERROR(CheckLimit("the number of tables to watch",
+                                  std::max<uint64_t>(request.names_size(), request.known_size()),
+                                  kMaxTables));
+  for (const std::string& name : request.names()) LUTD_RETURN_IF_ERROR(CheckName(name));
+  engine::Watch::Generations known;
+  for (const auto& [name, generation] : request.known()) {
+    LUTD_RETURN_IF_ERROR(CheckName(name));
+    known[name] = request.catalog_id() == engine.catalog_id() ? generation : 0;
+  }
+  return engine::Watch({request.names().begin(), request.names().end()}, std::move(known));
+}
+
+absl::Status WatchTables(engine::Engine& engine, Call& call) {
+  LUTD_ASSIGN_OR_RETURN(engine::Watch watch, ReadWatch(engine, call));
+  auto followed = std::chrono::steady_clock::now();
+  for (std::optional<uint64_t> seen;;) {
+    // Or the client would hear nothing, while another replica has news.
+    if (engine.store_status().ok()) followed = std::chrono::steady_clock::now();
+    if (std::chrono::steady_clock::now() > followed + kLongestStaleWatch) {
+      return absl::UnavailableError("this replica cannot follow its store");
+    }
+    auto reply = std::make_unique<v1::WatchTablesResponse>();
+    {
+      const engine::Snapshot catalog =
+          engine.AwaitNewer(seen.value_or(0), kWatchTick * (seen ? 1 : 0));
+      const std::optional<uint64_t> before = std::exchange(seen, catalog->generation);
+      LUTD_RETURN_IF_ERROR(call.CheckOpen());
+      if (before == seen) continue;
+      const WatchEvent event = watch.CatchUp(*catalog, engine.catalog_id());
+      if (before && event.changed.empty() && event.deleted.empty()) continue;
+      convert::ToProto(event, *reply);
+    }
+    LUTD_RETURN_IF_ERROR(call.Write(std::move(reply), nullptr, /*is_last=*/false));
+  }
+}
+
+absl::Status GetStatus(engine::Engine& engine, const v1::GetStatusRequest& /*request*/,
+                       v1::GetStatusResponse& response, const Call& /*call*/) {
+  convert::ToProto(engine.Status(), response);
+  return absl::OkStatus();
+}
+
+absl::Status GetLaneKey(engine::Engine& /*engine*/, const v1::GetLaneKeyRequest& /*request*/,
+                        v1::GetLaneKeyResponse& response, const Call& call) {
+  if (call.lane_key().empty()) return absl::UnimplementedError("the daemon has --max-lanes 0");
+  response.set_key(call.lane_key());
+  return absl::OkStatus();
+}
+
+std::span<const Method> LutServiceMethods() {
+  using enum Method::Kind;
+  static constexpr auto kMethods = std::to_array<Method>({
+      {"/lutd.v1.LutService/Lookup", kBrief, Role::kLookup, ServeLookup},
+      {"/lutd.v1.LutService/StreamLookups", kStream, Role::kLookup, ServeLookupStream},
+      {"/lutd.v1.LutService/Update", kUpload, Role::kUpdate, Update},
+      {"/lutd.v1.LutService/ListTables", kBrief, Role::kLookup,
+       Unary<v1::ListTablesRequest, v1::ListTablesResponse, ListTables>},
+      {"/lutd.v1.LutService/ReadTable", kBrief, Role::kLookup, ReadTable},
+      {"/lutd.v1.LutService/GetHistory", kBrief, Role::kLookup,
+       Unary<v1::GetHistoryRequest, v1::GetHistoryResponse, GetHistory>},
+      {"/lutd.v1.LutService/WatchTables", kStream, Role::kLookup, WatchTables},
+      {"/lutd.v1.LutService/GetStatus", kBrief, Role::kLookup,
+       Unary<v1::GetStatusRequest, v1::GetStatusResponse, GetStatus>},
+      {"/lutd.v1.LutService/GetLaneKey", kBrief, Role::kLookup,
+       Unary<v1::GetLaneKeyRequest, v1::GetLaneKeyResponse, GetLaneKey>},
+  });
+  return kMethods;
+}
+
+}  // namespace
+
+std::span<const Method> AllMethods() {
+  static const auto* const methods = [] {
+    auto* const all = new std::vector<Method>;
+    for (const std::span service : {InferenceMethods(), LutServiceMethods()}) {
+      all->insert(all->end(), service.begin(), service.end());
+    }
+    return all;
+  }();
+  return *methods;
+}
+
+}  // namespace lutd::rpc

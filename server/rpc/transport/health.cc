@@ -1,0 +1,50 @@
+#include "server/rpc/transport/health.h"
+
+#include <chrono>
+
+namespace lutd::rpc {
+
+void Health::StopServing() {
+  const std::lock_guard lock(mutex_);
+  is_serving_ = false;
+  stopped_.notify_all();
+}
+
+Health::Response Health::Describe(const Request& request) {
+  const std::lock_guard lock(mutex_);
+  Response response;
+  response.set_status(is_serving_ ? Response::SERVING : Response::NOT_SERVING);
+  if (const std::string& name = request.service();
+      !name.empty() && name != "lutd.v1.LutService" && name != "inference.GRPCInferenceService") {
+    response.set_status(Response::SERVICE_UNKNOWN);
+  }
+  return response;
+}
+
+grpc::Status Health::Check(grpc::ServerContext* /*context*/, const Request* request,
+                           Response* response) {
+  *response = Describe(*request);
+  if (response->status() != Response::SERVICE_UNKNOWN) return grpc::Status::OK;
+  return {grpc::NOT_FOUND, "there is no such service"};
+}
+
+grpc::Status Health::Watch(grpc::ServerContext* context, const Request* request,
+                           grpc::ServerWriter<Response>* writer) {
+  std::unique_lock lock(mutex_);
+  if (free_watches_ == 0) return {grpc::UNAVAILABLE, "no room for a watch (--max-connections)"};
+  --free_watches_;
+  lock.unlock();
+
+  const Response first = Describe(*request);
+  writer->Write(first);
+  for (bool is_over = false; !is_over && !context->IsCancelled(); lock.unlock()) {
+    lock.lock();
+    is_over = stopped_.wait_for(lock, std::chrono::seconds(1), [this] { return !is_serving_; });
+  }
+  if (first.status() == Response::SERVING) writer->Write(Describe(*request));
+  lock.lock();
+  ++free_watches_;
+  return {grpc::UNAVAILABLE, "the daemon is shutting down"};
+}
+
+}  // namespace lutd::rpc

@@ -1,0 +1,196 @@
+#include "server/rpc/transport/listener.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "proto/lane/messages.h"
+
+namespace lutd::rpc {
+namespace {
+
+// A socket that takes nothing for this long is jammed.
+constexpr std::chrono::milliseconds kJamTime{100};
+
+ino_t InodeOf(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+std::string NameOf(const sockaddr_storage& peer) {
+  const auto& v4 = reinterpret_cast<const sockaddr_in&>(peer);
+  const auto& v6 = reinterpret_cast<const sockaddr_in6&>(peer);
+  const bool is_v4 = peer.ss_family == AF_INET;
+  std::array<char, INET6_ADDRSTRLEN> host{};
+  if (inet_ntop(peer.ss_family, is_v4 ? static_cast<const void*>(&v4.sin_addr) : &v6.sin6_addr,
+                host.data(), host.size()) == nullptr) {
+    return {};
+  }
+  const bool is_mapped = !is_v4 && IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr);
+  return absl::StrCat(absl::StripPrefix(host.data(), is_mapped ? "::ffff:" : ""), ":",
+                      ntohs(is_v4 ? v4.sin_port : v6.sin6_port));
+}
+
+bool IsLane(const sockaddr_storage& peer) {
+  const auto& name = reinterpret_cast<const sockaddr_un&>(peer).sun_path;
+  return peer.ss_family == AF_UNIX &&
+         std::string_view(name, sizeof name).starts_with(lane::kNamePrefix);
+}
+
+std::string HostOf(const std::string& peer) { return peer.substr(0, peer.rfind(':')); }
+
+// Neither option exists for a Unix socket, and neither is needed there.
+void Tune(int fd, std::chrono::milliseconds timeout) {
+  const int on = 1;
+  const auto timeout_ms = static_cast<unsigned>(timeout.count());
+  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
+}
+
+}  // namespace
+
+std::string PeerName(const std::string& grpc_peer) {
+  if (grpc_peer.starts_with("ipv4:")) return grpc_peer.substr(5);
+  if (!grpc_peer.starts_with("ipv6:")) return {};
+  std::string name =
+      absl::StrReplaceAll(grpc_peer.substr(5), {{"[", ""}, {"]", ""}, {"%5B", ""}, {"%5D", ""}});
+  if (const size_t zone = name.find('%'); zone != std::string::npos)
+    name.erase(zone, name.rfind(':') - zone);
+  return name;
+}
+
+Listener::Listener(std::vector<Port> ports, uint32_t max_connections,
+                   std::chrono::milliseconds timeout)
+    : ports_(std::move(ports)),
+      max_connections_(max_connections),
+      timeout_(timeout),
+      stop_event_(eventfd(0, EFD_CLOEXEC)) {}
+
+void Listener::Start(Serve serve, ServeLane serve_lane) {
+  thread_ =
+      std::jthread(&Listener::AcceptUntilStopped, this, std::move(serve), std::move(serve_lane));
+}
+
+void Listener::Stop() {
+  eventfd_write(stop_event_.get(), 1);
+  thread_ = {};
+  ports_.clear();
+}
+
+void Listener::AcceptUntilStopped(const Serve& serve, const ServeLane& serve_lane) {
+  std::vector<pollfd> waits;
+  for (const Port& port : ports_) {
+    for (const FileDescriptor& socket : port.sockets()) waits.push_back({socket.get(), POLLIN, 0});
+  }
+  waits.push_back({stop_event_.get(), POLLIN, 0});
+  while (poll(waits.data(), waits.size(), -1) < 0 || waits.back().revents == 0) {
+    for (const pollfd& wait : waits) {
+      if (wait.revents == 0) continue;
+      sockaddr_storage peer{};
+      socklen_t length = sizeof peer;
+      FileDescriptor fd(accept4(wait.fd, reinterpret_cast<sockaddr*>(&peer), &length,
+                                SOCK_CLOEXEC | SOCK_NONBLOCK));
+      if (fd.get() < 0) {
+        // Out of descriptors, perhaps. The socket stays readable, and would make this spin.
+        if (errno != EAGAIN && errno != ECONNABORTED) std::this_thread::sleep_for(kJamTime);
+        continue;
+      }
+      if (IsLane(peer)) {
+        serve_lane(std::move(fd));
+      } else if (Admit(fd.get(), {InodeOf(fd.get()), NameOf(peer), 0})) {
+        Tune(fd.get(), timeout_);
+        serve(wait.fd, fd.release());
+      }
+    }
+  }
+}
+
+// When all places are taken, the host that has most gives its newest to one that has fewer.
+bool Listener::Admit(int fd, Connection connection) {
+  const std::lock_guard lock(mutex_);
+  if (connections_.size() >= max_connections_) ForgetClosed();
+  if (connections_.size() >= max_connections_) {
+    ++turned_away_;
+    std::map<std::string, uint32_t> counts;
+    for (const auto& entry : connections_) ++counts[HostOf(entry.second.peer)];
+    const auto victim = std::ranges::max_element(connections_, {}, [&](const auto& entry) {
+      return std::pair(counts[HostOf(entry.second.peer)], entry.second.serial);
+    });
+    if (counts[HostOf(victim->second.peer)] <= counts[HostOf(connection.peer)] + 1) return false;
+    shutdown(Borrow(*victim).get(), SHUT_RDWR);
+    connections_.erase(victim);
+  }
+  connection.serial = ++admitted_;
+  connections_[fd] = std::move(connection);
+  return true;
+}
+
+void Listener::ForgetClosed() {
+  std::erase_if(connections_,
+                [](const auto& entry) { return InodeOf(entry.first) != entry.second.inode; });
+}
+
+FileDescriptor Listener::Borrow(const Connections::value_type& connection) {
+  // Closing a copy of some other file could drop this process's locks on it, so look first.
+  const auto& [fd, known] = connection;
+  FileDescriptor copy(InodeOf(fd) == known.inode ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1);
+  return InodeOf(copy.get()) == known.inode ? std::move(copy) : FileDescriptor();
+}
+
+Listener::Connections Listener::List() {
+  const std::lock_guard lock(mutex_);
+  ForgetClosed();
+  return connections_;
+}
+
+std::map<std::string, Listener::Traffic> Listener::MeasureTraffic() {
+  std::map<std::string, Traffic> traffic;
+  for (const auto& [fd, connection] : List()) {
+    tcp_info info{};
+    socklen_t length = sizeof info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0) continue;
+    traffic[connection.peer] = {info.tcpi_bytes_received, info.tcpi_bytes_acked};
+  }
+  return traffic;
+}
+
+void Listener::BreakJammed(const std::set<std::string>& peers) {
+  Connections suspects = List();
+  std::erase_if(suspects, [&](const auto& entry) { return !peers.contains(entry.second.peer); });
+  const auto deadline = std::chrono::steady_clock::now() + kJamTime;
+  while (!suspects.empty() && std::chrono::steady_clock::now() < deadline) {
+    std::erase_if(suspects, [](const auto& entry) {
+      pollfd wait{entry.first, POLLOUT, 0};
+      return poll(&wait, 1, 0) != 0;
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  for (const auto& suspect : suspects) shutdown(Borrow(suspect).get(), SHUT_RDWR);
+}
+
+void Listener::BreakAll() {
+  for (const auto& connection : List()) shutdown(Borrow(connection).get(), SHUT_RDWR);
+}
+
+uint32_t Listener::connections() { return List().size(); }
+
+uint64_t Listener::turned_away() const {
+  const std::lock_guard lock(mutex_);
+  return turned_away_;
+}
+
+}  // namespace lutd::rpc
