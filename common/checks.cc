@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "common/quote.h"
 #include "lutd/limits.h"
@@ -92,14 +93,13 @@ absl::Status CheckCrc32(uint32_t actual, std::optional<uint32_t> announced) {
 }
 
 absl::Status PastLimit(std::string_view what, uint64_t value, uint64_t limit) {
-  return absl::ResourceExhaustedError(absl::StrCat(std::string(what), " is ", value,
-                                                   value == UINT64_MAX ? " or more" : "",
-                                                   "; the limit is ", limit));
+  return MakeError(ErrorReason::kLimitExceeded, std::string(what), " is ", value,
+                   value == UINT64_MAX ? " or more" : "", "; the limit is ", limit);
 }
 
 absl::Status AboutTable(std::string_view name, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat("table ", Quote(name), ": ", status.message())};
+  return WithPrefix(status, "table ", Quote(name), ": ");
 }
 
 absl::Status NoSuchTable(std::string_view name) {
@@ -116,7 +116,7 @@ absl::Status NoSuchRow(const IndexValue& index, uint64_t position, uint64_t rows
 
 absl::Status DeviceStatus(std::error_code error) {
   if (!error) return absl::OkStatus();
-  return absl::UnavailableError(absl::StrCat("the device failed: ", error.message()));
+  return MakeError(ErrorReason::kDeviceFailed, "the device failed: ", error.message());
 }
 
 }  // namespace lutd

@@ -11,14 +11,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "common/errors.h"
 
 namespace lutd {
-
-inline absl::Status Behind(uint64_t wanted, uint64_t newest, const std::string& catalog_id) {
-  return absl::UnavailableError(absl::StrCat("generation ", wanted,
-                                             " was asked for, but this daemon is at ", newest,
-                                             " of catalog ", catalog_id));
-}
 
 // If the status is from `Behind`, the generation that was wanted.
 inline std::optional<uint64_t> WantedBy(const absl::Status& status) {
@@ -31,11 +26,6 @@ inline std::optional<uint64_t> WantedBy(const absl::Status& status) {
 
 inline bool IsBehindIn(const absl::Status& status, const std::string& catalog_id) {
   return absl::EndsWith(status.message(), " of catalog " + catalog_id);
-}
-
-inline absl::Status Skipped(uint64_t wanted, uint64_t next) {
-  return absl::FailedPreconditionError(
-      absl::StrCat("this replica skipped generation ", wanted, "; it went on to ", next));
 }
 
 inline bool IsSkipped(const absl::Status& status) {

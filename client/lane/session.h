@@ -34,7 +34,7 @@ absl::Status StatusOf(const Message& reply) {
   if (std::holds_alternative<Expected>(reply)) return absl::OkStatus();
   const auto* const failure = std::get_if<Failure>(&reply);
   if (failure == nullptr || failure->code == 0) return absl::InternalError("an unexpected reply");
-  return {static_cast<absl::StatusCode>(failure->code), failure->message};
+  return ErrorOf(*failure);
 }
 
 // Thread-safe.

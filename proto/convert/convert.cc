@@ -1,6 +1,7 @@
 #include "proto/convert/convert.h"
 
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "lutd/limits.h"
 
@@ -10,6 +11,7 @@ namespace lutd::convert {
 static_assert(static_cast<int>(DType::kRecord) == v1::DataType_MAX);
 static_assert(static_cast<int>(Placement::kSplit) == v1::Placement_MAX);
 static_assert(static_cast<int>(Origin::kRollback) == v1::Origin_MAX);
+static_assert(static_cast<int>(ErrorReason::kOutOfCapacity) == v1::ErrorReason_MAX);
 
 absl::StatusOr<TensorView> FromProto(const v1::Tensor& message) {
   if (message.dtype() == v1::DATA_TYPE_UNSPECIFIED) {
@@ -180,6 +182,35 @@ void ToProto(const DaemonStatus& status, v1::GetStatusResponse& message) {
   counters.set_lookups_cluster(status.counters.lookups_cluster);
   counters.set_lookups_device_memory(status.counters.lookups_device_memory);
   counters.set_lookups_split(status.counters.lookups_split);
+}
+
+absl::Status FromProto(const v1::Error& message) {
+  return WithDetails(
+      {static_cast<absl::StatusCode>(message.code()), message.message()},
+      {static_cast<ErrorReason>(message.reason()), message.generation(), message.catalog_id()});
+}
+
+void ToProto(const absl::Status& error, v1::Error& message) {
+  const ErrorDetails details = DetailsOf(error);
+  message.set_code(error.raw_code());
+  message.set_message(std::string(error.message()));
+  message.set_reason(static_cast<v1::ErrorReason>(details.reason));
+  message.set_generation(details.generation);
+  message.set_catalog_id(details.catalog_id);
+}
+
+std::optional<std::string> ErrorTrailerOf(const absl::Status& status) {
+  if (ReasonOf(status) == ErrorReason::kUnspecified) return std::nullopt;
+  v1::Error message;
+  ToProto(status, message);
+  message.clear_message();  // The status has it already, and gRPC bounds the size of metadata.
+  return message.SerializeAsString();
+}
+
+absl::Status WithErrorTrailer(absl::Status status, std::string_view trailer) {
+  v1::Error message;
+  if (!message.ParseFromString(std::string(trailer))) return status;
+  return WithDetails(std::move(status), DetailsOf(FromProto(message)));
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {

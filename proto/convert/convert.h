@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -20,6 +21,8 @@ namespace lutd::convert {
 
 // The trailer with which a daemon that goes on serving marks its own UNAVAILABLE.
 inline constexpr const char* kServingTrailer = "lutd-serving";
+// The trailer that holds a serialized `v1::Error`, on a call that failed with a reason.
+inline constexpr const char* kErrorTrailer = "lutd-error-bin";
 
 inline std::span<const std::byte> BytesOf(const std::string& data) {
   return std::as_bytes(std::span(data));
@@ -66,6 +69,15 @@ void SetConsistency(const Consistency& consistency, auto& request) {
   if (consistency.at_generation) request.set_at_generation(*consistency.at_generation);
 }
 
+absl::Status FromProto(const v1::Error& message);
+void ToProto(const absl::Status& error, v1::Error& message);
+
+// The value for `kErrorTrailer`, or nothing if the status has no reason.
+std::optional<std::string> ErrorTrailerOf(const absl::Status& status);
+// Adds the details in the trailer's value to the call's status. Ignores a malformed value.
+absl::Status WithErrorTrailer(absl::Status status, std::string_view trailer);
+
+// These convert only the code and the message.
 absl::Status FromGrpc(const grpc::Status& status);
 grpc::Status ToGrpc(const absl::Status& status);
 

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "common/errors.h"
 #include "lutd/limits.h"
 
 namespace lutd::lane {
@@ -27,7 +28,7 @@ auto Tie(Is<PoolRequest> auto& m) {
 auto Tie(Is<InterpRequest> auto& m) {
   return std::tie(m.table, m.points, m.method, m.dtype, m.scale_points, m.scale_result);
 }
-auto Tie(Is<Failure> auto& m) { return std::tie(m.code, m.message); }
+auto Tie(Is<ErrorDetails> auto& m) { return std::tie(m.reason, m.generation, m.catalog_id); }
 auto Tie(Is<Hello> auto& m) { return std::tie(m.version, m.key, m.session, m.segment_bytes); }
 auto Tie(Is<Welcome> auto& m) { return std::tie(m.catalog_id, m.gpu_uuid); }
 auto Tie(Is<Place> auto& m) { return std::tie(m.buffer, m.offset); }
@@ -49,6 +50,7 @@ constexpr DType LastOf(DType /*any*/) { return DType::kRecord; }
 constexpr GatherMode LastOf(GatherMode /*any*/) { return GatherMode::kFill; }
 constexpr Reduce LastOf(Reduce /*any*/) { return Reduce::kMax; }
 constexpr InterpMethod LastOf(InterpMethod /*any*/) { return InterpMethod::kTetrahedral; }
+constexpr ErrorReason LastOf(ErrorReason /*any*/) { return ErrorReason{INT32_MAX}; }  // May grow.
 
 constexpr uint64_t kMore = 0x80;  // In a byte of a varint.
 constexpr size_t kMaxVarintBytes = 10;
@@ -90,6 +92,11 @@ class Writer {
   void Write(const std::variant<Ts...>& choice) {
     Write(choice.index());
     std::visit([this](const auto& any) { this->Write(any); }, choice);
+  }
+  void Write(const Failure& failure) {
+    Write(failure.code);
+    Write(failure.message);
+    if (failure.details.reason != ErrorReason::kUnspecified) Write(failure.details);
   }
   void Write(const Struct auto& value) {
     std::apply([this](const auto&... members) { (this->Write(members), ...); }, Tie(value));
@@ -144,6 +151,12 @@ class Reader {
     }
     std::visit([this](auto& any) { this->Read(any); }, choice);
   }
+  void Read(Failure& failure) {
+    Read(failure.code);
+    Read(failure.message);
+    failure.details = {};
+    if (!rest_.empty()) Read(failure.details);
+  }
   void Read(Struct auto& value) {
     std::apply([this](auto&... members) { (this->Read(members), ...); }, Tie(value));
   }
@@ -168,6 +181,16 @@ class Reader {
 };
 
 }  // namespace
+
+Failure FailureOf(const absl::Status& error, uint64_t version) {
+  return {static_cast<uint64_t>(error.code()), std::string(error.message()),
+          version > kOldestVersion ? DetailsOf(error) : ErrorDetails{}};
+}
+
+absl::Status ErrorOf(const Failure& failure) {
+  return WithDetails({static_cast<absl::StatusCode>(failure.code), failure.message},
+                     failure.details);
+}
 
 void Encode(const Message& message, std::string& bytes) { Writer(bytes).Write(message); }
 

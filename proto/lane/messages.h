@@ -13,12 +13,14 @@
 #include "absl/status/status.h"
 #include "common/rope.h"
 #include "common/sizes.h"
+#include "lutd/error.h"
 #include "lutd/lookup.h"
 
 namespace lutd::lane {
 
-// A client with another version is refused, and uses gRPC.
-inline constexpr uint64_t kVersion = 1;
+// The daemon serves clients of these versions. Any other is refused, and uses gRPC.
+inline constexpr uint64_t kVersion = 2;
+inline constexpr uint64_t kOldestVersion = 1;  // Cannot read a Failure that has details.
 inline constexpr uint64_t kMaxMessageBytes = 256 * kKiB;
 
 // A lane goes to the socket that serves gRPC. The client's end has a name that starts like this.
@@ -30,7 +32,12 @@ inline constexpr uint64_t kOwnSegment = 0;
 struct Failure {
   uint64_t code = 0;
   std::string message = {};
+  ErrorDetails details = {};  // Without a reason they are not sent: the message ends before them.
 };
+
+// The failure that reports `error` to a client of that version.
+Failure FailureOf(const absl::Status& error, uint64_t version);
+absl::Status ErrorOf(const Failure& failure);
 
 struct Hello {
   uint64_t version = kVersion;

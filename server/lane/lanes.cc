@@ -28,10 +28,6 @@ bool IsKey(const std::string& given, const std::string& key) {
   return difference == 0;
 }
 
-Failure FailureOf(const absl::Status& status) {
-  return {static_cast<uint64_t>(status.code()), std::string(status.message())};
-}
-
 }  // namespace
 
 // All that is said on one lane.
@@ -45,7 +41,7 @@ class Lanes::Conversation {
     LUTD_RETURN_IF_ERROR(link_.Receive(message, Clock::now() + kTimeForHello));
     if (const absl::Status status = Greet(std::get_if<Hello>(&message)); !status.ok()) {
       lanes_.count_(status.code(), std::nullopt);
-      return Send(FailureOf(status));
+      return Send(FailureOf(status, version_));
     }
     PlacedLookups placed(segment_.get(), *buffers_);
     while (!lanes_.is_refusing_) {
@@ -69,9 +65,10 @@ class Lanes::Conversation {
 
  private:
   absl::Status Greet(const Hello* hello) {
-    if (hello == nullptr || hello->version != kVersion) {
+    if (hello == nullptr || hello->version < kOldestVersion || hello->version > kVersion) {
       return absl::UnimplementedError(absl::StrCat("this daemon's lanes have version ", kVersion));
     }
+    version_ = hello->version;
     if (!IsKey(hello->key, lanes_.options_.key)) {
       return absl::UnauthenticatedError("this is not the key to the daemon's lanes");
     }
@@ -126,7 +123,7 @@ class Lanes::Conversation {
   // A reply means that the daemon goes on serving.
   absl::Status Refuse(const absl::Status& why) {
     LUTD_RETURN_IF_ERROR(engine_.fault());
-    return Send(FailureOf(why));
+    return Send(FailureOf(why, version_));
   }
 
   absl::Status Send(const Message& message, int fd = -1) {
@@ -136,6 +133,7 @@ class Lanes::Conversation {
   Lanes& lanes_;
   engine::Engine& engine_;
   Link& link_;
+  uint64_t version_ = kOldestVersion;  // The client's, once it has said.
   std::shared_ptr<Buffers> buffers_;
   Buffers::Held segment_;
   Message results_ = Results{};
@@ -152,7 +150,9 @@ void Lanes::Serve(FileDescriptor socket) {
       CheckLimit("the number of lanes (--max-lanes)", lanes_.size() + 1, options_.max_lanes);
   if (!room.ok()) {
     count_(room.code(), std::nullopt);
-    Link(std::move(socket), End::kDaemon).Send(FailureOf(room), Clock::now()).IgnoreError();
+    Link(std::move(socket), End::kDaemon)
+        .Send(FailureOf(room, kOldestVersion), Clock::now())
+        .IgnoreError();
     return;
   }
   const auto lane = lanes_.emplace(lanes_.end(), std::move(socket), End::kDaemon);

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "common/checks.h"
+#include "common/errors.h"
+
 namespace lutd {
 namespace {
 
@@ -38,6 +41,20 @@ TEST(ConvertTest, EveryCounterArrives) {
   convert::ToProto(status, message);
   EXPECT_EQ(message.counters().lookups_split(), 6);
   EXPECT_EQ(convert::FromProto(message).counters, status.counters);
+}
+
+TEST(ConvertTest, AnErrorKeepsItsDetailsOnAStreamAndInATrailer) {
+  const absl::Status sent = AboutTable("t", Behind(7, 5, "a b"));
+  EXPECT_EQ(DetailsOf(sent), (ErrorDetails{ErrorReason::kBehind, 7, "a b"}));
+  v1::Error message;
+  convert::ToProto(sent, message);
+  EXPECT_EQ(message.reason(), v1::ERROR_REASON_BEHIND);
+  EXPECT_EQ(convert::FromProto(message), sent);
+
+  const absl::Status bare = convert::FromGrpc(convert::ToGrpc(sent));
+  EXPECT_EQ(convert::WithErrorTrailer(bare, convert::ErrorTrailerOf(sent).value_or("")), sent);
+  EXPECT_EQ(convert::WithErrorTrailer(bare, "\xff"), bare);
+  EXPECT_EQ(convert::ErrorTrailerOf(bare), std::nullopt);
 }
 
 }  // namespace

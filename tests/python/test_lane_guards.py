@@ -88,8 +88,9 @@ def test_a_stranger_gets_no_memory(open_lane):
     for key in (b"", b"0" * 32, b"0" * 64):
         with pytest.raises(lutd.UnauthenticatedError):
             open_lane(key=key)
-    with pytest.raises(lutd.Error, match="lanes have version 1"):
-        open_lane(version=2)
+    for version in (0, 3):
+        with pytest.raises(lutd.Error, match="lanes have version 2"):
+            open_lane(version=version)
     with pytest.raises(lutd.InvalidArgumentError, match="32 bytes"):
         open_lane(session=b"")
     with pytest.raises(lutd.ResourceExhaustedError, match="--max-shared-bytes"):

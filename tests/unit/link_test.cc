@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "common/errors.h"
 #include "tests/support/assertions.h"
 #include "tests/support/must.h"
 
@@ -95,6 +96,23 @@ TEST(LaneMessages, KeepTheirBytes) {
   for (size_t size = 0; size <= whole.size(); ++size) {
     EXPECT_EQ(Decode(whole.first(size), message), size == whole.size());
   }
+}
+
+TEST(LaneMessages, AFailureHasDetailsOnlyForAClientThatCanReadThem) {
+  const absl::Status error =
+      WithDetails(absl::UnavailableError("no"), {ErrorReason::kBehind, 7, "id"});
+  std::string oldest;
+  Encode(lane::FailureOf(error, lane::kOldestVersion), oldest);
+  EXPECT_EQ(oldest, std::string("\0\16\2no", 5));
+  std::string newest;
+  Encode(lane::FailureOf(error, lane::kVersion), newest);
+  EXPECT_EQ(newest, oldest + "\1\7\2id");
+
+  Message message;
+  ASSERT_TRUE(Decode(std::as_bytes(std::span(newest)), message));
+  EXPECT_EQ(ErrorOf(std::get<Failure>(message)), error);
+  ASSERT_TRUE(Decode(std::as_bytes(std::span(oldest)), message));
+  EXPECT_EQ(ErrorOf(std::get<Failure>(message)), absl::UnavailableError("no"));
 }
 
 }  // namespace
