@@ -38,8 +38,8 @@ add_executable(lutd-unit-test
   unit/placement_test.cc
   unit/ring_test.cc
   unit/room_test.cc
-  unit/shared_memory_test.cc
-  unit/staging_test.cc
+  unit/segments_test.cc
+  unit/pinned_arena_test.cc
   unit/store_test.cc
   unit/versions_test.cc)
 target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_lane lutd_room)

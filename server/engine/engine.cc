@@ -44,7 +44,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<backend::B
   LUTD_RETURN_IF_ERROR(engine->Arrange(empty));
   LUTD_RETURN_IF_ERROR(engine->CatchUp());
   if (store::Feed* const feed = engine->store_->feed()) {
-    engine->first_generation_ = engine->history_.current()->generation;
+    engine->first_generation_ = engine->catalogs_.current()->generation;
     engine->follower_.emplace(*feed, [&self = *engine] {
       const auto turn = self.TakeTurn();
       return self.CatchUp();
@@ -60,41 +60,40 @@ Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store:
       versions_(*backend_, options.max_table_bytes.value_or(backend_->device().memory_bytes)),
       store_(std::move(store)),
       max_read_bytes_(options.max_read_bytes),
-      history_(store_->catalog_id(), options.retain_for, options.max_retained_bytes),
-      loader_(versions_, history_, *store_),
-      staging_(staging),
-      shared_memory_(*backend_, dispatcher_, options.max_shared_bytes,
-                     options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
+      catalogs_(store_->catalog_id(), options.retain_for, options.max_retained_bytes),
+      loader_(versions_, catalogs_, *store_),
+      arena_(staging),
+      segments_(*backend_, dispatcher_, options.max_shared_bytes,
+                options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
       dispatcher_(*backend_, std::move(kernel), options.stall_timeout, options.park_after),
-      reclaimer_(Every(kReclaimInterval, [this] { shared_memory_.Reclaim(/*is_urgent=*/false); })) {
-}
+      reclaimer_(Every(kReclaimInterval, [this] { segments_.Reclaim(/*is_urgent=*/false); })) {}
 
 absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
                                      const Consistency& consistency, const Caller& caller) {
   ++requests_;
   const absl::Cleanup leave = [this] { --requests_; };
   LUTD_ASSIGN_OR_RETURN(const Snapshot catalog, Read(consistency));
-  LUTD_ASSIGN_OR_RETURN(Batch batch, Batch::Check(*catalog, lookups, device()));
+  LUTD_ASSIGN_OR_RETURN(Request request, Request::Check(*catalog, lookups, device()));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
-                                  batch.read_bytes(), max_read_bytes_));
-  if (caller.expect_reply) LUTD_RETURN_IF_ERROR(caller.expect_reply(batch.reply_bytes()));
-  Staging::Lease memory;
-  if (batch.staging_bytes() != 0) {
-    LUTD_ASSIGN_OR_RETURN(memory, staging_.Borrow(batch.staging_bytes(), caller));
+                                  request.read_bytes(), max_read_bytes_));
+  if (caller.expect_reply) LUTD_RETURN_IF_ERROR(caller.expect_reply(request.reply_bytes()));
+  PinnedArena::Lease memory;
+  if (request.arena_bytes() != 0) {
+    LUTD_ASSIGN_OR_RETURN(memory, arena_.Borrow(request.arena_bytes(), caller));
   }
   // A hung device may yet get round to the jobs that were given up on, and to their memory.
   LUTD_RETURN_IF_ERROR(fault());
-  if (absl::Status status = dispatcher_.Run(batch.Stage(memory.get()), caller); !status.ok()) {
+  if (absl::Status status = dispatcher_.Run(request.Stage(memory.get()), caller); !status.ok()) {
     const std::lock_guard lock(abandoned_mutex_);
     if (!fault().ok()) abandoned_.insert(catalog);
     return status;
   }
-  LUTD_ASSIGN_OR_RETURN(std::vector<TensorView> results, std::move(batch).Finish(*backend_));
+  LUTD_ASSIGN_OR_RETURN(std::vector<TensorView> results, std::move(request).Finish(*backend_));
   return Reply{catalog->generation, std::move(results), std::move(memory)};
 }
 
 absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
-  absl::StatusOr<Snapshot> catalog = history_.Get(consistency);
+  absl::StatusOr<Snapshot> catalog = catalogs_.Get(consistency);
   if (catalog.ok() || !follower_) return catalog;
   if (absl::IsFailedPrecondition(catalog.status()) &&
       consistency.at_generation < first_generation_) {
@@ -102,14 +101,14 @@ absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
   }
   if (!absl::IsUnavailable(catalog.status()) || !store_status().ok()) return catalog;
   AwaitNewer(consistency.at_generation.value_or(consistency.min_generation) - 1, kCatchUpTime);
-  return history_.Get(consistency);
+  return catalogs_.Get(consistency);
 }
 
 absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
   const auto turn = TakeTurn();
   absl::StatusOr<store::Store::Isolation> writing = IsolateToWrite(caller);
   LUTD_RETURN_IF_ERROR(RefuseIfReplica(writing.status()));
-  LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Seal(*history_.current(), *store_));
+  LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Seal(*catalogs_.current(), *store_));
   LUTD_RETURN_IF_ERROR(caller.Check());
   absl::StatusOr<uint64_t> generation = store_->Commit(changes);
   writing->reset();
@@ -147,7 +146,7 @@ absl::Status Engine::CatchUp() {
   LUTD_RETURN_IF_ERROR(fault());
   LUTD_ASSIGN_OR_RETURN(const store::Store::Isolation reading,
                         store_->Isolate(store::Store::Access::kRead));
-  const Snapshot catalog = history_.current();
+  const Snapshot catalog = catalogs_.current();
   LUTD_ASSIGN_OR_RETURN(const uint64_t generation, store_->Generation());
   if (generation == catalog->generation) return absl::OkStatus();
   LUTD_ASSIGN_OR_RETURN(const store::Manifest manifest, store_->List());
@@ -172,7 +171,7 @@ absl::Status Engine::CatchUp() {
 }
 
 absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
-  auto next = std::make_shared<Catalog>(*history_.current());
+  auto next = std::make_shared<Catalog>(*catalogs_.current());
   next->generation = generation;
   for (const auto& [name, table] : edits) {
     if (const auto old = next->tables.extract(name)) versions_.Retire(*old.mapped().version);
@@ -185,7 +184,7 @@ absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
     abandoned_.insert(std::move(next));
     return status;
   }
-  history_.Publish(std::move(next));
+  catalogs_.Publish(std::move(next));
   return absl::OkStatus();
 }
 
@@ -233,14 +232,14 @@ absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& nam
 }
 
 Listing Engine::List() const {
-  const Snapshot catalog = history_.current();
+  const Snapshot catalog = catalogs_.current();
   Listing listing{catalog_id(), catalog->generation, {}};
   for (const auto& [name, table] : catalog->tables) listing.tables.push_back(table.Describe(name));
   return listing;
 }
 
 DaemonStatus Engine::Status() const {
-  const Snapshot catalog = history_.current();
+  const Snapshot catalog = catalogs_.current();
   const backend::Device& device = backend_->device();
   const GridShape grid = dispatcher_.grid();
   return {.backend = device.backend,
@@ -258,7 +257,7 @@ DaemonStatus Engine::Status() const {
 
 EngineStats Engine::Stats() const {
   uint64_t on_chip_bytes = 0;
-  for (const Snapshot catalog = history_.current(); const auto& [name, table] : catalog->tables) {
+  for (const Snapshot catalog = catalogs_.current(); const auto& [name, table] : catalog->tables) {
     const auto [first, end] = table.residency.rows;
     on_chip_bytes += table.residency.copies * (end - first) * table.version->spec().row_bytes();
   }
@@ -267,8 +266,8 @@ EngineStats Engine::Stats() const {
           commits_,
           on_chip_bytes,
           backend_->MemoryInUse(),
-          shared_memory_.used_bytes(Memory::kMapped),
-          shared_memory_.used_bytes(Memory::kDevice),
+          segments_.used_bytes(Memory::kMapped),
+          segments_.used_bytes(Memory::kDevice),
           dispatcher_.is_parked(),
           store_status().ok()};
 }

@@ -20,15 +20,15 @@
 #include "lutd/lookup.h"
 #include "server/engine/caller.h"
 #include "server/engine/catalog/catalog.h"
-#include "server/engine/catalog/follower.h"
-#include "server/engine/catalog/history.h"
 #include "server/engine/catalog/loader.h"
+#include "server/engine/catalog/recent_catalogs.h"
+#include "server/engine/catalog/store_follower.h"
 #include "server/engine/catalog/transaction.h"
 #include "server/engine/catalog/version.h"
-#include "server/engine/dispatch/batch.h"
 #include "server/engine/dispatch/dispatcher.h"
-#include "server/engine/memory/shared_memory.h"
-#include "server/engine/memory/staging.h"
+#include "server/engine/dispatch/request.h"
+#include "server/engine/memory/pinned_arena.h"
+#include "server/engine/memory/segments.h"
 #include "server/store/store.h"
 
 namespace lutd::engine {
@@ -52,7 +52,7 @@ struct EngineOptions {
 struct Reply {
   uint64_t generation;
   std::vector<TensorView> results;  // One for each lookup.
-  Staging::Lease memory;            // Holds their bytes, unless they were written in place.
+  PinnedArena::Lease memory;        // Holds their bytes, unless they were written in place.
 };
 
 // What metrics need beside a `DaemonStatus`.
@@ -82,7 +82,7 @@ class Engine {
 
   // For lookups in place, on behalf of another process.
   absl::StatusOr<NewSegment> Share(uint64_t size_bytes, Memory memory) {
-    return shared_memory_.Allocate(size_bytes, memory);
+    return segments_.Allocate(size_bytes, memory);
   }
   const backend::Device& device() const { return backend_->device(); }
 
@@ -94,13 +94,13 @@ class Engine {
   absl::StatusOr<Snapshot> Read(const Consistency& consistency = {}) const;
   // The current catalog, once it is past `generation` or the time is up.
   Snapshot AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const {
-    return history_.AwaitNewer(generation, timeout);
+    return catalogs_.AwaitNewer(generation, timeout);
   }
   // The versions that the store keeps, newest first.
   absl::StatusOr<std::vector<VersionInfo>> Versions(const std::string& name,
                                                     const Caller& caller = {}) const;
 
-  const std::string& catalog_id() const { return history_.catalog_id(); }
+  const std::string& catalog_id() const { return catalogs_.catalog_id(); }
   Listing List() const;
   DaemonStatus Status() const;
   EngineStats Stats() const;
@@ -129,23 +129,23 @@ class Engine {
   absl::Status Arrange(Catalog& catalog);
 
   const std::unique_ptr<backend::Backend> backend_;
-  VersionPool versions_;
+  VersionAllocator versions_;
   const std::unique_ptr<store::Store> store_;  // May hold versions.
   const uint64_t max_read_bytes_;
-  History history_;
+  RecentCatalogs catalogs_;
   Loader loader_;
-  Staging staging_;
+  PinnedArena arena_;
   std::atomic<uint32_t> requests_ = 0;
   std::atomic<uint64_t> commits_ = 0;
   std::atomic<uint64_t> store_turns_ = 0;  // Odd during a turn.
   std::mutex commit_mutex_;                // Held for a turn. Lookups never take it.
   std::mutex abandoned_mutex_;
   std::set<Snapshot> abandoned_;  // Those of jobs that a fault cut short.
-  SharedMemory shared_memory_;
+  SegmentAllocator segments_;
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
   std::jthread reclaimer_;
   uint64_t first_generation_ = 0;  // Of a replica. Others may still hold earlier ones.
-  std::optional<Follower> follower_;
+  std::optional<StoreFollower> follower_;
 };
 
 }  // namespace lutd::engine

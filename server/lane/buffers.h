@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/checks.h"
-#include "server/engine/memory/shared_memory.h"
+#include "server/engine/memory/segments.h"
 
 namespace lutd::lane::server {
 

@@ -9,7 +9,7 @@
 
 namespace lutd::lane::server {
 
-static_assert(kAlignmentBytes == detail::kVectorBytes);
+static_assert(kAlignmentBytes == engine::kBufferAlignmentBytes);
 
 absl::Status PlacedLookups::Take(Lookups&& request) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(request.lookups.size()));
@@ -31,8 +31,8 @@ absl::Status PlacedLookups::Take(Lookups&& request) {
       return absl::OkStatus();
     };
     LUTD_RETURN_IF_ERROR(AboutTable(TableOf(lookup), ForEachTensor(lookup, place)));
-    specs_.emplace_back(std::move(lookup), request.first_position,
-                        engine::InPlace{output.bytes, memory});
+    specs_.emplace_back(std::move(lookup), memory, output.bytes).first_position =
+        request.first_position;
   }
   return absl::OkStatus();
 }

@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "proto/lane/messages.h"
-#include "server/engine/dispatch/batch.h"
+#include "server/engine/dispatch/request.h"
 #include "server/lane/buffers.h"
 
 namespace lutd::lane::server {

@@ -38,10 +38,10 @@ LutdContender::LutdContender(const backend::CudaOptions& options, const Cell& ce
 }
 
 void LutdContender::Run(const Problem& problem) {
-  const engine::InPlace buffers{
-      {problem.output, engine::InPlace::Padded(uint64_t{problem.items} * problem.output_bytes)},
-      cell_.on_host ? engine::Memory::kMapped : engine::Memory::kDevice};
-  Must(engine_->Lookup(std::array{engine::LookupSpec{RequestFor(cell_, problem), 0, buffers}}));
+  const engine::LookupSpec lookup(
+      RequestFor(cell_, problem), cell_.on_host ? engine::Memory::kMapped : engine::Memory::kDevice,
+      {problem.output, engine::PaddedSize(uint64_t{problem.items} * problem.output_bytes)});
+  Must(engine_->Lookup({&lookup, 1}));
 }
 
 }  // namespace lutd::bench

@@ -54,12 +54,12 @@ Workbench::Workbench(std::span<const Cell> cells, uint32_t repeats)
     stream_bytes = std::max(stream_bytes, longer);
     if (cell.on_host) host_stream_bytes = std::max(host_stream_bytes, longer);
   }
-  table_ = detail::AllocateBuffer(engine::InPlace::Padded(table_bytes));
-  input_ = detail::AllocateBuffer(engine::InPlace::Padded(stream_bytes));
-  output_ = detail::AllocateBuffer(engine::InPlace::Padded(stream_bytes));
+  table_ = detail::AllocateBuffer(engine::PaddedSize(table_bytes));
+  input_ = detail::AllocateBuffer(engine::PaddedSize(stream_bytes));
+  output_ = detail::AllocateBuffer(engine::PaddedSize(stream_bytes));
   if (host_stream_bytes == 0) return;
-  host_input_ = MustPin(engine::InPlace::Padded(host_stream_bytes));
-  host_output_ = MustPin(engine::InPlace::Padded(host_stream_bytes));
+  host_input_ = MustPin(engine::PaddedSize(host_stream_bytes));
+  host_output_ = MustPin(engine::PaddedSize(host_stream_bytes));
 }
 
 void Workbench::Select(const Cell& cell) {

@@ -290,12 +290,12 @@ TEST_P(DeviceBuffersTest, PoolsAndInterpolatesAcrossHotRows) {
 
 TEST_P(DeviceBuffersTest, RefusesBuffersThatDoNotFit) {
   Put(random_.Table(10, 4));
-  alignas(detail::kVectorBytes) std::array<std::byte, 64> bytes{};
+  alignas(engine::kBufferAlignmentBytes) std::array<std::byte, 64> bytes{};
   const auto run = [&](size_t input_at, uint64_t count, size_t output_at, size_t output_bytes) {
     const TensorView indices{{DType::kUint8, {count}}, {bytes.data() + input_at, count}};
-    const engine::InPlace output{std::span(bytes).subspan(output_at, output_bytes),
-                                 engine::Memory::kMapped};
-    return engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", indices}, 0, output}});
+    const engine::LookupSpec lookup(GatherRequest{"t", indices}, engine::Memory::kMapped,
+                                    std::span(bytes).subspan(output_at, output_bytes));
+    return engine_->Lookup({&lookup, 1});
   };
   EXPECT_TRUE(Fails(run(4, 4, 16, 16), StatusCode::kInvalidArgument, "multiple of 16"));
   EXPECT_TRUE(Fails(run(0, 4, 20, 16), StatusCode::kInvalidArgument, "multiple of 16"));
@@ -313,8 +313,9 @@ TEST_P(DeviceBuffersTest, ServesSmallRequestsOnChipDuringALargeJob) {
     ASSERT_FALSE(backend_->Upload(large.get() + at, some.bytes));
   }
   const std::array job = {
-      engine::LookupSpec{GatherRequest{"t", {{DType::kUint8, {count}}, {large.get(), count}}}, 0,
-                         engine::InPlace{{large.get() + count, count}, engine::Memory::kDevice}}};
+      engine::LookupSpec{GatherRequest{"t", {{DType::kUint8, {count}}, {large.get(), count}}},
+                         engine::Memory::kDevice,
+                         {large.get() + count, count}}};
 
   for (const uint64_t rows : {TableSizes()[0], TableSizes()[chip().blocks.size() - 1]}) {
     Put(random_.Table(rows, 1));

@@ -26,7 +26,7 @@ DeviceBuffers::DeviceBuffers(backend::Backend& backend, uint64_t capacity_bytes)
 // Buffers are packed as tightly as the engine allows.
 std::span<std::byte> DeviceBuffers::Upload(std::span<const std::byte> bytes) {
   std::byte* const start = memory_.get() + used_bytes_;
-  used_bytes_ += engine::InPlace::Padded(bytes.size());
+  used_bytes_ += engine::PaddedSize(bytes.size());
   LUTD_CHECK(used_bytes_ <= capacity_bytes_);
   LUTD_CHECK(!backend_.Upload(start, bytes));
   return {start, bytes.size()};
@@ -43,13 +43,12 @@ absl::StatusOr<InPlaceReply> DeviceBuffers::Run(engine::Engine& engine, LookupRe
     move(pool->indices);
     if (pool->weights) move(*pool->weights);
   }
-  std::vector<std::byte> bytes(engine::InPlace::Padded(result_bytes) + kGuardBytes, kPoison);
-  const engine::InPlace in_place{Upload(bytes).first(engine::InPlace::Padded(result_bytes)),
-                                 engine::Memory::kDevice};
+  std::vector<std::byte> bytes(engine::PaddedSize(result_bytes) + kGuardBytes, kPoison);
+  const std::span<std::byte> output = Upload(bytes).first(engine::PaddedSize(result_bytes));
 
-  const absl::StatusOr<engine::Reply> reply =
-      engine.Lookup(std::array{engine::LookupSpec{lookup, 0, in_place}}, consistency);
-  LUTD_CHECK(!backend_.Download(bytes, in_place.output.data()));
+  const absl::StatusOr<engine::Reply> reply = engine.Lookup(
+      std::array{engine::LookupSpec{lookup, engine::Memory::kDevice, output}}, consistency);
+  LUTD_CHECK(!backend_.Download(bytes, output.data()));
   EXPECT_EQ(std::ranges::count(std::span(bytes).last(kGuardBytes), kPoison), kGuardBytes);
   if (!reply.ok()) return reply.status();
   bytes.resize(reply->results[0].bytes.size());

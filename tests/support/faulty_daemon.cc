@@ -20,8 +20,8 @@ void GatherOutOfBounds(engine::Engine& engine) {
       reinterpret_cast<std::byte*>(uintptr_t{1} << 44);  // NOLINT(performance-no-int-to-ptr)
   const TensorView indices{{DType::kUint32, {4}}, {nowhere, 16}};
   const GatherRequest gather{engine.List().tables.at(0).name, indices, GatherMode::kClip};
-  const engine::InPlace output{{nowhere, 4 * kMaxRowBytes}, engine::Memory::kDevice};
-  engine.Lookup(std::array{engine::LookupSpec{gather, 0, output}}).IgnoreError();
+  const engine::LookupSpec lookup(gather, engine::Memory::kDevice, {nowhere, 4 * kMaxRowBytes});
+  engine.Lookup({&lookup, 1}).IgnoreError();
 }
 
 int Run(int argc, char** argv) {

@@ -251,7 +251,7 @@ class ModelTest {
     std::vector<engine::LookupSpec> specs;
     uint64_t lookups = 0;
     for (const auto& [table, indices, mode] : gathers) {
-      specs.push_back({GatherRequest{table, indices.view(), mode}});
+      specs.emplace_back(GatherRequest{table, indices.view(), mode});
       lookups += indices.spec.elements();
     }
     int patience = random.OneIn(10) ? static_cast<int>(random.Below(3)) : INT32_MAX;

@@ -129,7 +129,8 @@ TEST_F(EngineTest, ChecksRequests) {
 
   std::vector<engine::LookupSpec> gathers;
   EXPECT_TRUE(Fails(engine_->Lookup(gathers), StatusCode::kInvalidArgument, "at least one"));
-  gathers.resize(kMaxLookupsPerRequest + 1, {GatherRequest{"t", {{DType::kInt32, {0}}, {}}}});
+  gathers.resize(kMaxLookupsPerRequest + 1,
+                 engine::LookupSpec(GatherRequest{"t", {{DType::kInt32, {0}}, {}}}));
   EXPECT_TRUE(Fails(engine_->Lookup(gathers), StatusCode::kResourceExhausted, "1025"));
 }
 

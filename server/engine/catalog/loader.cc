@@ -27,10 +27,10 @@ absl::StatusOr<std::shared_ptr<Version>> Loader::Reserve(const store::TableHeade
   LUTD_RETURN_IF_ERROR(CheckHot(header.spec, header.hot));
   const auto deadline = std::chrono::steady_clock::now() + kMaxQueueTime;
   for (;;) {
-    const bool worth_waiting = pool_.WillHaveRoom(ChargedBytes(header));
-    absl::StatusOr<std::shared_ptr<Version>> version = pool_.Reserve(header);
+    const bool worth_waiting = versions_.WillHaveRoom(ChargedBytes(header));
+    absl::StatusOr<std::shared_ptr<Version>> version = versions_.Reserve(header);
     if (!absl::IsResourceExhausted(version.status()) || !worth_waiting) return version;
-    if (history_.DropOldest() || store_.ShedOldest()) continue;
+    if (catalogs_.DropOldest() || store_.ShedOldest()) continue;
     if (std::chrono::steady_clock::now() > deadline) {
       return absl::UnavailableError(
           absl::StrCat(version.status().message(), "; replaced tables are still being read"));
@@ -56,7 +56,7 @@ absl::StatusOr<std::shared_ptr<const Version>> Loader::Load(const store::Version
 }
 
 absl::Status Loader::CheckNoRestartWouldHelp(const store::Manifest& manifest) {
-  const Snapshot catalog = history_.current();
+  const Snapshot catalog = catalogs_.current();
   uint64_t alone_bytes = 0;
   uint64_t together_bytes = 0;
   for (const auto& [name, table] : catalog->tables) {
@@ -69,7 +69,7 @@ absl::Status Loader::CheckNoRestartWouldHelp(const store::Manifest& manifest) {
     alone_bytes += size_bytes;
     if (catalog->GenerationOf(name) != generations.back()) together_bytes += size_bytes;
   }
-  if (together_bytes <= pool_.max_bytes() || alone_bytes > pool_.max_bytes()) {
+  if (together_bytes <= versions_.max_bytes() || alone_bytes > versions_.max_bytes()) {
     return absl::OkStatus();
   }
   return absl::AbortedError(absl::StrCat("generation ", manifest.generation,

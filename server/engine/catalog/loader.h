@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "server/engine/catalog/history.h"
 #include "server/engine/catalog/patch.h"
+#include "server/engine/catalog/recent_catalogs.h"
 #include "server/engine/catalog/version.h"
 #include "server/store/store.h"
 
@@ -14,8 +14,8 @@ namespace lutd::engine {
 // Thread-safe. A new table matters more than replaced ones, so those make way for it.
 class Loader {
  public:
-  Loader(VersionPool& pool, History& history, store::Store& store)
-      : pool_(pool), history_(history), store_(store) {}
+  Loader(VersionAllocator& versions, RecentCatalogs& catalogs, store::Store& store)
+      : versions_(versions), catalogs_(catalogs), store_(store) {}
 
   // Checks the header, and returns an empty version.
   absl::StatusOr<std::shared_ptr<Version>> Reserve(const store::TableHeader& header);
@@ -30,8 +30,8 @@ class Loader {
   absl::Status CheckNoRestartWouldHelp(const store::Manifest& manifest);
 
  private:
-  VersionPool& pool_;
-  History& history_;
+  VersionAllocator& versions_;
+  RecentCatalogs& catalogs_;
   store::Store& store_;
 };
 

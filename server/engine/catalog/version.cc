@@ -41,7 +41,8 @@ absl::Status Version::Read(uint64_t offset, std::span<std::byte> into) const {
   return DeviceStatus(backend_.Download(into, master_.get() + offset));
 }
 
-absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const store::TableHeader& header) {
+absl::StatusOr<std::shared_ptr<Version>> VersionAllocator::Reserve(
+    const store::TableHeader& header) {
   const uint64_t size = ChargedBytes(header);
   std::unique_lock lock(mutex_);
   if (size > max_bytes_ - used_bytes_) {
@@ -72,29 +73,29 @@ absl::StatusOr<std::shared_ptr<Version>> VersionPool::Reserve(const store::Table
                                   });
 }
 
-void VersionPool::Retire(const Version& version) {
+void VersionAllocator::Retire(const Version& version) {
   const std::lock_guard lock(mutex_);
   retired_ids_.insert(version.handle().id);
   retired_bytes_ += ChargedBytes(version.header());
 }
 
-void VersionPool::Reinstate(const Version& version) {
+void VersionAllocator::Reinstate(const Version& version) {
   const std::lock_guard lock(mutex_);
   if (retired_ids_.erase(version.handle().id) != 0)
     retired_bytes_ -= ChargedBytes(version.header());
 }
 
-bool VersionPool::WillHaveRoom(uint64_t size_bytes) const {
+bool VersionAllocator::WillHaveRoom(uint64_t size_bytes) const {
   const std::lock_guard lock(mutex_);
   return retired_bytes_ != 0 && size_bytes <= max_bytes_ - (used_bytes_ - retired_bytes_);
 }
 
-uint64_t VersionPool::used_bytes() const {
+uint64_t VersionAllocator::used_bytes() const {
   const std::lock_guard lock(mutex_);
   return used_bytes_;
 }
 
-void VersionPool::Release(uint64_t id, uint64_t size_bytes) {
+void VersionAllocator::Release(uint64_t id, uint64_t size_bytes) {
   const std::lock_guard lock(mutex_);
   used_bytes_ -= size_bytes;
   if (retired_ids_.erase(id) != 0) retired_bytes_ -= size_bytes;

@@ -50,9 +50,9 @@ class Version final : public store::TableData {
 };
 
 // Makes versions, and bounds their total size. Thread-safe. Must outlive them.
-class VersionPool {
+class VersionAllocator {
  public:
-  VersionPool(backend::Backend& backend, uint64_t max_bytes)
+  VersionAllocator(backend::Backend& backend, uint64_t max_bytes)
       : backend_(backend), max_bytes_(max_bytes) {}
 
   // The header has passed its checks. Fails with RESOURCE_EXHAUSTED if there is no room.

@@ -17,7 +17,7 @@
 #include "server/engine/caller.h"
 #include "server/engine/dispatch/resident_kernel.h"
 #include "server/engine/placement/placement.h"
-#include "server/engine/waiting_line.h"
+#include "server/engine/wait_queue.h"
 
 namespace lutd::engine {
 
@@ -98,7 +98,7 @@ class Dispatcher {
 
   mutable std::mutex mutex_;  // Guards what follows, and makes the ring single-producer.
   std::condition_variable changed_;
-  WaitingLine line_;
+  WaitQueue line_;
   bool running_ = false;  // Whether the kernel has been launched, and not been told to stop.
   bool is_open_ = false;  // Whether it takes new lookups.
   bool is_parked_ = false;
@@ -108,7 +108,7 @@ class Dispatcher {
   std::condition_variable_any launched_;
   // In a routed job and in a reload, blocks wait for each other. They would not agree on the order
   // of two, so one runs at a time, and a reload goes first.
-  WaitingLine routing_line_;
+  WaitQueue routing_line_;
   bool is_routing_ = false;
   bool is_controlled_ = false;
   Plan plan_;

@@ -8,13 +8,11 @@
 #include "lutd/tensor.h"
 #include "server/engine/catalog/version.h"
 #include "server/engine/dispatch/dispatcher.h"
+#include "server/engine/lookup_spec.h"
 
 namespace lutd::engine {
 
 inline constexpr uint64_t kMaxJobItems = uint64_t{1} << 31;
-
-// Where a job's inputs and output lie.
-enum class Memory : uint8_t { kMapped, kDevice };
 
 struct JobPlan {
   Task task;  // Without its addresses. It has no tiles if there is nothing to do.

@@ -164,7 +164,7 @@ absl::StatusOr<std::optional<uint64_t>> ReadGeneration(const ModelInferRequest& 
 struct Gather {
   GatherRequest request;
   Consistency consistency;
-  std::optional<engine::Scattered> raw;
+  std::optional<Rope> raw;  // The indices, if they came as raw contents.
 };
 
 absl::StatusOr<Gather> ReadGather(const ModelInferRequest& request,
@@ -188,7 +188,7 @@ absl::StatusOr<Gather> ReadGather(const ModelInferRequest& request,
   } else if (request.raw_input_contents_size() > 1 || input.contents().ByteSizeLong() != 0) {
     return Invalid("the indices go in one entry of raw_input_contents, or else in contents");
   } else {
-    gather.raw = {inputs.Of(convert::BytesOf(request.raw_input_contents(0))), {}};
+    gather.raw = inputs.Of(convert::BytesOf(request.raw_input_contents(0)));
   }
   return gather;
 }
@@ -208,7 +208,8 @@ Outputs Infer(engine::Engine& engine, const ModelInferRequest& request,
         request.model_name(), CheckLimit("the size of the reply", size_bytes, kMaxMessageBytes)));
     return caller.expect_reply ? caller.expect_reply(size_bytes) : absl::OkStatus();
   };
-  const engine::LookupSpec lookup{.request = std::move(gather->request), .scattered = gather->raw};
+  engine::LookupSpec lookup(std::move(gather->request));
+  if (gather->raw) lookup.input.assign(gather->raw->begin(), gather->raw->end());
   LUTD_ASSIGN_OR_RETURN(engine::Reply reply, engine.Lookup({&lookup, 1}, gather->consistency,
                                                            {caller.gave_up, expect_response}));
 

@@ -25,17 +25,21 @@ Outputs Lookup(engine::Engine& engine, const v1::LookupRequest& request,
   for (const v1::Lookup& message : request.lookups()) {
     absl::StatusOr<LookupRequest> lookup = convert::FromProto(message);
     if (!lookup.ok()) return AboutTable(message.table(), lookup.status());
-    engine::Scattered scattered{inputs.Of(InputOf(*lookup).bytes), {}};
-    if (auto* const pool = std::get_if<PoolRequest>(&*lookup)) {
-      if (pool->weights) scattered.weights = inputs.Of(pool->weights->bytes);
+    engine::LookupSpec& spec = lookups.emplace_back(*std::move(lookup));
+    spec.first_position = convert::FirstPositionOf(message);
+    const auto pieces_of = [&](const TensorView& view) {
+      const Rope pieces = inputs.Of(view.bytes);
+      return engine::LookupSpec::Pieces(pieces.begin(), pieces.end());
+    };
+    spec.input = pieces_of(InputOf(spec.request));
+    if (auto* const pool = std::get_if<PoolRequest>(&spec.request)) {
+      if (pool->weights) spec.weights = pieces_of(*pool->weights);
       if (pool->offsets) {
         const Rope pieces = inputs.Of(pool->offsets->bytes);
         Flatten(pieces, offsets.emplace_back(LengthOf(pieces)).data());
         pool->offsets->bytes = offsets.back();
       }
     }
-    lookups.push_back(
-        {*std::move(lookup), convert::FirstPositionOf(message), std::nullopt, scattered});
   }
 
   LUTD_ASSIGN_OR_RETURN(engine::Reply reply,

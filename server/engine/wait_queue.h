@@ -16,7 +16,7 @@ namespace lutd::engine {
 // Whoever finds room takes it, since a strict queue would put every request to sleep in turn. But
 // nobody passes a request that has waited a while, so small requests cannot starve a large one.
 // Guarded by the mutex that guards the room.
-class WaitingLine {
+class WaitQueue {
  public:
   // Waits on `changed` for `has_room()`, unless the caller gives up or it takes too long.
   absl::Status AwaitRoom(std::unique_lock<std::mutex>& lock, std::condition_variable& changed,

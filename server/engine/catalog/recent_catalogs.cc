@@ -1,4 +1,4 @@
-#include "server/engine/catalog/history.h"
+#include "server/engine/catalog/recent_catalogs.h"
 
 #include <algorithm>
 #include <utility>
@@ -27,25 +27,25 @@ uint64_t BytesOnlyIn(const Catalog& old, const Catalog& next) {
 
 }  // namespace
 
-History::History(std::string catalog_id, std::chrono::milliseconds retain_for,
-                 uint64_t max_retained_bytes)
+RecentCatalogs::RecentCatalogs(std::string catalog_id, std::chrono::milliseconds retain_for,
+                               uint64_t max_retained_bytes)
     : catalog_id_(std::move(catalog_id)),
       retain_for_(retain_for),
       max_retained_bytes_(max_retained_bytes),
       janitor_([this] { ExpireUntilClosed(); }) {}
 
-History::~History() {
+RecentCatalogs::~RecentCatalogs() {
   const std::lock_guard lock(mutex_);
   closed_ = true;
   changed_.notify_one();
 }
 
-Snapshot History::current() const {
+Snapshot RecentCatalogs::current() const {
   const std::lock_guard lock(mutex_);
   return current_;
 }
 
-absl::StatusOr<Snapshot> History::Get(const Consistency& consistency) const {
+absl::StatusOr<Snapshot> RecentCatalogs::Get(const Consistency& consistency) const {
   const std::lock_guard lock(mutex_);
   const uint64_t newest = current_->generation;
   const uint64_t wanted =
@@ -65,13 +65,13 @@ absl::StatusOr<Snapshot> History::Get(const Consistency& consistency) const {
       "generation ", wanted, " has expired; the oldest readable is ", next->generation));
 }
 
-Snapshot History::AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const {
+Snapshot RecentCatalogs::AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const {
   std::unique_lock lock(mutex_);
   published_.wait_for(lock, timeout, [&] { return current_->generation > generation; });
   return current_;
 }
 
-void History::Publish(Snapshot next) {
+void RecentCatalogs::Publish(Snapshot next) {
   Snapshot old = current();
   LUTD_CHECK(next->generation > old->generation);
   const uint64_t cost_bytes = BytesOnlyIn(*old, *next) + (old->tables.size() + 1) * kEntryBytes;
@@ -87,14 +87,14 @@ void History::Publish(Snapshot next) {
   while (retained_bytes_ > max_retained_bytes_) PopOldest(lock);
 }
 
-bool History::DropOldest() {
+bool RecentCatalogs::DropOldest() {
   std::unique_lock lock(mutex_);
   if (replaced_.empty()) return false;
   PopOldest(lock);
   return true;
 }
 
-void History::PopOldest(std::unique_lock<std::mutex>& lock) {
+void RecentCatalogs::PopOldest(std::unique_lock<std::mutex>& lock) {
   Snapshot oldest = std::move(replaced_.front().catalog);
   retained_bytes_ -= replaced_.front().cost_bytes;
   replaced_.pop_front();
@@ -103,7 +103,7 @@ void History::PopOldest(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-void History::ExpireUntilClosed() {
+void RecentCatalogs::ExpireUntilClosed() {
   std::unique_lock lock(mutex_);
   while (!closed_) {
     if (replaced_.empty()) {

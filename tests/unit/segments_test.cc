@@ -16,9 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class SharedMemoryTest : public testing::Test {
+class SegmentsTest : public testing::Test {
  protected:
-  SharedMemoryTest()
+  SegmentsTest()
       : device_(new WatchedBackend),
         engine_(Must(engine::Engine::Start(
             std::unique_ptr<backend::Backend>(device_), store::MakeMemoryStore(),
@@ -29,7 +29,7 @@ class SharedMemoryTest : public testing::Test {
 
   absl::Status Gather() {
     const std::vector<int> indices(1000);
-    const std::vector<engine::LookupSpec> lookups = {{GatherRequest{"t", ViewOf(indices)}}};
+    const std::array lookups = {engine::LookupSpec(GatherRequest{"t", ViewOf(indices)})};
     return engine_->Lookup(lookups, {}, {}).status();
   }
 
@@ -37,14 +37,14 @@ class SharedMemoryTest : public testing::Test {
   const std::unique_ptr<engine::Engine> engine_;
 };
 
-TEST_F(SharedMemoryTest, IsFreedAtOnceIfItsRoomIsNeeded) {
+TEST_F(SegmentsTest, IsFreedAtOnceIfItsRoomIsNeeded) {
   for (int i = 0; i < 3; ++i) {
     EXPECT_TRUE(engine_->Share(80 * kMiB, engine::Memory::kMapped).ok());
     EXPECT_TRUE(Gather().ok());
   }
 }
 
-TEST_F(SharedMemoryTest, WaitsForALongJobWhileOthersGoOn) {
+TEST_F(SegmentsTest, WaitsForALongJobWhileOthersGoOn) {
   device_->hold_next = true;
   auto long_job = std::async(std::launch::async, [this] {
     while (device_->hold_next) Must(Gather());
@@ -61,12 +61,12 @@ TEST_F(SharedMemoryTest, WaitsForALongJobWhileOthersGoOn) {
   EXPECT_TRUE(Eventually([&] { return engine_->Stats().shared_bytes == 0; }));
 }
 
-TEST_F(SharedMemoryTest, HoldsNoLongerABagThanAMessageDoes) {
+TEST_F(SegmentsTest, HoldsNoLongerABagThanAMessageDoes) {
   const std::shared_ptr segment = Must(engine_->Share(80 * kMiB, engine::Memory::kMapped)).segment;
   const uint64_t length = kMaxMessageBytes + 1;
   const PoolRequest pool{"t", {{DType::kUint8, {1, length}}, segment->bytes.first(length)}};
-  const std::vector<engine::LookupSpec> lookups = {
-      {pool, 0, engine::InPlace{segment->bytes.last(kKiB), engine::Memory::kMapped}}};
+  const std::array lookups = {
+      engine::LookupSpec(pool, engine::Memory::kMapped, segment->bytes.last(kKiB))};
   EXPECT_TRUE(Fails(engine_->Lookup(lookups, {}, {}), absl::StatusCode::kResourceExhausted,
                     "the size of the input"));
 }

@@ -23,40 +23,14 @@
 
 namespace lutd::engine {
 
-// For a lookup whose buffers the kernel can reach as they are, so that nothing is copied and the
-// limits on messages do not apply. Indices, weights, points and the output start on multiples of
-// `kVectorBytes` and are padded to one. A pool's offsets are in host memory, and are copied.
-// Consecutive lookups with the same output lay their results there one after another.
-struct InPlace {
-  static constexpr uint64_t Padded(uint64_t size_bytes) {
-    return RoundUp<uint64_t>(size_bytes, detail::kVectorBytes);
-  }
-
-  std::span<std::byte> output;
-  Memory memory;  // `kDevice` only if all of the buffers are.
-};
-
-// Takes the place of the bytes in a lookup's views, so that they are copied only once.
-struct Scattered {
-  Rope input;  // The indices or the points.
-  Rope weights;
-};
-
-struct LookupSpec {
-  LookupRequest request;
-  uint64_t first_position = 0;  // What an error message calls the position of the first index.
-  std::optional<InPlace> in_place = std::nullopt;
-  std::optional<Scattered> scattered = std::nullopt;  // Not with `in_place`.
-};
-
-// The catalog and the lookups must outlive the batch.
-class Batch {
+// The catalog and the lookups must outlive the request.
+class Request {
  public:
   // Checks all that can be checked without reading the indices.
-  static absl::StatusOr<Batch> Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
-                                     const backend::Device& device);
+  static absl::StatusOr<Request> Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
+                                       const backend::Device& device);
 
-  uint64_t staging_bytes() const { return staging_bytes_; }
+  uint64_t arena_bytes() const { return arena_bytes_; }
   uint64_t reply_bytes() const { return reply_bytes_; }
   uint64_t read_bytes() const { return read_bytes_; }  // From tables.
 
@@ -67,7 +41,7 @@ class Batch {
   absl::StatusOr<std::vector<TensorView>> Finish(backend::Backend& backend) &&;
 
  private:
-  explicit Batch(std::span<const LookupSpec> lookups) : lookups_(lookups) {}
+  explicit Request(std::span<const LookupSpec> lookups) : lookups_(lookups) {}
 
   absl::Status Add(const LookupSpec& lookup, const Version& version, const backend::Device& device);
   absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
@@ -78,7 +52,7 @@ class Batch {
   std::vector<TensorView> results_;     // One for each lookup.
   absl::InlinedVector<Task, 1> tasks_;  // One for each lookup that has work to do.
   std::bitset<kMaxLookupsPerRequest> has_task_;
-  uint64_t staging_bytes_ = 0;
+  uint64_t arena_bytes_ = 0;
   uint64_t read_bytes_ = 0;
   uint64_t reply_bytes_ = 0;
   const std::byte* last_output_ = nullptr;

@@ -1,4 +1,4 @@
-#include "server/engine/memory/shared_memory.h"
+#include "server/engine/memory/segments.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -30,22 +30,22 @@ absl::Status CannotShare() { return CannotShare({errno, std::generic_category()}
 
 }  // namespace
 
-SharedMemory::SharedMemory(backend::Backend& backend, Dispatcher& dispatcher,
-                           uint64_t max_host_bytes, uint64_t max_device_bytes)
+SegmentAllocator::SegmentAllocator(backend::Backend& backend, Dispatcher& dispatcher,
+                                   uint64_t max_host_bytes, uint64_t max_device_bytes)
     : backend_(backend),
       dispatcher_(dispatcher),
       budgets_{{{"the size of all shared host memory (--max-shared-bytes)", max_host_bytes},
                 {"the size of all device buffers (--max-device-buffer-bytes)", max_device_bytes}}} {
 }
 
-SharedMemory::~SharedMemory() {
+SegmentAllocator::~SegmentAllocator() {
   for (const std::unique_ptr<Allocation>& allocation : retired_) {
     while (!UnpinPiece(*allocation)) {
     }
   }
 }
 
-absl::StatusOr<NewSegment> SharedMemory::Allocate(uint64_t size_bytes, Memory memory) {
+absl::StatusOr<NewSegment> SegmentAllocator::Allocate(uint64_t size_bytes, Memory memory) {
   const bool is_device = memory == Memory::kDevice;
   const backend::Device& device = backend_.device();
   const uint64_t unit_bytes = is_device ? device.export_unit_bytes : kHostUnitBytes;
@@ -67,7 +67,7 @@ absl::StatusOr<NewSegment> SharedMemory::Allocate(uint64_t size_bytes, Memory me
   return NewSegment{allocation, std::move(fd)};
 }
 
-absl::Status SharedMemory::Charge(uint64_t size_bytes, Memory memory) {
+absl::Status SegmentAllocator::Charge(uint64_t size_bytes, Memory memory) {
   const std::lock_guard lock(mutex_);
   Budget& budget = budgets_.at(static_cast<size_t>(memory));
   LUTD_RETURN_IF_ERROR(CheckLimit(budget.what, budget.used_bytes + size_bytes, budget.max_bytes));
@@ -77,7 +77,7 @@ absl::Status SharedMemory::Charge(uint64_t size_bytes, Memory memory) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<FileDescriptor> SharedMemory::MapHostMemory(Allocation& allocation) {
+absl::StatusOr<FileDescriptor> SegmentAllocator::MapHostMemory(Allocation& allocation) {
   const uint64_t size_bytes = allocation.size_bytes;
   FileDescriptor fd(memfd_create("lutd-lane", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   // A client that could shrink the file would make the daemon's next read of it a SIGBUS.
@@ -100,7 +100,7 @@ absl::StatusOr<FileDescriptor> SharedMemory::MapHostMemory(Allocation& allocatio
   return fd;
 }
 
-absl::StatusOr<FileDescriptor> SharedMemory::MapDeviceMemory(Allocation& allocation) {
+absl::StatusOr<FileDescriptor> SegmentAllocator::MapDeviceMemory(Allocation& allocation) {
   const uint64_t size_bytes = allocation.size_bytes;
   int exported = -1;
   if (const auto error = backend_.AllocateExported(size_bytes, allocation.owner, exported)) {
@@ -117,7 +117,7 @@ absl::StatusOr<FileDescriptor> SharedMemory::MapDeviceMemory(Allocation& allocat
   return fd;
 }
 
-void SharedMemory::Retire(std::unique_ptr<Allocation> allocation) {
+void SegmentAllocator::Retire(std::unique_ptr<Allocation> allocation) {
   // A hung device may yet get round to the jobs that were given up on.
   if (allocation->pinned_pieces == 0 && dispatcher_.fault().ok()) {
     Free(std::move(allocation));
@@ -127,7 +127,7 @@ void SharedMemory::Retire(std::unique_ptr<Allocation> allocation) {
   retired_.push_back(std::move(allocation));
 }
 
-void SharedMemory::Reclaim(bool is_urgent) {
+void SegmentAllocator::Reclaim(bool is_urgent) {
   const std::lock_guard one_at_a_time(reclaim_mutex_);
   std::unique_lock lock(mutex_);
   Allocations retired = std::exchange(retired_, {});
@@ -150,21 +150,21 @@ void SharedMemory::Reclaim(bool is_urgent) {
   retired_.splice(retired_.end(), retired);
 }
 
-bool SharedMemory::UnpinPiece(Allocation& allocation) {
+bool SegmentAllocator::UnpinPiece(Allocation& allocation) {
   if (allocation.pinned_pieces != 0) {
     backend_.Unpin(&allocation.bytes[--allocation.pinned_pieces * kPieceBytes]);
   }
   return allocation.pinned_pieces == 0;
 }
 
-void SharedMemory::Free(std::unique_ptr<Allocation> allocation) {
+void SegmentAllocator::Free(std::unique_ptr<Allocation> allocation) {
   allocation->owner.reset();
   const std::lock_guard lock(mutex_);
   budgets_.at(static_cast<size_t>(allocation->memory)).used_bytes -= allocation->size_bytes;
   --segments_;
 }
 
-uint64_t SharedMemory::used_bytes(Memory memory) const {
+uint64_t SegmentAllocator::used_bytes(Memory memory) const {
   const std::lock_guard lock(mutex_);
   return budgets_.at(static_cast<size_t>(memory)).used_bytes;
 }

@@ -1,4 +1,4 @@
-#include "server/engine/memory/staging.h"
+#include "server/engine/memory/pinned_arena.h"
 
 #include <algorithm>
 #include <iterator>
@@ -9,11 +9,11 @@
 
 namespace lutd::engine {
 
-Staging::Staging(std::span<std::byte> region)
+PinnedArena::PinnedArena(std::span<std::byte> region)
     : capacity_bytes_(region.size() / kAlignmentBytes * kAlignmentBytes),
       gaps_{{region.data(), capacity_bytes_}} {}
 
-absl::StatusOr<Staging::Lease> Staging::Borrow(uint64_t size_bytes, const Caller& caller) {
+absl::StatusOr<PinnedArena::Lease> PinnedArena::Borrow(uint64_t size_bytes, const Caller& caller) {
   LUTD_RETURN_IF_ERROR(
       CheckLimit("the size of the request's indices and rows", size_bytes, capacity_bytes_));
   size_bytes = RoundUp(std::max<uint64_t>(size_bytes, 1), kAlignmentBytes);
@@ -33,7 +33,7 @@ absl::StatusOr<Staging::Lease> Staging::Borrow(uint64_t size_bytes, const Caller
   return Lease(start, {this, size_bytes});
 }
 
-void Staging::TakeBack(std::byte* start, uint64_t size_bytes) {
+void PinnedArena::TakeBack(std::byte* start, uint64_t size_bytes) {
   const std::lock_guard lock(mutex_);
   auto after = gaps_.lower_bound(start);
   if (after != gaps_.end() && after->first == start + size_bytes) {

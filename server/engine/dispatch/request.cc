@@ -1,4 +1,4 @@
-#include "server/engine/dispatch/batch.h"
+#include "server/engine/dispatch/request.h"
 
 #include <cstring>
 #include <utility>
@@ -9,20 +9,20 @@
 #include "common/macros.h"
 #include "common/numbers.h"
 #include "common/sizes.h"
-#include "server/engine/memory/staging.h"
+#include "server/engine/memory/pinned_arena.h"
 #include "server/engine/memory/stream_copy.h"
 
 namespace lutd::engine {
 namespace {
 
-uint64_t Padded(uint64_t size_bytes) { return RoundUp(size_bytes, Staging::kAlignmentBytes); }
+uint64_t Padded(uint64_t size_bytes) { return RoundUp(size_bytes, PinnedArena::kAlignmentBytes); }
 
 uint64_t StartsBytes(const PoolRequest& pool) { return (BagCount(pool) + 1) * sizeof(uint32_t); }
 
 uint64_t StagingBytes(const LookupSpec& lookup, uint64_t result_bytes) {
   const auto* pool = std::get_if<PoolRequest>(&lookup.request);
   const uint64_t starts = pool != nullptr && pool->offsets ? Padded(StartsBytes(*pool)) : 0;
-  if (lookup.in_place) return starts;
+  if (lookup.memory != Memory::kPageable) return starts;
   const TensorView* const weights = WeightsOf(lookup.request);
   return starts + Padded(InputOf(lookup.request).spec.size_bytes()) +
          Padded(weights == nullptr ? 0 : weights->spec.size_bytes()) + Padded(result_bytes);
@@ -62,7 +62,7 @@ absl::Status BadIndexError(const LookupSpec& lookup, const Task& task, backend::
   const NumberType type = task.job.input_type;
   uint64_t bits = 0;
   const std::byte* const stored = task.job.input + task.first_bad * type.size_bytes;
-  if (lookup.in_place) {
+  if (lookup.memory != Memory::kPageable) {
     LUTD_RETURN_IF_ERROR(DeviceStatus(
         backend.Download({reinterpret_cast<std::byte*>(&bits), type.size_bytes}, stored)));
   } else {
@@ -76,30 +76,27 @@ absl::Status BadIndexError(const LookupSpec& lookup, const Task& task, backend::
 
 }  // namespace
 
-absl::StatusOr<Batch> Batch::Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
-                                   const backend::Device& device) {
+absl::StatusOr<Request> Request::Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
+                                       const backend::Device& device) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(lookups.size()));
-  Batch batch(lookups);
+  Request request(lookups);
   for (const LookupSpec& lookup : lookups) {
     const std::string& name = TableOf(lookup.request);
     LUTD_ASSIGN_OR_RETURN(const Table* table, catalog.Find(name));
-    LUTD_RETURN_IF_ERROR(AboutTable(name, batch.Add(lookup, *table->version, device)));
+    LUTD_RETURN_IF_ERROR(AboutTable(name, request.Add(lookup, *table->version, device)));
   }
-  return batch;
+  return request;
 }
 
-absl::Status Batch::Add(const LookupSpec& lookup, const Version& version,
-                        const backend::Device& device) {
-  const std::optional<Scattered>& scattered = lookup.scattered;
-  LUTD_RETURN_IF_ERROR(scattered ? CheckLookup(lookup.request, LengthOf(scattered->input),
-                                               LengthOf(scattered->weights))
-                                 : CheckLookup(lookup.request));
-  const Memory memory = lookup.in_place ? lookup.in_place->memory : Memory::kMapped;
+absl::Status Request::Add(const LookupSpec& lookup, const Version& version,
+                          const backend::Device& device) {
+  LUTD_RETURN_IF_ERROR(
+      CheckLookup(lookup.request, LengthOf(lookup.input), LengthOf(lookup.weights)));
+  const Memory memory = lookup.memory;
   LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup.request, version, memory, device));
   Bytes output;
-  if (lookup.in_place) {
-    LUTD_ASSIGN_OR_RETURN(plan.task.job.output,
-                          AddInPlace(lookup.request, lookup.in_place->output, plan));
+  if (lookup.memory != Memory::kPageable) {
+    LUTD_ASSIGN_OR_RETURN(plan.task.job.output, AddInPlace(lookup.request, lookup.output, plan));
     output = {plan.task.job.output, plan.result.size_bytes()};
   } else {
     LUTD_RETURN_IF_ERROR(AddToReply(lookup.request, plan.result));
@@ -108,14 +105,14 @@ absl::Status Batch::Add(const LookupSpec& lookup, const Version& version,
     has_task_.set(results_.size());
     tasks_.push_back(plan.task);
     read_bytes_ += plan.read_bytes;
-    staging_bytes_ += StagingBytes(lookup, plan.result.size_bytes());
+    arena_bytes_ += StagingBytes(lookup, plan.result.size_bytes());
   }
   results_.push_back({std::move(plan.result), output});
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::byte*> Batch::AddInPlace(const LookupRequest& lookup,
-                                             std::span<std::byte> output, const JobPlan& plan) {
+absl::StatusOr<std::byte*> Request::AddInPlace(const LookupRequest& lookup,
+                                               std::span<std::byte> output, const JobPlan& plan) {
   const TensorView& input = InputOf(lookup);
   LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", input.spec.elements(), kMaxJobItems));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of rows", plan.task.job.count, kMaxJobItems));
@@ -138,11 +135,11 @@ absl::StatusOr<std::byte*> Batch::AddInPlace(const LookupRequest& lookup,
         absl::StrCat(ToString(plan.result), ", padded to a multiple of ", detail::kVectorBytes,
                      " bytes, does not fit an output of ", output.size()));
   }
-  last_output_used_bytes_ += InPlace::Padded(plan.result.size_bytes());
+  last_output_used_bytes_ += PaddedSize(plan.result.size_bytes());
   return output.data();
 }
 
-absl::Status Batch::AddToReply(const LookupRequest& lookup, const TensorSpec& result) {
+absl::Status Request::AddToReply(const LookupRequest& lookup, const TensorSpec& result) {
   LUTD_RETURN_IF_ERROR(
       CheckLimit("the size of the input", InputOf(lookup).spec.size_bytes(), kMaxMessageBytes));
   reply_bytes_ = SaturatingAdd(
@@ -150,23 +147,22 @@ absl::Status Batch::AddToReply(const LookupRequest& lookup, const TensorSpec& re
   return CheckLimit("the size of the reply", reply_bytes_, kMaxMessageBytes);
 }
 
-std::span<Task> Batch::Stage(std::byte* staging) {
+std::span<Task> Request::Stage(std::byte* staging) {
   Stager stager(staging);
   Task* task = tasks_.data();
   for (size_t i = 0; i < lookups_.size(); ++i) {
     if (!has_task_[i]) continue;
     const LookupSpec& lookup = lookups_[i];
-    const auto reach = [&](const TensorView& input, Rope Scattered::* pieces) {
-      if (lookup.in_place) return input.bytes.data();
-      return stager.Copy(lookup.scattered ? *lookup.scattered.*pieces : Rope(&input.bytes, 1));
+    const auto reach = [&](Rope input) {
+      return lookup.memory != Memory::kPageable ? input.front().data() : stager.Copy(input);
     };
     detail::Job& job = task++->job;
-    job.input = reach(InputOf(lookup.request), &Scattered::input);
+    job.input = reach(lookup.input);
     if (const auto* pool = std::get_if<PoolRequest>(&lookup.request)) {
-      if (pool->weights) job.pool.weights = reach(*pool->weights, &Scattered::weights);
+      if (pool->weights) job.pool.weights = reach(lookup.weights);
       if (pool->offsets) job.pool.starts = stager.CopyStarts(*pool);
     }
-    if (lookup.in_place) continue;
+    if (lookup.memory != Memory::kPageable) continue;
     const uint64_t size_bytes = results_[i].spec.size_bytes();
     job.output = stager.Take(size_bytes);
     results_[i].bytes = {job.output, size_bytes};
@@ -174,7 +170,7 @@ std::span<Task> Batch::Stage(std::byte* staging) {
   return tasks_;
 }
 
-absl::StatusOr<std::vector<TensorView>> Batch::Finish(backend::Backend& backend) && {
+absl::StatusOr<std::vector<TensorView>> Request::Finish(backend::Backend& backend) && {
   Task* task = tasks_.data();
   for (size_t i = 0; i < lookups_.size(); ++i) {
     if (!has_task_[i]) continue;

@@ -16,9 +16,9 @@
 namespace lutd::engine {
 
 // Thread-safe. Destroying it closes the feed.
-class Follower {
+class StoreFollower {
  public:
-  Follower(store::Feed& feed, std::function<absl::Status()> catch_up)
+  StoreFollower(store::Feed& feed, std::function<absl::Status()> catch_up)
       : feed_(feed),
         catch_up_(std::move(catch_up)),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}

@@ -17,12 +17,12 @@ namespace lutd::engine {
 
 // Thread-safe. Catalogs are never freed under the lock, since that waits for the device's
 // allocator.
-class History {
+class RecentCatalogs {
  public:
   // A replaced catalog stays for `retain_for`, or until those kept take over `max_retained_bytes`.
-  History(std::string catalog_id, std::chrono::milliseconds retain_for,
-          uint64_t max_retained_bytes);
-  ~History();
+  RecentCatalogs(std::string catalog_id, std::chrono::milliseconds retain_for,
+                 uint64_t max_retained_bytes);
+  ~RecentCatalogs();
 
   const std::string& catalog_id() const { return catalog_id_; }
   Snapshot current() const;

@@ -11,25 +11,25 @@
 
 #include "absl/status/statusor.h"
 #include "server/engine/caller.h"
-#include "server/engine/waiting_line.h"
+#include "server/engine/wait_queue.h"
 
 namespace lutd::engine {
 
 // Lends out pieces of one region, so that a request allocates nothing from the driver. The region's
 // size is the bound on bytes in flight. Thread-safe. Must outlive its leases.
-class Staging {
+class PinnedArena {
  public:
   // A cache line of the GPU.
   static constexpr uint64_t kAlignmentBytes = 128;
 
   struct Return {
     void operator()(std::byte* start) const { staging->TakeBack(start, size_bytes); }
-    Staging* staging;
+    PinnedArena* staging;
     uint64_t size_bytes;
   };
   using Lease = std::unique_ptr<std::byte, Return>;
 
-  explicit Staging(std::span<std::byte> region);
+  explicit PinnedArena(std::span<std::byte> region);
 
   // Waits for room if others hold it.
   absl::StatusOr<Lease> Borrow(uint64_t size_bytes, const Caller& caller);
@@ -40,7 +40,7 @@ class Staging {
   const uint64_t capacity_bytes_;
   std::mutex mutex_;
   std::condition_variable returned_;
-  WaitingLine line_;
+  WaitQueue line_;
   std::map<std::byte*, uint64_t> gaps_;  // Sizes by start; no two touch. Guarded by mutex_.
 };
 

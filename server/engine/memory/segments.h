@@ -30,14 +30,14 @@ struct NewSegment {
 };
 
 // Thread-safe. Must outlive its segments, and the kernel.
-class SharedMemory {
+class SegmentAllocator {
  public:
   static constexpr uint64_t kHostUnitBytes = 64 * kKiB;  // The largest size of a page.
   static constexpr uint64_t kMaxSegments = 16384;        // Well short of Linux's limit on mappings.
 
-  SharedMemory(backend::Backend& backend, Dispatcher& dispatcher, uint64_t max_host_bytes,
-               uint64_t max_device_bytes);
-  ~SharedMemory();
+  SegmentAllocator(backend::Backend& backend, Dispatcher& dispatcher, uint64_t max_host_bytes,
+                   uint64_t max_device_bytes);
+  ~SegmentAllocator();
 
   // Zeros, and at least that many.
   absl::StatusOr<NewSegment> Allocate(uint64_t size_bytes, Memory memory);

@@ -1,0 +1,5 @@
+#pragma once
+#include "lutd/detail/lookup/lookup.h"
+namespace lutd::resident {
+using detail::kVectorBytes;
+}
