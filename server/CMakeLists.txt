@@ -17,7 +17,7 @@ lutd_generate(lutd_inference_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
   MESSAGES inference/inference)
 
 # The part that needs no network.
-add_library(lutd_service STATIC rpc/inference/inference.cc rpc/native/lookup_calls.cc rpc/transport/parse.cc rpc/native/service.cc)
+add_library(lutd_service STATIC rpc/inference/inference.cc rpc/native/lookup_calls.cc rpc/native/service.cc)
 target_link_libraries(lutd_service PUBLIC lutd_engine lutd_convert PRIVATE lutd_inference_proto)
 target_compile_definitions(lutd_service PRIVATE LUTD_VERSION="${PROJECT_VERSION}")
 

@@ -1,7 +1,6 @@
-// Keeps the data of a message's tensors beside it, where Protobuf does not copy them.
+// Parses and serializes messages without Protobuf copying the data of their tensors.
 #pragma once
 
-#include <google/protobuf/io/zero_copy_stream.h>
 #include <google/protobuf/message.h>
 #include <grpcpp/support/byte_buffer.h>
 
@@ -16,53 +15,35 @@
 
 namespace lutd::convert {
 
-class RopeStream final : public google::protobuf::io::ZeroCopyInputStream {
- public:
-  using Pieces = absl::InlinedVector<Bytes, 16>;
-
-  explicit RopeStream(Rope rope) : rest_(rope) {}
-
-  bool Next(const void** data, int* size) override;
-  void BackUp(int count) override;
-  bool Skip(int count) override { return Take(count, nullptr); }
-  int64_t ByteCount() const override { return position_; }
-
-  // Appends the next bytes to `pieces`, if that is not null.
-  bool Take(uint64_t size_bytes, Pieces* pieces);
-
- private:
-  Rope rest_;
-  uint64_t offset_ = 0;  // In the first piece.
-  int64_t position_ = 0;
-};
-
-// In the message, each field of type `bytes` holds a ticket for the real ones.
+// The contents of a message's `bytes` fields, kept outside the message. Each of those fields holds
+// a short handle instead.
 class Payloads {
  public:
-  using Message = google::protobuf::Message;
-
-  // Returns the ticket. The bytes are not copied.
+  // Returns the handle. The bytes are not copied.
   Bytes Add(Rope bytes);
-  Rope Of(Bytes ticket) const;
+  Rope Of(Bytes handle) const;
 
-  // Keeps what the bytes lie in, for as long as this lasts.
+  // Keeps the owner of the payloads' memory alive for as long as this object.
   void Hold(std::shared_ptr<const void> owner) { owner_ = std::move(owner); }
-  // Holds the buffer's bytes, and returns them.
+  // Keeps the buffer's slices alive likewise, and returns their bytes.
   absl::StatusOr<std::vector<Bytes>> Hold(const grpc::ByteBuffer& buffer);
 
-  // Adds the payloads as they lie in `wire`. Returns false if that does not parse.
-  bool Parse(Rope wire, Message& message);
-  // Makes the one copy of each payload.
-  grpc::ByteBuffer Serialize(const Message& message) const;
+  // Serializes the message with each handle replaced by its payload, which is copied once.
+  grpc::ByteBuffer Serialize(const google::protobuf::Message& message) const;
 
  private:
   struct Payload {
-    uint32_t ticket;
+    uint32_t handle;
     absl::InlinedVector<Bytes, 2> pieces;
   };
 
   std::deque<Payload> payloads_;
   std::shared_ptr<const void> owner_;
 };
+
+// Unless `payloads` is null, the `bytes` fields get handles to payloads that point into `wire`.
+// A message with far more fields than any valid one is RESOURCE_EXHAUSTED, and is not parsed,
+// because a field of two bytes can take fifty in memory. A malformed one is INVALID_ARGUMENT.
+absl::Status Parse(Rope wire, google::protobuf::Message& message, Payloads* payloads);
 
 }  // namespace lutd::convert

@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "server/rpc/native/service.h"
-#include "server/rpc/transport/parse.h"
 #include "tests/fuzz/small_daemon.h"
 
 namespace lutd::test {
@@ -25,7 +24,7 @@ class PlayedCall final : public rpc::Call {
     const Bytes bytes = std::as_bytes(std::span(requests_[0]));
     requests_.pop_front();
     const std::array wire = {bytes.first(bytes.size() / 2), bytes.subspan(bytes.size() / 2)};
-    const absl::Status status = rpc::ParseRequest(wire, request, payloads);
+    const absl::Status status = convert::Parse(wire, request, payloads);
     const std::unique_ptr<Message> plain(request.New());
     if (plain->ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) Must(status);
     LUTD_RETURN_IF_ERROR(status);

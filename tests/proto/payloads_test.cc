@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lutd/limits.h"
 #include "lutd/v1/lookup.pb.h"
 #include "proto/convert/convert.h"
 
@@ -17,7 +18,7 @@ std::string Flat(Rope rope) {
   return text;
 }
 
-// The long payload makes each length around it take more bytes than its ticket does.
+// The long payload makes each length around it take more bytes than its handle does.
 v1::LookupRequest Example() {
   v1::LookupRequest request;
   request.set_min_generation(300);
@@ -29,6 +30,16 @@ v1::LookupRequest Example() {
   return request;
 }
 
+// Parses with payloads and without, and checks that both give the same status.
+absl::Status ParseBothWays(const std::string& text) {
+  const std::vector<Bytes> wire = {convert::BytesOf(text)};
+  convert::Payloads payloads;
+  v1::LookupRequest request;
+  absl::Status status = convert::Parse(wire, request, &payloads);
+  EXPECT_EQ(convert::Parse(wire, request, nullptr), status);
+  return status;
+}
+
 TEST(Payloads, StayWhereTheyLieHoweverTheWireIsCut) {
   const std::string whole = Example().SerializeAsString();
   const Bytes bytes = convert::BytesOf(whole);
@@ -36,7 +47,7 @@ TEST(Payloads, StayWhereTheyLieHoweverTheWireIsCut) {
     const std::vector<Bytes> wire = {bytes.first(cut), {}, bytes.subspan(cut)};
     convert::Payloads payloads;
     v1::LookupRequest request;
-    ASSERT_TRUE(payloads.Parse(wire, request));
+    ASSERT_TRUE(convert::Parse(wire, request, &payloads).ok());
     const Rope indices =
         payloads.Of(convert::BytesOf(request.lookups(0).gather().indices().data()));
     EXPECT_EQ(Flat(indices), std::string(200, 'i'));
@@ -49,14 +60,30 @@ TEST(Payloads, StayWhereTheyLieHoweverTheWireIsCut) {
 }
 
 TEST(Payloads, AcceptOnlyWhatProtobufDoes) {
-  const std::string whole = Example().SerializeAsString();
+  // An unknown field of each wire type follows. The group holds a field with the number of
+  // `lookups`, which is no valid lookup.
+  const std::string whole = Example().SerializeAsString() +
+                            "\x78\x81\x01\x79________\x7a\x02__\x7b\x0a\x01\xff\x7c\x7d____";
+  EXPECT_TRUE(ParseBothWays(whole).ok());
   for (size_t size = 0; size <= whole.size(); ++size) {
-    const std::string part = whole.substr(0, size);
-    const std::vector<Bytes> wire = {convert::BytesOf(part)};
-    v1::LookupRequest request;
-    EXPECT_EQ(convert::Payloads().Parse(wire, request), v1::LookupRequest().ParseFromString(part))
-        << size;
+    for (const char* const tail : {"", "\x7c", "\x7e"}) {  // A stray group end, and no wire type.
+      const std::string text = whole.substr(0, size) + tail;
+      EXPECT_EQ(ParseBothWays(text).ok(), v1::LookupRequest().ParseFromString(text)) << size;
+    }
   }
+}
+
+TEST(Payloads, RefuseTooManyFields) {
+  constexpr int kLimit = kMaxGridNumbers + 1024;
+  std::string empty_lookups;
+  for (int i = 0; i < kLimit; ++i) empty_lookups += {'\x0a', '\0'};
+  EXPECT_TRUE(ParseBothWays(empty_lookups).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(ParseBothWays(empty_lookups + "\x10\x01")));
+  EXPECT_TRUE(absl::IsResourceExhausted(ParseBothWays("\x7b" + empty_lookups + "\x7c")));
+
+  v1::LookupRequest packed;
+  packed.add_lookups()->mutable_gather()->mutable_indices()->mutable_shape()->Resize(8 * kLimit, 1);
+  EXPECT_TRUE(absl::IsResourceExhausted(ParseBothWays(packed.SerializeAsString())));
 }
 
 }  // namespace

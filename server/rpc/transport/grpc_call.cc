@@ -8,7 +8,6 @@
 #include "common/macros.h"
 #include "proto/convert/convert.h"
 #include "server/rpc/admission/visit.h"
-#include "server/rpc/transport/parse.h"
 
 namespace lutd::rpc {
 namespace {
@@ -71,7 +70,7 @@ class GrpcCall final : public Call {
     convert::Payloads until_parsed;
     LUTD_ASSIGN_OR_RETURN(const std::vector<Bytes> wire,
                           (payloads != nullptr ? *payloads : until_parsed).Hold(bytes));
-    LUTD_RETURN_IF_ERROR(ParseRequest(wire, request, payloads));
+    LUTD_RETURN_IF_ERROR(convert::Parse(wire, request, payloads));
     return true;
   }
 
