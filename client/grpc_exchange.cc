@@ -77,7 +77,9 @@ void GrpcExchange::Await() {
 
 absl::Status GrpcExchange::Read() {
   LUTD_ASSIGN_OR_RETURN(const std::vector<Bytes> wire, payloads_.Hold(reply_));
-  if (!payloads_.Parse(wire, response_)) return absl::InternalError("the reply does not parse");
+  if (!convert::Parse(wire, response_, &payloads_).ok()) {
+    return absl::InternalError("the reply does not parse");
+  }
   answer.catalog_id = response_.catalog_id();
   answer.generation = response_.generation();
   for (const v1::Tensor& message : response_.results()) {

@@ -1,13 +1,14 @@
-// Threads that end by themselves.
+// A set of threads, each of which is joined soon after its function returns.
 #pragma once
 
 #include <condition_variable>
 #include <cstddef>
 #include <list>
-#include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
+
+#include "common/mutex.h"
 
 namespace lutd {
 
@@ -16,9 +17,9 @@ class Threads {
  public:
   ~Threads() { Join(); }
 
-  // Returns false if the system has no more.
+  // Returns false if the system cannot start another thread.
   bool Start(auto work) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto thread = running_.emplace(running_.end());
     try {
       *thread = std::jthread([this, thread, work = std::move(work)] {
@@ -33,29 +34,30 @@ class Threads {
   }
 
   void Join() {
-    std::unique_lock lock(mutex_);
-    ended_.wait(lock, [this] { return running_.empty(); });
+    MutexLock lock(mutex_);
+    while (!running_.empty()) ended_.wait(lock);
     last_ended_ = {};
   }
 
   size_t size() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return running_.size();
   }
 
  private:
+  // A thread cannot join itself, so it joins the one that ended before it.
   void End(std::list<std::jthread>::iterator thread) {
     std::jthread earlier;  // Joined without the lock.
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     earlier = std::exchange(last_ended_, std::move(*thread));
     running_.erase(thread);
     ended_.notify_all();
   }
 
-  mutable std::mutex mutex_;  // Guards what follows.
+  mutable Mutex mutex_;
   std::condition_variable ended_;
-  std::list<std::jthread> running_;
-  std::jthread last_ended_;
+  std::list<std::jthread> running_ ABSL_GUARDED_BY(mutex_);
+  std::jthread last_ended_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lutd

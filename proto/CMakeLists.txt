@@ -8,6 +8,8 @@ endif()
 lutd_generate(lutd_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
   MESSAGES lutd/v1/grid lutd/v1/lookup lutd/v1/service lutd/v1/table lutd/v1/tensor
   SERVICES lutd/v1/service)
+lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
+  MESSAGES grpc/health/v1/health SERVICES grpc/health/v1/health)
 
 add_library(lutd_convert STATIC convert/convert.cc convert/convert_lookups.cc convert/payloads.cc)
 target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common absl::base absl::inlined_vector)

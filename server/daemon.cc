@@ -38,8 +38,9 @@ sigset_t SetUpProcess() {
   sigaddset(&stop_signals, SIGTERM);
   sigaddset(&stop_signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);  // Threads inherit it.
-  std::signal(SIGPIPE, SIG_IGN);  // Losing the reader of the log is no reason to stop,
-  std::signal(SIGXFSZ, SIG_IGN);  // and nor is a limit on the size of files.
+  // The daemon goes on serving if the log's reader has gone, or a file reaches its size limit.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
 
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -49,6 +50,7 @@ sigset_t SetUpProcess() {
   return stop_signals;
 }
 
+// Refuses to be reachable from other machines without TLS and authentication.
 absl::Status CheckExposure(const Flags& flags) {
   if (flags.insecure) return absl::OkStatus();
   const bool is_guarded = !flags.tls_cert.empty() && !(flags.tokens + flags.tls_client_ca).empty();
@@ -84,7 +86,7 @@ absl::StatusOr<rpc::ServerOptions> ReadServerOptions(const Flags& flags) {
   return options;
 }
 
-// Empty for memory. Never the URL, which may hold a password.
+// For messages. Empty for the store in memory, and never the URL, which may hold a password.
 std::string NameOfStore(const Flags& flags) {
   if (!flags.store_url.empty()) return "the database of --store";
   return flags.data_dir.empty() ? "" : Quote(flags.data_dir);
@@ -149,7 +151,7 @@ absl::StatusOr<std::unique_ptr<engine::Engine>> StartEngine(const Flags& flags,
   return engine;
 }
 
-// Says so once if a replica has ceased to follow its store, or follows it again.
+// Logs when a replica stops following its store, and when it follows it again.
 void LogChange(const absl::Status& before, const absl::Status& now) {
   if (now.code() == before.code() || absl::IsAborted(now)) return;
   if (now.ok()) {
@@ -160,7 +162,7 @@ void LogChange(const absl::Status& before, const absl::Status& now) {
   }
 }
 
-// Any call of the driver may hang now, in a handler or in a destructor, so nothing waits for those.
+// After a fault any call to the driver may hang, so this waits for no handler or destructor.
 [[noreturn]] void ExitAfterFault(const absl::Status& fault, rpc::Server& server) {
   spdlog::critical("{}; exiting, since only a new process can use the device again",
                    std::string(fault.message()));
@@ -173,7 +175,7 @@ absl::Status Serve(const Flags& flags, const DaemonHooks& hooks) {
   const sigset_t stop_signals = SetUpProcess();
   LUTD_RETURN_IF_ERROR(CheckExposure(flags));
   LUTD_ASSIGN_OR_RETURN(const rpc::ServerOptions options, ReadServerOptions(flags));
-  // Addresses and the folder come first, so that a second daemon fails without touching the GPU.
+  // The ports and the store are opened first, so that a second daemon fails before it uses the GPU.
   std::vector<rpc::Port> ports;
   std::string banner;
   for (const rpc::Address& address : flags.listen) {
@@ -184,7 +186,8 @@ absl::Status Serve(const Flags& flags, const DaemonHooks& hooks) {
   LUTD_ASSIGN_OR_RETURN(const auto engine, StartEngine(flags, hooks));
   LUTD_ASSIGN_OR_RETURN(const auto server, rpc::Server::Start(*engine, std::move(ports), options));
   if (flags.metrics) {
-    LUTD_ASSIGN_OR_RETURN(const rpc::Address address, server->metrics().Expose(*flags.metrics));
+    rpc::Address address = *flags.metrics;
+    LUTD_ASSIGN_OR_RETURN(address.port, server->metrics().Expose(address.ToString()));
     absl::StrAppend(&banner, "lutd metrics on ", address.ToString(), "\n");
   }
   std::cout << banner << std::flush;

@@ -1,4 +1,4 @@
-// The daemon's life, from its flags to its exit status.
+// Runs the daemon, from parsing its flags to its exit status.
 #pragma once
 
 #include <functional>

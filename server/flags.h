@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "server/engine/engine.h"
-#include "server/rpc/admission/gate.h"
+#include "server/rpc/admission/admission.h"
 #include "server/rpc/transport/address.h"
 
 namespace lutd::server {

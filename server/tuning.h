@@ -8,17 +8,17 @@
 
 namespace lutd::server {
 
-// Before there is a second thread.
+// To be called before a second thread starts.
 inline void TuneForServing() {
   // NOLINTBEGIN(concurrency-mt-unsafe)
-  // Each arena keeps its own freed memory, and threads come and go with the load.
+  // Few arenas waste less: each keeps its own freed memory, and threads come and go with the load.
   mallopt(M_ARENA_MAX, 2);
-  // Messages then reuse their memory. Faulting in fresh pages costs more than copying to them.
+  // Keeps freed memory for later messages. Faulting in fresh pages costs more than copying to them.
   mallopt(M_MMAP_THRESHOLD, 16 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 64 * kMiB);
   // NOLINTEND(concurrency-mt-unsafe)
 
-  // Debian's Abseil would look up each of gRPC's locks in one graph, under one lock.
+  // Debian's Abseil detects deadlocks by default, which makes all of gRPC's mutexes share one lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 

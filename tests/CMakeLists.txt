@@ -26,7 +26,6 @@ add_library(lutd_test_support STATIC
 target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host GTest::gtest_main)
 
 add_executable(lutd-unit-test
-  unit/crew_test.cc
   unit/dispatcher_test.cc
   unit/engine_test.cc
   unit/fault_test.cc
@@ -36,13 +35,14 @@ add_executable(lutd-unit-test
   unit/link_test.cc
   unit/model_test.cc
   unit/placement_test.cc
+  unit/quota_test.cc
   unit/ring_test.cc
-  unit/room_test.cc
   unit/segments_test.cc
   unit/pinned_arena_test.cc
   unit/store_test.cc
+  unit/thread_pool_test.cc
   unit/versions_test.cc)
-target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_lane lutd_room)
+target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_lane lutd_rpc_core)
 lutd_discover(lutd-unit-test FILTER "*")
 
 add_subdirectory(bench)

@@ -144,7 +144,7 @@ class Lanes::Conversation {
 };
 
 void Lanes::Serve(FileDescriptor socket) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (is_refusing_) return;
   const absl::Status room =
       CheckLimit("the number of lanes (--max-lanes)", lanes_.size() + 1, options_.max_lanes);
@@ -161,36 +161,36 @@ void Lanes::Serve(FileDescriptor socket) {
 
 void Lanes::Run(std::list<Link>::iterator lane) {
   Conversation(*this, *lane).Run().IgnoreError();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   lanes_.erase(lane);
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.expired(); });
   ended_.notify_all();
 }
 
 std::shared_ptr<Buffers> Lanes::Join(const std::string& session) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::shared_ptr<Buffers> buffers = sessions_[session].lock();
   if (!buffers) sessions_[session] = buffers = std::make_shared<Buffers>();
   return buffers;
 }
 
 void Lanes::Refuse() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   is_refusing_ = true;
   for (const Link& lane : lanes_) lane.Shutdown(SHUT_RD);
 }
 
 void Lanes::Close(Link::Deadline deadline) {
   Refuse();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   ended_.wait_until(lock, deadline, [this] { return lanes_.empty(); });
   for (const Link& lane : lanes_) lane.Shutdown(SHUT_RDWR);
-  lock.unlock();
+  lock.Unlock();
   threads_.Join();
 }
 
 uint32_t Lanes::size() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return lanes_.size();
 }
 

@@ -8,10 +8,10 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "common/file_descriptor.h"
+#include "common/mutex.h"
 #include "common/threads.h"
 #include "proto/lane/link.h"
 #include "server/engine/engine.h"
@@ -24,42 +24,42 @@ namespace lutd::lane::server {
 class Lanes {
  public:
   struct Options {
-    std::string key;  // That admits a client.
+    std::string key;  // A client must present it.
     uint32_t max_lanes;
-    std::chrono::milliseconds client_timeout;  // For a client to make room for a reply.
+    std::chrono::milliseconds client_timeout;  // How long a send may wait for the client.
   };
 
   // The engine must outlive it.
   Lanes(engine::Engine& engine, Options options) : engine_(engine), options_(std::move(options)) {}
   ~Lanes() { Close({}); }
 
-  // Comes before the first lane.
+  // To be called before Serve.
   void Open(metrics::RequestCounter count) { count_ = std::move(count); }
-  // If there is no room, says so and closes the socket. The socket does not block.
+  // Takes a non-blocking socket. At the limit on lanes, sends a failure and closes it.
   void Serve(FileDescriptor socket);
 
-  // Each lane ends after the request that it is serving. Its client turns to gRPC, and hears why.
+  // Ends each lane after its current request. The client then tries gRPC, which tells it why.
   void Refuse();
-  // Also waits for that. At the deadline, it cancels those requests.
+  // Calls Refuse and waits for the lanes to end. Cancels the requests still open at the deadline.
   void Close(Link::Deadline deadline);
 
   uint32_t size() const;
 
  private:
-  class Conversation;
+  class Handler;
 
   void Run(std::list<Link>::iterator lane);
-  std::shared_ptr<Buffers> Join(const std::string& session);
+  std::shared_ptr<Buffers> BuffersOf(const std::string& session);
 
   engine::Engine& engine_;
   const Options options_;
   metrics::RequestCounter count_;
   std::atomic<bool> is_refusing_ = false;
 
-  mutable std::mutex mutex_;  // Guards what follows.
+  mutable Mutex mutex_;
   std::condition_variable ended_;
-  std::list<Link> lanes_;
-  std::map<std::string, std::weak_ptr<Buffers>> sessions_;
+  std::list<Link> lanes_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::weak_ptr<Buffers>> sessions_ ABSL_GUARDED_BY(mutex_);
 
   Threads threads_;
 };

@@ -20,17 +20,16 @@ namespace {
 using Families = std::vector<prometheus::MetricFamily>;
 using enum prometheus::MetricType;
 
-// They start at 0, so that an alert on a rate sees the first one.
+// These codes' counters exist from the start, so that an alert on a rate sees the first error.
 constexpr std::array kAlertingCodes = {
     absl::StatusCode::kUnavailable, absl::StatusCode::kResourceExhausted,
     absl::StatusCode::kDataLoss, absl::StatusCode::kUnauthenticated};
 
-// The figures that others keep, read at each scrape.
+// Reads the figures of the engine and the server at each scrape.
 class Readings final : public prometheus::Collectable {
  public:
-  Readings(const engine::Engine& engine, const rpc::Gate& gate, rpc::Listener& listener,
-           const lane::server::Lanes& lanes)
-      : engine_(engine), gate_(gate), listener_(listener), lanes_(lanes) {}
+  Readings(const engine::Engine& engine, std::function<ServerStats()> server_stats)
+      : engine_(engine), server_stats_(std::move(server_stats)) {}
 
   Families Collect() const override {
     Families families;
@@ -49,9 +48,10 @@ class Readings final : public prometheus::Collectable {
 
     const DaemonStatus status = engine_.Status();
     const engine::EngineStats stats = engine_.Stats();
+    const ServerStats server = server_stats_();
     const Counters& counters = status.counters;
     add(Gauge, "lutd_serving", "1, or 0 after a device fault and while draining.",
-        engine_.fault().ok() && !gate_.is_draining ? 1 : 0);
+        engine_.fault().ok() && !server.is_draining ? 1 : 0);
     add_by(Gauge, "lutd_backend_info", "Which back end serves.", "backend",
            {{status.backend.c_str(), 1}});
     add_by(Counter, "lutd_lookups_total", "Indices and points, by where their rows were read.",
@@ -76,21 +76,18 @@ class Readings final : public prometheus::Collectable {
     add_by(Gauge, "lutd_queue_depth",
            "Requests that wait for room, lookups in the engine, and its jobs on the device.",
            "queue",
-           {{"admission", gate_.uploads.waiting() + gate_.local_arrivals.waiting() +
-                              gate_.reply_bytes.waiting()},
-            {"engine", stats.requests},
-            {"device", stats.jobs}});
+           {{"admission", server.waiting_calls}, {"engine", stats.requests}, {"device", stats.jobs}});
     add_by(Gauge, "lutd_open", "What the --max flags of these names bound.", "kind",
-           {{"connections", listener_.connections()},
-            {"calls", gate_.calls.used() + gate_.updates.used()},
-            {"streams", gate_.streams.used()},
-            {"uploads", gate_.uploads.used()},
-            {"lanes", lanes_.size()}});
+           {{"connections", server.connections},
+            {"calls", server.calls},
+            {"streams", server.streams},
+            {"uploads", server.uploads},
+            {"lanes", server.lanes}});
     add(Counter, "lutd_connections_refused_total", "Connections closed for lack of room.",
-        listener_.turned_away());
+        server.refused_connections);
     add_by(Gauge, "lutd_inflight_bytes", "Messages of over 64 KiB that are being served or sent.",
            "direction",
-           {{"requests", gate_.request_bytes.used()}, {"replies", gate_.reply_bytes.used()}});
+           {{"requests", server.request_bytes}, {"replies", server.reply_bytes}});
     add_by(Gauge, "lutd_shared_bytes", "Memory that is shared with local clients.", "memory",
            {{"host", stats.shared_bytes}, {"device", stats.device_buffer_bytes}});
     add(Gauge, "lutd_parked", "1 while the kernel is off the GPU for lack of work.",
@@ -106,9 +103,7 @@ class Readings final : public prometheus::Collectable {
 
  private:
   const engine::Engine& engine_;
-  const rpc::Gate& gate_;
-  rpc::Listener& listener_;
-  const lane::server::Lanes& lanes_;
+  const std::function<ServerStats()> server_stats_;
 };
 
 }  // namespace
@@ -133,9 +128,8 @@ struct Metrics::State {
   std::optional<prometheus::Exposer> exposer = std::nullopt;
 };
 
-Metrics::Metrics(const engine::Engine& engine, const rpc::Gate& gate, rpc::Listener& listener,
-                 const lane::server::Lanes& lanes)
-    : state_(new State{std::make_shared<Readings>(engine, gate, listener, lanes)}) {}
+Metrics::Metrics(const engine::Engine& engine, std::function<ServerStats()> server_stats)
+    : state_(new State{std::make_shared<Readings>(engine, std::move(server_stats))}) {}
 
 Metrics::~Metrics() = default;
 
@@ -156,18 +150,17 @@ RequestCounter Metrics::CounterFor(const std::string& method) {
   };
 }
 
-absl::StatusOr<rpc::Address> Metrics::Expose(rpc::Address address) {
+absl::StatusOr<uint16_t> Metrics::Expose(const std::string& address) {
   try {
     // A scraper that stalls holds a thread for two seconds.
     prometheus::Exposer& exposer = state_->exposer.emplace(std::vector<std::string>{
-        "listening_ports", address.ToString(), "num_threads", "8", "request_timeout_ms", "2000"});
+        "listening_ports", address, "num_threads", "8", "request_timeout_ms", "2000"});
     exposer.RegisterCollectable(state_->registry);
     exposer.RegisterCollectable(state_->readings);
-    address.port = exposer.GetListeningPorts().at(0);
-    return address;
+    return static_cast<uint16_t>(exposer.GetListeningPorts().at(0));
   } catch (const std::exception&) {
     return absl::UnavailableError(
-        absl::StrCat("cannot serve metrics on ", Quote(address.ToString()),
+        absl::StrCat("cannot serve metrics on ", Quote(address),
                      ": it is in use, or not an address of this machine"));
   }
 }

@@ -1,30 +1,41 @@
 // What the daemon tells Prometheus. No name or label holds anything that a client chose.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
-#include "server/lane/lanes.h"
 #include "server/metrics/request_counter.h"
-#include "server/rpc/admission/gate.h"
-#include "server/rpc/transport/address.h"
-#include "server/rpc/transport/listener.h"
 
 namespace lutd::metrics {
 
+// The figures of the network side, at one moment.
+struct ServerStats {
+  bool is_draining;
+  uint64_t waiting_calls;  // For a quota.
+  uint64_t connections;
+  uint64_t refused_connections;  // Since the start.
+  uint64_t calls;
+  uint64_t streams;
+  uint64_t uploads;
+  uint64_t lanes;
+  uint64_t request_bytes;
+  uint64_t reply_bytes;
+};
+
 class Metrics {
  public:
-  // All four must outlive its scrapes.
-  Metrics(const engine::Engine& engine, const rpc::Gate& gate, rpc::Listener& listener,
-          const lane::server::Lanes& lanes);
+  // Each scrape reads the engine and calls `server_stats`, on a thread of this object's.
+  Metrics(const engine::Engine& engine, std::function<ServerStats()> server_stats);
   ~Metrics();
 
   RequestCounter CounterFor(const std::string& method);
 
-  // Serves /metrics over HTTP from now on. Returns the address, with the real port.
-  absl::StatusOr<rpc::Address> Expose(rpc::Address address);
+  // Serves /metrics over HTTP at HOST:PORT from now on. Returns the port, which matters for port 0.
+  absl::StatusOr<uint16_t> Expose(const std::string& address);
 
  private:
   struct State;

@@ -1,4 +1,4 @@
-// One call, as its handler sees it. The fuzzer plays one without a network.
+// One call, as its handler sees it. The fuzzer implements it without a network.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -14,7 +14,7 @@
 #include "proto/convert/payloads.h"
 #include "server/engine/caller.h"
 #include "server/engine/engine.h"
-#include "server/rpc/admission/tokens.h"
+#include "server/rpc/admission/admission.h"
 
 namespace lutd::rpc {
 
@@ -28,11 +28,11 @@ class Call {
 
   // Returns false at the end of the client's stream. With `payloads`, the tensors' data goes there.
   virtual absl::StatusOr<bool> Read(Message& request, convert::Payloads* payloads) = 0;
-  // Frees both before it waits for the client. `payloads` may be null.
+  // Frees the reply and the payloads before it waits for the client. `payloads` may be null.
   virtual absl::Status Write(std::unique_ptr<Message> reply,
                              std::unique_ptr<convert::Payloads> payloads, bool is_last) = 0;
 
-  // For a stream, each of whose requests has a status of its own.
+  // Counts one request of a stream in the metrics. Other calls are counted when they end.
   virtual void CountRequest(const absl::Status& status) = 0;
 
   // Fails once the client has gone, or the daemon drains.
@@ -41,8 +41,9 @@ class Call {
   virtual const std::string& lane_key() const = 0;  // Empty if the daemon has no lanes.
 };
 
+// Reads the request of a call that has just one.
 template <class Request>
-absl::StatusOr<Request> ReadOnlyRequest(Call& call, convert::Payloads* payloads = nullptr) {
+absl::StatusOr<Request> ReadSingleRequest(Call& call, convert::Payloads* payloads = nullptr) {
   Request request;
   LUTD_ASSIGN_OR_RETURN(const bool present, call.Read(request, payloads));
   if (!present) return Invalid("the call has no request");
@@ -50,14 +51,8 @@ absl::StatusOr<Request> ReadOnlyRequest(Call& call, convert::Payloads* payloads 
 }
 
 struct Method {
-  enum class Kind : uint8_t {
-    kBrief,   // One request, and an end in sight.
-    kUpload,  // Many requests, and an end in sight.
-    kStream,  // May be idle for as long as the client likes.
-  };
-
   const char* path;
-  Kind kind;
+  CallKind kind;
   Role role;
   absl::Status (*serve)(engine::Engine& engine, Call& call);
 };

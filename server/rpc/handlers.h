@@ -1,5 +1,5 @@
-// The shapes of call that the services share. Each makes a `Method::serve` of a function that
-// answers one request.
+// Templates that turn a function which answers one request into a `Method::serve`. Each frees the
+// request before it writes the reply, as `Call` requires.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,7 @@ template <class Request, class Response,
 absl::Status Unary(engine::Engine& engine, Call& call) {
   auto response = std::make_unique<Response>();
   {
-    LUTD_ASSIGN_OR_RETURN(const Request request, ReadOnlyRequest<Request>(call));
+    LUTD_ASSIGN_OR_RETURN(const Request request, ReadSingleRequest<Request>(call));
     LUTD_RETURN_IF_ERROR(kServe(engine, request, *response, call));
   }
   return call.Write(std::move(response), nullptr, /*is_last=*/true);
@@ -39,7 +39,7 @@ absl::Status UnaryLookup(engine::Engine& engine, Call& call) {
   std::unique_ptr<convert::Payloads> outputs;
   {
     convert::Payloads inputs;
-    LUTD_ASSIGN_OR_RETURN(const auto request, ReadOnlyRequest<Request>(call, &inputs));
+    LUTD_ASSIGN_OR_RETURN(const auto request, ReadSingleRequest<Request>(call, &inputs));
     LUTD_ASSIGN_OR_RETURN(outputs, kLookUp(engine, request, inputs, *response, call.caller()));
   }
   return call.Write(std::move(response), std::move(outputs), /*is_last=*/true);

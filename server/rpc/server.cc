@@ -11,11 +11,14 @@
 #include <utility>
 
 #include "common/every.h"
+#include "common/random_id.h"
+#include "inference/inference.grpc.pb.h"
 #include "lutd/limits.h"
+#include "lutd/v1/service.grpc.pb.h"
 #include "proto/start_grpc.h"
-#include "server/rpc/admission/patrol.h"
-#include "server/rpc/admission/reflection_guard.h"
-#include "server/rpc/native/service.h"
+#include "server/rpc/admission/stall_monitor.h"
+#include "server/rpc/admission/reflection_interceptor.h"
+#include "server/rpc/methods.h"
 #include "server/rpc/transport/grpc_service.h"
 #include "server/rpc/transport/health.h"
 
@@ -24,10 +27,10 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kPatrolInterval{100};
-// Clients connect again by themselves.
+constexpr milliseconds kMonitorInterval{100};
+// A connection without calls is closed after this time. Clients connect again by themselves.
 constexpr milliseconds kIdleConnectionTime = std::chrono::minutes(10);
-constexpr milliseconds kLeastPingInterval{5000};
+constexpr milliseconds kMinPingInterval{5000};
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const std::optional<TlsFiles>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
@@ -45,14 +48,14 @@ void SetBounds(const Bounds& bounds, grpc::ServerBuilder& builder) {
   };
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.SetMaxSendMessageSize(kMaxMessageBytes);
-  // The last resort, since the quota drops any call or connection. The gate acts well before it.
-  // Its threads serve only health and reflection.
+  // gRPC's memory quota is the last resort, since it drops arbitrary calls and connections.
+  // Admission control acts well before it. gRPC's threads serve only health and reflection.
   builder.SetResourceQuota(
       grpc::ResourceQuota()
           .Resize(2 * bounds.request_bytes())
           .SetMaxThreads(static_cast<int>(bounds.connections + bounds.streams + 1024)));
   set(GRPC_ARG_MAX_CONCURRENT_STREAMS, Bounds::kCallsPerConnection);
-  // The probe would widen every call's window, whether or not the call is being read.
+  // gRPC's bandwidth probe would widen every call's window, whether or not the call is being read.
   set(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   set(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, Bounds::kUnreadBytes);
   set(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, Bounds::kUnreadBytes);
@@ -63,10 +66,18 @@ void SetBounds(const Bounds& bounds, grpc::ServerBuilder& builder) {
   set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, bounds.client_timeout.count());
   set(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   set(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  set(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kLeastPingInterval.count());
+  set(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kMinPingInterval.count());
 }
 
 }  // namespace
+
+struct Server::Grpc {
+  GrpcService service;
+  Health health;
+  v1::LutService::Service native_listing = {};
+  inference::GRPCInferenceService::Service inference_listing = {};
+  std::unique_ptr<grpc::Server> server = nullptr;
+};
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(engine::Engine& engine,
                                                       std::vector<Port> ports,
@@ -77,19 +88,25 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(engine::Engine& engine,
 
   std::unique_ptr<Server> server(new Server(engine, std::move(ports), options));
   grpc::ServerBuilder builder;
-  server->service_->AddTo(builder);
-  builder.RegisterService(server->health_.get());
+  Grpc& parts = *server->grpc_;
+  parts.service.AddTo(builder);
+  builder.RegisterService(&parts.health);
+  // Reflection lists only services that are registered by name. These two are bound to a host name
+  // that no client knows, so all their calls still go to the generic service.
+  const std::string unknown_host = RandomId();
+  builder.RegisterService(unknown_host, &parts.native_listing);
+  builder.RegisterService(unknown_host, &parts.inference_listing);
   SetBounds(options.bounds, builder);
-  std::vector<decltype(MakeReflectionGuard(server->gate_))> interceptors;
-  interceptors.push_back(MakeReflectionGuard(server->gate_));
+  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
+  interceptors.push_back(InterceptReflection(server->admission_));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
   const std::shared_ptr acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
       CredentialsFor(options.tls));
-  server->server_ = builder.BuildAndStart();
-  if (!server->server_) return absl::UnavailableError("gRPC cannot start");
+  parts.server = builder.BuildAndStart();
+  if (!parts.server) return absl::UnavailableError("gRPC cannot start");
 
-  server->service_->Start();
+  parts.service.Start();
   const auto serve = [acceptor](int listening_fd, int fd) {
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.listener_fd = listening_fd;
@@ -102,36 +119,52 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(engine::Engine& engine,
 }
 
 Server::Server(engine::Engine& engine, std::vector<Port> ports, const ServerOptions& options)
-    : gate_(options.bounds, options.tokens, options.warn),
+    : admission_(options.bounds, options.tokens),
+      log_(options.warn),
       listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
-      lanes_(engine, {gate_.lane_key, options.bounds.lanes, options.bounds.client_timeout}),
-      metrics_(engine, gate_, listener_, lanes_),
-      service_(std::make_unique<GrpcService>(AllMethods(), engine, gate_, metrics_)),
-      health_(std::make_unique<Health>(options.bounds.connections)),
-      patrol_(Every(kPatrolInterval, [this, patrol = Patrol(gate_, listener_)]() mutable {
-        patrol.MakeRound();
-        if (Guest::Clock::now() > hang_up_at_.load()) listener_.BreakAll();
+      lanes_(engine, {admission_.lane_key, options.bounds.lanes, options.bounds.client_timeout}),
+      metrics_(engine, [this] { return Stats(); }),
+      grpc_(new Grpc{GrpcService(AllMethods(), engine, admission_, metrics_, log_),
+                     Health(options.bounds.connections)}),
+      monitor_(Every(kMonitorInterval, [this, monitor = StallMonitor(admission_)]() mutable {
+        listener_.DisconnectBlocked(monitor.Check(listener_.MeasureTraffic()));
+        if (Clock::now() > disconnect_at_.load()) listener_.DisconnectAll();
       })) {}
 
 Server::~Server() {
-  if (server_) Drain({});
+  if (grpc_->server) Drain({});
 }
 
 void Server::Refuse() {
-  gate_.is_draining = true;
+  admission_.is_draining = true;
   lanes_.Refuse();
-  health_->StopServing();
+  grpc_->health.StopServing();
 }
 
 void Server::Drain(milliseconds timeout) {
-  if (hang_up_at_.load() != Guest::kNever) return;
+  if (disconnect_at_.load() != kNever) return;
   Refuse();
   listener_.Stop();
-  const auto deadline = Guest::Clock::now() + timeout;
-  hang_up_at_ = deadline + kPatrolInterval;  // gRPC would wait for a jam.
-  server_->Shutdown(std::chrono::system_clock::now() + timeout);
-  service_->Stop();
+  const auto deadline = Clock::now() + timeout;
+  // gRPC's Shutdown would wait for a blocked connection even after its deadline.
+  disconnect_at_ = deadline + kMonitorInterval;
+  grpc_->server->Shutdown(std::chrono::system_clock::now() + timeout);
+  grpc_->service.Stop();
   lanes_.Close(deadline);
+}
+
+metrics::ServerStats Server::Stats() {
+  return {.is_draining = admission_.is_draining,
+          .waiting_calls = admission_.uploads.waiting() + admission_.local_arrivals.waiting() +
+                           admission_.reply_bytes.waiting(),
+          .connections = listener_.connections(),
+          .refused_connections = listener_.refused(),
+          .calls = admission_.calls.used() + admission_.updates.used(),
+          .streams = admission_.streams.used(),
+          .uploads = admission_.uploads.used(),
+          .lanes = lanes_.size(),
+          .request_bytes = admission_.request_bytes.used(),
+          .reply_bytes = admission_.reply_bytes.used()};
 }
 
 }  // namespace lutd::rpc

@@ -11,26 +11,21 @@
 #include "absl/status/statusor.h"
 #include "proto/tls_files.h"
 #include "server/engine/engine.h"
+#include "server/lane/lanes.h"
 #include "server/metrics/metrics.h"
-#include "server/rpc/admission/gate.h"
+#include "server/rpc/admission/admission.h"
 #include "server/rpc/admission/tokens.h"
 #include "server/rpc/transport/address.h"
+#include "server/rpc/transport/failure_log.h"
 #include "server/rpc/transport/listener.h"
 
-namespace grpc {
-class Server;
-}  // namespace grpc
-
 namespace lutd::rpc {
-
-class GrpcService;
-class Health;
 
 struct ServerOptions {
   Bounds bounds = {};
   std::optional<TlsFiles> tls = std::nullopt;  // With a `ca`, clients need certificates too.
   std::optional<Tokens> tokens = std::nullopt;
-  Gate::Warn warn = nullptr;
+  FailureLog::Warn warn = nullptr;
 };
 
 class Server {
@@ -53,15 +48,18 @@ class Server {
  private:
   Server(engine::Engine& engine, std::vector<Port> ports, const ServerOptions& options);
 
-  Gate gate_;
+  metrics::ServerStats Stats();
+
+  struct Grpc;  // Keeps gRPC's headers out of this one.
+
+  Admission admission_;
+  FailureLog log_;
   Listener listener_;
   lane::server::Lanes lanes_;
   metrics::Metrics metrics_;
-  const std::unique_ptr<GrpcService> service_;
-  const std::unique_ptr<Health> health_;
-  std::unique_ptr<grpc::Server> server_;
-  std::atomic<Guest::Clock::time_point> hang_up_at_ = Guest::kNever;
-  std::jthread patrol_;
+  const std::unique_ptr<Grpc> grpc_;
+  std::atomic<Clock::time_point> disconnect_at_ = kNever;
+  std::jthread monitor_;
 };
 
 }  // namespace lutd::rpc

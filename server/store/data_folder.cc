@@ -34,9 +34,9 @@ constexpr const char* kSchema = R"(
     data BLOB NOT NULL, PRIMARY KEY (name, generation, start));
 )";
 
-// A rollback journal and not a write-ahead log, since SQLite takes damage to a log for its end, and
-// would drop acknowledged transactions without a word. The journal's file stays, so that a small
-// transaction has room on a full disk. Wiping freed pages would write each table twice.
+// Uses a rollback journal, since SQLite takes damage to a write-ahead log for its end, and would
+// silently drop acknowledged transactions. The journal's file is kept, so that a small transaction
+// still works on a full disk. Freed pages are not wiped, which would write each table twice.
 constexpr const char* kSettings = R"(
   PRAGMA journal_mode = PERSIST;
   PRAGMA journal_size_limit = 67108864;
@@ -71,11 +71,12 @@ absl::StatusOr<FileDescriptor> Lock(const fs::path& path) {
   return absl::FailedPreconditionError("it is in use by another lutd");
 }
 
-// Under another name at first, so that a file that has been emptied is never taken for a new one.
+// Builds the file under another name, and then renames it. An empty lutd.db is therefore always
+// damage, and never a creation that was cut short.
 absl::Status CreateDatabase(const fs::path& path) {
   const fs::path draft = path.string() + ".new";
   unlink(draft.c_str());
-  unlink((path.string() + "-journal").c_str());  // Of a file that has been removed.
+  unlink((path.string() + "-journal").c_str());  // Left over from a database that was deleted.
   {
     const std::string id = NewCatalogId();
     LUTD_ASSIGN_OR_RETURN(SqliteDatabase database, SqliteDatabase::Open(draft));
@@ -109,7 +110,7 @@ absl::StatusOr<DataFolder> DataFolder::Open(const fs::path& path) {
 
   const fs::path file = folder / "lutd.db";
   if (access(file.c_str(), R_OK | W_OK) != 0) {
-    // A link that leads nowhere is no reason to start afresh.
+    // A dangling link is an error: its target may be on a disk that is not mounted.
     if (const int cause = errno; cause != ENOENT || fs::is_symlink(file, error)) {
       return Cannot("use", file, cause);
     }

@@ -18,12 +18,12 @@ namespace lutd::store {
 // For one thread at a time.
 class Database {
  public:
-  // Values reach the database only as these, and never as SQL. A statement calls them $1, $2 and so
-  // on, and first mentions them in that order.
+  // Values reach the database only as parameters, and never as SQL text. A statement calls them
+  // $1, $2 and so on, and must first mention them in that order.
   using Parameters =
       std::initializer_list<std::variant<uint64_t, std::string_view, std::span<const std::byte>>>;
 
-  // Valid during one call of a `Visit`.
+  // Valid during one call of a `RowCallback`.
   class Row {
    public:
     virtual uint64_t Integer(int column) const = 0;
@@ -32,13 +32,13 @@ class Database {
    protected:
     ~Row() = default;
   };
-  using Visit = std::function<void(const Row&)>;
+  using RowCallback = std::function<void(const Row&)>;
 
   virtual ~Database() = default;
 
-  // Without parameters and `visit`, there may be several statements.
-  absl::Status Run(const char* sql, Parameters parameters = {}, const Visit& visit = nullptr) {
-    return Execute(sql, parameters, visit);
+  // `sql` may hold several statements, if there are no parameters and no callback.
+  absl::Status Run(const char* sql, Parameters parameters = {}, const RowCallback& on_row = nullptr) {
+    return Execute(sql, parameters, on_row);
   }
 
   // The integer that a query gives, or 0 if it gives no row.
@@ -49,7 +49,7 @@ class Database {
   }
 
  private:
-  virtual absl::Status Execute(const char* sql, Parameters parameters, const Visit& visit) = 0;
+  virtual absl::Status Execute(const char* sql, Parameters parameters, const RowCallback& on_row) = 0;
 };
 
 }  // namespace lutd::store

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "common/quote.h"
 #include "common/random_id.h"
@@ -34,8 +35,7 @@ absl::StatusOr<std::vector<VersionKey>> Manifest::Advance(std::span<const Change
     if (!exists) ++count;
   }
   if (count > kMaxTables) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the transaction would leave ", count, " tables; the limit is ", kMaxTables));
+    return MakeError(ErrorReason::kLimitExceeded, "the transaction would leave ", count, " tables; the limit is ", kMaxTables);
   }
 
   ++generation;

@@ -19,7 +19,7 @@
 namespace lutd::store {
 
 struct Change {
-  // `table_generation` is 0 if the table is absent, as in `if_generation`.
+  // Whether the change may apply to a table at that generation, where 0 means that it is absent.
   absl::Status Check(uint64_t table_generation) const;
 
   std::string name;
@@ -46,7 +46,7 @@ struct Manifest {
   std::map<std::string, std::vector<uint64_t>, std::less<>> tables = {};
 };
 
-// Random, so that no two histories share one.
+// Returns a random id, so that no two catalogs have the same.
 std::string NewCatalogId();
 
 }  // namespace lutd::store

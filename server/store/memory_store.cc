@@ -1,11 +1,11 @@
 #include "server/store/memory_store.h"
 
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "common/macros.h"
+#include "common/mutex.h"
 
 namespace lutd::store {
 namespace {
@@ -18,24 +18,24 @@ class MemoryStore final : public Store {
   std::string catalog_id() const override { return catalog_id_; }
 
   absl::StatusOr<uint64_t> Generation() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return manifest_.generation;
   }
 
   absl::StatusOr<Manifest> List() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return manifest_;
   }
 
   absl::StatusOr<StoredVersion> Open(const VersionKey& key) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto version = versions_.find(key);
     if (version == versions_.end()) return absl::NotFoundError("the version is not kept");
     return version->second;
   }
 
   absl::StatusOr<uint64_t> Commit(std::span<const Change> changes) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::vector<VersionKey> replaced;
     for (const Change& change : changes) {
       const auto table = manifest_.tables.find(change.name);
@@ -50,7 +50,7 @@ class MemoryStore final : public Store {
     for (const VersionKey& key : replaced) replaced_bytes_ += SizeOf(key);
     for (const VersionKey& key : dropped) Forget(key);
     for (const VersionKey& key : replaced) {
-      // One that is too large on its own should not take all the others with it.
+      // A version that is past the bound by itself goes first, so that it does not push out others.
       if (versions_.contains(key) && SizeOf(key) > max_replaced_bytes_) Shed(key);
     }
     while (replaced_bytes_ > max_replaced_bytes_) ShedOldestLocked();
@@ -58,30 +58,30 @@ class MemoryStore final : public Store {
   }
 
   bool ShedOldest() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return ShedOldestLocked();
   }
 
  private:
-  uint64_t SizeOf(const VersionKey& key) const {
+  uint64_t SizeOf(const VersionKey& key) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return versions_.at(key).data->header().spec.size_bytes();
   }
 
-  void Forget(const VersionKey& key) {
+  void Forget(const VersionKey& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     replaced_bytes_ -= SizeOf(key);
     versions_.erase(key);
   }
 
-  // With those before it, so that a table's history has no gaps.
-  void Shed(const VersionKey& key) {
+  // Drops the version and the table's earlier ones, so that its history has no gaps.
+  void Shed(const VersionKey& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     std::vector<uint64_t>& kept = manifest_.tables.at(key.name);
     for (; kept.front() <= key.generation; kept.erase(kept.begin())) {
       Forget({key.name, kept.front()});
     }
   }
 
-  // The one that was replaced longest ago.
-  bool ShedOldestLocked() {
+  // Drops the version that was replaced longest ago.
+  bool ShedOldestLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const decltype(manifest_.tables)::value_type* oldest = nullptr;
     for (const auto& table : manifest_.tables) {
       if (table.second.size() == 1) continue;
@@ -95,10 +95,10 @@ class MemoryStore final : public Store {
   const uint32_t keep_versions_;
   const uint64_t max_replaced_bytes_;
 
-  std::mutex mutex_;  // Guards what follows.
-  Manifest manifest_;
-  std::map<VersionKey, StoredVersion> versions_;
-  uint64_t replaced_bytes_ = 0;
+  Mutex mutex_;
+  Manifest manifest_ ABSL_GUARDED_BY(mutex_);
+  std::map<VersionKey, StoredVersion> versions_ ABSL_GUARDED_BY(mutex_);
+  uint64_t replaced_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 
 namespace lutd::store {
@@ -48,8 +49,8 @@ class PostgresRow final : public Database::Row {
   int row_;
 };
 
-// libpq quotes a URL that it cannot parse. It also takes part of a password that has a bare @ or /
-// for a host or a port, and quotes those.
+// Refuses the URLs whose password libpq would show in an error: one that it cannot parse, and one
+// with an unescaped @ or / in the password, part of which it would take for a host or a port.
 absl::Status CheckUrl(const std::string& url) {
   if (!url.starts_with("postgresql://") && !url.starts_with("postgres://")) {
     return Invalid("the URL must start with postgresql://");
@@ -77,7 +78,8 @@ PostgresDatabase::PostgresDatabase(PGconn* connection, std::stop_token closing)
 absl::StatusOr<PostgresDatabase> PostgresDatabase::Connect(const std::string& url,
                                                            std::stop_token closing) {
   LUTD_RETURN_IF_ERROR(CheckUrl(url));
-  // The URL overrides the options before it. A standby would lag, and so seem to have gone back.
+  // The URL overrides the options before it, and not those after. Only a primary will do: a standby
+  // lags, and so would seem to have lost transactions.
   const std::vector<std::pair<const char*, const char*>> options = {
       {"fallback_application_name", "lutd"},  {"connect_timeout", "3"}, {"keepalives_idle", "10"},
       {"keepalives_interval", "5"},           {"dbname", url.c_str()},  {"client_encoding", "UTF8"},
@@ -88,7 +90,7 @@ absl::StatusOr<PostgresDatabase> PostgresDatabase::Connect(const std::string& ur
     keys.push_back(key);
     values.push_back(value);
   }
-  // It blocks, since only then does libpq go on to the next host after a timeout.
+  // Connects in blocking mode, since only then does libpq go on to the next host after a timeout.
   PGconn* const connection = PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1);
   PostgresDatabase database(connection, std::move(closing));
   if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, 1) != 0) {
@@ -105,11 +107,11 @@ absl::Status PostgresDatabase::AwaitNotification(std::chrono::milliseconds timeo
   return absl::OkStatus();
 }
 
-absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters, const Visit& visit) {
+absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters, const RowCallback& on_row) {
   was_locked_out_ = false;
   LUTD_RETURN_IF_ERROR(loss_);
   PGconn* const connection = connection_.get();
-  const bool is_script = parameters.size() == 0 && !visit;
+  const bool is_script = parameters.size() == 0 && !on_row;
   if (!(is_script ? PQsendQuery(connection, sql) != 0 : Send(sql, parameters))) return Lose();
   while (const int unsent = PQflush(connection)) {
     LUTD_RETURN_IF_ERROR(unsent < 0 ? Lose() : AwaitServer(POLLIN | POLLOUT));
@@ -119,8 +121,8 @@ absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters, c
     const std::unique_ptr<PGresult, void (*)(PGresult*)> result(PQgetResult(connection), PQclear);
     if (!result) return PQstatus(connection) == CONNECTION_OK ? status : Lose();
     if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) status.Update(Error(result.get()));
-    for (int row = 0; visit && row < PQntuples(result.get()); ++row) {
-      visit(PostgresRow(result.get(), row));
+    for (int row = 0; on_row && row < PQntuples(result.get()); ++row) {
+      on_row(PostgresRow(result.get(), row));
     }
   }
 }
@@ -160,12 +162,12 @@ absl::Status PostgresDatabase::Error(const PGresult* result) {
   const char* const primary = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
   const std::string_view code = state != nullptr ? state : "";
   const std::string message = OneLine(primary != nullptr ? primary : PQresultErrorMessage(result));
-  was_locked_out_ = code == "55P03";
-  if (code == "53100") return absl::ResourceExhaustedError("PostgreSQL's disk is full");
-  if (code == "XX001" || code == "XX002") {
+  was_locked_out_ = code == "55P03";  // lock_not_available
+  if (code == "53100") return MakeError(ErrorReason::kOutOfCapacity, "PostgreSQL's disk is full");
+  if (code == "XX001" || code == "XX002") {  // data_corrupted, index_corrupted
     return absl::DataLossError(absl::StrCat("the store is damaged: ", message));
   }
-  return absl::UnavailableError(absl::StrCat("PostgreSQL refuses: ", message));
+  return MakeError(ErrorReason::kStoreUnavailable, "PostgreSQL refuses: ", message);
 }
 
 absl::StatusOr<bool> PostgresDatabase::Poll(int events, std::chrono::milliseconds timeout) {
@@ -185,9 +187,9 @@ absl::Status PostgresDatabase::AwaitServer(int events) {
   return Lose(absl::StrCat("it has not answered for ", kLongestSilence.count(), " s"));
 }
 
-// Hanging up makes a server that wakes later roll back, and let go of its locks.
+// Closing the connection makes a server that recovers later roll back, and release its locks.
 absl::Status PostgresDatabase::Lose(std::string_view why) {
-  loss_ = absl::UnavailableError("PostgreSQL is out of reach: " + std::string(why));
+  loss_ = MakeError(ErrorReason::kStoreUnavailable, "PostgreSQL is out of reach: ", std::string(why));
   connection_.reset();
   return loss_;
 }

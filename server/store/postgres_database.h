@@ -14,7 +14,7 @@ struct pg_result;
 
 namespace lutd::store {
 
-// A server that is silent for some seconds counts as lost, and so does any once `closing` is
+// The connection counts as lost if the server is silent for some seconds, or once `closing` is
 // requested. From then on every call gives the same UNAVAILABLE at once.
 class PostgresDatabase final : public Database {
  public:
@@ -25,21 +25,22 @@ class PostgresDatabase final : public Database {
   absl::Status AwaitNotification(std::chrono::milliseconds timeout);
 
   bool is_lost() const { return !loss_.ok(); }
-  // Whether the last statement failed for having waited for a lock.
+  // Whether the last statement timed out while it waited for a lock.
   bool was_locked_out() const { return was_locked_out_; }
 
  private:
   PostgresDatabase(pg_conn* connection, std::stop_token closing);
 
-  absl::Status Execute(const char* sql, Parameters parameters, const Visit& visit) override;
+  absl::Status Execute(const char* sql, Parameters parameters, const RowCallback& on_row) override;
   bool Send(const char* sql, Parameters parameters);
   absl::Status Error(const pg_result* result);
 
   // Waits for the socket, and takes in what has arrived. Returns false if the time is up.
   absl::StatusOr<bool> Poll(int events, std::chrono::milliseconds timeout);
   absl::Status AwaitServer(int events);
+  // Closes the connection, and returns the error that all later calls give.
   absl::Status Lose(std::string_view why);
-  absl::Status Lose();  // For libpq's reason.
+  absl::Status Lose();  // With libpq's last error as the cause.
 
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   std::stop_token closing_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "common/random_id.h"
 #include "server/store/postgres_database.h"
@@ -51,7 +52,8 @@ constexpr const char* kBeginRead = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ 
 constexpr const char* kBeginWrite =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM catalog FOR UPDATE";
 
-// None of the server's own timeouts ends a writer that froze in the middle of a message.
+// Ends a replica's session that has held the write lock for 30 s while waiting for that replica. No
+// timeout of PostgreSQL's own does so if the replica froze in the middle of a message.
 constexpr const char* kEndFrozenWriter = R"(
   ROLLBACK;
   SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
@@ -61,7 +63,7 @@ constexpr const char* kEndFrozenWriter = R"(
 )";
 
 absl::Status CreateUnlessThere(Database& db) {
-  // Replicas that start together take turns. The lock's number spells "lutd".
+  // Replicas that start together do this one at a time. The lock's number spells "lutd".
   LUTD_RETURN_IF_ERROR(
       db.Run("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 0;"
              "SELECT pg_advisory_xact_lock(x'6c757464'::bigint)"));
@@ -84,7 +86,24 @@ class PostgresStore final : public SqlStore, Feed {
   PostgresStore(std::string url, const SqlOptions& options)
       : SqlStore(options), url_(std::move(url)) {}
 
-  // Holds no lock while it waits, so that updates are refused meanwhile.
+  absl::Status ConnectAndStart() {
+    LUTD_RETURN_IF_ERROR(Connect());
+    const auto lock = Lock();
+    LUTD_RETURN_IF_ERROR(CreateUnlessThere(*db_));
+    return Start();
+  }
+
+  Feed* feed() override { return this; }
+
+ private:
+  // A database that was restored from a backup reaches the same generations by other transactions.
+  // Their random tokens tell the two histories apart.
+  struct CommitRow {
+    uint64_t generation = 0;
+    std::string token = {};
+  };
+
+  // Holds no lock while it connects, so that updates are refused meanwhile rather than held up.
   absl::Status Connect() {
     listener_.reset();
     LUTD_ASSIGN_OR_RETURN(auto listener, PostgresDatabase::Connect(url_, closing_.get_token()));
@@ -92,24 +111,15 @@ class PostgresStore final : public SqlStore, Feed {
     LUTD_ASSIGN_OR_RETURN(auto db, PostgresDatabase::Connect(url_, closing_.get_token()));
     LUTD_RETURN_IF_ERROR(db.Run(kSessionSettings));
     listener_ = std::move(listener);
-    const std::lock_guard lock(mutex_);
+    const auto lock = Lock();
     db_ = std::make_unique<PostgresDatabase>(std::move(db));
     return absl::OkStatus();
   }
 
-  Database& db() override { return *db_; }
-  Feed* feed() override { return this; }
-
- private:
-  // A database that was restored from a backup reaches the same generations by other transactions.
-  // Their random tokens tell the two histories apart.
-  struct Landmark {
-    uint64_t generation = 0;
-    std::string token = {};
-  };
+  Database& db() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return *db_; }
 
   absl::Status Await() override {
-    std::unique_lock lock(mutex_);
+    auto lock = Lock();
     const bool is_connected = listener_ && !db_->is_lost();
     lock.unlock();
     if (is_connected && listener_->AwaitNotification(kPollInterval).ok()) return absl::OkStatus();
@@ -118,15 +128,15 @@ class PostgresStore final : public SqlStore, Feed {
 
   void Close() override { closing_.request_stop(); }
 
-  absl::Status Begin(Access access) override {
+  absl::Status Begin(Access access) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const absl::Status status = db_->Run(access == Access::kWrite ? kBeginWrite : kBeginRead);
     if (!db_->was_locked_out()) return status.ok() ? CheckHistory() : status;
-    db_->Run(kEndFrozenWriter).IgnoreError();  // The next try meets whatever is wrong.
+    db_->Run(kEndFrozenWriter).IgnoreError();  // If it fails, the next Begin reports why.
     return absl::DeadlineExceededError("another replica is committing");
   }
 
-  absl::Status Finish(uint64_t generation) override {
-    Landmark next{generation, RandomId()};
+  absl::Status Finish(uint64_t generation) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    CommitRow next{generation, RandomId()};
     LUTD_RETURN_IF_ERROR(
         db_->Run("WITH forgotten AS (DELETE FROM commits WHERE generation = $1 - $2) "
                  "INSERT INTO commits VALUES ($1, $3)",
@@ -134,12 +144,12 @@ class PostgresStore final : public SqlStore, Feed {
     absl::Status status = db_->Run("NOTIFY lutd; COMMIT");
     if (status.ok()) newest_ = std::move(next);
     if (!db_->is_lost()) return status;
-    return absl::UnavailableError(absl::StrCat("it is unknown whether generation ", generation,
-                                               " was committed: ", status.message()));
+    return MakeError(ErrorReason::kStoreUnavailable, "it is unknown whether generation ", generation,
+                                               " was committed: ", status.message());
   }
 
-  // Checks that the database has come from the newest state that this store has seen.
-  absl::Status CheckHistory() {
+  // Checks that the database's history includes the newest commit that this store has seen.
+  absl::Status CheckHistory() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     uint64_t format = 0;
     std::string id;
     uint64_t generation = 0;
@@ -167,7 +177,7 @@ class PostgresStore final : public SqlStore, Feed {
     if (generation >= newest_.generation + kKeptCommits) {
       return absl::AbortedError("the database has gone too far ahead to be recognised");
     }
-    // The new id tells clients, and replicas that have started since.
+    // A commit was lost. A new catalog id tells that to clients, and to replicas that started since.
     LUTD_RETURN_IF_ERROR(db_->Run("ROLLBACK"));
     LUTD_RETURN_IF_ERROR(db_->Run(kBeginWrite));
     LUTD_RETURN_IF_ERROR(RenewCatalogId().status());
@@ -178,8 +188,8 @@ class PostgresStore final : public SqlStore, Feed {
   const std::string url_;
   std::stop_source closing_;
   std::optional<PostgresDatabase> listener_;  // For the thread that awaits the feed.
-  std::unique_ptr<PostgresDatabase> db_;      // `mutex_` guards this, and what follows.
-  Landmark newest_;
+  std::unique_ptr<PostgresDatabase> db_ ABSL_GUARDED_BY(mutex_);
+  CommitRow newest_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -187,9 +197,7 @@ class PostgresStore final : public SqlStore, Feed {
 absl::StatusOr<std::unique_ptr<Store>> OpenPostgresStore(const std::string& url,
                                                          const SqlOptions& options) {
   auto store = std::make_unique<PostgresStore>(url, options);
-  LUTD_RETURN_IF_ERROR(store->Connect());
-  LUTD_RETURN_IF_ERROR(CreateUnlessThere(store->db()));
-  LUTD_RETURN_IF_ERROR(store->Start());
+  LUTD_RETURN_IF_ERROR(store->ConnectAndStart());
   return store;
 }
 

@@ -1,4 +1,4 @@
-// The way out for a store whose tables are damaged.
+// Repairs a store whose tables are damaged, for --recover.
 #pragma once
 
 #include <cstdint>

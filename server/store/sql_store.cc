@@ -55,13 +55,11 @@ absl::Status SqlStore::Start() {
 }
 
 absl::StatusOr<Store::Isolation> SqlStore::Isolate(Access access) {
-  mutex_.lock();
-  Isolation isolation(this, [](SqlStore* store) {
-    // If this fails, the database has rolled back already, or will before it is next read.
-    if (--store->isolations_ == 0 && store->is_in_transaction_) {
-      store->db().Run("ROLLBACK").IgnoreError();
-    }
-    store->mutex_.unlock();
+  Lock().release();  // The isolation's deleter unlocks it.
+  Isolation isolation(this, [this](void* /*unused*/) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    // If ROLLBACK fails, the database has rolled back already, or will before it is next read.
+    if (--isolations_ == 0 && is_in_transaction_) db().Run("ROLLBACK").IgnoreError();
+    mutex_.unlock();
   });
   if (isolations_++ == 0) {
     is_in_transaction_ = true;
@@ -119,7 +117,7 @@ absl::StatusOr<uint64_t> SqlStore::Commit(std::span<const Change> changes) {
         {name, manifest.generation}, *origin, now, data->header(), data->crc32()};
     LUTD_RETURN_IF_ERROR(AboutTable(name, Insert(record, *data)));
   }
-  // Last, since SQLite writes a page twice if it is freed and used again in one transaction.
+  // Deletes last, since SQLite writes a page twice if it is freed and used again in one transaction.
   for (const VersionKey& key : dropped) LUTD_RETURN_IF_ERROR(Delete(key));
   LUTD_RETURN_IF_ERROR(WriteCatalog(catalog_id_, manifest));
   LUTD_RETURN_IF_ERROR(Finish(manifest.generation));
@@ -141,13 +139,14 @@ absl::Status SqlStore::Insert(const VersionRecord& record, const TableData& data
   const std::string json = record.ToJson();
   LUTD_RETURN_IF_ERROR(db().Run("INSERT INTO versions VALUES ($1, $2, $3, $4)",
                                 {key.name, key.generation, uint64_t{Crc32Of(json)}, json}));
+  Database& database = db();
   return data.ForEachChunk([&](uint64_t offset, std::span<const std::byte> bytes) {
-    return db().Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)",
+    return database.Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)",
                     {key.name, key.generation, offset, bytes});
   });
 }
 
-// A chunk at a time, since a statement that takes long looks like a server that hangs.
+// Deletes one chunk at a time, since a statement that takes long looks like a server that hangs.
 absl::Status SqlStore::Delete(const VersionKey& key) {
   const auto& [name, generation] = key;
   std::vector<uint64_t> starts;

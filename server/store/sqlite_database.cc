@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "common/quote.h"
 
@@ -56,7 +57,7 @@ absl::StatusOr<SqliteDatabase> SqliteDatabase::Open(const std::filesystem::path&
   return database;
 }
 
-absl::Status SqliteDatabase::Execute(const char* sql, Parameters parameters, const Visit& visit) {
+absl::Status SqliteDatabase::Execute(const char* sql, Parameters parameters, const RowCallback& on_row) {
   while (*sql != '\0') {
     sqlite3_stmt* statement = nullptr;
     errno = 0;
@@ -70,7 +71,7 @@ absl::Status SqliteDatabase::Execute(const char* sql, Parameters parameters, con
     }
     if (code != SQLITE_OK) return Error(code);
     while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
-      if (visit) visit(SqliteRow(statement));
+      if (on_row) on_row(SqliteRow(statement));
     }
     if (code != SQLITE_DONE) return Error(code);
   }
@@ -78,19 +79,19 @@ absl::Status SqliteDatabase::Execute(const char* sql, Parameters parameters, con
 }
 
 absl::Status SqliteDatabase::Error(int code) const {
-  // SQLite's own note of errno is not set by a failed commit.
+  // Reads errno itself, since a failed commit does not set sqlite3_system_errno.
   const int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? errno : 0;
   if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG) {
-    return absl::ResourceExhaustedError("the disk is full");
+    return MakeError(ErrorReason::kOutOfCapacity, "the disk is full");
   }
-  // It may quote the file. The statements are ours, so if one is wrong, the schema is.
+  // The message is escaped, since it may hold text from the file. SQLITE_ERROR is a statement that
+  // does not fit the schema. Ours are fixed, so the schema must be damaged.
   const std::string message = Quote(sqlite3_errmsg(connection_.get()));
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR) {
     return absl::DataLossError(absl::StrCat("the store is damaged: ", message));
   }
-  return absl::UnavailableError(
-      absl::StrCat("the store failed: ", message, cause == 0 ? "" : ": ",
-                   cause == 0 ? "" : std::generic_category().message(cause)));
+  return MakeError(ErrorReason::kStoreUnavailable, "the store failed: ", message, cause == 0 ? "" : ": ",
+                   cause == 0 ? "" : std::generic_category().message(cause));
 }
 
 }  // namespace lutd::store

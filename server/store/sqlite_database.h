@@ -18,7 +18,7 @@ class SqliteDatabase final : public Database {
  private:
   explicit SqliteDatabase(sqlite3* connection);
 
-  absl::Status Execute(const char* sql, Parameters parameters, const Visit& visit) override;
+  absl::Status Execute(const char* sql, Parameters parameters, const RowCallback& on_row) override;
   absl::Status Error(int code) const;
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;

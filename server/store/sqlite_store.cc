@@ -16,9 +16,9 @@ class SqliteStore final : public SqlStore {
  private:
   Database& db() override { return folder_.database; }
   absl::Status Begin(Access access) override {
-    return db().Run(access == Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
+    return folder_.database.Run(access == Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
   }
-  absl::Status Finish(uint64_t /*generation*/) override { return db().Run("COMMIT"); }
+  absl::Status Finish(uint64_t /*generation*/) override { return folder_.database.Run("COMMIT"); }
 
   DataFolder folder_;
 };

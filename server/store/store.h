@@ -1,4 +1,4 @@
-// The authority on which transactions happened, and the keeper of each table's last versions.
+// A store records which transactions were committed, and keeps each table's last versions.
 #pragma once
 
 #include <chrono>
@@ -14,7 +14,7 @@
 
 namespace lutd::store {
 
-inline constexpr uint32_t kDefaultKeepVersions = 4;  // The current one among them.
+inline constexpr uint32_t kDefaultKeepVersions = 4;  // Including the current one.
 
 struct StoredVersion {
   using Time = decltype(VersionInfo::commit_time);
@@ -30,7 +30,7 @@ class Feed {
  public:
   // For one thread. Returns when there may be a new generation, and at intervals in any case.
   virtual absl::Status Await() = 0;
-  // From any thread. Makes this and the store give up their waits, for good.
+  // From any thread. Ends the waits of the feed and its store, now and from now on.
   virtual void Close() = 0;
 
  protected:
@@ -51,16 +51,16 @@ class Store {
   // Null unless daemons share the store.
   virtual Feed* feed() { return nullptr; }
 
-  // While the result lasts, this thread sees no commit of another daemon. With `kWrite` there is
-  // none, and the thread may end with one `Commit`. An inner isolation adds nothing to an outer.
-  // DEADLINE_EXCEEDED if another daemon is still writing after a while. ABORTED, which is final, if
-  // the store no longer has the history that it has shown.
+  // While the result lasts, this thread sees no commit of another daemon. With `kWrite` no other
+  // can commit, and this thread may call `Commit` once, last. A nested isolation has no effect.
+  // Fails with DEADLINE_EXCEEDED if another daemon is still writing after a while, and with ABORTED,
+  // which is final, if the store has lost transactions that it has shown.
   virtual absl::StatusOr<Isolation> Isolate(Access /*access*/) { return Isolation(); }
 
   virtual absl::StatusOr<uint64_t> Generation() = 0;
   virtual absl::StatusOr<Manifest> List() = 0;
 
-  // NOT_FOUND unless the version is kept. Its data may be unreadable once it is no longer.
+  // NOT_FOUND unless the version is kept. Its data may become unreadable once it is dropped.
   virtual absl::StatusOr<StoredVersion> Open(const VersionKey& key) = 0;
 
   // Accepts all of the changes or none, and returns the new generation once they are as safe as

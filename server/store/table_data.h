@@ -35,8 +35,8 @@ class TableData {
   virtual const TableHeader& header() const = 0;
   virtual uint32_t crc32() const = 0;
 
-  // Calls `visit(offset, bytes)` for each chunk in turn, and stops at its first error. Only at the
-  // end does it know if they were right: it gives DATA_LOSS unless they have the CRC-32.
+  // Calls `visit(offset, bytes)` for each chunk in turn, and stops at its first error. The CRC-32 can
+  // be checked only after the last chunk, so `visit` may see damaged bytes before the DATA_LOSS.
   absl::Status ForEachChunk(const auto& visit) const {
     const uint64_t size_bytes = header().spec.size_bytes();
     std::vector<std::byte> chunk;
@@ -52,7 +52,7 @@ class TableData {
   }
 
  private:
-  // One whole chunk.
+  // Reads exactly one chunk.
   virtual absl::Status Read(uint64_t offset, std::span<std::byte> into) const = 0;
 };
 

@@ -10,7 +10,7 @@
 namespace lutd::store {
 namespace {
 
-// Its numbers read back bit for bit.
+// This library writes doubles so that they read back bit for bit.
 using Json = nlohmann::json;
 
 // Enumerators are stored by name, and count from 1.

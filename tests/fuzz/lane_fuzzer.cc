@@ -1,6 +1,6 @@
-// Plays a client that has been let in to a lane, on an engine with two tables.
+// Acts as a client that has been admitted to a lane, on an engine with two tables.
 //
-// An input is a run of messages, each after a byte for its length.
+// An input is a sequence of messages, each after a byte for its length.
 #include <sys/socket.h>
 
 #include <array>
@@ -13,7 +13,7 @@
 namespace lutd::test {
 namespace {
 
-void Play(std::string_view input) {
+void Run(std::string_view input) {
   const std::unique_ptr<engine::Engine> engine = StartSmallEngine();
   lane::server::Lanes lanes(*engine, {"key", 1, std::chrono::seconds(5)});
   lanes.Open([](absl::StatusCode /*code*/, auto /*time*/) {});
@@ -45,6 +45,6 @@ void Play(std::string_view input) {
 }  // namespace lutd::test
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  lutd::test::Play({data, size});
+  lutd::test::Run({data, size});
   return 0;
 }

@@ -1,20 +1,20 @@
-// Plays calls to the handlers of both services, on an engine with two tables.
+// Makes calls to the handlers of both services, on an engine with two tables.
 //
-// An input is a run of calls. Each is a byte for the method, a byte for the number of requests, and
+// An input is a sequence of calls. Each is a byte for the method, a byte for the number of requests, and
 // then each request after a byte for its length.
 #include <array>
 #include <deque>
 #include <string_view>
 
-#include "server/rpc/native/service.h"
+#include "server/rpc/methods.h"
 #include "tests/fuzz/small_daemon.h"
 
 namespace lutd::test {
 namespace {
 
-class PlayedCall final : public rpc::Call {
+class FakeCall final : public rpc::Call {
  public:
-  explicit PlayedCall(std::string_view& input) {
+  explicit FakeCall(std::string_view& input) {
     for (int count = TakeByte(input) % 8; count > 0; --count)
       requests_.push_back(Take(input, TakeByte(input)));
   }
@@ -42,7 +42,7 @@ class PlayedCall final : public rpc::Call {
   void CountRequest(const absl::Status& status) override { CheckStatus(status); }
 
   absl::Status CheckOpen() const override {
-    // A watch would go on for ever.
+    // Ends a watch after its first reply, or it would never return.
     return is_watch_ ? absl::CancelledError("done") : absl::OkStatus();
   }
 
@@ -56,12 +56,12 @@ class PlayedCall final : public rpc::Call {
   bool is_watch_ = false;
 };
 
-void Play(std::string_view input) {
+void Run(std::string_view input) {
   const std::unique_ptr<engine::Engine> engine = StartSmallEngine();
-  const std::span<const rpc::Method> methods = rpc::AllMethods();
+  static const std::vector<rpc::Method> methods = rpc::AllMethods();
   for (int calls = 0; calls < 8 && !input.empty(); ++calls) {
     const rpc::Method& method = methods[TakeByte(input) % methods.size()];
-    PlayedCall call(input);
+    FakeCall call(input);
     const uint64_t before = engine->Status().generation;
     const absl::Status status = method.serve(*engine, call);
     CheckStatus(status);
@@ -77,6 +77,6 @@ void Play(std::string_view input) {
 }  // namespace lutd::test
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  lutd::test::Play({data, size});
+  lutd::test::Run({data, size});
   return 0;
 }

@@ -22,6 +22,7 @@ inline std::string_view Take(std::string_view& input, size_t size) {
 
 inline uint8_t TakeByte(std::string_view& input) { return input.empty() ? 0 : Take(input, 1)[0]; }
 
+// Checks that the code is one that a client may cause, and that the message is printable ASCII.
 inline void CheckStatus(const absl::Status& status) {
   using enum absl::StatusCode;
   constexpr std::array kExpected = {
@@ -32,7 +33,7 @@ inline void CheckStatus(const absl::Status& status) {
   LUTD_CHECK(std::ranges::all_of(status.message(), [](char c) { return c >= ' ' && c <= '~'; }));
 }
 
-// Has the tables "t" and "g".
+// The engine has the tables "t" and "g".
 inline std::unique_ptr<engine::Engine> StartSmallEngine() {
   auto engine = Must(engine::Engine::Start(
       backend::MakeHostBackend({.blocks = 2, .max_cluster_size = 2, .shared_bytes = 12 * kKiB}),

@@ -1,4 +1,4 @@
-#include "server/rpc/admission/room.h"
+#include "server/rpc/admission/quota.h"
 
 #include <gtest/gtest.h>
 
@@ -14,99 +14,99 @@ namespace {
 using absl::StatusCode;
 using namespace std::chrono_literals;
 
-struct FakeGuest final : rpc::Guest {
+struct FakeHolder final : rpc::Quota::Holder {
   void Evict(const absl::Status& /*why*/) override {
     is_evicted = true;
     is_evicted.notify_all();
   }
-  void StallFor(Clock::duration time) { waiting_since = Clock::now() - time; }
+  void StallFor(rpc::Clock::duration time) { waiting_since = rpc::Clock::now() - time; }
 
   std::atomic<bool> is_evicted = false;
-  std::unique_ptr<rpc::Room::Seat> seat;
+  std::unique_ptr<rpc::Quota::Lease> lease;
 };
 
-void Seat(rpc::Room& room, FakeGuest& guest, uint64_t amount = 1) {
-  guest.seat = Must(room.Enter(guest, amount, {}));
+void Acquire(rpc::Quota& quota, FakeHolder& holder, uint64_t amount = 1) {
+  holder.lease = Must(quota.Acquire(holder, amount, {}));
 }
 
-// Returns once the guest waits.
-std::future<void> Queue(rpc::Room& room, FakeGuest& guest, uint64_t amount = 1) {
-  const uint64_t before = room.waiting();
-  auto seated = std::async(std::launch::async, Seat, std::ref(room), std::ref(guest), amount);
-  while (room.waiting() == before) std::this_thread::yield();
-  return seated;
+// Returns once the holder waits.
+std::future<void> Queue(rpc::Quota& quota, FakeHolder& holder, uint64_t amount = 1) {
+  const uint64_t before = quota.waiting();
+  auto granted = std::async(std::launch::async, Acquire, std::ref(quota), std::ref(holder), amount);
+  while (quota.waiting() == before) std::this_thread::yield();
+  return granted;
 }
 
-TEST(Room, RefusesWhenFullAndTakesSeatsBack) {
-  rpc::Room room({"a test", 10, 0ms, 1min});
-  std::array<FakeGuest, 2> guests;
-  Seat(room, guests[0], 7);
-  EXPECT_TRUE(Fails(room.Enter(guests[1], 4, {}), StatusCode::kUnavailable, "no room for a test"));
-  EXPECT_EQ(room.used(), 7);
-  EXPECT_EQ(room.waiting(), 0);
-  guests[0].seat.reset();
-  Seat(room, guests[1], 1000);
-  EXPECT_EQ(room.used(), 10);
+TEST(Quota, RefusesWhenFullAndTakesLeasesBack) {
+  rpc::Quota quota({"a test", 10, 0ms, 1min});
+  std::array<FakeHolder, 2> holders;
+  Acquire(quota, holders[0], 7);
+  EXPECT_TRUE(Fails(quota.Acquire(holders[1], 4, {}), StatusCode::kUnavailable, "no room for a test"));
+  EXPECT_EQ(quota.used(), 7);
+  EXPECT_EQ(quota.waiting(), 0);
+  holders[0].lease.reset();
+  Acquire(quota, holders[1], 1000);
+  EXPECT_EQ(quota.used(), 10);
 }
 
-TEST(Room, StopsWaitingForACallerThatGivesUp) {
-  rpc::Room room({"a test", 1, 1h, 1min});
-  std::array<FakeGuest, 2> guests;
-  Seat(room, guests[0]);
-  EXPECT_TRUE(Fails(room.Enter(guests[1], 1, {[] { return true; }}), StatusCode::kCancelled));
+TEST(Quota, StopsWaitingForACallerThatGivesUp) {
+  rpc::Quota quota({"a test", 1, 1h, 1min});
+  std::array<FakeHolder, 2> holders;
+  Acquire(quota, holders[0]);
+  EXPECT_TRUE(Fails(quota.Acquire(holders[1], 1, {[] { return true; }}), StatusCode::kCancelled));
 }
 
-TEST(Room, SeatsTheNewestFirst) {
-  rpc::Room room({"a test", 4, 1h, 1min});
-  std::array<FakeGuest, 5> guests;
-  Seat(room, guests[0], 2);
-  Seat(room, guests[1], 2);
-  const auto older = Queue(room, guests[2], 2);
-  const auto newer = Queue(room, guests[3], 4);
-  guests[1].seat.reset();
-  EXPECT_EQ(room.waiting(), 2);
-  Seat(room, guests[4], 1);
-  guests[4].seat.reset();
-  guests[0].seat.reset();
+TEST(Quota, GrantsTheNewestFirst) {
+  rpc::Quota quota({"a test", 4, 1h, 1min});
+  std::array<FakeHolder, 5> holders;
+  Acquire(quota, holders[0], 2);
+  Acquire(quota, holders[1], 2);
+  const auto older = Queue(quota, holders[2], 2);
+  const auto newer = Queue(quota, holders[3], 4);
+  holders[1].lease.reset();
+  EXPECT_EQ(quota.waiting(), 2);
+  Acquire(quota, holders[4], 1);
+  holders[4].lease.reset();
+  holders[0].lease.reset();
   newer.wait();
-  EXPECT_EQ(room.waiting(), 1);
-  guests[3].seat.reset();
+  EXPECT_EQ(quota.waiting(), 1);
+  holders[3].lease.reset();
   older.wait();
-  EXPECT_EQ(room.used(), 2);
+  EXPECT_EQ(quota.used(), 2);
 }
 
-TEST(Room, EvictsTheYoungestOfThoseThatStallAndNoMoreThanItNeeds) {
-  rpc::Room room({"a test", 5, 1h, 1min});
-  std::array<FakeGuest, 6> guests;
-  for (int i = 0; i < 5; ++i) Seat(room, guests[i]);
-  for (int i = 0; i < 3; ++i) guests[i].StallFor(1h);
-  guests[3].StallFor(1s);
-  const auto seated = Queue(room, guests[5]);
-  guests[2].is_evicted.wait(false);
-  guests[2].seat.reset();
-  seated.wait();
-  for (const int i : {0, 1, 3, 4}) EXPECT_FALSE(guests[i].is_evicted) << i;
+TEST(Quota, EvictsTheYoungestOfThoseThatStallAndNoMoreThanItNeeds) {
+  rpc::Quota quota({"a test", 5, 1h, 1min});
+  std::array<FakeHolder, 6> holders;
+  for (int i = 0; i < 5; ++i) Acquire(quota, holders[i]);
+  for (int i = 0; i < 3; ++i) holders[i].StallFor(1h);
+  holders[3].StallFor(1s);
+  const auto granted = Queue(quota, holders[5]);
+  holders[2].is_evicted.wait(false);
+  holders[2].lease.reset();
+  granted.wait();
+  for (const int i : {0, 1, 3, 4}) EXPECT_FALSE(holders[i].is_evicted) << i;
 }
 
-TEST(Room, SparesTheOldestAndEvictsNobodyInVain) {
-  rpc::Room room({"a test", 4, 0ms, 1min});
-  std::array<FakeGuest, 3> guests;
+TEST(Quota, SparesTheOldestAndEvictsNobodyInVain) {
+  rpc::Quota quota({"a test", 4, 0ms, 1min});
+  std::array<FakeHolder, 3> holders;
   for (int i = 0; i < 2; ++i) {
-    Seat(room, guests[i], 2);
-    guests[i].StallFor(1h);
+    Acquire(quota, holders[i], 2);
+    holders[i].StallFor(1h);
   }
-  EXPECT_TRUE(Fails(room.Enter(guests[2], 3, {}), StatusCode::kUnavailable));
-  EXPECT_FALSE(guests[0].is_evicted || guests[1].is_evicted);
+  EXPECT_TRUE(Fails(quota.Acquire(holders[2], 3, {}), StatusCode::kUnavailable));
+  EXPECT_FALSE(holders[0].is_evicted || holders[1].is_evicted);
 }
 
-TEST(Room, GivesALargeSeatMoreTime) {
-  rpc::Room room({"a test", 1'000'001, 0ms, 1ms, /*grace_units_per_ms=*/1});
-  std::array<FakeGuest, 3> guests;
-  Seat(room, guests[0]);
-  Seat(room, guests[1], 1'000'000);
-  guests[1].StallFor(500s);
-  EXPECT_TRUE(Fails(room.Enter(guests[2], 1, {}), StatusCode::kUnavailable));
-  EXPECT_FALSE(guests[1].is_evicted);
+TEST(Quota, GivesALargeLeaseMoreTime) {
+  rpc::Quota quota({"a test", 1'000'001, 0ms, 1ms, /*grace_units_per_ms=*/1});
+  std::array<FakeHolder, 3> holders;
+  Acquire(quota, holders[0]);
+  Acquire(quota, holders[1], 1'000'000);
+  holders[1].StallFor(500s);
+  EXPECT_TRUE(Fails(quota.Acquire(holders[2], 1, {}), StatusCode::kUnavailable));
+  EXPECT_FALSE(holders[1].is_evicted);
 }
 
 }  // namespace

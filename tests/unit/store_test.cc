@@ -1,4 +1,4 @@
-// The store on disk: what comes back from it, and what never does.
+// The SQLite store: tables come back from it unchanged, and damaged ones never do.
 #include <gtest/gtest.h>
 
 #include <filesystem>

@@ -1,4 +1,4 @@
-#include "server/rpc/transport/crew.h"
+#include "server/rpc/transport/thread_pool.h"
 
 #include <gtest/gtest.h>
 
@@ -9,65 +9,65 @@
 #include <thread>
 #include <utility>
 
-#include "server/rpc/transport/job_queue.h"
+#include "server/rpc/transport/task_queue.h"
 
 namespace lutd {
 namespace {
 
-// A crew with a queue to look in. It ends once all jobs have.
-class Staffed {
+// A pool that takes its tasks from a queue. The destructor waits for all of them.
+class QueuedPool {
  public:
-  explicit Staffed(uint32_t max_threads) : crew_(max_threads) {
-    crew_.Start([this](bool may_sleep) { return Look(may_sleep); });
+  explicit QueuedPool(uint32_t max_threads) : pool_(max_threads) {
+    pool_.Start([this](bool may_sleep) { return NextTask(may_sleep); });
   }
-  ~Staffed() {
+  ~QueuedPool() {
     Add(nullptr);
-    crew_.Join();
+    pool_.Join();
   }
 
-  void Add(rpc::Crew::Job job) { jobs_.Add(std::move(job)); }
+  void Add(rpc::ThreadPool::Task task) { tasks_.Add(std::move(task)); }
 
  private:
-  rpc::Crew::Job Look(bool may_sleep) {
-    EXPECT_FALSE(is_looking_.exchange(true)) << "two threads lead";
-    rpc::Crew::Job job = jobs_.Take(may_sleep);
-    is_looking_ = false;
-    return job;
+  rpc::ThreadPool::Task NextTask(bool may_sleep) {
+    EXPECT_FALSE(has_leader_.exchange(true)) << "two threads lead";
+    rpc::ThreadPool::Task task = tasks_.Take(may_sleep);
+    has_leader_ = false;
+    return task;
   }
 
-  rpc::JobQueue jobs_;
-  std::atomic<bool> is_looking_ = false;
-  rpc::Crew crew_;
+  rpc::TaskQueue tasks_;
+  std::atomic<bool> has_leader_ = false;
+  rpc::ThreadPool pool_;
 };
 
-TEST(Crew, AJobThatBlocksHoldsUpNoOther) {
-  constexpr int kJobs = 8;
+TEST(ThreadPool, ATaskThatBlocksHoldsUpNoOther) {
+  constexpr int kTasks = 8;
   std::atomic<int> started = 0;
-  std::latch all_run(kJobs);
-  Staffed crew(kJobs + 1);
-  for (int i = 0; i < kJobs; ++i) {
-    crew.Add([&] {
+  std::latch all_run(kTasks);
+  QueuedPool pool(kTasks + 1);
+  for (int i = 0; i < kTasks; ++i) {
+    pool.Add([&] {
       ++started;
       started.notify_one();
       all_run.arrive_and_wait();
     });
     started.wait(i);
   }
-  EXPECT_EQ(started, kJobs);
+  EXPECT_EQ(started, kTasks);
 }
 
-// Jobs that come one at a time call no other leader, so only the deputy can take the last one.
-TEST(Crew, TheDeputyLeadsOnceAJobHasLasted) {
+// Tasks that come one at a time wake no other leader, so only the standby can take the last one.
+TEST(ThreadPool, TheStandbyLeadsOnceATaskHasLasted) {
   for (int round = 0; round < 20; ++round) {
     std::promise<void> last_ran;
     std::atomic<int> started = 0;
-    Staffed crew(/*max_threads=*/2);
-    const auto start = [&](const rpc::Crew::Job& job) {
+    QueuedPool pool(/*max_threads=*/2);
+    const auto start = [&](const rpc::ThreadPool::Task& task) {
       const int before = started;
       std::this_thread::sleep_for(std::chrono::microseconds(20));
-      crew.Add([&started, job] {
+      pool.Add([&started, task] {
         ++started;
-        job();
+        task();
       });
       while (started == before) std::this_thread::yield();
     };
@@ -79,14 +79,14 @@ TEST(Crew, TheDeputyLeadsOnceAJobHasLasted) {
   }
 }
 
-TEST(Crew, DoesEveryJobWithinItsLimit) {
+TEST(ThreadPool, RunsEveryTaskWithinItsLimit) {
   for (const int max_threads : {1, 3}) {
     std::atomic<int> running = 0;
     std::atomic<int> done = 0;
     {
-      Staffed crew(max_threads);
+      QueuedPool pool(max_threads);
       for (int i = 0; i < 2000; ++i) {
-        crew.Add([&] {
+        pool.Add([&] {
           EXPECT_LE(++running, max_threads);
           std::this_thread::yield();
           --running;

@@ -1,42 +1,49 @@
-// What all calls share: who may come in, how much they may hold, and for how long.
+// Admission control: which calls are served, how much they may hold, and for how long.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 
 #include "absl/status/status.h"
+#include "common/mutex.h"
 #include "common/sizes.h"
-#include "server/rpc/admission/room.h"
+#include "server/rpc/admission/quota.h"
 #include "server/rpc/admission/tokens.h"
 
 namespace lutd::rpc {
 
-class Visit;
+class CallState;
+
+// Decides which quotas and timeouts apply to a call.
+enum class CallKind : uint8_t {
+  kSingle,  // Has one request.
+  kUpload,  // Has many requests, which the client must send without stalling.
+  kStream,  // May be idle for as long as the client likes.
+};
 
 // docs/operations.md adds these up to a bound on memory.
 struct Bounds {
-  // Of requests that have arrived, and again of those that are arriving.
+  // Bounds the requests that have arrived and, separately, those that are still arriving.
   uint64_t request_bytes() const { return std::max(2 * inflight_bytes, 512 * kMiB); }
 
-  // Nothing tells how much of a request has come over a Unix socket. So few may come at once.
+  // How many requests may arrive over Unix sockets at once. The system does not count their bytes.
   static constexpr uint32_t kLocalArrivals = 8;
   // What a client may send on a call that is not being read.
   static constexpr uint64_t kUnreadBytes = 512 * kKiB;
   static constexpr uint32_t kCallsPerConnection = 128;
-  static constexpr uint32_t kStreamsPerConnection = 96;  // The others would wait for ever.
-  // Smaller messages need no room, and so never wait for it.
+  // Fewer, since a connection that was full of idle streams would block its other calls for ever.
+  static constexpr uint32_t kStreamsPerConnection = 96;
+  // A message of up to this size counts against no quota of bytes, and so never waits for one.
   static constexpr uint64_t kSmallBytes = 64 * kKiB;
 
   uint32_t connections = 1024;
-  uint32_t calls = 256;  // That read, other than streams; and as many updates.
+  uint32_t calls = 256;  // Bounds the calls with one request and, separately, the updates.
   uint32_t streams = 256;
   uint32_t uploads = 8;
   uint32_t lanes = 512;
@@ -44,44 +51,37 @@ struct Bounds {
   std::chrono::milliseconds client_timeout = std::chrono::seconds(30);
 };
 
-// Thread-safe.
-class Gate {
+// The state that all calls share. Thread-safe.
+class Admission {
  public:
-  using Warn = std::function<void(const std::string& line)>;
-
   // Without tokens, anyone may do anything.
-  Gate(const Bounds& bounds, std::optional<Tokens> tokens, Warn warn);
+  Admission(const Bounds& bounds, std::optional<Tokens> tokens);
 
-  // Drops the line if there was one for the same code lately.
-  void WarnRarely(absl::StatusCode code, const std::function<std::string()>& line);
-
-  absl::Status CheckServing() const {
-    return is_draining ? absl::UnavailableError("the daemon is shutting down") : absl::OkStatus();
-  }
+  // Fails once the daemon drains.
+  absl::Status CheckServing() const;
 
   const Bounds bounds;
   const std::optional<Tokens> tokens;
-  const std::string lane_key;  // For those who may look up. Empty if there are no lanes.
+  const std::string lane_key;  // Given to clients that may look up. Empty if there are no lanes.
   std::atomic<bool> is_draining = false;
 
-  // A call enters them in this order, so none can wait for another that waits for it.
-  Room calls;
-  Room streams;
-  Room updates;
-  Room uploads;  // The updates that are being read.
-  Room local_arrivals;
-  Room request_bytes;
-  Room reply_bytes;
+  // A call acquires them in this order, so no two calls can wait for each other.
+  Quota calls;
+  Quota streams;
+  Quota updates;
+  Quota uploads;  // The updates that are being read.
+  Quota local_arrivals;
+  Quota request_bytes;
+  Quota reply_bytes;
 
  private:
-  friend class Patrol;
-  friend class Visit;
+  friend class CallState;
+  friend class StallMonitor;
 
-  const Warn warn_;
-  std::mutex mutex_;  // Guards what follows.
-  std::set<Visit*> visits_;
-  std::map<std::string, uint64_t> read_bytes_;  // By peer, by calls that have ended lately.
-  std::map<absl::StatusCode, Guest::Clock::time_point> quiet_until_;
+  Mutex mutex_;
+  std::set<CallState*> open_calls_ ABSL_GUARDED_BY(mutex_);
+  // By peer: what was read by the calls that have ended since the stall monitor's last check.
+  std::map<std::string, uint64_t> read_bytes_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lutd::rpc

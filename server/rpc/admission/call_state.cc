@@ -1,4 +1,4 @@
-#include "server/rpc/admission/visit.h"
+#include "server/rpc/admission/call_state.h"
 
 #include <grpc/grpc.h>
 #include <grpcpp/server_context.h>
@@ -6,105 +6,119 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "lutd/limits.h"
-#include "server/rpc/transport/listener.h"
 
 namespace lutd::rpc {
 namespace {
 
-// The slowest that a client may be in the long run.
-constexpr uint64_t kLeastBytesPerMs = 256;
+// The lowest rate at which a client may send or read in the long run.
+constexpr uint64_t kMinBytesPerMs = 256;
 
-// Other calls' bytes earn time too, so one wait earns no more than the largest message would.
-constexpr std::chrono::milliseconds kLongestCredit{kMaxMessageBytes / kLeastBytesPerMs};
+// A wait is credited with the bytes of all calls on its connection. So that those cannot keep a
+// stalled call alive, credit ends after the time that the largest message may take.
+constexpr std::chrono::milliseconds kMaxCreditTime{kMaxMessageBytes / kMinBytesPerMs};
 
-// A generous guess at the headers and frames round a message.
+// A generous estimate of a message's size together with its headers and frames.
 constexpr uint64_t WireBytes(uint64_t size_bytes) { return size_bytes + size_bytes / 64 + kKiB; }
 
-// A call that is cut off ends at once, unless its connection is jammed.
+// An evicted call ends within this time, unless its connection takes no more data.
 constexpr std::chrono::milliseconds kTimeToEnd{100};
+
+// Converts gRPC's name for a peer to the one that the listener gives its connection.
+std::string PeerName(const std::string& grpc_peer) {
+  if (grpc_peer.starts_with("ipv4:")) return grpc_peer.substr(5);
+  if (!grpc_peer.starts_with("ipv6:")) return {};
+  std::string name =
+      absl::StrReplaceAll(grpc_peer.substr(5), {{"[", ""}, {"]", ""}, {"%5B", ""}, {"%5D", ""}});
+  if (const size_t zone = name.find('%'); zone != std::string::npos) {
+    name.erase(zone, name.rfind(':') - zone);
+  }
+  return name;
+}
 
 }  // namespace
 
-Visit::Visit(Gate& gate, grpc::ServerContextBase& context, std::function<bool()> is_cancelled)
-    : gate_(gate),
+CallState::CallState(Admission& admission, grpc::ServerContextBase& context, std::function<bool()> is_cancelled)
+    : admission_(admission),
       context_(context),
       is_cancelled_(std::move(is_cancelled)),
       peer_(PeerName(context.peer())),
       caller_{[this] { return !Check().ok(); }},
-      time_left_(gate.bounds.client_timeout) {
-  const std::lock_guard lock(gate_.mutex_);
-  gate_.visits_.insert(this);
+      time_left_(admission.bounds.client_timeout) {
+  const MutexLock lock(admission_.mutex_);
+  admission_.open_calls_.insert(this);
 }
 
-Visit::~Visit() {
-  upload_seat_.reset();
-  seat_.reset();
-  const std::lock_guard lock(gate_.mutex_);
-  gate_.visits_.erase(this);
-  gate_.read_bytes_[peer_] += TakeReadBytes();
+CallState::~CallState() {
+  upload_lease_.reset();
+  call_lease_.reset();
+  const MutexLock lock(admission_.mutex_);
+  admission_.open_calls_.erase(this);
+  admission_.read_bytes_[peer_] += TakeReadBytes();
 }
 
-absl::Status Visit::Admit(Method::Kind kind, Role role) {
-  if (gate_.tokens) {
+absl::Status CallState::Admit(CallKind kind, Role role) {
+  if (admission_.tokens) {
     const auto& headers = context_.client_metadata();
     const auto header = headers.find("authorization");
     const grpc::string_ref value = header == headers.end() ? "" : header->second;
-    LUTD_RETURN_IF_ERROR(gate_.tokens->Check({value.data(), value.size()}, role));
+    LUTD_RETURN_IF_ERROR(admission_.tokens->Check({value.data(), value.size()}, role));
   }
-  LUTD_RETURN_IF_ERROR(gate_.CheckServing());
-  if (kind == Method::Kind::kUpload) {
-    LUTD_ASSIGN_OR_RETURN(seat_, gate_.updates.Enter(*this, 1, caller_));
-    LUTD_ASSIGN_OR_RETURN(upload_seat_, gate_.uploads.Enter(*this, 1, caller_));
+  LUTD_RETURN_IF_ERROR(admission_.CheckServing());
+  if (kind == CallKind::kUpload) {
+    LUTD_ASSIGN_OR_RETURN(call_lease_, admission_.updates.Acquire(*this, 1, caller_));
+    LUTD_ASSIGN_OR_RETURN(upload_lease_, admission_.uploads.Acquire(*this, 1, caller_));
     return absl::OkStatus();
   }
-  is_stream_ = kind == Method::Kind::kStream;
+  is_stream_ = kind == CallKind::kStream;
   if (is_stream_) LUTD_RETURN_IF_ERROR(CheckStreamsOfPeer());
-  LUTD_ASSIGN_OR_RETURN(seat_, (is_stream_ ? gate_.streams : gate_.calls).Enter(*this, 1, caller_));
+  LUTD_ASSIGN_OR_RETURN(call_lease_, (is_stream_ ? admission_.streams : admission_.calls).Acquire(*this, 1, caller_));
   return absl::OkStatus();
 }
 
-absl::Status Visit::CheckStreamsOfPeer() {
+absl::Status CallState::CheckStreamsOfPeer() {
   if (peer_.empty()) return absl::OkStatus();
-  const std::lock_guard lock(gate_.mutex_);
-  const auto is_alike = [&](const Visit* visit) {
-    return visit->is_stream_ && visit->peer_ == peer_;
+  const MutexLock lock(admission_.mutex_);
+  const auto is_stream_of_peer = [&](const CallState* call) {
+    return call->is_stream_ && call->peer_ == peer_;
   };
   return CheckLimit("the number of streams on one connection",
-                    std::ranges::count_if(gate_.visits_, is_alike), Bounds::kStreamsPerConnection);
+                    std::ranges::count_if(admission_.open_calls_, is_stream_of_peer), Bounds::kStreamsPerConnection);
 }
 
-void Visit::StartWait(Wait wait, bool is_idle) {
+void CallState::StartWait(Wait wait, bool is_idle) {
   const auto now = Clock::now();
   waiting_since = wait_start_ = now;
   due_ = is_idle ? kNever : now + time_left_;
   wait_ = wait;
 }
 
-void Visit::EndWait(uint64_t moved_bytes) {
+void CallState::EndWait(uint64_t moved_bytes) {
   if (wait_.exchange(Wait::kNone) == Wait::kToRead) read_bytes_ += WireBytes(moved_bytes);
   waiting_since = kNever;
   const Clock::time_point due = due_.exchange(kNever);
   if (due == kNever) return;
-  const std::chrono::milliseconds earned(moved_bytes / kLeastBytesPerMs);
-  time_left_ = std::min<Clock::duration>(due - Clock::now() + earned, gate_.bounds.client_timeout);
+  const std::chrono::milliseconds earned(moved_bytes / kMinBytesPerMs);
+  time_left_ = std::min<Clock::duration>(due - Clock::now() + earned, admission_.bounds.client_timeout);
 }
 
-void Visit::Credit(uint64_t moved_bytes) {
+void CallState::Credit(uint64_t moved_bytes) {
   const auto now = Clock::now();
-  if (now > wait_start() + kLongestCredit) return;
+  if (now > wait_start() + kMaxCreditTime) return;
   const auto postpone = [&](std::atomic<Clock::time_point>& time, Clock::time_point latest) {
     Clock::time_point old = time;
-    const std::chrono::milliseconds earned(moved_bytes / kLeastBytesPerMs);
+    const std::chrono::milliseconds earned(moved_bytes / kMinBytesPerMs);
     if (old != kNever) time.compare_exchange_strong(old, std::min(old + earned, latest));
   };
   postpone(waiting_since, now);
-  postpone(due_, now + gate_.bounds.client_timeout);
+  postpone(due_, now + admission_.bounds.client_timeout);
 }
 
-absl::Status Visit::Check() const {
+absl::Status CallState::Check() const {
   if (is_evicted()) return eviction_;
   if (std::chrono::system_clock::now() >= context_.deadline()) {
     return absl::DeadlineExceededError("the call's deadline has passed");
@@ -112,7 +126,7 @@ absl::Status Visit::Check() const {
   return is_cancelled_() ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
 }
 
-void Visit::Evict(const absl::Status& why) {
+void CallState::Evict(const absl::Status& why) {
   std::call_once(first_eviction_, [&] {
     eviction_ = why;
     evicted_at_ = Clock::now();
@@ -122,11 +136,11 @@ void Visit::Evict(const absl::Status& why) {
   });
 }
 
-bool Visit::CutOffIfOverdue() {
-  const auto now = Clock::now();
-  if (now > due_.load())
-    Evict(absl::UnavailableError("the client was too slow (--client-timeout)"));
-  return evicted_at_.load() < now - kTimeToEnd;
+void CallState::EvictIfOverdue() {
+  if (Clock::now() <= due_.load()) return;
+  Evict(MakeError(ErrorReason::kClientTooSlow, "the client was too slow (--client-timeout)"));
 }
+
+bool CallState::is_stuck() const { return evicted_at_.load() < Clock::now() - kTimeToEnd; }
 
 }  // namespace lutd::rpc

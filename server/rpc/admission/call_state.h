@@ -1,4 +1,4 @@
-// One call's stay in the daemon: its admission, and the time that its client may take.
+// One call's state in admission control: its quotas, and the time that its client may still take.
 #pragma once
 
 #include <atomic>
@@ -10,9 +10,8 @@
 
 #include "absl/status/status.h"
 #include "server/engine/caller.h"
-#include "server/rpc/admission/gate.h"
-#include "server/rpc/admission/room.h"
-#include "server/rpc/call.h"
+#include "server/rpc/admission/admission.h"
+#include "server/rpc/admission/quota.h"
 
 namespace grpc {
 class ServerContextBase;
@@ -20,49 +19,55 @@ class ServerContextBase;
 
 namespace lutd::rpc {
 
-// For the call's own thread, unless it says otherwise.
-class Visit final : public Guest {
+// For the call's own thread, except where a comment says otherwise.
+class CallState final : public Quota::Holder {
  public:
-  Visit(Gate& gate, grpc::ServerContextBase& context, std::function<bool()> is_cancelled);
-  ~Visit() override;
+  CallState(Admission& admission, grpc::ServerContextBase& context,
+            std::function<bool()> is_cancelled);
+  ~CallState() override;
 
-  // Comes before anything is read.
-  absl::Status Admit(Method::Kind kind, Role role);
+  // Checks the token, and acquires the quotas for this kind of call. Comes before anything is read.
+  absl::Status Admit(CallKind kind, Role role);
 
   enum class Wait : uint8_t { kNone, kToRead, kToWrite };
 
-  // These go round each wait for the client. Waiting uses up its time, and moving bytes earns some
-  // back, so a trickle does not keep a call alive. An idle stream has all the time it likes.
+  // These enclose each wait for the client. Waiting uses up the client's time, and moving bytes
+  // earns some back, so a trickle does not keep a call alive. An idle wait has no time limit.
   void StartWait(Wait wait, bool is_idle = false);
   void EndWait(uint64_t moved_bytes);
-  // The call has failed, and its client may have sent more than was read.
+  // For a call that has failed: counts what its client may have sent beyond that as read.
   void DropUnread() { read_bytes_ += Bounds::kUnreadBytes; }
-  void RestoreTime() { time_left_ = gate_.bounds.client_timeout; }
+  void RestoreTime() { time_left_ = admission_.bounds.client_timeout; }
 
   // Why the call cannot go on; OK if it can.
   absl::Status Check() const;
   const engine::Caller& caller() const { return caller_; }
 
-  // Any thread may call the rest. This one ends the call, and tells the client why.
+  // Any thread may call the functions below.
+
+  // Cancels the call, and tells the client why.
   void Evict(const absl::Status& why) override;
-  // Its connection has moved that much during a wait, so the client is slow and not stalled.
+  // Extends the current wait, during which the connection has moved that many bytes.
   void Credit(uint64_t moved_bytes);
-  // Returns whether the call was cut off a while ago.
-  bool CutOffIfOverdue();
-  const std::string& peer() const { return peer_; }  // As PeerName gives it.
+  // Evicts the call if its client's time is up.
+  void EvictIfOverdue();
+  bool is_evicted() const { return evicted_at_.load() != kNever; }
+  // Whether the call was evicted a while ago, and should have ended by now.
+  bool is_stuck() const;
+  // HOST:PORT, without brackets or a zone. Empty for a client on a Unix socket.
+  const std::string& peer() const { return peer_; }
   Wait wait() const { return wait_; }
   Clock::time_point wait_start() const { return wait_start_; }
-  bool is_evicted() const { return evicted_at_.load() != kNever; }
-  // No less than the connection has carried for this call's requests, since this was last asked.
+  // An upper bound on the bytes that this call has taken off its connection since the last time.
   uint64_t TakeReadBytes() { return read_bytes_.exchange(0); }
 
  private:
   absl::Status CheckStreamsOfPeer();
 
-  Gate& gate_;
+  Admission& admission_;
   grpc::ServerContextBase& context_;
   const std::function<bool()> is_cancelled_;
-  const std::string peer_;  // gRPC forgets it once the call is cancelled.
+  const std::string peer_;  // A copy, since gRPC forgets it once the call is cancelled.
   const engine::Caller caller_;
   Clock::duration time_left_;
   std::atomic<Clock::time_point> due_ = kNever;
@@ -73,8 +78,8 @@ class Visit final : public Guest {
   std::once_flag first_eviction_;
   absl::Status eviction_;  // Written once, before `evicted_at_`.
   std::atomic<Clock::time_point> evicted_at_ = kNever;
-  std::unique_ptr<Room::Seat> seat_;
-  std::unique_ptr<Room::Seat> upload_seat_;
+  std::unique_ptr<Quota::Lease> call_lease_;
+  std::unique_ptr<Quota::Lease> upload_lease_;
 };
 
 }  // namespace lutd::rpc

@@ -1,90 +1,91 @@
-#include "server/rpc/admission/room.h"
+#include "server/rpc/admission/quota.h"
 
 #include <algorithm>
 #include <iterator>
 
-#include "absl/strings/str_cat.h"
+#include "common/errors.h"
 
 namespace lutd::rpc {
 namespace {
 
-constexpr std::chrono::milliseconds kTick{20};
+// How often a waiter looks for holders to evict, and checks whether its caller has given up.
+constexpr std::chrono::milliseconds kCheckInterval{20};
 
-// How much longer a guest waits if others are being evicted for it.
+// How much longer Acquire waits if others are being evicted for its sake.
 constexpr std::chrono::seconds kEvictionTime{1};
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Room::Seat>> Room::Enter(Guest& guest, uint64_t amount,
+absl::StatusOr<std::unique_ptr<Quota::Lease>> Quota::Acquire(Holder& holder, uint64_t amount,
                                                         const engine::Caller& caller) {
-  std::unique_lock lock(mutex_);
-  const auto claim = waiting_.emplace(waiting_.end(), &guest, std::min(amount, rules_.capacity));
-  SeatTheNewest();
-  const auto deadline = claim->is_seated ? Guest::kNever : Guest::Clock::now() + rules_.patience;
-  while (!claim->is_seated) {
-    const auto extra = MakeRoomFor(claim->amount) ? kEvictionTime : std::chrono::seconds(0);
+  MutexLock lock(mutex_);
+  const auto claim = waiting_.emplace(waiting_.end(), &holder, std::min(amount, options_.capacity));
+  GrantNewest();
+  const auto deadline = claim->is_granted ? kNever : Clock::now() + options_.max_wait;
+  while (!claim->is_granted) {
+    const auto extra = EvictFor(claim->amount) ? kEvictionTime : std::chrono::seconds(0);
     absl::Status status = caller.Check();
-    if (Guest::Clock::now() >= deadline + extra) {
+    if (Clock::now() >= deadline + extra) {
       status.Update(
-          absl::UnavailableError(absl::StrCat("the daemon is busy: no room for ", rules_.what)));
+          MakeError(ErrorReason::kBusy, "the daemon is busy: no room for ", options_.what));
     }
     if (!status.ok()) {
       waiting_.erase(claim);
-      SeatTheNewest();
+      GrantNewest();
       return status;
     }
-    claim->seated.wait_for(lock, kTick);
+    claim->granted.wait_for(lock, kCheckInterval);
   }
-  return std::make_unique<Seat>(*this, claim);
+  return std::make_unique<Lease>(*this, claim);
 }
 
-void Room::SeatTheNewest() {
-  while (!waiting_.empty() && waiting_.back().amount <= rules_.capacity - used_) {
-    seated_.splice(seated_.end(), waiting_, std::prev(waiting_.end()));
-    used_ += seated_.back().amount;
-    seated_.back().is_seated = true;
-    seated_.back().seated.notify_one();
+void Quota::LeaseTheNewest() {
+  while (!waiting_.empty() && waiting_.back().amount <= options_.capacity - used_) {
+    granted_.splice(granted_.end(), waiting_, std::prev(waiting_.end()));
+    used_ += granted_.back().amount;
+    granted_.back().is_granted = true;
+    granted_.back().granted.notify_one();
   }
 }
 
-bool Room::MakeRoomFor(uint64_t amount) {
-  const auto now = Guest::Clock::now();
-  const auto may_evict = [&](const Claim& claim) {
-    const std::chrono::milliseconds more(claim.amount / rules_.grace_units_per_ms);
-    return !claim.is_evicted && &claim != &seated_.front() &&
-           claim.guest->waiting_since.load() < now - rules_.grace - more;
+bool Quota::EvictFor(uint64_t amount) {
+  const auto now = Clock::now();
+  const auto may_evict = [&](const Claim& claim) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const std::chrono::milliseconds more(claim.amount / options_.grace_units_per_ms);
+    return !claim.is_evicted && &claim != &granted_.front() &&
+           claim.holder->waiting_since.load() < now - options_.grace - more;
   };
-  uint64_t coming = rules_.capacity - used_;
-  uint64_t possible = 0;
-  for (const Claim& claim : seated_) {
-    if (claim.is_evicted) coming += claim.amount;
-    if (may_evict(claim)) possible += claim.amount;
+  uint64_t soon_free = options_.capacity - used_;
+  uint64_t evictable = 0;
+  for (const Claim& claim : granted_) {
+    if (claim.is_evicted) soon_free += claim.amount;
+    if (may_evict(claim)) evictable += claim.amount;
   }
-  if (coming + possible < amount) return false;
-  for (auto claim = seated_.rbegin(); claim != seated_.rend() && coming < amount; ++claim) {
+  if (soon_free + evictable < amount) return false;
+  for (auto claim = granted_.rbegin(); claim != granted_.rend() && soon_free < amount; ++claim) {
     if (!may_evict(*claim)) continue;
     claim->is_evicted = true;
-    coming += claim->amount;
-    claim->guest->Evict(absl::UnavailableError(absl::StrCat(
-        "the call was waiting for its client, and the daemon needed room for ", rules_.what)));
+    soon_free += claim->amount;
+    claim->holder->Evict(MakeError(ErrorReason::kClientTooSlow,
+        "the call was waiting for its client, and the daemon needed room for ", options_.what));
   }
-  return coming >= amount;
+  return soon_free >= amount;
 }
 
-void Room::Leave(Claims::iterator claim) {
-  const std::lock_guard lock(mutex_);
+void Quota::Release(Claims::iterator claim) {
+  const MutexLock lock(mutex_);
   used_ -= claim->amount;
-  seated_.erase(claim);
-  SeatTheNewest();
+  granted_.erase(claim);
+  GrantNewest();
 }
 
-uint64_t Room::used() const {
-  const std::lock_guard lock(mutex_);
+uint64_t Quota::used() const {
+  const MutexLock lock(mutex_);
   return used_;
 }
 
-uint64_t Room::waiting() const {
-  const std::lock_guard lock(mutex_);
+uint64_t Quota::waiting() const {
+  const MutexLock lock(mutex_);
   return waiting_.size();
 }
 

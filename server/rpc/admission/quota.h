@@ -1,4 +1,4 @@
-// Something that calls share, such as a number of places or of bytes.
+// A bound on something that calls share, such as a number of calls or of bytes.
 #pragma once
 
 #include <atomic>
@@ -7,83 +7,86 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "server/engine/caller.h"
 
 namespace lutd::rpc {
 
-// A call, as a room sees it.
-class Guest {
+using Clock = std::chrono::steady_clock;
+inline constexpr Clock::time_point kNever = Clock::time_point::max();
+
+// A call that holds part of a quota while it waits for its client is evicted if another call needs
+// that part. The oldest holder is never evicted, so that some work gets done however slow all
+// clients are. Waiters are served newest first, since the older ones may all belong to one stalled
+// client. Thread-safe.
+class Quota {
  public:
-  using Clock = std::chrono::steady_clock;
-  static constexpr Clock::time_point kNever = Clock::time_point::max();
-
-  virtual ~Guest() = default;
-
-  // From any thread, under a room's lock. The guest is to give up its seats soon afterwards.
-  virtual void Evict(const absl::Status& why) = 0;
-
-  // Since when it has been waiting for its client.
-  std::atomic<Clock::time_point> waiting_since = kNever;
-};
-
-// A guest that holds a seat while it waits for its client loses it to one that needs it. The oldest
-// never does, so that some work gets done however slow all are. Of those that wait for a seat the
-// newest goes first, since the others may all be one stalled client's. Thread-safe.
-class Room {
- public:
-  struct Rules {
-    std::string what;  // "no room for ..."
+  struct Options {
+    std::string what;  // Completes the error message "no room for ...".
     uint64_t capacity;
-    std::chrono::milliseconds patience;        // How long a guest waits for a seat.
-    std::chrono::milliseconds grace;           // How long one may wait for its client, and be safe.
-    uint64_t grace_units_per_ms = UINT64_MAX;  // A large seat gets more.
+    std::chrono::milliseconds max_wait;  // Of a call to Acquire.
+    std::chrono::milliseconds grace;     // How long a holder may stall before it can be evicted.
+    uint64_t grace_units_per_ms = UINT64_MAX;  // Holding this much earns 1 ms more of grace.
   };
 
-  class Seat;
+  // What a quota knows of a call.
+  class Holder {
+   public:
+    virtual ~Holder() = default;
 
-  explicit Room(Rules rules) : rules_(std::move(rules)) {}
+    // Called from any thread, with the quota's mutex held. The holder must release its leases soon.
+    virtual void Evict(const absl::Status& why) = 0;
 
-  // Fails with UNAVAILABLE if there is no room in time. More than the capacity counts as all of it.
-  absl::StatusOr<std::unique_ptr<Seat>> Enter(Guest& guest, uint64_t amount,
-                                              const engine::Caller& caller);
+    // When it began to wait for its client.
+    std::atomic<Clock::time_point> waiting_since = kNever;
+  };
+
+  class Lease;
+
+  explicit Quota(Options options) : options_(std::move(options)) {}
+
+  // Fails with UNAVAILABLE if the amount is not free in time. An amount above the capacity counts
+  // as the whole capacity.
+  absl::StatusOr<std::unique_ptr<Lease>> Acquire(Holder& holder, uint64_t amount,
+                                                 const engine::Caller& caller);
 
   uint64_t used() const;
   uint64_t waiting() const;
 
  private:
   struct Claim {
-    Guest* guest;
+    Holder* holder;
     uint64_t amount;
-    bool is_seated = false;
+    bool is_granted = false;
     bool is_evicted = false;
-    std::condition_variable seated = {};
+    std::condition_variable granted = {};
   };
-  using Claims = std::list<Claim>;
+  using Claims = std::list<Claim>;  // Oldest first.
 
-  void SeatTheNewest();
-  bool MakeRoomFor(uint64_t amount);  // Returns whether evictions under way will be enough.
-  void Leave(Claims::iterator claim);
+  void GrantNewest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Evicts stalled holders if that frees enough. Returns whether enough will soon be free.
+  bool EvictFor(uint64_t amount) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Release(Claims::iterator claim);
 
-  const Rules rules_;
-  mutable std::mutex mutex_;  // Guards what follows.
-  Claims seated_;             // Both oldest first.
-  Claims waiting_;
-  uint64_t used_ = 0;
+  const Options options_;
+  mutable Mutex mutex_;
+  Claims granted_ ABSL_GUARDED_BY(mutex_);
+  Claims waiting_ ABSL_GUARDED_BY(mutex_);
+  uint64_t used_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-// Must outlive neither its room nor its guest.
-class Room::Seat {
+// Gives its amount back when it is destroyed. Must outlive neither its quota nor its holder.
+class Quota::Lease {
  public:
-  Seat(Room& room, Claims::iterator claim) : room_(room), claim_(claim) {}
-  Seat(const Seat&) = delete;
-  ~Seat() { room_.Leave(claim_); }
+  Lease(Quota& quota, Claims::iterator claim) : quota_(quota), claim_(claim) {}
+  Lease(const Lease&) = delete;
+  ~Lease() { quota_.Release(claim_); }
 
  private:
-  Room& room_;
+  Quota& quota_;
   Claims::iterator claim_;
 };
 

@@ -1,15 +1,15 @@
-// Reflection is gRPC's own service. This takes its calls through the gate too.
+// Applies admission control to the calls of reflection, which gRPC serves by itself.
 #pragma once
 
 #include <grpcpp/support/server_interceptor.h>
 
 #include <memory>
 
-#include "server/rpc/admission/gate.h"
+#include "server/rpc/admission/admission.h"
 
 namespace lutd::rpc {
 
-std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> MakeReflectionGuard(
-    Gate& gate);
+std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> InterceptReflection(
+    Admission& admission);
 
 }  // namespace lutd::rpc

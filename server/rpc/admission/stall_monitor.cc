@@ -1,84 +1,85 @@
-#include "server/rpc/admission/patrol.h"
+#include "server/rpc/admission/stall_monitor.h"
 
 #include <algorithm>
-#include <set>
 #include <tuple>
 #include <utility>
 
+#include "common/errors.h"
 #include "lutd/limits.h"
-#include "server/rpc/admission/visit.h"
+#include "server/rpc/admission/call_state.h"
 
 namespace lutd::rpc {
 namespace {
 
 constexpr std::chrono::milliseconds kStalledAfter{500};
 
+// Subtracts, and stops at zero.
 uint64_t Minus(uint64_t a, uint64_t b) { return a - std::min(a, b); }
 
 }  // namespace
 
-void Patrol::MakeRound() {
-  Measure();
+std::set<std::string> StallMonitor::Check(const std::map<std::string, Traffic>& totals) {
+  UpdatePeers(totals);
+  const MutexLock lock(admission_.mutex_);
+  std::map<std::string, uint64_t> read_bytes = std::exchange(admission_.read_bytes_, {});
+  std::vector<CallState*> readers;
   std::set<std::string> stuck;
-  {
-    const std::lock_guard lock(gate_.mutex_);
-    std::map<std::string, uint64_t> read_bytes = std::exchange(gate_.read_bytes_, {});
-    std::vector<Visit*> readers;
-    for (Visit* const visit : gate_.visits_) {
-      Link& link = links_[visit->peer()];
-      const Visit::Wait wait = visit->wait();
-      read_bytes[visit->peer()] += visit->TakeReadBytes();
-      if (wait == Visit::Wait::kToWrite) visit->Credit(link.lately.sent_bytes);
-      if (wait == Visit::Wait::kToRead && !visit->is_evicted()) {
-        visit->Credit(link.lately.received_bytes);
-        readers.push_back(visit);
-        ++link.readers;
-      }
-      if (visit->CutOffIfOverdue()) stuck.insert(visit->peer());
+  for (CallState* const call : admission_.open_calls_) {
+    Peer& peer = peers_[call->peer()];
+    const CallState::Wait wait = call->wait();
+    read_bytes[call->peer()] += call->TakeReadBytes();
+    if (wait == CallState::Wait::kToWrite) call->Credit(peer.recent.sent_bytes);
+    if (wait == CallState::Wait::kToRead && !call->is_evicted()) {
+      call->Credit(peer.recent.received_bytes);
+      readers.push_back(call);
+      ++peer.readers;
     }
-    for (auto& [peer, link] : links_) {
-      link.arriving_bytes =
-          std::min(Minus(link.arriving_bytes + link.lately.received_bytes, read_bytes[peer]),
-                   link.readers * kMaxMessageBytes);
-    }
-    ShedArrivals(readers);
+    call->EvictIfOverdue();
+    if (call->is_stuck()) stuck.insert(call->peer());
   }
-  if (!stuck.empty()) listener_.BreakJammed(stuck);
+  for (auto& [name, peer] : peers_) {
+    peer.arriving_bytes =
+        std::min(Minus(peer.arriving_bytes + peer.recent.received_bytes, read_bytes[name]),
+                 peer.readers * kMaxMessageBytes);
+  }
+  ShedArrivals(readers);
+  return stuck;
 }
 
-void Patrol::Measure() {
-  std::map<std::string, Link> links;
-  for (const auto& [peer, total] : listener_.MeasureTraffic()) {
-    const Link& old = links_[peer];
-    links[peer] = {total,
+void StallMonitor::UpdatePeers(const std::map<std::string, Traffic>& totals) {
+  std::map<std::string, Peer> peers;
+  for (const auto& [name, total] : totals) {
+    const Peer& old = peers_[name];
+    peers[name] = {total,
                    {Minus(total.received_bytes, old.total.received_bytes),
                     Minus(total.sent_bytes, old.total.sent_bytes)},
                    old.arriving_bytes};
   }
-  links_ = std::move(links);
+  peers_ = std::move(peers);
 }
 
-// Those that began first may finish, unless they have stalled. A connection's readers count alike.
-void Patrol::ShedArrivals(const std::vector<Visit*>& readers) {
-  const auto stalled_before = Guest::Clock::now() - kStalledAfter;
-  std::vector<std::tuple<bool, Guest::Clock::time_point, Visit*>> order;
+// Evicts calls until the requests that are arriving fit their bound: stalled ones first, and then
+// the newest. A connection's arriving bytes are taken to be spread evenly over its readers.
+void StallMonitor::ShedArrivals(const std::vector<CallState*>& readers) {
+  const auto stalled_before = Clock::now() - kStalledAfter;
+  std::vector<std::tuple<bool, Clock::time_point, CallState*>> order;
   order.reserve(readers.size());
-  for (Visit* const visit : readers) {
-    order.emplace_back(visit->waiting_since.load() < stalled_before, visit->wait_start(), visit);
+  for (CallState* const call : readers) {
+    order.emplace_back(call->waiting_since.load() < stalled_before, call->wait_start(), call);
   }
   std::ranges::sort(order);
-  uint64_t room_bytes = gate_.bounds.request_bytes();
-  for (const auto& [is_stalled, start, visit] : order) {
-    Link& link = links_[visit->peer()];
-    const uint64_t share = link.arriving_bytes / link.readers;
-    if (share <= Bounds::kSmallBytes || share <= room_bytes) {
-      room_bytes = Minus(room_bytes, share);
+  uint64_t free_bytes = admission_.bounds.request_bytes();
+  for (const auto& [is_stalled, start, call] : order) {
+    Peer& peer = peers_[call->peer()];
+    const uint64_t request_bytes = peer.arriving_bytes / peer.readers;
+    if (request_bytes <= Bounds::kSmallBytes || request_bytes <= free_bytes) {
+      free_bytes = Minus(free_bytes, request_bytes);
       continue;
     }
-    visit->Evict(absl::UnavailableError(
+    call->Evict(MakeError(ErrorReason::kBusy,
         "the daemon is busy: no room for a request to arrive (--max-inflight-bytes)"));
-    link.arriving_bytes -= share;
-    --link.readers;
+    peer.arriving_bytes -= request_bytes;
+    --peer.readers;
   }
 }
 

@@ -1,38 +1,44 @@
-// Looks at the calls that wait for their clients, in the light of what their connections carry.
+// Evicts calls whose clients have stalled, and bounds the memory of requests that are arriving.
 #pragma once
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "server/rpc/admission/gate.h"
-#include "server/rpc/transport/listener.h"
+#include "server/rpc/admission/admission.h"
 
 namespace lutd::rpc {
 
-// gRPC says nothing of a message until all of it has moved. The system's counts tell a slow client
-// from a stalled one, and how much memory the requests on their way have taken. For one thread.
-class Patrol {
- public:
-  Patrol(Gate& gate, Listener& listener) : gate_(gate), listener_(listener) {}
+// What a connection has carried.
+struct Traffic {
+  uint64_t received_bytes = 0;
+  uint64_t sent_bytes = 0;  // Only those that the peer has acknowledged.
+};
 
-  void MakeRound();
+// gRPC reports a message only once all of it has moved, so this uses the system's counts of each
+// connection's bytes to tell a slow client from a stalled one. For one thread.
+class StallMonitor {
+ public:
+  explicit StallMonitor(Admission& admission) : admission_(admission) {}
+
+  // To be called at intervals, with each peer's totals. Returns the peers that have a stuck call.
+  std::set<std::string> Check(const std::map<std::string, Traffic>& totals);
 
  private:
-  struct Link {
-    Listener::Traffic total = {};
-    Listener::Traffic lately = {};
+  struct Peer {
+    Traffic total = {};
+    Traffic recent = {};          // Since the last check.
     uint64_t arriving_bytes = 0;  // Received, and not yet handed to a call.
-    uint32_t readers = 0;
+    uint32_t readers = 0;         // Its calls that wait for a request.
   };
 
-  void Measure();
-  void ShedArrivals(const std::vector<Visit*>& readers);
+  void UpdatePeers(const std::map<std::string, Traffic>& totals);
+  void ShedArrivals(const std::vector<CallState*>& readers);
 
-  Gate& gate_;
-  Listener& listener_;
-  std::map<std::string, Link> links_;  // By peer.
+  Admission& admission_;
+  std::map<std::string, Peer> peers_;
 };
 
 }  // namespace lutd::rpc

@@ -14,7 +14,8 @@
 namespace lutd::rpc {
 
 absl::StatusOr<Tokens> Tokens::Parse(std::string_view text) {
-  const absl::string_view lines = absl::StripPrefix({text.data(), text.size()}, "\xef\xbb\xbf");
+  constexpr absl::string_view kByteOrderMark = "\xef\xbb\xbf";
+  const absl::string_view lines = absl::StripPrefix({text.data(), text.size()}, kByteOrderMark);
   Tokens tokens;
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(lines, '\n')) {
@@ -47,8 +48,9 @@ absl::Status Tokens::Check(std::string_view authorization, Role needed) const {
   }
   const absl::string_view token = absl::StripAsciiWhitespace(header.substr(kScheme.size()));
   const auto entry = roles_.find(DigestOf({token.data(), token.size()}));
-  if (entry == roles_.end())
+  if (entry == roles_.end()) {
     return absl::UnauthenticatedError("this daemon does not know the token");
+  }
   if (entry->second < needed) return absl::PermissionDeniedError("the token may not change tables");
   return absl::OkStatus();
 }

@@ -11,7 +11,7 @@
 
 namespace lutd::rpc {
 
-// Each includes those before it.
+// Each role may do all that the ones before it may.
 enum class Role : uint8_t { kLookup, kUpdate };
 
 class Tokens {
@@ -23,7 +23,7 @@ class Tokens {
   absl::Status Check(std::string_view authorization, Role needed) const;
 
  private:
-  // The time that it takes to find a digest says nothing of use about a token.
+  // Tokens are compared by their SHA-256, so that the time of a comparison gives none away.
   using Digest = std::array<unsigned char, 32>;
   static Digest DigestOf(std::string_view token);
 

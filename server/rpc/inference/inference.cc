@@ -1,7 +1,5 @@
-#include "server/rpc/inference/inference.h"
-
+// The methods of inference.GRPCInferenceService.
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +13,7 @@
 #include "proto/convert/convert.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/inference/inference_tensors.h"
+#include "server/rpc/methods.h"
 
 namespace lutd::rpc {
 namespace {
@@ -27,10 +26,10 @@ using inference::ModelStreamInferResponse;
 constexpr const char* kPlatform = "lutd";
 constexpr const char* kInput = "indices";
 constexpr const char* kOutput = "rows";
-// Of every model, whatever its generation. A client that names a version thus outlives a swap.
+// Every model has this version at every generation, so a client that names it works across swaps.
 constexpr const char* kVersion = "1";
 
-// What a response has beyond the engine's count and the id: a model's name, and the parameters.
+// The size of a response's model name and parameters, which the engine does not count.
 constexpr uint64_t kEnvelopeBytes = kMaxNameBytes + 128;
 constexpr uint64_t kMaxIdBytes = 1 << 20;  // So that an error, which repeats it, fits a message.
 
@@ -45,8 +44,7 @@ struct Signature {
   InferenceSpec output;
 };
 
-// The protocol cannot say that indices have any integer type and rank, so this gives the usual
-// ones.
+// The protocol cannot say "any integer type and rank", so the indices are given as INT64 [-1].
 absl::StatusOr<Signature> SignatureOf(const engine::Engine& engine, const auto& request) {
   LUTD_ASSIGN_OR_RETURN(const engine::Snapshot catalog, engine.Read());
   LUTD_ASSIGN_OR_RETURN(const engine::Table* table, catalog->Find(request.name()));
@@ -116,7 +114,8 @@ absl::Status ModelConfig(engine::Engine& engine, const inference::ModelConfigReq
   return absl::OkStatus();
 }
 
-// Ignoring one of these parameters would give the client something else than it asked for.
+// Checks a request's inputs or outputs. It refuses two parameters that lutd lacks, since ignoring
+// them would give the client something other than it asked for.
 absl::Status CheckTensors(const char* what, const char* name, const auto& tensors) {
   if (tensors.size() > 1) {
     return Invalid("the only ", what, " is '", name, "', and the request has ", tensors.size());
@@ -239,27 +238,26 @@ void SetError(const absl::Status& error, ModelStreamInferResponse& response) {
 
 }  // namespace
 
-std::span<const Method> InferenceMethods() {
-  using enum Method::Kind;
-  static constexpr auto kMethods = std::to_array<Method>({
-      {"/inference.GRPCInferenceService/ServerLive", kBrief, Role::kLookup,
+std::vector<Method> InferenceMethods() {
+  using enum CallKind;
+  return {
+      {"/inference.GRPCInferenceService/ServerLive", kSingle, Role::kLookup,
        Unary<inference::ServerLiveRequest, inference::ServerLiveResponse, ServerLive>},
-      {"/inference.GRPCInferenceService/ServerReady", kBrief, Role::kLookup,
+      {"/inference.GRPCInferenceService/ServerReady", kSingle, Role::kLookup,
        Unary<inference::ServerReadyRequest, inference::ServerReadyResponse, ServerReady>},
-      {"/inference.GRPCInferenceService/ServerMetadata", kBrief, Role::kLookup,
+      {"/inference.GRPCInferenceService/ServerMetadata", kSingle, Role::kLookup,
        Unary<inference::ServerMetadataRequest, inference::ServerMetadataResponse, ServerMetadata>},
-      {"/inference.GRPCInferenceService/ModelReady", kBrief, Role::kLookup,
+      {"/inference.GRPCInferenceService/ModelReady", kSingle, Role::kLookup,
        Unary<inference::ModelReadyRequest, inference::ModelReadyResponse, ModelReady>},
-      {"/inference.GRPCInferenceService/ModelMetadata", kBrief, Role::kLookup,
+      {"/inference.GRPCInferenceService/ModelMetadata", kSingle, Role::kLookup,
        Unary<inference::ModelMetadataRequest, inference::ModelMetadataResponse, ModelMetadata>},
-      {"/inference.GRPCInferenceService/ModelConfig", kBrief, Role::kLookup,
+      {"/inference.GRPCInferenceService/ModelConfig", kSingle, Role::kLookup,
        Unary<inference::ModelConfigRequest, inference::ModelConfigResponse, ModelConfig>},
-      {"/inference.GRPCInferenceService/ModelInfer", kBrief, Role::kLookup,
+      {"/inference.GRPCInferenceService/ModelInfer", kSingle, Role::kLookup,
        UnaryLookup<ModelInferRequest, ModelInferResponse, Infer>},
       {"/inference.GRPCInferenceService/ModelStreamInfer", kStream, Role::kLookup,
        LookupStream<ModelInferRequest, ModelStreamInferResponse, InferOnStream, SetError>},
-  });
-  return kMethods;
+  };
 }
 
 }  // namespace lutd::rpc

@@ -1,4 +1,4 @@
-// Between the tensors of the Open Inference Protocol and the engine's.
+// Converts between the tensors of the Open Inference Protocol and the engine's.
 #pragma once
 
 #include <algorithm>
@@ -46,7 +46,7 @@ struct InferenceSpec {
   std::vector<int64_t> shape;
 };
 
-// The same bytes, in a type that the protocol has. The parts of a complex number, and the bytes of
+// Describes the same bytes in a type that the protocol has. The parts of a complex number, and the bytes of
 // a record, take one more axis.
 inline InferenceSpec ToInference(const TensorSpec& spec) {
   using enum DType;
@@ -78,8 +78,8 @@ inline absl::StatusOr<TensorSpec> SpecOfIndices(const InferenceInput& input) {
   return TensorSpec{type->dtype, {input.shape().begin(), input.shape().end()}};
 }
 
-// Views the field of `contents` that goes with `spec`. It keeps narrow integers in 32 bits, and so
-// does the view.
+// Views the field of `contents` that goes with `spec`. The protocol stores narrower integers in 32
+// bits, so their view has a 32-bit dtype.
 inline absl::StatusOr<TensorView> ViewOfContents(const inference::InferTensorContents& contents,
                                                  const TensorSpec& spec) {
   const auto view = [&](const char* field, const auto& values) -> absl::StatusOr<TensorView> {

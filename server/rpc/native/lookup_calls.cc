@@ -63,8 +63,7 @@ Outputs LookupOnStream(engine::Engine& engine, const v1::StreamLookupsRequest& r
 }
 
 void SetError(const absl::Status& error, v1::StreamLookupsResponse& response) {
-  response.mutable_error()->set_code(error.raw_code());
-  response.mutable_error()->set_message(std::string(error.message()));
+  convert::ToProto(error, *response.mutable_error());
 }
 
 }  // namespace

@@ -1,24 +1,23 @@
-#include "server/rpc/native/service.h"
-
+// The methods of lutd.v1.LutService, but for its lookups.
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "lutd/limits.h"
 #include "proto/convert/convert.h"
 #include "server/engine/catalog/watch.h"
 #include "server/rpc/handlers.h"
-#include "server/rpc/inference/inference.h"
+#include "server/rpc/methods.h"
 #include "server/rpc/native/lookup_calls.h"
 
 namespace lutd::rpc {
 namespace {
 
-// How soon a watch with nothing to say notices that it is over.
+// How soon an idle watch notices that its client has gone, or that the daemon drains.
 constexpr std::chrono::milliseconds kWatchTick{100};
 constexpr std::chrono::seconds kLongestStaleWatch{3};
 
@@ -95,9 +94,10 @@ absl::Status ListTables(engine::Engine& engine, const v1::ListTablesRequest& /*r
 
 absl::Status ReadTable(engine::Engine& engine, Call& call) {
   auto piece = std::make_unique<v1::ReadTableResponse>();
-  std::shared_ptr<const engine::Version> version;  // A slow reader holds on to its own table only.
+  // Only the version is kept, so that a slow reader does not keep the whole catalog alive.
+  std::shared_ptr<const engine::Version> version;
   {
-    LUTD_ASSIGN_OR_RETURN(const auto request, ReadOnlyRequest<v1::ReadTableRequest>(call));
+    LUTD_ASSIGN_OR_RETURN(const auto request, ReadSingleRequest<v1::ReadTableRequest>(call));
     LUTD_ASSIGN_OR_RETURN(const engine::Snapshot catalog,
                           engine.Read(convert::ConsistencyOf(request)));
     LUTD_ASSIGN_OR_RETURN(const engine::Table* table, catalog->Find(request.name()));
@@ -127,7 +127,7 @@ absl::Status GetHistory(engine::Engine& engine, const v1::GetHistoryRequest& req
 }
 
 absl::StatusOr<engine::Watch> ReadWatch(const engine::Engine& engine, Call& call) {
-  LUTD_ASSIGN_OR_RETURN(const auto request, ReadOnlyRequest<v1::WatchTablesRequest>(call));
+  LUTD_ASSIGN_OR_RETURN(const auto request, ReadSingleRequest<v1::WatchTablesRequest>(call));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of tables to watch",
                                   std::max<uint64_t>(request.names_size(), request.known_size()),
                                   kMaxTables));
@@ -144,10 +144,10 @@ absl::Status WatchTables(engine::Engine& engine, Call& call) {
   LUTD_ASSIGN_OR_RETURN(engine::Watch watch, ReadWatch(engine, call));
   auto followed = std::chrono::steady_clock::now();
   for (std::optional<uint64_t> seen;;) {
-    // Or the client would hear nothing, while another replica has news.
+    // A replica that cannot follow its store ends the watch, so that the client moves to another.
     if (engine.store_status().ok()) followed = std::chrono::steady_clock::now();
     if (std::chrono::steady_clock::now() > followed + kLongestStaleWatch) {
-      return absl::UnavailableError("this replica cannot follow its store");
+      return MakeError(ErrorReason::kStoreUnavailable, "this replica cannot follow its store");
     }
     auto reply = std::make_unique<v1::WatchTablesResponse>();
     {
@@ -177,37 +177,25 @@ absl::Status GetLaneKey(engine::Engine& /*engine*/, const v1::GetLaneKeyRequest&
   return absl::OkStatus();
 }
 
-std::span<const Method> LutServiceMethods() {
-  using enum Method::Kind;
-  static constexpr auto kMethods = std::to_array<Method>({
-      {"/lutd.v1.LutService/Lookup", kBrief, Role::kLookup, ServeLookup},
-      {"/lutd.v1.LutService/StreamLookups", kStream, Role::kLookup, ServeLookupStream},
-      {"/lutd.v1.LutService/Update", kUpload, Role::kUpdate, Update},
-      {"/lutd.v1.LutService/ListTables", kBrief, Role::kLookup,
-       Unary<v1::ListTablesRequest, v1::ListTablesResponse, ListTables>},
-      {"/lutd.v1.LutService/ReadTable", kBrief, Role::kLookup, ReadTable},
-      {"/lutd.v1.LutService/GetHistory", kBrief, Role::kLookup,
-       Unary<v1::GetHistoryRequest, v1::GetHistoryResponse, GetHistory>},
-      {"/lutd.v1.LutService/WatchTables", kStream, Role::kLookup, WatchTables},
-      {"/lutd.v1.LutService/GetStatus", kBrief, Role::kLookup,
-       Unary<v1::GetStatusRequest, v1::GetStatusResponse, GetStatus>},
-      {"/lutd.v1.LutService/GetLaneKey", kBrief, Role::kLookup,
-       Unary<v1::GetLaneKeyRequest, v1::GetLaneKeyResponse, GetLaneKey>},
-  });
-  return kMethods;
-}
-
 }  // namespace
 
-std::span<const Method> AllMethods() {
-  static const auto* const methods = [] {
-    auto* const all = new std::vector<Method>;
-    for (const std::span service : {InferenceMethods(), LutServiceMethods()}) {
-      all->insert(all->end(), service.begin(), service.end());
-    }
-    return all;
-  }();
-  return *methods;
+std::vector<Method> NativeMethods() {
+  using enum CallKind;
+  return {
+      {"/lutd.v1.LutService/Lookup", kSingle, Role::kLookup, ServeLookup},
+      {"/lutd.v1.LutService/StreamLookups", kStream, Role::kLookup, ServeLookupStream},
+      {"/lutd.v1.LutService/Update", kUpload, Role::kUpdate, Update},
+      {"/lutd.v1.LutService/ListTables", kSingle, Role::kLookup,
+       Unary<v1::ListTablesRequest, v1::ListTablesResponse, ListTables>},
+      {"/lutd.v1.LutService/ReadTable", kSingle, Role::kLookup, ReadTable},
+      {"/lutd.v1.LutService/GetHistory", kSingle, Role::kLookup,
+       Unary<v1::GetHistoryRequest, v1::GetHistoryResponse, GetHistory>},
+      {"/lutd.v1.LutService/WatchTables", kStream, Role::kLookup, WatchTables},
+      {"/lutd.v1.LutService/GetStatus", kSingle, Role::kLookup,
+       Unary<v1::GetStatusRequest, v1::GetStatusResponse, GetStatus>},
+      {"/lutd.v1.LutService/GetLaneKey", kSingle, Role::kLookup,
+       Unary<v1::GetLaneKeyRequest, v1::GetLaneKeyResponse, GetLaneKey>},
+  };
 }
 
 }  // namespace lutd::rpc

@@ -57,10 +57,10 @@ bool IsLoopback(const sockaddr* address) {
 
 constexpr int kSocketType = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-// At the same offset in both families.
+// The port is at the same offset in an IPv4 and an IPv6 address.
 in_port_t& PortOf(sockaddr* address) { return reinterpret_cast<sockaddr_in*>(address)->sin_port; }
 
-// Returns 0, or why it cannot. Leaves the real port in `address`.
+// Adds a listening socket, and returns 0 or an errno. Leaves the real port in `address`.
 int Listen(sockaddr* address, socklen_t length, std::vector<FileDescriptor>& sockets) {
   FileDescriptor fd(socket(address->sa_family, kSocketType, 0));
   if (fd.get() < 0) return errno;
@@ -83,7 +83,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
   };
   if (text.starts_with(kUnixScheme)) {
     std::string_view path = text.substr(kUnixScheme.size());
-    if (path.starts_with("///")) path.remove_prefix(2);  // gRPC's other spelling.
+    if (path.starts_with("///")) path.remove_prefix(2);  // gRPC also accepts unix:///PATH.
     constexpr size_t kMaxPathBytes = sizeof(sockaddr_un::sun_path) - 1;
     if (path.empty() || path.size() > kMaxPathBytes) {
       return invalid("a socket's path takes 1 to ", kMaxPathBytes, " bytes");
@@ -165,7 +165,7 @@ absl::Status Port::OpenUnix() {
     return CannotListen(address_, errno == EWOULDBLOCK ? EADDRINUSE : errno);
   }
 
-  // No daemon has the socket. It is a leftover, unless some other program answers there.
+  // No daemon holds the lock, so a socket file is stale unless another program listens on it.
   sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
   path.copy(name.sun_path, sizeof name.sun_path - 1);
   auto* const generic = reinterpret_cast<sockaddr*>(&name);

@@ -1,7 +1,5 @@
 #include "server/rpc/transport/grpc_service.h"
 
-#include <grpcpp/impl/rpc_service_method.h>
-
 #include <cstring>
 #include <utility>
 
@@ -13,71 +11,64 @@ constexpr uint32_t kSpareThreads = 512;
 
 }  // namespace
 
-struct GrpcService::Arrival {
-  Arrival(int method, Crew& crew) : method(method), stream(crew) {}
-
-  int method;
-  GrpcStream stream;
-};
-
-GrpcService::GrpcService(std::span<const Method> methods, engine::Engine& engine, Gate& gate,
-                         metrics::Metrics& metrics)
-    : long_crew_(gate.bounds.calls + gate.bounds.streams + kSpareThreads),
-      crew_(gate.bounds.calls + kSpareThreads) {
+GrpcService::GrpcService(std::span<const Method> methods, engine::Engine& engine,
+                         Admission& admission, metrics::Metrics& metrics, FailureLog& log)
+    : admission_(admission),
+      long_pool_(admission.bounds.calls + admission.bounds.streams + kSpareThreads),
+      pool_(admission.bounds.calls + kSpareThreads) {
   for (const Method& method : methods) {
-    const auto number = static_cast<int>(endpoints_.size());
-    endpoints_.push_back(
-        {method, engine, gate, metrics.CounterFor(std::strrchr(method.path, '/') + 1)});
-    AddMethod(new grpc::internal::RpcServiceMethod(
-        method.path, grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
-    MarkMethodRaw(number);
-    unexpected_.push_back(number);
+    const char* const name = std::strrchr(method.path, '/') + 1;
+    endpoints_.emplace(method.path,
+                       Endpoint{method, engine, admission, metrics.CounterFor(name), log});
   }
 }
 
 void GrpcService::AddTo(grpc::ServerBuilder& builder) {
-  builder.RegisterService(this);
-  arrivals_ = builder.AddCompletionQueue();
+  builder.RegisterAsyncGenericService(&service_);
+  new_calls_ = builder.AddCompletionQueue();
 }
 
 void GrpcService::Start() {
-  long_crew_.Start([this](bool may_sleep) { return long_calls_.Take(may_sleep); });
-  crew_.Start([this](bool may_sleep) { return Look(may_sleep); });
+  long_pool_.Start([this](bool may_sleep) { return long_calls_.Take(may_sleep); });
+  pool_.Start([this](bool may_sleep) { return NextTask(may_sleep); });
 }
 
 void GrpcService::Stop() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     is_stopped_ = true;
-    arrivals_->Shutdown();
+    new_calls_->Shutdown();
   }
-  crew_.Join();
+  pool_.Join();
   long_calls_.Add(nullptr);
-  long_crew_.Join();
+  long_pool_.Join();
 }
 
-void GrpcService::Expect(int method) {
-  const std::lock_guard lock(mutex_);
+// Asks gRPC for the next call. The queue owns the stream until it gives it back as a tag.
+void GrpcService::RequestCall() {
+  const MutexLock lock(mutex_);
   if (is_stopped_) return;
-  auto* const arrival =
-      new Arrival(method, IsBrief(method) ? crew_ : long_crew_);  // The queue owns it.
-  GrpcStream& call = arrival->stream;
-  RequestAsyncBidiStreaming(method, &call.context, &call.stream, &call.queue, arrivals_.get(),
-                            arrival);
+  auto* const call = new GrpcStream(pool_);
+  service_.RequestCall(&call->context, &call->stream, &call->queue, new_calls_.get(), call);
 }
 
-// Room for the next call is made here, and so not between a request and its reply.
-Crew::Job GrpcService::Look(bool may_sleep) {
+// The next call is requested only here, so that the work does not delay the reply to the last one.
+ThreadPool::Task GrpcService::NextTask(bool may_sleep) {
   for (;;) {
-    for (; !unexpected_.empty(); unexpected_.pop_back()) Expect(unexpected_.back());
-    const std::optional<QueueEvent> event = NextEvent(*arrivals_, may_sleep);
+    if (!std::exchange(is_call_requested_, true)) RequestCall();
+    const std::optional<QueueEvent> event = NextEvent(*new_calls_, may_sleep);
     if (!event) return nullptr;
-    const std::shared_ptr<Arrival> arrival(static_cast<Arrival*>(event->tag));
+    const std::shared_ptr<GrpcStream> call(static_cast<GrpcStream*>(event->tag));
     if (!event->is_ok) continue;  // The server is shutting down.
-    unexpected_.push_back(arrival->method);
-    Crew::Job job = [this, arrival] { ServeCall(endpoints_[arrival->method], arrival->stream); };
-    if (IsBrief(arrival->method)) return job;
-    long_calls_.Add(std::move(job));
+    is_call_requested_ = false;
+
+    const auto found = endpoints_.find(call->context.method());
+    if (found == endpoints_.end()) return [this, call] { RefuseUnknownMethod(admission_, *call); };
+    const Endpoint& endpoint = found->second;
+    ThreadPool::Task task = [&endpoint, call] { ServeCall(endpoint, *call); };
+    if (endpoint.method.kind == CallKind::kSingle) return task;
+    call->MoveTo(long_pool_);
+    long_calls_.Add(std::move(task));
   }
 }
 

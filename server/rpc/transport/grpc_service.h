@@ -1,53 +1,53 @@
-// Serves methods over gRPC, on threads of its own.
+// Serves methods through gRPC's generic service, on threads of its own.
 #pragma once
 
 #include <grpcpp/completion_queue.h>
-#include <grpcpp/impl/service_type.h>
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/server_builder.h>
 
+#include <map>
 #include <memory>
-#include <mutex>
 #include <span>
-#include <vector>
+#include <string_view>
 
+#include "common/mutex.h"
 #include "server/engine/engine.h"
 #include "server/metrics/metrics.h"
-#include "server/rpc/admission/gate.h"
+#include "server/rpc/admission/admission.h"
 #include "server/rpc/call.h"
-#include "server/rpc/transport/crew.h"
 #include "server/rpc/transport/grpc_call.h"
-#include "server/rpc/transport/job_queue.h"
+#include "server/rpc/transport/task_queue.h"
+#include "server/rpc/transport/thread_pool.h"
 
 namespace lutd::rpc {
 
 // One thread takes a call from the socket, waits for the kernel and sends the reply. gRPC's own
 // synchronous and callback servers wake one or two others on the way. Uploads and streams go to
-// a second crew, so that the thread whose core is warm stays with the lookups.
-class GrpcService final : public grpc::Service {
+// a second pool, so that the thread whose core is warm stays with the lookups.
+class GrpcService {
  public:
-  // The arguments must outlive it.
-  GrpcService(std::span<const Method> methods, engine::Engine& engine, Gate& gate,
-              metrics::Metrics& metrics);
+  // The references must outlive it.
+  GrpcService(std::span<const Method> methods, engine::Engine& engine, Admission& admission,
+              metrics::Metrics& metrics, FailureLog& log);
 
   void AddTo(grpc::ServerBuilder& builder);
-  void Start();  // After the server.
-  void Stop();   // Likewise. Waits for the calls under way.
+  void Start();  // After the server has started.
+  void Stop();   // After the server has shut down. Waits for the calls under way.
 
  private:
-  struct Arrival;
+  void RequestCall();
+  ThreadPool::Task NextTask(bool may_sleep);
 
-  bool IsBrief(int method) const { return endpoints_[method].method.kind == Method::Kind::kBrief; }
-  void Expect(int method);
-  Crew::Job Look(bool may_sleep);
-
-  std::vector<Endpoint> endpoints_;
-  std::unique_ptr<grpc::ServerCompletionQueue> arrivals_;
-  std::vector<int> unexpected_;  // Methods for which gRPC must be asked for a call. The leader's.
-  std::mutex mutex_;
-  bool is_stopped_ = false;  // Guarded by `mutex_`.
-  JobQueue long_calls_;
-  Crew long_crew_;
-  Crew crew_;
+  Admission& admission_;
+  std::map<std::string_view, Endpoint> endpoints_;  // By path.
+  grpc::AsyncGenericService service_;
+  std::unique_ptr<grpc::ServerCompletionQueue> new_calls_;
+  bool is_call_requested_ = false;  // Only the leader of `pool_` uses it.
+  Mutex mutex_;
+  bool is_stopped_ ABSL_GUARDED_BY(mutex_) = false;
+  TaskQueue long_calls_;
+  ThreadPool long_pool_;
+  ThreadPool pool_;
 };
 
 }  // namespace lutd::rpc

@@ -2,14 +2,13 @@
 #pragma once
 
 #include <grpcpp/completion_queue.h>
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/async_stream.h>
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/support/byte_buffer.h>
 
 #include <chrono>
 #include <optional>
 
-#include "server/rpc/transport/crew.h"
+#include "server/rpc/transport/thread_pool.h"
 
 namespace lutd::rpc {
 
@@ -17,6 +16,7 @@ struct QueueEvent {
   void* tag;
   bool is_ok;
 };
+// Gives nothing if the queue has shut down, or if it has no event and the thread may not sleep.
 std::optional<QueueEvent> NextEvent(grpc::CompletionQueue& queue, bool may_sleep);
 
 // On the wire, every kind of call is a stream of bytes each way. A handler then reads its own
@@ -24,7 +24,9 @@ std::optional<QueueEvent> NextEvent(grpc::CompletionQueue& queue, bool may_sleep
 // INVALID_ARGUMENT.
 class GrpcStream {
  public:
-  explicit GrpcStream(Crew& crew) : crew_(crew) { context.AsyncNotifyWhenDone(&context); }
+  // `pool` is the one whose thread will serve the call, unless MoveTo names another.
+  explicit GrpcStream(ThreadPool& pool) : pool_(&pool) { context.AsyncNotifyWhenDone(&context); }
+  void MoveTo(ThreadPool& pool) { pool_ = &pool; }
 
   // Both return false once the call has ended.
   bool Read(grpc::ByteBuffer& bytes);
@@ -33,27 +35,28 @@ class GrpcStream {
   void Finish(const std::optional<grpc::ByteBuffer>& last, const grpc::Status& status);
 
   bool IsCancelled();
-  void ExpectLongWork() { crew_.Relieve(); }
-  // Each step is then waited for awake at first. gRPC has a thread that sleeps in it watch every
-  // socket, so that each other call would have to wake this one.
-  void StayAwake() { stays_awake_ = true; }
+  // Lets another thread take new calls meanwhile.
+  void ExpectLongWork() { pool_->EnsureLeader(); }
+  // Makes each wait spin for a moment first. A thread that sleeps inside gRPC may become the one
+  // that watches all sockets, and then every other call has to wake it.
+  void SpinBeforeSleeping() { spins_ = true; }
 
   // For gRPC to fill in, when it is asked for a call.
   grpc::CompletionQueue queue;
-  grpc::ServerContext context;
-  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream{&context};
+  grpc::GenericServerContext context;
+  grpc::GenericServerAsyncReaderWriter stream{&context};
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  // Takes the events that have come. If one ends a step, gives whether that succeeded.
-  std::optional<bool> Look(bool may_sleep);
+  // Handles the queue's events. If one ends a read, write or finish, gives whether that succeeded.
+  std::optional<bool> Poll(bool may_sleep);
   bool AwaitStep();
 
-  Crew& crew_;
-  bool stays_awake_ = false;
+  ThreadPool* pool_;
+  bool spins_ = false;
   bool is_done_ = false;
-  std::optional<Clock::time_point> first_look_at_;
+  std::optional<Clock::time_point> first_poll_at_;
 };
 
 }  // namespace lutd::rpc

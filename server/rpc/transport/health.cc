@@ -5,13 +5,13 @@
 namespace lutd::rpc {
 
 void Health::StopServing() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   is_serving_ = false;
   stopped_.notify_all();
 }
 
 Health::Response Health::Describe(const Request& request) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Response response;
   response.set_status(is_serving_ ? Response::SERVING : Response::NOT_SERVING);
   if (const std::string& name = request.service();
@@ -30,19 +30,21 @@ grpc::Status Health::Check(grpc::ServerContext* /*context*/, const Request* requ
 
 grpc::Status Health::Watch(grpc::ServerContext* context, const Request* request,
                            grpc::ServerWriter<Response>* writer) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (free_watches_ == 0) return {grpc::UNAVAILABLE, "no room for a watch (--max-connections)"};
   --free_watches_;
-  lock.unlock();
+  lock.Unlock();
 
   const Response first = Describe(*request);
   writer->Write(first);
-  for (bool is_over = false; !is_over && !context->IsCancelled(); lock.unlock()) {
-    lock.lock();
-    is_over = stopped_.wait_for(lock, std::chrono::seconds(1), [this] { return !is_serving_; });
+  for (bool is_over = false; !is_over && !context->IsCancelled();) {
+    lock.Lock();
+    if (is_serving_) stopped_.wait_for(lock, std::chrono::seconds(1));
+    is_over = !is_serving_;
+    lock.Unlock();
   }
   if (first.status() == Response::SERVING) writer->Write(Describe(*request));
-  lock.lock();
+  lock.Lock();
   ++free_watches_;
   return {grpc::UNAVAILABLE, "the daemon is shutting down"};
 }

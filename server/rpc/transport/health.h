@@ -1,16 +1,16 @@
-// grpc.health.v1.Health. gRPC's own brings threads that would sleep on the sockets, and that every
-// request would then have to wake.
+// Serves grpc.health.v1.Health. gRPC's own implementation starts threads that sleep on the sockets,
+// and every request would then have to wake one of them.
 #pragma once
 
 #include <condition_variable>
 #include <cstdint>
-#include <mutex>
 
+#include "common/mutex.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace lutd::rpc {
 
-// Needs no token, and no room in the gate.
+// Its calls need no token, and count against no quota but their own number of watches.
 class Health final : public grpc::health::v1::Health::Service {
  public:
   using Request = grpc::health::v1::HealthCheckRequest;
@@ -18,7 +18,7 @@ class Health final : public grpc::health::v1::Health::Service {
 
   explicit Health(uint32_t max_watches) : free_watches_(max_watches) {}
 
-  // For good. Watches hear of it, and end.
+  // Reports NOT_SERVING from now on. Watches send that, and end.
   void StopServing();
 
   grpc::Status Check(grpc::ServerContext* context, const Request* request,
@@ -29,10 +29,10 @@ class Health final : public grpc::health::v1::Health::Service {
  private:
   Response Describe(const Request& request);
 
-  std::mutex mutex_;  // Guards what follows.
+  Mutex mutex_;
   std::condition_variable stopped_;
-  bool is_serving_ = true;
-  uint32_t free_watches_;
+  bool is_serving_ ABSL_GUARDED_BY(mutex_) = true;
+  uint32_t free_watches_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lutd::rpc

@@ -16,22 +16,23 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "proto/lane/messages.h"
 
 namespace lutd::rpc {
 namespace {
 
-// A socket that takes nothing for this long is jammed.
-constexpr std::chrono::milliseconds kJamTime{100};
+// A socket that takes no data for this long counts as blocked.
+constexpr std::chrono::milliseconds kBlockedTime{100};
+constexpr std::chrono::milliseconds kAcceptRetryTime{100};
 
+// 0 unless the descriptor is an open socket.
 ino_t InodeOf(int fd) {
   struct stat status{};
   return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-std::string NameOf(const sockaddr_storage& peer) {
+std::string PeerNameOf(const sockaddr_storage& peer) {
   const auto& v4 = reinterpret_cast<const sockaddr_in&>(peer);
   const auto& v6 = reinterpret_cast<const sockaddr_in6&>(peer);
   const bool is_v4 = peer.ss_family == AF_INET;
@@ -54,7 +55,7 @@ bool IsLane(const sockaddr_storage& peer) {
 std::string HostOf(const std::string& peer) { return peer.substr(0, peer.rfind(':')); }
 
 // Neither option exists for a Unix socket, and neither is needed there.
-void Tune(int fd, std::chrono::milliseconds timeout) {
+void SetTcpOptions(int fd, std::chrono::milliseconds timeout) {
   const int on = 1;
   const auto timeout_ms = static_cast<unsigned>(timeout.count());
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -62,16 +63,6 @@ void Tune(int fd, std::chrono::milliseconds timeout) {
 }
 
 }  // namespace
-
-std::string PeerName(const std::string& grpc_peer) {
-  if (grpc_peer.starts_with("ipv4:")) return grpc_peer.substr(5);
-  if (!grpc_peer.starts_with("ipv6:")) return {};
-  std::string name =
-      absl::StrReplaceAll(grpc_peer.substr(5), {{"[", ""}, {"]", ""}, {"%5B", ""}, {"%5D", ""}});
-  if (const size_t zone = name.find('%'); zone != std::string::npos)
-    name.erase(zone, name.rfind(':') - zone);
-  return name;
-}
 
 Listener::Listener(std::vector<Port> ports, uint32_t max_connections,
                    std::chrono::milliseconds timeout)
@@ -105,33 +96,34 @@ void Listener::AcceptUntilStopped(const Serve& serve, const ServeLane& serve_lan
       FileDescriptor fd(accept4(wait.fd, reinterpret_cast<sockaddr*>(&peer), &length,
                                 SOCK_CLOEXEC | SOCK_NONBLOCK));
       if (fd.get() < 0) {
-        // Out of descriptors, perhaps. The socket stays readable, and would make this spin.
-        if (errno != EAGAIN && errno != ECONNABORTED) std::this_thread::sleep_for(kJamTime);
+        // If the process is out of descriptors, the socket stays readable. Sleep rather than spin.
+        if (errno != EAGAIN && errno != ECONNABORTED) std::this_thread::sleep_for(kAcceptRetryTime);
         continue;
       }
       if (IsLane(peer)) {
         serve_lane(std::move(fd));
-      } else if (Admit(fd.get(), {InodeOf(fd.get()), NameOf(peer), 0})) {
-        Tune(fd.get(), timeout_);
+      } else if (Admit(fd.get(), {InodeOf(fd.get()), PeerNameOf(peer), 0})) {
+        SetTcpOptions(fd.get(), timeout_);
         serve(wait.fd, fd.release());
       }
     }
   }
 }
 
-// When all places are taken, the host that has most gives its newest to one that has fewer.
+// At the limit, the host with most connections loses its newest, provided that the new connection's
+// host has at least two fewer. Otherwise the new one is refused.
 bool Listener::Admit(int fd, Connection connection) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (connections_.size() >= max_connections_) ForgetClosed();
   if (connections_.size() >= max_connections_) {
-    ++turned_away_;
+    ++refused_;
     std::map<std::string, uint32_t> counts;
     for (const auto& entry : connections_) ++counts[HostOf(entry.second.peer)];
     const auto victim = std::ranges::max_element(connections_, {}, [&](const auto& entry) {
       return std::pair(counts[HostOf(entry.second.peer)], entry.second.serial);
     });
     if (counts[HostOf(victim->second.peer)] <= counts[HostOf(connection.peer)] + 1) return false;
-    shutdown(Borrow(*victim).get(), SHUT_RDWR);
+    shutdown(Duplicate(*victim).get(), SHUT_RDWR);
     connections_.erase(victim);
   }
   connection.serial = ++admitted_;
@@ -144,20 +136,20 @@ void Listener::ForgetClosed() {
                 [](const auto& entry) { return InodeOf(entry.first) != entry.second.inode; });
 }
 
-FileDescriptor Listener::Borrow(const Connections::value_type& connection) {
-  // Closing a copy of some other file could drop this process's locks on it, so look first.
+FileDescriptor Listener::Duplicate(const Connections::value_type& connection) {
+  // Checks before copying too: closing a copy of another file would drop this process's locks on it.
   const auto& [fd, known] = connection;
   FileDescriptor copy(InodeOf(fd) == known.inode ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1);
   return InodeOf(copy.get()) == known.inode ? std::move(copy) : FileDescriptor();
 }
 
 Listener::Connections Listener::List() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ForgetClosed();
   return connections_;
 }
 
-std::map<std::string, Listener::Traffic> Listener::MeasureTraffic() {
+std::map<std::string, Traffic> Listener::MeasureTraffic() {
   std::map<std::string, Traffic> traffic;
   for (const auto& [fd, connection] : List()) {
     tcp_info info{};
@@ -168,10 +160,11 @@ std::map<std::string, Listener::Traffic> Listener::MeasureTraffic() {
   return traffic;
 }
 
-void Listener::BreakJammed(const std::set<std::string>& peers) {
+void Listener::DisconnectBlocked(const std::set<std::string>& peers) {
+  if (peers.empty()) return;
   Connections suspects = List();
   std::erase_if(suspects, [&](const auto& entry) { return !peers.contains(entry.second.peer); });
-  const auto deadline = std::chrono::steady_clock::now() + kJamTime;
+  const auto deadline = std::chrono::steady_clock::now() + kBlockedTime;
   while (!suspects.empty() && std::chrono::steady_clock::now() < deadline) {
     std::erase_if(suspects, [](const auto& entry) {
       pollfd wait{entry.first, POLLOUT, 0};
@@ -179,18 +172,18 @@ void Listener::BreakJammed(const std::set<std::string>& peers) {
     });
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  for (const auto& suspect : suspects) shutdown(Borrow(suspect).get(), SHUT_RDWR);
+  for (const auto& suspect : suspects) shutdown(Duplicate(suspect).get(), SHUT_RDWR);
 }
 
-void Listener::BreakAll() {
-  for (const auto& connection : List()) shutdown(Borrow(connection).get(), SHUT_RDWR);
+void Listener::DisconnectAll() {
+  for (const auto& connection : List()) shutdown(Duplicate(connection).get(), SHUT_RDWR);
 }
 
 uint32_t Listener::connections() { return List().size(); }
 
-uint64_t Listener::turned_away() const {
-  const std::lock_guard lock(mutex_);
-  return turned_away_;
+uint64_t Listener::refused() const {
+  const MutexLock lock(mutex_);
+  return refused_;
 }
 
 }  // namespace lutd::rpc

@@ -7,26 +7,24 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <set>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "common/file_descriptor.h"
+#include "common/mutex.h"
+#include "server/rpc/admission/stall_monitor.h"
 #include "server/rpc/transport/address.h"
 
 namespace lutd::rpc {
-
-// HOST:PORT, from what gRPC calls a peer. Those on Unix sockets all have the empty name.
-std::string PeerName(const std::string& grpc_peer);
 
 // Thread-safe.
 class Listener {
  public:
   // Takes over the connection, and closes it in the end.
   using Serve = std::function<void(int listening_fd, int fd)>;
-  // Likewise. Lanes have a bound of their own, and are not listed here.
+  // The same for a lane. Lanes have a bound of their own, and do not count as connections.
   using ServeLane = std::function<void(FileDescriptor socket)>;
 
   Listener(std::vector<Port> ports, uint32_t max_connections, std::chrono::milliseconds timeout);
@@ -36,35 +34,31 @@ class Listener {
   void Start(Serve serve, ServeLane serve_lane);
   void Stop();
 
-  struct Traffic {
-    uint64_t received_bytes = 0;
-    uint64_t sent_bytes = 0;  // That the peer has acknowledged.
-  };
-  // By peer. The system counts only for TCP.
+  // The totals of each TCP connection, by peer. The system keeps none for Unix sockets.
   std::map<std::string, Traffic> MeasureTraffic();
 
-  // Breaks those of these peers' connections that take no more data. Until then, a cancelled call
-  // waits for its last write.
-  void BreakJammed(const std::set<std::string>& peers);
-  void BreakAll();
+  // Shuts down those of these peers' connections that take no more data. A cancelled call cannot
+  // end while its last write is blocked.
+  void DisconnectBlocked(const std::set<std::string>& peers);
+  void DisconnectAll();
 
   uint32_t connections();
-  uint64_t turned_away() const;
+  uint64_t refused() const;
 
  private:
   struct Connection {
-    ino_t inode;  // The descriptor is another's once that differs.
-    std::string peer;
-    uint64_t serial;
+    ino_t inode;  // Tells whether gRPC has closed the descriptor, and its number was reused.
+    std::string peer;  // As in CallState::peer.
+    uint64_t serial;  // Higher for a newer connection.
   };
-  using Connections = std::map<int, Connection>;
+  using Connections = std::map<int, Connection>;  // By descriptor.
 
-  // A copy of the descriptor, which its owner cannot close meanwhile. -1 if it has done so already.
-  static FileDescriptor Borrow(const Connections::value_type& connection);
+  // A copy of the descriptor, which stays valid if gRPC closes its own. -1 if it has done so already.
+  static FileDescriptor Duplicate(const Connections::value_type& connection);
 
   void AcceptUntilStopped(const Serve& serve, const ServeLane& serve_lane);
   bool Admit(int fd, Connection connection);
-  void ForgetClosed();
+  void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Connections List();
 
   std::vector<Port> ports_;
@@ -72,10 +66,10 @@ class Listener {
   const std::chrono::milliseconds timeout_;
   const FileDescriptor stop_event_;
 
-  mutable std::mutex mutex_;  // Guards what follows.
-  Connections connections_;
-  uint64_t admitted_ = 0;
-  uint64_t turned_away_ = 0;
+  mutable Mutex mutex_;
+  Connections connections_ ABSL_GUARDED_BY(mutex_);
+  uint64_t admitted_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t refused_ ABSL_GUARDED_BY(mutex_) = 0;
 
   std::jthread thread_;
 };

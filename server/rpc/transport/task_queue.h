@@ -1,39 +1,39 @@
-// Jobs that one crew passes to another.
+// Tasks that one thread pool passes to another.
 #pragma once
 
 #include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <utility>
 
-#include "server/rpc/transport/crew.h"
+#include "common/mutex.h"
+#include "server/rpc/transport/thread_pool.h"
 
 namespace lutd::rpc {
 
-// Jobs wait here only while their crew is at its limit on threads. Thread-safe.
-class JobQueue {
+// Tasks wait here only while their pool is at its limit on threads. Thread-safe.
+class TaskQueue {
  public:
-  // An empty job is the end.
-  void Add(Crew::Job job) {
-    const std::lock_guard lock(mutex_);
-    jobs_.push_back(std::move(job));
+  // A null task marks the end.
+  void Add(ThreadPool::Task task) {
+    const MutexLock lock(mutex_);
+    tasks_.push_back(std::move(task));
     added_.notify_one();
   }
 
-  // Serves as a `Crew::Look`.
-  Crew::Job Take(bool may_sleep) {
-    std::unique_lock lock(mutex_);
-    if (may_sleep) added_.wait(lock, [this] { return !jobs_.empty(); });
-    if (jobs_.empty() || !jobs_.front()) return nullptr;
-    Crew::Job job = std::move(jobs_.front());
-    jobs_.pop_front();
-    return job;
+  // Serves as a `ThreadPool::TaskSource`.
+  ThreadPool::Task Take(bool may_sleep) {
+    MutexLock lock(mutex_);
+    while (may_sleep && tasks_.empty()) added_.wait(lock);
+    if (tasks_.empty() || !tasks_.front()) return nullptr;
+    ThreadPool::Task task = std::move(tasks_.front());
+    tasks_.pop_front();
+    return task;
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable added_;
-  std::deque<Crew::Job> jobs_;
+  std::deque<ThreadPool::Task> tasks_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lutd::rpc

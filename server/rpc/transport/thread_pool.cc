@@ -1,4 +1,4 @@
-#include "server/rpc/transport/crew.h"
+#include "server/rpc/transport/thread_pool.h"
 
 #include <chrono>
 #include <thread>
@@ -9,90 +9,90 @@
 namespace lutd::rpc {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using std::chrono::steady_clock;
 
-constexpr std::chrono::microseconds kTimeAwake{250};
-constexpr std::chrono::milliseconds kDeputyInterval{1};
-constexpr std::chrono::seconds kTimeUnused{10};  // After which a follower ends.
+constexpr std::chrono::microseconds kSpinTime{250};
+constexpr std::chrono::milliseconds kStandbyInterval{1};
+constexpr std::chrono::seconds kMaxIdleTime{10};  // After which an idle thread ends, unless it is the last.
 
 }  // namespace
 
-void Crew::Start(Look look) {
-  look_ = std::move(look);
-  Relieve();
-  LUTD_CHECK(threads_.size() != 0);  // Nothing would try again.
+void ThreadPool::Start(TaskSource source) {
+  source_ = std::move(source);
+  EnsureLeader();
+  LUTD_CHECK(threads_.size() != 0);  // Without a first thread, no task would ever run.
 }
 
-void Crew::Relieve() {
-  const Lock lock(mutex_);
-  if (leader_ == Leader::kNone) Promote();
+void ThreadPool::EnsureLeader() {
+  const MutexLock lock(mutex_);
+  if (leader_ == Leader::kNone) WakeLeader();
 }
 
-// At the limit on threads, the next to finish its job leads.
-void Crew::Promote() {
-  if (followers_ != 0) {
-    vacant_.notify_one();
+// Wakes an idle thread, or starts one. If it can do neither, the next thread to finish a task leads.
+void ThreadPool::WakeLeader() {
+  if (idle_threads_ != 0) {
+    leader_wanted_.notify_one();
   } else if (threads_.size() >= max_threads_ || !threads_.Start([this] { Work(); })) {
     return;
   }
-  leader_ = Leader::kCalled;
+  leader_ = Leader::kWanted;
 }
 
-void Crew::Work() {
-  for (Lock lock(mutex_); AwaitLead(lock); lock.lock()) {
+void ThreadPool::Work() {
+  for (MutexLock lock(mutex_); AwaitLead(lock); lock.Lock()) {
     leader_ = Leader::kAwake;
-    lock.unlock();
-    Job job = look_(/*may_sleep=*/false);
-    const bool has_waited = job != nullptr;
-    for (const auto bedtime = Clock::now() + kTimeAwake; !job && Clock::now() < bedtime;) {
+    lock.Unlock();
+    Task task = source_(/*may_sleep=*/false);
+    const bool has_waited = task != nullptr;
+    for (const auto spin_end = steady_clock::now() + kSpinTime; !task && steady_clock::now() < spin_end;) {
       std::this_thread::yield();
-      job = look_(/*may_sleep=*/false);
+      task = source_(/*may_sleep=*/false);
     }
-    lock.lock();
-    if (!job) {
+    lock.Lock();
+    if (!task) {
       leader_ = Leader::kAsleep;
-      lock.unlock();
-      job = look_(/*may_sleep=*/true);
-      lock.lock();
+      lock.Unlock();
+      task = source_(/*may_sleep=*/true);
+      lock.Lock();
     }
-    if (!job) {
+    if (!task) {
       leader_ = Leader::kDone;
-      vacant_.notify_all();
+      leader_wanted_.notify_all();
       return;
     }
     leader_ = Leader::kNone;
-    ++jobs_;
-    // One job that had to wait is chance. Two in a row are a queue.
-    const bool is_behind = std::exchange(last_job_waited_, has_waited) && has_waited;
-    if (is_behind || !has_deputy_) Promote();
-    lock.unlock();
-    std::exchange(job, nullptr)();
+    ++tasks_started_;
+    // If two tasks in a row had to wait for a leader, they come too fast for one thread.
+    const bool is_behind = std::exchange(last_task_waited_, has_waited) && has_waited;
+    if (is_behind || !has_standby_) WakeLeader();
+    lock.Unlock();
+    std::exchange(task, nullptr)();
   }
 }
 
-// An empty place is left to the thread that comes back from its job, unless another is called.
-bool Crew::AwaitLead(Lock& lock) {
+// A thread that comes back from a task leads if nobody does. An idle one leads only when wanted.
+bool ThreadPool::AwaitLead(MutexLock& lock) {
   if (leader_ == Leader::kNone) return true;
-  ++followers_;
-  bool is_unused = false;
-  while (leader_ != Leader::kCalled && leader_ != Leader::kDone && !is_unused) {
-    if (leader_ != Leader::kAsleep && !has_deputy_) {
-      Deputize(lock);
+  ++idle_threads_;
+  bool is_idle_too_long = false;
+  while (leader_ != Leader::kWanted && leader_ != Leader::kDone && !is_idle_too_long) {
+    if (leader_ != Leader::kAsleep && !has_standby_) {
+      StandBy(lock);
     } else {
-      is_unused = vacant_.wait_for(lock, kTimeUnused) == std::cv_status::timeout && followers_ > 1;
+      is_idle_too_long = leader_wanted_.wait_for(lock, kMaxIdleTime) == std::cv_status::timeout && idle_threads_ > 1;
     }
   }
-  --followers_;
-  return leader_ == Leader::kCalled;
+  --idle_threads_;
+  return leader_ == Leader::kWanted;
 }
 
-// A job that began since the last look will most likely end soon.
-void Crew::Deputize(Lock& lock) {
-  has_deputy_ = true;
-  const uint64_t jobs_before = jobs_;
-  vacant_.wait_for(lock, kDeputyInterval);
-  if (leader_ == Leader::kNone && jobs_ == jobs_before) leader_ = Leader::kCalled;
-  has_deputy_ = false;
+// Takes the lead only if one task has run for the whole interval. A newer one will likely end soon.
+void ThreadPool::StandBy(MutexLock& lock) {
+  has_standby_ = true;
+  const uint64_t started_before = tasks_started_;
+  leader_wanted_.wait_for(lock, kStandbyInterval);
+  if (leader_ == Leader::kNone && tasks_started_ == started_before) leader_ = Leader::kWanted;
+  has_standby_ = false;
 }
 
 }  // namespace lutd::rpc

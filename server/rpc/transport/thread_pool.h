@@ -1,52 +1,54 @@
-// Threads that take turns at waiting for work. The one that finds some does it itself.
+// A thread pool in which one thread at a time waits for a task, and then runs that task itself.
 #pragma once
 
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 
+#include "common/mutex.h"
 #include "common/threads.h"
 
 namespace lutd::rpc {
 
-// Waking a thread takes longer than serving a small request, and on a cold core its first few take
-// several times as long. So the *leader* stays awake for a moment after each job, and while jobs
-// come one at a time it wakes nobody to take its place. A *deputy* looks in every millisecond, and
-// leads if the place has stayed empty. Thread-safe.
-class Crew {
+// The thread that waits for the next task is the leader, and the others are busy or idle. Waking a
+// thread takes longer than serving a small request, and on a cold core its first few requests are
+// several times slower. So the leader spins for a moment before it sleeps, and while tasks come one
+// at a time it wakes nobody to lead during a task. Instead one idle thread, the standby, checks
+// every millisecond, and takes the lead if a task has lasted that long. Thread-safe.
+class ThreadPool {
  public:
-  using Job = std::function<void()>;
-  // The leader's look for work. It gives no job if there is none yet, or, if it may sleep, once
-  // there will be no more.
-  using Look = std::function<Job(bool may_sleep)>;
+  using Task = std::function<void()>;
+  // Called by the leader for the next task. Without `may_sleep`, null means that there is none yet.
+  // With it, null means that there will be no more.
+  using TaskSource = std::function<Task(bool may_sleep)>;
 
-  explicit Crew(uint32_t max_threads) : max_threads_(max_threads) {}
+  explicit ThreadPool(uint32_t max_threads) : max_threads_(max_threads) {}
 
-  void Start(Look look);
-  // For a job that will take long: has another thread lead, if none does.
-  void Relieve();
-  // Returns when there is no more work, and all jobs have ended.
+  void Start(TaskSource source);
+  // Makes another thread the leader if there is none. For a task that is about to take long.
+  void EnsureLeader();
+  // Returns when the source has no more tasks, and all have ended.
   void Join() { threads_.Join(); }
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  enum class Leader : uint8_t { kNone, kWanted, kAwake, kAsleep, kDone };
 
   void Work();
-  bool AwaitLead(Lock& lock);  // Returns false if the thread is to end.
-  void Deputize(Lock& lock);
-  void Promote();  // Under the lock.
+  // Returns true when this thread is to lead, or false if it is to end.
+  bool AwaitLead(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StandBy(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WakeLeader() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const uint32_t max_threads_;
-  Look look_;
+  TaskSource source_;
 
-  std::mutex mutex_;  // Guards what follows.
-  std::condition_variable vacant_;
-  enum class Leader : uint8_t { kNone, kCalled, kAwake, kAsleep, kDone } leader_ = Leader::kNone;
-  uint64_t jobs_ = 0;  // Ever begun.
-  bool last_job_waited_ = false;
-  uint32_t followers_ = 0;
-  bool has_deputy_ = false;
+  Mutex mutex_;
+  std::condition_variable leader_wanted_;
+  Leader leader_ ABSL_GUARDED_BY(mutex_) = Leader::kNone;
+  uint64_t tasks_started_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool last_task_waited_ ABSL_GUARDED_BY(mutex_) = false;
+  uint32_t idle_threads_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool has_standby_ ABSL_GUARDED_BY(mutex_) = false;
 
   Threads threads_;
 };
