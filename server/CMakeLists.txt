@@ -1,7 +1,7 @@
 add_subdirectory(store)
 add_subdirectory(engine)
 
-add_library(lutd_lane_server STATIC lane/lanes.cc lane/placed_lookups.cc)
+add_library(lutd_lane_server STATIC lane/lanes.cc lane/in_place_lookups.cc)
 target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane)
 
 # The part of rpc/ that a build without gRPC can test, as the one with ThreadSanitizer does.

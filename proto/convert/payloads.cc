@@ -100,15 +100,26 @@ class Rewriter {
       uint64_t ignored = 0;
       bool is_ok = true;
       switch (tag % 8) {
-        case kVarint: is_ok = input_.ReadVarint64(&ignored); break;
-        case kFixed64: is_ok = input_.Skip(8); break;
-        case kFixed32: is_ok = input_.Skip(4); break;
-        case kGroupStart: ++group_depth; break;
-        case kGroupEnd: is_ok = --group_depth >= 0; break;
+        case kVarint:
+          is_ok = input_.ReadVarint64(&ignored);
+          break;
+        case kFixed64:
+          is_ok = input_.Skip(8);
+          break;
+        case kFixed32:
+          is_ok = input_.Skip(4);
+          break;
+        case kGroupStart:
+          ++group_depth;
+          break;
+        case kGroupEnd:
+          is_ok = --group_depth >= 0;
+          break;
         case kDelimited:
           is_ok = ReadDelimited(group_depth == 0 ? type.FindFieldByNumber(number) : nullptr);
           break;
-        default: return false;
+        default:
+          return false;
       }
       if (!is_ok || number == 0 || ++fields_ > max_fields_) return false;
     }

@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "common/checks.h"
-#include "server/engine/memory/segments.h"
 #include "common/mutex.h"
+#include "server/engine/memory/segments.h"
 
 namespace lutd::lane::server {
 

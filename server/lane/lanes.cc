@@ -6,21 +6,21 @@
 
 #include "common/checks.h"
 #include "common/macros.h"
-#include "server/lane/placed_lookups.h"
+#include "server/lane/in_place_lookups.h"
 
 namespace lutd::lane::server {
 namespace {
 
 using Clock = Link::Clock;
 
-// A stranger holds a lane for no longer than this.
-constexpr std::chrono::seconds kTimeForHello{1};
-// A client that asks again within this time finds the lane's thread awake.
-constexpr std::chrono::microseconds kPatience{250};
+// How long a client may hold a lane before it has presented the key.
+constexpr std::chrono::seconds kHelloTimeout{1};
+// How long a lane's thread spins for the next request before it sleeps.
+constexpr std::chrono::microseconds kSpinTime{250};
 
 constexpr size_t kSessionNameBytes = 32;
 
-// Takes the same time wherever the two differ.
+// Compares in constant time, so that timing does not reveal the key.
 bool IsKey(const std::string& given, const std::string& key) {
   if (given.size() != key.size()) return false;
   volatile int difference = 0;
@@ -30,26 +30,27 @@ bool IsKey(const std::string& given, const std::string& key) {
 
 }  // namespace
 
-// All that is said on one lane.
-class Lanes::Conversation {
+// Serves the messages of one lane, on that lane's thread.
+class Lanes::Handler {
  public:
-  Conversation(Lanes& lanes, Link& link) : lanes_(lanes), engine_(lanes.engine_), link_(link) {}
+  Handler(Lanes& lanes, Link& link) : lanes_(lanes), engine_(lanes.engine_), link_(link) {}
 
   // Returns why it ended.
   absl::Status Run() {
     Message message;
-    LUTD_RETURN_IF_ERROR(link_.Receive(message, Clock::now() + kTimeForHello));
-    if (const absl::Status status = Greet(std::get_if<Hello>(&message)); !status.ok()) {
+    LUTD_RETURN_IF_ERROR(link_.Receive(message, Clock::now() + kHelloTimeout));
+    if (const absl::Status status = Handshake(std::get_if<Hello>(&message)); !status.ok()) {
       lanes_.count_(status.code(), std::nullopt);
       return Send(FailureOf(status, version_));
     }
-    PlacedLookups placed(segment_.get(), *buffers_);
+    InPlaceLookups in_place(segment_.get(), *buffers_);
     while (!lanes_.is_refusing_) {
       LUTD_RETURN_IF_ERROR(link_.Receive(message, Link::kNever));
       if (auto* const lookups = std::get_if<Lookups>(&message)) {
-        LUTD_RETURN_IF_ERROR(Serve(std::move(*lookups), placed));
+        LUTD_RETURN_IF_ERROR(Serve(std::move(*lookups), in_place));
       } else if (const auto* const allocate = std::get_if<Allocate>(&message)) {
-        // An unread descriptor would keep its memory after a release, outside every bound.
+        // Waits until the client has read all earlier replies. A descriptor left unread in the
+        // socket would keep its memory alive after a release, where no limit counts it.
         LUTD_RETURN_IF_ERROR(link_.AwaitRead(Clock::now() + lanes_.options_.client_timeout));
         if (const absl::Status status = Grant(*allocate); !status.ok()) {
           LUTD_RETURN_IF_ERROR(Refuse(status));
@@ -64,7 +65,7 @@ class Lanes::Conversation {
   }
 
  private:
-  absl::Status Greet(const Hello* hello) {
+  absl::Status Handshake(const Hello* hello) {
     if (hello == nullptr || hello->version < kOldestVersion || hello->version > kVersion) {
       return absl::UnimplementedError(absl::StrCat("this daemon's lanes have version ", kVersion));
     }
@@ -75,14 +76,14 @@ class Lanes::Conversation {
     if (hello->session.size() != kSessionNameBytes) {
       return Invalid("a session's name has ", kSessionNameBytes, " bytes");
     }
-    buffers_ = lanes_.Join(hello->session);
+    buffers_ = lanes_.BuffersOf(hello->session);
     const Welcome welcome{engine_.catalog_id(), engine_.device().uuid};
     if (hello->segment_bytes == 0) return Send(welcome);
 
     LUTD_ASSIGN_OR_RETURN(const engine::NewSegment own,
                           engine_.Share(hello->segment_bytes, engine::Memory::kMapped));
     segment_ = own.segment;
-    link_.Use(*reinterpret_cast<Slot*>(segment_->bytes.data()), kPatience);
+    link_.Use(*reinterpret_cast<Slot*>(segment_->bytes.data()), kSpinTime);
     return Send(welcome, own.fd.get());
   }
 
@@ -96,18 +97,18 @@ class Lanes::Conversation {
     return Send(Allocated{made.segment->bytes.size()}, made.fd.get());
   }
 
-  // What can wait until the client has its reply, does.
-  absl::Status Serve(Lookups&& request, PlacedLookups& placed) {
+  // Replies first, and counts and cleans up afterwards, to keep the latency low.
+  absl::Status Serve(Lookups&& request, InPlaceLookups& in_place) {
     started_ = Clock::now();
     checks_ = 0;
     const Consistency consistency = request.consistency;
-    absl::Status status = placed.Take(std::move(request));
+    absl::Status status = in_place.Prepare(std::move(request));
     absl::StatusOr<engine::Reply> reply =
-        status.ok() ? engine_.Lookup(placed.specs(), consistency, caller_) : status;
+        status.ok() ? engine_.Lookup(in_place.specs(), consistency, caller_) : status;
     status = reply.ok() ? Answer(*reply) : reply.status();
     const absl::Status sent = status.ok() ? status : Refuse(status);
     lanes_.count_(status.code(), Clock::now() - started_);
-    placed.Clear();
+    in_place.Clear();
     return sent;
   }
 
@@ -120,7 +121,8 @@ class Lanes::Conversation {
     return status;
   }
 
-  // A reply means that the daemon goes on serving.
+  // After a device fault it ends the lane instead, since a client takes any reply to mean that the
+  // daemon goes on serving.
   absl::Status Refuse(const absl::Status& why) {
     LUTD_RETURN_IF_ERROR(engine_.fault());
     return Send(FailureOf(why, version_));
@@ -133,25 +135,25 @@ class Lanes::Conversation {
   Lanes& lanes_;
   engine::Engine& engine_;
   Link& link_;
-  uint64_t version_ = kOldestVersion;  // The client's, once it has said.
+  uint64_t version_ = kOldestVersion;  // The client's, from its Hello.
   std::shared_ptr<Buffers> buffers_;
   Buffers::Held segment_;
   Message results_ = Results{};
   Clock::time_point started_;
   uint64_t checks_ = 0;
-  // The first check comes at once, and is not worth a system call.
+  // The engine first checks right after the request has arrived. That check skips the system call.
   const engine::Caller caller_{[this] { return checks_++ != 0 && link_.is_hung_up(); }};
 };
 
 void Lanes::Serve(FileDescriptor socket) {
   const MutexLock lock(mutex_);
   if (is_refusing_) return;
-  const absl::Status room =
+  const absl::Status status =
       CheckLimit("the number of lanes (--max-lanes)", lanes_.size() + 1, options_.max_lanes);
-  if (!room.ok()) {
-    count_(room.code(), std::nullopt);
+  if (!status.ok()) {
+    count_(status.code(), std::nullopt);
     Link(std::move(socket), End::kDaemon)
-        .Send(FailureOf(room, kOldestVersion), Clock::now())
+        .Send(FailureOf(status, kOldestVersion), Clock::now())
         .IgnoreError();
     return;
   }
@@ -160,14 +162,14 @@ void Lanes::Serve(FileDescriptor socket) {
 }
 
 void Lanes::Run(std::list<Link>::iterator lane) {
-  Conversation(*this, *lane).Run().IgnoreError();
+  Handler(*this, *lane).Run().IgnoreError();
   const MutexLock lock(mutex_);
   lanes_.erase(lane);
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.expired(); });
   ended_.notify_all();
 }
 
-std::shared_ptr<Buffers> Lanes::Join(const std::string& session) {
+std::shared_ptr<Buffers> Lanes::BuffersOf(const std::string& session) {
   const MutexLock lock(mutex_);
   std::shared_ptr<Buffers> buffers = sessions_[session].lock();
   if (!buffers) sessions_[session] = buffers = std::make_shared<Buffers>();
@@ -183,7 +185,8 @@ void Lanes::Refuse() {
 void Lanes::Close(Link::Deadline deadline) {
   Refuse();
   MutexLock lock(mutex_);
-  ended_.wait_until(lock, deadline, [this] { return lanes_.empty(); });
+  ended_.wait_until(lock, deadline,
+                    [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return lanes_.empty(); });
   for (const Link& lane : lanes_) lane.Shutdown(SHUT_RDWR);
   lock.Unlock();
   threads_.Join();

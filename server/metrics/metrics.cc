@@ -73,10 +73,10 @@ class Readings final : public prometheus::Collectable {
     add(Gauge, "lutd_on_chip_bytes", "Rows in shared memory, in all copies.", stats.on_chip_bytes);
     add(Gauge, "lutd_on_chip_limit_bytes", "The room for rows in shared memory.",
         uint64_t{status.sms} * status.on_chip_bytes_per_sm);
-    add_by(Gauge, "lutd_queue_depth",
-           "Requests that wait for room, lookups in the engine, and its jobs on the device.",
-           "queue",
-           {{"admission", server.waiting_calls}, {"engine", stats.requests}, {"device", stats.jobs}});
+    add_by(
+        Gauge, "lutd_queue_depth",
+        "Requests that wait for room, lookups in the engine, and its jobs on the device.", "queue",
+        {{"admission", server.waiting_calls}, {"engine", stats.requests}, {"device", stats.jobs}});
     add_by(Gauge, "lutd_open", "What the --max flags of these names bound.", "kind",
            {{"connections", server.connections},
             {"calls", server.calls},
@@ -86,8 +86,7 @@ class Readings final : public prometheus::Collectable {
     add(Counter, "lutd_connections_refused_total", "Connections closed for lack of room.",
         server.refused_connections);
     add_by(Gauge, "lutd_inflight_bytes", "Messages of over 64 KiB that are being served or sent.",
-           "direction",
-           {{"requests", server.request_bytes}, {"replies", server.reply_bytes}});
+           "direction", {{"requests", server.request_bytes}, {"replies", server.reply_bytes}});
     add_by(Gauge, "lutd_shared_bytes", "Memory that is shared with local clients.", "memory",
            {{"host", stats.shared_bytes}, {"device", stats.device_buffer_bytes}});
     add(Gauge, "lutd_parked", "1 while the kernel is off the GPU for lack of work.",

@@ -37,7 +37,8 @@ class Database {
   virtual ~Database() = default;
 
   // `sql` may hold several statements, if there are no parameters and no callback.
-  absl::Status Run(const char* sql, Parameters parameters = {}, const RowCallback& on_row = nullptr) {
+  absl::Status Run(const char* sql, Parameters parameters = {},
+                   const RowCallback& on_row = nullptr) {
     return Execute(sql, parameters, on_row);
   }
 
@@ -49,7 +50,8 @@ class Database {
   }
 
  private:
-  virtual absl::Status Execute(const char* sql, Parameters parameters, const RowCallback& on_row) = 0;
+  virtual absl::Status Execute(const char* sql, Parameters parameters,
+                               const RowCallback& on_row) = 0;
 };
 
 }  // namespace lutd::store

@@ -35,7 +35,8 @@ absl::StatusOr<std::vector<VersionKey>> Manifest::Advance(std::span<const Change
     if (!exists) ++count;
   }
   if (count > kMaxTables) {
-    return MakeError(ErrorReason::kLimitExceeded, "the transaction would leave ", count, " tables; the limit is ", kMaxTables);
+    return MakeError(ErrorReason::kLimitExceeded, "the transaction would leave ", count,
+                     " tables; the limit is ", kMaxTables);
   }
 
   ++generation;

@@ -107,7 +107,8 @@ absl::Status PostgresDatabase::AwaitNotification(std::chrono::milliseconds timeo
   return absl::OkStatus();
 }
 
-absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters, const RowCallback& on_row) {
+absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters,
+                                       const RowCallback& on_row) {
   was_locked_out_ = false;
   LUTD_RETURN_IF_ERROR(loss_);
   PGconn* const connection = connection_.get();
@@ -189,7 +190,8 @@ absl::Status PostgresDatabase::AwaitServer(int events) {
 
 // Closing the connection makes a server that recovers later roll back, and release its locks.
 absl::Status PostgresDatabase::Lose(std::string_view why) {
-  loss_ = MakeError(ErrorReason::kStoreUnavailable, "PostgreSQL is out of reach: ", std::string(why));
+  loss_ =
+      MakeError(ErrorReason::kStoreUnavailable, "PostgreSQL is out of reach: ", std::string(why));
   connection_.reset();
   return loss_;
 }

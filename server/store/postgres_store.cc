@@ -144,8 +144,8 @@ class PostgresStore final : public SqlStore, Feed {
     absl::Status status = db_->Run("NOTIFY lutd; COMMIT");
     if (status.ok()) newest_ = std::move(next);
     if (!db_->is_lost()) return status;
-    return MakeError(ErrorReason::kStoreUnavailable, "it is unknown whether generation ", generation,
-                                               " was committed: ", status.message());
+    return MakeError(ErrorReason::kStoreUnavailable, "it is unknown whether generation ",
+                     generation, " was committed: ", status.message());
   }
 
   // Checks that the database's history includes the newest commit that this store has seen.
@@ -177,7 +177,8 @@ class PostgresStore final : public SqlStore, Feed {
     if (generation >= newest_.generation + kKeptCommits) {
       return absl::AbortedError("the database has gone too far ahead to be recognised");
     }
-    // A commit was lost. A new catalog id tells that to clients, and to replicas that started since.
+    // A commit was lost. A new catalog id tells that to clients, and to replicas that started
+    // since.
     LUTD_RETURN_IF_ERROR(db_->Run("ROLLBACK"));
     LUTD_RETURN_IF_ERROR(db_->Run(kBeginWrite));
     LUTD_RETURN_IF_ERROR(RenewCatalogId().status());

@@ -117,7 +117,8 @@ absl::StatusOr<uint64_t> SqlStore::Commit(std::span<const Change> changes) {
         {name, manifest.generation}, *origin, now, data->header(), data->crc32()};
     LUTD_RETURN_IF_ERROR(AboutTable(name, Insert(record, *data)));
   }
-  // Deletes last, since SQLite writes a page twice if it is freed and used again in one transaction.
+  // Deletes last, since SQLite writes a page twice if it is freed and used again in one
+  // transaction.
   for (const VersionKey& key : dropped) LUTD_RETURN_IF_ERROR(Delete(key));
   LUTD_RETURN_IF_ERROR(WriteCatalog(catalog_id_, manifest));
   LUTD_RETURN_IF_ERROR(Finish(manifest.generation));
@@ -142,7 +143,7 @@ absl::Status SqlStore::Insert(const VersionRecord& record, const TableData& data
   Database& database = db();
   return data.ForEachChunk([&](uint64_t offset, std::span<const std::byte> bytes) {
     return database.Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)",
-                    {key.name, key.generation, offset, bytes});
+                        {key.name, key.generation, offset, bytes});
   });
 }
 

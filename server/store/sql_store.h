@@ -7,8 +7,8 @@
 #include <span>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
 #include "server/store/database.h"
 #include "server/store/store.h"
 
@@ -60,9 +60,11 @@ class SqlStore : public Store {
   // Commits the open transaction, which has made this generation.
   virtual absl::Status Finish(uint64_t generation) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
 
-  absl::Status Insert(const VersionRecord& record, const TableData& data) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Insert(const VersionRecord& record, const TableData& data)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Delete(const VersionKey& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status WriteCatalog(const std::string& id, const Manifest& manifest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status WriteCatalog(const std::string& id, const Manifest& manifest)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const SqlOptions options_;
   std::string catalog_id_;

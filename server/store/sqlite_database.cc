@@ -57,7 +57,8 @@ absl::StatusOr<SqliteDatabase> SqliteDatabase::Open(const std::filesystem::path&
   return database;
 }
 
-absl::Status SqliteDatabase::Execute(const char* sql, Parameters parameters, const RowCallback& on_row) {
+absl::Status SqliteDatabase::Execute(const char* sql, Parameters parameters,
+                                     const RowCallback& on_row) {
   while (*sql != '\0') {
     sqlite3_stmt* statement = nullptr;
     errno = 0;
@@ -90,7 +91,8 @@ absl::Status SqliteDatabase::Error(int code) const {
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR) {
     return absl::DataLossError(absl::StrCat("the store is damaged: ", message));
   }
-  return MakeError(ErrorReason::kStoreUnavailable, "the store failed: ", message, cause == 0 ? "" : ": ",
+  return MakeError(ErrorReason::kStoreUnavailable, "the store failed: ", message,
+                   cause == 0 ? "" : ": ",
                    cause == 0 ? "" : std::generic_category().message(cause));
 }
 

@@ -53,8 +53,8 @@ class Store {
 
   // While the result lasts, this thread sees no commit of another daemon. With `kWrite` no other
   // can commit, and this thread may call `Commit` once, last. A nested isolation has no effect.
-  // Fails with DEADLINE_EXCEEDED if another daemon is still writing after a while, and with ABORTED,
-  // which is final, if the store has lost transactions that it has shown.
+  // Fails with DEADLINE_EXCEEDED if another daemon is still writing after a while, and with
+  // ABORTED, which is final, if the store has lost transactions that it has shown.
   virtual absl::StatusOr<Isolation> Isolate(Access /*access*/) { return Isolation(); }
 
   virtual absl::StatusOr<uint64_t> Generation() = 0;

@@ -35,8 +35,9 @@ class TableData {
   virtual const TableHeader& header() const = 0;
   virtual uint32_t crc32() const = 0;
 
-  // Calls `visit(offset, bytes)` for each chunk in turn, and stops at its first error. The CRC-32 can
-  // be checked only after the last chunk, so `visit` may see damaged bytes before the DATA_LOSS.
+  // Calls `visit(offset, bytes)` for each chunk in turn, and stops at its first error. The CRC-32
+  // can be checked only after the last chunk, so `visit` may see damaged bytes before the
+  // DATA_LOSS.
   absl::Status ForEachChunk(const auto& visit) const {
     const uint64_t size_bytes = header().spec.size_bytes();
     std::vector<std::byte> chunk;

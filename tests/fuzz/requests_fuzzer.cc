@@ -1,7 +1,7 @@
 // Makes calls to the handlers of both services, on an engine with two tables.
 //
-// An input is a sequence of calls. Each is a byte for the method, a byte for the number of requests, and
-// then each request after a byte for its length.
+// An input is a sequence of calls. Each is a byte for the method, a byte for the number of
+// requests, and then each request after a byte for its length.
 #include <array>
 #include <deque>
 #include <string_view>

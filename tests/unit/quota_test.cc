@@ -41,7 +41,8 @@ TEST(Quota, RefusesWhenFullAndTakesLeasesBack) {
   rpc::Quota quota({"a test", 10, 0ms, 1min});
   std::array<FakeHolder, 2> holders;
   Acquire(quota, holders[0], 7);
-  EXPECT_TRUE(Fails(quota.Acquire(holders[1], 4, {}), StatusCode::kUnavailable, "no room for a test"));
+  EXPECT_TRUE(
+      Fails(quota.Acquire(holders[1], 4, {}), StatusCode::kUnavailable, "no room for a test"));
   EXPECT_EQ(quota.used(), 7);
   EXPECT_EQ(quota.waiting(), 0);
   holders[0].lease.reset();

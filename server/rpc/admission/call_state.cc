@@ -42,7 +42,8 @@ std::string PeerName(const std::string& grpc_peer) {
 
 }  // namespace
 
-CallState::CallState(Admission& admission, grpc::ServerContextBase& context, std::function<bool()> is_cancelled)
+CallState::CallState(Admission& admission, grpc::ServerContextBase& context,
+                     std::function<bool()> is_cancelled)
     : admission_(admission),
       context_(context),
       is_cancelled_(std::move(is_cancelled)),
@@ -76,7 +77,8 @@ absl::Status CallState::Admit(CallKind kind, Role role) {
   }
   is_stream_ = kind == CallKind::kStream;
   if (is_stream_) LUTD_RETURN_IF_ERROR(CheckStreamsOfPeer());
-  LUTD_ASSIGN_OR_RETURN(call_lease_, (is_stream_ ? admission_.streams : admission_.calls).Acquire(*this, 1, caller_));
+  LUTD_ASSIGN_OR_RETURN(
+      call_lease_, (is_stream_ ? admission_.streams : admission_.calls).Acquire(*this, 1, caller_));
   return absl::OkStatus();
 }
 
@@ -87,7 +89,8 @@ absl::Status CallState::CheckStreamsOfPeer() {
     return call->is_stream_ && call->peer_ == peer_;
   };
   return CheckLimit("the number of streams on one connection",
-                    std::ranges::count_if(admission_.open_calls_, is_stream_of_peer), Bounds::kStreamsPerConnection);
+                    std::ranges::count_if(admission_.open_calls_, is_stream_of_peer),
+                    Bounds::kStreamsPerConnection);
 }
 
 void CallState::StartWait(Wait wait, bool is_idle) {
@@ -103,7 +106,8 @@ void CallState::EndWait(uint64_t moved_bytes) {
   const Clock::time_point due = due_.exchange(kNever);
   if (due == kNever) return;
   const std::chrono::milliseconds earned(moved_bytes / kMinBytesPerMs);
-  time_left_ = std::min<Clock::duration>(due - Clock::now() + earned, admission_.bounds.client_timeout);
+  time_left_ =
+      std::min<Clock::duration>(due - Clock::now() + earned, admission_.bounds.client_timeout);
 }
 
 void CallState::Credit(uint64_t moved_bytes) {

@@ -17,7 +17,7 @@ constexpr std::chrono::seconds kEvictionTime{1};
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Quota::Lease>> Quota::Acquire(Holder& holder, uint64_t amount,
-                                                        const engine::Caller& caller) {
+                                                             const engine::Caller& caller) {
   MutexLock lock(mutex_);
   const auto claim = waiting_.emplace(waiting_.end(), &holder, std::min(amount, options_.capacity));
   GrantNewest();
@@ -39,7 +39,7 @@ absl::StatusOr<std::unique_ptr<Quota::Lease>> Quota::Acquire(Holder& holder, uin
   return std::make_unique<Lease>(*this, claim);
 }
 
-void Quota::LeaseTheNewest() {
+void Quota::GrantNewest() {
   while (!waiting_.empty() && waiting_.back().amount <= options_.capacity - used_) {
     granted_.splice(granted_.end(), waiting_, std::prev(waiting_.end()));
     used_ += granted_.back().amount;
@@ -66,7 +66,8 @@ bool Quota::EvictFor(uint64_t amount) {
     if (!may_evict(*claim)) continue;
     claim->is_evicted = true;
     soon_free += claim->amount;
-    claim->holder->Evict(MakeError(ErrorReason::kClientTooSlow,
+    claim->holder->Evict(MakeError(
+        ErrorReason::kClientTooSlow,
         "the call was waiting for its client, and the daemon needed room for ", options_.what));
   }
   return soon_free >= amount;

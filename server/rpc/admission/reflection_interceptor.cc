@@ -12,12 +12,14 @@ namespace {
 
 class ReflectionInterceptor final : public grpc::experimental::Interceptor {
  public:
-  ReflectionInterceptor(Admission& admission, grpc::ServerContextBase& context) : admission_(admission), context_(context) {}
+  ReflectionInterceptor(Admission& admission, grpc::ServerContextBase& context)
+      : admission_(admission), context_(context) {}
 
   void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
     using enum grpc::experimental::InterceptionHookPoints;
     if (batch->QueryInterceptionHookPoint(POST_RECV_INITIAL_METADATA)) {
-      CallState& state = state_.emplace(admission_, context_, [this] { return context_.IsCancelled(); });
+      CallState& state =
+          state_.emplace(admission_, context_, [this] { return context_.IsCancelled(); });
       const absl::Status status = state.Admit(CallKind::kStream, Role::kLookup);
       status.ok() ? state.StartWait(CallState::Wait::kNone, /*is_idle=*/true) : state.Evict(status);
     }
@@ -31,7 +33,8 @@ class ReflectionInterceptor final : public grpc::experimental::Interceptor {
   std::optional<CallState> state_;
 };
 
-class ReflectionInterceptorFactory final : public grpc::experimental::ServerInterceptorFactoryInterface {
+class ReflectionInterceptorFactory final
+    : public grpc::experimental::ServerInterceptorFactoryInterface {
  public:
   explicit ReflectionInterceptorFactory(Admission& admission) : admission_(admission) {}
 

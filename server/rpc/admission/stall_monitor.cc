@@ -76,8 +76,9 @@ void StallMonitor::ShedArrivals(const std::vector<CallState*>& readers) {
       free_bytes = Minus(free_bytes, request_bytes);
       continue;
     }
-    call->Evict(MakeError(ErrorReason::kBusy,
-        "the daemon is busy: no room for a request to arrive (--max-inflight-bytes)"));
+    call->Evict(
+        MakeError(ErrorReason::kBusy,
+                  "the daemon is busy: no room for a request to arrive (--max-inflight-bytes)"));
     peer.arriving_bytes -= request_bytes;
     --peer.readers;
   }

@@ -46,8 +46,8 @@ struct InferenceSpec {
   std::vector<int64_t> shape;
 };
 
-// Describes the same bytes in a type that the protocol has. The parts of a complex number, and the bytes of
-// a record, take one more axis.
+// Describes the same bytes in a type that the protocol has. The parts of a complex number, and the
+// bytes of a record, take one more axis.
 inline InferenceSpec ToInference(const TensorSpec& spec) {
   using enum DType;
   DType part = spec.dtype;

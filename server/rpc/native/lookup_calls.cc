@@ -20,7 +20,7 @@ Outputs Lookup(engine::Engine& engine, const v1::LookupRequest& request,
                const engine::Caller& caller) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(request.lookups_size()));
   std::vector<engine::LookupSpec> lookups;
-  std::list<std::vector<std::byte>> offsets;  // The host reads these, and so needs them whole.
+  std::list<std::vector<std::byte>> offsets;  // The engine needs each in one piece.
   lookups.reserve(request.lookups_size());
   for (const v1::Lookup& message : request.lookups()) {
     absl::StatusOr<LookupRequest> lookup = convert::FromProto(message);

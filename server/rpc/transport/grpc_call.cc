@@ -87,7 +87,8 @@ class GrpcCall final : public Call {
     } else {
       bool is_own = false;
       reply_lease_.reset();
-      LUTD_RETURN_IF_ERROR(AcquireBytes(admission_.reply_bytes, reply->ByteSizeLong(), reply_lease_));
+      LUTD_RETURN_IF_ERROR(
+          AcquireBytes(admission_.reply_bytes, reply->ByteSizeLong(), reply_lease_));
       LUTD_RETURN_IF_ERROR(convert::FromGrpc(
           grpc::SerializationTraits<Message>::Serialize(*reply, &bytes, &is_own)));
     }
@@ -125,7 +126,8 @@ class GrpcCall final : public Call {
     return AcquireBytes(admission_.reply_bytes, size_bytes, reply_lease_);
   }
 
-  absl::Status AcquireBytes(Quota& quota, uint64_t size_bytes, std::unique_ptr<Quota::Lease>& lease) {
+  absl::Status AcquireBytes(Quota& quota, uint64_t size_bytes,
+                            std::unique_ptr<Quota::Lease>& lease) {
     if (size_bytes <= Bounds::kSmallBytes) return absl::OkStatus();
     stream_.ExpectLongWork();
     LUTD_ASSIGN_OR_RETURN(lease, quota.Acquire(state_, size_bytes, caller_));

@@ -27,8 +27,8 @@ void GrpcStream::Finish(const std::optional<grpc::ByteBuffer>& last, const grpc:
   while (!is_done_) Poll(/*may_sleep=*/true);
 }
 
-// Polling takes a system call, so it begins only a millisecond after the first check, or once a step
-// has failed. A small lookup is over by then.
+// Polling takes a system call, so it begins only a millisecond after the first check, or once a
+// step has failed. A small lookup is over by then.
 bool GrpcStream::IsCancelled() {
   const Clock::time_point now = Clock::now();
   if (!first_poll_at_) first_poll_at_ = now + std::chrono::milliseconds(1);

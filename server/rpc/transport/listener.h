@@ -47,13 +47,14 @@ class Listener {
 
  private:
   struct Connection {
-    ino_t inode;  // Tells whether gRPC has closed the descriptor, and its number was reused.
+    ino_t inode;       // Tells whether gRPC has closed the descriptor, and its number was reused.
     std::string peer;  // As in CallState::peer.
-    uint64_t serial;  // Higher for a newer connection.
+    uint64_t serial;   // Higher for a newer connection.
   };
   using Connections = std::map<int, Connection>;  // By descriptor.
 
-  // A copy of the descriptor, which stays valid if gRPC closes its own. -1 if it has done so already.
+  // A copy of the descriptor, which stays valid if gRPC closes its own. -1 if it has done so
+  // already.
   static FileDescriptor Duplicate(const Connections::value_type& connection);
 
   void AcceptUntilStopped(const Serve& serve, const ServeLane& serve_lane);

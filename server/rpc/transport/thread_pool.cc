@@ -13,7 +13,8 @@ using std::chrono::steady_clock;
 
 constexpr std::chrono::microseconds kSpinTime{250};
 constexpr std::chrono::milliseconds kStandbyInterval{1};
-constexpr std::chrono::seconds kMaxIdleTime{10};  // After which an idle thread ends, unless it is the last.
+constexpr std::chrono::seconds kMaxIdleTime{
+    10};  // After which an idle thread ends, unless it is the last.
 
 }  // namespace
 
@@ -28,7 +29,8 @@ void ThreadPool::EnsureLeader() {
   if (leader_ == Leader::kNone) WakeLeader();
 }
 
-// Wakes an idle thread, or starts one. If it can do neither, the next thread to finish a task leads.
+// Wakes an idle thread, or starts one. If it can do neither, the next thread to finish a task
+// leads.
 void ThreadPool::WakeLeader() {
   if (idle_threads_ != 0) {
     leader_wanted_.notify_one();
@@ -44,7 +46,8 @@ void ThreadPool::Work() {
     lock.Unlock();
     Task task = source_(/*may_sleep=*/false);
     const bool has_waited = task != nullptr;
-    for (const auto spin_end = steady_clock::now() + kSpinTime; !task && steady_clock::now() < spin_end;) {
+    for (const auto spin_end = steady_clock::now() + kSpinTime;
+         !task && steady_clock::now() < spin_end;) {
       std::this_thread::yield();
       task = source_(/*may_sleep=*/false);
     }
@@ -79,7 +82,8 @@ bool ThreadPool::AwaitLead(MutexLock& lock) {
     if (leader_ != Leader::kAsleep && !has_standby_) {
       StandBy(lock);
     } else {
-      is_idle_too_long = leader_wanted_.wait_for(lock, kMaxIdleTime) == std::cv_status::timeout && idle_threads_ > 1;
+      is_idle_too_long = leader_wanted_.wait_for(lock, kMaxIdleTime) == std::cv_status::timeout &&
+                         idle_threads_ > 1;
     }
   }
   --idle_threads_;

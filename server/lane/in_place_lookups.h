@@ -1,4 +1,4 @@
-// From a request on a lane to lookups in place.
+// Turns a lane's request into lookups that read and write the client's shared memory directly.
 #pragma once
 
 #include <cstdint>
@@ -13,20 +13,20 @@
 
 namespace lutd::lane::server {
 
-// Whatever the client says or does later, the lookups reach only its own buffers, and those stay
-// until Clear.
-class PlacedLookups {
+// The lookups touch only this client's buffers, whatever it sends or writes later. Those buffers
+// stay mapped until Clear, even if the client releases them.
+class InPlaceLookups {
  public:
-  // Both must outlive it. A lane may have no segment of its own.
-  PlacedLookups(const engine::Segment* own, const Buffers& buffers)
+  // Both must outlive it. `own` is the lane's own segment, or null if it has none.
+  InPlaceLookups(const engine::Segment* own, const Buffers& buffers)
       : own_(own), buffers_(buffers) {}
 
-  absl::Status Take(Lookups&& request);
+  absl::Status Prepare(Lookups&& request);
   std::span<const engine::LookupSpec> specs() const { return specs_; }
   void Clear();
 
  private:
-  absl::StatusOr<engine::Segment> Reach(Place place, uint64_t size_bytes);
+  absl::StatusOr<engine::Segment> Resolve(Place place, uint64_t size_bytes);
   absl::StatusOr<Bytes> CopyOffsets(const engine::Segment& offsets);
 
   const engine::Segment* const own_;

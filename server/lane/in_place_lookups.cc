@@ -1,4 +1,4 @@
-#include "server/lane/placed_lookups.h"
+#include "server/lane/in_place_lookups.h"
 
 #include <utility>
 
@@ -11,16 +11,17 @@ namespace lutd::lane::server {
 
 static_assert(kAlignmentBytes == engine::kBufferAlignmentBytes);
 
-absl::Status PlacedLookups::Take(Lookups&& request) {
+absl::Status InPlaceLookups::Prepare(Lookups&& request) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(request.lookups.size()));
-  LUTD_ASSIGN_OR_RETURN(const engine::Segment output, Reach(request.output, request.output_bytes));
+  LUTD_ASSIGN_OR_RETURN(const engine::Segment output,
+                        Resolve(request.output, request.output_bytes));
   std::span<const Place> places = request.inputs;
   for (LookupRequest& lookup : request.lookups) {
     engine::Memory memory = output.memory;
     const auto place = [&](TensorView& tensor) -> absl::Status {
       if (places.empty()) return Invalid("a tensor has no place");
       LUTD_ASSIGN_OR_RETURN(const engine::Segment input,
-                            Reach(places.front(), tensor.spec.size_bytes()));
+                            Resolve(places.front(), tensor.spec.size_bytes()));
       places = places.subspan(1);
       tensor.bytes = input.bytes;
       if (&tensor == OffsetsOf(lookup)) {
@@ -37,7 +38,7 @@ absl::Status PlacedLookups::Take(Lookups&& request) {
   return absl::OkStatus();
 }
 
-void PlacedLookups::Clear() {
+void InPlaceLookups::Clear() {
   specs_.clear();
   held_.clear();
   last_held_ = kOwnSegment;
@@ -45,8 +46,9 @@ void PlacedLookups::Clear() {
   offsets_bytes_ = 0;
 }
 
-// Segments are whole pages, so the padding of what is aligned and fits lies inside them too.
-absl::StatusOr<engine::Segment> PlacedLookups::Reach(Place place, uint64_t size_bytes) {
+// Returns the bytes at a place, after checking that they lie inside its buffer. A buffer is whole
+// pages, so an aligned range that fits also does with its padding.
+absl::StatusOr<engine::Segment> InPlaceLookups::Resolve(Place place, uint64_t size_bytes) {
   if (place.buffer != kOwnSegment && place.buffer != last_held_) {
     LUTD_ASSIGN_OR_RETURN(Buffers::Held held, buffers_.Find(place.buffer));
     held_.push_back(std::move(held));
@@ -54,7 +56,8 @@ absl::StatusOr<engine::Segment> PlacedLookups::Reach(Place place, uint64_t size_
   }
   const engine::Segment* const whole = place.buffer == kOwnSegment ? own_ : held_.back().get();
   if (whole == nullptr) return Invalid("the lane has no segment");
-  // Rows there could be the lane's next request, for ever.
+  // The segment starts with the slot through which requests arrive. Results written there could
+  // form the next request, and so keep the lane looping without its client.
   if (whole == own_ && place.offset < sizeof(Slot)) return Invalid("the place is in the slot");
   if (SaturatingAdd(place.offset, size_bytes) > whole->bytes.size()) {
     return Invalid(size_bytes, " bytes at ", place.offset, " do not fit a buffer of ",
@@ -63,9 +66,9 @@ absl::StatusOr<engine::Segment> PlacedLookups::Reach(Place place, uint64_t size_
   return engine::Segment{whole->bytes.subspan(place.offset, size_bytes), whole->memory};
 }
 
-// The host checks them, so they must not change afterwards. The copy is bounded by memory that the
-// client has been charged for.
-absl::StatusOr<Bytes> PlacedLookups::CopyOffsets(const engine::Segment& offsets) {
+// Copies a pool's offsets, so that the client cannot change them after they are checked. The copies
+// may be as large as the lane's segment, which counts against --max-shared-bytes.
+absl::StatusOr<Bytes> InPlaceLookups::CopyOffsets(const engine::Segment& offsets) {
   if (offsets.memory == engine::Memory::kDevice) return Invalid("offsets must be in host memory");
   offsets_bytes_ += offsets.bytes.size();
   LUTD_RETURN_IF_ERROR(CheckLimit("the size of the request's offsets", offsets_bytes_,
