@@ -20,21 +20,18 @@ target_link_libraries(lutd_formats
   PUBLIC lutd_common PRIVATE FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json)
 
 add_library(lutd_lane_client STATIC
-  lane/device_mapping.cc lane/exchange.cc lane/mappings.cc lane/session.cc)
+  lane/device_mapping.cc lane/mappings.cc lane/session.cc lane/transport.cc)
 target_include_directories(lutd_lane_client PUBLIC include)
 target_link_libraries(lutd_lane_client
   PUBLIC lutd_lane absl::inlined_vector PRIVATE absl::cleanup Threads::Threads ${CMAKE_DL_LIBS})
-
-add_library(lutd_load STATIC load/load.cc load/report.cc load/workload.cc)
-target_link_libraries(lutd_load
-  PUBLIC lutd_common PRIVATE absl::str_format nlohmann_json::nlohmann_json Threads::Threads)
 
 if(NOT LUTD_GRPC)
   return()
 endif()
 
 add_library(lutd_client STATIC
-  call.cc client.cc connection.cc grpc_exchange.cc lookups.cc pieces.cc updates.cc watch.cc)
+  grpc/call.cc grpc/client.cc grpc/connection.cc grpc/lookups.cc grpc/splitter.cc
+  grpc/transport.cc grpc/updates.cc grpc/watch.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
 # The archive holds all of lutd that it needs, so that no other target has to be installed.
@@ -46,12 +43,15 @@ foreach(part IN ITEMS common convert formats lane lane_client proto tls)
   target_sources(lutd_client PRIVATE $<TARGET_OBJECTS:lutd_${part}>)
 endforeach()
 
-add_executable(lutctl
-  lutctl/access.cc lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/health.cc
-  lutctl/main.cc lutctl/progress_bar.cc lutctl/reports.cc)
-target_link_libraries(lutctl PRIVATE
-  lutd::client lutd_convert lutd_health_proto lutd_load lutd_tls
-  absl::str_format absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+# The parts of lutctl that need neither gRPC nor CLI11.
+add_library(lutd_lutctl STATIC
+  lutctl/access.cc lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/progress_bar.cc
+  lutctl/reports.cc lutctl/load/load.cc lutctl/load/report.cc lutctl/load/workload.cc)
+target_link_libraries(lutd_lutctl
+  PUBLIC lutd::client absl::time PRIVATE absl::str_format nlohmann_json::nlohmann_json)
+
+add_executable(lutctl lutctl/health.cc lutctl/main.cc)
+target_link_libraries(lutctl PRIVATE lutd_lutctl lutd_convert lutd_health_proto CLI11::CLI11)
 target_compile_definitions(lutctl PRIVATE LUTD_VERSION="${PROJECT_VERSION}")
 
 find_package(PNG REQUIRED)

@@ -18,18 +18,18 @@ absl::Status Invalid(const auto&... pieces) {
 }
 
 absl::Status CheckName(std::string_view name);
-absl::Status CheckToken(std::string_view token);  // The error does not show it.
+absl::Status CheckToken(std::string_view token);  // The error does not show the token.
 absl::Status CheckLength(const TensorSpec& spec, uint64_t given_bytes);
 absl::Status CheckTableSpec(const TensorSpec& spec);
 absl::Status CheckSpec(const TensorSpec& spec);
 absl::Status CheckTensor(const TensorView& tensor);
 absl::Status CheckIntegers(const char* what, const TensorSpec& spec);
 absl::Status CheckLookupCount(uint64_t lookups);
-// All that can be checked without the table. Adds to the size of its transaction's patches.
+// Checks all that needs no table, and adds the patch's size to its transaction's `patch_bytes`.
 absl::Status CheckPatch(const TensorView& indices, const TensorView& rows, uint64_t& patch_bytes);
 absl::Status CheckCrc32(uint32_t actual, std::optional<uint32_t> announced);
 
-// RESOURCE_EXHAUSTED. `what` is a noun phrase: "the size of a row".
+// Returns RESOURCE_EXHAUSTED. `what` is a noun phrase: "the size of a row".
 absl::Status PastLimit(std::string_view what, uint64_t value, uint64_t limit);
 inline absl::Status CheckLimit(std::string_view what, uint64_t value, uint64_t limit) {
   return value <= limit ? absl::OkStatus() : PastLimit(what, value, limit);
@@ -42,7 +42,7 @@ absl::Status NoSuchTable(std::string_view name);
 absl::Status NoSuchRow(const IndexValue& index, uint64_t position, uint64_t rows,
                        const char* advice = "");
 
-// UNAVAILABLE for an error from the back end, OK for none.
+// Returns UNAVAILABLE for an error from the back end, and OK for none.
 absl::Status DeviceStatus(std::error_code error);
 
 }  // namespace lutd

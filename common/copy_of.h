@@ -1,4 +1,4 @@
-// A tensor that owns what a view shows.
+// Copies a view into a tensor that owns its data.
 #pragma once
 
 #include "lutd/tensor.h"

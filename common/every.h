@@ -1,4 +1,4 @@
-// A thread that does something at intervals.
+// Sleeps that can be interrupted, and threads that do something at intervals.
 #pragma once
 
 #include <chrono>
@@ -10,7 +10,7 @@
 
 namespace lutd {
 
-// Returns false, and early, if it is told to stop.
+// Sleeps for `time`. Returns false at once if a stop is requested.
 inline bool SleepFor(std::chrono::nanoseconds time, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -18,7 +18,7 @@ inline bool SleepFor(std::chrono::nanoseconds time, const std::stop_token& stop)
                                                  [&] { return stop.stop_requested(); });
 }
 
-// Until the thread is destroyed.
+// Calls `work` after each interval, until the returned thread is destroyed.
 std::jthread Every(std::chrono::milliseconds interval, auto work) {
   return std::jthread([interval, work = std::move(work)](const std::stop_token& stop) mutable {
     while (SleepFor(interval, stop)) work();

@@ -1,5 +1,5 @@
-// Numbers whose dtype is known only at run time. They are written among the installed headers,
-// because lutd::kernels needs them too, and are private there.
+// Numbers whose dtype is known only at run time. lutd::kernels needs them too, so they are defined
+// in its private headers. Other code includes this file instead.
 #pragma once
 
 #include "lutd/detail/narrow_floats.h"

@@ -6,8 +6,8 @@
 
 namespace lutd {
 
-// `text` in single quotes, cut short if it is long, with all but printable ASCII escaped: safe in
-// an error message, a log line or a terminal.
+// Returns `text` in single quotes, cut short if it is long, and escaped as in C. The result is
+// printable ASCII, and so is safe in an error message, a log line or a terminal.
 std::string Quote(std::string_view text);
 
 }  // namespace lutd

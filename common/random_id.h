@@ -1,4 +1,4 @@
-// Names that nobody else will choose, or guess.
+// Ids that are unique, and cannot be guessed.
 #pragma once
 
 #include <sys/random.h>
@@ -11,7 +11,7 @@
 
 namespace lutd {
 
-// 32 hexadecimal digits.
+// Returns 32 random hexadecimal digits.
 inline std::string RandomId() {
   std::array<char, 16> bytes{};
   LUTD_CHECK(getentropy(bytes.data(), bytes.size()) == 0);

@@ -15,7 +15,7 @@
 
 namespace lutd {
 
-// It may be a pipe. The error names the file, and never shows what is in it.
+// The file may be a pipe. The error names the file, and never shows what is in it.
 inline absl::StatusOr<std::string> ReadSmallFile(const std::string& path) {
   constexpr size_t kMaxBytes = 16 << 20;
   const auto cannot = [&](int error) {

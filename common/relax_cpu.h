@@ -1,4 +1,4 @@
-// For loops that spin.
+// Tells the CPU that a loop is spinning, which frees the core for its other hardware thread.
 #pragma once
 
 namespace lutd {

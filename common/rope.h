@@ -17,7 +17,7 @@ inline uint64_t LengthOf(Rope rope) {
   return size_bytes;
 }
 
-// Returns the end of the copy.
+// Copies the pieces to `to`, one after another, and returns the end of the copy.
 inline std::byte* Flatten(Rope rope, std::byte* to) {
   for (const Bytes piece : rope) to = std::copy_n(piece.data(), piece.size(), to);
   return to;

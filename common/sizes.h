@@ -1,5 +1,5 @@
-// Arithmetic on sizes. It is written among the installed headers, because lutd::kernels needs it
-// too, and is private there.
+// Arithmetic on sizes. lutd::kernels needs it too, so it is defined in its private headers. Other
+// code includes this file instead.
 #pragma once
 
 #include "lutd/detail/sizes.h"

@@ -9,7 +9,7 @@
 
 namespace lutd {
 
-// To be called before a channel or a server is made.
+// Call this before making a channel or a server.
 inline void StartGrpc() {
   static std::once_flag once;
   std::call_once(once, [] {

@@ -15,14 +15,14 @@
 namespace lutd {
 namespace {
 
-// Null if `pem` has no such thing.
+// Decodes `pem` with OpenSSL's function `read`. Returns null if it holds no such object.
 template <class T>
 std::unique_ptr<T, void (*)(T*)> Decode(const std::string& pem,
                                         T* (*read)(BIO*, T**, pem_password_cb*, void*),
                                         void (*release)(T*)) {
   const std::unique_ptr<BIO, int (*)(BIO*)> input(
       BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
-  const auto no_password = [](char*, int, int, void*) { return -1; };  // Or OpenSSL asks for one.
+  const auto no_password = [](char*, int, int, void*) { return -1; };  // Stops OpenSSL prompting.
   T* const decoded = read(input.get(), nullptr, no_password, nullptr);
   ERR_clear_error();
   return {decoded, release};

@@ -7,14 +7,14 @@
 
 namespace lutd {
 
-// Their contents. Each is empty if no file was named.
+// The files' contents. Each is empty if no file was named.
 struct TlsFiles {
-  // Checks them too. gRPC would say only that it could not start, or that no handshake succeeds.
+  // Reads the files and checks them, since gRPC would not say what is wrong with one.
   static absl::StatusOr<TlsFiles> Read(const std::string& ca_path, const std::string& cert_path,
                                        const std::string& key_path);
 
-  std::string ca;    // Whom this end trusts.
-  std::string cert;  // Its own, and any intermediate ones.
+  std::string ca;    // The authorities that this end trusts.
+  std::string cert;  // This end's certificate, and any intermediate ones.
   std::string key;
 };
 

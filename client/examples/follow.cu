@@ -28,7 +28,7 @@ absl::Status Follow(const lutd::Client& client, const std::string& name) {
   absl::Status failure;
   const absl::Status status = client.Watch({name}, [&](const lutd::WatchEvent& event) {
     if (event.changed.empty()) return true;
-    // The table may have changed again since. Then another event follows.
+    // The table may have changed again since the event. If so, another event follows.
     const absl::StatusOr<lutd::StoredTable> stored = client.Get(name);
     if (absl::IsNotFound(stored.status())) return true;  // The last version goes on serving.
     failure = stored.status();

@@ -9,15 +9,15 @@
 #include "client/formats/formats.h"
 #include "client/formats/grid_rows.h"
 #include "client/formats/numbers.h"
-#include "client/reserve_tensor.h"
 #include "common/macros.h"
+#include "common/reserve_tensor.h"
 #include "lutd/limits.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 // How often something happened, and where it first did.
-struct Tally {
+struct Occurrences {
   void Add(const Line& at) {
     if (count++ == 0) line = at.number;
   }
@@ -32,15 +32,15 @@ absl::Status BadCell(const Line& row, const CsvColumn& column, std::string_view 
                         column.position + 1, " ", why));
 }
 
-// Gives [rows, columns].
+// Reads these columns into a tensor of shape [rows, columns].
 absl::StatusOr<Tensor> ReadColumns(const CsvLayout& layout, std::span<const CsvColumn> columns,
                                    DType dtype, std::vector<std::string>& warnings) {
   LUTD_ASSIGN_OR_RETURN(Tensor tensor,
                         ReserveTensor({dtype, {layout.rows.size(), columns.size()}}));
   tensor.bytes.resize(tensor.spec.size_bytes());
   std::byte* element = tensor.bytes.data();
-  Tally missing;
-  Tally zeros;
+  Occurrences missing;
+  Occurrences zeros;
   for (const Line& row : layout.rows) {
     const std::vector<std::string_view> cells = SplitCells(row.text, layout.separator);
     for (const CsvColumn& column : columns) {
@@ -124,4 +124,4 @@ absl::StatusOr<FileContents> ParseCsv(std::string bytes, const ReadOptions& opti
   return contents;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

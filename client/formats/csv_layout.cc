@@ -9,10 +9,10 @@
 #include "client/formats/numbers.h"
 #include "common/macros.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
-// Empty, or a word such as NA that stands for empty.
+// Whether the cell is empty, or a word such as NA that stands for empty.
 bool IsMissing(std::string_view cell) {
   constexpr auto kWords =
       std::to_array<std::string_view>({"", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"});
@@ -39,7 +39,7 @@ bool StartsLikeNumber(std::string_view cell) {
   return at != kNone && absl::ascii_isdigit(cell[at]);
 }
 
-// Whatever the separator turns out to be.
+// Whether the line holds only numbers, whatever the separator turns out to be.
 bool IsAllNumbers(std::string_view line) {
   std::string spaced(line);
   std::ranges::replace_if(spaced, [](char c) { return Has(",;|\"", c); }, ' ');
@@ -48,7 +48,7 @@ bool IsAllNumbers(std::string_view line) {
          std::ranges::all_of(cells, [](auto cell) { return IsNumber(cell) || IsMissing(cell); });
 }
 
-// Like "0,5 1,5".
+// Whether the line looks like "0,5 1,5".
 bool IsSpacedWithDecimalCommas(std::string_view line) {
   const Cells cells = SplitCells(line, ' ');
   return cells.size() > 1 && std::ranges::all_of(cells, [](std::string_view cell) {
@@ -56,7 +56,7 @@ bool IsSpacedWithDecimalCommas(std::string_view line) {
          });
 }
 
-// Only rows of numbers have a say, since a title may hold any punctuation.
+// Looks only at rows of numbers, since a title may hold any punctuation.
 char FindSeparator(std::span<const Line> lines) {
   constexpr size_t kEnoughRows = 100;
   std::vector<std::string_view> sample;
@@ -77,7 +77,7 @@ char FindSeparator(std::span<const Line> lines) {
   return !splits(' ') && splits('\t', /*trim=*/false) ? '\t' : ' ';
 }
 
-// Names for all of the columns.
+// Whether the cells name all of the columns.
 bool IsFullHeader(const Cells& cells, size_t width) {
   return cells.size() == width && std::ranges::none_of(cells, [](std::string_view cell) {
            return cell.empty() || IsNumber(cell);
@@ -101,7 +101,7 @@ absl::Status NotANumber(const Line& line, size_t position, std::string_view cell
                  first_row ? "; if the line is a heading, start it with # and a space" : "");
 }
 
-// What the cells with one decimal mark show.
+// Records the cells that use one kind of decimal mark.
 struct MarkUse {
   void Note(const Line& at, std::string_view cell, char mark) {
     const size_t position = cell.find(mark);
@@ -139,7 +139,7 @@ absl::StatusOr<char> ChooseMark(const MarkUse& point, const MarkUse& comma, char
 }
 
 // Checks every cell of `layout.rows`, and fills in the columns and the decimal mark.
-absl::Status Survey(CsvLayout& layout, std::vector<std::string>& warnings) {
+absl::Status CheckCells(CsvLayout& layout, std::vector<std::string>& warnings) {
   std::vector<uint64_t> filled_at;  // For each position, the first line that has something there.
   std::vector<uint64_t> integers;
   Line shortest;
@@ -174,7 +174,7 @@ absl::Status Survey(CsvLayout& layout, std::vector<std::string>& warnings) {
   return absl::OkStatus();
 }
 
-// Like "FF", which would be a number with 0x before it.
+// Whether the cell is like "FF", which would be a number with 0x before it.
 bool IsBareHex(std::string_view cell) {
   return cell.size() > 1 && std::ranges::all_of(cell, absl::ascii_isxdigit) &&
          (std::ranges::none_of(cell, absl::ascii_islower) ||
@@ -250,7 +250,7 @@ absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
   if (named_before && header.size() == last_row_width && std::ranges::any_of(header, IsNumber)) {
     return NotANumber(header_line, 0, header[0], /*first_row=*/true);
   }
-  LUTD_RETURN_IF_ERROR(Survey(layout, warnings));
+  LUTD_RETURN_IF_ERROR(CheckCells(layout, warnings));
 
   if (!headers_with_numbers.empty()) {
     warnings.push_back(AtLine(headers_with_numbers.back(),
@@ -265,4 +265,4 @@ absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
   return layout;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

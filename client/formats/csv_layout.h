@@ -10,11 +10,11 @@
 #include "absl/status/statusor.h"
 #include "client/formats/lines.h"
 
-namespace lutd {
+namespace lutd::formats {
 
 struct CsvColumn {
-  size_t position = 0;   // Among a row's cells.
-  bool integers = true;  // Nothing else, and no cell is missing.
+  size_t position = 0;   // Its index among a row's cells.
+  bool integers = true;  // Whether every cell is an integer, and none is missing.
 };
 
 struct CsvLayout {
@@ -28,4 +28,4 @@ struct CsvLayout {
 absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
                                      std::vector<std::string>& warnings);
 
-}  // namespace lutd
+}  // namespace lutd::formats

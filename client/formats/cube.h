@@ -3,15 +3,16 @@
 
 #include <cstdint>
 
-namespace lutd {
+namespace lutd::formats {
 
 inline constexpr uint64_t kCubeChannels = 3;
 inline constexpr uint64_t kMaxCube1dSize = 65536;
 inline constexpr uint64_t kMaxCube3dSize = 256;
 
-// Red changes fastest in a file, and slowest in a table. This leads from either order to the other.
+// Converts an entry's index between a file's order, where red changes fastest, and a table's, where
+// it changes slowest. It works in both directions.
 constexpr uint64_t SwapRedAndBlue(uint64_t entry, uint64_t size) {
   return (entry % size * size + entry / size % size) * size + entry / size / size;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -13,7 +13,7 @@
 #include "common/copy_of.h"
 #include "common/macros.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 using Triple = std::array<double, kCubeChannels>;
@@ -88,7 +88,7 @@ absl::Status ParseLine(const Line& line, Cube& cube, std::vector<std::string>& w
   return absl::OkStatus();
 }
 
-// 0 if the file has no such table.
+// Returns the size that the keyword gives, or 0 if the file has no such table.
 absl::StatusOr<uint64_t> TableSize(const Cube& cube, const std::string& keyword, uint64_t most) {
   const Setting* const setting = cube.Find(keyword);
   if (setting == nullptr) return 0;
@@ -179,4 +179,4 @@ absl::StatusOr<FileContents> ParseCube(std::string bytes) {
   return contents;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -9,16 +9,16 @@
 #include "client/formats/text.h"
 #include "common/macros.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
-// Very large numbers must not be spelled as integers, which a reader may refuse to round.
+// Adds ".0" to a whole number, since a reader may refuse to round a large integer to float32.
 std::string Decimal(std::string text) {
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
   return text;
 }
 
-// One line, of what `of_channel` gives for red, green and blue.
+// Formats one line from what `of_channel` gives for red, green and blue.
 std::string FormatTriple(const auto& of_channel) {
   return absl::StrCat(Decimal(of_channel(0)), " ", Decimal(of_channel(1)), " ",
                       Decimal(of_channel(2)), "\n");
@@ -51,7 +51,7 @@ absl::Status CheckTable(const TensorView& tensor, const Grid& grid) {
   return absl::OkStatus();
 }
 
-// All that comes before the table's entries.
+// Returns all that comes before the table's entries.
 absl::StatusOr<std::string> Preamble(const Grid& grid, uint64_t size) {
   const auto range = [&](size_t channel) { return std::get<Range>(grid.axes[channel].positions); };
   std::vector<Shaper> shapers;
@@ -101,4 +101,4 @@ absl::Status WriteCube(const std::filesystem::path& path, const TensorView& tens
   });
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -12,10 +12,11 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/quote.h"
 #include "common/sizes.h"
 
-namespace lutd {
+namespace lutd::formats {
 
 std::string AtLine(uint64_t line, const auto&... words) {
   return absl::StrCat("line ", line, ": ", words...);
@@ -23,8 +24,7 @@ std::string AtLine(uint64_t line, const auto&... words) {
 
 // Says which file an error is about. Leaves OK alone.
 inline absl::Status AboutFile(const std::filesystem::path& path, const absl::Status& status) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat(Quote(path.native()), ": ", status.message())};
+  return WithPrefix(status, Quote(path.native()), ": ");
 }
 
 inline absl::Status LastSystemError() {
@@ -37,7 +37,7 @@ inline uint64_t SizeOfFile(const std::filesystem::path& path) {
   return std::filesystem::file_size(path, ignored);
 }
 
-// Grows `into` as bytes arrive, so that a false size in a short file costs no memory.
+// Reads until `into` has `size_bytes`. It grows as bytes arrive, so a false size costs no memory.
 absl::Status ReadExactly(std::istream& file, uint64_t size_bytes, const char* what, auto& into) {
   while (into.size() < size_bytes) {
     const uint64_t before = into.size();
@@ -62,4 +62,4 @@ absl::Status WriteFile(const std::filesystem::path& path, const auto& write) {
   return file ? absl::OkStatus() : LastSystemError();
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

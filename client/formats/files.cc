@@ -12,7 +12,7 @@
 #include "common/macros.h"
 #include "lutd/npy.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 absl::StatusOr<std::string> ReadAll(std::istream& file) {
@@ -27,7 +27,7 @@ absl::StatusOr<std::string> ReadAll(std::istream& file) {
 }
 
 absl::StatusOr<FileContents> Parse(const std::filesystem::path& path, ReadOptions options,
-                                   IfText* if_text) {
+                                   TextInput* text_input) {
   std::ifstream file(path, std::ios::binary);
   if (!file) return LastSystemError();
   const bool starts_like_npy = file.peek() == 0x93;
@@ -48,16 +48,17 @@ absl::StatusOr<FileContents> Parse(const std::filesystem::path& path, ReadOption
   }
   LUTD_ASSIGN_OR_RETURN(std::string bytes, ReadAll(file));
   if (format == FileFormat::kCube) return ParseCube(std::move(bytes));
-  if (if_text != nullptr) {
-    options.dtype = if_text->dtype;
-    if_text->was_text = true;
+  if (text_input != nullptr) {
+    options.dtype = text_input->dtype;
+    text_input->was_text = true;
   }
   return ParseCsv(std::move(bytes), options);
 }
 
+// Parses the file, names its tensors, and converts them to the dtype in `options`.
 absl::StatusOr<FileContents> Read(const std::filesystem::path& path, const ReadOptions& options,
-                                  IfText* if_text) {
-  LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(path, options, if_text));
+                                  TextInput* text_input) {
+  LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(path, options, text_input));
   const bool has_names = FormatOf(path) == FileFormat::kSafetensors;
   for (auto& [name, tensor, grid] : contents.tensors) {
     if (!has_names) name = path.stem();
@@ -103,22 +104,40 @@ bool IsText(const std::filesystem::path& path) {
   return FormatOf(path).value_or(FileFormat::kTxt) >= FileFormat::kCsv;
 }
 
-absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
-                                         const ReadOptions& options) {
-  return ReadTensors(path, options, nullptr);
+Source ParseSource(const std::string& word) {
+  // A '#' names a tensor only after ".safetensors". Anywhere else it is part of the file's name.
+  for (size_t at = word.find('#'); at != std::string::npos; at = word.find('#', at + 1)) {
+    const std::string path = word.substr(0, at);
+    if (FormatOf(path) == FileFormat::kSafetensors) return {path, word.substr(at + 1)};
+  }
+  return {word};
 }
 
-absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
-                                         const ReadOptions& options, IfText* if_text) {
-  absl::StatusOr<FileContents> contents = Read(path, options, if_text);
-  if (!contents.ok()) return AboutFile(path, contents.status());
+absl::StatusOr<FileContents> ReadSource(const Source& source, ReadOptions options, bool only_one,
+                                        TextInput* text_input) {
+  options.tensor = source.tensor;
+  absl::StatusOr<FileContents> contents = Read(source.path, options, text_input);
+  if (only_one && contents.ok() && contents->tensors.size() > 1) {
+    contents = Invalid("it has ", contents->tensors.size(), " tensors; pick one, as in ",
+                       Quote(source.path + "#" + contents->tensors[0].name));
+  }
+  if (!contents.ok()) return AboutFile(source.path, contents.status());
   return contents;
+}
+
+}  // namespace lutd::formats
+
+namespace lutd {
+
+absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
+                                         const ReadOptions& options) {
+  return formats::ReadSource({path, options.tensor}, options, /*only_one=*/false);
 }
 
 absl::Status WriteTensor(const std::filesystem::path& path, const std::string& name,
                          const TensorView& tensor, const Grid& grid) {
-  if (FormatOf(path) == FileFormat::kNpy) return WriteNpy(path, tensor);
-  return AboutFile(path, Write(path, name, tensor, grid));
+  if (formats::FormatOf(path) == formats::FileFormat::kNpy) return WriteNpy(path, tensor);
+  return formats::AboutFile(path, formats::Write(path, name, tensor, grid));
 }
 
 }  // namespace lutd

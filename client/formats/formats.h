@@ -10,29 +10,38 @@
 
 #include "lutd/files.h"
 
-namespace lutd {
+namespace lutd::formats {
 
-// Those of text come last.
+// The text formats come last, from kCsv on.
 enum class FileFormat : uint8_t { kNpy, kSafetensors, kCube, kCsv, kTsv, kTxt };
 
 inline constexpr const char* kExtensions = ".npy, .safetensors, .cube, .csv, .tsv or .txt";
 
-// Null for an unknown extension.
+// Goes by the extension, and returns nothing for an unknown one.
 std::optional<FileFormat> FormatOf(const std::filesystem::path& path);
 
 // An unknown extension counts as text.
 bool IsText(const std::filesystem::path& path);
 
-// For a file that may turn out to be text, whatever its name.
-struct IfText {
+// A command line's FILE or FILE#TENSOR.
+struct Source {
+  std::string path;
+  std::optional<std::string> tensor = std::nullopt;
+};
+Source ParseSource(const std::string& word);
+
+// The dtype to read a file as if it turns out to be text, and whether it did.
+struct TextInput {
   DType dtype;
   bool was_text = false;
 };
-absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
-                                         const ReadOptions& options, IfText* if_text);
 
-// No more than `most_bytes` are reserved on the header's word alone.
-absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t most_bytes);
+// Like ReadTensors, and names the file in errors. With `only_one`, several tensors are an error.
+absl::StatusOr<FileContents> ReadSource(const Source& source, ReadOptions options, bool only_one,
+                                        TextInput* text_input = nullptr);
+
+// Reserves memory ahead of the data only if the header claims at most `max_reserved_bytes`.
+absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t max_reserved_bytes);
 
 // `file` must be able to seek.
 absl::StatusOr<FileContents> ParseSafetensors(std::istream& file,
@@ -47,4 +56,4 @@ absl::Status WriteCube(const std::filesystem::path& path, const TensorView& tens
                        const Grid& grid);
 absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tensor, char separator);
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -10,7 +10,7 @@
 #include "client/formats/text.h"
 #include "lutd/limits.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 using Point = std::array<double, kMaxGridAxes>;
@@ -53,9 +53,11 @@ absl::StatusOr<GridRows> SortIntoGrid(const std::vector<std::vector<double>>& co
   order.resize(rows.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, point_of_row);
-  if (const auto twin = std::ranges::adjacent_find(order, {}, point_of_row); twin != order.end()) {
-    return Invalid(AtLine(rows[twin[1]].number, "the point ", Describe(point_of_row(*twin), axes),
-                          " is on line ", rows[*twin].number, " too"));
+  if (const auto duplicate = std::ranges::adjacent_find(order, {}, point_of_row);
+      duplicate != order.end()) {
+    return Invalid(AtLine(rows[duplicate[1]].number, "the point ",
+                          Describe(point_of_row(*duplicate), axes), " is on line ",
+                          rows[*duplicate].number, " too"));
   }
   for (uint64_t i = 0; i < points; ++i) {
     if (i < order.size() && point_of_row(order[i]) == point_of_grid(i)) continue;
@@ -65,4 +67,4 @@ absl::StatusOr<GridRows> SortIntoGrid(const std::vector<std::vector<double>>& co
   return sorted;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

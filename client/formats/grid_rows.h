@@ -10,7 +10,7 @@
 #include "lutd/grid.h"
 #include "lutd/tensor.h"
 
-namespace lutd {
+namespace lutd::formats {
 
 struct GridRows {
   Grid grid;
@@ -22,4 +22,4 @@ struct GridRows {
 absl::StatusOr<GridRows> SortIntoGrid(const std::vector<std::vector<double>>& coordinates,
                                       std::span<const Line> rows);
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -9,7 +9,7 @@
 #include "client/formats/file_io.h"
 #include "common/macros.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 absl::StatusOr<std::string> Utf16ToUtf8(std::string& utf16) {
@@ -27,7 +27,8 @@ absl::StatusOr<std::string> Utf16ToUtf8(std::string& utf16) {
   return Invalid(AtLine(std::ranges::count(utf8, '\n') + 1, "its UTF-16 is damaged"));
 }
 
-// A spreadsheet's error or a colour also starts with '#', and as a comment would vanish unnoticed.
+// Whether a '#' starts a value, such as a spreadsheet's #DIV/0! or a colour. Taking it for a
+// comment would drop it silently.
 bool IsValue(std::string_view after_hash) {
   constexpr auto kNotAvailable = std::to_array<std::string_view>({"N/A", "N/B", "N/D", "NV"});
   const std::string_view word = after_hash.substr(0, after_hash.find_first_of(" \t,;|"));
@@ -116,4 +117,4 @@ std::vector<std::string_view> SplitCells(std::string_view line, char separator) 
   return cells;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -1,4 +1,4 @@
-// From the bytes of a text file to its lines, and from a line to its cells.
+// Splits a text file into lines, and a line into cells.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace lutd {
+namespace lutd::formats {
 
 struct Line {
   uint64_t number = 0;  // From 1, as an editor counts.
@@ -18,8 +18,8 @@ struct Line {
 // A spreadsheet's cells may start with '#', and its rows may be nothing but tabs.
 enum class Dialect : uint8_t { kPlain, kSpreadsheet };
 
-// The lines that hold more than a comment, without their comments. They point into `bytes`, which
-// is first turned into UTF-8 if its byte-order mark says UTF-16.
+// Returns the lines that hold more than a comment, without their comments. They point into `bytes`,
+// which is first turned into UTF-8 if its byte-order mark says UTF-16.
 absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes, Dialect dialect);
 
 std::string_view Trim(std::string_view text);
@@ -28,4 +28,4 @@ std::string_view Trim(std::string_view text);
 // space as the separator stands for any run of spaces and tabs.
 std::vector<std::string_view> SplitCells(std::string_view line, char separator);
 
-}  // namespace lutd
+}  // namespace lutd::formats

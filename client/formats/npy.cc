@@ -10,13 +10,13 @@
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
 #include "client/formats/npy_header.h"
-#include "client/reserve_tensor.h"
 #include "common/checks.h"
 #include "common/macros.h"
 #include "common/numbers.h"
+#include "common/reserve_tensor.h"
 #include "common/sizes.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -74,7 +74,7 @@ absl::StatusOr<Tensor> ToRowMajor(const Tensor& column_major) {
   for (uint64_t offset = 0; tensor.bytes.size() < column_major.bytes.size();) {
     const std::byte* const element = &column_major.bytes[offset];
     tensor.bytes.insert(tensor.bytes.end(), element, element + element_bytes);
-    // Count like an odometer, the last axis fastest.
+    // Steps to the next position in row-major order, where the last axis changes fastest.
     for (size_t axis = shape.size(); axis-- > 0;) {
       offset += strides[axis];
       if (++position[axis] < shape[axis]) break;
@@ -120,11 +120,11 @@ absl::Status Write(const std::filesystem::path& path, TensorView tensor) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t most_bytes) {
+absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t max_reserved_bytes) {
   LUTD_ASSIGN_OR_RETURN(const NpyHeader header, ReadHeader(file));
   const uint64_t size_bytes = header.spec.size_bytes();
   Tensor tensor{header.spec, {}};
-  if (size_bytes <= most_bytes) {
+  if (size_bytes <= max_reserved_bytes) {
     LUTD_ASSIGN_OR_RETURN(tensor, ReserveTensor(header.spec));
   }
   LUTD_RETURN_IF_ERROR(ReadExactly(file, size_bytes, "data", tensor.bytes));
@@ -137,16 +137,20 @@ absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t most_bytes) {
   return tensor;
 }
 
+}  // namespace lutd::formats
+
+namespace lutd {
+
 absl::StatusOr<Tensor> ReadNpy(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
-  if (!file) return AboutFile(path, LastSystemError());
-  absl::StatusOr<Tensor> tensor = ParseNpy(file, SizeOfFile(path));
-  if (!tensor.ok()) return AboutFile(path, tensor.status());
+  if (!file) return formats::AboutFile(path, formats::LastSystemError());
+  absl::StatusOr<Tensor> tensor = formats::ParseNpy(file, formats::SizeOfFile(path));
+  if (!tensor.ok()) return formats::AboutFile(path, tensor.status());
   return tensor;
 }
 
 absl::Status WriteNpy(const std::filesystem::path& path, const TensorView& tensor) {
-  return AboutFile(path, Write(path, tensor));
+  return formats::AboutFile(path, formats::Write(path, tensor));
 }
 
 }  // namespace lutd

@@ -14,7 +14,7 @@
 #include "common/quote.h"
 #include "common/sizes.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 using Kind = PythonLiteral::Kind;
@@ -42,7 +42,7 @@ absl::Status NotUnderstood(const char* what, const PythonLiteral& literal) {
                  what);
 }
 
-// "f4" for "<f4".
+// Turns "<f4" into "f4".
 std::string_view WithoutByteOrder(std::string_view type) {
   return type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
 }
@@ -58,7 +58,7 @@ absl::StatusOr<Shape> ParseShape(const PythonLiteral& literal) {
   return shape;
 }
 
-// For a string such as '<f4', '|S10' or '<M8[ns]'.
+// Returns the size of a type such as '<f4', '|S10' or '<M8[ns]'.
 absl::StatusOr<uint64_t> SimpleTypeBytes(const PythonLiteral& descr) {
   const std::string_view code = WithoutByteOrder(descr.text);
   if (code.starts_with('O')) {
@@ -99,7 +99,7 @@ std::string Describe(const TensorSpec& spec) {
     LUTD_CHECK(code != kTypeCodes.end());
     return absl::StrCat(SizeOf(spec.dtype) == 1 ? "'|" : "'<", std::string(code->first), "'");
   }
-  // The description is any client's text, so it goes into the header only if it is a true one.
+  // Any client may have written the description, so it is used only if it parses and the size fits.
   const std::optional<PythonLiteral> descr = PythonLiteral::Parse(spec.record.description);
   if (descr && TypeBytes(*descr).value_or(0) == spec.record.size_bytes) {
     return std::string(descr->source);
@@ -140,4 +140,4 @@ std::string FormatNpyHeader(const TensorSpec& spec) {
                       absl::StrJoin(spec.shape, ", "), spec.shape.size() == 1 ? ",), }" : "), }");
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

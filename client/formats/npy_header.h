@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "lutd/tensor.h"
 
-namespace lutd {
+namespace lutd::formats {
 
 struct NpyHeader {
   TensorSpec spec;
@@ -18,7 +18,7 @@ struct NpyHeader {
 // `text` is in UTF-8.
 absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view text);
 
-// For little-endian, row-major data of a dtype that NumPy has.
+// Returns the header for little-endian, row-major data of a dtype that NumPy has.
 std::string FormatNpyHeader(const TensorSpec& spec);
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -10,11 +10,11 @@
 
 #include "client/formats/file_io.h"
 #include "client/formats/text.h"
-#include "client/reserve_tensor.h"
 #include "common/macros.h"
 #include "common/numbers.h"
+#include "common/reserve_tensor.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 bool IsExactly(double value, std::string_view digits) {
@@ -72,7 +72,7 @@ bool IsWhole(DType dtype) { return dtype == DType::kBool || IsInteger(dtype); }
 }  // namespace
 
 std::optional<Number> ParseNumber(std::string_view text, char decimal_mark) {
-  constexpr std::string_view kMinusSign = "\xe2\x88\x92";  // As typeset, in UTF-8.
+  constexpr std::string_view kMinusSign = "\xe2\x88\x92";  // U+2212, in UTF-8.
   const bool negative = text.starts_with('-') || text.starts_with(kMinusSign);
   if (negative || text.starts_with('+')) {
     text.remove_prefix(text.starts_with(kMinusSign) ? kMinusSign.size() : 1);
@@ -161,4 +161,4 @@ absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype,
   return converted;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -1,4 +1,4 @@
-// Numbers on their way from text or from one dtype into another, with no change unnoticed.
+// Parses numbers and converts them between dtypes, and reports every change of value.
 #pragma once
 
 #include <charconv>
@@ -14,7 +14,7 @@
 #include "absl/status/statusor.h"
 #include "lutd/tensor.h"
 
-namespace lutd {
+namespace lutd::formats {
 
 static_assert(std::numeric_limits<long double>::digits >= 64, "it must hold any 64-bit integer");
 
@@ -27,11 +27,12 @@ T Load(const std::byte* element) {
 
 struct Number {
   long double value = 0;
-  bool integer = false;  // Written as one, and so never to be rounded.
+  bool integer = false;  // It was written as an integer, so rounding it is an error.
   bool exact = true;     // If not, `value` has lost some of the digits before the point.
 };
 
-// Null unless all of `text` is a decimal or hex integer, a decimal fraction, NaN or an infinity.
+// Returns nothing unless all of `text` is a decimal or hex integer, a decimal fraction, NaN or an
+// infinity.
 std::optional<Number> ParseNumber(std::string_view text, char decimal_mark = '.');
 
 // Whether `Encode` takes the dtype: all but complex numbers and records.
@@ -39,6 +40,7 @@ constexpr bool HoldsOneNumber(DType dtype) { return dtype <= DType::kFloat64; }
 
 enum class Fit : uint8_t { kFits, kRoundsToZero, kDoesNotFit };
 
+// Encode stores a number as an element of the dtype, and Decode reads one.
 Fit Encode(const Number& number, DType dtype, std::byte* element);
 Number Decode(DType dtype, const std::byte* element);
 
@@ -51,7 +53,7 @@ std::string RoundedToZero(uint64_t count, DType dtype);
 absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype,
                                std::vector<std::string>& warnings);
 
-// Of the whole text.
+// Returns nothing unless all of `text` is an integer that fits `T`.
 template <class T>
 std::optional<T> ParseInteger(std::string_view text, int base = 10) {
   T value = 0;
@@ -59,4 +61,4 @@ std::optional<T> ParseInteger(std::string_view text, int base = 10) {
   return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

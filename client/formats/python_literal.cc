@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 using Kind = PythonLiteral::Kind;
@@ -100,4 +100,4 @@ const PythonLiteral* PythonLiteral::Find(std::string_view key) const {
   return nullptr;
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

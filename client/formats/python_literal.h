@@ -6,13 +6,13 @@
 #include <string_view>
 #include <vector>
 
-namespace lutd {
+namespace lutd::formats {
 
 // Points into the text that it was parsed from.
 struct PythonLiteral {
   enum class Kind : uint8_t { kString, kInteger, kBool, kList, kTuple, kDict };
 
-  // Null unless all of `text` is one literal.
+  // Returns nothing unless all of `text` is one literal.
   static std::optional<PythonLiteral> Parse(std::string_view text);
 
   // A dictionary's value for a string key, or null.
@@ -25,4 +25,4 @@ struct PythonLiteral {
   std::vector<PythonLiteral> items;  // A dictionary's keys and values alternate.
 };
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -7,10 +7,10 @@
 
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
-#include "client/reserve_tensor.h"
 #include "common/macros.h"
+#include "common/reserve_tensor.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
 using Json = nlohmann::json;
@@ -57,7 +57,7 @@ std::optional<Shape> SizesAt(const Json& object, const char* key) {
   return sizes;
 }
 
-// In the order of their data.
+// Returns the header's entries, in the order of their data.
 absl::StatusOr<std::vector<Entry>> ParseHeader(const std::string& text, uint64_t data_bytes) {
   const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) return Invalid("its header is not a JSON object");
@@ -173,4 +173,4 @@ absl::Status WriteSafetensors(const std::filesystem::path& path, const std::stri
   });
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

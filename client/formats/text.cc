@@ -8,59 +8,29 @@
 #include "client/formats/numbers.h"
 #include "common/numbers.h"
 
-namespace lutd {
+namespace lutd::formats {
 namespace {
 
-template <class T>
-std::string Format(const std::byte* element) {
-  return Shortest(Load<T>(element));
-}
-
-// As Python reads it: 1.5-2j.
+// Formats a complex number as Python reads it: 1.5-2j.
 template <class T>
 std::string FormatComplex(const std::byte* element) {
-  const std::string imaginary = Format<T>(element + sizeof(T));
-  return Format<T>(element) + (imaginary.starts_with('-') ? "" : "+") + imaginary + "j";
+  const std::string imaginary = Shortest(Load<T>(element + sizeof(T)));
+  return Shortest(Load<T>(element)) + (imaginary.starts_with('-') ? "" : "+") + imaginary + "j";
 }
 
 }  // namespace
 
 std::string FormatElement(const TensorSpec& spec, const std::byte* element) {
-  switch (spec.dtype) {
-    case DType::kInt8:
-      return Format<int8_t>(element);
-    case DType::kInt16:
-      return Format<int16_t>(element);
-    case DType::kInt32:
-      return Format<int32_t>(element);
-    case DType::kInt64:
-      return Format<int64_t>(element);
-    case DType::kBool:
-    case DType::kUint8:
-      return Format<uint8_t>(element);
-    case DType::kUint16:
-      return Format<uint16_t>(element);
-    case DType::kUint32:
-      return Format<uint32_t>(element);
-    case DType::kUint64:
-      return Format<uint64_t>(element);
-    case DType::kFloat8E4M3:
-    case DType::kFloat8E5M2:
-    case DType::kFloat16:
-    case DType::kBfloat16:
-      return Shortest(Widen(spec.dtype, element));
-    case DType::kFloat32:
-      return Format<float>(element);
-    case DType::kFloat64:
-      return Format<double>(element);
-    case DType::kComplex64:
-      return FormatComplex<float>(element);
-    case DType::kComplex128:
-      return FormatComplex<double>(element);
-    case DType::kRecord:
-      break;
+  const DType dtype = spec.dtype;
+  if (dtype == DType::kRecord) {
+    return absl::BytesToHexString({reinterpret_cast<const char*>(element), spec.record.size_bytes});
   }
-  return absl::BytesToHexString({reinterpret_cast<const char*>(element), spec.record.size_bytes});
+  if (dtype == DType::kComplex64) return FormatComplex<float>(element);
+  if (dtype == DType::kComplex128) return FormatComplex<double>(element);
+  const auto [value, is_integer, is_exact] = Decode(dtype, element);
+  if (dtype == DType::kFloat64) return Shortest(static_cast<double>(value));
+  if (!is_integer) return Shortest(static_cast<float>(value));
+  return value < 0 ? Shortest(static_cast<int64_t>(value)) : Shortest(static_cast<uint64_t>(value));
 }
 
 void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out) {
@@ -92,4 +62,4 @@ absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tenso
   });
 }
 
-}  // namespace lutd
+}  // namespace lutd::formats

@@ -11,19 +11,19 @@
 #include "client/lane/mappings.h"
 #include "common/macros.h"
 
-namespace lutd::lane {
+namespace lutd::lane::client {
 namespace {
 
 constexpr int kPosixFileDescriptor = 1;  // CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 constexpr uint64_t kNone = 0;            // For flags, offsets and hints.
 
 struct Access {           // CUmemAccessDesc
-  int location_type = 1;  // A device,
+  int location_type = 1;  // CU_MEM_LOCATION_TYPE_DEVICE
   int device;
-  int flags = 3;  // to read and write.
+  int flags = 3;  // CU_MEM_ACCESS_FLAGS_PROT_READWRITE
 };
 
-// The arguments must have the widths of the function's parameters.
+// Calls the driver's function of that name. The arguments must have the widths of its parameters.
 template <class... Arguments>
 absl::Status Driver(const char* name, Arguments... arguments) {
   static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
@@ -52,7 +52,7 @@ absl::StatusOr<int> FindDevice(std::string_view uuid) {
 absl::StatusOr<Mapping> MapDeviceMemory(int fd, uint64_t size_bytes, const std::string& gpu_uuid) {
   LUTD_ASSIGN_OR_RETURN(const int device, FindDevice(gpu_uuid));
   void* context = nullptr;
-  LUTD_RETURN_IF_ERROR(Driver("cuDevicePrimaryCtxRetain", &context, device));  // For good.
+  LUTD_RETURN_IF_ERROR(Driver("cuDevicePrimaryCtxRetain", &context, device));  // Never released.
   const auto enter = [context] {
     Driver("cuCtxPushCurrent_v2", context).IgnoreError();
     return absl::Cleanup([] {
@@ -79,4 +79,4 @@ absl::StatusOr<Mapping> MapDeviceMemory(int fd, uint64_t size_bytes, const std::
   return mapping;
 }
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::client

@@ -1,4 +1,4 @@
-// The daemon's memory in this process.
+// Maps the daemon's memory into this process, and finds which buffer a pointer lies in.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@
 #include "common/rope.h"
 #include "proto/lane/messages.h"
 
-namespace lutd::lane {
+namespace lutd::lane::client {
 
 using Mapping = std::shared_ptr<std::byte>;
 
@@ -21,20 +21,21 @@ absl::StatusOr<Mapping> MapHostMemory(int fd, uint64_t size_bytes);
 // Loads the NVIDIA driver, which the client does not link.
 absl::StatusOr<Mapping> MapDeviceMemory(int fd, uint64_t size_bytes, const std::string& gpu_uuid);
 
-struct Whereabouts {
-  uint64_t session;  // Its serial number.
-  Place place;
+// The part of a shared buffer from some address to its end.
+struct BufferRegion {
+  uint64_t session;  // The serial number of the session that owns the buffer.
+  BufferAddress address;
   bool is_on_device;
-  uint64_t bytes_to_end;  // Of what the user asked for.
+  uint64_t bytes_to_end;  // Without the padding that the daemon added.
 };
 
-// Lets Locate find the mapping, until the result goes. `on_free` is called after that.
-Mapping Register(Mapping mapping, const Whereabouts& start, std::function<void()> on_free);
+// Lets Locate find the mapping until the returned one is destroyed, and then calls `on_free`.
+Mapping Register(Mapping mapping, const BufferRegion& start, std::function<void()> on_free);
 
-// Of the first byte, among the buffers of all clients.
-std::optional<Whereabouts> Locate(Bytes bytes);
+// Returns the region that starts at the first byte, if that lies in a buffer of any client.
+std::optional<BufferRegion> Locate(Bytes bytes);
 
-// For bytes that the CPU is about to touch.
+// Refuses bytes that lie in a device buffer. Call it before the CPU reads or writes a user's bytes.
 absl::Status CheckOnHost(Bytes bytes);
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::client

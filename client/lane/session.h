@@ -5,30 +5,35 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/exchange.h"
+#include "client/lane/locks.h"
 #include "client/lane/mappings.h"
+#include "client/transport.h"
+#include "common/mutex.h"
 #include "lutd/buffer.h"
 #include "proto/lane/link.h"
 
-namespace lutd::lane {
+namespace lutd::lane::client {
+
+using lutd::client::PendingRequest;
+using lutd::client::Request;
 
 struct Lane {
   explicit Lane(FileDescriptor socket) : link(std::move(socket), End::kClient) {}
 
   Mapping segment;
-  uint64_t segment_bytes = 0;  // The slot, and then room for what is copied.
+  uint64_t segment_bytes =
+      0;  // The message area comes first, and then the tensors that are copied.
   Link link;
-  Message request = Lookups{};  // Kept for their memory.
+  Message request = Lookups{};  // This and `reply` are kept so that their memory is reused.
   Message reply;
 };
 
-// The daemon's error, or OK if the reply is of the kind that is expected.
+// Returns OK if the reply is of the expected kind, and otherwise the daemon's error.
 template <class Expected>
 absl::Status StatusOf(const Message& reply) {
   if (std::holds_alternative<Expected>(reply)) return absl::OkStatus();
@@ -42,7 +47,7 @@ class Session : public std::enable_shared_from_this<Session> {
  public:
   static constexpr uint64_t kSmallSegmentBytes = 256 * kKiB;
   // Enough for a piece's inputs and its results.
-  static constexpr uint64_t kLargeSegmentBytes = 2 * kPieceBytes + kSmallSegmentBytes;
+  static constexpr uint64_t kLargeSegmentBytes = 2 * lutd::client::kPieceBytes + kSmallSegmentBytes;
 
   static absl::StatusOr<std::shared_ptr<Session>> Open(std::string path, std::string key,
                                                        Link::Deadline deadline);
@@ -50,23 +55,23 @@ class Session : public std::enable_shared_from_this<Session> {
 
   uint64_t serial() const { return serial_; }
   const std::string& catalog_id() const { return welcome_.catalog_id; }
-  // Whether a lane has shown that the daemon has gone, or this process is a fork's child.
-  bool is_over() const;
-  void CheckOnDaemon();
+  // True once the daemon has hung up, and in the child of a fork.
+  bool is_closed() const;
+  void CloseIfHungUp();
 
   absl::StatusOr<Mapping> Allocate(uint64_t size_bytes, Location location, Link::Deadline deadline);
 
-  // A lane for one request, whose segment has at least that size. Unless the request `needs` one,
-  // a client has only so many, and lets some time pass after the daemon has refused one.
+  // Lends a lane whose segment has at least that size. Unless the request cannot go by gRPC and so
+  // `needs` one, this fails if too many are lent, or if the daemon has recently refused one.
   absl::StatusOr<std::unique_ptr<Lane>> Borrow(uint64_t segment_bytes, bool needs,
                                                Link::Deadline deadline);
-  void GiveBack(std::unique_ptr<Lane> lane);  // Null for one that broke.
+  void GiveBack(std::unique_ptr<Lane> lane);  // Pass null for a lane that broke.
 
  private:
   Session(std::string path, std::string key);
 
   absl::StatusOr<std::unique_ptr<Lane>> Connect(uint64_t segment_bytes, Link::Deadline deadline);
-  absl::Status SendOnAnchor(const Message& message);
+  absl::Status SendOnControlLane(const Message& message);
 
   const std::string path_;
   const std::string key_;
@@ -74,24 +79,23 @@ class Session : public std::enable_shared_from_this<Session> {
   const uint64_t serial_;
   const uint64_t forks_;
   Welcome welcome_;
-  std::atomic<bool> is_over_ = false;
+  std::atomic<bool> is_closed_ = false;
 
-  // Keeps the session open, and carries what is said about buffers, in order.
-  std::unique_ptr<Lane> anchor_;
-  std::mutex send_mutex_;
-  std::timed_mutex allocate_mutex_;  // Guards the anchor's replies, and the next two.
-  uint64_t last_buffer_ = kOwnSegment;
-  uint64_t answered_buffer_ = kOwnSegment;
+  // Keeps the session open, and carries the messages that allocate and release buffers.
+  std::unique_ptr<Lane> control_lane_;
+  Mutex send_mutex_;           // Held while sending on the control lane.
+  TimedMutex allocate_mutex_;  // Held while receiving on the control lane.
+  uint64_t last_buffer_ ABSL_GUARDED_BY(allocate_mutex_) = kOwnSegment;
+  uint64_t answered_buffer_ ABSL_GUARDED_BY(allocate_mutex_) = kOwnSegment;
 
-  std::mutex mutex_;  // Guards what follows.
-  std::vector<std::unique_ptr<Lane>> idle_;
-  uint32_t borrowed_ = 0;
-  Link::Deadline ask_again_at_ = {};
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Lane>> idle_ ABSL_GUARDED_BY(mutex_);
+  uint32_t borrowed_ ABSL_GUARDED_BY(mutex_) = 0;
+  Link::Deadline ask_again_at_ ABSL_GUARDED_BY(mutex_) = {};
 };
 
-// Null if gRPC should take the request. The exchange's failure is from the daemon, unless the lane
-// broke or the time is up.
-std::unique_ptr<Exchange> StartExchange(std::shared_ptr<Session> session, const Request& request,
-                                        Link::Deadline deadline);
+// Sends the request on a lane, or returns null if gRPC should take it.
+std::unique_ptr<PendingRequest> StartRequest(std::shared_ptr<Session> session,
+                                             const Request& request, Link::Deadline deadline);
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::client

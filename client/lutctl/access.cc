@@ -7,7 +7,7 @@
 #include "common/macros.h"
 #include "common/read_file.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 
 absl::StatusOr<ClientOptions> Access::ToOptions() const {
   ClientOptions options;
@@ -25,4 +25,4 @@ absl::StatusOr<ClientOptions> Access::ToOptions() const {
   return options;
 }
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

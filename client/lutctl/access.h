@@ -1,4 +1,4 @@
-// How lutctl proves who it is, and whom it trusts.
+// lutctl's options for TLS and for its token.
 #pragma once
 
 #include <optional>
@@ -7,15 +7,15 @@
 #include "absl/status/statusor.h"
 #include "lutd/client.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 
 struct Access {
-  // The token comes from its file or from LUTD_TOKEN. On a command line, every user could see it.
+  // The token comes from its file or from LUTD_TOKEN. No flag takes it, since `ps` would show it.
   absl::StatusOr<ClientOptions> ToOptions() const;
 
-  bool use_tls = false;  // Any of `tls` implies it.
+  bool use_tls = false;  // Setting any member of `tls` implies it.
   TlsOptions tls;
   std::optional<std::string> token_file;
 };
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

@@ -3,20 +3,20 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "client/formats/file_io.h"
-#include "client/formats/formats.h"
 #include "client/formats/numbers.h"
+#include "common/checks.h"
 #include "common/copy_of.h"
 #include "common/macros.h"
+#include "common/quote.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 namespace {
 
 template <class T>
 std::optional<Tensor> ParseAll(const std::vector<std::string>& words) {
   std::vector<T> values;
   for (const std::string& word : words) {
-    const std::optional<T> value = ParseInteger<T>(word);
+    const std::optional<T> value = formats::ParseInteger<T>(word);
     if (!value) return std::nullopt;
     values.push_back(*value);
   }
@@ -26,8 +26,8 @@ std::optional<Tensor> ParseAll(const std::vector<std::string>& words) {
 std::optional<RowRange> ParseRowRange(std::string_view text) {
   const size_t colon = text.find(':');
   if (colon == std::string_view::npos) return std::nullopt;
-  const auto first = ParseInteger<uint64_t>(text.substr(0, colon));
-  const auto end = ParseInteger<uint64_t>(text.substr(colon + 1));
+  const auto first = formats::ParseInteger<uint64_t>(text.substr(0, colon));
+  const auto end = formats::ParseInteger<uint64_t>(text.substr(colon + 1));
   if (!first || !end) return std::nullopt;
   return RowRange{*first, *end};
 }
@@ -44,27 +44,19 @@ absl::Status CheckChanged(const char* flag, const auto& by_table,
 
 }  // namespace
 
-Source ParseSource(const std::string& word) {
-  // Anywhere else, '#' is part of the file's name.
-  for (size_t at = word.find('#'); at != std::string::npos; at = word.find('#', at + 1)) {
-    const std::string path = word.substr(0, at);
-    if (FormatOf(path) == FileFormat::kSafetensors) return {path, word.substr(at + 1)};
-  }
-  return {word};
-}
-
 TableFile ParseTableFile(const std::string& word) {
   const size_t equals = word.find('=');
   if (equals == std::string::npos || word.find_first_of("/#") < equals) {
-    return {std::nullopt, ParseSource(word)};
+    return {std::nullopt, formats::ParseSource(word)};
   }
-  return {word.substr(0, equals), ParseSource(word.substr(equals + 1))};
+  return {word.substr(0, equals), formats::ParseSource(word.substr(equals + 1))};
 }
 
 std::optional<std::vector<std::string>> TableNames(const std::vector<TableFile>& files) {
   std::vector<std::string> names;
   for (const auto& [name, source] : files) {
-    if (!name && !source.tensor && FormatOf(source.path) == FileFormat::kSafetensors) {
+    if (!name && !source.tensor &&
+        formats::FormatOf(source.path) == formats::FileFormat::kSafetensors) {
       return std::nullopt;
     }
     names.push_back(
@@ -77,7 +69,7 @@ absl::StatusOr<Tensor> ParseIndices(const std::vector<std::string>& words) {
   if (std::optional<Tensor> indices = ParseAll<int64_t>(words)) return *indices;
   if (std::optional<Tensor> indices = ParseAll<uint64_t>(words)) return *indices;
   for (const std::string& word : words) {
-    if (ParseInteger<int64_t>(word) || ParseInteger<uint64_t>(word)) continue;
+    if (formats::ParseInteger<int64_t>(word) || formats::ParseInteger<uint64_t>(word)) continue;
     return Invalid(Quote(word), " is not a 64-bit integer; for a file, use -i FILE");
   }
   return Invalid("no 64-bit type holds both negative indices and those past 2^63");
@@ -88,7 +80,7 @@ absl::StatusOr<Conditions> ParseConditions(const std::vector<std::string>& words
   for (const std::string& word : words) {
     const size_t equals = word.find('=');
     const std::string name = word.substr(0, equals);
-    const auto generation = ParseInteger<uint64_t>(word.substr(equals + 1));
+    const auto generation = formats::ParseInteger<uint64_t>(word.substr(equals + 1));
     if (equals == std::string::npos || !generation) {
       return Invalid("--if-generation: ", Quote(word), " is not NAME=N");
     }
@@ -124,4 +116,4 @@ absl::Status CheckNamedTables(const Conditions& conditions, const HotRows& hot,
   return CheckChanged("--hot", hot.by_table, changed);
 }
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

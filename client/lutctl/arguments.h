@@ -8,35 +8,29 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/formats/formats.h"
 #include "lutd/info.h"
 #include "lutd/tensor.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 
-// Required generations, by table.
+// The generations that --if-generation requires, by table.
 using Conditions = std::map<std::string, uint64_t>;
 
 struct HotRows {
   std::map<std::string, RowRange> by_table;
-  std::optional<RowRange> others;
-};
-
-// FILE or FILE#TENSOR.
-struct Source {
-  std::string path;
-  std::optional<std::string> tensor = std::nullopt;
+  std::optional<RowRange> others;  // For the tables that are not in `by_table`.
 };
 
 // [NAME=]FILE[#TENSOR]
 struct TableFile {
   std::optional<std::string> name;
-  Source source;
+  formats::Source source;
 };
 
-Source ParseSource(const std::string& word);
 TableFile ParseTableFile(const std::string& word);
 
-// Null if it takes reading a file to know them.
+// Returns the names of the tables, or nothing if only reading a file would tell.
 std::optional<std::vector<std::string>> TableNames(const std::vector<TableFile>& files);
 
 absl::StatusOr<Tensor> ParseIndices(const std::vector<std::string>& words);
@@ -47,4 +41,4 @@ absl::StatusOr<HotRows> ParseHotRows(const std::vector<std::string>& words);
 absl::Status CheckNamedTables(const Conditions& conditions, const HotRows& hot,
                               const std::vector<std::string>& changed);
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

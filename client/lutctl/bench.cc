@@ -1,15 +1,15 @@
-// lutctl bench.
+// lutctl bench, which times gathers from a stored table or from a random one.
 #include <algorithm>
 #include <iostream>
 
-#include "client/exchange.h"
-#include "client/load/requesters.h"
 #include "client/lutctl/commands.h"
+#include "client/lutctl/load/requesters.h"
+#include "client/transport.h"
 #include "common/checks.h"
 #include "common/macros.h"
 #include "common/random_id.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 namespace {
 
 absl::Status Measure(const Arguments& arguments, const std::string& name, const Tensor& table) {
@@ -19,14 +19,14 @@ absl::Status Measure(const Arguments& arguments, const std::string& name, const 
   LUTD_ASSIGN_OR_RETURN(const auto gathers, load::MakeGathers(table, options.lookups));
   const auto connect = [&]() -> absl::StatusOr<std::unique_ptr<load::Requester>> {
     const Client own(arguments.server, arguments.client_options);
-    if (!arguments.zero_copy) return std::make_unique<load::Copying>(own, name);
+    if (!arguments.zero_copy) return std::make_unique<load::CopyingRequester>(own, name);
     LUTD_ASSIGN_OR_RETURN(const Buffer indices, own.Empty(gathers[0].indices.spec));
     LUTD_ASSIGN_OR_RETURN(const Buffer rows, own.Empty(gathers[0].rows.spec));
-    return std::make_unique<load::InPlace>(own, name, indices, rows);
+    return std::make_unique<load::ZeroCopyRequester>(own, name, indices, rows);
   };
   LUTD_ASSIGN_OR_RETURN(const load::Report report, load::Run(options, gathers, connect));
-  const char* via = by_lane.was_taken() ? "lane" : "grpc";
-  if (by_lane.was_taken() && by_grpc.was_taken()) via = "both";
+  const char* via = client::has_used_lane ? "lane" : "grpc";
+  if (client::has_used_lane && client::has_used_grpc) via = "both";
   std::cout << (arguments.json ? ToJson(options, report, via) : ToText(options, report, via));
   return absl::OkStatus();
 }
@@ -55,4 +55,4 @@ absl::Status BenchCommand(const Client& client, const Arguments& arguments) {
   return status;
 }
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

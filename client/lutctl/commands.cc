@@ -4,63 +4,58 @@
 #include <iostream>
 #include <utility>
 
-#include "client/formats/file_io.h"
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
 #include "client/formats/text.h"
 #include "client/lutctl/reports.h"
 #include "common/macros.h"
+#include "common/quote.h"
 #include "lutd/files.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 namespace {
 
 void Warn(const std::string& warning) { std::cerr << "lutctl: warning: " << warning << '\n'; }
 
-absl::StatusOr<std::vector<NamedTensor>> Read(const Source& source, ReadOptions options,
-                                              bool only_one, IfText* if_text = nullptr) {
-  options.tensor = source.tensor;
-  LUTD_ASSIGN_OR_RETURN(FileContents contents, ReadTensors(source.path, options, if_text));
+absl::StatusOr<std::vector<NamedTensor>> Read(const formats::Source& source,
+                                              const ReadOptions& options, bool only_one,
+                                              formats::TextInput* text_input = nullptr) {
+  LUTD_ASSIGN_OR_RETURN(FileContents contents, ReadSource(source, options, only_one, text_input));
   std::ranges::for_each(contents.warnings, Warn);
-  if (only_one && contents.tensors.size() > 1) {
-    return AboutFile(source.path,
-                     Invalid("it has ", contents.tensors.size(), " tensors; pick one, as in ",
-                             Quote(source.path + "#" + contents.tensors[0].name)));
-  }
   return std::move(contents.tensors);
 }
 
-// Text has no dtype of its own, so it takes `text_dtype`: "2.0" is an index, and "2" a weight. Nor
-// does it have a rank: for a `text_rank` of 1 a line is as good as a column, and for 2 a column is
-// a bag to a line.
+// Reads a lookup's input. Text has no dtype, so it is read as `text_dtype`. It has no rank either:
+// a `text_rank` of 1 flattens a single line, and 2 makes each line of a single column a bag.
 absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, int text_rank = 0) {
-  IfText if_text{text_dtype};
+  formats::TextInput text_input{text_dtype};
   LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors,
-                        Read(ParseSource(word), {}, true, &if_text));
+                        Read(formats::ParseSource(word), {}, true, &text_input));
   Shape& shape = tensors[0].tensor.spec.shape;
-  if (if_text.was_text && text_rank == 1 && shape.size() == 2 && shape[0] == 1) shape = {shape[1]};
-  if (if_text.was_text && text_rank == 2 && shape.size() == 1) shape.push_back(1);
+  if (text_input.was_text && text_rank == 1 && shape.size() == 2 && shape[0] == 1)
+    shape = {shape[1]};
+  if (text_input.was_text && text_rank == 2 && shape.size() == 1) shape.push_back(1);
   return std::move(tensors[0].tensor);
 }
 
-// As text, the tensor takes `lines` lines.
+// Writes the tensor to the output file, or prints it. As text, it takes `lines` lines.
 absl::Status Emit(const Arguments& arguments, const Tensor& tensor, uint64_t lines,
                   const Grid& grid = {}) {
   TensorView view = tensor.view();
   if (!arguments.output) {
-    PrintRows(view, lines, std::cout);
+    formats::PrintRows(view, lines, std::cout);
     return absl::OkStatus();
   }
   const std::string& path = *arguments.output;
-  if (IsText(path) && lines > 0) view.spec.shape = {lines, tensor.spec.elements() / lines};
+  if (formats::IsText(path) && lines > 0) view.spec.shape = {lines, tensor.spec.elements() / lines};
   LUTD_RETURN_IF_ERROR(WriteTensor(path, arguments.table, view, grid));
-  if (!grid.axes.empty() && FormatOf(path) != FileFormat::kCube) {
+  if (!grid.axes.empty() && formats::FormatOf(path) != formats::FileFormat::kCube) {
     Warn(Quote(path) + " holds the table's values, but not its grid");
   }
   return absl::OkStatus();
 }
 
-// A line for each point, or where each element is a point, for each row of them.
+// How many lines an interp's result takes as text: one for each row of the points.
 uint64_t LinesFor(const TensorSpec& points, const Shape& result) {
   const Shape& shape = points.shape;
   if (shape.size() >= 2)
@@ -89,7 +84,7 @@ absl::Status Commit(const Client& client, const std::vector<TableChange>& change
 absl::Status PutCommand(const Client& client, const Arguments& arguments) {
   std::vector<NamedTensor> tables;
   for (const auto& [name, source] : arguments.files) {
-    const ReadOptions options{arguments.dtype, IsText(source.path) ? arguments.axes : 0};
+    const ReadOptions options{arguments.dtype, formats::IsText(source.path) ? arguments.axes : 0};
     LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, options, name.has_value()));
     if (name) read[0].name = *name;
     std::ranges::move(read, std::back_inserter(tables));
@@ -120,17 +115,18 @@ absl::Status PatchCommand(const Client& client, const Arguments& arguments) {
                         ReadInput(arguments.input.value_or(""), DType::kInt64, 1));
   LUTD_ASSIGN_OR_RETURN(const auto versions, client.History(name));
   const TensorSpec& table = versions.at(0).spec;
-  const Source source = ParseSource(arguments.rows.value_or(""));
-  const auto dtype = HoldsOneNumber(table.dtype) ? std::optional(table.dtype) : std::nullopt;
+  const formats::Source source = formats::ParseSource(arguments.rows.value_or(""));
+  const auto dtype =
+      formats::HoldsOneNumber(table.dtype) ? std::optional(table.dtype) : std::nullopt;
   LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, {dtype}, true));
   Tensor& rows = read[0].tensor;
 
-  // Text has a row to a line, and no further shape.
+  // Text has only lines and columns, so its rows take the table's shape if their sizes agree.
   TensorSpec wanted{rows.spec.dtype, indices.spec.shape, rows.spec.record};
   wanted.shape.insert(wanted.shape.end(), table.shape.begin() + 1, table.shape.end());
   const uint64_t lines = rows.spec.shape.empty() ? 1 : rows.spec.shape[0];
   const uint64_t count = indices.spec.elements();
-  if (IsText(source.path) && wanted.elements() == rows.spec.elements() &&
+  if (formats::IsText(source.path) && wanted.elements() == rows.spec.elements() &&
       (lines == count || lines == 1 || count == 1)) {
     rows.spec = wanted;
   }
@@ -219,4 +215,4 @@ absl::Status StatusCommand(const Client& client, const Arguments& arguments) {
   return absl::OkStatus();
 }
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/load/load.h"
 #include "client/lutctl/arguments.h"
+#include "client/lutctl/load/load.h"
 #include "lutd/client.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 
-// Each command reads those that it has options for.
+// The parsed command line. Each command reads only the members that it has options for.
 struct Arguments {
   std::string server = "127.0.0.1:7470";
   ClientOptions client_options;
@@ -33,7 +33,7 @@ struct Arguments {
   std::optional<std::string> rows;
   uint64_t generation = 0;
 
-  Tensor indices;  // Unless there is an `input`.
+  Tensor indices;  // From the command line. Unused if there is an `input` file.
   GatherMode mode = GatherMode::kRaise;
 
   std::optional<std::string> offsets;
@@ -65,4 +65,4 @@ absl::Status StatusCommand(const Client& client, const Arguments& arguments);
 absl::Status HealthCommand(const Client& client, const Arguments& arguments);
 absl::Status BenchCommand(const Client& client, const Arguments& arguments);
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

@@ -2,16 +2,16 @@
 #include <chrono>
 #include <iostream>
 
-#include "client/connection.h"
+#include "client/grpc/connection.h"
 #include "client/lutctl/commands.h"
 #include "common/macros.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "proto/convert/convert.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 namespace {
 
-// A daemon that is loading its tables accepts connections, and says nothing.
+// The check needs a timeout: a daemon that is loading its tables accepts calls but does not answer.
 constexpr std::chrono::seconds kTimeout{3};
 
 }  // namespace
@@ -20,7 +20,7 @@ absl::Status HealthCommand(const Client& /*client*/, const Arguments& arguments)
   using grpc::health::v1::Health;
   using Response = grpc::health::v1::HealthCheckResponse;
 
-  const Connection connection(arguments.server, arguments.client_options);
+  const client::Connection connection(arguments.server, arguments.client_options);
   LUTD_ASSIGN_OR_RETURN(const auto channel, connection.channel(0));
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + kTimeout);
@@ -31,4 +31,4 @@ absl::Status HealthCommand(const Client& /*client*/, const Arguments& arguments)
   return absl::OkStatus();
 }
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

@@ -9,15 +9,15 @@
 #include "absl/strings/str_join.h"
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
-#include "client/load/flags.h"
 #include "client/lutctl/access.h"
 #include "client/lutctl/commands.h"
+#include "client/lutctl/load/flags.h"
 #include "client/lutctl/progress_bar.h"
 #include "common/macros.h"
 #include "common/quote.h"
 #include "lutd/limits.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 namespace {
 
 constexpr int kUsageExitStatus = 2;
@@ -60,18 +60,18 @@ void AddChoice(CLI::App& command, const std::string& flag, auto& into, const Cho
   command.add_option_function<std::string>(flag, choose, help + ": " + names)->type_name("WORD");
 }
 
-// Parsing leaves the chosen command in `run_`.
+// Defines the commands and their options, parses them, and runs the command that was chosen.
 class CommandLine {
  public:
   CommandLine() {
-    app_.require_subcommand(0, 1);  // So that a word that is no command is named in the error.
+    app_.require_subcommand(0, 1);  // With a minimum of 0, the error names an unknown command.
     app_.fallthrough();
     app_.set_version_flag("--version", "lutctl " LUTD_VERSION);
     app_.add_option("--server", arguments_.server, "HOST:PORT or unix:PATH [127.0.0.1:7470]")
         ->envname("LUTD_SERVER")
         ->type_name("ADDR");
     AddAccess();
-    app_.footer("Files are " + std::string(kExtensions) +
+    app_.footer("Files are " + std::string(formats::kExtensions) +
                 ".\nFILE#TENSOR picks a tensor of a .safetensors file.\n"
                 "lutctl COMMAND --help has the command's options and an example.");
     AddPut();
@@ -156,7 +156,7 @@ class CommandLine {
     return command;
   }
 
-  // A command that changes one table.
+  // Adds a command that changes one table.
   CLI::App& AddChange(const std::string& name, Command run, const std::string& help,
                       const std::string& example) {
     CLI::App& command = AddCommand(name, run, help, example);
@@ -170,18 +170,19 @@ class CommandLine {
     OrUsageError(CheckNamedTables(arguments_.conditions, {}, names));
   }
 
-  // A command that takes one table, and gives a tensor.
+  // Adds a command that takes one table, and gives a tensor.
   CLI::App& AddLookup(const std::string& name, Command run, const std::string& help,
                       const std::string& example) {
     CLI::App& command = AddCommand(name, run, help, example);
     command.add_option("table", arguments_.table)->type_name("NAME")->required();
     const bool has_grid = run == GetCommand;
     const std::string extensions =
-        has_grid ? kExtensions : ".npy, .safetensors, .csv, .tsv or .txt";
+        has_grid ? formats::kExtensions : ".npy, .safetensors, .csv, .tsv or .txt";
     AddFile(command, "-o,--output", arguments_.output,
             "A " + extensions + " file; without it, rows are printed")
         ->check([=](const std::string& path) {
-          const bool known = FormatOf(path) && (has_grid || FormatOf(path) != FileFormat::kCube);
+          const bool known = formats::FormatOf(path) &&
+                             (has_grid || formats::FormatOf(path) != formats::FileFormat::kCube);
           return known ? "" : Quote(path) + " must end in " + extensions;
         });
     return command;
@@ -207,7 +208,8 @@ class CommandLine {
     put.add_option("tables", words_, "A bare FILE is named after itself, or after its tensors")
         ->type_name("[NAME=]FILE[#TENSOR]")
         ->required();
-    AddChoice(put, "--dtype", arguments_.dtype, DTypesWhere(HoldsOneNumber), "Convert to one of");
+    AddChoice(put, "--dtype", arguments_.dtype, DTypesWhere(formats::HoldsOneNumber),
+              "Convert to one of");
     put.add_option("--axes", arguments_.axes, "A text file's first N columns are grid coordinates")
         ->type_name("N")
         ->check(CLI::Range(uint64_t{0}, kMaxGridAxes).description(""));
@@ -220,7 +222,7 @@ class CommandLine {
     put.callback([this] {
       std::vector<TableFile>& files = arguments_.files;
       std::ranges::transform(words_, std::back_inserter(files), ParseTableFile);
-      const auto is_text = [](const TableFile& file) { return IsText(file.source.path); };
+      const auto is_text = [](const TableFile& file) { return formats::IsText(file.source.path); };
       if (arguments_.axes > 0 && std::ranges::none_of(files, is_text)) {
         throw CLI::ValidationError("--axes", "it is for text files, and none is given");
       }
@@ -333,9 +335,9 @@ class CommandLine {
 };
 
 }  // namespace
-}  // namespace lutd
+}  // namespace lutd::lutctl
 
 int main(int argc, char** argv) {
   std::ios::sync_with_stdio(false);
-  return lutd::CommandLine().Run(argc, argv);
+  return lutd::lutctl::CommandLine().Run(argc, argv);
 }

@@ -10,7 +10,7 @@
 #include "client/lutctl/reports.h"
 #include "common/sizes.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 namespace {
 
 constexpr uint64_t kLongBytes = 64 * kMiB;  // A smaller transfer gets a bar only if it proves slow.
@@ -44,4 +44,4 @@ void ProgressBar::Erase() {
   if (std::exchange(visible_, false)) std::cerr << kEraseLine;
 }
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

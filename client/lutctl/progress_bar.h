@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
-namespace lutd {
+namespace lutd::lutctl {
 
 // Draws on standard error, and only if that is a terminal.
 class ProgressBar {
@@ -24,4 +24,4 @@ class ProgressBar {
   Clock::time_point next_draw_;
 };
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

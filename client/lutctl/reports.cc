@@ -11,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -192,4 +192,4 @@ std::string ToJson(const DaemonStatus& status) {
   return Dump(json);
 }
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

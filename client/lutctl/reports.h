@@ -8,7 +8,7 @@
 
 #include "lutd/info.h"
 
-namespace lutd {
+namespace lutd::lutctl {
 
 // "1.5 MiB"
 std::string FormatSize(uint64_t bytes);
@@ -22,4 +22,4 @@ std::string ToJson(const WatchEvent& event);  // On one line.
 std::string ToText(const DaemonStatus& status);
 std::string ToJson(const DaemonStatus& status);
 
-}  // namespace lutd
+}  // namespace lutd::lutctl

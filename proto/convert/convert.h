@@ -1,4 +1,4 @@
-// Between the messages of lutd.v1 and the types that the engine and the client use.
+// Converts between the messages of lutd.v1 and the types that the engine and the client use.
 #pragma once
 
 #include <grpcpp/support/status.h>

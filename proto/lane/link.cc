@@ -20,15 +20,15 @@ namespace {
 
 constexpr size_t kHeaderBytes = sizeof(uint32_t);
 
-// Some tens of microseconds. After that, a waiting thread lets others run between its looks.
-constexpr uint32_t kSpinningLooks = 512;
+// These take some tens of microseconds. After them, a waiting thread yields between its polls.
+constexpr uint32_t kSpinPolls = 512;
 
-absl::Status Gone() { return absl::UnavailableError("the lane is closed"); }
-absl::Status Nonsense() { return absl::UnavailableError("a message on the lane is malformed"); }
+absl::Status Closed() { return absl::UnavailableError("the lane is closed"); }
+absl::Status Malformed() { return absl::UnavailableError("a message on the lane is malformed"); }
 
-// What sendmsg and recvmsg take, with room for one descriptor.
-struct Envelope {
-  explicit Envelope(std::span<char> data) : bytes{data.data(), data.size()} {
+// What sendmsg and recvmsg take, with space for one descriptor.
+struct SocketMessage {
+  explicit SocketMessage(std::span<char> data) : bytes{data.data(), data.size()} {
     header.msg_iov = &bytes;
     header.msg_iovlen = 1;
   }
@@ -45,23 +45,24 @@ struct Envelope {
 
 }  // namespace
 
-void Link::Use(Slot& slot, std::chrono::microseconds patience) {
-  slot_ = &slot;
-  patience_ = patience;
-  prefers_slot_ = end_ == End::kClient;
+void Link::Use(MessageArea& area, std::chrono::microseconds spin_time) {
+  area_ = &area;
+  spin_time_ = spin_time;
+  prefers_area_ = end_ == End::kClient;
 }
 
 absl::Status Link::Send(const Message& message, Deadline deadline, int fd) {
   outgoing_.resize(kHeaderBytes);
   Encode(message, outgoing_);
   const size_t size_bytes = outgoing_.size() - kHeaderBytes;
-  if (prefers_slot_ && fd < 0 && size_bytes <= sizeof(Slot::Box::message)) {
-    Slot::Box& box = own_box();
+  if (prefers_area_ && fd < 0 && size_bytes <= sizeof(MessageArea::Outbox::message)) {
+    MessageArea::Outbox& box = outbox();
     std::memcpy(box.message.data(), &outgoing_[kHeaderBytes], size_bytes);
     box.size_bytes = size_bytes;
-    // In sequence with the two in Sleep, so that one end at least sees the other's store.
+    // This store and load, and the two in Sleep, are sequentially consistent. So either the
+    // receiver sees the message, or the sender sees that it must wake the receiver.
     std::atomic_ref(box.sequence).store(++sent_);
-    if (std::atomic_ref(other_box().is_asleep).load() == 0) return absl::OkStatus();
+    if (std::atomic_ref(inbox().is_asleep).load() == 0) return absl::OkStatus();
     outgoing_.resize(kHeaderBytes);
   }
   LUTD_RETURN_IF_ERROR(CheckLimit("the size of a message on a lane", size_bytes, kMaxMessageBytes));
@@ -72,19 +73,19 @@ absl::Status Link::SendFrame(std::string& frame, Deadline deadline, int fd) cons
   const uint32_t size_bytes = frame.size() - kHeaderBytes;
   std::memcpy(frame.data(), &size_bytes, kHeaderBytes);
   for (std::span<char> rest = frame; !rest.empty();) {
-    Envelope envelope(rest);
+    SocketMessage packet(rest);
     if (fd >= 0 && rest.size() == frame.size()) {
-      cmsghdr& control = envelope.AddControl();
+      cmsghdr& control = packet.AddControl();
       control.cmsg_len = CMSG_LEN(sizeof fd);
       control.cmsg_level = SOL_SOCKET;
       control.cmsg_type = SCM_RIGHTS;
       std::memcpy(CMSG_DATA(&control), &fd, sizeof fd);
     }
-    const ssize_t sent = sendmsg(socket_.get(), &envelope.header, MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN) return Gone();
+    const ssize_t sent = sendmsg(socket_.get(), &packet.header, MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN) return Closed();
     if (sent < 0 && !Await(POLLOUT, deadline).ok()) {
-      Shutdown(SHUT_RDWR);  // Nothing can follow part of a frame.
-      return Gone();
+      Shutdown(SHUT_RDWR);  // A frame may be half sent, so no other can follow.
+      return Closed();
     }
     rest = rest.subspan(std::max<ssize_t>(sent, 0));
   }
@@ -92,19 +93,19 @@ absl::Status Link::SendFrame(std::string& frame, Deadline deadline, int fd) cons
 }
 
 absl::Status Link::Receive(Message& message, Deadline deadline) {
-  for (uint32_t looks = 0; prefers_slot_ && looks < kSpinningLooks; ++looks) {
-    if (HasMail()) return TakeMail(message);
+  for (uint32_t polls = 0; prefers_area_ && polls < kSpinPolls; ++polls) {
+    if (HasMessageInArea()) return TakeFromArea(message);
     RelaxCpu();
   }
-  for (const Deadline bedtime = std::min(Clock::now() + patience_, deadline);;) {
-    if (HasMail()) return TakeMail(message);
+  for (const Deadline sleep_at = std::min(Clock::now() + spin_time_, deadline);;) {
+    if (HasMessageInArea()) return TakeFromArea(message);
     LUTD_ASSIGN_OR_RETURN(const bool has_frame, TakeFrame(message));
     if (has_frame) return absl::OkStatus();
     const absl::StatusOr<bool> has_read = ReadSocket();
-    if (!has_read.ok()) return HasMail() ? TakeMail(message) : has_read.status();
+    if (!has_read.ok()) return HasMessageInArea() ? TakeFromArea(message) : has_read.status();
     const Deadline now = Clock::now();
     if (*has_read && now < deadline) continue;
-    if (now < bedtime) {
+    if (now < sleep_at) {
       std::this_thread::yield();
     } else {
       LUTD_RETURN_IF_ERROR(Sleep(deadline));
@@ -112,33 +113,33 @@ absl::Status Link::Receive(Message& message, Deadline deadline) {
   }
 }
 
-bool Link::HasMail() const {
-  return slot_ != nullptr && std::atomic_ref(other_box().sequence).load() != received_;
+bool Link::HasMessageInArea() const {
+  return area_ != nullptr && std::atomic_ref(inbox().sequence).load() != received_;
 }
 
-absl::Status Link::TakeMail(Message& message) {
-  Slot::Box& box = other_box();
+absl::Status Link::TakeFromArea(Message& message) {
+  MessageArea::Outbox& box = inbox();
   received_ = std::atomic_ref(box.sequence).load();
-  prefers_slot_ = true;
-  // The other end may go on writing, so each byte is read once.
+  prefers_area_ = true;
+  // Decodes a private copy, since the other end may change the message meanwhile.
   const uint32_t size_bytes = std::atomic_ref(box.size_bytes).load(std::memory_order_relaxed);
   decltype(box.message) copy;
-  if (size_bytes > copy.size()) return Nonsense();
+  if (size_bytes > copy.size()) return Malformed();
   std::memcpy(copy.data(), box.message.data(), size_bytes);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  return Decode({copy.data(), size_bytes}, message) ? absl::OkStatus() : Nonsense();
+  return Decode({copy.data(), size_bytes}, message) ? absl::OkStatus() : Malformed();
 }
 
 absl::StatusOr<bool> Link::TakeFrame(Message& message) {
   for (uint32_t size_bytes = 0; incoming_.size() >= kHeaderBytes;) {
     std::memcpy(&size_bytes, incoming_.data(), kHeaderBytes);
-    if (size_bytes > kMaxMessageBytes) return Nonsense();
+    if (size_bytes > kMaxMessageBytes) return Malformed();
     const Bytes rest = std::as_bytes(std::span(incoming_)).subspan(kHeaderBytes);
     if (rest.size() < size_bytes) break;
-    if (size_bytes != 0 && !Decode(rest.first(size_bytes), message)) return Nonsense();
+    if (size_bytes != 0 && !Decode(rest.first(size_bytes), message)) return Malformed();
     incoming_.erase(0, kHeaderBytes + size_bytes);
     if (size_bytes == 0) continue;
-    if (end_ == End::kDaemon) prefers_slot_ = false;
+    if (end_ == End::kDaemon) prefers_area_ = false;
     return true;
   }
   return false;
@@ -146,11 +147,11 @@ absl::StatusOr<bool> Link::TakeFrame(Message& message) {
 
 absl::StatusOr<bool> Link::ReadSocket() {
   std::array<char, 4096> bytes;
-  Envelope envelope(bytes);
-  const cmsghdr* const control = end_ == End::kClient ? &envelope.AddControl() : nullptr;
-  const ssize_t size_bytes = recvmsg(socket_.get(), &envelope.header, MSG_CMSG_CLOEXEC);
+  SocketMessage packet(bytes);
+  const cmsghdr* const control = end_ == End::kClient ? &packet.AddControl() : nullptr;
+  const ssize_t size_bytes = recvmsg(socket_.get(), &packet.header, MSG_CMSG_CLOEXEC);
   if (size_bytes < 0 && errno == EAGAIN) return false;
-  if (size_bytes <= 0) return Gone();
+  if (size_bytes <= 0) return Closed();
   if (control != nullptr && control->cmsg_type == SCM_RIGHTS) {
     int fd = -1;
     std::memcpy(&fd, CMSG_DATA(control), sizeof fd);
@@ -161,15 +162,15 @@ absl::StatusOr<bool> Link::ReadSocket() {
 }
 
 absl::Status Link::Sleep(Deadline deadline) {
-  if (slot_ == nullptr) return Await(POLLIN, deadline);
-  const std::atomic_ref is_asleep(own_box().is_asleep);
+  if (area_ == nullptr) return Await(POLLIN, deadline);
+  const std::atomic_ref is_asleep(outbox().is_asleep);
   is_asleep.store(1);
-  const absl::Status status = HasMail() ? absl::OkStatus() : Await(POLLIN, deadline);
+  const absl::Status status = HasMessageInArea() ? absl::OkStatus() : Await(POLLIN, deadline);
   is_asleep.store(0);
   return status;
 }
 
-// May return early.
+// Waits for the events on the socket. It may return OK before they have happened.
 absl::Status Link::Await(int16_t events, Deadline deadline) const {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
   if (left.count() <= 0) return absl::DeadlineExceededError("no reply arrived in time");
@@ -180,7 +181,7 @@ absl::Status Link::Await(int16_t events, Deadline deadline) const {
 
 absl::Status Link::AwaitRead(Deadline deadline) const {
   for (int unread = 0; ioctl(socket_.get(), TIOCOUTQ, &unread) == 0 && unread != 0;) {
-    if (is_hung_up() || Clock::now() >= deadline) return Gone();
+    if (is_hung_up() || Clock::now() >= deadline) return Closed();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return absl::OkStatus();

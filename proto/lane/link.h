@@ -15,59 +15,60 @@
 
 namespace lutd::lane {
 
-// The start of a lane's segment. Each end writes only its own box, and trusts nothing in the other.
-struct Slot {
-  struct Box {
-    // On a cache line that seldom changes, so that a sender has it at hand.
+// The start of a lane's segment. Each end writes only its own outbox, and does not trust the other.
+struct MessageArea {
+  struct Outbox {
+    // Has a cache line to itself, which seldom changes and so stays in the sender's cache.
     alignas(128) uint32_t is_asleep;
-    // A short message shares this line, and so arrives with the news of it.
+    // Counts the messages. A short one shares this cache line, so one transfer brings both.
     alignas(128) uint32_t sequence;
     uint32_t size_bytes;
     std::array<std::byte, 1912> message;
   };
-  std::array<Box, 2> boxes;  // By `End`.
+  std::array<Outbox, 2> outboxes;  // By `End`.
 };
-static_assert(sizeof(Slot) == 4096);
+static_assert(sizeof(MessageArea) == 4096);
 
 enum class End : uint8_t { kClient, kDaemon };
 
-// A client sends one request at a time. The daemon replies the way that the request came.
+// A client sends one request at a time. The daemon replies through the message area or the socket,
+// whichever the request came by.
 //
 // The errors are DEADLINE_EXCEEDED, after which Receive may be tried again, and UNAVAILABLE for a
-// peer that has gone or talks nonsense. For one thread, unless a method says otherwise.
+// peer that has gone or sends a malformed message. Not thread-safe, unless a method says so.
 class Link {
  public:
   using Clock = std::chrono::steady_clock;
   using Deadline = Clock::time_point;
   static constexpr Deadline kNever = Deadline::max();
 
-  // The socket does not block.
+  // The socket must be non-blocking.
   Link(FileDescriptor socket, End end) : socket_(std::move(socket)), end_(end) {}
 
-  // Waking a thread takes longer than a lookup, so Receive stays awake for `patience`. The slot
-  // must outlive the link, and start as zeros.
-  void Use(Slot& slot, std::chrono::microseconds patience);
+  // Sends short messages through `area`, which must start as zeros and outlive the link. Receive
+  // spins for `spin_time` before it sleeps, since waking a thread takes longer than a lookup.
+  void Use(MessageArea& area, std::chrono::microseconds spin_time);
 
-  // One thread may send while another receives, if there is no slot. A message that is too large is
-  // RESOURCE_EXHAUSTED, and does no harm.
+  // One thread may send while another receives, if there is no message area. A message that is
+  // too large gives RESOURCE_EXHAUSTED, and leaves the link usable.
   absl::Status Send(const Message& message, Deadline deadline, int fd = -1);
   absl::Status Receive(Message& message, Deadline deadline);
   // Waits until the other end has read all that went over the socket.
   absl::Status AwaitRead(Deadline deadline) const;
-  // The last descriptor that came to the client.
+  // Returns the last file descriptor that the client has received.
   FileDescriptor TakeFd();
 
-  // From any thread.
+  // Any thread may call these two.
   bool is_hung_up() const;
   void Shutdown(int how) const;
 
  private:
-  Slot::Box& own_box() const { return slot_->boxes[static_cast<size_t>(end_)]; }
-  Slot::Box& other_box() const { return slot_->boxes[1 - static_cast<size_t>(end_)]; }
+  MessageArea::Outbox& outbox() const { return area_->outboxes[static_cast<size_t>(end_)]; }
+  MessageArea::Outbox& inbox() const { return area_->outboxes[1 - static_cast<size_t>(end_)]; }
 
   absl::Status SendFrame(std::string& frame, Deadline deadline, int fd) const;
-  bool HasMail() const;
-  absl::Status TakeMail(Message& message);
+  bool HasMessageInArea() const;
+  absl::Status TakeFromArea(Message& message);
   absl::StatusOr<bool> TakeFrame(Message& message);  // Returns false if none is whole yet.
   absl::StatusOr<bool> ReadSocket();                 // Returns false if nothing has come.
   absl::Status Sleep(Deadline deadline);
@@ -75,13 +76,13 @@ class Link {
 
   const FileDescriptor socket_;
   const End end_;
-  Slot* slot_ = nullptr;
-  std::chrono::microseconds patience_{0};
-  bool prefers_slot_ = false;
-  uint32_t sent_ = 0;  // Through the slot.
+  MessageArea* area_ = nullptr;
+  std::chrono::microseconds spin_time_{0};
+  bool prefers_area_ = false;
+  uint32_t sent_ = 0;  // This and the next count the messages in the message area.
   uint32_t received_ = 0;
   std::string outgoing_;
-  std::string incoming_;  // From the socket.
+  std::string incoming_;  // Bytes from the socket that are not decoded yet.
   std::optional<FileDescriptor> fd_;
 };
 

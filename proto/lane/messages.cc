@@ -16,7 +16,7 @@ namespace {
 template <class T, class U>
 concept Is = std::same_as<std::remove_const_t<T>, U>;
 
-// The members that travel.
+// The members that are sent, in order.
 auto Tie(Is<Record> auto& m) { return std::tie(m.size_bytes, m.description); }
 auto Tie(Is<TensorSpec> auto& m) { return std::tie(m.dtype, m.shape, m.record); }
 auto Tie(Is<TensorView> auto& m) { return std::tie(m.spec); }
@@ -31,7 +31,7 @@ auto Tie(Is<InterpRequest> auto& m) {
 auto Tie(Is<ErrorDetails> auto& m) { return std::tie(m.reason, m.generation, m.catalog_id); }
 auto Tie(Is<Hello> auto& m) { return std::tie(m.version, m.key, m.session, m.segment_bytes); }
 auto Tie(Is<Welcome> auto& m) { return std::tie(m.catalog_id, m.gpu_uuid); }
-auto Tie(Is<Place> auto& m) { return std::tie(m.buffer, m.offset); }
+auto Tie(Is<BufferAddress> auto& m) { return std::tie(m.buffer, m.offset); }
 auto Tie(Is<Lookups> auto& m) {
   return std::tie(m.consistency, m.first_position, m.output, m.output_bytes, m.lookups, m.inputs);
 }
@@ -45,14 +45,14 @@ concept Struct = requires(T& value) { Tie(value); };
 template <class T>
 concept Enum = std::is_enum_v<T>;
 
-// Each counts from 1.
+// The last value of each enum. The first is 1.
 constexpr DType LastOf(DType /*any*/) { return DType::kRecord; }
 constexpr GatherMode LastOf(GatherMode /*any*/) { return GatherMode::kFill; }
 constexpr Reduce LastOf(Reduce /*any*/) { return Reduce::kMax; }
 constexpr InterpMethod LastOf(InterpMethod /*any*/) { return InterpMethod::kTetrahedral; }
-constexpr ErrorReason LastOf(ErrorReason /*any*/) { return ErrorReason{INT32_MAX}; }  // May grow.
+constexpr ErrorReason LastOf(ErrorReason /*any*/) { return ErrorReason{INT32_MAX}; }  // Any.
 
-constexpr uint64_t kMore = 0x80;  // In a byte of a varint.
+constexpr uint64_t kMore = 0x80;  // Set in each byte of a varint but the last.
 constexpr size_t kMaxVarintBytes = 10;
 
 class Writer {
@@ -106,11 +106,12 @@ class Writer {
   void Flush() { bytes_.append(recent_.data(), std::exchange(used_, 0)); }
 
   std::string& bytes_;
-  std::array<char, 128> recent_{};  // So that the string does not grow a byte at a time.
+  // Collects bytes for `bytes_`. Appending them one at a time takes two thirds more instructions.
+  std::array<char, 128> recent_{};
   size_t used_ = 0;
 };
 
-// Reads over an earlier value, to use its memory again. After an error, every number is 0.
+// Decodes into an existing value, to reuse its memory. After an error, every number reads as 0.
 class Reader {
  public:
   explicit Reader(Bytes bytes) : rest_(bytes) {}
@@ -134,7 +135,8 @@ class Reader {
   }
   template <class T>
   void Read(std::vector<T>& items) {
-    // Past what is valid, so that the engine words the error, and yet little to allocate.
+    // These bounds keep the allocation small. They exceed the limits, whose errors the engine
+    // gives.
     items.resize(Number(std::is_integral_v<T> ? 8 * kMaxRank : 4 * kMaxLookupsPerRequest));
     for (T& item : items) Read(item);
   }

@@ -1,7 +1,7 @@
-// What a local client and the daemon say on a lane. docs/lane.md describes the conversation.
+// The messages between a local client and the daemon on a lane. docs/lane.md gives their order.
 //
-// A message is its place in `Message`, and then its members in order. A number is a varint. A
-// string, a vector or an optional has its length first, and a variant its index.
+// A message is encoded as its index in `Message`, and then its members in order. A number is a
+// varint. A string, a vector or an optional has its length first, and a variant its index.
 #pragma once
 
 #include <cstdint>
@@ -23,10 +23,12 @@ inline constexpr uint64_t kVersion = 2;
 inline constexpr uint64_t kOldestVersion = 1;  // Cannot read a Failure that has details.
 inline constexpr uint64_t kMaxMessageBytes = 256 * kKiB;
 
-// A lane goes to the socket that serves gRPC. The client's end has a name that starts like this.
+// Lanes connect to the gRPC socket. The daemon knows them by this start of the client's socket
+// name.
 inline constexpr std::string_view kNamePrefix{"\0lutd-lane/", 11};
 
-// The lane's own segment. The client numbers the other buffers, which all its lanes share.
+// The buffer number of the lane's own segment. The client numbers the other buffers, which all its
+// lanes share.
 inline constexpr uint64_t kOwnSegment = 0;
 
 struct Failure {
@@ -52,7 +54,7 @@ struct Welcome {
   std::string gpu_uuid = {};  // Empty if the CPU serves.
 };
 
-struct Place {
+struct BufferAddress {
   uint64_t buffer = kOwnSegment;
   uint64_t offset = 0;
 };
@@ -60,10 +62,10 @@ struct Place {
 struct Lookups {
   Consistency consistency = {};
   uint64_t first_position = 0;
-  Place output = {};  // The results follow each other, each padded to `kAlignmentBytes`.
+  BufferAddress output = {};  // The results follow each other, each padded to `kAlignmentBytes`.
   uint64_t output_bytes = 0;
-  std::vector<LookupRequest> lookups = {};  // Their bytes do not travel.
-  std::vector<Place> inputs = {};           // Where those lie, in the order of ForEachTensor.
+  std::vector<LookupRequest> lookups = {};  // Their tensors' bytes are not sent.
+  std::vector<BufferAddress> inputs = {};   // Where those bytes are, in ForEachTensor's order.
 };
 
 struct Results {
@@ -79,7 +81,7 @@ struct Allocate {
 
 // Comes with the buffer's descriptor.
 struct Allocated {
-  uint64_t size_bytes = 0;  // Rounded up.
+  uint64_t size_bytes = 0;  // The size that was asked for, rounded up.
 };
 
 // Has no reply.
@@ -94,9 +96,9 @@ using Message =
 inline constexpr uint64_t kAlignmentBytes = 16;
 constexpr uint64_t Padded(uint64_t size_bytes) { return RoundUp(size_bytes, kAlignmentBytes); }
 
-void Encode(const Message& message, std::string& bytes);  // Appends.
-// Overwrites only what travels, and checks only the enums. Returns false if the bytes are not one
-// message.
+void Encode(const Message& message, std::string& bytes);  // Appends to `bytes`.
+// Overwrites only the members that are sent, and checks only the enums. Returns false if the bytes
+// are not one message.
 bool Decode(Bytes bytes, Message& message);
 
 }  // namespace lutd::lane

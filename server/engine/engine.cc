@@ -7,9 +7,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/every.h"
 #include "common/macros.h"
-#include "common/replica_errors.h"
 #include "server/engine/placement/placement.h"
 
 namespace lutd::engine {

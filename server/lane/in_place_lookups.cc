@@ -15,7 +15,7 @@ absl::Status InPlaceLookups::Prepare(Lookups&& request) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(request.lookups.size()));
   LUTD_ASSIGN_OR_RETURN(const engine::Segment output,
                         Resolve(request.output, request.output_bytes));
-  std::span<const Place> places = request.inputs;
+  std::span<const BufferAddress> places = request.inputs;
   for (LookupRequest& lookup : request.lookups) {
     engine::Memory memory = output.memory;
     const auto place = [&](TensorView& tensor) -> absl::Status {
@@ -48,7 +48,7 @@ void InPlaceLookups::Clear() {
 
 // Returns the bytes at a place, after checking that they lie inside its buffer. A buffer is whole
 // pages, so an aligned range that fits also does with its padding.
-absl::StatusOr<engine::Segment> InPlaceLookups::Resolve(Place place, uint64_t size_bytes) {
+absl::StatusOr<engine::Segment> InPlaceLookups::Resolve(BufferAddress place, uint64_t size_bytes) {
   if (place.buffer != kOwnSegment && place.buffer != last_held_) {
     LUTD_ASSIGN_OR_RETURN(Buffers::Held held, buffers_.Find(place.buffer));
     held_.push_back(std::move(held));
@@ -56,9 +56,11 @@ absl::StatusOr<engine::Segment> InPlaceLookups::Resolve(Place place, uint64_t si
   }
   const engine::Segment* const whole = place.buffer == kOwnSegment ? own_ : held_.back().get();
   if (whole == nullptr) return Invalid("the lane has no segment");
-  // The segment starts with the slot through which requests arrive. Results written there could
+  // The segment starts with the area through which requests arrive. Results written there could
   // form the next request, and so keep the lane looping without its client.
-  if (whole == own_ && place.offset < sizeof(Slot)) return Invalid("the place is in the slot");
+  if (whole == own_ && place.offset < sizeof(MessageArea)) {
+    return Invalid("the place is in the slot");
+  }
   if (SaturatingAdd(place.offset, size_bytes) > whole->bytes.size()) {
     return Invalid(size_bytes, " bytes at ", place.offset, " do not fit a buffer of ",
                    whole->bytes.size());

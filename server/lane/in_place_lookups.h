@@ -26,7 +26,7 @@ class InPlaceLookups {
   void Clear();
 
  private:
-  absl::StatusOr<engine::Segment> Resolve(Place place, uint64_t size_bytes);
+  absl::StatusOr<engine::Segment> Resolve(BufferAddress place, uint64_t size_bytes);
   absl::StatusOr<Bytes> CopyOffsets(const engine::Segment& offsets);
 
   const engine::Segment* const own_;

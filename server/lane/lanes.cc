@@ -83,7 +83,7 @@ class Lanes::Handler {
     LUTD_ASSIGN_OR_RETURN(const engine::NewSegment own,
                           engine_.Share(hello->segment_bytes, engine::Memory::kMapped));
     segment_ = own.segment;
-    link_.Use(*reinterpret_cast<Slot*>(segment_->bytes.data()), kSpinTime);
+    link_.Use(*reinterpret_cast<MessageArea*>(segment_->bytes.data()), kSpinTime);
     return Send(welcome, own.fd.get());
   }
 

@@ -1,7 +1,6 @@
 # The parts of lutd-bench that need no GPU.
 find_package(nlohmann_json CONFIG REQUIRED)
-add_library(lutd_bench_logic STATIC
-  cell.cc report.cc user_data.cc "${PROJECT_SOURCE_DIR}/client/lutctl/arguments.cc")
+add_library(lutd_bench_logic STATIC cell.cc report.cc user_data.cc)
 target_link_libraries(lutd_bench_logic
   PUBLIC lutd_formats PRIVATE lutd::kernels absl::str_format nlohmann_json::nlohmann_json)
 

@@ -44,7 +44,7 @@ struct Table {
   uint32_t rows;
 };
 
-// On an H100: per SM, on a cluster, and in device memory.
+// An H100 places these per SM, on a cluster, and in device memory.
 constexpr std::array kTables = {Table{"small", 48 << 10}, Table{"medium", 192 << 10},
                                 Table{"large", 2 << 20}};
 
@@ -107,7 +107,7 @@ void Load(const std::string& address, Clock::duration time, bool with_changes) {
     Client client(address);
     Random random(seed);  // NOLINT(misc-const-correctness): `step` draws from it.
     for (; Clock::now() < end; ++count) {
-      // Connections come and go.
+      // Reconnects now and then, so that the daemon sees connections open and close.
       if (with_changes && count % 1000 == 999) client = Client(address);
       step(client, random);
     }
@@ -129,7 +129,7 @@ void Load(const std::string& address, Clock::duration time, bool with_changes) {
               changes, events);
 }
 
-// The two kinds of round take turns, so that drift affects both alike. The odd ones have swaps.
+// Rounds with swaps (the odd ones) alternate with rounds without, so that drift affects both alike.
 struct Rounds {
   static constexpr int kCount = 8;
 
@@ -178,7 +178,7 @@ void TimeGathers(const std::string& address, const Table& table, const Rounds& r
       at(1, 990) / at(0, 990));
 }
 
-// The swaps come from another process: in one, gRPC has each client's thread read for the other.
+// Swaps come from a child process. Within one, gRPC would make the timed thread poll for both.
 bool TimeSwaps(const std::string& address, Clock::duration time) {
   const auto start = Clock::now();
   const pid_t swapper = fork();

@@ -4,31 +4,18 @@
 #include <cstring>
 #include <utility>
 
-#include "client/lutctl/arguments.h"
+#include "client/formats/formats.h"
 #include "common/checks.h"
 #include "common/macros.h"
 #include "common/numbers.h"
-#include "common/quote.h"
 #include "common/sizes.h"
 #include "lutd/detail/lookup/indices.h"
-#include "lutd/files.h"
 
 namespace lutd::bench {
 namespace {
 
 // The baselines address a table with 32 bits.
 constexpr uint64_t kMaxTableBytes = 4 * kGiB - 1;
-
-absl::StatusOr<Tensor> ReadOne(const std::string& word, std::vector<std::string>& warnings) {
-  const Source source = ParseSource(word);
-  LUTD_ASSIGN_OR_RETURN(FileContents file, ReadTensors(source.path, {.tensor = source.tensor}));
-  if (file.tensors.size() > 1) {
-    return Invalid(Quote(word), " holds ", file.tensors.size(),
-                   " tensors; pick one with FILE#TENSOR");
-  }
-  warnings.insert(warnings.end(), file.warnings.begin(), file.warnings.end());
-  return std::move(file.tensors.front().tensor);
-}
 
 absl::StatusOr<std::vector<uint64_t>> RowsOf(const Tensor& indices, uint64_t table_rows) {
   const NumberType type = NumberType::Of(indices.spec.dtype);
@@ -69,24 +56,28 @@ absl::StatusOr<UserData> MakeUserData(Tensor table, const Tensor& indices) {
 }
 
 absl::StatusOr<UserData> ReadUserData(const std::string& table, const std::string& indices) {
-  std::vector<std::string> warnings;
-  LUTD_ASSIGN_OR_RETURN(Tensor table_tensor, ReadOne(table, warnings));
-  LUTD_ASSIGN_OR_RETURN(const Tensor index_tensor, ReadOne(indices, warnings));
-  LUTD_ASSIGN_OR_RETURN(UserData data, MakeUserData(std::move(table_tensor), index_tensor));
-  data.warnings = std::move(warnings);
+  const auto read = [](const std::string& word) {
+    return formats::ReadSource(formats::ParseSource(word), {}, /*only_one=*/true);
+  };
+  LUTD_ASSIGN_OR_RETURN(FileContents table_file, read(table));
+  LUTD_ASSIGN_OR_RETURN(const FileContents index_file, read(indices));
+  LUTD_ASSIGN_OR_RETURN(UserData data, MakeUserData(std::move(table_file.tensors[0].tensor),
+                                                    index_file.tensors[0].tensor));
+  data.warnings = std::move(table_file.warnings);
+  std::ranges::copy(index_file.warnings, std::back_inserter(data.warnings));
   return data;
 }
 
 RowRange DensestRange(std::span<const uint64_t> lookups_by_row, uint64_t max_rows) {
   RowRange best;
   uint64_t most = 0;
-  uint64_t in_window = 0;
+  uint64_t in_range = 0;
   for (uint64_t end = 1; end <= lookups_by_row.size(); ++end) {
     const uint64_t first = end - std::min(end, max_rows);
-    in_window += lookups_by_row[end - 1];
-    if (first > 0) in_window -= lookups_by_row[first - 1];
-    if (in_window <= most) continue;
-    most = in_window;
+    in_range += lookups_by_row[end - 1];
+    if (first > 0) in_range -= lookups_by_row[first - 1];
+    if (in_range <= most) continue;
+    most = in_range;
     best = {first, end};
   }
   while (!best.empty() && lookups_by_row[best.first] == 0) ++best.first;

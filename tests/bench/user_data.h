@@ -1,4 +1,4 @@
-// A user's own table and indices. Needs no GPU.
+// Reads and checks a user's own table and indices for lutd-bench. It needs no GPU.
 #pragma once
 
 #include <cstdint>
@@ -27,8 +27,8 @@ absl::StatusOr<UserData> MakeUserData(Tensor table, const Tensor& indices);
 // Each is FILE or FILE#TENSOR, as for lutctl.
 absl::StatusOr<UserData> ReadUserData(const std::string& table, const std::string& indices);
 
-// Of the ranges of at most `max_rows` rows, the first with the most lookups, less the rows at its
-// ends that have none.
+// Returns the range of at most `max_rows` rows that gets the most lookups, or the first of several.
+// Rows at its ends that get none are left out.
 RowRange DensestRange(std::span<const uint64_t> lookups_by_row, uint64_t max_rows);
 
 }  // namespace lutd::bench

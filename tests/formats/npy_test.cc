@@ -127,7 +127,7 @@ TEST_F(NpyTest, WidensWhatNumPyLacks) {
 TEST(Text, PrintsOneRowALine) {
   const auto print = [](const TensorView& tensor, uint64_t rows) {
     std::ostringstream out;
-    PrintRows(tensor, rows, out);
+    formats::PrintRows(tensor, rows, out);
     return out.str();
   };
   EXPECT_EQ(print(ViewOf(std::array<int8_t, 4>{-128, 0, 65, 127}), 2), "-128 0\n65 127\n");

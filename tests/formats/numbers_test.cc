@@ -7,7 +7,7 @@
 
 #include "common/numbers.h"
 
-namespace lutd::test {
+namespace lutd::formats {
 namespace {
 
 using enum DType;
@@ -107,4 +107,4 @@ TEST(Numbers, KeepTheirValueOrAreRefused) {
 }
 
 }  // namespace
-}  // namespace lutd::test
+}  // namespace lutd::formats

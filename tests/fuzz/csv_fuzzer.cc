@@ -6,7 +6,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   lutd::ReadOptions options{.axes = static_cast<uint32_t>(size % 4)};
   if (const size_t dtype = size / 4 % 16; dtype != 0)
     options.dtype = static_cast<lutd::DType>(dtype);
-  lutd::test::CheckResult(lutd::ParseCsv({data, size}, {}));
-  lutd::test::CheckResult(lutd::ParseCsv({data, size}, options));
+  lutd::test::CheckResult(lutd::formats::ParseCsv({data, size}, {}));
+  lutd::test::CheckResult(lutd::formats::ParseCsv({data, size}, options));
   return 0;
 }

@@ -2,6 +2,6 @@
 #include "tests/fuzz/invariants.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  lutd::test::CheckResult(lutd::ParseCube({data, size}));
+  lutd::test::CheckResult(lutd::formats::ParseCube({data, size}));
   return 0;
 }

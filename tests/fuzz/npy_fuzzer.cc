@@ -5,7 +5,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   std::istringstream file(std::string(data, size));
-  const absl::StatusOr<lutd::Tensor> tensor = lutd::ParseNpy(file, size);
+  const absl::StatusOr<lutd::Tensor> tensor = lutd::formats::ParseNpy(file, size);
   if (tensor.ok()) {
     LUTD_CHECK(tensor->bytes.size() == tensor->spec.size_bytes());
   } else {

@@ -5,6 +5,6 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   std::istringstream file(std::string(data, size));
-  lutd::test::CheckResult(lutd::ParseSafetensors(file, std::nullopt));
+  lutd::test::CheckResult(lutd::formats::ParseSafetensors(file, std::nullopt));
   return 0;
 }

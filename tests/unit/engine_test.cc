@@ -64,7 +64,7 @@ TEST_F(EngineTest, ChecksNames) {
   for (const std::string& name : {std::string(), std::string(129, 'x'), std::string("a b")}) {
     EXPECT_TRUE(Fails(Put(name, 1), StatusCode::kInvalidArgument, "not a table name"));
   }
-  EXPECT_TRUE(Fails(Put("a\n'\xff", 1), StatusCode::kInvalidArgument, R"('a\x0a\x27\xff')"));
+  EXPECT_TRUE(Fails(Put("a\n'\xff", 1), StatusCode::kInvalidArgument, R"('a\n\'\xff')"));
 }
 
 TEST_F(EngineTest, ChecksTablesBeforeItAllocates) {

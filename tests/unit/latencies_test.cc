@@ -1,8 +1,8 @@
-#include "client/load/latencies.h"
+#include "client/lutctl/load/latencies.h"
 
 #include <gtest/gtest.h>
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 namespace {
 
 using std::chrono::microseconds;
@@ -15,8 +15,8 @@ TEST(Latencies, GivesPercentilesOfSeveralClients) {
   for (int i = 1; i <= 1000; ++i) (i % 2 == 0 ? even : all).Add(microseconds(i));
   all.Add(even);
   EXPECT_EQ(all.count(), 1000);
-  for (const double share : {0.001, 0.5, 0.9, 0.99, 0.999, 1.0}) {
-    EXPECT_NEAR(all.Microseconds(share), 1000 * share, 5 * share);
+  for (const double quantile : {0.001, 0.5, 0.9, 0.99, 0.999, 1.0}) {
+    EXPECT_NEAR(all.Microseconds(quantile), 1000 * quantile, 5 * quantile);
   }
 }
 
@@ -37,4 +37,4 @@ TEST(Latencies, KeepsAnyTimeToHalfAPercent) {
 }
 
 }  // namespace
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

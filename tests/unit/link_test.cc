@@ -25,12 +25,12 @@ std::array<int, 2> SocketPair() {
 
 class LinkTest : public testing::Test {
  protected:
-  void UseSlot(microseconds patience) {
-    client_.Use(slot_, patience);
-    daemon_.Use(slot_, patience);
+  void UseMessageArea(microseconds spin_time) {
+    client_.Use(area_, spin_time);
+    daemon_.Use(area_, spin_time);
   }
 
-  lane::Slot slot_{};
+  lane::MessageArea area_{};
   const std::array<int, 2> fds_ = SocketPair();
   Link client_{FileDescriptor(fds_[0]), lane::End::kClient};
   Link daemon_{FileDescriptor(fds_[1]), lane::End::kDaemon};
@@ -39,7 +39,7 @@ class LinkTest : public testing::Test {
 
 // The pauses are about as long as it takes to fall asleep, which is when a wake-up could be lost.
 TEST_F(LinkTest, CarriesMessagesOfAnySizeAwakeOrAsleep) {
-  UseSlot(microseconds(0));
+  UseMessageArea(microseconds(0));
   const std::jthread echo([this] {
     for (Message message; daemon_.Receive(message, deadline_).ok();) {
       Must(daemon_.Send(message, deadline_));
@@ -60,7 +60,7 @@ TEST_F(LinkTest, CarriesMessagesOfAnySizeAwakeOrAsleep) {
 }
 
 TEST_F(LinkTest, GoesOnAfterATimeoutOrAMessageThatIsTooLarge) {
-  UseSlot(microseconds(100));
+  UseMessageArea(microseconds(100));
   Message message;
   EXPECT_TRUE(
       Fails(daemon_.Receive(message, Link::Clock::now()), absl::StatusCode::kDeadlineExceeded));
@@ -73,10 +73,10 @@ TEST_F(LinkTest, GoesOnAfterATimeoutOrAMessageThatIsTooLarge) {
   EXPECT_TRUE(Fails(daemon_.Receive(message, deadline_), absl::StatusCode::kUnavailable, "closed"));
 }
 
-TEST_F(LinkTest, DoesNotTrustTheSizeInTheSlot) {
-  UseSlot(microseconds(0));
-  slot_.boxes[0].size_bytes = sizeof(lane::Slot::Box::message) + 1;
-  slot_.boxes[0].sequence = 1;
+TEST_F(LinkTest, DoesNotTrustTheSizeInTheMessageArea) {
+  UseMessageArea(microseconds(0));
+  area_.outboxes[0].size_bytes = sizeof(lane::MessageArea::Outbox::message) + 1;
+  area_.outboxes[0].sequence = 1;
   Message message;
   EXPECT_TRUE(
       Fails(daemon_.Receive(message, deadline_), absl::StatusCode::kUnavailable, "malformed"));

@@ -1,4 +1,4 @@
-// Memory that a lookup reads or writes where it lies. `Client::Empty` makes it.
+// Memory that a lookup reads or writes without a copy. `Client::Empty` makes it.
 #pragma once
 
 #include <cstddef>
@@ -27,11 +27,11 @@ struct TensorSpan {
 
 enum class Location : uint8_t { kHost, kDevice };
 
-// Copies refer to the same memory. It lasts until the last of them goes, even if the client or the
-// daemon has gone before. Your kernels must be done with it by then.
+// Copies refer to the same memory. It lasts until the last of them is destroyed, even if the client
+// or the daemon has ended before. Your kernels must be done with it by then.
 class Buffer : public TensorSpan {
  public:
-  // If not, it is ordinary memory, and lookups copy to it and from it.
+  // Whether the daemon can reach the memory. If not, lookups copy to it and from it.
   bool is_shared() const { return is_shared_; }
 
  private:

@@ -17,6 +17,7 @@
 
 #include "absl/status/statusor.h"
 #include "lutd/buffer.h"
+#include "lutd/error.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/lookup.h"
@@ -26,7 +27,7 @@ namespace lutd {
 
 struct LookupResults {
   std::string catalog_id;
-  uint64_t generation = 0;      // That every lookup read.
+  uint64_t generation = 0;      // The generation that every lookup read.
   std::vector<Tensor> tensors;  // One for each lookup.
 };
 
@@ -69,7 +70,7 @@ struct Committed {
 
 struct StoredTable {
   std::string catalog_id;
-  uint64_t generation = 0;  // Of the catalog that was read; `info` has the table's own.
+  uint64_t generation = 0;  // The catalog's, when it was read. `info` has the table's own.
   TableInfo info;
   Tensor tensor;
   Grid grid;
@@ -77,14 +78,14 @@ struct StoredTable {
 
 // The files are PEM. Each member may be empty.
 struct TlsOptions {
-  std::string ca_file = {};    // Whom to trust; by default, those that the system does.
+  std::string ca_file = {};    // The authorities to trust; by default, the system's.
   std::string cert_file = {};  // With its key, for a daemon that asks for a certificate.
   std::string key_file = {};
-  std::string server_name = {};  // What its certificate must name, if not the address's host.
+  std::string server_name = {};  // What the daemon's certificate must name, if not the host.
 };
 
 struct ClientOptions {
-  // For each call of a method, with all of its pieces. By default there is none.
+  // Bounds each call of a method, however many requests it takes. By default there is no bound.
   std::optional<std::chrono::milliseconds> timeout = std::nullopt;
   // Called on the caller's thread after each piece of a table or of a split batch, with the bytes
   // done and in all. It starts from zero for each lookup of a batch.
@@ -93,15 +94,13 @@ struct ClientOptions {
   // what the client has seen. A client that has never had an answer does not wait, and a daemon
   // that is only busy gets three more tries.
   std::chrono::milliseconds retry_for = std::chrono::seconds(10);
-  // If either is unusable, every call says so.
+  // If the TLS files or the token are unusable, every call fails and says why.
   std::optional<TlsOptions> tls = std::nullopt;
   std::optional<std::string> token = std::nullopt;
 };
 
-class Connection;
-
 // Thread-safe, and cheap to copy: copies share one connection, which the first call makes. Errors
-// have the daemon's status codes. Tables and batches may be of any size.
+// have the daemon's status codes and reasons (lutd/error.h). Tables and batches may be of any size.
 class Client {
  public:
   // `address` is HOST:PORT or unix:PATH. On the second, lookups go through shared memory.
@@ -127,8 +126,9 @@ class Client {
   absl::StatusOr<Tensor> Pool(const PoolRequest& pool) const;
   absl::StatusOr<Tensor> Interp(const InterpRequest& interp) const;
 
-  // Zeros, which the daemon's kernel can reach if the address is `unix:`. This takes milliseconds,
-  // so keep what it gives. Only lookups take GPU memory, and they do not wait for your kernels.
+  // Allocates a buffer of zeros, shared with the daemon on a `unix:` address. It takes
+  // milliseconds, so keep the buffer. Only lookups accept GPU memory, and they do not wait for your
+  // kernels.
   absl::StatusOr<Buffer> Empty(const TensorSpec& spec, Location location = Location::kHost) const;
   // Writes the result to `out`, which has its spec and overlaps no input, and returns no tensors.
   // Nothing is copied that lies in this client's buffers, on a multiple of 16 bytes. After an error
@@ -154,7 +154,8 @@ class Client {
   absl::StatusOr<DaemonStatus> Status() const;
 
  private:
-  std::shared_ptr<const Connection> connection_;
+  struct Impl;
+  std::shared_ptr<const Impl> connection_;
 };
 
 }  // namespace lutd

@@ -15,7 +15,7 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-// One for each entry, rising strictly.
+// The position of each entry, rising strictly.
 using Knots = std::vector<double>;
 
 // A curve that a coordinate goes through first: it is clamped to `domain`, over which `values` are
@@ -35,9 +35,9 @@ struct Axis {
 };
 
 struct Grid {
-  // For the table's first 1 to 3 axes. None stands for one axis, of the row numbers.
+  // Describes the table's first 1 to 3 axes. If empty, there is one axis, of the row numbers.
   std::vector<Axis> axes = {};
-  // Instead, the table is [rows, axes.size()], and each column is a curve along its own axis.
+  // If true, the table is [rows, axes.size()], and each column is a curve along its own axis.
   bool per_channel = false;
 
   bool operator==(const Grid&) const = default;

@@ -33,9 +33,9 @@ struct RowRange {
 
 struct Residency {
   Placement placement = Placement::kDeviceMemory;
-  uint32_t copies = 0;  // On chip.
+  uint32_t copies = 0;  // The number of copies on chip.
   uint32_t sms_per_copy = 0;
-  RowRange rows = {};  // That each copy holds.
+  RowRange rows = {};  // The rows that each copy holds.
 
   bool operator==(const Residency&) const = default;
 };
@@ -43,8 +43,8 @@ struct Residency {
 struct TableInfo {
   std::string name;
   TensorSpec spec;
-  uint64_t generation = 0;  // Of its last change.
-  uint32_t crc32 = 0;       // zlib's, of its data.
+  uint64_t generation = 0;  // The generation of its last change.
+  uint32_t crc32 = 0;       // zlib's CRC-32 of its data.
   Residency residency;
   uint32_t grid_axes = 0;  // 0 if it has no grid.
   RowRange hot = {};
@@ -53,7 +53,7 @@ struct TableInfo {
 struct Listing {
   std::string catalog_id;
   uint64_t generation = 0;
-  std::vector<TableInfo> tables;  // By name.
+  std::vector<TableInfo> tables;  // Sorted by name.
 };
 
 // What made a version of a table. The numbers are those of `lutd.v1.Origin`.
@@ -76,8 +76,8 @@ struct VersionInfo {
 struct WatchEvent {
   std::string catalog_id;
   uint64_t generation = 0;           // Of the catalog that the watcher now knows.
-  std::vector<TableInfo> changed;    // Or new. By name.
-  std::vector<std::string> deleted;  // In order.
+  std::vector<TableInfo> changed;    // Changed or new, sorted by name.
+  std::vector<std::string> deleted;  // Sorted.
 };
 
 // Totals since the daemon started. The kernel counts all but the launches itself.
@@ -95,15 +95,15 @@ struct Counters {
 
 struct DaemonStatus {
   std::string backend;  // "cuda" or "host".
-  std::string device;   // In words.
+  std::string device;   // A description for people.
   std::string catalog_id;
   uint64_t generation = 0;
   uint64_t tables = 0;
   uint64_t table_bytes = 0;  // Counts uploads under way and replaced versions still readable.
   uint64_t max_table_bytes = 0;
-  uint32_t sms = 0;  // That the kernel runs on.
+  uint32_t sms = 0;  // The number that the kernel runs on.
   uint32_t cluster_size = 0;
-  uint32_t on_chip_bytes_per_sm = 0;  // The room for tables.
+  uint32_t on_chip_bytes_per_sm = 0;  // The capacity for tables.
   Counters counters;
 };
 

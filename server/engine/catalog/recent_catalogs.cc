@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/replica_errors.h"
 
 namespace lutd::engine {
 namespace {

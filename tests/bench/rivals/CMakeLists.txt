@@ -3,7 +3,7 @@ lutd_generate(lutd_echo_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}" MESSAGES echo S
 
 add_executable(lutd-rival echo.cc main.cc redis.cc)
 target_link_libraries(lutd-rival PRIVATE
-  lutd::client lutd_convert lutd_echo_proto lutd_load absl::synchronization absl::time
+  lutd::client lutd_convert lutd_echo_proto lutd_lutctl absl::synchronization absl::time
   CLI11::CLI11 "${LUTD_HIREDIS}")
 if(LUTD_HAVE_CUDA)
   target_sources(lutd-rival PRIVATE launches.cc ../launch_baseline.cu)

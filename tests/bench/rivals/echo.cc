@@ -38,7 +38,7 @@ class CallbackMirror final : public Mirror::CallbackService {
   }
 };
 
-// It is its own tag: first for its arrival, and then for its end.
+// A call on a completion queue. Its address is the tag of both its arrival and its end.
 struct QueuedCall {
   QueuedCall(Mirror::AsyncService& service, grpc::ServerCompletionQueue& queue) {
     service.RequestEcho(&context, &payload, &writer, &queue, &queue, this);
@@ -51,12 +51,12 @@ struct QueuedCall {
 };
 
 void Drain(Mirror::AsyncService& service, grpc::ServerCompletionQueue& queue, bool never_sleeps) {
-  const gpr_timespec patience = (never_sleeps ? gpr_time_0 : gpr_inf_future)(GPR_CLOCK_MONOTONIC);
+  const gpr_timespec deadline = (never_sleeps ? gpr_time_0 : gpr_inf_future)(GPR_CLOCK_MONOTONIC);
   for (int spare = 0; spare < 4; ++spare) new QueuedCall(service, queue);
   for (;;) {
     void* tag = nullptr;
     bool is_ok = false;
-    if (queue.AsyncNext(&tag, &is_ok, patience) != grpc::CompletionQueue::GOT_EVENT) continue;
+    if (queue.AsyncNext(&tag, &is_ok, deadline) != grpc::CompletionQueue::GOT_EVENT) continue;
     auto* const call = static_cast<QueuedCall*>(tag);
     if (std::exchange(call->is_answered, true) || !is_ok) {
       delete call;

@@ -1,11 +1,10 @@
-// lutd-rival: servers to set beside lutd, and the load of `lutctl bench` for each. clients.py runs
-// it.
+// lutd-rival: serves an alternative to lutd, or loads one as `lutctl bench` would. See clients.py.
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 #include <iostream>
 
-#include "client/load/flags.h"
-#include "client/load/requesters.h"
+#include "client/lutctl/load/flags.h"
+#include "client/lutctl/load/requesters.h"
 #include "server/tuning.h"
 #include "tests/bench/rivals/rivals.h"
 #include "tests/support/must.h"
@@ -34,7 +33,7 @@ void Serve(const Flags& flags, const Tensor& table) {
   }
 }
 
-// Of the block sizes, the fastest counts.
+// Runs the load once for each block size, and prints the report with the lowest median.
 void Load(const Flags& flags, const Tensor& table) {
   const std::vector<load::Gather> gathers = Must(load::MakeGathers(table, flags.load.lookups));
   const int port = std::atoi(flags.address.substr(flags.address.rfind(':') + 1).c_str());
@@ -46,7 +45,7 @@ void Load(const Flags& flags, const Tensor& table) {
         if (flags.rival == "echo") return ConnectToEcho(flags.address);
         if (flags.rival == "redis") return ConnectToRedis(port);
         if (flags.address.empty()) return LaunchHere(table, flags.load.lookups, block_size);
-        return std::make_unique<load::Copying>(Client(flags.address), "t");
+        return std::make_unique<load::CopyingRequester>(Client(flags.address), "t");
       } catch (const std::exception& error) {
         return absl::UnavailableError(error.what());
       }

@@ -1,11 +1,11 @@
-// What users might do without lutd. Each throws if it fails.
+// The alternatives that lutd is compared with. Each function throws if it fails.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <string>
 
-#include "client/load/load.h"
+#include "client/lutctl/load/load.h"
 #include "lutd/tensor.h"
 
 namespace grpc {
@@ -15,14 +15,16 @@ class ServerBuilder;
 
 namespace lutd::bench {
 
-// On a free port of loopback, which it prints.
+namespace load = lutctl::load;
+
+// Starts the server on a free loopback port, and prints its address.
 std::unique_ptr<grpc::Server> StartServer(grpc::ServerBuilder& builder);
 
 // The servers run until the process is killed. `model` is sync, callback, queues or polled.
 void ServeEcho(const std::string& model, uint32_t threads);
 std::unique_ptr<load::Requester> ConnectToEcho(const std::string& address);
 
-// Keeps each row under the four bytes of its index.
+// Stores each row in Redis, with the four bytes of its index as the key.
 void FillRedis(int port, const Tensor& table);
 std::unique_ptr<load::Requester> ConnectToRedis(int port);
 

@@ -1,4 +1,4 @@
-// Making a tensor whose size comes from outside.
+// Allocates a tensor whose size comes from a file or a daemon, and so may be too large.
 #pragma once
 
 #include <exception>
@@ -10,7 +10,7 @@
 
 namespace lutd {
 
-// A tensor with no bytes yet, and room to append all of them.
+// Returns a tensor with no bytes yet, and the capacity for all of them.
 inline absl::StatusOr<Tensor> ReserveTensor(TensorSpec spec) {
   Tensor tensor{std::move(spec), {}};
   try {

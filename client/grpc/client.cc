@@ -2,52 +2,54 @@
 
 #include <utility>
 
-#include "client/call.h"
-#include "client/reserve_tensor.h"
+#include "client/grpc/call.h"
 #include "common/checks.h"
 #include "common/crc32.h"
 #include "common/macros.h"
+#include "common/reserve_tensor.h"
 #include "proto/convert/convert.h"
 
 namespace lutd {
 namespace {
 
-absl::StatusOr<StoredTable> ReadPieces(const ClientCall& call,
+using client::Call;
+
+absl::StatusOr<StoredTable> ReadChunks(const Call& call,
                                        grpc::ClientReader<v1::ReadTableResponse>& reader) {
-  v1::ReadTableResponse piece;
-  if (!reader.Read(&piece)) return absl::DataLossError("no data arrived");
-  StoredTable stored{piece.catalog_id(), piece.generation(), {}, {}, {}};
+  v1::ReadTableResponse chunk;
+  if (!reader.Read(&chunk)) return absl::DataLossError("no data arrived");
+  StoredTable stored{chunk.catalog_id(), chunk.generation(), {}, {}, {}};
   Tensor& table = stored.tensor;
-  LUTD_ASSIGN_OR_RETURN(stored.info, convert::FromProto(piece.info()));
-  LUTD_ASSIGN_OR_RETURN(stored.grid, convert::FromProto(piece.grid()));
+  LUTD_ASSIGN_OR_RETURN(stored.info, convert::FromProto(chunk.info()));
+  LUTD_ASSIGN_OR_RETURN(stored.grid, convert::FromProto(chunk.grid()));
   LUTD_ASSIGN_OR_RETURN(table, ReserveTensor(stored.info.spec));
   do {
-    const std::span<const std::byte> bytes = convert::BytesOf(piece.data());
+    const std::span<const std::byte> bytes = convert::BytesOf(chunk.data());
     table.bytes.insert(table.bytes.end(), bytes.begin(), bytes.end());
-    call.Report(table.bytes.size(), table.spec.size_bytes());
-  } while (reader.Read(&piece));
+    call.ReportProgress(table.bytes.size(), table.spec.size_bytes());
+  } while (reader.Read(&chunk));
   if (table.bytes.size() != table.spec.size_bytes() || Crc32(table.bytes) != stored.info.crc32) {
     return absl::DataLossError("the data that arrived does not match its size and CRC-32");
   }
   return stored;
 }
 
-absl::StatusOr<Tensor> LookUpOne(const Connection& connection, const LookupRequest& lookup) {
-  absl::StatusOr<LookupResults> results = RunLookups(ClientCall(connection), {&lookup, 1}, {});
-  if (!results.ok()) return results.status();
-  return std::move(results->tensors[0]);
+absl::StatusOr<Tensor> LookUpOne(const client::Connection& connection,
+                                 const LookupRequest& lookup) {
+  LUTD_ASSIGN_OR_RETURN(LookupResults results, RunLookups(Call(connection), {&lookup, 1}, {}));
+  return std::move(results.tensors[0]);
 }
 
 }  // namespace
 
-absl::StatusOr<Listing> ListTables(const ClientCall& call) {
+absl::StatusOr<Listing> client::ListTables(const Call& call) {
   v1::ListTablesResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
-    const Seen seen = call.seen();
+    const client::MinGeneration minimum = call.min_generation();
     LUTD_RETURN_IF_ERROR(convert::FromGrpc(stub.ListTables(&context, {}, &response)));
-    return seen.Check(response.catalog_id(), response.generation());
+    return minimum.Check(response.catalog_id(), response.generation());
   }));
-  call.Note(response.catalog_id(), response.generation());
+  call.OnReply(response.catalog_id(), response.generation());
   Listing listing{response.catalog_id(), response.generation(), {}};
   for (const v1::TableInfo& table : response.tables()) {
     LUTD_ASSIGN_OR_RETURN(listing.tables.emplace_back(), convert::FromProto(table));
@@ -56,11 +58,11 @@ absl::StatusOr<Listing> ListTables(const ClientCall& call) {
 }
 
 Client::Client(const std::string& address, const ClientOptions& options)
-    : connection_(std::make_shared<Connection>(address, options)) {}
+    : connection_(std::make_shared<Impl>(address, options)) {}
 
 absl::StatusOr<LookupResults> Client::Lookup(const std::vector<LookupRequest>& lookups,
                                              const Consistency& consistency) const {
-  return RunLookups(ClientCall(*connection_), lookups, consistency);
+  return RunLookups(Call(*connection_), lookups, consistency);
 }
 
 absl::StatusOr<Tensor> Client::Gather(const std::string& table, const TensorView& indices,
@@ -78,12 +80,12 @@ absl::StatusOr<Tensor> Client::Interp(const InterpRequest& interp) const {
 
 absl::StatusOr<LookupResults> Client::LookupInto(const LookupRequest& lookup, const TensorSpan& out,
                                                  const Consistency& consistency) const {
-  return RunLookups(ClientCall(*connection_), {&lookup, 1}, consistency, &out);
+  return RunLookups(Call(*connection_), {&lookup, 1}, consistency, &out);
 }
 
 absl::StatusOr<Buffer> Client::Empty(const TensorSpec& spec, Location location) const {
-  absl::StatusOr<lane::Mapping> shared =
-      ClientCall(*connection_).Allocate(spec.size_bytes(), location);
+  absl::StatusOr<lane::client::Mapping> shared =
+      Call(*connection_).Allocate(spec.size_bytes(), location);
   if (shared.ok()) return Buffer(spec, *std::move(shared), /*is_shared=*/true);
   if (!absl::IsUnimplemented(shared.status())) return shared.status();
   if (location == Location::kDevice) {
@@ -101,19 +103,19 @@ absl::StatusOr<StoredTable> Client::Get(const std::string& name,
   LUTD_RETURN_IF_ERROR(CheckName(name));
   v1::ReadTableRequest request;
   request.set_name(name);
-  const ClientCall call(*connection_);
+  const Call call(*connection_);
   absl::StatusOr<StoredTable> table;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
-    convert::SetConsistency(call.seen().Raise(consistency), request);
+    convert::SetConsistency(call.min_generation().ApplyTo(consistency), request);
     const auto reader = stub.ReadTable(&context, request);
-    table = ReadPieces(call, *reader);
-    // If the stream has ended, this says why.
+    table = ReadChunks(call, *reader);
+    // In these cases the stream has ended, and its status tells why.
     if (table.ok() || absl::IsDataLoss(table.status())) return convert::FromGrpc(reader->Finish());
     context.TryCancel();
     return absl::OkStatus();
   }));
   if (!table.ok()) return AboutTable(name, table.status());
-  call.Note(table->catalog_id, table->generation);
+  call.OnReply(table->catalog_id, table->generation);
   return table;
 }
 
@@ -122,7 +124,7 @@ absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name
   v1::GetHistoryRequest request;
   request.set_name(name);
   v1::GetHistoryResponse response;
-  LUTD_RETURN_IF_ERROR(ClientCall(*connection_).WithRetries([&](auto& stub, auto& context) {
+  LUTD_RETURN_IF_ERROR(Call(*connection_).WithRetries([&](auto& stub, auto& context) {
     return convert::FromGrpc(stub.GetHistory(&context, request, &response));
   }));
   std::vector<VersionInfo> versions;
@@ -132,15 +134,15 @@ absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name
   return versions;
 }
 
-absl::StatusOr<Listing> Client::List() const { return ListTables(ClientCall(*connection_)); }
+absl::StatusOr<Listing> Client::List() const { return ListTables(Call(*connection_)); }
 
 absl::StatusOr<DaemonStatus> Client::Status() const {
-  const ClientCall call(*connection_);
+  const Call call(*connection_);
   v1::GetStatusResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     return convert::FromGrpc(stub.GetStatus(&context, {}, &response));
   }));
-  call.Note(response.catalog_id(), response.generation());
+  call.OnReply(response.catalog_id(), response.generation());
   return convert::FromProto(response);
 }
 

@@ -1,7 +1,4 @@
-// A request on a lane. What does not lie in the session's buffers is copied through the lane's own
-// segment.
-#include "client/exchange.h"
-
+// The lane transport. Tensors outside the session's buffers are copied through the lane's segment.
 #include <algorithm>
 #include <utility>
 
@@ -10,17 +7,20 @@
 #include "common/lookup_checks.h"
 #include "common/macros.h"
 
-namespace lutd::lane {
+namespace lutd::lane::client {
 namespace {
 
-// Decides where each tensor of a request goes.
-class Plan {
+using lutd::client::AttemptResult;
+using lutd::client::has_used_lane;
+
+// Decides where each tensor of a request goes: it stays in its buffer, or is copied to the segment.
+class RequestLayout {
  public:
   absl::Status Make(const Session& session, const Request& request) {
     session_ = session.serial();
     for (const LookupRequest& lookup : request.lookups) {
       LUTD_RETURN_IF_ERROR(ForEachTensor(lookup, [&](const TensorView& tensor) {
-        // The daemon copies offsets, and takes as many as fit the segment.
+        // Offsets always go through the segment, whose size bounds the copy that the daemon makes.
         const bool may_stay = &tensor != OffsetsOf(lookup);
         return Add(tensor.bytes, may_stay ? Locate(tensor.bytes) : std::nullopt, false);
       }));
@@ -35,22 +35,22 @@ class Plan {
   }
 
   struct Part {
-    Place place;
+    BufferAddress address;
     Bytes bytes;
   };
   absl::InlinedVector<Part, 4> parts;  // The inputs, and then the output.
-  uint64_t segment_bytes = sizeof(Slot);
+  uint64_t segment_bytes = sizeof(MessageArea);
   bool uses_device = false;
 
  private:
-  absl::Status Add(Bytes bytes, const std::optional<Whereabouts>& where, bool is_written) {
+  absl::Status Add(Bytes bytes, const std::optional<BufferRegion>& where, bool is_written) {
     if (where && where->session == session_) {
       uses_device |= where->is_on_device;
-      // The kernel writes whole units, which must not cover anything else of the user's.
-      const bool ends_well =
+      // The kernel writes 16 bytes at a time, and must not overwrite what follows the result.
+      const bool is_end_safe =
           !is_written || bytes.size() % kAlignmentBytes == 0 || bytes.size() == where->bytes_to_end;
-      if (where->place.offset % kAlignmentBytes == 0 && ends_well) {
-        parts.push_back({where->place, bytes});
+      if (where->address.offset % kAlignmentBytes == 0 && is_end_safe) {
+        parts.push_back({where->address, bytes});
         return absl::OkStatus();
       }
       if (where->is_on_device) {
@@ -68,53 +68,54 @@ class Plan {
   uint64_t session_ = 0;
 };
 
-class LaneExchange final : public Exchange {
+class LaneRequest final : public PendingRequest {
  public:
-  LaneExchange(std::shared_ptr<Session> session, Link::Deadline deadline)
+  LaneRequest(std::shared_ptr<Session> session, Link::Deadline deadline)
       : session_(std::move(session)), deadline_(deadline) {}
 
-  // The kernel must not write to the user's memory once another request has.
-  ~LaneExchange() override {
+  // Waits for the reply, or the kernel might overwrite a later request's result in the same memory.
+  ~LaneRequest() override {
     if (is_awaited_) Await().IgnoreError();
     if (lane_) session_->GiveBack(std::move(lane_));
   }
 
   // Returns false if gRPC should take the request.
   bool Start(const Request& request) {
-    Plan plan;
-    outcome_ = {plan.Make(*session_, request), true};
-    if (!outcome_.status.ok()) return true;
-    outcome_.status = Send(request, plan);
-    is_awaited_ = outcome_.status.ok();
-    return is_awaited_ || plan.uses_device;
+    RequestLayout layout;
+    result_ = {layout.Make(*session_, request), true};
+    if (!result_.status.ok()) return true;
+    result_.status = Send(request, layout);
+    is_awaited_ = result_.status.ok();
+    return is_awaited_ || layout.uses_device;
   }
 
-  Outcome Finish() override {
-    if (!std::exchange(is_awaited_, false)) return outcome_;
+  AttemptResult Finish() override {
+    if (!std::exchange(is_awaited_, false)) return result_;
     if (const absl::Status status = Await(); !status.ok()) return {status};
     return {Read(), true};
   }
 
  private:
-  absl::Status Send(const Request& request, const Plan& plan) {
-    LUTD_RETURN_IF_ERROR(CheckLimit("the size of what the request copies", plan.segment_bytes,
+  absl::Status Send(const Request& request, const RequestLayout& layout) {
+    LUTD_RETURN_IF_ERROR(CheckLimit("the size of what the request copies", layout.segment_bytes,
                                     Session::kLargeSegmentBytes));
-    LUTD_ASSIGN_OR_RETURN(lane_, session_->Borrow(plan.segment_bytes, plan.uses_device, deadline_));
+    LUTD_ASSIGN_OR_RETURN(lane_,
+                          session_->Borrow(layout.segment_bytes, layout.uses_device, deadline_));
     auto& message = std::get<Lookups>(lane_->request);
     message.consistency = request.consistency;
     message.first_position = request.first_position;
     message.lookups.assign(request.lookups.begin(), request.lookups.end());
     message.inputs.clear();
     std::byte* const segment = lane_->segment.get();
-    for (const auto& [place, bytes] : std::span(plan.parts).first(plan.parts.size() - 1)) {
-      message.inputs.push_back(place);
-      if (place.buffer == kOwnSegment) Flatten({&bytes, 1}, segment + place.offset);
+    for (const auto& [address, bytes] : std::span(layout.parts).first(layout.parts.size() - 1)) {
+      message.inputs.push_back(address);
+      if (address.buffer == kOwnSegment) Flatten({&bytes, 1}, segment + address.offset);
     }
-    const auto& [place, bytes] = plan.parts.back();
-    output_ = place.buffer == kOwnSegment
-                  ? Bytes(segment, lane_->segment_bytes).subspan(place.offset)
+    const auto& [address, bytes] = layout.parts.back();
+    output_ = address.buffer == kOwnSegment
+                  ? Bytes(segment, lane_->segment_bytes).subspan(address.offset)
                   : Bytes(bytes.data(), Padded(bytes.size()));
-    message.output = place;
+    message.output = address;
     message.output_bytes = output_.size();
 
     absl::Status status = lane_->link.Send(lane_->request, deadline_);
@@ -131,12 +132,12 @@ class LaneExchange final : public Exchange {
   absl::Status Read() {
     LUTD_RETURN_IF_ERROR(StatusOf<Results>(lane_->reply));
     auto& results = std::get<Results>(lane_->reply);
-    answer.catalog_id = session_->catalog_id();
-    answer.generation = results.generation;
+    reply.catalog_id = session_->catalog_id();
+    reply.generation = results.generation;
     for (TensorSpec& spec : results.specs) {
       const uint64_t size_bytes = spec.size_bytes();
       if (size_bytes > output_.size()) return absl::InternalError("a result overruns its buffer");
-      answer.results.push_back({std::move(spec), {output_.first(size_bytes)}});
+      reply.results.push_back({std::move(spec), {output_.first(size_bytes)}});
       output_ = output_.subspan(Padded(size_bytes));
     }
     return absl::OkStatus();
@@ -152,17 +153,17 @@ class LaneExchange final : public Exchange {
   std::unique_ptr<Lane> lane_;
   Bytes output_;
   bool is_awaited_ = false;
-  Outcome outcome_;  // If it is not.
+  AttemptResult result_;  // What Finish returns if no reply is awaited.
 };
 
 }  // namespace
 
-std::unique_ptr<Exchange> StartExchange(std::shared_ptr<Session> session, const Request& request,
-                                        Link::Deadline deadline) {
-  auto exchange = std::make_unique<LaneExchange>(std::move(session), deadline);
-  if (!exchange->Start(request)) return nullptr;
-  by_lane.Note();
-  return exchange;
+std::unique_ptr<PendingRequest> StartRequest(std::shared_ptr<Session> session,
+                                             const Request& request, Link::Deadline deadline) {
+  auto pending = std::make_unique<LaneRequest>(std::move(session), deadline);
+  if (!pending->Start(request)) return nullptr;
+  if (!has_used_lane) has_used_lane = true;
+  return pending;
 }
 
-}  // namespace lutd::lane
+}  // namespace lutd::lane::client

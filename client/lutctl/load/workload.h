@@ -7,18 +7,18 @@
 #include "absl/status/statusor.h"
 #include "lutd/tensor.h"
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 
-// The same bytes for the same size.
+// The seed is fixed, so the same size gives the same bytes.
 absl::StatusOr<Tensor> RandomTable(uint64_t rows, uint64_t row_bytes);
 
 struct Gather {
-  Tensor indices;  // Uniform, of uint32.
+  Tensor indices;  // Uniformly random, as uint32.
   Tensor rows;
 };
 
-// A few different ones, so that a stale reply shows. They are made beforehand, which keeps the
-// check of a reply to one comparison.
+// Makes a few different gathers, so that a stale reply is noticed. Their rows are worked out here,
+// so that checking a reply takes one comparison.
 absl::StatusOr<std::vector<Gather>> MakeGathers(const Tensor& table, uint64_t lookups);
 
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

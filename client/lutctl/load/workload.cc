@@ -1,4 +1,4 @@
-#include "client/load/workload.h"
+#include "client/lutctl/load/workload.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,7 +8,7 @@
 #include "common/macros.h"
 #include "common/sizes.h"
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 namespace {
 
 constexpr uint64_t kMaxBytes = 4 * kGiB;  // Of the table, and of one gather.
@@ -49,4 +49,4 @@ absl::StatusOr<std::vector<Gather>> MakeGathers(const Tensor& table, uint64_t lo
   return gathers;
 }
 
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

@@ -1,5 +1,5 @@
-// Client::Watch, which goes on where it left off after an outage.
-#include "client/call.h"
+// Client::Watch, which resumes where it left off after an outage.
+#include "client/grpc/call.h"
 #include "common/checks.h"
 #include "common/every.h"
 #include "common/macros.h"
@@ -8,8 +8,9 @@
 namespace lutd {
 namespace {
 
-// Notes the event in the request that would resume the watch. Returns whether it is news.
-bool Learn(const WatchEvent& event, v1::WatchTablesRequest& request) {
+// Records the event in the request that would resume the watch. Returns whether it changes
+// anything.
+bool RecordEvent(const WatchEvent& event, v1::WatchTablesRequest& request) {
   const bool is_new_catalog = event.catalog_id != request.catalog_id();
   request.set_catalog_id(event.catalog_id);
   for (const TableInfo& table : event.changed)
@@ -28,17 +29,17 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
     LUTD_RETURN_IF_ERROR(CheckName(name));
     request.add_names(name);
   }
-  const ClientCall call(*connection_, /*has_timeout=*/false);
-  Backoff backoff;
+  const client::Call call(*connection_, /*has_timeout=*/false);
+  client::Backoff backoff;
   const auto follow = [&](v1::LutService::Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
-    const Seen seen = call.seen();
+    const client::MinGeneration minimum = call.min_generation();
     const auto reader = stub.WatchTables(&context, request);
     for (v1::WatchTablesResponse response; reader->Read(&response); backoff = {}) {
-      const absl::Status lag = seen.Check(response.catalog_id(), response.generation());
+      const absl::Status lag = minimum.Check(response.catalog_id(), response.generation());
       const absl::StatusOr<WatchEvent> event = lag.ok() ? convert::FromProto(response) : lag;
-      call.Note(response.catalog_id(), response.generation());
-      if (event.ok() && (!Learn(*event, request) || on_event(*event))) continue;
+      call.OnReply(response.catalog_id(), response.generation());
+      if (event.ok() && (!RecordEvent(*event, request) || on_event(*event))) continue;
       context.TryCancel();
       return event.status();
     }

@@ -6,11 +6,11 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "client/load/load.h"
+#include "client/lutctl/load/load.h"
 #include "common/quote.h"
 #include "lutd/limits.h"
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 
 inline void AddFlags(CLI::App& command, Options& options) {
   const auto add = [&]<class T>(const char* flag, T& value, uint64_t most, const char* help) {
@@ -44,4 +44,4 @@ inline void AddFlags(CLI::App& command, Options& options) {
       ->type_name("DURATION");
 }
 
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

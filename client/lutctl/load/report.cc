@@ -1,12 +1,12 @@
-// What a load prints.
+// Formats the report of a load.
 #include <array>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "client/load/load.h"
+#include "client/lutctl/load/load.h"
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 namespace {
 
 constexpr auto kPercentiles = std::to_array<std::pair<const char*, double>>(
@@ -33,8 +33,8 @@ std::string ToText(const Options& options, const Report& report, const std::stri
       "microseconds:",
       report.latencies.count(), options.lookups, report.seconds, options.clients,
       options.clients == 1 ? "" : "s", via, rates.requests, rates.lookups / 1e6, rates.bytes / 1e6);
-  for (const auto& [name, share] : kPercentiles) {
-    absl::StrAppendFormat(&text, "  %s %.1f", name, report.latencies.Microseconds(share));
+  for (const auto& [name, quantile] : kPercentiles) {
+    absl::StrAppendFormat(&text, "  %s %.1f", name, report.latencies.Microseconds(quantile));
   }
   if (report.missed != 0) {
     absl::StrAppendFormat(
@@ -58,10 +58,10 @@ std::string ToJson(const Options& options, const Report& report, const std::stri
                {"requests_per_second", rates.requests},
                {"lookups_per_second", rates.lookups},
                {"bytes_per_second", rates.bytes}};
-  for (const auto& [name, share] : kPercentiles) {
-    json["latency_us"][name] = report.latencies.Microseconds(share);
+  for (const auto& [name, quantile] : kPercentiles) {
+    json["latency_us"][name] = report.latencies.Microseconds(quantile);
   }
   return json.dump(2) + '\n';
 }
 
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

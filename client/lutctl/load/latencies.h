@@ -10,7 +10,7 @@
 #include <numeric>
 #include <vector>
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 
 class Latencies {
  public:
@@ -26,9 +26,9 @@ class Latencies {
 
   uint64_t count() const { return std::reduce(counts_.begin(), counts_.end()); }
 
-  // The least time that this share of them does not exceed. 0 if there are none.
-  double Microseconds(double share) const {
-    auto rank = static_cast<uint64_t>(std::ceil(share * static_cast<double>(count()) - 1e-6));
+  // Returns a quantile, such as 0.99, of the times. Returns 0 if there are none.
+  double Microseconds(double quantile) const {
+    auto rank = static_cast<uint64_t>(std::ceil(quantile * static_cast<double>(count()) - 1e-6));
     uint64_t bucket = 0;
     for (; rank > counts_[bucket]; ++bucket) rank -= counts_[bucket];
     const uint64_t shift = std::max<uint64_t>(bucket / kSteps, 1) - 1;
@@ -37,9 +37,9 @@ class Latencies {
   }
 
  private:
-  static constexpr uint64_t kSteps = 128;  // From one power of two to the next.
+  static constexpr uint64_t kSteps = 128;  // Buckets from one power of two to the next.
 
   std::vector<uint64_t> counts_ = std::vector<uint64_t>(64 * kSteps);
 };
 
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

@@ -10,14 +10,14 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/load/latencies.h"
-#include "client/load/workload.h"
+#include "client/lutctl/load/latencies.h"
+#include "client/lutctl/load/workload.h"
 #include "common/rope.h"
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 
 struct Options {
-  uint64_t rows = 16384;  // Of a table that is made for the load.
+  uint64_t rows = 16384;  // This and the next give the size of the random table.
   uint64_t row_bytes = 4;
   uint64_t lookups = 1024;  // In a request.
   uint32_t clients = 1;
@@ -32,9 +32,9 @@ class Requester {
  public:
   virtual ~Requester() = default;
 
-  // Puts the indices where the request will take them from. Is not timed.
+  // Puts the indices where the request will take them from. This is not timed.
   virtual void Prepare(const Gather& /*gather*/) {}
-  // The rows last until the next call.
+  // Sends the gather and returns its rows, which last until the next call.
   virtual absl::StatusOr<Bytes> Send(const Gather& gather) = 0;
 };
 
@@ -43,15 +43,15 @@ using Connect = std::function<absl::StatusOr<std::unique_ptr<Requester>>()>;
 struct Report {
   Latencies latencies;
   double seconds = 0;
-  uint64_t missed = 0;  // Requests that were due, and that their client never got round to.
+  uint64_t missed = 0;  // Requests that were due, but that their client was too slow to send.
 };
 
 // Warms up first. Ends at the first error or wrong reply, and at SIGINT or SIGTERM.
 absl::StatusOr<Report> Run(const Options& options, std::span<const Gather> gathers,
                            const Connect& connect);
 
-// `via` names the way to the server. The JSON is a stable interface; the text is not.
+// `via` names the transport. The JSON is a stable interface; the text is not.
 std::string ToText(const Options& options, const Report& report, const std::string& via);
 std::string ToJson(const Options& options, const Report& report, const std::string& via);
 
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

@@ -1,4 +1,4 @@
-#include "client/connection.h"
+#include "client/grpc/connection.h"
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
@@ -12,10 +12,10 @@
 #include "proto/start_grpc.h"
 #include "proto/tls_files.h"
 
-namespace lutd {
+namespace lutd::client {
 namespace {
 
-// gRPC reads the address as a URI. One with escapes is left to it.
+// Returns the path of a `unix:` address, or "". An address with URI escapes is left to gRPC.
 std::string SocketPathOf(std::string_view address) {
   if (!address.starts_with("unix:") || address.find_first_of("%?#") != std::string_view::npos) {
     return {};
@@ -23,7 +23,8 @@ std::string SocketPathOf(std::string_view address) {
   return std::string(address.substr(std::strlen("unix:")));
 }
 
-// A plain HOST:PORT stays with one daemon, even if the name has others that share nothing with it.
+// Whether calls are spread over all the address's daemons. A plain HOST:PORT stays with one, since
+// the host name may also resolve to daemons that are not its replicas.
 bool NamesReplicas(std::string_view address) {
   return address.starts_with("dns:") || address.starts_with("ipv4:") ||
          address.starts_with("ipv6:");
@@ -36,10 +37,10 @@ absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> MakeChannels(
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);          // `http_proxy` is meant for the web.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Two channels, two connections.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // A connection for each channel.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  // Pings notice a daemon that has vanished or frozen, and sooner if another can take its calls.
+  // Pings detect a daemon that has vanished or frozen. With replicas to move to, they do so sooner.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, NamesReplicas(address) ? 6'000 : 30'000);
   for (const char* const timeout : {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, "grpc.http2.ping_timeout_ms"}) {
     arguments.SetInt(timeout, NamesReplicas(address) ? 10'000 : 20'000);
@@ -80,10 +81,10 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connection::channel(size_t number
   return channels_->at(number);
 }
 
-std::shared_ptr<lane::Session> Connection::session() const {
-  const std::lock_guard lock(session_mutex_);
-  if (session_ && session_->is_over()) session_.reset();
+std::shared_ptr<lane::client::Session> Connection::session() const {
+  const MutexLock lock(session_mutex_);
+  if (session_ && session_->is_closed()) session_.reset();
   return session_;
 }
 
-}  // namespace lutd
+}  // namespace lutd::client

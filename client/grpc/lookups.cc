@@ -4,28 +4,28 @@
 #include <functional>
 #include <utility>
 
-#include "client/call.h"
+#include "client/grpc/call.h"
+#include "client/grpc/splitter.h"
 #include "client/lane/mappings.h"
-#include "client/pieces.h"
-#include "client/reserve_tensor.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
+#include "common/reserve_tensor.h"
 #include "lutd/limits.h"
 
-namespace lutd {
+namespace lutd::client {
 namespace {
 
 // How often a split batch starts again when one of its tables is swapped and the old one expires.
-constexpr int kAttempts = 4;
+constexpr int kMaxAttempts = 4;
 
-// How often one piece follows the catalog, when the changes were all to other tables.
-constexpr int kMoves = 100;
+// How often one piece moves on to a newer generation, in which only other tables have changed.
+constexpr int kMaxAdvances = 100;
 
 // On lanes, the client copies one piece while the kernel serves another.
 constexpr size_t kPiecesOnLanes = 2;
 
-// Takes a lookup's result from front to back, into the user's memory or a new tensor.
+// Receives a lookup's result in order, and writes it to the user's memory or to a new tensor.
 class Sink {
  public:
   static absl::StatusOr<Sink> For(const TensorSpec& spec, const TensorSpan* out,
@@ -34,7 +34,7 @@ class Sink {
       LUTD_ASSIGN_OR_RETURN(results.tensors.emplace_back(), ReserveTensor(spec));
       return Sink(&results.tensors.back(), nullptr);
     }
-    // A record's description is only a label.
+    // The descriptions of records need not match: they are only labels.
     if (spec.dtype != out->spec.dtype || spec.shape != out->spec.shape ||
         spec.element_bytes() != out->spec.element_bytes()) {
       return Invalid("the result is ", ToString(spec), ", but `out` is ", ToString(out->spec));
@@ -59,15 +59,14 @@ class Sink {
   std::byte* next_;
 };
 
-absl::StatusOr<LookupResults> SendWhole(const ClientCall& call,
-                                        std::span<const LookupRequest> lookups,
+absl::StatusOr<LookupResults> SendWhole(const Call& call, std::span<const LookupRequest> lookups,
                                         const Consistency& consistency, const TensorSpan* out) {
   const std::span<std::byte> output = out != nullptr ? out->bytes : std::span<std::byte>();
-  LUTD_ASSIGN_OR_RETURN(const std::unique_ptr<Exchange> exchange,
+  LUTD_ASSIGN_OR_RETURN(const std::unique_ptr<PendingRequest> pending,
                         call.Send({lookups, consistency, 0, output.size(), output.data()}));
-  const Answer& answer = exchange->answer;
-  LookupResults results{std::string(answer.catalog_id), answer.generation, {}};
-  for (const Answer::Result& result : answer.results) {
+  const Reply& reply = pending->reply;
+  LookupResults results{std::string(reply.catalog_id), reply.generation, {}};
+  for (const Reply::Result& result : reply.results) {
     LUTD_ASSIGN_OR_RETURN(Sink sink, Sink::For(result.spec, out, results));
     sink.Append(result.bytes);
   }
@@ -77,77 +76,80 @@ absl::StatusOr<LookupResults> SendWhole(const ClientCall& call,
 // One attempt at a batch. The first reply fixes the generation for all the others.
 class SplitBatch {
  public:
-  SplitBatch(const ClientCall& call, std::span<const LookupRequest> lookups,
+  SplitBatch(const Call& call, std::span<const LookupRequest> lookups,
              const Consistency& consistency, const TensorSpan* out)
       : call_(call),
         lookups_(lookups),
         out_(out),
-        may_move_(!consistency.at_generation),
+        may_advance_(!consistency.at_generation),
         consistency_(consistency) {}
 
   absl::StatusOr<LookupResults> Run() && {
-    for (const LookupRequest& lookup : lookups_) LUTD_RETURN_IF_ERROR(RunAll(Pieces(lookup)));
+    for (const LookupRequest& lookup : lookups_) LUTD_RETURN_IF_ERROR(RunAll(Splitter(lookup)));
     return std::move(results_);
   }
 
  private:
+  // A range of a lookup's items, and the request for them once it is sent.
   struct Part {
     uint64_t first;
     uint64_t count;
-    std::unique_ptr<Exchange> exchange = nullptr;
+    std::unique_ptr<PendingRequest> pending = nullptr;
   };
 
-  absl::Status RunAll(const Pieces& pieces) {
+  absl::Status RunAll(const Splitter& splitter) {
     // A piece of no items tells how large a row is.
     Part probe{0, 0};
     row_bytes_ = 0;
-    LUTD_RETURN_IF_ERROR(SendWithCare(pieces, probe));
-    const TensorSpec whole = pieces.Whole(probe.exchange->answer.results[0].spec);
-    row_bytes_ = probe.exchange->answer.results[0].spec.row_bytes();
-    probe.exchange.reset();
+    LUTD_RETURN_IF_ERROR(SendWithRetries(splitter, probe));
+    const TensorSpec whole = splitter.Whole(probe.pending->reply.results[0].spec);
+    row_bytes_ = probe.pending->reply.results[0].spec.row_bytes();
+    probe.pending.reset();
     LUTD_ASSIGN_OR_RETURN(Sink sink, Sink::For(whole, out_, results_));
-    most_items_ = std::max<uint64_t>(kPieceBytes / std::max<uint64_t>(row_bytes_, 1), 1);
+    max_items_ = std::max<uint64_t>(kPieceBytes / std::max<uint64_t>(row_bytes_, 1), 1);
 
-    // Later pieces are sent ahead. If one fails they are all dropped, and go one at a time.
-    size_t window = call_.has_lanes() ? kPiecesOnLanes : Connection::kChannels;
-    std::deque<Part> ahead;
-    for (uint64_t done = 0, sent = 0; done < pieces.items();) {
-      for (uint64_t next = ahead.empty() ? done : ahead.back().first + ahead.back().count;
-           ahead.size() < window && next < pieces.items(); next += ahead.back().count) {
-        Part& part = ahead.emplace_back(PartFrom(pieces, next));
-        const Pieces::Piece piece = pieces.Cut(part.first, part.count);
-        part.exchange = call_.Start(RequestFor(piece, part), sent++ % window);
+    // Several pieces are in flight at once. After a failure, the rest go one at a time.
+    size_t max_in_flight = call_.has_lanes() ? kPiecesOnLanes : Connection::kChannels;
+    std::deque<Part> in_flight;
+    for (uint64_t done = 0, sent = 0; done < splitter.items();) {
+      for (uint64_t next = in_flight.empty() ? done
+                                             : in_flight.back().first + in_flight.back().count;
+           in_flight.size() < max_in_flight && next < splitter.items();
+           next += in_flight.back().count) {
+        Part& part = in_flight.emplace_back(PartFrom(splitter, next));
+        const Splitter::Piece piece = splitter.Cut(part.first, part.count);
+        part.pending = call_.Start(RequestFor(piece, part), sent++ % max_in_flight);
       }
-      Part part = ahead.empty() ? PartFrom(pieces, done) : std::move(ahead.front());
-      if (part.exchange && part.exchange->Finish().status.ok() && Accept(part).ok()) {
-        ahead.pop_front();
+      Part part = in_flight.empty() ? PartFrom(splitter, done) : std::move(in_flight.front());
+      if (part.pending && part.pending->Finish().status.ok() && Accept(part).ok()) {
+        in_flight.pop_front();
       } else {
-        ahead.clear();
-        window = 0;
-        const absl::Status status = SendWithCare(pieces, part);
+        in_flight.clear();
+        max_in_flight = 0;
+        const absl::Status status = SendWithRetries(splitter, part);
         if (absl::IsResourceExhausted(status) && part.count > 1) {
-          most_items_ = part.count / 2;  // The daemon's flags allow less.
+          max_items_ = part.count / 2;  // The daemon's flags allow only smaller requests.
           continue;
         }
         LUTD_RETURN_IF_ERROR(status);
       }
-      sink.Append(part.exchange->answer.results[0].bytes);
+      sink.Append(part.pending->reply.results[0].bytes);
       done += part.count;
-      call_.Report(done * row_bytes_, whole.size_bytes());
+      call_.ReportProgress(done * row_bytes_, whole.size_bytes());
     }
     return absl::OkStatus();
   }
 
-  Part PartFrom(const Pieces& pieces, uint64_t first) const {
-    const uint64_t left = pieces.items() - first;
-    uint64_t count = std::min(most_items_, left);
-    while (count > 1 && pieces.InputBytes(first, count) > kPieceBytes) count /= 2;
-    // Then the next piece is aligned too, and can stay where it lies.
-    if (count < left) count = pieces.Align(first, count, lane::kAlignmentBytes);
+  Part PartFrom(const Splitter& splitter, uint64_t first) const {
+    const uint64_t left = splitter.items() - first;
+    uint64_t count = std::min(max_items_, left);
+    while (count > 1 && splitter.InputBytes(first, count) > kPieceBytes) count /= 2;
+    // Keeps the next piece aligned, so that a lane can use it in a shared buffer without a copy.
+    if (count < left) count = splitter.Align(first, count, lane::kAlignmentBytes);
     return {first, count};
   }
 
-  Request RequestFor(const Pieces::Piece& piece, const Part& part) const {
+  Request RequestFor(const Splitter::Piece& piece, const Part& part) const {
     return {{&piece.lookup, 1},
             consistency_,
             piece.first_position,
@@ -155,17 +157,18 @@ class SplitBatch {
             out_ == nullptr ? nullptr : out_->bytes.data() + part.first * row_bytes_};
   }
 
-  // With retries, and from a later generation if that has the same tables.
-  absl::Status SendWithCare(const Pieces& pieces, Part& part) {
-    const Pieces::Piece piece = pieces.Cut(part.first, part.count);
-    part.exchange.reset();
-    for (int moves = 0;; ++moves) {
-      absl::StatusOr<std::unique_ptr<Exchange>> sent = call_.Send(RequestFor(piece, part));
+  // Sends one piece. If the batch's generation is gone, moves on to a later one with the same
+  // tables.
+  absl::Status SendWithRetries(const Splitter& splitter, Part& part) {
+    const Splitter::Piece piece = splitter.Cut(part.first, part.count);
+    part.pending.reset();
+    for (int advances = 0;; ++advances) {
+      absl::StatusOr<std::unique_ptr<PendingRequest>> sent = call_.Send(RequestFor(piece, part));
       if (sent.ok()) {
-        part.exchange = *std::move(sent);
+        part.pending = *std::move(sent);
         return Accept(part);
       }
-      if (!absl::IsFailedPrecondition(sent.status()) || !may_move_ || moves == kMoves) {
+      if (!absl::IsFailedPrecondition(sent.status()) || !may_advance_ || advances == kMaxAdvances) {
         return sent.status();
       }
       LUTD_ASSIGN_OR_RETURN(const Listing now, ListTables(call_));
@@ -174,15 +177,16 @@ class SplitBatch {
     }
   }
 
+  // Checks a piece's reply. The first one sets the batch's catalog id and generation.
   absl::Status Accept(const Part& part) {
-    const Answer& answer = part.exchange->answer;
+    const Reply& reply = part.pending->reply;
     if (results_.catalog_id.empty()) {
-      results_.catalog_id = answer.catalog_id;
-      consistency_.at_generation = results_.generation = answer.generation;
-    } else if (results_.catalog_id != answer.catalog_id) {
+      results_.catalog_id = reply.catalog_id;
+      consistency_.at_generation = results_.generation = reply.generation;
+    } else if (results_.catalog_id != reply.catalog_id) {
       return absl::FailedPreconditionError("the daemon restarted in the middle of the batch");
     }
-    const TensorSpec* const spec = answer.results.size() == 1 ? &answer.results[0].spec : nullptr;
+    const TensorSpec* const spec = reply.results.size() == 1 ? &reply.results[0].spec : nullptr;
     if (spec == nullptr || spec->shape.empty() || spec->shape[0] != part.count ||
         spec->size_bytes() != part.count * row_bytes_) {
       return absl::InternalError("the daemon's reply has the wrong shape");
@@ -190,7 +194,7 @@ class SplitBatch {
     return absl::OkStatus();
   }
 
-  // If so, the rows gathered so far are also those of the listing's generation.
+  // Whether the batch's tables are unchanged, so that the results so far hold for `now` as well.
   bool HasTheSameTables(const Listing& now) const {
     return std::ranges::all_of(lookups_, [&](const LookupRequest& lookup) {
       const std::string& name = TableOf(lookup);
@@ -200,14 +204,14 @@ class SplitBatch {
     });
   }
 
-  const ClientCall& call_;
+  const Call& call_;
   const std::span<const LookupRequest> lookups_;
   const TensorSpan* const out_;
-  const bool may_move_;  // To a later generation.
+  const bool may_advance_;  // False if the caller asked for an exact generation.
   Consistency consistency_;
   LookupResults results_;
-  uint64_t row_bytes_ = 0;  // Of the result of the lookup at hand.
-  uint64_t most_items_ = 0;
+  uint64_t row_bytes_ = 0;  // Of the current lookup's result.
+  uint64_t max_items_ = 0;
 };
 
 bool Overlap(Bytes a, Bytes b) {
@@ -218,11 +222,10 @@ bool Overlap(Bytes a, Bytes b) {
 
 }  // namespace
 
-absl::StatusOr<LookupResults> RunLookups(const ClientCall& call,
-                                         std::span<const LookupRequest> lookups,
+absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
                                          const Consistency& consistency, const TensorSpan* out) {
   const auto copied_bytes = [](Bytes bytes) {
-    return bytes.size() > kPieceBytes && lane::Locate(bytes) ? 0 : bytes.size();
+    return bytes.size() > kPieceBytes && lane::client::Locate(bytes) ? 0 : bytes.size();
   };
   uint64_t input_bytes = 0;
   for (const LookupRequest& lookup : lookups) {
@@ -232,7 +235,8 @@ absl::StatusOr<LookupResults> RunLookups(const ClientCall& call,
       if (out != nullptr && Overlap(input.bytes, out->bytes)) {
         return Invalid("`out` overlaps an input");
       }
-      return &input == OffsetsOf(lookup) ? lane::CheckOnHost(input.bytes) : absl::OkStatus();
+      return &input == OffsetsOf(lookup) ? lane::client::CheckOnHost(input.bytes)
+                                         : absl::OkStatus();
     }));
     LUTD_RETURN_IF_ERROR(AboutTable(TableOf(lookup), CheckLookup(lookup)));
   }
@@ -244,11 +248,11 @@ absl::StatusOr<LookupResults> RunLookups(const ClientCall& call,
     absl::StatusOr<LookupResults> results = SendWhole(call, lookups, consistency, out);
     if (!absl::IsResourceExhausted(results.status())) return results;
   }
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     absl::StatusOr<LookupResults> results = SplitBatch(call, lookups, consistency, out).Run();
     if (!absl::IsFailedPrecondition(results.status()) || consistency.at_generation) return results;
   }
   return absl::UnavailableError("the batch's tables were swapped faster than it could be read");
 }
 
-}  // namespace lutd
+}  // namespace lutd::client

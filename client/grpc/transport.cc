@@ -1,4 +1,4 @@
-#include "client/grpc_exchange.h"
+#include "client/grpc/transport.h"
 
 #include <utility>
 #include <vector>
@@ -10,7 +10,7 @@
 #include "lutd/limits.h"
 #include "proto/convert/convert.h"
 
-namespace lutd {
+namespace lutd::client {
 namespace {
 
 absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
@@ -20,12 +20,13 @@ absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
   for (LookupRequest lookup : request.lookups) {
     LUTD_RETURN_IF_ERROR(ForEachTensor(lookup, [&](TensorView& tensor) {
       size_bytes += tensor.bytes.size();
-      return lane::CheckOnHost(std::exchange(tensor.bytes, payloads.Add({&tensor.bytes, 1})));
+      return lane::client::CheckOnHost(
+          std::exchange(tensor.bytes, payloads.Add({&tensor.bytes, 1})));
     }));
     convert::ToProto(lookup, request.first_position, *message.add_lookups());
   }
   if (request.output != nullptr) {
-    LUTD_RETURN_IF_ERROR(lane::CheckOnHost({request.output, request.result_bytes}));
+    LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost({request.output, request.result_bytes}));
   }
   LUTD_RETURN_IF_ERROR(CheckLimit("the size of the request", size_bytes, kMaxMessageBytes));
   convert::SetConsistency(request.consistency, message);
@@ -34,61 +35,65 @@ absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
 
 }  // namespace
 
-Outcome OutcomeOf(absl::Status status, const grpc::ClientContext& context) {
+AttemptResult AttemptResultOf(absl::Status status, const grpc::ClientContext& context) {
   // gRPC cancels the calls that reach a daemon just as it begins to drain.
   if (absl::IsCancelled(status)) return {absl::UnavailableError("the daemon cancelled the call")};
-  const bool is_from_daemon =
-      absl::IsUnavailable(status)
-          ? context.GetServerTrailingMetadata().contains(convert::kServingTrailer)
-          : !absl::IsDeadlineExceeded(status);
+  if (status.ok()) return {status, true};
+  const auto& trailers = context.GetServerTrailingMetadata();
+  if (const auto error = trailers.find(convert::kErrorTrailer); error != trailers.end()) {
+    status = convert::WithErrorTrailer(status, {error->second.data(), error->second.size()});
+  }
+  const bool is_from_daemon = absl::IsUnavailable(status)
+                                  ? trailers.contains(convert::kServingTrailer)
+                                  : !absl::IsDeadlineExceeded(status);
   return {std::move(status), is_from_daemon};
 }
 
-GrpcExchange::~GrpcExchange() {
+GrpcRequest::~GrpcRequest() {
   if (!rpc_) return;
   context_.TryCancel();
   Await();
 }
 
-void GrpcExchange::Start(const absl::StatusOr<std::shared_ptr<grpc::Channel>>& channel,
-                         const Request& request) {
+void GrpcRequest::Start(const absl::StatusOr<std::shared_ptr<grpc::Channel>>& channel,
+                        const Request& request) {
   const absl::StatusOr<grpc::ByteBuffer> bytes =
       channel.ok() ? Serialize(request) : channel.status();
-  unsent_ = bytes.status();
+  send_error_ = bytes.status();
   if (!bytes.ok()) return;
   rpc_ = grpc::GenericStub(*channel).PrepareUnaryCall(&context_, "/lutd.v1.LutService/Lookup",
                                                       *bytes, queue_.get());
   rpc_->StartCall();
-  rpc_->Finish(&reply_, &status_, this);
+  rpc_->Finish(&wire_reply_, &status_, this);
 }
 
-Outcome GrpcExchange::Finish() {
-  if (!rpc_) return {unsent_};
+AttemptResult GrpcRequest::Finish() {
+  if (!rpc_) return {send_error_};
   Await();
-  return OutcomeOf(status_.ok() ? Read() : convert::FromGrpc(status_), context_);
+  return AttemptResultOf(status_.ok() ? Read() : convert::FromGrpc(status_), context_);
 }
 
-void GrpcExchange::Await() {
+void GrpcRequest::Await() {
   void* tag = nullptr;
   bool is_ok = false;
   queue_->Next(&tag, &is_ok);
   rpc_.reset();
 }
 
-absl::Status GrpcExchange::Read() {
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Bytes> wire, payloads_.Hold(reply_));
+absl::Status GrpcRequest::Read() {
+  LUTD_ASSIGN_OR_RETURN(const std::vector<Bytes> wire, payloads_.Hold(wire_reply_));
   if (!convert::Parse(wire, response_, &payloads_).ok()) {
     return absl::InternalError("the reply does not parse");
   }
-  answer.catalog_id = response_.catalog_id();
-  answer.generation = response_.generation();
+  reply.catalog_id = response_.catalog_id();
+  reply.generation = response_.generation();
   for (const v1::Tensor& message : response_.results()) {
     LUTD_ASSIGN_OR_RETURN(TensorView result, convert::FromProto(message));
     const Rope bytes = payloads_.Of(result.bytes);
     if (LengthOf(bytes) != result.spec.size_bytes()) break;
-    answer.results.push_back({std::move(result.spec), {bytes.begin(), bytes.end()}});
+    reply.results.push_back({std::move(result.spec), {bytes.begin(), bytes.end()}});
   }
   return absl::OkStatus();
 }
 
-}  // namespace lutd
+}  // namespace lutd::client

@@ -1,7 +1,7 @@
 // The methods of Client that change tables.
 #include <algorithm>
 
-#include "client/call.h"
+#include "client/grpc/call.h"
 #include "client/lane/mappings.h"
 #include "common/checks.h"
 #include "common/crc32.h"
@@ -19,7 +19,7 @@ void SetTarget(const auto& change, auto& message) {
   if (change.if_generation) message.set_if_generation(*change.if_generation);
 }
 
-// Each returns false once the daemon has ended the call.
+// Each `Write` sends one change, and returns false if the daemon has ended the call.
 bool Write(const PutChange& put, UpdateWriter& writer, const auto& on_sent) {
   std::span<const std::byte> rest = put.table.bytes;
   const auto next_chunk = [&rest] {
@@ -73,18 +73,20 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
   for (const TableChange& change : changes) {
     LUTD_RETURN_IF_ERROR(std::visit([](const auto& any) { return CheckName(any.name); }, change));
     if (const auto* put = std::get_if<PutChange>(&change)) {
-      LUTD_RETURN_IF_ERROR(lane::CheckOnHost(put->table.bytes));
+      LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(put->table.bytes));
       total_bytes += put->table.bytes.size();
     } else if (const auto* patch = std::get_if<PatchChange>(&change)) {
-      LUTD_RETURN_IF_ERROR(lane::CheckOnHost(patch->indices.bytes));
-      LUTD_RETURN_IF_ERROR(lane::CheckOnHost(patch->rows.bytes));
+      LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(patch->indices.bytes));
+      LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(patch->rows.bytes));
       LUTD_RETURN_IF_ERROR(
           AboutTable(patch->name, CheckPatch(patch->indices, patch->rows, patch_bytes)));
     }
   }
-  const ClientCall call(*connection_);
+  const client::Call call(*connection_);
   uint64_t sent_bytes = 0;
-  const auto on_sent = [&](uint64_t bytes) { call.Report(sent_bytes += bytes, total_bytes); };
+  const auto on_sent = [&](uint64_t bytes) {
+    call.ReportProgress(sent_bytes += bytes, total_bytes);
+  };
   v1::UpdateResponse response;
   LUTD_RETURN_IF_ERROR(call.Once([&](auto& stub, auto& context) {
     const auto writer = stub.Update(&context, &response);
@@ -98,7 +100,7 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
     }
     return convert::FromGrpc(writer->Finish());
   }));
-  call.Note(response.catalog_id(), response.generation());
+  call.OnReply(response.catalog_id(), response.generation());
   return Committed{response.catalog_id(), response.generation()};
 }
 

@@ -1,19 +1,19 @@
-// lutd's own client, as the sender of a load.
+// The requesters that send a load through lutd's C++ client.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <utility>
 
-#include "client/load/load.h"
+#include "client/lutctl/load/load.h"
 #include "lutd/client.h"
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 
-// Its results own their memory.
-class Copying final : public Requester {
+// Calls Client::Gather, which copies the indices and the rows.
+class CopyingRequester final : public Requester {
  public:
-  Copying(Client client, std::string table)
+  CopyingRequester(Client client, std::string table)
       : client_(std::move(client)), table_(std::move(table)) {}
 
   void Prepare(const Gather& /*gather*/) override { rows_ = Tensor(); }
@@ -31,9 +31,9 @@ class Copying final : public Requester {
 };
 
 // Keeps the indices and the rows in the client's buffers.
-class InPlace final : public Requester {
+class ZeroCopyRequester final : public Requester {
  public:
-  InPlace(Client client, const std::string& table, Buffer indices, Buffer rows)
+  ZeroCopyRequester(Client client, const std::string& table, Buffer indices, Buffer rows)
       : client_(std::move(client)),
         indices_(std::move(indices)),
         rows_(std::move(rows)),
@@ -56,4 +56,4 @@ class InPlace final : public Requester {
   const LookupRequest request_;
 };
 
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

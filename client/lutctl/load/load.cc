@@ -1,4 +1,4 @@
-#include "client/load/load.h"
+#include "client/lutctl/load/load.h"
 
 #include <algorithm>
 #include <atomic>
@@ -10,7 +10,7 @@
 
 #include "common/macros.h"
 
-namespace lutd::load {
+namespace lutd::lutctl::load {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -20,20 +20,21 @@ constexpr std::chrono::milliseconds kLongestWarmUp{200};
 
 std::atomic<bool> is_stopped = false;
 
-// A sleep ends late, so the last stretch is spent awake.
+// Sleeps until shortly before `due` and then spins, since a sleep ends late.
 void AwaitTime(Clock::time_point due) {
-  constexpr std::chrono::microseconds kLastStretch{300};
+  constexpr std::chrono::microseconds kSpinTime{300};
   constexpr std::chrono::milliseconds kLongestSleep{100};
   for (Clock::time_point now; (now = Clock::now()) < due && !is_stopped;) {
-    std::this_thread::sleep_until(std::min(due - kLastStretch, now + kLongestSleep));
+    std::this_thread::sleep_until(std::min(due - kSpinTime, now + kLongestSleep));
     std::this_thread::yield();
   }
 }
 
+// Sends one client's requests, and keeps its report.
 class Loop {
  public:
   Loop(const Options& options, std::span<const Gather> gathers, uint32_t client)
-      : options_(options), gathers_(gathers), client_(client), turn_(client) {}
+      : options_(options), gathers_(gathers), client_(client), next_gather_(client) {}
 
   absl::Status WarmUp(const Connect& connect) {
     LUTD_ASSIGN_OR_RETURN(requester_, connect());
@@ -73,7 +74,7 @@ class Loop {
 
  private:
   absl::Status Request(std::optional<Clock::time_point> due) {
-    const Gather& gather = gathers_[turn_++ % gathers_.size()];
+    const Gather& gather = gathers_[next_gather_++ % gathers_.size()];
     requester_->Prepare(gather);
     if (due) AwaitTime(*due);
     const Clock::time_point now = Clock::now();
@@ -90,7 +91,7 @@ class Loop {
   const Options& options_;
   const std::span<const Gather> gathers_;
   const uint32_t client_;
-  uint64_t turn_;
+  uint64_t next_gather_;
   std::unique_ptr<Requester> requester_;
 };
 
@@ -131,4 +132,4 @@ absl::StatusOr<Report> Run(const Options& options, std::span<const Gather> gathe
   return all;
 }
 
-}  // namespace lutd::load
+}  // namespace lutd::lutctl::load

@@ -1,11 +1,11 @@
-#include "client/pieces.h"
+#include "client/grpc/splitter.h"
 
 #include <utility>
 
 #include "common/lookup_checks.h"
 #include "lutd/limits.h"
 
-namespace lutd {
+namespace lutd::client {
 namespace {
 
 // The elements from `first` on, as a tensor of the given shape.
@@ -14,7 +14,7 @@ TensorView Slice(const TensorView& whole, uint64_t first, Shape shape) {
   return {spec, whole.bytes.subspan(first * spec.element_bytes(), spec.size_bytes())};
 }
 
-Pieces::Piece CutBags(PoolRequest pool, uint64_t first, uint64_t count) {
+Splitter::Piece CutBags(PoolRequest pool, uint64_t first, uint64_t count) {
   const uint64_t start = BagStart(pool, first);
   std::vector<uint64_t> offsets;
   Shape shape = {count, pool.indices.spec.shape.back()};
@@ -31,7 +31,7 @@ Pieces::Piece CutBags(PoolRequest pool, uint64_t first, uint64_t count) {
 
 }  // namespace
 
-Pieces::Pieces(const LookupRequest& lookup) : lookup_(lookup) {
+Splitter::Splitter(const LookupRequest& lookup) : lookup_(lookup) {
   if (const auto* gather = std::get_if<GatherRequest>(&lookup)) {
     item_shape_ = gather->indices.spec.shape;
   } else if (const auto* pool = std::get_if<PoolRequest>(&lookup)) {
@@ -46,7 +46,7 @@ Pieces::Pieces(const LookupRequest& lookup) : lookup_(lookup) {
   }
 }
 
-uint64_t Pieces::InputBytes(uint64_t first, uint64_t count) const {
+uint64_t Splitter::InputBytes(uint64_t first, uint64_t count) const {
   if (const auto* gather = std::get_if<GatherRequest>(&lookup_)) {
     return count * gather->indices.spec.element_bytes();
   }
@@ -60,7 +60,7 @@ uint64_t Pieces::InputBytes(uint64_t first, uint64_t count) const {
          (pool.offsets ? count * sizeof(uint64_t) : 0);
 }
 
-uint64_t Pieces::Align(uint64_t first, uint64_t count, uint64_t alignment) const {
+uint64_t Splitter::Align(uint64_t first, uint64_t count, uint64_t alignment) const {
   const auto* const pool = std::get_if<PoolRequest>(&lookup_);
   for (uint64_t end = (first + count) / alignment * alignment; end > first; end -= alignment) {
     if (pool == nullptr || BagStart(*pool, end) % alignment == 0) return end - first;
@@ -68,7 +68,7 @@ uint64_t Pieces::Align(uint64_t first, uint64_t count, uint64_t alignment) const
   return count;
 }
 
-Pieces::Piece Pieces::Cut(uint64_t first, uint64_t count) const {
+Splitter::Piece Splitter::Cut(uint64_t first, uint64_t count) const {
   if (const auto* pool = std::get_if<PoolRequest>(&lookup_)) return CutBags(*pool, first, count);
   Piece piece{lookup_, first};
   if (auto* gather = std::get_if<GatherRequest>(&piece.lookup)) {
@@ -82,10 +82,10 @@ Pieces::Piece Pieces::Cut(uint64_t first, uint64_t count) const {
   return piece;
 }
 
-TensorSpec Pieces::Whole(TensorSpec piece) const {
+TensorSpec Splitter::Whole(TensorSpec piece) const {
   piece.shape.erase(piece.shape.begin());
   piece.shape.insert(piece.shape.begin(), item_shape_.begin(), item_shape_.end());
   return piece;
 }
 
-}  // namespace lutd
+}  // namespace lutd::client

@@ -1,0 +1,172 @@
+#include "client/grpc/call.h"
+
+#include <algorithm>
+#include <optional>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "client/grpc/transport.h"
+#include "common/macros.h"
+#include "proto/convert/convert.h"
+
+namespace lutd::client {
+namespace {
+
+using Lag = MinGenerationTracker::Lag;
+using lane::client::UniqueLock;
+
+constexpr int kRetriesAfterRefusals = 3;
+constexpr std::chrono::seconds kTimeWithoutLanes{1};  // After a session has failed to open.
+constexpr std::chrono::years kForever{100};  // A much longer time would overflow the clock.
+
+Call::Clock::time_point After(std::chrono::milliseconds time) {
+  return time < kForever ? Call::Clock::now() + time : Call::Clock::time_point::max();
+}
+
+}  // namespace
+
+Call::Call(const Connection& connection, bool has_timeout) : connection_(connection) {
+  const auto& timeout = connection.options_.timeout;
+  if (has_timeout && timeout) deadline_ = After(*timeout);
+}
+
+void Call::SetUp(grpc::ClientContext& context) const {
+  if (deadline_ != Clock::time_point::max()) {
+    context.set_deadline(std::chrono::system_clock::now() + (deadline_ - Clock::now()));
+  }
+  if (const auto& token = connection_.options_.token) {
+    context.AddMetadata("authorization", "Bearer " + *token);
+  }
+}
+
+AttemptResult Call::Try(const Rpc& rpc) const {
+  if (!connection_.stub_) return {connection_.channels_.status()};
+  grpc::ClientContext context;
+  SetUp(context);
+  AttemptResult result = AttemptResultOf(rpc(*connection_.stub_, context), context);
+  if (result.is_from_daemon) connection_.has_reached_daemon_ = true;
+  return result;
+}
+
+absl::Status Call::WithRetries(const Rpc& rpc) const {
+  return Retry([&] { return Try(rpc); });
+}
+
+absl::Status Call::Retry(absl::FunctionRef<AttemptResult()> attempt) const {
+  std::optional<Clock::time_point> give_up;
+  Backoff backoff;
+  for (int refusals = 0;;) {
+    auto [status, is_from_daemon] = attempt();
+    const ErrorDetails error = DetailsOf(status);
+    if (!absl::IsUnavailable(status) && error.reason != ErrorReason::kSkipped) return status;
+    const Lag lag = connection_.min_generation_.OnError(error);
+    if (lag == Lag::kOtherCatalog) continue;
+    if (!connection_.has_reached_daemon_) return status;
+    if (is_from_daemon && lag == Lag::kNone && ++refusals > kRetriesAfterRefusals) {
+      return status;
+    }
+    if (!give_up) give_up = std::min(After(connection_.options_.retry_for), deadline_);
+    const std::chrono::milliseconds pause = backoff.Next();
+    if (Clock::now() + pause >= *give_up) return status;
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+void Call::OnReply(std::string_view catalog_id, uint64_t generation) const {
+  connection_.has_reached_daemon_ = true;
+  if (connection_.names_replicas_) connection_.min_generation_.OnReply(catalog_id, generation);
+}
+
+std::unique_ptr<PendingRequest> Call::Start(const Request& request, size_t channel) const {
+  std::unique_ptr<PendingRequest> pending = StartOnLane(request);
+  return pending ? std::move(pending) : StartOnChannel(request, channel);
+}
+
+absl::StatusOr<std::unique_ptr<PendingRequest>> Call::Send(const Request& request) const {
+  std::unique_ptr<PendingRequest> pending;
+  LUTD_RETURN_IF_ERROR(Retry([&] {
+    pending.reset();
+    pending = StartOnLane(request);
+    if (pending) {
+      // If the lane broke, gRPC takes the request: it tells the cause, or reaches a new daemon.
+      AttemptResult result = pending->Finish();
+      if (result.is_from_daemon || !absl::IsUnavailable(result.status)) return result;
+    }
+    pending = StartOnChannel(request, 0);
+    AttemptResult result = pending->Finish();
+    if (result.is_from_daemon) connection_.has_reached_daemon_ = true;
+    if (result.status.ok()) OnReply(pending->reply.catalog_id, pending->reply.generation);
+    return result;
+  }));
+  if (pending->reply.results.size() != request.lookups.size()) {
+    return absl::InternalError("the daemon's reply is incomplete");
+  }
+  return pending;
+}
+
+std::unique_ptr<PendingRequest> Call::StartOnChannel(Request request, size_t channel) const {
+  if (!has_used_grpc) has_used_grpc = true;
+  request.consistency = min_generation().ApplyTo(request.consistency);
+  auto pending = std::make_unique<GrpcRequest>(connection_.queues_);
+  if (connection_.stub_) SetUp(pending->context());
+  pending->Start(connection_.channel(channel), request);
+  return pending;
+}
+
+std::unique_ptr<PendingRequest> Call::StartOnLane(const Request& request) const {
+  if (connection_.socket_path_.empty()) return nullptr;
+  std::shared_ptr<lane::client::Session> session = connection_.session();
+  if (!session) {
+    const UniqueLock lock(connection_.opening_mutex_, std::try_to_lock);
+    if (lock && Clock::now() >= connection_.open_again_at_) OpenSession();
+    session = connection_.session();
+  }
+  return session ? lane::client::StartRequest(std::move(session), request, deadline_) : nullptr;
+}
+
+AttemptResult Call::OpenSession() const {
+  if (connection_.session()) return {};
+  v1::GetLaneKeyResponse response;
+  AttemptResult result = Try([&](auto& stub, auto& context) {
+    return convert::FromGrpc(stub.GetLaneKey(&context, {}, &response));
+  });
+  if (result.status.ok()) {
+    auto session = lane::client::Session::Open(connection_.socket_path_, response.key(), deadline_);
+    result = {session.status(), true};
+    const MutexLock lock(connection_.session_mutex_);
+    connection_.session_ = std::move(session).value_or(nullptr);
+  }
+  if (!result.status.ok() && result.is_from_daemon) {
+    connection_.open_again_at_ = Clock::now() + kTimeWithoutLanes;
+  }
+  return result;
+}
+
+absl::StatusOr<lane::client::Mapping> Call::Allocate(uint64_t size_bytes, Location location) const {
+  if (connection_.socket_path_.empty()) return absl::UnimplementedError("the address is not unix:");
+  absl::StatusOr<lane::client::Mapping> mapping;
+  LUTD_RETURN_IF_ERROR(Retry([&]() -> AttemptResult {
+    std::shared_ptr<lane::client::Session> session;
+    {
+      const UniqueLock lock(connection_.opening_mutex_, deadline_);
+      if (!lock) return {absl::DeadlineExceededError("no reply arrived in time")};
+      if (const auto old = connection_.session()) old->CloseIfHungUp();
+      if (AttemptResult opened = OpenSession(); !opened.status.ok()) return opened;
+      session = connection_.session();
+    }
+    if (!session) return {absl::UnavailableError("the lane is closed")};
+    mapping = session->Allocate(size_bytes, location, deadline_);
+    return {mapping.status()};
+  }));
+  return mapping;
+}
+
+std::chrono::milliseconds Backoff::Next() {
+  std::random_device random;
+  const int pause_ms = std::uniform_int_distribution(longest_ms_ / 2, longest_ms_)(random);
+  longest_ms_ = std::min(2 * longest_ms_, 500);
+  return std::chrono::milliseconds(pause_ms);
+}
+
+}  // namespace lutd::client

@@ -1,0 +1,74 @@
+// One call of a Client's method: the deadline, transports and retries of the RPCs that it makes.
+#pragma once
+
+#include <grpcpp/client_context.h>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "client/grpc/connection.h"
+#include "client/transport.h"
+
+namespace lutd::client {
+
+class Call {
+ public:
+  using Clock = lane::Link::Clock;
+  // Makes one RPC. It may leave the RPC unfinished only if it has cancelled it.
+  using Rpc = std::function<absl::Status(v1::LutService::Stub&, grpc::ClientContext&)>;
+
+  explicit Call(const Connection& connection, bool has_timeout = true);
+
+  absl::Status Once(const Rpc& rpc) const { return Try(rpc).status; }
+  absl::Status WithRetries(const Rpc& rpc) const;
+
+  // Sends the request, on a lane if it can and else on that gRPC channel, and does not wait.
+  std::unique_ptr<PendingRequest> Start(const Request& request, size_t channel) const;
+  // Sends the request, waits for its reply, and tries again after an error that may pass.
+  absl::StatusOr<std::unique_ptr<PendingRequest>> Send(const Request& request) const;
+  bool has_lanes() const { return connection_.session() != nullptr; }
+
+  // Read and raise the client's minimum generation. `Send` does both by itself.
+  MinGeneration min_generation() const { return connection_.min_generation_.Get(); }
+  void OnReply(std::string_view catalog_id, uint64_t generation) const;
+
+  // Allocates memory that the daemon shares. Gives UNIMPLEMENTED if this client has no lanes.
+  absl::StatusOr<lane::client::Mapping> Allocate(uint64_t size_bytes, Location location) const;
+
+  void ReportProgress(uint64_t done_bytes, uint64_t total_bytes) const {
+    if (const auto& report = connection_.options_.on_progress) report(done_bytes, total_bytes);
+  }
+
+ private:
+  void SetUp(grpc::ClientContext& context) const;
+  AttemptResult Try(const Rpc& rpc) const;
+  absl::Status Retry(absl::FunctionRef<AttemptResult()> attempt) const;
+
+  std::unique_ptr<PendingRequest> StartOnLane(const Request& request) const;
+  std::unique_ptr<PendingRequest> StartOnChannel(Request request, size_t channel) const;
+  AttemptResult OpenSession() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(connection_.opening_mutex_);
+
+  const Connection& connection_;
+  Clock::time_point deadline_ = Clock::time_point::max();
+};
+
+// The pauses between tries. They are random, so that clients do not all come back at once.
+class Backoff {
+ public:
+  std::chrono::milliseconds Next();
+
+ private:
+  int longest_ms_ = 25;
+};
+
+absl::StatusOr<Listing> ListTables(const Call& call);
+
+// Does the work of Client::Lookup, in as many requests as it takes. `out` requires a single lookup.
+absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
+                                         const Consistency& consistency,
+                                         const TensorSpan* out = nullptr);
+
+}  // namespace lutd::client
