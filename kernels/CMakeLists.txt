@@ -3,7 +3,7 @@ add_library(lutd_resident INTERFACE)
 target_link_libraries(lutd_resident INTERFACE lutd::kernels)
 
 add_library(lutd_host STATIC backend/host/host_backend.cc)
-target_link_libraries(lutd_host PUBLIC lutd_resident Threads::Threads)
+target_link_libraries(lutd_host PUBLIC lutd_resident PRIVATE absl::core_headers Threads::Threads)
 
 if(LUTD_HAVE_CUDA)
   add_library(lutd_per_sm_kernel OBJECT backend/cuda/per_sm_kernel.cu)
@@ -15,7 +15,7 @@ if(LUTD_HAVE_CUDA)
   target_link_libraries(lutd_cluster_kernel PRIVATE lutd_resident)
 
   add_library(lutd_cuda STATIC backend/cuda/cuda_backend.cc backend/cuda/exported_memory.cc)
-  target_link_libraries(lutd_cuda PRIVATE lutd_per_sm_kernel lutd_cluster_kernel CUDA::cudart_static)
+  target_link_libraries(lutd_cuda PRIVATE lutd_per_sm_kernel lutd_cluster_kernel absl::core_headers CUDA::cudart_static)
   set_target_properties(lutd_per_sm_kernel lutd_cluster_kernel PROPERTIES POSITION_INDEPENDENT_CODE ON)
 else()
   add_library(lutd_cuda STATIC backend/cuda/without_cuda.cc)

@@ -36,6 +36,7 @@ add_executable(lutd-unit-test
   unit/model_test.cc
   unit/placement_test.cc
   unit/quota_test.cc
+  unit/plan_test.cc
   unit/ring_test.cc
   unit/segments_test.cc
   unit/pinned_arena_test.cc

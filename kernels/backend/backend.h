@@ -23,16 +23,16 @@ struct Chip {
   uint32_t table_bytes_per_block = 0;  // A multiple of `kStripeBytes`.
   // Element n is how many blocks run at once in clusters of 2^n. One element without clusters.
   std::vector<uint32_t> blocks;
-  // Smaller rooms that the kernel can be launched with, rising. What it does not take is L1.
-  std::vector<uint32_t> smaller_rooms = {};
+  // Smaller values of `table_bytes_per_block` to launch with, rising. The rest then serves as L1.
+  std::vector<uint32_t> smaller_capacities = {};
 };
 
 // The shape of a launch.
-struct Layout {
+struct LaunchShape {
   uint32_t cluster_log2 = 0;
   uint32_t table_bytes_per_block = 0;
 
-  bool operator==(const Layout&) const = default;
+  bool operator==(const LaunchShape&) const = default;
 };
 
 struct Device {
@@ -44,8 +44,8 @@ struct Device {
   bool sees_new_memory = true;
   // Whether host memory must be pinned before the kernel can reach it.
   bool needs_pinning = false;
-  // Whether it reads a client's host memory as fast as its own.
-  bool is_host_memory_near = false;
+  // Whether large jobs in host memory are streamed, because it is as near as the device's own.
+  bool streams_host_memory = false;
   // How long one launch may last, where a display's watchdog would kill a longer one.
   std::optional<std::chrono::milliseconds> max_run_time = std::nullopt;
   uint64_t export_unit_bytes = 0;  // 0 if it exports no memory.
@@ -63,9 +63,9 @@ class Backend {
 
   virtual const Device& device() const = 0;
 
-  // Both give memory aligned to 128 bytes, or null if there is no room; an error is a fault of the
-  // device. Mapped memory is host memory that the kernel sees at the same address. It lasts as long
-  // as the back end, because freeing it would wait for the kernel.
+  // Both give memory aligned to 128 bytes, or null if there is too little; an error is a fault of
+  // the device. Mapped memory is host memory that the kernel sees at the same address. It lasts as
+  // long as the back end, because freeing it would wait for the kernel.
   virtual std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) = 0;
   virtual std::byte* AllocateMapped(size_t size_bytes) = 0;
 
@@ -84,14 +84,14 @@ class Backend {
   virtual std::error_code Upload(std::byte* to, std::span<const std::byte> from) = 0;
   virtual std::error_code Download(std::span<std::byte> to, const std::byte* from) = 0;
 
-  // Starts the serve loop on `chip.blocks[layout.cluster_log2]` blocks.
-  virtual std::error_code Launch(const resident::KernelArgs& args, const Layout& layout) = 0;
+  // Starts the serve loop on `chip.blocks[shape.cluster_log2]` blocks.
+  virtual std::error_code Launch(const resident::KernelArgs& args, const LaunchShape& shape) = 0;
   // Waits for the blocks to leave, as a stop job makes them. Returns at once if they have.
   virtual std::error_code Join() = 0;
 
   // To be called after a push to the ring.
   virtual void WakePoller() = 0;
-  // Passes time between two looks at a ticket's completion; `looks` is how many there have been.
+  // Spins, yields or sleeps between two looks at a ticket's completion word. `looks` counts them.
   virtual void Pause(uint32_t ticket, uint64_t looks) = 0;
   // Cuts short every ticket's pause, or its next one.
   virtual void WakeWaiters() = 0;

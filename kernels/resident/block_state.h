@@ -5,14 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/resident/heartbeat.h"
+#include "kernels/resident/job.h"
 #include "kernels/resident/mailbox.h"
 #include "kernels/resident/shelf.h"
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/gather/exchange.h"
-#include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/pulse.h"
 #include "lutd/detail/lookup/tile.h"
-#include "lutd/detail/lookup/tile_run.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::resident {
@@ -21,32 +20,34 @@ namespace lutd::resident {
 struct alignas(detail::kStripeBytes) BlockState {
   LUTD_DEVICE std::byte* tables() { return reinterpret_cast<std::byte*>(this + 1); }
   LUTD_DEVICE std::byte* exchange() {
-    return tables() + detail::kExchangeRoomBytes - detail::kExchangeBytes;
+    return tables() + detail::kExchangeExtraBytes - detail::kExchangeBytes;
   }
 
-  detail::Job job;
-  detail::TileRun run;
+  Job job;
+  TableDescriptor table;  // A copy of `*job.table`.
+  TileRun run;
   bool posted;  // Whether the job came from the board, and not from the ring.
   uint8_t last_ticket;
-  Tally source;         // Where the run reads its table.
-  uint32_t team_turns;  // Taken so far at the one routed job that may be in flight.
-  uint64_t joined;      // A bit for each ticket whose job the block has claimed from and not left.
+  Counter source;         // Where the run reads its table.
+  uint32_t routed_turns;  // That the block has taken at the one routed job in flight.
+  uint64_t joined;  // A bit for each ticket whose job the block has claimed from and not left.
   uint64_t first_bad;
   uint32_t lookups;        // In the run.
   uint32_t ring_position;  // Of the next job, in the poller.
-  std::array<uint64_t, kTallies> tallies;
-  detail::Pulse pulse;
-  std::array<detail::TradeBarriers, detail::kTradingWarps> barriers;
+  std::array<uint64_t, kCounters> counters;
+  Heartbeat heartbeat;
+  std::array<detail::ExchangeBarriers, detail::kExchangeWarps> barriers;
   Shelf shelf;
-  // Last, because the exchange overlaps it. Copies that straddle its lines read the bus twice.
+  // Comes last, because the exchange overlaps it. It is aligned because a copy that straddles two
+  // lines of shared memory reads the bus twice.
   union alignas(detail::kStripeBytes) {
     std::array<std::byte, detail::kStageBytes> stage;
     Shelf next_shelf;
   };
 };
 
-// The room for tables in a block with this much shared memory.
-constexpr uint32_t TableRoom(uint32_t shared_bytes) {
+// The bytes that are left for tables in a block with this much shared memory.
+constexpr uint32_t TableCapacity(uint32_t shared_bytes) {
   return (shared_bytes - sizeof(BlockState)) / detail::kStripeBytes * detail::kStripeBytes;
 }
 

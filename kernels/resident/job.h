@@ -1,5 +1,112 @@
+// The unit of work that the host hands to the resident kernel.
 #pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "lutd/detail/arch/portable.h"
 #include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/table/descriptor.h"
+
 namespace lutd::resident {
+
+// The library's names that are part of a job.
+// NOLINTBEGIN(misc-unused-using-decls)
+using detail::kNoBadIndex;
 using detail::kVectorBytes;
-}
+using detail::Lookup;
+using detail::Operation;
+using detail::Strategy;
+using detail::TableDescriptor;
+using detail::TileRun;
+// NOLINTEND(misc-unused-using-decls)
+namespace stdx = detail::stdx;
+
+// The kernel runs one block on each SM, up to this many.
+inline constexpr uint32_t kMaxBlocks = 224;
+
+// A job in flight owns a ticket: the index of its completion word and of its place on the board.
+inline constexpr uint32_t kTickets = 64;
+
+class BlockSet {
+ public:
+  constexpr void Add(uint32_t first, uint32_t count) {
+    for (uint32_t block = first; block < first + count; ++block) {
+      words_[block / 32] |= uint32_t{1} << block % 32;
+    }
+  }
+  constexpr bool Contains(uint32_t block) const {
+    return (words_[block / 32] >> block % 32 & 1) != 0;
+  }
+  constexpr uint32_t CountBelow(uint32_t block) const {
+    uint32_t count = 0;
+    for (uint32_t first = 0; first < block; first += 32) {
+      const uint32_t beyond = first + 32 - std::min(block, first + 32);
+      count += stdx::popcount(words_[first / 32] << beyond);
+    }
+    return count;
+  }
+
+  bool operator==(const BlockSet&) const = default;
+
+ private:
+  std::array<uint32_t, kMaxBlocks / 32> words_{};
+};
+
+enum class Command : uint8_t {
+  kLookup,
+  kReload,  // Bring shared memory in line with the shelves. It goes to whole clusters.
+  kStop,    // Leave the kernel. It goes to every block, and nothing else is in flight.
+};
+
+// Fills one slot of the ring. All that is particular to a table is in its descriptor.
+struct alignas(16) Job {
+  // The run of tiles that goes with claim number `claim`, whichever block makes it. A claim takes
+  // some microseconds, so runs start long. They shrink towards the end, so that all blocks finish
+  // together. They go from the last tile to the first, because a partial tile is slow.
+  constexpr TileRun ClaimedRun(uint32_t claim) const {
+    uint32_t left = lookup.tiling.tiles;
+    for (uint32_t count = lookup.tiling.longest_run; count > 1; count /= 4) {
+      const uint32_t kept_back = std::min(left, block_count * (count - 1));
+      const uint32_t claims = (left - kept_back) / count;
+      if (claim < claims) return {left - (claim + 1) * count, count, false};
+      left -= claims * count;
+      claim -= claims;
+    }
+    if (claim >= left) return {0, 0, true};
+    return {left - claim - 1, 1, claim + 1 == left};
+  }
+
+  Lookup lookup;                 // Has no tiles unless the command is `kLookup`.
+  const TableDescriptor* table;  // In device memory. Null unless the command is `kLookup`.
+  // The blocks that do the work, chosen from those that hold the table, if any does. One that has
+  // lost its copy in the meantime reads the master, so the choice never affects the result.
+  BlockSet blocks;
+  uint8_t block_count;
+  Command command;
+  uint8_t ticket;
+  uint16_t stamp;  // Tells this use of the ticket from the one before.
+  // If the poller runs the job itself: the size of the input, which it starts to fetch the moment
+  // that it sees the job, so that the bus is busy while the block gets ready. Otherwise 0.
+  uint16_t early_bytes;
+};
+
+// How a job ended, in one word, so that it crosses the bus whole.
+class Completion {
+ public:
+  constexpr explicit Completion(uint64_t word) : word_(word) {}
+  constexpr Completion(uint16_t stamp, uint64_t first_bad)
+      : word_(uint64_t{stamp} << 48 | first_bad) {}
+
+  constexpr uint64_t word() const { return word_; }
+  constexpr uint16_t stamp() const { return static_cast<uint16_t>(word_ >> 48); }
+  // The position of the first index out of range, or `kNoBadIndex`.
+  constexpr uint64_t first_bad() const { return word_ & kNoBadIndex; }
+
+ private:
+  uint64_t word_;
+};
+
+}  // namespace lutd::resident

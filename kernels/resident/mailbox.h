@@ -8,24 +8,24 @@
 #include <cstdint>
 
 #include "kernels/resident/board.h"
+#include "kernels/resident/job.h"
 #include "kernels/resident/ring.h"
 #include "kernels/resident/shelf.h"
-#include "lutd/detail/lookup/lookup.h"
 
 namespace lutd::resident {
 
 // The one block that polls the host. The fence before a job's completion waits for every read of
-// host memory in flight, so a second poller would slow each request by a fifteenth.
+// host memory in flight, so a second poller would slow each request by about 7%.
 inline constexpr uint32_t kPoller = 0;
 
 // What a block counts.
-enum Tally : uint8_t {
+enum Counter : uint8_t {
   kOnChipLoads,
   kLookupsPerSm,
   kLookupsCluster,
   kLookupsDeviceMemory,
   kLookupsSplit,
-  kTallies
+  kCounters
 };
 
 struct Mailbox {
@@ -33,19 +33,18 @@ struct Mailbox {
   struct alignas(128) CompletionWord {
     uint64_t word;
   };
-  struct alignas(128) Tallies {
-    std::array<uint64_t, kTallies> counts;
-    uint64_t pulse;
+  struct alignas(128) BlockCounters {
+    std::array<uint64_t, kCounters> counts;
+    uint64_t heartbeat;
   };
 
   // Written by the host.
   Ring ring;
-  std::array<Shelf, detail::kMaxBlocks>
-      shelves;  // Read during a reload, and left alone until it ends.
+  std::array<Shelf, kMaxBlocks> shelves;  // Read during a reload, and left alone until it ends.
 
   // Written by the kernel.
-  std::array<CompletionWord, detail::kTickets> completions;
-  std::array<Tallies, detail::kMaxBlocks> tallies;
+  std::array<CompletionWord, kTickets> completions;
+  std::array<BlockCounters, kMaxBlocks> counters;
 };
 
 struct KernelArgs {

@@ -14,14 +14,14 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/resident/job.h"
 #include "lutd/detail/arch/portable.h"
-#include "lutd/detail/lookup/lookup.h"
 
 namespace lutd::resident {
 
 struct Ring {
-  static constexpr uint32_t kSlots = detail::kTickets;
-  static constexpr uint32_t kWords = sizeof(detail::Job) / sizeof(uint32_t);
+  static constexpr uint32_t kSlots = kTickets;
+  static constexpr uint32_t kWords = sizeof(Job) / sizeof(uint32_t);
   static_assert(kWords == 32, "a job must arrive in one read by one warp");
   static_assert((kSlots & (kSlots - 1)) == 0, "positions wrap at 2^32");
 
@@ -36,11 +36,11 @@ class RingWriter {
  public:
   RingWriter(Ring& ring, uint32_t first_position)
       : ring_(&ring), position_(first_position - Ring::kSlots) {
-    // Play the lap before the first, so that no slot looks ready.
-    while (position_ != first_position) Push(detail::Job{});
+    // Fill the slots as if a lap had gone before, so that none looks ready.
+    while (position_ != first_position) Push(Job{});
   }
 
-  void Push(const detail::Job& job) {
+  void Push(const Job& job) {
     std::array<uint32_t, Ring::kWords> pieces;
     std::memcpy(pieces.data(), &job, sizeof job);
     Ring::Slot& slot = ring_->slots[position_ % Ring::kSlots];
@@ -62,14 +62,14 @@ class RingWriter {
 // The block's end, which every lane of one warp calls in step. Fills `job`, which the lanes share,
 // if the one at `position` has arrived. If not, leaves rubbish there.
 template <class Block>
-LUTD_DEVICE bool TryRead(const Block& block, Ring& ring, uint32_t position, detail::Job& job) {
+LUTD_DEVICE bool TryRead(const Block& block, Ring& ring, uint32_t position, Job& job) {
   Ring::Slot& slot = ring.slots[position % Ring::kSlots];
   bool arrived = true;
   for (uint32_t first = 0; first < Ring::kWords; first += Block::kLanes) {
     const uint32_t i = first + block.lane();
     // Acquire: pairs with the release in Push.
     const uint64_t word =
-        detail::SystemAtomic<uint64_t>(slot.words[i]).load(detail::stdx::memory_order_acquire);
+        detail::SystemAtomic<uint64_t>(slot.words[i]).load(stdx::memory_order_acquire);
     arrived &= word >> 32 == position;
     detail::StoreAs(reinterpret_cast<std::byte*>(&job) + i * sizeof(uint32_t),
                     static_cast<uint32_t>(word));

@@ -1,9 +1,10 @@
-// From a block's turn at a lookup to the routine that does the work.
+// From a block's turn at a lookup to the operation that does the work.
 #pragma once
 
 #include <cstdint>
 
 #include "kernels/resident/block_state.h"
+#include "kernels/resident/job.h"
 #include "kernels/resident/mailbox.h"
 #include "kernels/resident/shelf.h"
 #include "lutd/detail/arch/portable.h"
@@ -13,7 +14,6 @@
 #include "lutd/detail/gather/streamed_gather.h"
 #include "lutd/detail/interp/staged_interp.h"
 #include "lutd/detail/interp/streamed_interp.h"
-#include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/tile.h"
 #include "lutd/detail/pool/staged_pool.h"
 #include "lutd/detail/pool/streamed_pool.h"
@@ -23,13 +23,13 @@ namespace lutd::resident {
 
 // The thread that counts lookups: the last, which a small tile leaves idle.
 template <class Block>
-LUTD_DEVICE bool IsCounter(const Block& block) {
+LUTD_DEVICE bool IsCountingThread(const Block& block) {
   return block.thread() == Block::kThreads - 1;
 }
 
 template <class Block>
 LUTD_DEVICE void NoteLookups(const Block& block, BlockState& state, uint32_t lookups) {
-  if (IsCounter(block)) state.lookups = lookups;
+  if (IsCountingThread(block)) state.lookups = lookups;
 }
 
 template <class Block>
@@ -41,74 +41,81 @@ struct FoundTable {
 // Looks for the job's table on the shelf, and notes where the run will read it.
 template <class Block>
 LUTD_DEVICE FoundTable<Block> FindTable(const Block& block, BlockState& state) {
-  const detail::TableVersion& table = state.job.table;
-  Resident copy{table.id, table.master, /*window_bytes=*/0, /*offset=*/0, /*span_log2=*/0};
-  if (const Resident* resident = state.shelf.Find(table.id)) copy = *resident;
+  const TableDescriptor& table = state.table;
+  ShelfEntry copy{table.id, table.master, /*window_bytes=*/0, /*offset=*/0, /*span_log2=*/0};
+  if (const ShelfEntry* entry = state.shelf.Find(table.id)) copy = *entry;
 
   const bool is_whole = copy.window_bytes == table.size_bytes();
-  Tally source = kLookupsSplit;
+  Counter source = kLookupsSplit;
   if (copy.window_bytes == 0) {
     source = kLookupsDeviceMemory;
   } else if (is_whole) {
-    if (state.job.road == detail::Road::kStaged) source = kLookupsCluster;
+    if (state.job.lookup.tiling.strategy == Strategy::kStaged) source = kLookupsCluster;
     if (copy.span_log2 == 0) source = kLookupsPerSm;
   }
-  if (IsCounter(block)) state.source = source;
+  if (IsCountingThread(block)) state.source = source;
   return {{block, table.master, static_cast<uint64_t>(copy.window - table.master),
            copy.window_bytes, state.tables() + copy.offset, copy.span_log2},
           is_whole};
 }
 
-// Making the `Work` starts to fetch its inputs, which are on their way while the block looks for
+// Building the operation has started to fetch its inputs, so they travel while the block looks for
 // the table.
-template <class Work, class Block, class... Extras>
-LUTD_DEVICE void RunStaged(const Block& block, BlockState& state, const Extras&... extras) {
-  Work work(block, state.job, state.run, state.stage.data(), extras...);
-  const detail::TileOutcome outcome = work.Run(FindTable(block, state).ref);
-  if (outcome.first_bad != detail::Completion::kNoBadIndex)
-    detail::AtomicMin(state.first_bad, outcome.first_bad);
+template <class Block, class StagedOperation>
+LUTD_DEVICE void RunStaged(const Block& block, BlockState& state, StagedOperation operation) {
+  const detail::TileOutcome outcome = operation.Run(FindTable(block, state).ref);
+  if (outcome.first_bad != kNoBadIndex) detail::AtomicMin(state.first_bad, outcome.first_bad);
   NoteLookups(block, state, outcome.lookups);
 }
 
-// The team's first block counts the lookups of all.
+// The first block of each copy counts the lookups of all its blocks.
 template <class Block>
 LUTD_DEVICE void RunRouted(const Block& block, BlockState& state) {
-  const bool is_first = block.index() % (1U << state.job.gather.span_log2) == 0;
-  NoteLookups(block, state, is_first ? detail::RoutedItems(state.job, state.run) : 0);
+  const Lookup& lookup = state.job.lookup;
+  const bool is_first = block.index() % (1U << lookup.tiling.span_log2) == 0;
+  NoteLookups(block, state, is_first ? detail::RoutedItems(lookup, state.run) : 0);
   const detail::TableRef<Block> table = FindTable(block, state).ref;
-  detail::WithWord(state.job.table.row_bytes, [&]<class Row>(Row /*type*/) {
-    detail::Route<Row>(block, state.job, state.run, table, state.exchange(),
+  detail::WithWord(state.table.row_bytes, [&]<class Row>(Row /*type*/) {
+    detail::Route<Row>(block, state.table, lookup, state.run, table, state.exchange(),
                        state.barriers[block.warp()], state.first_bad);
   });
 }
 
-template <class Work, class Block>
-LUTD_DEVICE void RunStreamed(const Block& block, BlockState& state, const Work& work) {
-  NoteLookups(block, state, work.lookups());
+template <class Block, class StreamedOperation>
+LUTD_DEVICE void RunStreamed(const Block& block, BlockState& state,
+                             const StreamedOperation& operation) {
+  NoteLookups(block, state, operation.lookups());
   const auto [table, is_whole] = FindTable(block, state);
-  work.Run(table, is_whole);
+  operation.Run(table, is_whole);
 }
 
-// The whole block runs `state.run` of `state.job`. The counter notes in `state` what to count.
+// The whole block runs `state.run` of `state.job`, and leaves in `state` what there is to count.
 template <class Block>
 LUTD_DEVICE void RunTiles(const Block& block, BlockState& state) {
-  const detail::Job& job = state.job;
-  if (job.road == detail::Road::kStaged) {
-    if (job.operation == detail::Operation::kGather) {
-      RunStaged<detail::GatherTile<Block>>(block, state);
-    } else if (job.operation == detail::Operation::kPool) {
-      RunStaged<detail::PoolTile<Block>>(block, state, state.pulse);
+  const TableDescriptor& table = state.table;
+  const Lookup& lookup = state.job.lookup;
+  const TileRun& run = state.run;
+  std::byte* const stage = state.stage.data();
+  if (lookup.tiling.strategy == Strategy::kStaged) {
+    const bool is_prefetched = state.job.early_bytes != 0;
+    if (lookup.operation == Operation::kGather) {
+      RunStaged(block, state,
+                detail::StagedGather(block, table, lookup, run, {stage, is_prefetched}));
+    } else if (lookup.operation == Operation::kPool) {
+      RunStaged(block, state,
+                detail::StagedPool(block, table, lookup, run, stage, state.heartbeat));
     } else {
-      RunStaged<detail::InterpTile<Block>>(block, state);
+      RunStaged(block, state,
+                detail::StagedInterp(block, table, lookup, run, {stage, is_prefetched}));
     }
-  } else if (job.road == detail::Road::kRouted) {
+  } else if (lookup.tiling.strategy == Strategy::kRouted) {
     if constexpr (Block::kHasClusters) RunRouted(block, state);
-  } else if (job.operation == detail::Operation::kGather) {
-    RunStreamed(block, state, detail::StreamedGather(block, job, state.run, state.first_bad));
-  } else if (job.operation == detail::Operation::kPool) {
-    RunStreamed(block, state, detail::StreamedPool(block, job, state.run, state.first_bad));
+  } else if (lookup.operation == Operation::kGather) {
+    RunStreamed(block, state, detail::StreamedGather(block, table, lookup, run, state.first_bad));
+  } else if (lookup.operation == Operation::kPool) {
+    RunStreamed(block, state, detail::StreamedPool(block, table, lookup, run, state.first_bad));
   } else {
-    RunStreamed(block, state, detail::StreamedInterp(block, job, state.run, state.stage.data()));
+    RunStreamed(block, state, detail::StreamedInterp(block, table, lookup, run, stage));
   }
 }
 

@@ -7,36 +7,50 @@
 #include <cstdint>
 #include <span>
 
+#include "lutd/detail/gather/exchange.h"
+#include "lutd/detail/gather/routed_gather.h"
+#include "lutd/detail/table/table_ref.h"
+
 namespace lutd::resident {
 
-struct alignas(16) Resident {
+// What the host must know of the layout on chip, to fill the shelves.
+// NOLINTBEGIN(misc-unused-using-decls)
+using detail::CanRoute;
+using detail::IsWorthAPart;
+using detail::kExchangeExtraBytes;
+using detail::kStripeBytes;
+using detail::ShareBytes;
+// NOLINTEND(misc-unused-using-decls)
+
+// One table on a shelf.
+struct ShelfEntry {
   uint64_t version_id;
   const std::byte* window;  // The part of the master that is on chip. It starts a stripe.
   uint32_t window_bytes;
-  uint32_t offset;  // Of the share in shared memory; the same in every block of the span.
-  uint32_t span_log2;
+  uint32_t offset : 24;  // Of the share in shared memory; the same in every block of the span.
+  uint32_t span_log2 : 8;
 
-  bool operator==(const Resident&) const = default;
+  bool operator==(const ShelfEntry&) const = default;
 };
 
-struct Shelf {
+struct alignas(16) Shelf {
   static constexpr uint32_t kCapacity = 64;
 
   // Null if the version is not here.
-  constexpr const Resident* Find(uint64_t version_id) const {
+  constexpr const ShelfEntry* Find(uint64_t version_id) const {
     for (uint32_t i = 0; i < size; ++i) {
-      if (residents[i].version_id == version_id) return &residents[i];
+      if (entries[i].version_id == version_id) return &entries[i];
     }
     return nullptr;
   }
 
   bool operator==(const Shelf& other) const {
-    return std::ranges::equal(std::span(residents).first(size),
-                              std::span(other.residents).first(other.size));
+    return std::ranges::equal(std::span(entries).first(size),
+                              std::span(other.entries).first(other.size));
   }
 
   uint32_t size;
-  std::array<Resident, kCapacity> residents;
+  std::array<ShelfEntry, kCapacity> entries;
 };
 
 }  // namespace lutd::resident

@@ -7,7 +7,7 @@ add_library(lutd_engine STATIC
   catalog/version.cc
   dispatch/request.cc
   dispatch/dispatcher.cc
-  dispatch/job_plan.cc
+  dispatch/resolve.cc
   dispatch/kernel_control.cc
   dispatch/resident_kernel.cc
   dispatch/watchdog.cc

@@ -9,14 +9,14 @@
 
 namespace lutd::engine {
 
-// How long a request waits for room before it is told to try again.
+// How long a request waits for memory or tickets before it is told to try again.
 inline constexpr std::chrono::seconds kMaxQueueTime{5};
 
 struct Caller {
   // Whether the caller has cancelled, gone away or passed its deadline. May be empty.
   std::function<bool()> gave_up = nullptr;
-  // Lets the caller wait for room for a reply of this size, or refuse it, before the request takes
-  // any in the engine. May be empty.
+  // Is told the size of the reply before the request takes any of the engine's memory. It may wait
+  // until it has that much itself, or refuse. May be empty.
   std::function<absl::Status(uint64_t size_bytes)> expect_reply = nullptr;
 
   absl::Status Check() const {

@@ -18,35 +18,36 @@ namespace {
 // However many clients come and go, the kernel stops for their memory only this often.
 constexpr std::chrono::seconds kReclaimInterval{1};
 
-// Enough for a replica to load a small table. For a large one, the client had better ask another.
+// How long a request waits for a replica that is behind: enough to load a small table. For a large
+// one, the client had better ask another replica.
 constexpr std::chrono::milliseconds kCatchUpTime{100};
 
 }  // namespace
 
-auto Engine::TakeTurn() {
-  std::unique_lock lock(commit_mutex_);
-  ++store_turns_;
-  return absl::Cleanup([this, lock = std::move(lock)] { ++store_turns_; });
+auto Engine::LockStore() {
+  std::unique_lock<std::mutex> lock(commit_mutex_);
+  ++store_lock_changes_;
+  return absl::Cleanup([this, lock = std::move(lock)] { ++store_lock_changes_; });
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<backend::Backend> backend,
                                                       std::unique_ptr<store::Store> store,
                                                       const EngineOptions& options) {
-  std::byte* const staging = backend->AllocateMapped(options.max_inflight_bytes);
-  if (staging == nullptr) {
+  std::byte* const arena = backend->AllocateMapped(options.max_inflight_bytes);
+  if (arena == nullptr) {
     return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", options.max_inflight_bytes,
                                                      " bytes of memory for requests in flight"));
   }
   LUTD_ASSIGN_OR_RETURN(auto kernel, ResidentKernel::Create(*backend, options.first_sequence));
   std::unique_ptr<Engine> engine(new Engine(std::move(backend), std::move(store), std::move(kernel),
-                                            {staging, options.max_inflight_bytes}, options));
+                                            {arena, options.max_inflight_bytes}, options));
   Catalog empty;
-  LUTD_RETURN_IF_ERROR(engine->Arrange(empty));
+  LUTD_RETURN_IF_ERROR(engine->PlaceOnChip(empty));
   LUTD_RETURN_IF_ERROR(engine->CatchUp());
   if (store::Feed* const feed = engine->store_->feed()) {
     engine->first_generation_ = engine->catalogs_.current()->generation;
     engine->follower_.emplace(*feed, [&self = *engine] {
-      const auto turn = self.TakeTurn();
+      const auto lock = self.LockStore();
       return self.CatchUp();
     });
   }
@@ -54,7 +55,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<backend::B
 }
 
 Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store::Store> store,
-               std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> staging,
+               std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> arena,
                const EngineOptions& options)
     : backend_(std::move(backend)),
       versions_(*backend_, options.max_table_bytes.value_or(backend_->device().memory_bytes)),
@@ -62,7 +63,7 @@ Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store:
       max_read_bytes_(options.max_read_bytes),
       catalogs_(store_->catalog_id(), options.retain_for, options.max_retained_bytes),
       loader_(versions_, catalogs_, *store_),
-      arena_(staging),
+      arena_(arena),
       segments_(*backend_, dispatcher_, options.max_shared_bytes,
                 options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
       dispatcher_(*backend_, std::move(kernel), options.stall_timeout, options.park_after),
@@ -81,10 +82,12 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
   if (request.arena_bytes() != 0) {
     LUTD_ASSIGN_OR_RETURN(memory, arena_.Borrow(request.arena_bytes(), caller));
   }
-  // A hung device may yet get round to the jobs that were given up on, and to their memory.
+  // After a fault, a hung kernel may still run jobs that were given up on. Their piece of the arena
+  // may now be this request's, so nothing more may be copied there.
   LUTD_RETURN_IF_ERROR(fault());
-  if (absl::Status status = dispatcher_.Run(request.Stage(memory.get()), caller); !status.ok()) {
-    const std::lock_guard lock(abandoned_mutex_);
+  if (absl::Status status = dispatcher_.Run(request.CopyInputs(memory.get()), caller);
+      !status.ok()) {
+    const MutexLock lock(abandoned_mutex_);
     if (!fault().ok()) abandoned_.insert(catalog);
     return status;
   }
@@ -105,15 +108,15 @@ absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
 }
 
 absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
-  const auto turn = TakeTurn();
+  const auto lock = LockStore();
   absl::StatusOr<store::Store::Isolation> writing = IsolateToWrite(caller);
   LUTD_RETURN_IF_ERROR(RefuseIfReplica(writing.status()));
-  LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Seal(*catalogs_.current(), *store_));
+  LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Prepare(*catalogs_.current(), *store_));
   LUTD_RETURN_IF_ERROR(caller.Check());
   absl::StatusOr<uint64_t> generation = store_->Commit(changes);
   writing->reset();
   if (!generation.ok()) {
-    // A disk may fail after it has taken the transaction. Then lookups should see it too.
+    // A store may report a failure and yet have committed. Lookups must then see the change too.
     transaction = Begin();
     CatchUp().IgnoreError();
     return generation;
@@ -125,7 +128,7 @@ absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& c
 
 absl::StatusOr<store::Store::Isolation> Engine::IsolateToWrite(const Caller& caller) {
   for (;;) {
-    LUTD_RETURN_IF_ERROR(CatchUp());  // Most of the way, while other replicas need not wait.
+    LUTD_RETURN_IF_ERROR(CatchUp());  // First without the lock, so other replicas need not wait.
     absl::StatusOr<store::Store::Isolation> writing = store_->Isolate(store::Store::Access::kWrite);
     if (writing.ok()) LUTD_RETURN_IF_ERROR(CatchUp());
     if (!absl::IsDeadlineExceeded(writing.status())) return writing;
@@ -133,13 +136,14 @@ absl::StatusOr<store::Store::Isolation> Engine::IsolateToWrite(const Caller& cal
   }
 }
 
-// What keeps a replica from following is not the request's fault, and another may serve it.
+// If a replica cannot follow its store, the request is not at fault, and another replica may serve
+// it. So the client gets UNAVAILABLE, whatever the store said.
 absl::Status Engine::RefuseIfReplica(const absl::Status& status) const {
   if (status.ok() || !follower_ || absl::IsUnavailable(status) || absl::IsCancelled(status)) {
     return status;
   }
-  return absl::UnavailableError(
-      absl::StrCat("this replica cannot follow its store: ", status.message()));
+  return MakeError(ErrorReason::kStoreUnavailable,
+                   "this replica cannot follow its store: ", status.message());
 }
 
 absl::Status Engine::CatchUp() {
@@ -179,8 +183,8 @@ absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
     versions_.Reinstate(*table.version);
     next->tables[name] = table;
   }
-  if (absl::Status status = Arrange(*next); !status.ok()) {
-    const std::lock_guard lock(abandoned_mutex_);
+  if (absl::Status status = PlaceOnChip(*next); !status.ok()) {
+    const MutexLock lock(abandoned_mutex_);
     abandoned_.insert(std::move(next));
     return status;
   }
@@ -188,24 +192,25 @@ absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
   return absl::OkStatus();
 }
 
-absl::Status Engine::Arrange(Catalog& catalog) {
+absl::Status Engine::PlaceOnChip(Catalog& catalog) {
   std::vector<Placeable> tables;
   tables.reserve(catalog.tables.size());
   for (const auto& [name, table] : catalog.tables) {
-    tables.push_back({table.version->handle(), table.version->hot()});
+    tables.push_back({table.version->descriptor(), table.version->hot()});
   }
-  Plan plan = Place(backend_->device().chip, tables);
+  PlacementPlan plan = Place(backend_->device().chip, tables);
   for (auto& [name, table] : catalog.tables) {
-    const auto copies = plan.copies.find(table.version->handle().id);
+    const auto copies = plan.copies.find(table.version->descriptor().id);
     table.residency = copies == plan.copies.end() ? Residency{} : copies->second.residency;
   }
-  return dispatcher_.Arrange(std::move(plan));
+  return dispatcher_.Apply(std::move(plan));
 }
 
 absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& name,
                                                           const Caller& caller) const {
-  // A store answers nothing while it writes or loads, and a large table takes long.
-  for (const uint64_t turn = store_turns_; turn % 2 == 1 && turn == store_turns_;) {
+  // A store answers nothing while it writes or loads, which for a large table takes long. So wait
+  // here for the work in progress, where the caller can still give up.
+  for (const uint64_t seen = store_lock_changes_; seen % 2 == 1 && seen == store_lock_changes_;) {
     LUTD_RETURN_IF_ERROR(caller.Check());
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
@@ -241,7 +246,7 @@ Listing Engine::List() const {
 DaemonStatus Engine::Status() const {
   const Snapshot catalog = catalogs_.current();
   const backend::Device& device = backend_->device();
-  const GridShape grid = dispatcher_.grid();
+  const KernelShape shape = dispatcher_.shape();
   return {.backend = device.backend,
           .device = device.description,
           .catalog_id = catalog_id(),
@@ -249,8 +254,8 @@ DaemonStatus Engine::Status() const {
           .tables = catalog->tables.size(),
           .table_bytes = versions_.used_bytes(),
           .max_table_bytes = versions_.max_bytes(),
-          .sms = grid.blocks,
-          .cluster_size = grid.cluster_size,
+          .sms = shape.blocks,
+          .cluster_size = shape.cluster_size,
           .on_chip_bytes_per_sm = device.chip.table_bytes_per_block,
           .counters = dispatcher_.counters()};
 }

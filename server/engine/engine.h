@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "common/sizes.h"
 #include "kernels/backend/backend.h"
 #include "lutd/info.h"
@@ -114,11 +115,11 @@ class Engine {
 
  private:
   Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store::Store> store,
-         std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> staging,
+         std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> arena,
          const EngineOptions& options);
 
-  // Puts commits and the follower's work in order, until the result is destroyed.
-  [[nodiscard]] auto TakeTurn();
+  // Lets one commit or one catch-up run at a time, until the result is destroyed.
+  [[nodiscard]] auto LockStore();
   // Catches up, and keeps other replicas from committing.
   absl::StatusOr<store::Store::Isolation> IsolateToWrite(const Caller& caller);
   absl::Status RefuseIfReplica(const absl::Status& status) const;
@@ -126,7 +127,7 @@ class Engine {
   absl::Status CatchUp();
   absl::Status Apply(uint64_t generation, const CatalogEdits& edits);
   // Moves the catalog's tables on chip, and notes in it where they went.
-  absl::Status Arrange(Catalog& catalog);
+  absl::Status PlaceOnChip(Catalog& catalog);
 
   const std::unique_ptr<backend::Backend> backend_;
   VersionAllocator versions_;
@@ -137,14 +138,15 @@ class Engine {
   PinnedArena arena_;
   std::atomic<uint32_t> requests_ = 0;
   std::atomic<uint64_t> commits_ = 0;
-  std::atomic<uint64_t> store_turns_ = 0;  // Odd during a turn.
-  std::mutex commit_mutex_;                // Held for a turn. Lookups never take it.
-  std::mutex abandoned_mutex_;
-  std::set<Snapshot> abandoned_;  // Those of jobs that a fault cut short.
+  std::atomic<uint64_t> store_lock_changes_ = 0;  // Odd while LockStore's lock is held.
+  std::mutex commit_mutex_;  // See LockStore. It guards no member, and lookups never take it.
+  Mutex abandoned_mutex_;
+  std::set<Snapshot> abandoned_
+      ABSL_GUARDED_BY(abandoned_mutex_);  // Catalogs that a hung kernel may yet read.
   SegmentAllocator segments_;
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
   std::jthread reclaimer_;
-  uint64_t first_generation_ = 0;  // Of a replica. Others may still hold earlier ones.
+  uint64_t first_generation_ = 0;  // That a replica started at. Others may hold earlier ones.
   std::optional<StoreFollower> follower_;
 };
 

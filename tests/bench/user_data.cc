@@ -23,8 +23,9 @@ absl::StatusOr<std::vector<uint64_t>> RowsOf(const Tensor& indices, uint64_t tab
   for (size_t i = 0; i < rows.size(); ++i) {
     uint64_t bits = 0;
     std::memcpy(&bits, &indices.bytes[i * type.size_bytes], type.size_bytes);
-    const bool is_plain = bits < detail::PlainLimit(type, table_rows);
-    rows[i] = is_plain ? bits : detail::RowForOutlier(bits, type, table_rows, GatherMode::kRaise);
+    const bool is_in_range = bits < detail::InRangeLimit(type, table_rows);
+    rows[i] =
+        is_in_range ? bits : detail::RowForOutOfRange(bits, type, table_rows, GatherMode::kRaise);
     if (rows[i] == detail::kBadRow) return NoSuchRow({bits, type}, i, table_rows);
   }
   return rows;

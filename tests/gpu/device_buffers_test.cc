@@ -36,7 +36,7 @@ class DeviceBuffersTest : public DeviceTest {
   std::vector<uint64_t> TableSizes() const {
     std::vector<uint64_t> sizes;
     for (uint32_t log2 = 0; log2 <= chip().blocks.size() + 1; ++log2) {
-      sizes.push_back((uint64_t{chip().table_bytes_per_block} - detail::kExchangeRoomBytes)
+      sizes.push_back((uint64_t{chip().table_bytes_per_block} - detail::kExchangeExtraBytes)
                       << log2);
     }
     return sizes;

@@ -12,18 +12,18 @@
 namespace lutd::test {
 
 std::unique_ptr<backend::Backend> DeviceTest::NewBackend(std::string& why_not,
-                                                         bool plays_watchdog) {
+                                                         bool simulates_watchdog) {
   server_.reset();
   engine_.reset();
   const DeviceKind& kind = GetParam();
   if (!kind.is_gpu) return backend::MakeHostBackend({});
-  return backend::MakeCudaBackend({0, kind.max_cluster_size, kind.max_shared_bytes, plays_watchdog},
-                                  why_not);
+  return backend::MakeCudaBackend(
+      {0, kind.max_cluster_size, kind.max_shared_bytes, simulates_watchdog}, why_not);
 }
 
-void DeviceTest::Restart(const engine::EngineOptions& options, bool plays_watchdog) {
+void DeviceTest::Restart(const engine::EngineOptions& options, bool simulates_watchdog) {
   std::string why_not;
-  std::unique_ptr<backend::Backend> backend = NewBackend(why_not, plays_watchdog);
+  std::unique_ptr<backend::Backend> backend = NewBackend(why_not, simulates_watchdog);
   if (!backend) GTEST_SKIP() << why_not;
   backend_ = backend.get();
   engine_ = Must(engine::Engine::Start(std::move(backend), store::MakeMemoryStore(), options));

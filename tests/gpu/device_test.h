@@ -40,12 +40,13 @@ inline constexpr std::array kDeviceKinds = {
 class DeviceTest : public testing::TestWithParam<DeviceKind> {
  protected:
   void SetUp() override { Restart({}); }
-  void Restart(const engine::EngineOptions& options, bool plays_watchdog = false);
+  void Restart(const engine::EngineOptions& options, bool simulates_watchdog = false);
   // Starts a server on the engine, at the address of the last one.
   void Serve();
 
   // Stops the server, and returns a new back end of the test's kind, or null.
-  std::unique_ptr<backend::Backend> NewBackend(std::string& why_not, bool plays_watchdog = false);
+  std::unique_ptr<backend::Backend> NewBackend(std::string& why_not,
+                                               bool simulates_watchdog = false);
 
   Client NewClient() const { return Client(address()); }
   Client NewLocalClient() const { return Client(local_address_.ToString()); }
@@ -53,7 +54,7 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
   const backend::Chip& chip() const { return backend_->device().chip; }
   // For rows of any size.
   uint64_t largest_on_chip_bytes() const {
-    const uint32_t kept_bytes = chip().blocks.size() > 1 ? detail::kExchangeRoomBytes : 0;
+    const uint32_t kept_bytes = chip().blocks.size() > 1 ? detail::kExchangeExtraBytes : 0;
     return uint64_t{chip().table_bytes_per_block - kept_bytes} << (chip().blocks.size() - 1);
   }
 

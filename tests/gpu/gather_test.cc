@@ -20,7 +20,7 @@ TEST_P(DeviceTest, GathersOnBothSidesOfEachPlacementBoundary) {
     for (uint32_t log2 = 0; log2 < chip().blocks.size(); ++log2) {
       const auto fitting = [&](uint32_t span_log2) {
         const uint32_t kept =
-            span_log2 != 0 && detail::CanRoute(row_bytes) ? detail::kExchangeRoomBytes : 0;
+            span_log2 != 0 && detail::CanRoute(row_bytes) ? detail::kExchangeExtraBytes : 0;
         return (uint64_t{chip().table_bytes_per_block - kept} << span_log2) / row_bytes;
       };
       for (const uint64_t rows : {fitting(log2), fitting(log2) + 1}) {

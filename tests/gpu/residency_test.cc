@@ -15,7 +15,7 @@ void EraseMaster(engine::Engine& engine, backend::Backend& backend, const std::s
   const engine::Snapshot catalog = Must(engine.Read());
   const engine::Version& version = *Must(catalog->Find(name))->version;
   const std::vector<std::byte> zeros(version.spec().size_bytes());
-  ASSERT_FALSE(backend.Upload(const_cast<std::byte*>(version.handle().master), zeros));
+  ASSERT_FALSE(backend.Upload(const_cast<std::byte*>(version.descriptor().master), zeros));
 }
 
 TEST_P(DeviceTest, KeepsHotRowsOnChip) {

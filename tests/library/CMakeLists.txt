@@ -1,5 +1,5 @@
 # The tests, examples and benchmark of lutd::kernels.
-add_executable(lutd-library-test for_each_test.cu gather_test.cu launch_test.cu rows_test.cu)
+add_executable(lutd-library-test for_each_test.cu gather_test.cu launch_test.cu operations_test.cu rows_test.cu)
 target_link_libraries(lutd-library-test PRIVATE lutd::kernels GTest::gtest_main)
 lutd_discover(lutd-library-test FILTER "*" PROPERTIES RESOURCE_LOCK gpu)
 

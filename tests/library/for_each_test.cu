@@ -218,7 +218,7 @@ TEST_F(ForEachTest, RefusesBadArgumentsAndGoesOn) {
   const auto out = Poisoned<uint32_t>(1000);
   const CopyRows<uint32_t> copy{out.data()};
   const auto refusal = [](const auto& call) { return MessageOf<std::invalid_argument>(call); };
-  const std::string room = std::to_string(SharedBytes());
+  const std::string budget = std::to_string(SharedBytes());
 
   EXPECT_EQ(refusal([&] { DeviceTable(rows, {.hot = {5, 100'001}}); }),
             "lutd: the hot rows 5:100001 are no range of a table of 100000 rows");
@@ -233,7 +233,7 @@ TEST_F(ForEachTest, RefusesBadArgumentsAndGoesOn) {
                 room + " are free");
   table.set_options({});
   EXPECT_EQ(refusal([&] { ForEach({.shared_bytes = UINT32_MAX}, 1, copy, table); }),
-            "lutd: shared_bytes is 4294967295, and the kernel can have " + room);
+            "lutd: shared_bytes is 4294967295, and the kernel can have " + budget);
   EXPECT_EQ(refusal([&] { ForEach({.threads = 1025}, 1, copy, table); }),
             "lutd: a block has 1025 threads, and the kernel can have 1 to 1024");
 

@@ -30,8 +30,9 @@ class FaultyBackend : public backend::Backend {
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
     return fail_uploads ? Fault() : real_->Upload(to, from);
   }
-  std::error_code Launch(const resident::KernelArgs& args, const backend::Layout& layout) override {
-    return fail_launches ? Fault() : real_->Launch(args, layout);
+  std::error_code Launch(const resident::KernelArgs& args,
+                         const backend::LaunchShape& shape) override {
+    return fail_launches ? Fault() : real_->Launch(args, shape);
   }
   std::error_code Poll() override { return is_dead ? Fault() : real_->Poll(); }
   void WakePoller() override {

@@ -11,7 +11,7 @@
 
 namespace lutd::test {
 
-inline constexpr uint32_t kSmallRoom = 20 * kKiB;
+inline constexpr uint32_t kSmallCapacity = 20 * kKiB;
 
 // Shows its mailbox, has a smaller room, and can keep a lookup in flight.
 class WatchedBackend final : public FaultyBackend {
@@ -19,15 +19,16 @@ class WatchedBackend final : public FaultyBackend {
   explicit WatchedBackend(std::optional<std::chrono::milliseconds> max_run_time = std::nullopt)
       : FaultyBackend(backend::MakeHostBackend({.blocks = 4})) {
     device_.max_run_time = max_run_time;
-    device_.chip.smaller_rooms = {kSmallRoom};
+    device_.chip.smaller_capacities = {kSmallCapacity};
   }
 
   void NeedPinning() { device_.needs_pinning = true; }
 
   const backend::Device& device() const override { return device_; }
-  std::error_code Launch(const resident::KernelArgs& args, const backend::Layout& layout) override {
+  std::error_code Launch(const resident::KernelArgs& args,
+                         const backend::LaunchShape& shape) override {
     mailbox = args.mailbox;
-    return FaultyBackend::Launch(args, layout);
+    return FaultyBackend::Launch(args, shape);
   }
   void Pause(uint32_t ticket, uint64_t looks) override {
     if (hold_next.exchange(false)) {

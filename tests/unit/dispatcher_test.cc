@@ -42,11 +42,11 @@ TEST_F(DispatcherTest, KeepsALongPoolOffTheClusterThatPolls) {
   TensorView indices = ViewOf(bag);
   indices.spec.shape = {1, bag.size()};
   Must(engine_->Lookup(std::array{engine::LookupSpec{PoolRequest{"t", indices}}}));
-  EXPECT_EQ(backend_->mailbox->tallies[2].counts[resident::kLookupsCluster], bag.size());
+  EXPECT_EQ(backend_->mailbox->counters[2].counts[resident::kLookupsCluster], bag.size());
 }
 
 TEST_F(DispatcherTest, GivesBackSharedMemoryOnlyWhenIdle) {
-  PutFloats(kSmallRoom + 4);
+  PutFloats(kSmallCapacity + 4);
   const uint64_t before = launches();
   {
     backend_->hold_next = true;
@@ -57,12 +57,12 @@ TEST_F(DispatcherTest, GivesBackSharedMemoryOnlyWhenIdle) {
       }
     });
     backend_->is_holding.wait(false);
-    PutFloats(kSmallRoom);
+    PutFloats(kSmallCapacity);
     EXPECT_EQ(launches(), before);
     backend_->is_holding = false;
     backend_->is_holding.notify_all();
   }
-  PutFloats(kSmallRoom);
+  PutFloats(kSmallCapacity);
   EXPECT_EQ(launches(), before + 1);
 }
 

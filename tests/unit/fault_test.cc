@@ -24,7 +24,8 @@ class OpenBackend final : public FaultyBackend {
  public:
   OpenBackend() : FaultyBackend(backend::MakeHostBackend({.blocks = 2})) {}
 
-  std::error_code Launch(const resident::KernelArgs& args, const backend::Layout& layout) override {
+  std::error_code Launch(const resident::KernelArgs& args,
+                         const backend::LaunchShape& layout) override {
     mailbox = args.mailbox;
     if (on_launch) on_launch();
     return FaultyBackend::Launch(args, layout);
@@ -76,7 +77,7 @@ TEST_F(FaultTest, AKernelThatStartsJustAsAFaultIsNoticedIsStillStopped) {
 
 TEST_F(FaultTest, AHangFailsEveryCallInFlightOrWaitingForATicket) {
   device_->hangs = true;
-  std::vector<std::future<absl::Status>> calls(detail::kTickets + 8);
+  std::vector<std::future<absl::Status>> calls(resident::kTickets + 8);
   for (auto& call : calls) call = std::async(std::launch::async, [this] { return Gather(); });
   int failures = 0;
   for (auto& call : calls) {
@@ -106,8 +107,8 @@ TEST_F(FaultTest, ALongBagBeatsThePulse) {
   const std::vector<uint8_t> bag(100'000);
   const std::array lookups = {engine::LookupSpec{PoolRequest{"t", ViewOf(bag, {1, bag.size()})}}};
   Must(engine_->Lookup(lookups));
-  const auto& blocks = device_->mailbox->tallies;
-  EXPECT_NE(blocks[0].pulse + blocks[1].pulse, 0);
+  const auto& blocks = device_->mailbox->counters;
+  EXPECT_NE(blocks[0].heartbeat + blocks[1].heartbeat, 0);
 }
 
 TEST_F(FaultTest, AJobMayTakeLongerThanTheTimeoutWhileAPulseBeats) {
@@ -117,7 +118,7 @@ TEST_F(FaultTest, AJobMayTakeLongerThanTheTimeoutWhileAPulseBeats) {
     call = std::async(std::launch::async, [this] { return Gather(); });
   } while (call.wait_for(100ms) == std::future_status::ready);
   for (uint64_t beat = 1; beat <= 100; ++beat) {
-    std::atomic_ref(device_->mailbox->tallies[1].pulse).store(beat);
+    std::atomic_ref(device_->mailbox->counters[1].heartbeat).store(beat);
     std::this_thread::sleep_for(10ms);
   }
   device_->Revive();

@@ -1,9 +1,11 @@
+#include "kernels/resident/job.h"
+
 #include <gtest/gtest.h>
 
+#include <array>
 #include <vector>
 
-#include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile_run.h"
+#include "lutd/detail/gather/routed_gather.h"
 #include "lutd/limits.h"
 
 namespace lutd::test {
@@ -32,41 +34,48 @@ TEST(SmallReciprocal, DividesExactlyWithinItsLimits) {
   }
 }
 
-void Mark(const detail::TileRun& run, std::vector<int>& tiles) {
+void Mark(const resident::TileRun& run, std::vector<int>& tiles) {
   for (uint32_t i = 0; i < run.count; ++i) ++tiles.at(run.first + i);
 }
 
 TEST(TileRun, ClaimsCoverEveryTileOnceAndEndSmall) {
-  detail::Job job{};
-  job.members = 7;
+  resident::Job job{};
+  job.block_count = 7;
   for (const uint8_t longest : {0, 1, 4, 8, 16}) {
-    for (job.tiles = 1, job.longest_run = longest; job.tiles < 300; ++job.tiles) {
-      std::vector<int> tiles(job.tiles);
-      detail::TileRun run{};
+    for (job.lookup.tiling.tiles = 1, job.lookup.tiling.longest_run = longest;
+         job.lookup.tiling.tiles < 300; ++job.lookup.tiling.tiles) {
+      std::vector<int> tiles(job.lookup.tiling.tiles);
+      resident::TileRun run{};
       uint32_t claim = 0;
-      for (; !run.is_last; ++claim) Mark(run = detail::ClaimedRun(job, claim), tiles);
+      for (; !run.is_last; ++claim) Mark(run = job.ClaimedRun(claim), tiles);
       EXPECT_EQ(run.count, 1);
-      EXPECT_EQ(tiles, std::vector(job.tiles, 1));
-      EXPECT_TRUE(detail::ClaimedRun(job, claim).count == 0 &&
-                  detail::ClaimedRun(job, claim).is_last);
+      EXPECT_EQ(tiles, std::vector(job.lookup.tiling.tiles, 1));
+      EXPECT_TRUE(job.ClaimedRun(claim).count == 0 && job.ClaimedRun(claim).is_last);
     }
   }
 }
 
-TEST(TileRun, TeamsCoverEveryTileOnce) {
-  detail::Job job{};
-  for (const uint32_t first : {4, 28, 32, 200}) job.crew.Add(first, 4);
-  job.members = 16;
-  job.gather.span_log2 = 2;
-  job.longest_run = 5;
-  for (job.tiles = 1; job.tiles < 100; ++job.tiles) {
-    std::vector<int> tiles(job.tiles);
-    for (const uint32_t block : {4, 31, 33, 202}) {
-      detail::TileRun run{};
-      for (uint32_t turn = 0; !run.is_last; ++turn)
-        Mark(run = detail::TeamRun(job, block, turn), tiles);
+TEST(TileRun, CopiesOfARoutedJobCoverEveryTileOnce) {
+  constexpr uint32_t kCopies = 4;
+  detail::Tiling tiling{};
+  tiling.longest_run = 5;
+  for (tiling.tiles = 1; tiling.tiles < 100; ++tiling.tiles) {
+    std::vector<int> tiles(tiling.tiles);
+    for (uint32_t copy = 0; copy < kCopies; ++copy) {
+      resident::TileRun run{};
+      for (uint32_t turn = 0; !run.is_last; ++turn) {
+        Mark(run = detail::RoutedRun(tiling, copy, kCopies, turn), tiles);
+      }
     }
-    EXPECT_EQ(tiles, std::vector(job.tiles, 1));
+    EXPECT_EQ(tiles, std::vector(tiling.tiles, 1));
+  }
+}
+
+TEST(BlockSet, CountsTheBlocksBelowOne) {
+  resident::BlockSet blocks;
+  for (const uint32_t first : {4, 28, 32, 200}) blocks.Add(first, 4);
+  for (const auto [block, below] : {std::array{4, 0}, {31, 7}, {33, 9}, {202, 14}, {224, 16}}) {
+    EXPECT_EQ(blocks.CountBelow(block), below) << block;
   }
 }
 

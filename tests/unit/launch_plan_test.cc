@@ -14,14 +14,14 @@ namespace {
 
 using enum TablePlacement;
 
-constexpr Room kH100{.offset = 0, .size_bytes = 227 * kKiB, .has_clusters = true};
+constexpr SharedBudget kH100{.offset = 0, .size_bytes = 227 * kKiB, .has_clusters = true};
 
 TableNeeds Words(uint64_t size_bytes, TableOptions options = {}) {
   return {size_bytes / 4, 4, 4, options};
 }
 
-TablePlacement Choice(const TableNeeds& table, const Room& room = kH100) {
-  return LaunchPlan<1>({table}, room).spots()[0].placement;
+TablePlacement Choice(const TableNeeds& table, const SharedBudget& budget = kH100) {
+  return LaunchPlan<1>({table}, budget).layouts()[0].placement;
 }
 
 TEST(LaunchPlan, FollowsTheTablesSize) {
@@ -39,7 +39,7 @@ TEST(LaunchPlan, FollowsTheTablesSize) {
 }
 
 TEST(LaunchPlan, SplitsWhereThereAreNoClusters) {
-  constexpr Room kA100{.offset = 0, .size_bytes = 163 * kKiB, .has_clusters = false};
+  constexpr SharedBudget kA100{.offset = 0, .size_bytes = 163 * kKiB, .has_clusters = false};
   EXPECT_EQ(Choice(Words(384 * kKiB), kA100), kSplit);
   EXPECT_EQ(Choice(Words(768 * kKiB), kA100), kDeviceMemory);
   EXPECT_THROW(Choice(Words(384 * kKiB, {kCluster}), kA100), std::invalid_argument);
@@ -60,10 +60,10 @@ TEST(LaunchPlan, ServesHotRowsBeforeAnotherTablesColdOnes) {
 
 TEST(LaunchPlan, ServesOverridesFirstAndThenSmallTables) {
   const LaunchPlan<3> plan({Words(120 * kKiB), Words(200 * kKiB, {kPerSm}), Words(kKiB)}, kH100);
-  EXPECT_EQ(plan.spots()[0].placement, kDeviceMemory);
-  EXPECT_EQ(plan.spots()[1].placement, kPerSm);
-  EXPECT_EQ(plan.spots()[2].placement, kPerSm);
-  EXPECT_EQ(plan.reach(), Reach::kDirect);
+  EXPECT_EQ(plan.layouts()[0].placement, kDeviceMemory);
+  EXPECT_EQ(plan.layouts()[1].placement, kPerSm);
+  EXPECT_EQ(plan.layouts()[2].placement, kPerSm);
+  EXPECT_EQ(plan.locality(), Locality::kDirect);
 }
 
 TEST(LaunchPlan, SharesTheRoomAmongTablesThatAskForAPart) {
@@ -72,9 +72,9 @@ TEST(LaunchPlan, SharesTheRoomAmongTablesThatAskForAPart) {
   for (const TableNeeds& first : {split, hot, Words(200 * kKiB), Words(400 * kKiB)}) {
     for (const TableNeeds& second : {split, hot, Words(kMiB, {kCluster})}) {
       const LaunchPlan<2> plan({first, second}, kH100);
-      EXPECT_GT(plan.spots()[1].size_bytes, 90 * kKiB);
+      EXPECT_GT(plan.layouts()[1].size_bytes, 90 * kKiB);
       if (first.size_bytes() >= kMiB) {
-        EXPECT_GT(plan.spots()[0].size_bytes, 90 * kKiB);
+        EXPECT_GT(plan.layouts()[0].size_bytes, 90 * kKiB);
       }
     }
   }
@@ -90,14 +90,14 @@ TEST(LaunchPlan, RefusesWhatCannotBeHad) {
 }
 
 TEST(LaunchPlan, LetsAnSmRunSeveralBlocksOfAnOrdinaryGrid) {
-  Room room = kH100;
-  room.blocks_per_sm = 1000;
-  room.block_threads = 256;
-  EXPECT_EQ(Choice(Words(4 * kKiB), room), kPerSm);
-  EXPECT_EQ(Choice(Words(5 * kKiB), room), kDeviceMemory);
-  EXPECT_EQ(Choice(Words(64 * kKiB, {kPerSm}), room), kPerSm);
-  room.blocks_per_sm = 2;
-  EXPECT_EQ(Choice(Words(64 * kKiB), room), kPerSm);
+  SharedBudget budget = kH100;
+  budget.blocks_per_sm = 1000;
+  budget.block_threads = 256;
+  EXPECT_EQ(Choice(Words(4 * kKiB), budget), kPerSm);
+  EXPECT_EQ(Choice(Words(5 * kKiB), budget), kDeviceMemory);
+  EXPECT_EQ(Choice(Words(64 * kKiB, {kPerSm}), budget), kPerSm);
+  budget.blocks_per_sm = 2;
+  EXPECT_EQ(Choice(Words(64 * kKiB), budget), kPerSm);
 }
 
 TEST(LaunchPlan, GivesRandomTablesSpotsThatFitAndDoNotOverlap) {
@@ -112,36 +112,36 @@ TEST(LaunchPlan, GivesRandomTablesSpotsThatFitAndDoNotOverlap) {
       if (below(2) == 0) table.options.hot = {first, std::min(table.rows, first + any_scale(18))};
       if (below(4) == 0) table.options.placement = static_cast<TablePlacement>(below(6));
     }
-    const Room room{static_cast<uint32_t>(below(100)) * kStripeBytes,
-                    static_cast<uint32_t>(below(1800)) * kStripeBytes, below(2) == 0,
-                    1 + any_scale(4), 256};
+    const SharedBudget budget{static_cast<uint32_t>(below(100)) * kStripeBytes,
+                              static_cast<uint32_t>(below(1800)) * kStripeBytes, below(2) == 0,
+                              1 + any_scale(4), 256};
     std::optional<LaunchPlan<4>> plan;
     try {
-      plan.emplace(tables, room);
+      plan.emplace(tables, budget);
     } catch (const std::invalid_argument&) {
       ASSERT_TRUE(std::ranges::any_of(
           tables, [](const TableNeeds& table) { return table.options.placement != kAuto; }));
       continue;
     }
 
-    uint32_t end = room.offset;
+    uint32_t end = budget.offset;
     for (size_t i = 0; i < tables.size(); ++i) {
       SCOPED_TRACE(testing::Message() << "round " << round << ", table " << i);
-      const Spot& spot = plan->spots()[i];
+      const TableLayout& layout = plan->layouts()[i];
       const TableNeeds& table = tables[i];
-      ASSERT_EQ(std::exchange(end, end + spot.size_bytes), spot.offset);
-      ASSERT_EQ(spot.offset % kStripeBytes, 0);
-      ASSERT_EQ(spot.window_offset % kStripeBytes, 0);
-      ASSERT_EQ((spot.window_offset + spot.window_bytes) % table.row_bytes, 0);
-      ASSERT_LE(spot.window_offset + spot.window_bytes, table.size_bytes());
-      ASSERT_LE(ShareBytes(spot.window_bytes, spot.span_log2()), spot.size_bytes);
-      ASSERT_TRUE(!spot.is_whole() || spot.window_bytes == table.size_bytes());
-      ASSERT_TRUE(room.has_clusters || spot.placement != kCluster);
+      ASSERT_EQ(std::exchange(end, end + layout.size_bytes), layout.offset);
+      ASSERT_EQ(layout.offset % kStripeBytes, 0);
+      ASSERT_EQ(layout.window_offset % kStripeBytes, 0);
+      ASSERT_EQ((layout.window_offset + layout.window_bytes) % table.row_bytes, 0);
+      ASSERT_LE(layout.window_offset + layout.window_bytes, table.size_bytes());
+      ASSERT_LE(ShareBytes(layout.window_bytes, layout.span_log2()), layout.size_bytes);
+      ASSERT_TRUE(!layout.is_whole() || layout.window_bytes == table.size_bytes());
+      ASSERT_TRUE(budget.has_clusters || layout.placement != kCluster);
       ASSERT_TRUE(table.options.placement == kAuto || table.rows == 0 ||
-                  table.options.placement == spot.placement);
+                  table.options.placement == layout.placement);
     }
     ASSERT_EQ(end, plan->end());
-    ASSERT_LE(end, room.offset + room.size_bytes);
+    ASSERT_LE(end, budget.offset + budget.size_bytes);
   }
 }
 

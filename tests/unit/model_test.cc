@@ -19,7 +19,7 @@ TEST(Model, OneBlock) { RunOn(1, 1); }
 TEST(Model, NoClusters) { RunOn(7, 1); }
 TEST(Model, ClustersThatLeaveBlocksUnused) { RunOn(11, 4); }
 TEST(Model, SeveralLargeClusters) { RunOn(34, 16); }
-TEST(Model, ClustersWithRoomToRoute) { RunOn(17, 8, detail::kExchangeRoomBytes + 4 * kKiB); }
+TEST(Model, ClustersWithRoomToRoute) { RunOn(17, 8, detail::kExchangeExtraBytes + 4 * kKiB); }
 
 TEST(Model, FaultsOfTheDeviceAndTheStore) {
   const backend::HostOptions tiny{8, 4, uint32_t{sizeof(resident::BlockState)} + 4 * kKiB};

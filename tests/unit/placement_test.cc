@@ -7,17 +7,15 @@
 #include <numeric>
 #include <vector>
 
-#include "lutd/detail/gather/exchange.h"
-#include "lutd/detail/table/table_ref.h"
 #include "tests/support/random.h"
 
 namespace lutd::test {
 namespace {
 
-constexpr uint64_t kRoom = 221'440;
+constexpr uint64_t kCapacity = 221'440;
 
 backend::Chip H100() {
-  return {kRoom, {132, 132, 120, 120, 112}, {20 * detail::kKiB, 150 * detail::kKiB}};
+  return {kCapacity, {132, 132, 120, 120, 112}, {20 * detail::kKiB, 150 * detail::kKiB}};
 }
 
 // Table i has version id i. Each is one row, unless rows have a size.
@@ -43,21 +41,22 @@ Residency Alone(const backend::Chip& chip, uint64_t size, uint32_t row_bytes = 0
 
 TEST(Placement, TakesTheFewestSmsThatHoldATable) {
   EXPECT_EQ(Alone(H100(), 1), (Residency{Placement::kPerSm, 132, 1, {0, 1}}));
-  EXPECT_EQ(Alone(H100(), kRoom), (Residency{Placement::kPerSm, 132, 1, {0, 1}}));
-  EXPECT_EQ(Alone(H100(), kRoom + 1), (Residency{Placement::kCluster, 66, 2, {0, 1}}));
-  EXPECT_EQ(Alone(H100(), 2 * kRoom + 1), (Residency{Placement::kCluster, 30, 4, {0, 1}}));
-  EXPECT_EQ(Alone(H100(), 16 * kRoom), (Residency{Placement::kCluster, 7, 16, {0, 1}}));
-  EXPECT_EQ(Alone(H100(), 16 * kRoom + 1), Residency{});
+  EXPECT_EQ(Alone(H100(), kCapacity), (Residency{Placement::kPerSm, 132, 1, {0, 1}}));
+  EXPECT_EQ(Alone(H100(), kCapacity + 1), (Residency{Placement::kCluster, 66, 2, {0, 1}}));
+  EXPECT_EQ(Alone(H100(), 2 * kCapacity + 1), (Residency{Placement::kCluster, 30, 4, {0, 1}}));
+  EXPECT_EQ(Alone(H100(), 16 * kCapacity), (Residency{Placement::kCluster, 7, 16, {0, 1}}));
+  EXPECT_EQ(Alone(H100(), 16 * kCapacity + 1), Residency{});
   EXPECT_EQ(Alone(H100(), 0), Residency{});
 }
 
 TEST(Placement, NeverSpreadsWithoutClusters) {
-  EXPECT_EQ(Alone({kRoom, {40}}, kRoom), (Residency{Placement::kPerSm, 40, 1, {0, 1}}));
-  EXPECT_EQ(Alone({kRoom, {40}}, kRoom + 1), Residency{});
+  EXPECT_EQ(Alone({kCapacity, {40}}, kCapacity), (Residency{Placement::kPerSm, 40, 1, {0, 1}}));
+  EXPECT_EQ(Alone({kCapacity, {40}}, kCapacity + 1), Residency{});
 }
 
 TEST(Placement, SharesTheChipEvenly) {
-  const engine::Plan plan = engine::Place(H100(), TablesOf({kRoom, kRoom, 2 * kRoom}));
+  const engine::PlacementPlan plan =
+      engine::Place(H100(), TablesOf({kCapacity, kCapacity, 2 * kCapacity}));
   for (const auto& [id, copies] : plan.copies) {
     EXPECT_NEAR(copies.residency.copies * copies.residency.sms_per_copy, 44, 2) << id;
   }
@@ -86,7 +85,7 @@ TEST(Placement, HoldsAny100TablesOf16MiB) {
     const uint64_t total = std::accumulate(sizes.begin(), sizes.end(), 0UL);
     for (uint64_t& size : sizes)
       size = std::clamp(size * 16 * detail::kMiB / total, 12UL, 1536 * detail::kKiB);
-    const engine::Plan plan =
+    const engine::PlacementPlan plan =
         engine::Place(H100(), TablesOf(sizes, random.Pick(std::array{4, 12})));
     EXPECT_EQ(plan.copies.size(), 100) << "seed " << seed;
     for (const auto& [id, copies] : plan.copies) {
@@ -96,17 +95,17 @@ TEST(Placement, HoldsAny100TablesOf16MiB) {
 }
 
 TEST(Placement, KeepsRoomToRouteNarrowRows) {
-  constexpr uint64_t kShare = kRoom - detail::kExchangeRoomBytes;
-  EXPECT_EQ(Alone(H100(), kRoom, 4).sms_per_copy, 1);
+  constexpr uint64_t kShare = kCapacity - resident::kExchangeExtraBytes;
+  EXPECT_EQ(Alone(H100(), kCapacity, 4).sms_per_copy, 1);
   EXPECT_EQ(Alone(H100(), 2 * kShare, 4).sms_per_copy, 2);
   EXPECT_EQ(Alone(H100(), 2 * kShare + 4, 4).sms_per_copy, 4);
-  EXPECT_EQ(Alone(H100(), 2 * kRoom, 32).sms_per_copy, 2);
+  EXPECT_EQ(Alone(H100(), 2 * kCapacity, 32).sms_per_copy, 2);
 }
 
 TEST(Placement, KeepsNoRoomToRouteAtAnotherTablesCost) {
   std::vector<engine::Placeable> tables = TablesOf({3'400'000, 300'000}, 4);
   tables[0].table = {0, tables[0].table.master, 3'400'000 / 64, 64};
-  const engine::Plan plan = engine::Place(H100(), tables);
+  const engine::PlacementPlan plan = engine::Place(H100(), tables);
   EXPECT_FALSE(plan.has_exchange);
   for (const uint64_t id : {0, 1}) {
     EXPECT_EQ(plan.copies.at(id).residency.placement, Placement::kCluster);
@@ -114,7 +113,7 @@ TEST(Placement, KeepsNoRoomToRouteAtAnotherTablesCost) {
 }
 
 TEST(Placement, KeepsNoRoomToRouteATableThatIsNotOnChip) {
-  const engine::Plan plan = engine::Place(H100(), TablesOf({5'000'000, 210'000}, 4));
+  const engine::PlacementPlan plan = engine::Place(H100(), TablesOf({5'000'000, 210'000}, 4));
   EXPECT_FALSE(plan.has_exchange || plan.copies.contains(0));
   EXPECT_EQ(plan.copies.at(1).residency, (Residency{Placement::kPerSm, 132, 1, {0, 52'500}}));
 }
@@ -122,7 +121,7 @@ TEST(Placement, KeepsNoRoomToRouteATableThatIsNotOnChip) {
 TEST(Placement, KeepsTheHotRowsOfATableThatFindsNoRoom) {
   std::vector<engine::Placeable> tables = TablesOf(std::vector(9, 3'200'000UL), 64);
   for (engine::Placeable& table : tables) table.hot = {0, 100};
-  const engine::Plan plan = engine::Place(H100(), tables);
+  const engine::PlacementPlan plan = engine::Place(H100(), tables);
   for (uint64_t id = 0; id < tables.size(); ++id) {
     EXPECT_EQ(plan.copies.at(id).residency.rows, (RowRange{0, id < 7 ? 50'000U : 100U}));
   }
@@ -134,50 +133,50 @@ TEST(Placement, KeepsTheHotRowsOfATableTooLarge) {
   // Whole stripes, so perhaps a few more rows.
   EXPECT_EQ(Alone(H100(), 24 * detail::kMiB, 12, {100, 101}).rows, (RowRange{96, 106}));
   EXPECT_EQ(Alone(H100(), 24 * detail::kMiB, 1024, {10, 10'000}),
-            (Residency{Placement::kSplit, 7, 16, {10, 10 + 16 * kRoom / 1024}}));
+            (Residency{Placement::kSplit, 7, 16, {10, 10 + 16 * kCapacity / 1024}}));
   EXPECT_EQ(Alone(H100(), detail::kMiB, 4, {5, 6}).rows, (RowRange{0, detail::kMiB / 4}));
 }
 
 TEST(Placement, KeepsTheStartOfANarrowTableThatNearlyFits) {
-  EXPECT_EQ(Alone({kRoom, {40}}, kRoom + 4, 4),
-            (Residency{Placement::kSplit, 40, 1, {0, kRoom / 4}}));
-  EXPECT_EQ(Alone({kRoom, {40}}, 2 * kRoom, 4), Residency{});
-  EXPECT_EQ(Alone({kRoom, {40}}, kRoom + 64, 64), Residency{});
+  EXPECT_EQ(Alone({kCapacity, {40}}, kCapacity + 4, 4),
+            (Residency{Placement::kSplit, 40, 1, {0, kCapacity / 4}}));
+  EXPECT_EQ(Alone({kCapacity, {40}}, 2 * kCapacity, 4), Residency{});
+  EXPECT_EQ(Alone({kCapacity, {40}}, kCapacity + 64, 64), Residency{});
 }
 
-TEST(Placement, LeavesUnusedRoomToL1) {
-  const auto room = [](uint64_t size) {
-    return engine::Place(H100(), TablesOf({size})).layout.table_bytes_per_block;
+TEST(Placement, LeavesUnusedSharedMemoryToL1) {
+  const auto capacity = [](uint64_t size) {
+    return engine::Place(H100(), TablesOf({size})).shape.table_bytes_per_block;
   };
-  EXPECT_EQ(room(20 * detail::kKiB), 20 * detail::kKiB);
-  EXPECT_EQ(room(20 * detail::kKiB + 1), 150 * detail::kKiB);
-  EXPECT_EQ(room(151 * detail::kKiB), kRoom);
-  EXPECT_EQ(room(50 * detail::kMiB), 20 * detail::kKiB);
+  EXPECT_EQ(capacity(20 * detail::kKiB), 20 * detail::kKiB);
+  EXPECT_EQ(capacity(20 * detail::kKiB + 1), 150 * detail::kKiB);
+  EXPECT_EQ(capacity(151 * detail::kKiB), kCapacity);
+  EXPECT_EQ(capacity(50 * detail::kMiB), 20 * detail::kKiB);
 }
 
 TEST(Placement, HasNoClustersForATableThatFindsNoRoom) {
-  std::vector sizes(130, kRoom);
-  sizes.push_back(16 * kRoom);
-  const engine::Plan plan = engine::Place(H100(), TablesOf(sizes));
-  EXPECT_EQ(plan.layout.cluster_log2, 0);
+  std::vector sizes(130, kCapacity);
+  sizes.push_back(16 * kCapacity);
+  const engine::PlacementPlan plan = engine::Place(H100(), TablesOf(sizes));
+  EXPECT_EQ(plan.shape.cluster_log2, 0);
   EXPECT_EQ(plan.copies.size(), 130);
 }
 
-void ExpectSound(const engine::Plan& plan, uint32_t block) {
+void ExpectSound(const engine::PlacementPlan& plan, uint32_t block) {
   const resident::Shelf& shelf = plan.shelves[block];
-  uint64_t end = plan.has_exchange ? detail::kExchangeRoomBytes : 0;
-  for (const resident::Resident& resident : std::span(shelf.residents).first(shelf.size)) {
+  uint64_t end = plan.has_exchange ? resident::kExchangeExtraBytes : 0;
+  for (const resident::ShelfEntry& resident : std::span(shelf.entries).first(shelf.size)) {
     EXPECT_GE(resident.offset, end);
-    end = resident.offset + detail::ShareBytes(resident.window_bytes, resident.span_log2);
-    EXPECT_LE(resident.span_log2, plan.layout.cluster_log2);
+    end = resident.offset + resident::ShareBytes(resident.window_bytes, resident.span_log2);
+    EXPECT_LE(resident.span_log2, plan.shape.cluster_log2);
     EXPECT_TRUE(plan.copies.at(resident.version_id).holders.Contains(block));
     for (uint32_t flip = 0; flip < 1U << resident.span_log2; ++flip) {
-      const resident::Resident* const in_peer =
+      const resident::ShelfEntry* const in_peer =
           plan.shelves.at(block ^ flip).Find(resident.version_id);
       EXPECT_TRUE(in_peer != nullptr && *in_peer == resident);
     }
   }
-  EXPECT_LE(end, plan.layout.table_bytes_per_block);
+  EXPECT_LE(end, plan.shape.table_bytes_per_block);
 }
 
 TEST(Placement, IsSoundAndStableForRandomCatalogs) {
@@ -185,19 +184,19 @@ TEST(Placement, IsSoundAndStableForRandomCatalogs) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     Random random(seed);
     std::vector<uint64_t> sizes(1 + random.Size(300));
-    const uint64_t largest = 32 * kRoom >> random.Below(12);
+    const uint64_t largest = 32 * kCapacity >> random.Below(12);
     for (uint64_t& size : sizes) size = random.Size(largest);
     std::vector<engine::Placeable> tables = TablesOf(sizes, random.Pick(std::array{0, 3, 4}));
     for (auto& [table, hot] : tables) hot = {random.Below(table.rows), table.rows};
-    const engine::Plan plan = engine::Place(H100(), tables);
+    const engine::PlacementPlan plan = engine::Place(H100(), tables);
     for (uint32_t block = 0; block < plan.shelves.size(); ++block) ExpectSound(plan, block);
 
     // Replace one table by another of its size: only its id changes on the shelves.
     constexpr uint64_t kNewId = 1000;
     const uint64_t old_id = std::exchange(tables[random.Below(tables.size())].table.id, kNewId);
-    engine::Plan after = engine::Place(H100(), tables);
+    engine::PlacementPlan after = engine::Place(H100(), tables);
     for (resident::Shelf& shelf : after.shelves) {
-      for (resident::Resident& resident : shelf.residents) {
+      for (resident::ShelfEntry& resident : shelf.entries) {
         if (resident.version_id == kNewId) resident.version_id = old_id;
       }
     }

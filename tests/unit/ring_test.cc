@@ -10,19 +10,19 @@ namespace {
 class RingTest : public testing::TestWithParam<uint32_t> {
  protected:
   void Push(uint64_t count) {
-    detail::Job job{};
-    job.table.id = job.count = count;
+    resident::Job job{};
+    job.lookup.count = job.lookup.tiling.tiles = count;
     job.stamp = static_cast<uint16_t>(count);
     writer_.Push(job);
   }
 
   std::optional<uint64_t> Pop() {
-    detail::Job job;
+    resident::Job job;
     if (!resident::TryRead(block_, ring_, position_, job)) return std::nullopt;
     ++position_;
-    EXPECT_EQ(job.table.id, job.count);
-    EXPECT_EQ(job.stamp, static_cast<uint16_t>(job.count));
-    return job.count;
+    EXPECT_EQ(job.lookup.tiling.tiles, job.lookup.count);
+    EXPECT_EQ(job.stamp, static_cast<uint16_t>(job.lookup.count));
+    return job.lookup.count;
   }
 
   resident::Ring ring_{};

@@ -6,11 +6,11 @@
 #include <array>
 #include <chrono>
 #include <cstdlib>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "common/mutex.h"
 #include "common/relax_cpu.h"
 #include "common/sizes.h"
 #include "kernels/backend/cuda/entry_points.h"
@@ -25,8 +25,8 @@ namespace {
 using MemoryPool =
     std::unique_ptr<std::remove_pointer_t<cudaMemPool_t>, detail::CudaDeleter<cudaMemPoolDestroy>>;
 
-// Tables pass through pinned memory, since only such copies are known to use the copy engines
-// alone.
+// Tables pass through a pinned buffer of this size. A copy from pageable memory might need an SM,
+// and the resident kernel leaves none free.
 constexpr size_t kBounceBytes = 4 * kMiB;
 
 // Freed memory that the pool keeps, so that a steady run of swaps asks the driver for none.
@@ -38,7 +38,8 @@ constexpr uint64_t kSpinningLooks = 1024;
 constexpr uint64_t kYieldingLooks = 16384;
 constexpr std::chrono::microseconds kSleep{100};
 
-// A display's watchdog allows two seconds at the least, and the jobs in flight must end first.
+// A display's watchdog kills a kernel after two seconds or more. Ending a launch this early leaves
+// time for the jobs in flight to finish.
 constexpr std::chrono::milliseconds kRunTimeUnderWatchdog{500};
 
 // Some of the sizes at which an SM can divide its memory between shared memory and L1. A change
@@ -70,6 +71,7 @@ class CudaBackend final : public Backend {
     LUTD_RETURN_IF_CUDA_ERROR(detail::CreateStream(copy_stream_));
     if (const std::error_code error = CreatePool()) return error;
     if (const std::error_code error = MeasureChip(options, properties)) return error;
+    const MutexLock lock(mutex_);
     bounce_ = detail::AllocatePinned(kBounceBytes);
     if (!bounce_) return std::make_error_code(std::errc::not_enough_memory);
 
@@ -88,7 +90,8 @@ class CudaBackend final : public Backend {
     device_.uuid.assign(std::begin(properties.uuid.bytes), std::end(properties.uuid.bytes));
     int has_watchdog = 0;
     cudaDeviceGetAttribute(&has_watchdog, cudaDevAttrKernelExecTimeout, ordinal_);
-    if (has_watchdog != 0 || options.plays_watchdog) device_.max_run_time = kRunTimeUnderWatchdog;
+    if (has_watchdog != 0 || options.simulates_watchdog)
+      device_.max_run_time = kRunTimeUnderWatchdog;
     if (IsUnderSanitizer()) {
       device_.sees_new_memory = false;
       device_.description += " under compute-sanitizer";
@@ -114,7 +117,7 @@ class CudaBackend final : public Backend {
   }
 
   std::byte* AllocateMapped(size_t size_bytes) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (cudaSetDevice(ordinal_) != cudaSuccess) return nullptr;
     return mapped_.emplace_back(detail::AllocatePinned(size_bytes)).get();
   }
@@ -148,7 +151,7 @@ class CudaBackend final : public Backend {
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
     for (size_t done = 0; done < from.size(); done += kBounceBytes) {
       const size_t size = std::min(kBounceBytes, from.size() - done);
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       std::copy_n(from.data() + done, size, bounce_.get());
       if (const std::error_code error = Copy(to + done, bounce_.get(), size)) return error;
     }
@@ -158,18 +161,18 @@ class CudaBackend final : public Backend {
   std::error_code Download(std::span<std::byte> to, const std::byte* from) override {
     for (size_t done = 0; done < to.size(); done += kBounceBytes) {
       const size_t size = std::min(kBounceBytes, to.size() - done);
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (const std::error_code error = Copy(bounce_.get(), from + done, size)) return error;
       std::copy_n(bounce_.get(), size, to.data() + done);
     }
     return {};
   }
 
-  std::error_code Launch(const resident::KernelArgs& args, const Layout& layout) override {
-    const uint32_t cluster_log2 = layout.cluster_log2;
+  std::error_code Launch(const resident::KernelArgs& args, const LaunchShape& shape) override {
+    const uint32_t cluster_log2 = shape.cluster_log2;
     const detail::LaunchConfig config = ResidentLaunch(
         device_.chip.blocks[cluster_log2], cluster_log2,
-        sizeof(resident::BlockState) + layout.table_bytes_per_block, kernel_stream_.get());
+        sizeof(resident::BlockState) + shape.table_bytes_per_block, kernel_stream_.get());
     resident::KernelArgs copy = args;
     void* parameter = &copy;
     LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
@@ -214,8 +217,8 @@ class CudaBackend final : public Backend {
         cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &slack));
   }
 
-  // Setting their attributes also loads both kernels now. Lazy loading could wait for a running
-  // one.
+  // Setting the kernels' attributes also loads their code now. If that were left until the first
+  // launch, loading one kernel could wait for ever for the other to end.
   std::error_code MeasureChip(const CudaOptions& options, const cudaDeviceProp& properties) {
     const uint32_t shared_bytes =
         std::min<size_t>(properties.sharedMemPerBlockOptin, options.max_shared_bytes);
@@ -224,12 +227,12 @@ class CudaBackend final : public Backend {
                                   static_cast<int>(shared_bytes));
     };
     Chip& chip = device_.chip;
-    chip.table_bytes_per_block = resident::TableRoom(shared_bytes);
+    chip.table_bytes_per_block = resident::TableCapacity(shared_bytes);
     for (const uint32_t carve_out : kCarveOutBytes) {
       const uint32_t bytes = carve_out - properties.reservedSharedMemPerBlock;
-      if (bytes < shared_bytes) chip.smaller_rooms.push_back(resident::TableRoom(bytes));
+      if (bytes < shared_bytes) chip.smaller_capacities.push_back(resident::TableCapacity(bytes));
     }
-    chip.blocks = {std::min<uint32_t>(properties.multiProcessorCount, detail::kMaxBlocks)};
+    chip.blocks = {std::min<uint32_t>(properties.multiProcessorCount, resident::kMaxBlocks)};
     LUTD_RETURN_IF_CUDA_ERROR(allow_shared_memory(PerSmKernel()));
     if (properties.clusterLaunch == 0 || options.max_cluster_size == 1) return {};
 
@@ -259,9 +262,9 @@ class CudaBackend final : public Backend {
   detail::Stream kernel_stream_;
   detail::Stream copy_stream_;
   MemoryPool pool_;
-  std::mutex mutex_;
-  detail::PinnedMemory bounce_;               // Guarded by mutex_.
-  std::vector<detail::PinnedMemory> mapped_;  // Guarded by mutex_.
+  Mutex mutex_;
+  detail::PinnedMemory bounce_ ABSL_GUARDED_BY(mutex_);
+  std::vector<detail::PinnedMemory> mapped_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Why lutd cannot use the GPU; empty if it can.

@@ -12,8 +12,8 @@ namespace lutd::backend {
 struct CudaOptions {
   int device = 0;
   uint32_t max_cluster_size = 16;          // 1 keeps to the kernel without cluster instructions.
-  uint32_t max_shared_bytes = UINT32_MAX;  // For each block; lets a large GPU play a small one.
-  bool plays_watchdog = false;             // Lets any GPU play one that drives a display.
+  uint32_t max_shared_bytes = UINT32_MAX;  // For each block; lets a large GPU simulate a small one.
+  bool simulates_watchdog = false;         // Acts as if the GPU drove a display.
 };
 
 // Returns null, and says why, if there is no usable GPU or this build has no CUDA code.

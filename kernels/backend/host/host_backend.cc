@@ -6,13 +6,13 @@
 #include <barrier>
 #include <deque>
 #include <fstream>
-#include <mutex>
 #include <new>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "common/macros.h"
+#include "common/mutex.h"
 #include "kernels/backend/host/host_block.h"
 #include "kernels/resident/serve_loop.h"
 
@@ -31,14 +31,14 @@ class HostBackend final : public Backend {
  public:
   explicit HostBackend(const HostOptions& options) {
     LUTD_CHECK(options.blocks >= 1);
-    LUTD_CHECK(options.blocks <= detail::kMaxBlocks);
+    LUTD_CHECK(options.blocks <= resident::kMaxBlocks);
     LUTD_CHECK(options.shared_bytes > sizeof(resident::BlockState));
     LUTD_CHECK(options.shared_bytes <= HostBlock::kRankStrideBytes);
     device_.backend = "host";
-    device_.is_host_memory_near = options.streams_host_memory;
+    device_.streams_host_memory = options.streams_host_memory;
     device_.description = std::to_string(options.blocks) + " CPU threads";
     device_.memory_bytes = PagesToBytes(sysconf(_SC_PHYS_PAGES)) / 2;
-    device_.chip.table_bytes_per_block = resident::TableRoom(options.shared_bytes);
+    device_.chip.table_bytes_per_block = resident::TableCapacity(options.shared_bytes);
     const uint32_t largest =
         std::min({options.max_cluster_size, options.blocks, 1U << detail::kMaxSpanLog2});
     for (uint32_t size = 1; size <= largest; size *= 2) {
@@ -56,7 +56,7 @@ class HostBackend final : public Backend {
   }
 
   std::byte* AllocateMapped(size_t size_bytes) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return mapped_.emplace_back(Allocate(size_bytes)).get();
   }
 
@@ -80,13 +80,13 @@ class HostBackend final : public Backend {
     return {};
   }
 
-  std::error_code Launch(const resident::KernelArgs& args, const Layout& layout) override {
+  std::error_code Launch(const resident::KernelArgs& args, const LaunchShape& shape) override {
     LUTD_CHECK(threads_.empty());
     if (!shared_memory_) return std::make_error_code(std::errc::not_enough_memory);
-    const uint32_t cluster_size = 1U << layout.cluster_log2;
-    for (uint32_t index = 0; index < device_.chip.blocks[layout.cluster_log2]; ++index) {
+    const uint32_t cluster_size = 1U << shape.cluster_log2;
+    for (uint32_t index = 0; index < device_.chip.blocks[shape.cluster_log2]; ++index) {
       if (index % cluster_size == 0) barriers_.emplace_back(cluster_size);
-      // The window holds the largest cluster, so smaller ones share it and ranks go on counting.
+      // Shared memories are grouped as for the largest cluster, so ranks count within that group.
       const HostBlock block(index, index % (1U << detail::kMaxSpanLog2), barriers_.back(), events_);
       std::byte* const shared = shared_memory_.get() + index * HostBlock::kRankStrideBytes;
       threads_.emplace_back([=] { resident::ServeLoop(block, args, shared).Run(); });
@@ -114,8 +114,8 @@ class HostBackend final : public Backend {
   Events events_;
   Device device_;
   DeviceMemory shared_memory_;
-  std::mutex mutex_;
-  std::vector<DeviceMemory> mapped_;  // Guarded by mutex_.
+  Mutex mutex_;
+  std::vector<DeviceMemory> mapped_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::barrier<>> barriers_;
   std::vector<std::jthread> threads_;
 };

@@ -9,13 +9,13 @@
 
 namespace lutd::backend {
 
-// The shape of the device to play. By default, one cluster of an H100, so that a table on its own
+// The shape of the GPU to simulate. By default, one cluster of an H100, so that a table on its own
 // gets the same placement as it would there.
 struct HostOptions {
   uint32_t blocks = 16;
   uint32_t max_cluster_size = 16;
   uint32_t shared_bytes = 227 * kKiB;  // For each block.
-  // Without it, large jobs in host memory take the road that they would on a GPU, which is slower.
+  // Without it, large jobs in host memory are staged as they would be on a GPU, which is slower.
   bool streams_host_memory = false;
 };
 

@@ -1,4 +1,4 @@
-// A thread block played by one CPU thread.
+// A thread block simulated by one CPU thread.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 #include "common/macros.h"
 #include "common/sizes.h"
-#include "lutd/detail/lookup/lookup.h"
+#include "kernels/resident/job.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::backend {
@@ -30,8 +30,8 @@ class alignas(64) Event {
 };
 
 struct Events {
-  std::array<Event, detail::kMaxBlocks> blocks;
-  std::array<Event, detail::kTickets> tickets;
+  std::array<Event, resident::kMaxBlocks> blocks;
+  std::array<Event, resident::kTickets> tickets;
 };
 
 class HostBlock {
@@ -86,7 +86,7 @@ class HostBlock {
     LUTD_CHECK(count.exchange(0, std::memory_order_relaxed) == size_bytes);
   }
 
-  static void Refresh() {}
+  static void RereadThreadIndex() {}
   void Idle() const { events_->blocks[index_].Wait(); }
   void WakeBlock(uint32_t index) const { events_->blocks[index].Signal(); }
   void WakeHost(uint32_t ticket) const { events_->tickets[ticket].Signal(); }

@@ -46,56 +46,56 @@ class DeviceTableRef {
 
  private:
   friend detail::RefAccess;
-  using detail::Reach = detail::Reach;
+  using detail::Locality = detail::Locality;
 
   // Of every row, wherever it is. That is often more than `alignof(Row)`, and allows wider loads.
   static constexpr uint32_t kAlignment = detail::WordBytes(sizeof(Row));
 
-  DeviceTableRef(const Row* rows, size_t size, const detail::Spot& spot)
-      : master_(reinterpret_cast<const std::byte*>(rows)), size_(size), spot_(spot) {}
+  DeviceTableRef(const Row* rows, size_t size, const detail::TableLayout& layout)
+      : master_(reinterpret_cast<const std::byte*>(rows)), size_(size), layout_(layout) {}
 
-  LUTD_DEVICE std::byte* share() const { return detail::DynamicSharedMemory() + spot_.offset; }
+  LUTD_DEVICE std::byte* share() const { return detail::DynamicSharedMemory() + layout_.offset; }
 
   // The whole block calls this, and then passes a barrier.
-  LUTD_DEVICE void StartLoad(detail::Reach reach) {
+  LUTD_DEVICE void StartLoad(detail::Locality locality) {
     const detail::UserBlock<false> block;
-    if (spot_.placement == TablePlacement::kPerBank) {
+    if (layout_.placement == TablePlacement::kPerBank) {
       detail::LoadPerBank<Row>(block, share(), master_, size_);
     } else {
-      detail::LoadShare(block, share(), master_ + spot_.window_offset, spot_.window_bytes,
-                        spot_.span_log2());
+      detail::LoadShare(block, share(), master_ + layout_.window_offset, layout_.window_bytes,
+                        layout_.span_log2());
     }
-    reach_ = reach;
-    rows_ = {block.thread(), spot_, share(), master_};
+    locality_ = locality;
+    rows_ = {block.thread(), layout_, share(), master_};
   }
 
   LUTD_DEVICE const std::byte* Find(size_t row) const {
-    if (reach_ == detail::Reach::kNotLoaded) return master_ + row * sizeof(Row);
-    if (reach_ == detail::Reach::kDirect) return rows_.InAnyMemory(row);
+    if (locality_ == detail::Locality::kNotLoaded) return master_ + row * sizeof(Row);
+    if (locality_ == detail::Locality::kDirect) return rows_.InAnyMemory(row);
     // The second test is the same for every read, so the compiler can take it out of a loop.
-    if (reach_ == detail::Reach::kSm || spot_.is_whole()) return rows_.InSharedMemory(row);
+    if (locality_ == detail::Locality::kSm || layout_.is_whole()) return rows_.InSharedMemory(row);
     const size_t offset = row * sizeof(Row);
-    if (reach_ == detail::Reach::kSplit) return Window<false>().Find(offset);
+    if (locality_ == detail::Locality::kSplit) return Window<false>().Find(offset);
 
     // A row that spans two stripes may lie in both SMs.
-    const bool is_cut = !std::has_single_bit(sizeof(Row)) && spot_.span_log2() != 0 &&
+    const bool is_cut = !std::has_single_bit(sizeof(Row)) && layout_.span_log2() != 0 &&
                         offset % detail::kStripeBytes + sizeof(Row) > detail::kStripeBytes;
     auto window = Window<true>();
-    window.LimitReach(static_cast<uint32_t>(window.InWindow(offset)) < spot_.peer_bytes ? 2 : 1);
+    window.LimitPeers(static_cast<uint32_t>(window.InWindow(offset)) < layout_.peer_bytes ? 2 : 1);
     return is_cut ? master_ + offset : window.Find(offset);
   }
 
   template <bool kInCluster>
   LUTD_DEVICE detail::TableRef<detail::UserBlock<kInCluster>> Window() const {
-    return {{}, master_, spot_.window_offset, spot_.window_bytes, share(), spot_.span_log2()};
+    return {{}, master_, layout_.window_offset, layout_.window_bytes, share(), layout_.span_log2()};
   }
 
   const std::byte* master_;
   size_t size_;
-  detail::Spot spot_;
+  detail::TableLayout layout_;
 
   // Loading sets these.
-  detail::Reach reach_ = detail::Reach::kNotLoaded;
+  detail::Locality locality_ = detail::Locality::kNotLoaded;
   detail::RowSpacing<Row> rows_;
 };
 
@@ -103,14 +103,14 @@ namespace detail {
 
 struct RefAccess {
   template <class Row>
-  static DeviceTableRef<Row> Make(const Row* rows, size_t size, const detail::Spot& spot) {
-    return {rows, size, spot};
+  static DeviceTableRef<Row> Make(const Row* rows, size_t size, const detail::TableLayout& layout) {
+    return {rows, size, layout};
   }
 
-  template <detail::Reach kReach, class... Rows>
+  template <detail::Locality kLocality, class... Rows>
   static LUTD_DEVICE void Load(DeviceTableRef<Rows>&... tables) {
-    (tables.StartLoad(kReach), ...);
-    detail::UserBlock<kReach == detail::Reach::kCluster>::SyncCluster();
+    (tables.StartLoad(kLocality), ...);
+    detail::UserBlock<kLocality == detail::Locality::kCluster>::SyncCluster();
   }
 };
 
@@ -120,7 +120,7 @@ struct RefAccess {
 // Until then, a ref reads device memory.
 template <class... Rows>
 LUTD_DEVICE void Load(DeviceTableRef<Rows>&... tables) {
-  detail::RefAccess::Load<detail::Reach::kSplit>(tables...);
+  detail::RefAccess::Load<detail::Locality::kSplit>(tables...);
 }
 
 }  // namespace lutd

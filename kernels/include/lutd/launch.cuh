@@ -39,15 +39,16 @@ std::array<PlacedTable, sizeof...(Rows)> ForEach(const ForEachOptions& options, 
                                                  const DeviceTable<Rows>&... tables) {
   const auto kernel_for = detail::ForEachKernelFor<Body, Rows...>;
   // All forms of the kernel have the same shared memory, but not the same registers.
-  detail::KernelLimits limits(kernel_for(detail::Reach::kSm));
-  const auto plan = detail::PlanFor(limits.RoomBeside(options.shared_bytes), tables...);
+  detail::KernelLimits limits(kernel_for(detail::Locality::kSm));
+  const auto plan = detail::PlanFor(limits.BudgetBeside(options.shared_bytes), tables...);
   if (items == 0) return plan.Report();
 
-  const auto kernel = kernel_for(plan.reach());
-  if (plan.reach() != detail::Reach::kSm) limits = detail::KernelLimits(kernel);
+  const auto kernel = kernel_for(plan.locality());
+  if (plan.locality() != detail::Locality::kSm) limits = detail::KernelLimits(kernel);
   if (options.threads != 0) limits.CheckThreads(options.threads);
   const uint32_t threads = options.threads != 0 ? options.threads : limits.threads;
-  const uint32_t cluster_log2 = plan.reach() == detail::Reach::kCluster ? detail::kPairLog2 : 0;
+  const uint32_t cluster_log2 =
+      plan.locality() == detail::Locality::kCluster ? detail::kPairLog2 : 0;
   const size_t wanted = detail::RoundUp<size_t>((items - 1) / threads + 1, 1U << cluster_log2);
   const uint32_t blocks = std::min<size_t>(wanted, limits.sms >> cluster_log2 << cluster_log2);
   detail::Start(kernel, {blocks, threads, cluster_log2, plan.end(), options.stream}, plan, items,
@@ -65,7 +66,8 @@ auto ForEach(size_t items, const Body& body, const DeviceTable<Rows>&... tables)
 template <class... Params, class... Args>
 auto Launch(const LaunchOptions& options, void (*kernel)(Params...), const Args&... args) {
   const detail::KernelLimits limits(kernel);
-  // A size that was worked out as 0 is {0, 1, 1}, and so is an error and not the default.
+  // Only {0, 0, 0} means the default. A caller's size that came out as 0 is {0, 1, 1}, and an
+  // error.
   const auto or_default = [](dim3 shape, uint32_t size) {
     return (shape.x | shape.y | shape.z) != 0 ? shape : dim3(size);
   };
@@ -73,11 +75,11 @@ auto Launch(const LaunchOptions& options, void (*kernel)(Params...), const Args&
   const dim3 block = or_default(options.block, limits.threads);
   const int64_t threads = int64_t{block.x} * block.y * block.z;
   limits.CheckThreads(threads);
-  detail::Room room = limits.RoomBeside(options.shared_bytes);
-  room.has_clusters = false;  // No block could then end before its peer.
-  room.blocks_per_sm = (uint64_t{grid.x} * grid.y * grid.z - 1) / limits.sms + 1;
-  room.block_threads = threads;
-  const auto plan = detail::PlanFor(room, args...);
+  detail::SharedBudget budget = limits.BudgetBeside(options.shared_bytes);
+  budget.has_clusters = false;  // In a cluster, a user's block could end while its peer reads it.
+  budget.blocks_per_sm = (uint64_t{grid.x} * grid.y * grid.z - 1) / limits.sms + 1;
+  budget.block_threads = threads;
+  const auto plan = detail::PlanFor(budget, args...);
   detail::Start(kernel, {grid, block, /*cluster_log2=*/0, plan.end(), options.stream}, plan,
                 args...);
   return plan.Report();

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "server/engine/caller.h"
 #include "server/engine/catalog/packed_grid.h"
@@ -20,20 +21,21 @@ absl::Status CheckHot(const TensorSpec& spec, RowRange hot) {
 
 }  // namespace
 
-// Replaced versions go only if that can be enough. Those that requests still read take a moment.
+// Drops replaced versions only if that could free enough, and waits for those that requests still
+// read.
 absl::StatusOr<std::shared_ptr<Version>> Loader::Reserve(const store::TableHeader& header) {
   LUTD_RETURN_IF_ERROR(CheckTableSpec(header.spec));
   LUTD_RETURN_IF_ERROR(CheckGrid(header.spec, header.grid));
   LUTD_RETURN_IF_ERROR(CheckHot(header.spec, header.hot));
   const auto deadline = std::chrono::steady_clock::now() + kMaxQueueTime;
   for (;;) {
-    const bool worth_waiting = versions_.WillHaveRoom(ChargedBytes(header));
+    const bool worth_waiting = versions_.WillHaveFree(ChargedBytes(header));
     absl::StatusOr<std::shared_ptr<Version>> version = versions_.Reserve(header);
     if (!absl::IsResourceExhausted(version.status()) || !worth_waiting) return version;
     if (catalogs_.DropOldest() || store_.ShedOldest()) continue;
     if (std::chrono::steady_clock::now() > deadline) {
-      return absl::UnavailableError(
-          absl::StrCat(version.status().message(), "; replaced tables are still being read"));
+      return MakeError(ErrorReason::kBusy, version.status().message(),
+                       "; replaced tables are still being read");
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

@@ -11,7 +11,7 @@
 
 namespace lutd::engine {
 
-// Thread-safe. A new table matters more than replaced ones, so those make way for it.
+// Thread-safe. If memory is short, it drops replaced versions early to fit a new one.
 class Loader {
  public:
   Loader(VersionAllocator& versions, RecentCatalogs& catalogs, store::Store& store)
@@ -25,8 +25,8 @@ class Loader {
   // Copies nothing if the store has kept the version in device memory.
   absl::StatusOr<std::shared_ptr<const Version>> Load(const store::VersionKey& key);
 
-  // A replica needs room for all the swaps that it has skipped, and for the tables that they
-  // replace. ABORTED if it can never have that, though the manifest's tables alone would fit.
+  // To catch up, a replica must hold its current tables and all their replacements at once. Gives
+  // ABORTED if those never fit but the manifest's tables alone would, so that only a restart helps.
   absl::Status CheckNoRestartWouldHelp(const store::Manifest& manifest);
 
  private:

@@ -9,13 +9,13 @@
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
-#include "lutd/detail/table/grid_ref.h"
+#include "kernels/resident/master.h"
 #include "lutd/limits.h"
 
 namespace lutd::engine {
 namespace {
 
-detail::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
+resident::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
   if (length <= 1) return {range.first, 0, 0, length};
   const double step = (range.last - range.first) / static_cast<double>(length - 1);
   return {range.first, step, 1 / step, length};
@@ -56,14 +56,14 @@ absl::Status CheckAxis(const Axis& axis, uint64_t length) {
 }
 
 // Adds what the axis needs to `numbers`.
-detail::AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_bytes,
-                         std::vector<double>& numbers) {
+resident::AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_bytes,
+                           std::vector<double>& numbers) {
   const auto append = [&](const std::vector<double>& more) {
     numbers.insert(numbers.end(), more.begin(), more.end());
     return static_cast<uint32_t>(numbers.size() - more.size());
   };
-  detail::AxisRef packed{
-      {0, 0, 0, length}, {}, 0, detail::AxisRef::kAbsent, detail::AxisRef::kAbsent};
+  resident::AxisRef packed{
+      {0, 0, 0, length}, {}, 0, resident::AxisRef::kAbsent, resident::AxisRef::kAbsent};
   if (length <= 1) return packed;
   packed.stride_bytes = stride_bytes;
   if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
@@ -111,8 +111,14 @@ uint64_t CountNumbers(const Grid& grid) {
   return count;
 }
 
+bool IsEven(const Grid& grid) {
+  return !grid.per_channel && std::ranges::all_of(grid.axes, [](const Axis& axis) {
+    return std::holds_alternative<Range>(axis.positions) && !axis.shaper;
+  });
+}
+
 std::vector<std::byte> PackGrid(const TensorSpec& table, const Grid& grid) {
-  detail::GridRef packed{.axes = {}, .per_channel = grid.per_channel};
+  resident::GridRef packed{.axes = {}, .per_channel = grid.per_channel};
   std::vector<double> numbers;
   const Axis row_numbers{Range{0, static_cast<double>(table.shape[0]) - 1}};
   const std::span axes = grid.axes.empty() ? std::span(&row_numbers, 1) : std::span(grid.axes);

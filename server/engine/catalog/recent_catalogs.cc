@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/errors.h"
 #include "common/macros.h"
@@ -32,21 +31,21 @@ RecentCatalogs::RecentCatalogs(std::string catalog_id, std::chrono::milliseconds
     : catalog_id_(std::move(catalog_id)),
       retain_for_(retain_for),
       max_retained_bytes_(max_retained_bytes),
-      janitor_([this] { ExpireUntilClosed(); }) {}
+      expiry_thread_([this] { ExpireUntilClosed(); }) {}
 
 RecentCatalogs::~RecentCatalogs() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = true;
   changed_.notify_one();
 }
 
 Snapshot RecentCatalogs::current() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return current_;
 }
 
 absl::StatusOr<Snapshot> RecentCatalogs::Get(const Consistency& consistency) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const uint64_t newest = current_->generation;
   const uint64_t wanted =
       consistency.at_generation.value_or(std::max(newest, consistency.min_generation));
@@ -61,13 +60,14 @@ absl::StatusOr<Snapshot> RecentCatalogs::Get(const Consistency& consistency) con
   const Snapshot& next = kept == replaced_.end() ? current_ : kept->catalog;
   if (next->generation == wanted) return next;
   if (kept != replaced_.begin()) return Skipped(wanted, next->generation);
-  return absl::FailedPreconditionError(absl::StrCat(
-      "generation ", wanted, " has expired; the oldest readable is ", next->generation));
+  return Expired(wanted, next->generation);
 }
 
 Snapshot RecentCatalogs::AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const {
-  std::unique_lock lock(mutex_);
-  published_.wait_for(lock, timeout, [&] { return current_->generation > generation; });
+  MutexLock lock(mutex_);
+  published_.wait_for(lock, timeout, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return current_->generation > generation;
+  });
   return current_;
 }
 
@@ -76,42 +76,43 @@ void RecentCatalogs::Publish(Snapshot next) {
   LUTD_CHECK(next->generation > old->generation);
   const uint64_t cost_bytes = BytesOnlyIn(*old, *next) + (old->tables.size() + 1) * kEntryBytes;
 
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   current_ = std::move(next);
   published_.notify_all();
-  // A restart skips generations. Nobody has read the empty catalog that it starts from.
+  // After a restart the first catalog follows an empty one that nobody has read, so do not keep
+  // that.
   if (old->generation == 0 && current_->generation != 1) return;
   if (replaced_.empty()) changed_.notify_one();
   replaced_.push_back({std::move(old), Clock::now() + retain_for_, cost_bytes});
   retained_bytes_ += cost_bytes;
-  while (retained_bytes_ > max_retained_bytes_) PopOldest(lock);
+  while (retained_bytes_ > max_retained_bytes_) PopOldest();
 }
 
 bool RecentCatalogs::DropOldest() {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (replaced_.empty()) return false;
-  PopOldest(lock);
+  PopOldest();
   return true;
 }
 
-void RecentCatalogs::PopOldest(std::unique_lock<std::mutex>& lock) {
+void RecentCatalogs::PopOldest() {
   Snapshot oldest = std::move(replaced_.front().catalog);
   retained_bytes_ -= replaced_.front().cost_bytes;
   replaced_.pop_front();
-  lock.unlock();
+  mutex_.Unlock();
   oldest.reset();
-  lock.lock();
+  mutex_.Lock();
 }
 
 void RecentCatalogs::ExpireUntilClosed() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!closed_) {
     if (replaced_.empty()) {
       changed_.wait(lock);
     } else if (const auto expiry = replaced_.front().expiry; Clock::now() < expiry) {
       changed_.wait_until(lock, expiry);
     } else {
-      PopOldest(lock);
+      PopOldest();
     }
   }
 }

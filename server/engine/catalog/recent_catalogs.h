@@ -5,11 +5,11 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "lutd/lookup.h"
 #include "server/engine/catalog/catalog.h"
 
@@ -46,22 +46,22 @@ class RecentCatalogs {
     uint64_t cost_bytes;  // Of the catalog itself, and the versions that no later one has.
   };
 
-  void PopOldest(std::unique_lock<std::mutex>& lock);
+  void PopOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ExpireUntilClosed();
 
   const std::string catalog_id_;
   const std::chrono::milliseconds retain_for_;
   const uint64_t max_retained_bytes_;
 
-  mutable std::mutex mutex_;         // Guards what follows.
-  std::condition_variable changed_;  // For the janitor.
+  mutable Mutex mutex_;
+  std::condition_variable changed_;  // For the expiry thread.
   mutable std::condition_variable published_;
-  Snapshot current_ = std::make_shared<Catalog>();
-  std::deque<Replaced> replaced_;  // Oldest first.
-  uint64_t retained_bytes_ = 0;
-  bool closed_ = false;
+  Snapshot current_ ABSL_GUARDED_BY(mutex_) = std::make_shared<Catalog>();
+  std::deque<Replaced> replaced_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
+  uint64_t retained_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 
-  std::jthread janitor_;
+  std::jthread expiry_thread_;
 };
 
 }  // namespace lutd::engine

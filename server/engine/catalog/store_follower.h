@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
-#include <mutex>
 #include <stop_token>
 #include <thread>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "common/every.h"
+#include "common/mutex.h"
 #include "server/store/store.h"
 
 namespace lutd::engine {
@@ -25,7 +25,7 @@ class StoreFollower {
 
   // Of the last attempt to catch up.
   absl::Status status() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return status_;
   }
 
@@ -41,12 +41,13 @@ class StoreFollower {
       const Clock::time_point start = Clock::now();
       if (status.ok()) status = catch_up_();
       {
-        const std::lock_guard lock(mutex_);
+        const MutexLock lock(mutex_);
         status_ = status;
       }
       if (absl::IsAborted(status)) return;
       if (status.ok()) continue;
-      // Each attempt at a catalog that is damaged or too large loads its other tables again.
+      // An attempt at a damaged or oversized catalog loads all its other tables in vain, so rest
+      // for four times as long as it took.
       const Clock::duration rest = (Clock::now() - start) * (absl::IsUnavailable(status) ? 0 : 4);
       SleepFor(std::max(kPause, rest), stop);
     }
@@ -54,8 +55,8 @@ class StoreFollower {
 
   store::Feed& feed_;
   const std::function<absl::Status()> catch_up_;
-  mutable std::mutex mutex_;  // Guards the next.
-  absl::Status status_;
+  mutable Mutex mutex_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

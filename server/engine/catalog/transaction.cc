@@ -57,11 +57,12 @@ absl::Status Transaction::Delete(const std::string& name, std::optional<uint64_t
   return Begin({name, std::nullopt, if_generation}).status();
 }
 
-absl::StatusOr<std::span<const store::Change>> Transaction::Seal(const Catalog& catalog,
-                                                                 store::Store& store) {
+absl::StatusOr<std::span<const store::Change>> Transaction::Prepare(const Catalog& catalog,
+                                                                    store::Store& store) {
   LUTD_RETURN_IF_ERROR(EndPut());
   if (changes_.empty()) return Invalid("a transaction needs at least one change");
-  // The store has the last word, but a stale patch should be ABORTED, not found not to fit.
+  // The store checks these again. Checking first makes a patch of a table that has since changed
+  // shape fail with ABORTED, and not as a patch of the wrong shape.
   for (const store::Change& change : changes_) {
     LUTD_RETURN_IF_ERROR(change.Check(catalog.GenerationOf(change.name)));
   }

@@ -45,7 +45,7 @@ class Transaction {
  public:
   explicit Transaction(Loader& loader) : loader_(&loader) {}
 
-  // Reserves room for a table, whose data the following calls to Append give.
+  // Reserves memory for a table, whose data the following calls to Append give.
   absl::Status Put(const PutSpec& put);
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status PatchRows(const PatchSpec& patch);
@@ -56,10 +56,11 @@ class Transaction {
                       std::optional<uint64_t> if_generation = std::nullopt);
 
   // Checks that the transaction is whole, and builds the versions that follow from others. Returns
-  // what the store must agree to. Nothing else may be committed in between.
-  absl::StatusOr<std::span<const store::Change>> Seal(const Catalog& catalog, store::Store& store);
+  // the changes for the store. Nothing else may be committed in between.
+  absl::StatusOr<std::span<const store::Change>> Prepare(const Catalog& catalog,
+                                                         store::Store& store);
 
-  // Once the store has agreed.
+  // Once the store has committed the changes.
   CatalogEdits EditsAt(uint64_t generation) const;
 
  private:

@@ -4,14 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <unordered_set>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "kernels/backend/backend.h"
-#include "lutd/detail/lookup/lookup.h"
+#include "kernels/resident/master.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/tensor.h"
@@ -26,8 +26,8 @@ uint64_t ChargedBytes(const store::TableHeader& header);
 // Whatever may read it on the device holds a reference until the device is done.
 class Version final : public store::TableData {
  public:
-  Version(backend::Backend& backend, uint64_t id, store::TableHeader header,
-          backend::DeviceMemory master);
+  Version(backend::Backend& backend, store::TableHeader header, backend::DeviceMemory master,
+          const resident::TableDescriptor& descriptor);
 
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Read(uint64_t offset, std::span<std::byte> into) const override;
@@ -37,14 +37,19 @@ class Version final : public store::TableData {
   const TensorSpec& spec() const { return header_.spec; }
   const Grid& grid() const { return header_.grid; }
   RowRange hot() const { return header_.hot; }
-  const detail::TableVersion& handle() const { return handle_; }
+  const resident::TableDescriptor& descriptor() const { return descriptor_; }
+  // The same, in device memory.
+  const resident::TableDescriptor* device_descriptor() const {
+    return reinterpret_cast<const resident::TableDescriptor*>(
+        master_.get() + resident::DescriptorOffset(descriptor_.size_bytes()));
+  }
   uint64_t filled_bytes() const { return filled_bytes_; }
 
  private:
   backend::Backend& backend_;
   store::TableHeader header_;
   backend::DeviceMemory master_;
-  detail::TableVersion handle_;
+  resident::TableDescriptor descriptor_;
   uint64_t filled_bytes_ = 0;
   uint32_t crc32_ = 0;
 };
@@ -55,15 +60,15 @@ class VersionAllocator {
   VersionAllocator(backend::Backend& backend, uint64_t max_bytes)
       : backend_(backend), max_bytes_(max_bytes) {}
 
-  // The header has passed its checks. Fails with RESOURCE_EXHAUSTED if there is no room.
+  // The header has passed its checks. Fails with RESOURCE_EXHAUSTED if there is no space.
   absl::StatusOr<std::shared_ptr<Version>> Reserve(const store::TableHeader& header);
 
   // Notes that the version has been replaced, and will go once nothing reads it.
   void Retire(const Version& version);
   // Undoes that, if it was retired.
   void Reinstate(const Version& version);
-  // Whether there are retired versions, and their going would leave this much room.
-  bool WillHaveRoom(uint64_t size_bytes) const;
+  // Whether there are retired versions, and this much will be free once they have gone.
+  bool WillHaveFree(uint64_t size_bytes) const;
 
   uint64_t used_bytes() const;
   uint64_t max_bytes() const { return max_bytes_; }
@@ -74,11 +79,11 @@ class VersionAllocator {
   backend::Backend& backend_;
   const uint64_t max_bytes_;
 
-  mutable std::mutex mutex_;  // Guards what follows.
-  uint64_t next_id_ = 1;
-  uint64_t used_bytes_ = 0;
-  uint64_t retired_bytes_ = 0;
-  std::unordered_set<uint64_t> retired_ids_;
+  mutable Mutex mutex_;
+  uint64_t next_id_ ABSL_GUARDED_BY(mutex_) = 1;
+  uint64_t used_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t retired_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::unordered_set<uint64_t> retired_ids_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lutd::engine

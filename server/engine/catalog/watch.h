@@ -19,7 +19,7 @@ class Watch {
   using Names = std::set<std::string, std::less<>>;
   using Generations = std::map<std::string, uint64_t>;
 
-  // No names means all tables. Generation 0 matches no table.
+  // No names means all tables. A known generation of 0 differs from every table's.
   Watch(Names names, Generations known) : names_(std::move(names)), known_(std::move(known)) {}
 
   WatchEvent CatchUp(const Catalog& catalog, const std::string& catalog_id) {

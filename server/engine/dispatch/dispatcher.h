@@ -1,4 +1,5 @@
-// Shares the kernel among threads, and sends each job to the blocks that hold its table.
+// Shares the resident kernel among threads: plans each job, gives it a ticket and sends it. It also
+// launches, reloads, stops and parks the kernel, in kernel_control.cc.
 #pragma once
 
 #include <chrono>
@@ -6,14 +7,14 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <thread>
 
 #include "absl/status/status.h"
+#include "common/mutex.h"
 #include "kernels/backend/backend.h"
-#include "lutd/detail/lookup/lookup.h"
+#include "kernels/resident/plan.h"
 #include "server/engine/caller.h"
 #include "server/engine/dispatch/resident_kernel.h"
 #include "server/engine/placement/placement.h"
@@ -21,15 +22,14 @@
 
 namespace lutd::engine {
 
-// A job, and what came of it.
+// A lookup for the kernel, and what came of it.
 struct Task {
-  detail::Job job = {};
-  bool has_long_tiles = false;  // Then it keeps off the poller, which every other job needs.
-  bool may_route = false;       // If its table turns out to be spread over a cluster.
-  uint64_t first_bad = detail::Completion::kNoBadIndex;
+  resident::Work work;
+  size_t index;  // Among its request's lookups.
+  uint64_t first_bad = resident::kNoBadIndex;
 };
 
-struct GridShape {
+struct KernelShape {
   uint32_t blocks;
   uint32_t cluster_size;
 };
@@ -39,84 +39,87 @@ inline constexpr std::chrono::seconds kDefaultStallTimeout{10};
 // Thread-safe. The first error from the device is final: every later call returns it.
 class Dispatcher {
  public:
-  // With `park_after`, the kernel ends once it has been idle that long, and the next job launches
-  // it.
+  // With `park_after`, the kernel ends once it has been idle that long. The next job launches it.
   Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel> kernel,
              std::chrono::milliseconds stall_timeout,
              std::optional<std::chrono::milliseconds> park_after);
   ~Dispatcher();
 
-  // Returns once the chip holds what `plan` says, or will when it wakes. Jobs go on meanwhile,
-  // unless the plan needs another layout: then new ones wait while the kernel drains and is
-  // launched again. The first call makes the first launch.
-  absl::Status Arrange(Plan plan);
+  // Returns once the chip holds what `placement` says, or will when a parked kernel wakes. Jobs go
+  // on meanwhile, unless the launch needs another shape: then new ones wait while the kernel drains
+  // and is launched again. The first call makes the first launch.
+  absl::Status Apply(PlacementPlan placement);
 
   // Makes new jobs wait while `work` runs with no kernel on the device. After a fault, skips it.
   // Unless `is_urgent`, gives UNAVAILABLE if the jobs in flight take long to end.
   absl::Status WhileStopped(const std::function<void()>& work, bool is_urgent = true);
 
-  // Runs the tasks, choosing each job's crew and ticket. Unless there is a fault, the device is
-  // then done with their buffers. It sends no more of them after a bad index, or once the caller
-  // gives up.
+  // Runs each task as a job. Unless there is a fault, the device is then done with their buffers.
+  // It sends no more of them after a bad index, or once the caller gives up.
   absl::Status Run(std::span<Task> tasks, const Caller& caller);
 
   absl::Status fault() const { return kernel_->fault(); }
   uint32_t jobs_in_flight() const;
   bool is_parked() const;
-  GridShape grid() const;
+  KernelShape shape() const;
   Counters counters() const { return kernel_->counters(); }
 
  private:
   using Clock = std::chrono::steady_clock;
-  using Lock = std::unique_lock<std::mutex>;
-  class Control;
 
   // Reloads and stops have a ticket of their own, so that lookups cannot hold them up.
   static constexpr uint32_t kControlTicket = 0;
   static constexpr uint64_t kLookupTickets = ~(uint64_t{1} << kControlTicket);
+
   // A request takes this many tickets at most, and all at once, so requests cannot deadlock.
   static constexpr size_t kMaxTicketsPerRequest = 16;
 
-  // If a task may route, it is the only one.
+  // Has the tasks in flight at the same time. If one of them could be routed, it is the only one.
   absl::Status RunTogether(std::span<Task> tasks, const Caller& caller);
-  absl::Status RunInTurn(Lock& lock, std::span<Task> tasks, const Caller& caller);
-  uint32_t RoutedSpan(const detail::Job& job) const;  // 1 if the job cannot be routed.
-  void Send(Task& task);
-  detail::BlockSet ChooseCrew(const detail::BlockSet& holders, const Task& task);
+  absl::Status SendAndWait(MutexLock& lock, std::span<Task> tasks, bool may_route,
+                           const Caller& caller) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  resident::Holders HoldersOf(const Task& task) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // In kernel_control.cc. The first two need `Control`.
-  void Load(Lock& lock, const Plan& plan);  // Launches the kernel first, if it does not run.
-  void Stop(Lock& lock);                    // Does nothing after a fault.
-  void SendStop();
-  absl::Status Wake(Lock& lock, const Caller& caller);
+  // Waits for the sole right to the control ticket, which lasts until the result is destroyed.
+  [[nodiscard]] auto TakeControl(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // These three need that right. Load first launches the kernel, if it does not run.
+  void Load(const PlacementPlan& placement) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Stop(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);  // Not after a fault.
+  void SendStop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Wake(MutexLock& lock, const Caller& caller) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Parks an idle kernel, and relaunches one before a display's watchdog would kill it.
   void EndLaunchesInTime(const std::stop_token& stop);
+
+  bool is_idle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return free_tickets_ == kLookupTickets;
+  }
 
   backend::Backend& backend_;
   const std::unique_ptr<ResidentKernel> kernel_;
   const std::optional<std::chrono::milliseconds> park_after_;
   const std::jthread watchdog_;
 
-  mutable std::mutex mutex_;  // Guards what follows, and makes the ring single-producer.
+  mutable Mutex mutex_;  // It also lets only one thread at a time write to the ring.
   std::condition_variable changed_;
-  WaitQueue line_;
-  bool running_ = false;  // Whether the kernel has been launched, and not been told to stop.
-  bool is_open_ = false;  // Whether it takes new lookups.
-  bool is_parked_ = false;
-  uint32_t callers_ = 0;  // In RunTogether. The kernel is not parked while there are any.
-  Clock::time_point launched_at_;
-  Clock::time_point used_at_ = Clock::now();  // Kept only for `park_after_`.
   std::condition_variable_any launched_;
-  // In a routed job and in a reload, blocks wait for each other. They would not agree on the order
-  // of two, so one runs at a time, and a reload goes first.
-  WaitQueue routing_line_;
-  bool is_routing_ = false;
-  bool is_controlled_ = false;
-  Plan plan_;
-  detail::BlockSet all_blocks_;
-  uint64_t free_tickets_ = kLookupTickets;
-  uint32_t next_member_ = 0;  // Blocks take turns in crews.
+  WaitQueue queue_ ABSL_GUARDED_BY(mutex_);
+  bool is_running_ ABSL_GUARDED_BY(mutex_) = false;  // Launched, and not yet told to stop.
+  bool is_open_ ABSL_GUARDED_BY(mutex_) = false;     // Whether it takes new lookups.
+  bool is_parked_ ABSL_GUARDED_BY(mutex_) = false;
+  uint32_t callers_ ABSL_GUARDED_BY(mutex_) = 0;  // In RunTogether. They keep it from parking.
+  Clock::time_point launched_at_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point used_at_ ABSL_GUARDED_BY(mutex_) = Clock::now();  // Only with `park_after_`.
+  // In a routed job and in a reload, blocks wait for each other. With two in flight they could each
+  // wait in a different one, so one runs at a time, and a reload goes first.
+  WaitQueue routing_queue_ ABSL_GUARDED_BY(mutex_);
+  bool is_routing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool is_controlled_ ABSL_GUARDED_BY(mutex_) = false;  // See TakeControl.
+  PlacementPlan placement_ ABSL_GUARDED_BY(mutex_);
+  resident::BlockSet all_blocks_ ABSL_GUARDED_BY(mutex_);
+  uint64_t free_tickets_ ABSL_GUARDED_BY(mutex_) = kLookupTickets;
+  uint32_t next_block_ ABSL_GUARDED_BY(mutex_) = 0;  // See PlanJob.
 
-  std::jthread timekeeper_;
+  std::jthread launch_timer_;
 };
 
 }  // namespace lutd::engine

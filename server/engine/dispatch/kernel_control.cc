@@ -1,31 +1,24 @@
-// The dispatcher's way with the kernel itself: launches, reloads, stops and parking.
+// The part of the dispatcher that launches, reloads, stops and parks the kernel.
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "common/macros.h"
 #include "server/engine/dispatch/dispatcher.h"
 #include "server/engine/dispatch/watchdog.h"
 
 namespace lutd::engine {
 
-// The sole right to the control ticket. Begins and ends under the lock.
-class Dispatcher::Control {
- public:
-  Control(Dispatcher& dispatcher, Lock& lock) : dispatcher_(dispatcher) {
-    dispatcher.changed_.wait(lock, [&] { return !dispatcher.is_controlled_; });
-    dispatcher.is_controlled_ = true;
-    dispatcher.changed_.wait(lock, [&] { return !dispatcher.is_routing_; });
-  }
-  Control(const Control&) = delete;
-  ~Control() {
-    dispatcher_.is_controlled_ = false;
-    dispatcher_.is_open_ = dispatcher_.running_;
-    dispatcher_.changed_.notify_all();
-  }
-
- private:
-  Dispatcher& dispatcher_;
-};
+auto Dispatcher::TakeControl(MutexLock& lock) {
+  while (is_controlled_) changed_.wait(lock);
+  is_controlled_ = true;
+  while (is_routing_) changed_.wait(lock);
+  return absl::Cleanup([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    is_controlled_ = false;
+    is_open_ = is_running_;
+    changed_.notify_all();
+  });
+}
 
 Dispatcher::Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel> kernel,
                        std::chrono::milliseconds stall_timeout,
@@ -34,121 +27,128 @@ Dispatcher::Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel
       kernel_(std::move(kernel)),
       park_after_(park_after),
       watchdog_(StartWatchdog(*kernel_, stall_timeout)),
-      timekeeper_([this](const std::stop_token& stop) { EndLaunchesInTime(stop); }) {}
+      launch_timer_([this](const std::stop_token& stop) { EndLaunchesInTime(stop); }) {}
 
 Dispatcher::~Dispatcher() {
-  timekeeper_ = {};
-  // No memory may be freed under a kernel that only hangs, so this waits. A daemon exits instead.
+  launch_timer_ = {};
+  // A kernel that hangs may yet use its memory, so this waits for it even after a fault. The daemon
+  // avoids that wait by exiting without destroying the engine.
   kernel_->AwaitAll();
-  if (running_) SendStop();
+  if (is_running_) SendStop();
   kernel_->Join();
 }
 
-absl::Status Dispatcher::Arrange(Plan plan) {
-  Lock lock(mutex_);
-  const Control control(*this, lock);
-  // More L1 is not worth holding up the jobs in flight.
-  if (free_tickets_ != kLookupTickets && plan.layout.cluster_log2 == plan_.layout.cluster_log2 &&
-      plan.layout.table_bytes_per_block < plan_.layout.table_bytes_per_block) {
-    plan.layout = plan_.layout;
+absl::Status Dispatcher::Apply(PlacementPlan placement) {
+  MutexLock lock(mutex_);
+  const auto control = TakeControl(lock);
+  // A launch with less shared memory has more L1, but that is not worth holding up jobs in flight.
+  if (!is_idle() && placement.shape.cluster_log2 == placement_.shape.cluster_log2 &&
+      placement.shape.table_bytes_per_block < placement_.shape.table_bytes_per_block) {
+    placement.shape = placement_.shape;
   }
-  if (plan.layout != plan_.layout || !backend_.device().sees_new_memory) Stop(lock);
-  if (!is_parked_) Load(lock, plan);
-  std::swap(plan_, plan);
+  if (placement.shape != placement_.shape || !backend_.device().sees_new_memory) Stop(lock);
+  if (!is_parked_) Load(placement);
+  std::swap(placement_, placement);
   return fault();
 }
 
 absl::Status Dispatcher::WhileStopped(const std::function<void()>& work, bool is_urgent) {
   static constexpr std::chrono::milliseconds kTimeForJobs{10};
-  Lock lock(mutex_);
-  const Control control(*this, lock);
+  MutexLock lock(mutex_);
+  const auto control = TakeControl(lock);
   is_open_ = false;
-  const auto is_idle = [this] { return free_tickets_ == kLookupTickets; };
-  if (!is_urgent && !changed_.wait_for(lock, kTimeForJobs, is_idle)) {
+  const auto has_drained = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return is_idle(); };
+  if (!is_urgent && !changed_.wait_for(lock, kTimeForJobs, has_drained)) {
     return absl::UnavailableError("a long job is in flight");
   }
   Stop(lock);
   LUTD_RETURN_IF_ERROR(fault());
-  lock.unlock();
+  mutex_.Unlock();
   work();
-  lock.lock();
-  if (!is_parked_) Load(lock, plan_);
+  mutex_.Lock();
+  if (!is_parked_) Load(placement_);
   return fault();
 }
 
-absl::Status Dispatcher::Wake(Lock& lock, const Caller& caller) {
-  const auto may_go = [this] { return !fault().ok() || !is_parked_ || !is_controlled_; };
-  LUTD_RETURN_IF_ERROR(line_.AwaitRoom(lock, changed_, caller, may_go, "a launch"));
+absl::Status Dispatcher::Wake(MutexLock& lock, const Caller& caller) {
+  const auto may_go = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !fault().ok() || !is_parked_ || !is_controlled_;
+  };
+  LUTD_RETURN_IF_ERROR(queue_.Await(lock, changed_, caller, may_go, "a launch"));
   if (!fault().ok() || !is_parked_) return fault();
-  const Control control(*this, lock);
+  const auto control = TakeControl(lock);
   is_parked_ = false;
-  Load(lock, plan_);
+  Load(placement_);
   return fault();
 }
 
 void Dispatcher::EndLaunchesInTime(const std::stop_token& stop) {
   static constexpr std::chrono::milliseconds kNever = std::chrono::years(10);
-  const auto park_at = [this] {
+  const auto park_at = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return (callers_ == 0 ? used_at_ : Clock::now()) + park_after_.value_or(kNever);
   };
-  const auto relaunch_at = [this] {
+  const auto relaunch_at = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return launched_at_ + backend_.device().max_run_time.value_or(kNever);
   };
-  Lock lock(mutex_);
-  while (launched_.wait(lock, stop, [this] { return running_ && fault().ok(); }) &&
-         !stop.stop_requested()) {
+  const auto is_up = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return is_running_ && fault().ok();
+  };
+  MutexLock lock(mutex_);
+  while (launched_.wait(lock, stop, is_up) && !stop.stop_requested()) {
     if (const auto due = std::min(park_at(), relaunch_at()); Clock::now() < due) {
       launched_.wait_until(lock, stop, due, [] { return false; });
       continue;
     }
-    const Control control(*this, lock);
-    const bool is_idle = callers_ == 0 && Clock::now() >= park_at();
-    if (!fault().ok() || !(is_idle || Clock::now() >= relaunch_at())) continue;
-    is_parked_ = is_idle;
+    const auto control = TakeControl(lock);
+    const bool should_park = callers_ == 0 && Clock::now() >= park_at();
+    if (!fault().ok() || !(should_park || Clock::now() >= relaunch_at())) continue;
+    is_parked_ = should_park;
     Stop(lock);
-    if (!is_parked_) Load(lock, plan_);
+    if (!is_parked_) Load(placement_);
   }
 }
 
-void Dispatcher::Load(Lock& lock, const Plan& plan) {
-  if (fault().ok() && !running_) {
-    running_ = kernel_->Launch(plan.layout);
+void Dispatcher::Load(const PlacementPlan& placement) {
+  if (fault().ok() && !is_running_) {
+    is_running_ = kernel_->Launch(placement.shape);
     all_blocks_ = {};
-    all_blocks_.Add(0, plan.shelves.size());
+    all_blocks_.Add(0, placement.shelves.size());
     launched_at_ = Clock::now();
     launched_.notify_one();
   }
   if (!fault().ok()) return;
 
-  lock.unlock();
-  detail::Job job{};
-  job.operation = detail::Operation::kReload;
+  mutex_.Unlock();
+  resident::Job job{};
+  job.command = resident::Command::kReload;
   job.ticket = kControlTicket;
-  job.crew = kernel_->Shelve(plan.shelves);
-  lock.lock();
-  if (job.crew == detail::BlockSet{}) return;
+  job.blocks = kernel_->Shelve(placement.shelves);
+  mutex_.Lock();
+  if (job.blocks == resident::BlockSet{}) return;
   kernel_->Submit(job);
-  lock.unlock();
-  kernel_->Await(job).IgnoreError();
-  lock.lock();
+  mutex_.Unlock();
+  kernel_->Await(kControlTicket).IgnoreError();
+  mutex_.Lock();
 }
 
-void Dispatcher::Stop(Lock& lock) {
-  if (!running_) return;
+void Dispatcher::Stop(MutexLock& lock) {
+  if (!is_running_) return;
   is_open_ = false;
-  changed_.wait(lock, [this] { return free_tickets_ == kLookupTickets; });
-  // After a fault, a free ticket's job may still be waiting, and the stop could overtake it.
+  while (!is_idle()) changed_.wait(lock);
+  // After a fault, tickets are given back while their jobs may still be queued, and the stop could
+  // overtake those jobs.
   if (fault().ok()) SendStop();
 }
 
 void Dispatcher::SendStop() {
-  running_ = false;
-  detail::Job job{};
-  job.operation = detail::Operation::kStop;
+  is_running_ = false;
+  resident::Job job{};
+  job.command = resident::Command::kStop;
   job.ticket = kControlTicket;
-  job.crew = all_blocks_;
+  job.blocks = all_blocks_;
   kernel_->Submit(job);
-  if (kernel_->Await(job).ok()) kernel_->Join();  // Which nothing could interrupt.
+  // Join cannot be interrupted, so it is not for a kernel that has failed.
+  if (kernel_->Await(kControlTicket).ok()) kernel_->Join();
 }
 
 }  // namespace lutd::engine

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
 #include "common/numbers.h"
@@ -15,30 +15,36 @@
 namespace lutd::engine {
 namespace {
 
-uint64_t Padded(uint64_t size_bytes) { return RoundUp(size_bytes, PinnedArena::kAlignmentBytes); }
+bool IsInPlace(const LookupSpec& lookup) { return lookup.memory != Memory::kPageable; }
+
+resident::Access AccessTo(Memory memory, const backend::Device& device) {
+  if (memory == Memory::kDevice) return resident::Access::kDevice;
+  return device.streams_host_memory ? resident::Access::kHost : resident::Access::kOverBus;
+}
+
+uint64_t InArena(uint64_t size_bytes) { return RoundUp(size_bytes, PinnedArena::kAlignmentBytes); }
 
 uint64_t StartsBytes(const PoolRequest& pool) { return (BagCount(pool) + 1) * sizeof(uint32_t); }
 
-uint64_t StagingBytes(const LookupSpec& lookup, uint64_t result_bytes) {
+uint64_t ArenaBytes(const LookupSpec& lookup, uint64_t result_bytes) {
   const auto* pool = std::get_if<PoolRequest>(&lookup.request);
-  const uint64_t starts = pool != nullptr && pool->offsets ? Padded(StartsBytes(*pool)) : 0;
-  if (lookup.memory != Memory::kPageable) return starts;
-  const TensorView* const weights = WeightsOf(lookup.request);
-  return starts + Padded(InputOf(lookup.request).spec.size_bytes()) +
-         Padded(weights == nullptr ? 0 : weights->spec.size_bytes()) + Padded(result_bytes);
+  const uint64_t starts = pool != nullptr && pool->offsets ? InArena(StartsBytes(*pool)) : 0;
+  if (IsInPlace(lookup)) return starts;
+  return starts + InArena(LengthOf(lookup.input)) + InArena(LengthOf(lookup.weights)) +
+         InArena(result_bytes);
 }
 
 absl::Status CheckAligned(const std::byte* buffer) {
-  if (reinterpret_cast<uintptr_t>(buffer) % detail::kVectorBytes == 0) return absl::OkStatus();
-  return Invalid("a buffer does not start on a multiple of ", detail::kVectorBytes, " bytes");
+  if (reinterpret_cast<uintptr_t>(buffer) % kBufferAlignmentBytes == 0) return absl::OkStatus();
+  return Invalid("a buffer does not start on a multiple of ", kBufferAlignmentBytes, " bytes");
 }
 
-// Hands out a request's staging memory from front to back.
-class Stager {
+// Fills a request's piece of the arena from front to back.
+class ArenaWriter {
  public:
-  explicit Stager(std::byte* staging) : next_(staging) {}
+  explicit ArenaWriter(std::byte* start) : next_(start) {}
 
-  std::byte* Take(uint64_t size_bytes) { return std::exchange(next_, next_ + Padded(size_bytes)); }
+  std::byte* Take(uint64_t size_bytes) { return std::exchange(next_, next_ + InArena(size_bytes)); }
 
   const std::byte* Copy(Rope bytes) {
     std::byte* const copy = Take(LengthOf(bytes));
@@ -49,7 +55,8 @@ class Stager {
   const std::byte* CopyStarts(const PoolRequest& pool) {
     std::byte* const starts = Take(StartsBytes(pool));
     for (uint64_t bag = 0; bag <= BagCount(pool); ++bag) {
-      detail::StoreAs<uint32_t>(starts + bag * sizeof(uint32_t), BagStart(pool, bag));
+      const uint32_t start = BagStart(pool, bag);
+      std::memcpy(starts + bag * sizeof start, &start, sizeof start);
     }
     return starts;
   }
@@ -58,19 +65,20 @@ class Stager {
   std::byte* next_;
 };
 
-absl::Status BadIndexError(const LookupSpec& lookup, const Task& task, backend::Backend& backend) {
-  const NumberType type = task.job.input_type;
+absl::Status BadIndexError(const LookupSpec& spec, const Task& task, backend::Backend& backend) {
+  const resident::Lookup& lookup = task.work.lookup;
+  const NumberType type = lookup.input_type;
   uint64_t bits = 0;
-  const std::byte* const stored = task.job.input + task.first_bad * type.size_bytes;
-  if (lookup.memory != Memory::kPageable) {
+  const std::byte* const stored = lookup.input + task.first_bad * type.size_bytes;
+  if (spec.memory == Memory::kPageable) {
+    std::memcpy(&bits, stored, type.size_bytes);
+  } else {
     LUTD_RETURN_IF_ERROR(DeviceStatus(
         backend.Download({reinterpret_cast<std::byte*>(&bits), type.size_bytes}, stored)));
-  } else {
-    std::memcpy(&bits, stored, type.size_bytes);
   }
   const IndexValue index(bits, type);
-  const bool could_skip = index.negative && task.job.operation == detail::Operation::kPool;
-  return NoSuchRow(index, lookup.first_position + task.first_bad, task.job.table.rows,
+  const bool could_skip = index.negative && lookup.operation == resident::Operation::kPool;
+  return NoSuchRow(index, spec.first_position + task.first_bad, task.work.table->rows,
                    could_skip ? "; skip_negative would leave it out" : "");
 }
 
@@ -92,50 +100,51 @@ absl::Status Request::Add(const LookupSpec& lookup, const Version& version,
                           const backend::Device& device) {
   LUTD_RETURN_IF_ERROR(
       CheckLookup(lookup.request, LengthOf(lookup.input), LengthOf(lookup.weights)));
-  const Memory memory = lookup.memory;
-  LUTD_ASSIGN_OR_RETURN(JobPlan plan, PlanJob(lookup.request, version, memory, device));
+  LUTD_ASSIGN_OR_RETURN(ResolvedLookup resolved,
+                        Resolve(lookup.request, version, AccessTo(lookup.memory, device)));
+  resident::Work& work = resolved.work;
   Bytes output;
-  if (lookup.memory != Memory::kPageable) {
-    LUTD_ASSIGN_OR_RETURN(plan.task.job.output, AddInPlace(lookup.request, lookup.output, plan));
-    output = {plan.task.job.output, plan.result.size_bytes()};
+  if (IsInPlace(lookup)) {
+    LUTD_ASSIGN_OR_RETURN(work.lookup.output, AddInPlace(lookup, resolved));
+    output = {work.lookup.output, resolved.result.size_bytes()};
   } else {
-    LUTD_RETURN_IF_ERROR(AddToReply(lookup.request, plan.result));
+    LUTD_RETURN_IF_ERROR(AddToReply(lookup.request, resolved.result));
   }
-  if (plan.task.job.tiles != 0) {
-    has_task_.set(results_.size());
-    tasks_.push_back(plan.task);
-    read_bytes_ += plan.read_bytes;
-    arena_bytes_ += StagingBytes(lookup, plan.result.size_bytes());
+  if (work.lookup.count != 0) {
+    tasks_.push_back({work, results_.size()});
+    read_bytes_ += resolved.read_bytes;
+    arena_bytes_ += ArenaBytes(lookup, resolved.result.size_bytes());
   }
-  results_.push_back({std::move(plan.result), output});
+  results_.push_back({std::move(resolved.result), output});
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::byte*> Request::AddInPlace(const LookupRequest& lookup,
-                                               std::span<std::byte> output, const JobPlan& plan) {
-  const TensorView& input = InputOf(lookup);
-  LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", input.spec.elements(), kMaxJobItems));
-  LUTD_RETURN_IF_ERROR(CheckLimit("the number of rows", plan.task.job.count, kMaxJobItems));
-  // A staged pool's tile may be all of it, and a stop of the kernel waits for that.
-  if (plan.task.job.operation == detail::Operation::kPool &&
-      plan.task.job.road == detail::Road::kStaged) {
-    LUTD_RETURN_IF_ERROR(
-        CheckLimit("the size of the input", input.spec.size_bytes(), kMaxMessageBytes));
+// Returns where the result goes.
+absl::StatusOr<std::byte*> Request::AddInPlace(const LookupSpec& lookup,
+                                               const ResolvedLookup& resolved) {
+  const TensorSpec& input = InputOf(lookup.request).spec;
+  const resident::Work& work = resolved.work;
+  LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", input.elements(), kMaxJobItems));
+  LUTD_RETURN_IF_ERROR(CheckLimit("the number of rows", work.lookup.count, kMaxJobItems));
+  // One tile of a staged pool may read the whole input, and a stop of the kernel waits for that.
+  if (work.lookup.operation == resident::Operation::kPool &&
+      ChooseStrategy(work, /*can_route=*/false) == resident::Strategy::kStaged) {
+    LUTD_RETURN_IF_ERROR(CheckLimit("the size of the input", input.size_bytes(), kMaxMessageBytes));
   }
-  LUTD_RETURN_IF_ERROR(CheckAligned(input.bytes.data()));
+  std::span<std::byte> output = lookup.output;
+  LUTD_RETURN_IF_ERROR(CheckAligned(lookup.input.front().data()));
   LUTD_RETURN_IF_ERROR(CheckAligned(output.data()));
-  if (const TensorView* const weights = WeightsOf(lookup)) {
-    LUTD_RETURN_IF_ERROR(CheckAligned(weights->bytes.data()));
-  }
+  for (const Bytes weights : lookup.weights) LUTD_RETURN_IF_ERROR(CheckAligned(weights.data()));
 
   if (std::exchange(last_output_, output.data()) != output.data()) last_output_used_bytes_ = 0;
   output = output.subspan(std::min(last_output_used_bytes_, output.size()));
-  if (plan.result.size_bytes() > output.size() / detail::kVectorBytes * detail::kVectorBytes) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat(ToString(plan.result), ", padded to a multiple of ", detail::kVectorBytes,
-                     " bytes, does not fit an output of ", output.size()));
+  const uint64_t result_bytes = resolved.result.size_bytes();
+  if (result_bytes > output.size() / kBufferAlignmentBytes * kBufferAlignmentBytes) {
+    return MakeError(ErrorReason::kLimitExceeded, ToString(resolved.result),
+                     ", padded to a multiple of ", kBufferAlignmentBytes,
+                     " bytes, does not fit an output of ", output.size());
   }
-  last_output_used_bytes_ += PaddedSize(plan.result.size_bytes());
+  last_output_used_bytes_ += PaddedSize(result_bytes);
   return output.data();
 }
 
@@ -147,37 +156,33 @@ absl::Status Request::AddToReply(const LookupRequest& lookup, const TensorSpec& 
   return CheckLimit("the size of the reply", reply_bytes_, kMaxMessageBytes);
 }
 
-std::span<Task> Request::Stage(std::byte* staging) {
-  Stager stager(staging);
-  Task* task = tasks_.data();
-  for (size_t i = 0; i < lookups_.size(); ++i) {
-    if (!has_task_[i]) continue;
-    const LookupSpec& lookup = lookups_[i];
-    const auto reach = [&](Rope input) {
-      return lookup.memory != Memory::kPageable ? input.front().data() : stager.Copy(input);
+std::span<Task> Request::CopyInputs(std::byte* pinned) {
+  ArenaWriter arena(pinned);
+  for (Task& task : tasks_) {
+    const LookupSpec& spec = lookups_[task.index];
+    const auto for_kernel = [&](Rope input) {
+      return IsInPlace(spec) ? input.front().data() : arena.Copy(input);
     };
-    detail::Job& job = task++->job;
-    job.input = reach(lookup.input);
-    if (const auto* pool = std::get_if<PoolRequest>(&lookup.request)) {
-      if (pool->weights) job.pool.weights = reach(lookup.weights);
-      if (pool->offsets) job.pool.starts = stager.CopyStarts(*pool);
+    resident::Lookup& lookup = task.work.lookup;
+    lookup.input = for_kernel(spec.input);
+    if (const auto* pool = std::get_if<PoolRequest>(&spec.request)) {
+      if (pool->weights) lookup.pool.weights = for_kernel(spec.weights);
+      if (pool->offsets) lookup.pool.starts = arena.CopyStarts(*pool);
     }
-    if (lookup.memory != Memory::kPageable) continue;
-    const uint64_t size_bytes = results_[i].spec.size_bytes();
-    job.output = stager.Take(size_bytes);
-    results_[i].bytes = {job.output, size_bytes};
+    if (IsInPlace(spec)) continue;
+    TensorView& result = results_[task.index];
+    const uint64_t size_bytes = result.spec.size_bytes();
+    lookup.output = arena.Take(size_bytes);
+    result.bytes = {lookup.output, size_bytes};
   }
   return tasks_;
 }
 
 absl::StatusOr<std::vector<TensorView>> Request::Finish(backend::Backend& backend) && {
-  Task* task = tasks_.data();
-  for (size_t i = 0; i < lookups_.size(); ++i) {
-    if (!has_task_[i]) continue;
-    if (task->first_bad != detail::Completion::kNoBadIndex) {
-      return AboutTable(TableOf(lookups_[i].request), BadIndexError(lookups_[i], *task, backend));
-    }
-    ++task;
+  for (const Task& task : tasks_) {
+    if (task.first_bad == resident::kNoBadIndex) continue;
+    const LookupSpec& spec = lookups_[task.index];
+    return AboutTable(TableOf(spec.request), BadIndexError(spec, task, backend));
   }
   return std::move(results_);
 }

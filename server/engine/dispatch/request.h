@@ -1,25 +1,20 @@
 // One request's lookups on their way through the device.
 #pragma once
 
-#include <bitset>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/rope.h"
-#include "common/sizes.h"
-#include "lutd/detail/arch/portable.h"
-#include "lutd/limits.h"
 #include "lutd/lookup.h"
 #include "lutd/tensor.h"
 #include "server/engine/catalog/catalog.h"
 #include "server/engine/dispatch/dispatcher.h"
-#include "server/engine/dispatch/job_plan.h"
+#include "server/engine/dispatch/resolve.h"
+#include "server/engine/lookup_spec.h"
 
 namespace lutd::engine {
 
@@ -34,8 +29,8 @@ class Request {
   uint64_t reply_bytes() const { return reply_bytes_; }
   uint64_t read_bytes() const { return read_bytes_; }  // From tables.
 
-  // Copies the inputs to `staging`, and returns the work for the device.
-  std::span<Task> Stage(std::byte* staging);
+  // Copies the pageable inputs to `arena_bytes()` of pinned memory, and returns the work to run.
+  std::span<Task> CopyInputs(std::byte* pinned);
 
   // Once the tasks have run: a result for each lookup, or the first bad index.
   absl::StatusOr<std::vector<TensorView>> Finish(backend::Backend& backend) &&;
@@ -45,16 +40,15 @@ class Request {
 
   absl::Status Add(const LookupSpec& lookup, const Version& version, const backend::Device& device);
   absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
-  absl::StatusOr<std::byte*> AddInPlace(const LookupRequest& lookup, std::span<std::byte> output,
-                                        const JobPlan& plan);
+  absl::StatusOr<std::byte*> AddInPlace(const LookupSpec& lookup, const ResolvedLookup& resolved);
 
   std::span<const LookupSpec> lookups_;
   std::vector<TensorView> results_;     // One for each lookup.
   absl::InlinedVector<Task, 1> tasks_;  // One for each lookup that has work to do.
-  std::bitset<kMaxLookupsPerRequest> has_task_;
   uint64_t arena_bytes_ = 0;
   uint64_t read_bytes_ = 0;
   uint64_t reply_bytes_ = 0;
+  // The output of the last lookup in place, and how much of it the results so far have taken.
   const std::byte* last_output_ = nullptr;
   uint64_t last_output_used_bytes_ = 0;
 };

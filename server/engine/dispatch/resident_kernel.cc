@@ -31,56 +31,56 @@ ResidentKernel::ResidentKernel(backend::Backend& backend, resident::Mailbox& mai
       ring_(mailbox.ring, first_sequence) {
   const auto stamp = static_cast<uint16_t>(first_sequence);
   stamps_.fill(stamp);
-  mailbox_.completions.fill({detail::Completion(stamp, detail::Completion::kNoBadIndex).word()});
+  mailbox_.completions.fill({resident::Completion(stamp, resident::kNoBadIndex).word()});
 }
 
-bool ResidentKernel::Launch(const backend::Layout& layout) {
+bool ResidentKernel::Launch(const backend::LaunchShape& shape) {
   const resident::KernelArgs args{&mailbox_, reinterpret_cast<resident::Board*>(board_.get()),
                                   ring_.position()};
   are_blocks_empty_ = true;
-  cluster_size_ = 1U << layout.cluster_log2;
-  const std::error_code error = backend_.Launch(args, layout);
+  cluster_size_ = 1U << shape.cluster_log2;
+  const std::error_code error = backend_.Launch(args, shape);
   Fail(DeviceStatus(error));
   if (!error) ++launches_;
   return !error;
 }
 
-detail::BlockSet ResidentKernel::Shelve(std::span<const resident::Shelf> shelves) {
-  detail::BlockSet crew;
+resident::BlockSet ResidentKernel::Shelve(std::span<const resident::Shelf> shelves) {
+  resident::BlockSet blocks;
   for (uint32_t block = 0; block < shelves.size(); ++block) {
     const bool differs = mailbox_.shelves[block] != shelves[block];
     if (differs) mailbox_.shelves[block] = shelves[block];
     if (are_blocks_empty_ ? shelves[block].size != 0 : differs) {
-      crew.Add(block / cluster_size_ * cluster_size_, cluster_size_);
+      blocks.Add(block / cluster_size_ * cluster_size_, cluster_size_);
     }
   }
   are_blocks_empty_ = false;
-  return crew;
+  return blocks;
 }
 
-void ResidentKernel::Submit(detail::Job& job) {
-  job.members = job.crew.CountBelow(detail::kMaxBlocks);
+void ResidentKernel::Submit(resident::Job& job) {
+  job.block_count = job.blocks.CountBelow(resident::kMaxBlocks);
   job.stamp = ++stamps_[job.ticket];
   ring_.Push(job);
   backend_.WakePoller();
   ++jobs_sent_;
 }
 
-absl::StatusOr<detail::Completion> ResidentKernel::Await(const detail::Job& job) {
+absl::StatusOr<resident::Completion> ResidentKernel::Await(uint32_t ticket) {
   for (uint64_t looks = 0;; ++looks) {
-    const detail::Completion completion = CompletionOf(job.ticket);
-    if (completion.stamp() == job.stamp) {
+    const resident::Completion completion = CompletionOf(ticket);
+    if (completion.stamp() == stamps_[ticket]) {
       ++jobs_done_;
       return completion;
     }
     LUTD_RETURN_IF_ERROR(fault());
-    backend_.Pause(job.ticket, looks);
+    backend_.Pause(ticket, looks);
   }
 }
 
 void ResidentKernel::AwaitAll() {
   backend_.WakePoller();
-  for (uint32_t ticket = 0; ticket < detail::kTickets; ++ticket) {
+  for (uint32_t ticket = 0; ticket < resident::kTickets; ++ticket) {
     for (uint64_t looks = 0; CompletionOf(ticket).stamp() != stamps_[ticket]; ++looks) {
       if (backend_.Poll()) return;
       backend_.Pause(ticket, looks);
@@ -88,9 +88,9 @@ void ResidentKernel::AwaitAll() {
   }
 }
 
-detail::Completion ResidentKernel::CompletionOf(uint32_t ticket) const {
+resident::Completion ResidentKernel::CompletionOf(uint32_t ticket) const {
   // Acquire: pairs with the release in ServeLoop::Complete.
-  return detail::Completion(
+  return resident::Completion(
       std::atomic_ref(mailbox_.completions[ticket].word).load(std::memory_order_acquire));
 }
 
@@ -110,8 +110,8 @@ void ResidentKernel::Poll() { Fail(DeviceStatus(backend_.Poll())); }
 std::optional<uint64_t> ResidentKernel::Progress() const {
   uint64_t sum = jobs_done_;
   if (sum == jobs_sent_) return std::nullopt;
-  for (resident::Mailbox::Tallies& block : mailbox_.tallies) {
-    sum += std::atomic_ref(block.pulse).load(std::memory_order_relaxed);
+  for (resident::Mailbox::BlockCounters& block : mailbox_.counters) {
+    sum += std::atomic_ref(block.heartbeat).load(std::memory_order_relaxed);
     for (uint64_t& count : block.counts)
       sum += std::atomic_ref(count).load(std::memory_order_relaxed);
   }
@@ -119,10 +119,10 @@ std::optional<uint64_t> ResidentKernel::Progress() const {
 }
 
 Counters ResidentKernel::counters() const {
-  const auto total = [this](resident::Tally tally) {
+  const auto total = [this](resident::Counter counter) {
     uint64_t sum = 0;
-    for (resident::Mailbox::Tallies& block : mailbox_.tallies) {
-      sum += std::atomic_ref(block.counts[tally]).load(std::memory_order_relaxed);
+    for (resident::Mailbox::BlockCounters& block : mailbox_.counters) {
+      sum += std::atomic_ref(block.counts[counter]).load(std::memory_order_relaxed);
     }
     return sum;
   };

@@ -1,19 +1,18 @@
-// The host's end of the conversation with the kernel.
+// The host's side of the mailbox: sends jobs to the resident kernel, and reads what it reports.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "kernels/backend/backend.h"
+#include "kernels/resident/job.h"
 #include "kernels/resident/mailbox.h"
-#include "lutd/detail/lookup/lookup.h"
 #include "lutd/info.h"
 
 namespace lutd::engine {
@@ -26,20 +25,21 @@ class ResidentKernel {
   static absl::StatusOr<std::unique_ptr<ResidentKernel>> Create(backend::Backend& backend,
                                                                 uint32_t first_sequence);
 
-  // Every block starts with an empty shelf. A failure is a fault. Returns whether it runs, which it
-  // may although another thread has just found a fault.
-  bool Launch(const backend::Layout& layout);
+  // Every block starts with an empty shelf. A failure is a fault. Returns whether the kernel runs,
+  // which can be so even if another thread has just found a fault.
+  bool Launch(const backend::LaunchShape& shape);
 
   // Writes the shelves for the next reload. Returns the blocks that must take part in it.
-  detail::BlockSet Shelve(std::span<const resident::Shelf> shelves);
+  resident::BlockSet Shelve(std::span<const resident::Shelf> shelves);
 
-  // Counts the job's crew, sets its stamp and sends it.
-  void Submit(detail::Job& job);
+  // Counts the job's blocks, sets its stamp and sends it.
+  void Submit(resident::Job& job);
 
-  // Waits for a submitted job, or for a fault. A kernel that only hangs may yet use its memory.
-  absl::StatusOr<detail::Completion> Await(const detail::Job& job);
+  // Waits for the ticket's job, or for a fault. After a fault, a kernel that only hangs may yet use
+  // the job's memory.
+  absl::StatusOr<resident::Completion> Await(uint32_t ticket);
 
-  // Waits for every job that has been submitted, fault or no fault, unless the kernel has died.
+  // Waits for every job that has been submitted, even after a fault, unless the kernel has died.
   void AwaitAll();
 
   // Waits for the blocks to leave, after a stop job.
@@ -60,15 +60,15 @@ class ResidentKernel {
   ResidentKernel(backend::Backend& backend, resident::Mailbox& mailbox, backend::DeviceMemory board,
                  uint32_t first_sequence);
 
-  detail::Completion CompletionOf(uint32_t ticket) const;
+  resident::Completion CompletionOf(uint32_t ticket) const;
 
   backend::Backend& backend_;
   resident::Mailbox& mailbox_;
   backend::DeviceMemory board_;
   resident::RingWriter ring_;
-  std::array<uint16_t, detail::kTickets> stamps_;
+  std::array<uint16_t, resident::kTickets> stamps_;  // Of each ticket's latest job.
   uint32_t cluster_size_ = 1;
-  bool are_blocks_empty_ = true;  // Whatever the mailbox's shelves say.
+  bool are_blocks_empty_ = true;  // After a launch they are, whatever the mailbox's shelves say.
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<uint64_t> jobs_sent_ = 0;
   std::atomic<uint64_t> jobs_done_ = 0;

@@ -20,13 +20,13 @@ absl::StatusOr<PinnedArena::Lease> PinnedArena::Borrow(uint64_t size_bytes, cons
 
   // First fit: small requests keep reusing the same warm pages, and leave the far end to large
   // ones.
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   auto gap = gaps_.end();
-  const auto has_room = [&] {
+  const auto has_gap = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     gap = std::ranges::find_if(gaps_, [&](const auto& free) { return free.second >= size_bytes; });
     return gap != gaps_.end();
   };
-  LUTD_RETURN_IF_ERROR(line_.AwaitRoom(lock, returned_, caller, has_room, "the request's data"));
+  LUTD_RETURN_IF_ERROR(queue_.Await(lock, returned_, caller, has_gap, "the request's data"));
   const auto [start, gap_bytes] = *gap;
   gaps_.erase(gap);
   if (gap_bytes > size_bytes) gaps_.emplace(start + size_bytes, gap_bytes - size_bytes);
@@ -34,7 +34,7 @@ absl::StatusOr<PinnedArena::Lease> PinnedArena::Borrow(uint64_t size_bytes, cons
 }
 
 void PinnedArena::TakeBack(std::byte* start, uint64_t size_bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   auto after = gaps_.lower_bound(start);
   if (after != gaps_.end() && after->first == start + size_bytes) {
     size_bytes += after->second;

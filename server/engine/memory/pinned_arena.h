@@ -1,4 +1,4 @@
-// The mapped memory through which requests' indices and rows pass.
+// The mapped memory through which the inputs and results of lookups that are not in place pass.
 #pragma once
 
 #include <condition_variable>
@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "server/engine/caller.h"
 #include "server/engine/wait_queue.h"
 
@@ -23,25 +23,25 @@ class PinnedArena {
   static constexpr uint64_t kAlignmentBytes = 128;
 
   struct Return {
-    void operator()(std::byte* start) const { staging->TakeBack(start, size_bytes); }
-    PinnedArena* staging;
+    void operator()(std::byte* start) const { arena->TakeBack(start, size_bytes); }
+    PinnedArena* arena;
     uint64_t size_bytes;
   };
   using Lease = std::unique_ptr<std::byte, Return>;
 
   explicit PinnedArena(std::span<std::byte> region);
 
-  // Waits for room if others hold it.
+  // Waits if others hold too much.
   absl::StatusOr<Lease> Borrow(uint64_t size_bytes, const Caller& caller);
 
  private:
   void TakeBack(std::byte* start, uint64_t size_bytes);
 
   const uint64_t capacity_bytes_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable returned_;
-  WaitQueue line_;
-  std::map<std::byte*, uint64_t> gaps_;  // Sizes by start; no two touch. Guarded by mutex_.
+  WaitQueue queue_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::byte*, uint64_t> gaps_ ABSL_GUARDED_BY(mutex_);  // Sizes by start; no two touch.
 };
 
 }  // namespace lutd::engine

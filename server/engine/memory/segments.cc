@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 
 namespace lutd::engine {
@@ -22,8 +23,8 @@ constexpr std::chrono::milliseconds kStopTime{1};
 constexpr std::chrono::milliseconds kTimeBetweenStops{4};
 
 absl::Status CannotShare(std::error_code error) {
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the daemon cannot share more memory: ", error.message()));
+  return MakeError(ErrorReason::kOutOfCapacity,
+                   "the daemon cannot share more memory: ", error.message());
 }
 
 absl::Status CannotShare() { return CannotShare({errno, std::generic_category()}); }
@@ -68,7 +69,7 @@ absl::StatusOr<NewSegment> SegmentAllocator::Allocate(uint64_t size_bytes, Memor
 }
 
 absl::Status SegmentAllocator::Charge(uint64_t size_bytes, Memory memory) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Budget& budget = budgets_.at(static_cast<size_t>(memory));
   LUTD_RETURN_IF_ERROR(CheckLimit(budget.what, budget.used_bytes + size_bytes, budget.max_bytes));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of shared buffers", segments_ + 1, kMaxSegments));
@@ -109,7 +110,8 @@ absl::StatusOr<FileDescriptor> SegmentAllocator::MapDeviceMemory(Allocation& all
   FileDescriptor fd(exported);
   allocation.bytes = {allocation.owner.get(), size_bytes};
 
-  // It may have been a table, or another client's. A memset would wait for an SM.
+  // Clear it, since it may have held a table or another client's data. cudaMemset would wait for an
+  // SM.
   const std::vector<std::byte> zeros(backend_.device().export_unit_bytes);
   for (uint64_t at = 0; at < size_bytes; at += zeros.size()) {
     LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Upload(&allocation.bytes[at], zeros)));
@@ -118,20 +120,21 @@ absl::StatusOr<FileDescriptor> SegmentAllocator::MapDeviceMemory(Allocation& all
 }
 
 void SegmentAllocator::Retire(std::unique_ptr<Allocation> allocation) {
-  // A hung device may yet get round to the jobs that were given up on.
+  // After a fault, a hung kernel may still run the jobs that were given up on, so the memory is
+  // kept.
   if (allocation->pinned_pieces == 0 && dispatcher_.fault().ok()) {
     Free(std::move(allocation));
     return;
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   retired_.push_back(std::move(allocation));
 }
 
 void SegmentAllocator::Reclaim(bool is_urgent) {
-  const std::lock_guard one_at_a_time(reclaim_mutex_);
-  std::unique_lock lock(mutex_);
+  const MutexLock one_at_a_time(reclaim_mutex_);
+  MutexLock lock(mutex_);
   Allocations retired = std::exchange(retired_, {});
-  lock.unlock();
+  lock.Unlock();
 
   while (!retired.empty()) {
     Allocations unpinned;
@@ -146,7 +149,7 @@ void SegmentAllocator::Reclaim(bool is_urgent) {
     if (!status.ok()) break;
     if (!retired.empty()) std::this_thread::sleep_for(kTimeBetweenStops);
   }
-  lock.lock();
+  lock.Lock();
   retired_.splice(retired_.end(), retired);
 }
 
@@ -159,13 +162,13 @@ bool SegmentAllocator::UnpinPiece(Allocation& allocation) {
 
 void SegmentAllocator::Free(std::unique_ptr<Allocation> allocation) {
   allocation->owner.reset();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   budgets_.at(static_cast<size_t>(allocation->memory)).used_bytes -= allocation->size_bytes;
   --segments_;
 }
 
 uint64_t SegmentAllocator::used_bytes(Memory memory) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return budgets_.at(static_cast<size_t>(memory)).used_bytes;
 }
 

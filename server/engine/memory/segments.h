@@ -6,15 +6,15 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <span>
 
 #include "absl/status/statusor.h"
 #include "common/file_descriptor.h"
+#include "common/mutex.h"
 #include "common/sizes.h"
 #include "kernels/backend/backend.h"
 #include "server/engine/dispatch/dispatcher.h"
-#include "server/engine/dispatch/job_plan.h"
+#include "server/engine/lookup_spec.h"
 
 namespace lutd::engine {
 
@@ -70,11 +70,11 @@ class SegmentAllocator {
 
   backend::Backend& backend_;
   Dispatcher& dispatcher_;
-  std::mutex reclaim_mutex_;
-  mutable std::mutex mutex_;       // Guards what follows.
-  std::array<Budget, 2> budgets_;  // By `Memory`.
-  uint64_t segments_ = 0;
-  Allocations retired_;
+  Mutex reclaim_mutex_;  // Lets one Reclaim run at a time.
+  mutable Mutex mutex_;
+  std::array<Budget, 2> budgets_ ABSL_GUARDED_BY(mutex_);  // By `Memory`.
+  uint64_t segments_ ABSL_GUARDED_BY(mutex_) = 0;
+  Allocations retired_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lutd::engine

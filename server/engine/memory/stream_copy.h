@@ -13,7 +13,7 @@
 
 namespace lutd::engine {
 
-// Writes past the CPU's caches, from which the GPU would have to pull each line.
+// Uses non-temporal stores. The GPU reads a line more slowly if it must come out of a CPU's cache.
 inline void StreamCopy(Rope from, std::byte* to) {
   for (Bytes piece : from) {
     // Not std::ranges::copy, which in GCC 12 and 13 goes a byte at a time.

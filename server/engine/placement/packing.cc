@@ -5,20 +5,19 @@
 #include <functional>
 
 #include "kernels/resident/shelf.h"
-#include "lutd/detail/table/table_ref.h"
 
 namespace lutd::engine {
 namespace {
 
 struct Candidate {
-  uint32_t span() const { return 1U << spots.span_log2; }
-  uint32_t share_bytes() const { return detail::ShareBytes(size_bytes, spots.span_log2); }
-  bool is_placed() const { return spots.copies != 0; }
+  uint32_t span() const { return 1U << copies.span_log2; }
+  uint32_t share_bytes() const { return resident::ShareBytes(size_bytes, copies.span_log2); }
+  bool is_placed() const { return copies.count != 0; }
 
   size_t item;
   uint32_t size_bytes;
-  Packing::Spots spots = {};
-  // Room only ever shrinks, so the blocks before this one need no second look.
+  Packing::Copies copies = {};
+  // Free space only ever shrinks, so the blocks before this one need no second look.
   uint32_t next_block = 0;
 };
 
@@ -31,8 +30,8 @@ std::vector<Candidate> FindCandidates(const backend::Chip& chip, std::span<const
   for (size_t item = 0; item < sizes.size(); ++item) {
     if (sizes[item] == 0) continue;
     Candidate candidate{item, sizes[item]};
-    while (candidate.spots.span_log2 < widest_log2 && candidate.share_bytes() > share_bytes) {
-      ++candidate.spots.span_log2;
+    while (candidate.copies.span_log2 < widest_log2 && candidate.share_bytes() > share_bytes) {
+      ++candidate.copies.span_log2;
     }
     candidates.push_back(candidate);
   }
@@ -40,56 +39,56 @@ std::vector<Candidate> FindCandidates(const backend::Chip& chip, std::span<const
   return candidates;
 }
 
-struct Room {
+struct FreeSpace {
   uint32_t bytes;
-  uint32_t residents = resident::Shelf::kCapacity;
+  uint32_t entries = resident::Shelf::kCapacity;
 };
 
-// Puts a copy on the first aligned run of blocks with room for it, if there is one.
-bool AddCopy(Candidate& candidate, std::span<Room> rooms) {
-  const auto fits = [&](const Room& room) {
-    return room.bytes >= candidate.share_bytes() && room.residents != 0;
+// Puts a copy on the first aligned run of blocks with space for it, if there is one.
+bool AddCopy(Candidate& candidate, std::span<FreeSpace> spaces) {
+  const auto fits = [&](const FreeSpace& space) {
+    return space.bytes >= candidate.share_bytes() && space.entries != 0;
   };
-  while (candidate.next_block < rooms.size()) {
+  while (candidate.next_block < spaces.size()) {
     const uint32_t first = candidate.next_block;
-    const std::span<Room> run = rooms.subspan(first, candidate.span());
+    const std::span<FreeSpace> run = spaces.subspan(first, candidate.span());
     candidate.next_block += candidate.span();
     if (!std::ranges::all_of(run, fits)) continue;
-    for (Room& room : run) room = {room.bytes - candidate.share_bytes(), room.residents - 1};
-    candidate.spots.holders.Add(first, candidate.span());
-    ++candidate.spots.copies;
+    for (FreeSpace& space : run) space = {space.bytes - candidate.share_bytes(), space.entries - 1};
+    candidate.copies.holders.Add(first, candidate.span());
+    ++candidate.copies.count;
     return true;
   }
   return false;
 }
 
 // In each round every item gains one SM, on average: a copy of n SMs is added every n rounds.
-void ShareOutRoom(std::vector<Candidate>& candidates, std::vector<Room> rooms) {
+void AddCopies(std::vector<Candidate>& candidates, std::vector<FreeSpace> spaces) {
   std::vector<Candidate*> growing;
   growing.reserve(candidates.size());
   for (Candidate& candidate : candidates) growing.push_back(&candidate);
   for (uint32_t round = 0; !growing.empty(); ++round) {
     for (Candidate*& candidate : growing) {
-      if (round % candidate->span() == 0 && !AddCopy(*candidate, rooms)) candidate = nullptr;
+      if (round % candidate->span() == 0 && !AddCopy(*candidate, spaces)) candidate = nullptr;
     }
     std::erase(growing, nullptr);
   }
 }
 
-// Returns the candidates that found room. Earlier ones have the first call on it.
+// Returns the candidates that found space. Earlier ones are served first.
 std::vector<Candidate> PackInOrder(const backend::Chip& chip, std::vector<Candidate> candidates,
-                                   uint32_t room_bytes) {
+                                   uint32_t block_bytes) {
   while (!candidates.empty()) {
     const uint32_t span = std::ranges::max(candidates, {}, &Candidate::span).span();
-    ShareOutRoom(candidates, {chip.blocks[std::countr_zero(span)], Room{room_bytes}});
+    AddCopies(candidates, {chip.blocks[std::countr_zero(span)], FreeSpace{block_bytes}});
     const auto is_widest = [&](const Candidate& any) { return any.span() == span; };
     const auto uses_cluster = [&](const Candidate& any) {
       return is_widest(any) && any.is_placed();
     };
     if (span == 1 || std::ranges::any_of(candidates, uses_cluster)) break;
-    // The items that called for clusters this large found no room, so try smaller ones.
+    // The items that called for clusters this large found no space, so try smaller ones.
     std::erase_if(candidates, is_widest);
-    for (Candidate& any : candidates) any = {any.item, any.size_bytes, {any.spots.span_log2}};
+    for (Candidate& any : candidates) any = {any.item, any.size_bytes, {any.copies.span_log2}};
   }
   std::erase_if(candidates, std::not_fn(&Candidate::is_placed));
   return candidates;
@@ -99,22 +98,22 @@ std::vector<Candidate> PackInOrder(const backend::Chip& chip, std::vector<Candid
 
 // Smallest first puts most items on a crowded chip, but leaves gaps. Largest first leaves fewer,
 // and so do smaller shares.
-Packing PackChip(const backend::Chip& chip, std::span<const uint32_t> sizes, uint32_t room_bytes) {
+Packing PackChip(const backend::Chip& chip, std::span<const uint32_t> sizes, uint32_t block_bytes) {
   const size_t wanted = sizes.size() - std::ranges::count(sizes, 0U);
   std::vector<Candidate> placed =
-      PackInOrder(chip, FindCandidates(chip, sizes, room_bytes), room_bytes);
+      PackInOrder(chip, FindCandidates(chip, sizes, block_bytes), block_bytes);
   for (const uint32_t parts : {1, 2, 4}) {
     if (placed.size() == wanted) break;
-    std::vector<Candidate> tighter = FindCandidates(chip, sizes, room_bytes / parts);
+    std::vector<Candidate> tighter = FindCandidates(chip, sizes, block_bytes / parts);
     std::ranges::reverse(tighter);
-    tighter = PackInOrder(chip, std::move(tighter), room_bytes);
+    tighter = PackInOrder(chip, std::move(tighter), block_bytes);
     if (tighter.size() == wanted) placed = std::move(tighter);
   }
 
-  Packing packing{.items = std::vector<Packing::Spots>(sizes.size())};
+  Packing packing{.items = std::vector<Packing::Copies>(sizes.size())};
   for (const Candidate& candidate : placed) {
-    packing.items[candidate.item] = candidate.spots;
-    packing.cluster_log2 = std::max(packing.cluster_log2, candidate.spots.span_log2);
+    packing.items[candidate.item] = candidate.copies;
+    packing.cluster_log2 = std::max(packing.cluster_log2, candidate.copies.span_log2);
   }
   return packing;
 }

@@ -5,15 +5,12 @@
 #include <numeric>
 #include <utility>
 
-#include "lutd/detail/gather/exchange.h"
-#include "lutd/detail/gather/routed_gather.h"
-#include "lutd/detail/table/table_ref.h"
 #include "server/engine/placement/packing.h"
 
 namespace lutd::engine {
 namespace {
 
-// The bytes of a table that go on chip if there is room.
+// The bytes of a table that go on chip if they fit.
 struct Window {
   uint64_t offset = 0;
   uint32_t size_bytes = 0;
@@ -22,16 +19,17 @@ struct Window {
 };
 
 // Over these rows, or as many of the first of them as fit.
-Window WindowOver(const detail::TableVersion& table, RowRange rows, uint64_t capacity_bytes) {
+Window WindowOver(const resident::TableDescriptor& table, RowRange rows, uint64_t capacity_bytes) {
   // A word that starts in the window must end there, whatever its size.
-  const uint64_t first = rows.first * table.row_bytes / detail::kStripeBytes * detail::kStripeBytes;
+  const uint64_t first =
+      rows.first * table.row_bytes / resident::kStripeBytes * resident::kStripeBytes;
   const uint64_t end =
-      std::min(detail::RoundUp<uint64_t>(rows.end * table.row_bytes, detail::kStripeBytes),
+      std::min(detail::RoundUp<uint64_t>(rows.end * table.row_bytes, resident::kStripeBytes),
                table.size_bytes());
   return {first, static_cast<uint32_t>(std::min(end - first, capacity_bytes))};
 }
 
-// What is on chip and where, with room for the exchange or without.
+// What is on chip and where, with or without memory set aside for the exchange.
 class Arrangement {
  public:
   Arrangement(const backend::Chip& chip, std::span<const Placeable> tables, bool has_exchange)
@@ -41,17 +39,18 @@ class Arrangement {
     do {
       std::vector<uint32_t> sizes(tables.size());
       std::ranges::transform(windows_, sizes.begin(), &Window::size_bytes);
-      packing_ = PackChip(chip, sizes, room_bytes());
+      packing_ = PackChip(chip, sizes, block_bytes());
     } while (FallBackOnHotRows());
   }
 
-  // The exchange must serve a table, and cost none of them any rows on chip. Only a table that it
-  // serves may be cut to the smaller cluster, because routing more than makes up for that.
+  // Whether setting memory aside for the exchange pays. Some table must be routed through it, and
+  // no table may lose rows on chip. Only a routed table that fills the largest cluster may lose
+  // what the exchange takes, because routing more than makes up for that.
   bool IsBetterThan(const Arrangement& without_exchange) const {
     bool serves = false;
     for (size_t i = 0; i < tables_.size(); ++i) {
       uint64_t due_bytes = without_exchange.BytesOnChip(i);
-      if (detail::CanRoute(tables_[i].table.row_bytes)) {
+      if (resident::CanRoute(tables_[i].table.row_bytes)) {
         serves |= BytesOnChip(i) > chip_->table_bytes_per_block;
         due_bytes = std::min(due_bytes, capacity_bytes());
       }
@@ -60,13 +59,14 @@ class Arrangement {
     return serves;
   }
 
-  Plan ToPlan() const {
-    Plan plan;
+  PlacementPlan ToPlan() const {
+    PlacementPlan plan;
     plan.has_exchange = has_exchange_;
     plan.shelves.resize(chip_->blocks[packing_.cluster_log2]);
     std::vector<uint32_t> used_bytes(plan.shelves.size(), kept_bytes());
 
-    // Wider spans come first. Runs nest, so all blocks of a copy then agree on its offset.
+    // Wider spans come first. A narrower span lies within one wider span, so every block of a copy
+    // then has the same bytes in use before it, and the copy gets one offset.
     std::vector<size_t> order(tables_.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater{},
@@ -74,35 +74,36 @@ class Arrangement {
     for (const size_t i : order) {
       const auto& [span_log2, copies, holders] = packing_.items[i];
       if (copies == 0) continue;
-      const detail::TableVersion& table = tables_[i].table;
+      const resident::TableDescriptor& table = tables_[i].table;
       const Window& window = windows_[i];
       for (uint32_t block = 0; block < plan.shelves.size(); ++block) {
         if (!holders.Contains(block)) continue;
         resident::Shelf& shelf = plan.shelves[block];
-        shelf.residents[shelf.size++] = {table.id, table.master + window.offset, window.size_bytes,
-                                         used_bytes[block], span_log2};
-        used_bytes[block] += detail::ShareBytes(window.size_bytes, span_log2);
+        shelf.entries[shelf.size++] = {table.id, table.master + window.offset, window.size_bytes,
+                                       used_bytes[block], span_log2};
+        used_bytes[block] += resident::ShareBytes(window.size_bytes, span_log2);
       }
-      plan.copies.emplace(table.id, Plan::Copies{holders, Describe(i)});
+      plan.copies.emplace(table.id, PlacementPlan::Copies{holders, Describe(i)});
     }
 
-    const auto room = std::ranges::lower_bound(chip_->smaller_rooms, std::ranges::max(used_bytes));
-    plan.layout = {packing_.cluster_log2,
-                   room == chip_->smaller_rooms.end() ? chip_->table_bytes_per_block : *room};
+    const auto space =
+        std::ranges::lower_bound(chip_->smaller_capacities, std::ranges::max(used_bytes));
+    plan.shape = {packing_.cluster_log2,
+                  space == chip_->smaller_capacities.end() ? chip_->table_bytes_per_block : *space};
     return plan;
   }
 
  private:
-  uint32_t kept_bytes() const { return has_exchange_ ? detail::kExchangeRoomBytes : 0; }
-  uint32_t room_bytes() const { return chip_->table_bytes_per_block - kept_bytes(); }
-  uint64_t capacity_bytes() const { return uint64_t{room_bytes()} << (chip_->blocks.size() - 1); }
+  uint32_t kept_bytes() const { return has_exchange_ ? resident::kExchangeExtraBytes : 0; }
+  uint32_t block_bytes() const { return chip_->table_bytes_per_block - kept_bytes(); }
+  uint64_t capacity_bytes() const { return uint64_t{block_bytes()} << (chip_->blocks.size() - 1); }
 
   uint32_t BytesOnChip(size_t i) const {
-    return packing_.items[i].copies == 0 ? 0 : windows_[i].size_bytes;
+    return packing_.items[i].count == 0 ? 0 : windows_[i].size_bytes;
   }
 
   // A table too large for the chip keeps its hot rows there. Without any, it keeps its first rows
-  // if they are most of it, are narrow, and need no plain reads of a peer. Otherwise it is faster
+  // if they are most of it, are narrow, and can be routed or lie in one SM. Otherwise it is faster
   // with all the SMs and their L1.
   Window FirstChoice(const Placeable& placeable) const {
     const auto& [table, hot] = placeable;
@@ -110,13 +111,13 @@ class Arrangement {
     if (size_bytes > capacity_bytes()) {
       if (!hot.empty()) return WindowOver(table, hot, capacity_bytes());
       const bool is_quick =
-          detail::CanRoute(table.row_bytes) && (has_exchange_ || chip_->blocks.size() == 1);
-      if (!is_quick || !detail::IsWorthAPart(size_bytes, capacity_bytes())) return {};
+          resident::CanRoute(table.row_bytes) && (has_exchange_ || chip_->blocks.size() == 1);
+      if (!is_quick || !resident::IsWorthAPart(size_bytes, capacity_bytes())) return {};
     }
     return WindowOver(table, {0, table.rows}, capacity_bytes());
   }
 
-  // For the tables that found no room. Returns whether that changes any window.
+  // For the tables that did not fit. Returns whether that changes any window.
   bool FallBackOnHotRows() {
     bool changed = false;
     for (size_t i = 0; i < tables_.size(); ++i) {
@@ -128,13 +129,13 @@ class Arrangement {
   }
 
   Residency Describe(size_t i) const {
-    const detail::TableVersion& table = tables_[i].table;
-    const Packing::Spots& spots = packing_.items[i];
+    const resident::TableDescriptor& table = tables_[i].table;
+    const Packing::Copies& copies = packing_.items[i];
     const auto first = detail::CeilDiv<uint64_t>(windows_[i].offset, table.row_bytes);
     const uint64_t end = (windows_[i].offset + windows_[i].size_bytes) / table.row_bytes;
-    Placement placement = spots.span_log2 == 0 ? Placement::kPerSm : Placement::kCluster;
+    Placement placement = copies.span_log2 == 0 ? Placement::kPerSm : Placement::kCluster;
     if (end - first != table.rows) placement = Placement::kSplit;
-    return {placement, spots.copies, 1U << spots.span_log2, {first, std::max(first, end)}};
+    return {placement, copies.count, 1U << copies.span_log2, {first, std::max(first, end)}};
   }
 
   const backend::Chip* chip_;
@@ -146,13 +147,13 @@ class Arrangement {
 
 }  // namespace
 
-Plan Place(const backend::Chip& chip, std::span<const Placeable> tables) {
+PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables) {
   const Arrangement plain(chip, tables, /*has_exchange=*/false);
   const auto may_route = [&](const Placeable& placeable) {
-    const detail::TableVersion& table = placeable.table;
-    return detail::CanRoute(table.row_bytes) && table.size_bytes() > chip.table_bytes_per_block;
+    const resident::TableDescriptor& table = placeable.table;
+    return resident::CanRoute(table.row_bytes) && table.size_bytes() > chip.table_bytes_per_block;
   };
-  if (chip.blocks.size() > 1 && chip.table_bytes_per_block > detail::kExchangeRoomBytes &&
+  if (chip.blocks.size() > 1 && chip.table_bytes_per_block > resident::kExchangeExtraBytes &&
       std::ranges::any_of(tables, may_route)) {
     const Arrangement routed(chip, tables, /*has_exchange=*/true);
     if (routed.IsBetterThan(plain)) return routed.ToPlan();

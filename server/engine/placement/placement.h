@@ -7,34 +7,34 @@
 #include <vector>
 
 #include "kernels/backend/backend.h"
+#include "kernels/resident/job.h"
 #include "kernels/resident/shelf.h"
-#include "lutd/detail/lookup/lookup.h"
 #include "lutd/info.h"
 
 namespace lutd::engine {
 
 struct Placeable {
-  detail::TableVersion table;
+  resident::TableDescriptor table;
   RowRange hot = {};
 };
 
-struct Plan {
+struct PlacementPlan {
   struct Copies {
-    detail::BlockSet holders;
+    resident::BlockSet holders;
     Residency residency;
   };
 
-  backend::Layout layout;
-  bool has_exchange = false;                    // Whether each block keeps room for routed gathers.
-  std::vector<resident::Shelf> shelves;         // One for each block of the grid.
+  backend::LaunchShape shape;
+  bool has_exchange = false;             // Whether each block sets memory aside for the exchange.
+  std::vector<resident::Shelf> shelves;  // One for each block of the grid.
   std::unordered_map<uint64_t, Copies> copies;  // By version id, for the tables on chip.
 };
 
 // A pure function of the chip and of the tables' shapes, hot rows and order. So when a table is
 // replaced by one like it, every other table stays where it is.
 //
-// It chooses which of each table's rows to keep, and PackChip finds them room. Shared memory that
+// It chooses which of each table's rows to keep, and PackChip finds them blocks. Shared memory that
 // no block needs is left to L1.
-Plan Place(const backend::Chip& chip, std::span<const Placeable> tables);
+PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables);
 
 }  // namespace lutd::engine

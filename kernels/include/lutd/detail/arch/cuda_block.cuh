@@ -6,7 +6,6 @@
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/arch/ptx.cuh"
-#include "lutd/detail/lookup/lookup.h"
 
 namespace lutd::detail {
 
@@ -20,7 +19,8 @@ class CudaBlock {
   static LUTD_DEVICE uint32_t index() { return blockIdx.x; }
   static LUTD_DEVICE uint32_t threads() { return kThreads; }
   static LUTD_DEVICE uint32_t rank() { return 0; }
-  // The remainder changes nothing, but lets the compiler drop loops that run once.
+  // The remainder changes nothing, but tells the compiler the range, so it drops loops that run
+  // once.
   LUTD_DEVICE uint32_t thread() const { return thread_ % kThreads; }
   LUTD_DEVICE uint32_t lane() const { return thread_ % kLanes; }
   LUTD_DEVICE uint32_t warp() const { return thread() / kLanes; }
@@ -40,8 +40,8 @@ class CudaBlock {
   static LUTD_DEVICE void WakeHost(uint32_t /*ticket*/) {}
 
   // Reads the thread's number anew. Otherwise the compiler works out, before the serve loop, all
-  // that any routine derives from it, and keeps that in registers for the kernel's life.
-  LUTD_DEVICE void Refresh() { thread_ = ptx::ThreadIndex(); }
+  // that any operation derives from it, and keeps that in registers for the kernel's life.
+  LUTD_DEVICE void RereadThreadIndex() { thread_ = ptx::ThreadIndex(); }
 
  private:
   uint32_t thread_ = threadIdx.x;

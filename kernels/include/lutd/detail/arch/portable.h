@@ -1,7 +1,7 @@
-// What lets nvcc build the serve loop for a GPU and the host compiler build it for CPU threads.
+// What lets nvcc build the operations for a GPU, and the host compiler for CPU threads.
 //
 // Shared code also takes a `Block`, which says how a thread block's threads work together. On a GPU
-// it is a CudaBlock or one of its kin. A HostBlock's one thread is also its one warp and its lane.
+// it is a CudaBlock or a ClusterBlock. A HostBlock's one thread is also its one warp and its lane.
 #pragma once
 
 #include <algorithm>
@@ -33,6 +33,9 @@
 #endif
 
 namespace lutd::detail {
+
+// The size of a block that runs the operations on a GPU. It leaves each thread 128 registers.
+inline constexpr uint32_t kThreadsPerBlock = 512;
 
 // The widest load or store. Every buffer that the kernel touches starts on a multiple of this size
 // and is padded to one.
@@ -76,6 +79,9 @@ template <class T>
 using BitsOf = std::tuple_element_t<std::countr_zero(sizeof(T)),
                                     std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
 
+// Only the host's compiler would repeat a load.
+LUTD_DEVICE void ForbidReread() {}
+
 // Not from shared memory, which lets the compiler pick a faster instruction.
 template <class T>
 LUTD_DEVICE T LoadGlobal(const std::byte* from) {
@@ -94,12 +100,12 @@ LUTD_DEVICE void StoreOnce(std::byte* to, T value) {
   __stcs(reinterpret_cast<BitsOf<T>*>(to), stdx::bit_cast<BitsOf<T>>(value));
 }
 
-// The same number, or address in shared memory. The compiler then keeps it in one register, and
-// neither keeps its parts nor adds them up again for each use.
-LUTD_DEVICE uint32_t Settled(uint32_t number) { return ptx::Opaque(number); }
+// Returns the same number, or address in shared memory, but hides from the compiler how it was
+// made. The compiler then keeps it in one register, and does not work it out again at each use.
+LUTD_DEVICE uint32_t Opaque(uint32_t number) { return ptx::Opaque(number); }
 template <class T>
-LUTD_DEVICE T* Settled(T* shared) {
-  return static_cast<T*>(__cvta_shared_to_generic(Settled(ptx::SharedAddress(shared))));
+LUTD_DEVICE T* Opaque(T* shared) {
+  return static_cast<T*>(__cvta_shared_to_generic(Opaque(ptx::SharedAddress(shared))));
 }
 
 LUTD_DEVICE uint32_t MultiplyHigh(uint32_t a, uint32_t b) { return __umulhi(a, b); }
@@ -153,11 +159,13 @@ LUTD_DEVICE void StoreAs(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// A client may change an index after its check, so the compiler must not read it again.
+// A client may change an index after its check, so the compiler must not repeat an earlier load.
+LUTD_DEVICE void ForbidReread() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+
 template <class T>
 LUTD_DEVICE T LoadGlobal(const std::byte* from) {
   const T value = LoadAs<T>(from);
-  std::atomic_signal_fence(std::memory_order_seq_cst);
+  ForbidReread();
   return value;
 }
 
@@ -171,7 +179,7 @@ LUTD_DEVICE void StoreOnce(std::byte* to, T value) {
   StoreAs(to, value);
 }
 
-LUTD_DEVICE auto Settled(auto value) { return value; }
+LUTD_DEVICE auto Opaque(auto value) { return value; }
 
 LUTD_DEVICE uint32_t MultiplyHigh(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
 

@@ -22,7 +22,7 @@ inline std::error_code ToErrorCode(cudaError_t error) {
   return {error, kCategory};
 }
 
-// The exception is the one report: the error does not stay behind for cudaGetLastError.
+// Also clears the error, so that the user's next cudaGetLastError does not report it again.
 inline void ThrowIfError(cudaError_t error) {
   if (error == cudaSuccess) return;
   cudaGetLastError();
@@ -69,7 +69,7 @@ inline cudaError_t CreateStream(Stream& stream) {
   return error;
 }
 
-// Null if there is no room.
+// Null if there is no budget.
 inline PinnedMemory AllocatePinned(size_t size_bytes) {
   void* memory = nullptr;
   if (cudaHostAlloc(&memory, size_bytes, cudaHostAllocMapped) != cudaSuccess) return nullptr;

@@ -17,7 +17,7 @@ inline constexpr bool kCodeHasClusters = true;
 inline constexpr bool kCodeHasClusters = false;
 #endif
 
-// As much of a Block as loading and reading a table takes, for any shape.
+// The part of a Block that loading and reading a table needs, for a block of any shape.
 template <bool kInCluster>
 struct UserBlock {
   static constexpr bool kHasClusters = kInCluster && kCodeHasClusters;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <tuple>
 
@@ -35,6 +36,14 @@ LUTD_DEVICE void WithUnsigned(uint32_t size_bytes, const auto& visit) {
 // The same, or with a Vector.
 LUTD_DEVICE void WithWord(uint32_t size_bytes, const auto& visit) {
   size_bytes == kVectorBytes ? visit(Vector{}) : WithUnsigned(size_bytes, visit);
+}
+
+// The bits of the number at an address in any memory, widened with zeros.
+LUTD_DEVICE uint64_t LoadBits(const std::byte* number, uint32_t size_bytes) {
+  uint64_t bits = 0;
+  WithUnsigned(size_bytes, [&]<class Bits>(Bits /*type*/) { bits = LoadAs<Bits>(number); });
+  ForbidReread();
+  return bits;
 }
 
 }  // namespace lutd::detail

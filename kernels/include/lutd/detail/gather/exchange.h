@@ -22,16 +22,16 @@
 
 namespace lutd::detail {
 
-// On a GPU, every warp of a block.
-inline constexpr uint32_t kTradingWarps = 16;
+// The warps that take part: on a GPU, every warp of a block.
+inline constexpr uint32_t kExchangeWarps = 16;
 
-// The shared memory for trading. It starts at the stage, which is idle meanwhile, and goes on into
-// the room for tables.
+// The shared memory for the exchange. It starts at the stage, which is idle meanwhile, and runs
+// into the memory for tables.
 inline constexpr uint32_t kExchangeBytes = 32 * kKiB;
-inline constexpr uint32_t kExchangeRoomBytes = RoundUp(kExchangeBytes - kStageBytes, kStripeBytes);
+inline constexpr uint32_t kExchangeExtraBytes = RoundUp(kExchangeBytes - kStageBytes, kStripeBytes);
 
-// What a warp keeps from one job to the next.
-struct TradeBarriers {
+// What a warp keeps from one run to the next.
+struct ExchangeBarriers {
   LUTD_DEVICE void Reset(const auto& block) {
     block.InitBarrier(requests);
     block.InitBarrier(answers);
@@ -47,20 +47,20 @@ struct TradeBarriers {
 template <class Block, class Cell, uint32_t kSpan>
 class Exchange {
  public:
-  // Where a request and its answer go, if the peer has room left in this round.
+  // Where a request and its answer go, if the peer has a free slot in this round.
   struct Slot {
     bool exists;
     uint32_t number;
   };
 
-  LUTD_DEVICE Exchange(const Block& block, std::byte* memory, TradeBarriers& barriers,
+  LUTD_DEVICE Exchange(const Block& block, std::byte* memory, ExchangeBarriers& barriers,
                        LocalRef share)
       : block_(block),
-        answers_(Settled(memory + block.warp() * kRoom * sizeof(Cell))),
-        inbox_(Settled(memory +
-                       (kTradingWarps * sizeof(Cell) + block.warp() * sizeof(Request)) * kRoom)),
+        answers_(Opaque(memory + block.warp() * kCapacity * sizeof(Cell))),
+        inbox_(Opaque(memory + (kExchangeWarps * sizeof(Cell) + block.warp() * sizeof(Request)) *
+                                   kCapacity)),
         barriers_(barriers),
-        cells_{Settled(share.bytes - sizeof(Cell))},
+        cells_{Opaque(share.bytes - sizeof(Cell))},
         rounds_(barriers.rounds) {}
 
   // Begins a round. Takes slots for the blocks that are these `hops` away; hop 0 gets none.
@@ -110,25 +110,26 @@ class Exchange {
 
   static constexpr uint32_t kPerVector = kVectorBytes / sizeof(Cell);  // Answers sent together.
   static constexpr uint32_t kBatch = std::max(kPerVector, 2U);         // Requests sent together.
-  static constexpr uint32_t kRoom =
-      kExchangeBytes / kTradingWarps / (sizeof(Cell) + sizeof(Request)) / 8 * 8;
-  static constexpr uint32_t kSlotsPerPeer = kRoom / (kSpan - 1) / kBatch * kBatch;
+  static constexpr uint32_t kCapacity =
+      kExchangeBytes / kExchangeWarps / (sizeof(Cell) + sizeof(Request)) / 8 * 8;
+  static constexpr uint32_t kSlotsPerPeer = kCapacity / (kSpan - 1) / kBatch * kBatch;
   static constexpr uint32_t kSlots = kSlotsPerPeer * (kSpan - 1);
-  static_assert(sizeof(Cell) * kRoom * kTradingWarps >= kStageBytes,
+  static_assert(sizeof(Cell) * kCapacity * kExchangeWarps >= kStageBytes,
                 "peers write the inbox while this block may still be using its stage");
-  static_assert((sizeof(Cell) + sizeof(Request)) * kRoom * kTradingWarps + sizeof(Cell) <=
+  static_assert((sizeof(Cell) + sizeof(Request)) * kCapacity * kExchangeWarps + sizeof(Cell) <=
                     kExchangeBytes,
                 "unused slots read the cell before a share");
 
-  // Both lie where the answers will, since no answer comes before all requests have left.
+  // The outbox and the counters reuse the answers' memory, since no answer arrives before all
+  // requests have left.
   LUTD_DEVICE std::byte* outbox() const { return answers_; }
   LUTD_DEVICE uint32_t* counters() const {
-    return reinterpret_cast<uint32_t*>(answers_ + kRoom * sizeof(Request));
+    return reinterpret_cast<uint32_t*>(answers_ + kCapacity * sizeof(Request));
   }
 
   static constexpr uint32_t FirstSlot(uint32_t hop) { return (hop - 1) * kSlotsPerPeer; }
 
-  // Both number the warp's requests to each peer, from that peer's first slot on.
+  // Two ways to number the warp's requests to each peer, from that peer's first slot on.
 
   template <size_t kCount>
   LUTD_DEVICE auto NumberByAtomics(const std::array<uint32_t, kCount>& hops) const {
@@ -143,8 +144,9 @@ class Exchange {
     return numbers;
   }
 
-  // Lanes that add to one counter take turns, and with few peers most would. So here the counters
-  // are fields of one word, and each lane learns from a scan what the lanes before it take.
+  // Atomics on one counter run one after another, and with few peers most lanes would collide. So
+  // here the counters are fields of one word, and each lane learns from a scan what the lanes
+  // before it take.
   template <size_t kCount>
   LUTD_DEVICE auto NumberByScan(const std::array<uint32_t, kCount>& hops) const {
     constexpr uint32_t kFieldBits = 10;  // Hop 0 gets the two that are left.
@@ -164,8 +166,8 @@ class Exchange {
     LUTD_UNROLL
     for (uint32_t i = 0; i < kCount; ++i) {
       numbers[i] += earlier;
-      // There are too few registers to keep the fields' places from above.
-      if (kSpan != 2) numbers[i] = (numbers[i] >> field(Settled(hops[i]))) % (1 << kFieldBits);
+      // Opaque makes the compiler work out the field's place again. Keeping it would spill.
+      if (kSpan != 2) numbers[i] = (numbers[i] >> field(Opaque(hops[i]))) % (1 << kFieldBits);
     }
     return numbers;
   }
@@ -245,7 +247,7 @@ class Exchange {
   const Block& block_;
   std::byte* const answers_;
   std::byte* const inbox_;
-  TradeBarriers& barriers_;
+  ExchangeBarriers& barriers_;
   const LocalRef cells_;
   uint32_t rounds_;
 };

@@ -1,6 +1,6 @@
 // The gather from a table that is spread over a cluster, in which every read of the table is local.
 //
-// A row in this block's share is read on the spot, and one in a peer's is asked for through the
+// A row in this block's share is read on the layout, and one in a peer's is asked for through the
 // Exchange. Any other comes from the master: one that is not on chip, or whose peer has been asked
 // for too many in this round. Skewed indices therefore cost no more rounds than even ones.
 #pragma once
@@ -16,12 +16,13 @@
 #include "lutd/detail/gather/exchange.h"
 #include "lutd/detail/lookup/index_stream.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile_run.h"
+#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
 
-// Wider rows take so long to write that L2 keeps up with them.
+// Only narrow rows gain. Wider ones take so long to write that reading them from L2 is no limit.
 constexpr bool CanRoute(uint32_t row_bytes) {
   return row_bytes <= kVectorBytes && std::has_single_bit(row_bytes);
 }
@@ -40,62 +41,64 @@ constexpr uint32_t RoundItems(uint32_t row_bytes, uint32_t span_log2) {
   return 32 * (is_widest ? 8 : 12);
 }
 
-// A routed tile is one round of every warp of a team.
+// A routed tile is one round of every warp that holds one copy.
 constexpr uint32_t RoutedTileItems(uint32_t row_bytes, uint32_t span_log2) {
-  return RoundItems(row_bytes, span_log2) * kTradingWarps << span_log2;
+  return RoundItems(row_bytes, span_log2) * kExchangeWarps << span_log2;
 }
 
-constexpr uint32_t RoutedItems(const Job& job, const TileRun& run) {
-  const uint32_t tile_items = RoutedTileItems(job.table.row_bytes, job.gather.span_log2);
-  return std::min(run.count * tile_items, job.count - run.first * tile_items);
+constexpr uint32_t RoutedItems(const Lookup& lookup, const TileRun& run) {
+  const uint32_t tile_items = RoutedTileItems(lookup.tiling.row_bytes, lookup.tiling.span_log2);
+  return std::min(run.count * tile_items, lookup.count - run.first * tile_items);
 }
 
-inline constexpr uint32_t kLongestRoutedRun = 48;
-
-constexpr void CutIntoRounds(Job& job, uint32_t span_log2) {
-  job.road = Road::kRouted;
-  job.gather.span_log2 = span_log2;
-  job.tiles = CeilDiv(job.count, RoutedTileItems(job.table.row_bytes, span_log2));
-  job.longest_run = kLongestRoutedRun;
+// The run that the blocks of one copy of the table take in their turn number `turn`. Each copy has
+// an equal part of the tiles, so its blocks agree on every run without talking to each other.
+constexpr TileRun RoutedRun(const Tiling& tiling, uint32_t copy, uint32_t copies, uint32_t turn) {
+  const uint32_t first = tiling.tiles * copy / copies + turn * tiling.longest_run;
+  const uint32_t left = tiling.tiles * (copy + 1) / copies - first;
+  return {first, std::min<uint32_t>(left, tiling.longest_run), left <= tiling.longest_run};
 }
 
-// Every block of the team runs the same tiles. The loop is bound by its integer instructions, and
+// Every block of a copy runs the same tiles. The loop is bound by its integer instructions, and
 // a span that the compiler knows saves a third of them.
 template <class Block, class Row, uint32_t kSpanLog2>
 class RoutedGather {
  public:
-  LUTD_DEVICE RoutedGather(const Block& block, const Job& job, const TileRun& run,
-                           const TableRef<Block>& table, std::byte* memory, TradeBarriers& barriers)
+  LUTD_DEVICE RoutedGather(const Block& block, const TableDescriptor& descriptor,
+                           const Lookup& lookup, const TileRun& run, const TableRef<Block>& table,
+                           std::byte* memory, ExchangeBarriers& barriers)
       : block_(block),
-        job_(job),
+        descriptor_(descriptor),
+        lookup_(lookup),
         table_(table.template WithSpan<kSpanLog2>()),
         memory_(memory),
         exchange_(block, memory, barriers, table.share()),
         tiles_(run.count),
         first_(run.first * kTileItems),
-        indices_(job, first_, RoutedItems(job, run)) {}
+        indices_(descriptor, lookup, first_, RoutedItems(lookup, run)) {}
 
   LUTD_DEVICE void Run(uint64_t& first_bad) {
     constexpr uint32_t kWarps = Block::kThreads / Block::kLanes;
     constexpr uint32_t kStep = kRoundItems * kWarps * kSpan;
-    const uint32_t member = block_.rank() % kSpan;
-    uint32_t round = (member * kWarps + block_.warp()) * kRoundItems;
+    const uint32_t in_span = block_.rank() % kSpan;
+    uint32_t round = (in_span * kWarps + block_.warp()) * kRoundItems;
     Batch batch = Fetch(round);
     LUTD_NO_UNROLL
-    for (uint32_t left = tiles_ * (kTradingWarps / kWarps); left != 0; --left, round += kStep) {
-      // A thread that is not fast still trades, for its peers' sake, and drops its own answers.
-      const bool is_fast = indices_.AllPlain(batch);
+    for (uint32_t left = tiles_ * (kExchangeWarps / kWarps); left != 0; --left, round += kStep) {
+      // A thread whose batch needs the slow loop still trades, since its peers wait for it. It then
+      // ignores its own answers.
+      const bool is_fast = indices_.AllInRange(batch);
       const Pending pending = Ask(batch, is_fast);
       batch = Fetch(round + kStep);
-      indices_.Expect(round + 2 * kStep, kRoundItems, block_.lane(), Block::kLanes);
+      indices_.PrefetchIndices(round + 2 * kStep, kRoundItems, block_.lane(), Block::kLanes);
       exchange_.Trade();
 
       const uint64_t offset = uint64_t{first_ + round + block_.lane() * kGroup} * kRowBytes;
       if (is_fast) {
-        Write(pending, job_.output + offset);
+        Write(pending, lookup_.output + offset);
       } else {
-        GatherSlowly(job_, offset, kItems / kGroup, InRound(kGroup) * kRowBytes, kGroup, kRowBytes,
-                     first_bad);
+        GatherSlowly(descriptor_, lookup_, offset, kItems / kGroup, InRound(kGroup) * kRowBytes,
+                     kGroup, kRowBytes, first_bad);
       }
     }
     exchange_.Close();
@@ -114,13 +117,14 @@ class RoutedGather {
   using Cell = std::conditional_t<(kRowBytes < 4), uint32_t, Row>;
   using Batch = IndexStream::Batch<kItems>;
 
-  // Where a round's rows will be, from the start of the exchange's memory, or else the rows.
+  // For each of a thread's rows in a round: where it will be after the trade, as an offset from the
+  // exchange's memory, or else `kInMaster` and the row itself.
   struct Pending {
     std::array<uint32_t, kItems> places;
     std::array<Row, kItems> from_master;
   };
 
-  // From a thread's first row to its row `i`.
+  // The distance in the round from a thread's first row to its row `i`.
   static constexpr uint32_t InRound(uint32_t i) {
     return i / kGroup * kGroup * Block::kLanes + i % kGroup;
   }
@@ -140,7 +144,7 @@ class RoutedGather {
     std::array<uint32_t, kItems> hops;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kItems; ++i) {
-      in_window[i] = Settled(table_.InWindow(rows[i] * kRowBytes));
+      in_window[i] = Opaque(table_.InWindow(rows[i] * kRowBytes));
       hops[i] = table_.Holds(in_window[i]) ? table_.Hop(in_window[i]) : 0;
     }
     const auto slots = exchange_.Reserve(hops);
@@ -186,7 +190,8 @@ class RoutedGather {
   }
 
   const Block& block_;
-  const Job& job_;
+  const TableDescriptor& descriptor_;
+  const Lookup& lookup_;
   const TableRef<Block> table_;
   std::byte* const memory_;
   Exchange<Block, Cell, kSpan> exchange_;
@@ -195,18 +200,19 @@ class RoutedGather {
   const IndexStream indices_;
 };
 
-// Runs the loop for the job's span.
+// Runs the loop for the lookup's span.
 template <class Row, uint32_t kSpanLog2 = 1, class Block>
-LUTD_DEVICE void Route(const Block& block, const Job& job, const TileRun& run,
-                       const TableRef<Block>& table, std::byte* memory, TradeBarriers& barriers,
-                       uint64_t& first_bad) {
+LUTD_DEVICE void Route(const Block& block, const TableDescriptor& descriptor, const Lookup& lookup,
+                       const TileRun& run, const TableRef<Block>& table, std::byte* memory,
+                       ExchangeBarriers& barriers, uint64_t& first_bad) {
   if constexpr (kSpanLog2 < kMaxSpanLog2) {
-    if (job.gather.span_log2 > kSpanLog2) {
-      Route<Row, kSpanLog2 + 1>(block, job, run, table, memory, barriers, first_bad);
+    if (lookup.tiling.span_log2 > kSpanLog2) {
+      Route<Row, kSpanLog2 + 1>(block, descriptor, lookup, run, table, memory, barriers, first_bad);
       return;
     }
   }
-  RoutedGather<Block, Row, kSpanLog2>(block, job, run, table, memory, barriers).Run(first_bad);
+  RoutedGather<Block, Row, kSpanLog2>(block, descriptor, lookup, run, table, memory, barriers)
+      .Run(first_bad);
 }
 
 }  // namespace lutd::detail

@@ -14,32 +14,35 @@
 #include "lutd/detail/arch/words.h"
 #include "lutd/detail/lookup/indices.h"
 #include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/lookup/staged_input.h"
 #include "lutd/detail/lookup/tile.h"
-#include "lutd/detail/table/numbers.h"
+#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
 
 template <class Block>
-class GatherTile {
+class StagedGather {
  public:
-  LUTD_DEVICE GatherTile(const Block& block, const Job& job, const TileRun& run, std::byte* stage)
+  LUTD_DEVICE StagedGather(const Block& block, const TableDescriptor& descriptor,
+                           const Lookup& lookup, const TileRun& run, Stage stage)
       : block_(block),
-        job_(job),
-        tile_(job, job.gather.tiling, run),
-        indices_(StageItems(block, job, tile_, 1, stage)),
-        plain_limit_(PlainLimit(job.input_type, job.table.rows)) {}
+        descriptor_(descriptor),
+        lookup_(lookup),
+        extent_(lookup, run),
+        indices_(stage.Fetch(block, lookup, extent_, 1)),
+        in_range_limit_(InRangeLimit(lookup.input_type, descriptor.rows)) {}
 
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) {
-    const uint32_t row_bytes = job_.table.row_bytes;
+    const uint32_t row_bytes = descriptor_.row_bytes;
     if (row_bytes == 0) {
       AwaitFetch(block_);
-      for (uint32_t i = block_.thread(); i < tile_.items; i += Block::kThreads) Rows<1>({i});
+      for (uint32_t i = block_.thread(); i < extent_.items; i += Block::kThreads) Rows<1>({i});
     } else {
       WithWord(WordBytes(row_bytes), [&]<class Word>(Word /*type*/) { CopyRows<Word>(table); });
     }
-    if (first_bad_ == kNone) return {tile_.lookups()};
-    return {tile_.lookups(), tile_.first_item + first_bad_};
+    if (first_bad_ == kNone) return {extent_.lookups()};
+    return {extent_.lookups(), extent_.first_item + first_bad_};
   }
 
  private:
@@ -49,12 +52,12 @@ class GatherTile {
   LUTD_DEVICE void CopyRows(const TableRef<Block>& table) {
     constexpr uint32_t kWords = kVectorBytes / sizeof(Word);
     constexpr uint32_t kAtOnce = std::min(kWords, 4U);
-    const Tiling tiling = job_.gather.tiling;
-    std::byte* const output = job_.output + tile_.offset;
+    const Tiling tiling = lookup_.tiling;
+    std::byte* const output = lookup_.output + extent_.offset;
     AwaitFetch(block_);
 
     LUTD_NO_UNROLL
-    for (uint32_t at = block_.thread() * kVectorBytes; at < tile_.size_bytes;
+    for (uint32_t at = block_.thread() * kVectorBytes; at < extent_.size_bytes;
          at += Block::kThreads * kVectorBytes) {
       std::array<std::array<Word, kAtOnce>, kWords / kAtOnce> parts;
       LUTD_UNROLL
@@ -76,7 +79,7 @@ class GatherTile {
     std::array<uint32_t, kCount> columns;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kCount; ++i) {
-      const uint32_t byte = tile_.skip_bytes + at + i * sizeof(Word);
+      const uint32_t byte = extent_.skip_bytes + at + i * sizeof(Word);
       positions[i] = tiling.rows_per_byte.Times(byte);
       columns[i] = byte - positions[i] * tiling.row_bytes;
     }
@@ -96,19 +99,20 @@ class GatherTile {
   template <uint32_t kCount>
   LUTD_DEVICE std::array<uint64_t, kCount> Rows(std::array<uint32_t, kCount> positions) {
     std::array<uint64_t, kCount> rows;
-    bool all_plain = true;
+    bool all_in_range = true;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kCount; ++i) {
-      positions[i] = std::min(positions[i], tile_.items - 1);
+      positions[i] = std::min(positions[i], extent_.items - 1);
       rows[i] = indices_[positions[i]];
-      all_plain &= rows[i] < plain_limit_;
+      all_in_range &= rows[i] < in_range_limit_;
     }
-    if (all_plain) return rows;
+    if (all_in_range) return rows;
 
     LUTD_UNROLL
     for (uint32_t i = 0; i < kCount; ++i) {
-      if (rows[i] < plain_limit_) continue;
-      rows[i] = RowForOutlier(rows[i], job_.input_type, job_.table.rows, job_.gather.mode);
+      if (rows[i] < in_range_limit_) continue;
+      rows[i] =
+          RowForOutOfRange(rows[i], lookup_.input_type, descriptor_.rows, lookup_.gather.mode);
       if (rows[i] != kBadRow) continue;
       first_bad_ = std::min(first_bad_, positions[i]);
       rows[i] = kZeroRow;
@@ -117,10 +121,11 @@ class GatherTile {
   }
 
   const Block& block_;
-  const Job& job_;
-  const Tile tile_;
-  const StagedRun indices_;
-  const uint64_t plain_limit_;
+  const TableDescriptor& descriptor_;
+  const Lookup& lookup_;
+  const RunExtent extent_;
+  const StagedNumbers indices_;
+  const uint64_t in_range_limit_;
   uint32_t first_bad_ = kNone;
 };
 

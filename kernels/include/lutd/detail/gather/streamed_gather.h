@@ -12,49 +12,37 @@
 #include "lutd/detail/lookup/index_stream.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
 
-constexpr bool CanStreamGather(const TableVersion& table) {
-  return table.row_bytes <= SmallReciprocal::kMaxDivisor * WordBytes(table.row_bytes);
-}
-
-// A tile is a whole number of batches for every thread, whichever loop takes it.
-constexpr Tiling CutIntoBatches(Job& job) {
-  const uint32_t row_bytes = job.table.row_bytes;
-  const uint32_t tile_bytes =
-      kStreamedTileBytes / std::max(job.input_type.size_bytes / row_bytes, 1U);
-  job.tiles = CeilDiv<uint64_t>(uint64_t{job.count} * row_bytes, tile_bytes);
-  job.longest_run = kLongestStreamedRun;
-  return {Reciprocal(row_bytes), row_bytes, tile_bytes};
-}
-
 template <class Block>
 class StreamedGather {
  public:
-  LUTD_DEVICE StreamedGather(const Block& block, const Job& job, const TileRun& run,
-                             uint64_t& first_bad)
+  LUTD_DEVICE StreamedGather(const Block& block, const TableDescriptor& descriptor,
+                             const Lookup& lookup, const TileRun& run, uint64_t& first_bad)
       : block_(block),
-        job_(job),
-        tile_(job, job.gather.tiling, run),
-        indices_(job, tile_.first_item, tile_.items),
+        descriptor_(descriptor),
+        lookup_(lookup),
+        extent_(lookup, run),
+        indices_(descriptor, lookup, extent_.first_item, extent_.items),
         first_bad_(first_bad) {}
 
-  LUTD_DEVICE uint32_t lookups() const { return tile_.lookups(); }
+  LUTD_DEVICE uint32_t lookups() const { return extent_.lookups(); }
 
   LUTD_DEVICE void Run(TableRef<Block> table, bool is_whole) const {
-    const uint32_t row_bytes = job_.table.row_bytes;
+    const uint32_t row_bytes = descriptor_.row_bytes;
     const uint32_t word_bytes = WordBytes(row_bytes);
     const bool is_local = is_whole && table.span() == 1;
-    table.LimitReach(table.span() / 2);
+    table.LimitPeers(table.span() / 2);
     if (word_bytes == kVectorBytes) {
       CopyWords<Vector>(table, is_whole);
       return;
     }
     WithUnsigned(word_bytes, [&]<class Word>(Word /*type*/) {
       if (row_bytes == sizeof(Word) && is_local) {
-        WithUnsigned(job_.input_type.size_bytes,
+        WithUnsigned(lookup_.input_type.size_bytes,
                      [&]<class Index>(Index /*type*/) { CopyPacks<Index, Word>(table.share()); });
       } else if (row_bytes == sizeof(Word)) {
         CopyPacks<void, Word>(table);
@@ -73,20 +61,21 @@ class StreamedGather {
   struct Words {
     uint32_t row_words;
     SmallReciprocal rows_per_word;
-    uint32_t items_per_turn;
+    uint32_t items_per_pass;
     uint64_t origin;  // Of word 0 in the output.
     uint32_t end;
   };
 
-  LUTD_DEVICE Words InWords(uint32_t word_bytes, uint32_t words_per_turn) const {
-    const uint32_t row_words = job_.table.row_bytes / word_bytes;
+  LUTD_DEVICE Words InWords(uint32_t word_bytes, uint32_t words_per_pass) const {
+    const uint32_t row_words = descriptor_.row_bytes / word_bytes;
     const SmallReciprocal rows_per_word(row_words);
-    return {row_words, rows_per_word, rows_per_word.Times(words_per_turn) + 1,
-            tile_.offset - tile_.skip_bytes, (tile_.skip_bytes + tile_.size_bytes) / word_bytes};
+    return {row_words, rows_per_word, rows_per_word.Times(words_per_pass) + 1,
+            extent_.offset - extent_.skip_bytes,
+            (extent_.skip_bytes + extent_.size_bytes) / word_bytes};
   }
 
   // Any row, word by word. Neighbouring threads take neighbouring words. Prefetched indices stay
-  // longer in L2, so they are for tables that do not need it.
+  // longer in L2, so `prefetch` is for tables that are on chip and do not need L2 themselves.
   template <class Word>
   LUTD_DEVICE void CopyWords(const auto& table, bool prefetch) const {
     constexpr uint32_t kWordBytes = sizeof(Word);
@@ -95,28 +84,30 @@ class StreamedGather {
     const Words run = InWords(kWordBytes, kBatch * kStep);
 
     LUTD_NO_UNROLL
-    for (uint32_t first = tile_.skip_bytes / kWordBytes + block_.thread(),
-                  ahead = run.items_per_turn;
-         first < run.end; first += kBatch * kStep, ahead += run.items_per_turn) {
+    for (uint32_t first = extent_.skip_bytes / kWordBytes + block_.thread(),
+                  ahead = run.items_per_pass;
+         first < run.end; first += kBatch * kStep, ahead += run.items_per_pass) {
       const uint64_t offset = run.origin + uint64_t{first} * kWordBytes;
       const auto position = [&](uint32_t i) { return run.rows_per_word.Times(first + i * kStep); };
       if (first + (kBatch - 1) * kStep < run.end) {
         const auto rows = indices_.Fetch<kBatch, 1>(0, position);
-        if (prefetch) indices_.Expect(ahead, run.items_per_turn, block_.thread(), Block::kThreads);
-        if (indices_.AllPlain(rows)) {
+        if (prefetch)
+          indices_.PrefetchIndices(ahead, run.items_per_pass, block_.thread(), Block::kThreads);
+        if (indices_.AllInRange(rows)) {
           std::array<Word, kBatch> words;
           LUTD_UNROLL
           for (uint32_t i = 0; i < kBatch; ++i) {
             const uint32_t word = (rows[i] - position(i)) * run.row_words + first + i * kStep;
             words[i] = table.template Load<Word>(word * kWordBytes);
           }
-          std::byte* const to = job_.output + offset;
+          std::byte* const to = lookup_.output + offset;
           LUTD_UNROLL
           for (uint32_t i = 0; i < kBatch; ++i) StoreOnce(to + sizeof(Word) * kStep * i, words[i]);
           continue;
         }
       }
-      GatherSlowly(job_, offset, kBatch, kStep * kWordBytes, 1, kWordBytes, first_bad_);
+      GatherSlowly(descriptor_, lookup_, offset, kBatch, kStep * kWordBytes, 1, kWordBytes,
+                   first_bad_);
     }
   }
 
@@ -130,9 +121,9 @@ class StreamedGather {
     const Words run = InWords(kWordBytes, kVectors * kStep);
 
     LUTD_NO_UNROLL
-    for (uint32_t first = tile_.skip_bytes / kWordBytes + block_.thread() * kWords,
-                  ahead = run.items_per_turn;
-         first < run.end; first += kVectors * kStep, ahead += run.items_per_turn) {
+    for (uint32_t first = extent_.skip_bytes / kWordBytes + block_.thread() * kWords,
+                  ahead = run.items_per_pass;
+         first < run.end; first += kVectors * kStep, ahead += run.items_per_pass) {
       const uint64_t offset = run.origin + uint64_t{first} * kWordBytes;
       // Of each vector's first word, and of its last.
       const auto position = [&](uint32_t i) {
@@ -140,9 +131,9 @@ class StreamedGather {
       };
       if (first + (kVectors - 1) * kStep + kWords <= run.end) {
         const auto rows = indices_.Fetch<2 * kVectors, 1, false>(0, position);
-        indices_.Expect(ahead, run.items_per_turn, block_.thread(), Block::kThreads);
-        if (indices_.AllPlain(rows)) {
-          std::byte* const to = job_.output + offset;
+        indices_.PrefetchIndices(ahead, run.items_per_pass, block_.thread(), Block::kThreads);
+        if (indices_.AllInRange(rows)) {
+          std::byte* const to = lookup_.output + offset;
           LUTD_UNROLL
           for (uint32_t i = 0; i < kVectors; ++i) {
             const uint32_t column = first + i * kStep - position(2 * i) * run.row_words;
@@ -159,12 +150,14 @@ class StreamedGather {
           continue;
         }
       }
-      GatherSlowly(job_, offset, kVectors, kStep * kWordBytes, kWords, kWordBytes, first_bad_);
+      GatherSlowly(descriptor_, lookup_, offset, kVectors, kStep * kWordBytes, kWords, kWordBytes,
+                   first_bad_);
     }
   }
 
-  // Rows of one word. From this SM they come as fast as memory can move the streams, and that takes
-  // whole vectors of indices or of rows, so there is a loop for each `Index`. Otherwise it is void.
+  // Rows of one word. For a table in this SM, DRAM limits the rate, and reaching that limit takes
+  // whole vectors of indices or of rows, so there is a loop for each `Index`. For other tables
+  // `Index` is void, and one loop takes any.
   template <class Index, class Row>
   LUTD_DEVICE void CopyPacks(const auto& table) const {
     constexpr bool kIsAny = std::is_void_v<Index>;
@@ -175,36 +168,39 @@ class StreamedGather {
     const auto step = [](uint32_t i) { return i / kItems * kStep + i % kItems; };
 
     LUTD_NO_UNROLL
-    for (uint32_t first = block_.thread() * kItems; first < tile_.items; first += kPacks * kStep) {
-      const uint64_t offset = tile_.offset + first * sizeof(Row);
-      if (first + (kPacks - 1) * kStep + kItems <= tile_.items) {
+    for (uint32_t first = block_.thread() * kItems; first < extent_.items;
+         first += kPacks * kStep) {
+      const uint64_t offset = extent_.offset + first * sizeof(Row);
+      if (first + (kPacks - 1) * kStep + kItems <= extent_.items) {
         const auto rows = kIsAny ? indices_.Fetch<kPacks * kItems, kItems>(first, step)
                                  : indices_.FetchAs<Usual, kPacks * kItems, kItems>(first, step);
-        // Too few bytes of them are in flight otherwise.
+        // Loads of one-byte indices alone would keep too few bytes in flight.
         if constexpr (sizeof(Usual) == 1) {
-          indices_.Expect(first - block_.thread() * kItems + 2 * kPacks * kStep, kPacks * kStep,
-                          block_.thread(), Block::kThreads);
+          indices_.PrefetchIndices(first - block_.thread() * kItems + 2 * kPacks * kStep,
+                                   kPacks * kStep, block_.thread(), Block::kThreads);
         }
-        if (indices_.AllPlain(rows)) {
+        if (indices_.AllInRange(rows)) {
           std::array<Pack<Row, kItems>, kPacks> packs;
           LUTD_UNROLL
           for (uint32_t i = 0; i < kPacks * kItems; ++i) {
             packs[i / kItems][i % kItems] =
                 table.template Load<Row>(rows[i] * uint32_t{sizeof(Row)});
           }
-          std::byte* const to = job_.output + offset;
+          std::byte* const to = lookup_.output + offset;
           LUTD_UNROLL
           for (uint32_t i = 0; i < kPacks; ++i) StoreOnce(to + sizeof(Row) * kStep * i, packs[i]);
           continue;
         }
       }
-      GatherSlowly(job_, offset, kPacks, kStep * sizeof(Row), kItems, sizeof(Row), first_bad_);
+      GatherSlowly(descriptor_, lookup_, offset, kPacks, kStep * sizeof(Row), kItems, sizeof(Row),
+                   first_bad_);
     }
   }
 
   const Block& block_;
-  const Job& job_;
-  const Tile tile_;
+  const TableDescriptor& descriptor_;
+  const Lookup& lookup_;
+  const RunExtent extent_;
   const IndexStream indices_;
   uint64_t& first_bad_;
 };

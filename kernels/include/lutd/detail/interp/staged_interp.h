@@ -9,9 +9,12 @@
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
+#include "lutd/detail/arch/words.h"
 #include "lutd/detail/interp/stencil.h"
 #include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/lookup/staged_input.h"
 #include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/grid_ref.h"
 #include "lutd/detail/table/numbers.h"
 #include "lutd/detail/table/table_ref.h"
@@ -19,69 +22,74 @@
 namespace lutd::detail {
 
 template <class Block>
-class InterpTile {
+class StagedInterp {
  public:
-  LUTD_DEVICE InterpTile(const Block& block, const Job& job, const TileRun& run, std::byte* stage)
+  LUTD_DEVICE StagedInterp(const Block& block, const TableDescriptor& descriptor,
+                           const Lookup& lookup, const TileRun& run, Stage stage)
       : block_(block),
-        job_(job),
-        grid_(GridRef::Of(job.table)),
-        tile_(job, job.interp.tiling, run),
-        coordinates_(StageItems(block, job, tile_, job.interp.rank, stage)) {}
+        descriptor_(descriptor),
+        lookup_(lookup),
+        grid_(*descriptor.grid),
+        extent_(lookup, run),
+        coordinates_(stage.Fetch(block, lookup, extent_, lookup.interp.rank)) {}
 
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) const {
     AwaitFetch(block_);
-    const bool in_float = job_.table.element.fits_float() && job_.interp.result_type.fits_float();
+    const bool in_float =
+        descriptor_.element.fits_float() && lookup_.interp.result_type.fits_float();
     in_float ? Interpolate<float>(table) : Interpolate<double>(table);
-    return {tile_.lookups()};
+    return {extent_.lookups()};
   }
 
  private:
   template <class Real>
   LUTD_DEVICE void Interpolate(const TableRef<Block>& table) const {
-    const InterpArgs& args = job_.interp;
-    const NumberType& element = job_.table.element;
+    const InterpArgs& args = lookup_.interp;
+    const NumberType& element = descriptor_.element;
     const NumberType& result = args.result_type;
     const Real scale = args.scale_result ? static_cast<Real>(result.largest()) : 1;
 
     LUTD_NO_UNROLL
-    for (uint32_t at = block_.thread() * kVectorBytes; at < tile_.size_bytes;
+    for (uint32_t at = block_.thread() * kVectorBytes; at < extent_.size_bytes;
          at += Block::kThreads * kVectorBytes) {
       Vector vector{};
       Stencil<Real> stencil(args.method);
       uint32_t stencil_point = UINT32_MAX;
       LUTD_NO_UNROLL
-      for (uint32_t i = 0; i < kVectorBytes && at + i < tile_.size_bytes; i += result.size_bytes) {
-        const uint32_t byte = tile_.skip_bytes + at + i;
-        const uint32_t point = args.tiling.rows_per_byte.Times(byte);
+      for (uint32_t i = 0; i < kVectorBytes && at + i < extent_.size_bytes;
+           i += result.size_bytes) {
+        const uint32_t byte = extent_.skip_bytes + at + i;
+        const uint32_t point = lookup_.tiling.rows_per_byte.Times(byte);
         const uint32_t channel =
-            (byte - point * args.tiling.row_bytes) >> stdx::countr_zero(result.size_bytes);
+            (byte - point * lookup_.tiling.row_bytes) >> stdx::countr_zero(result.size_bytes);
         if (point != stencil_point || grid_.per_channel) stencil = StencilAt<Real>(point, channel);
         stencil_point = point;
 
         const Real value = stencil.Apply([&](uint64_t offset) {
-          offset += uint64_t{channel} * element.size_bytes;
-          const auto word = table.template Load<uint64_t>(offset & ~uint64_t{7});
-          return Decode<Real>(element, BitsWithin(word, offset, element));
+          const std::byte* const entry =
+              table.Find(offset + uint64_t{channel} * element.size_bytes);
+          return Decode<Real>(element, LoadBits(entry, element.size_bytes));
         });
         const uint64_t bits = Encode(result, value * scale) << i % 8 * 8;
         vector.low |= i < 8 ? bits : 0;
         vector.high |= i < 8 ? 0 : bits;
       }
-      StoreAs(job_.output + tile_.offset + at, vector);
+      StoreAs(lookup_.output + extent_.offset + at, vector);
     }
   }
 
   template <class Real>
   LUTD_DEVICE Stencil<Real> StencilAt(uint32_t point, uint32_t channel) const {
     const uint32_t first_axis = grid_.per_channel ? channel : 0;
-    const uint32_t rank = grid_.per_channel ? 1 : job_.interp.rank;
-    Stencil<Real> stencil(job_.interp.method);
+    const uint32_t rank = grid_.per_channel ? 1 : lookup_.interp.rank;
+    Stencil<Real> stencil(lookup_.interp.method);
     bool is_nan = false;
     LUTD_NO_UNROLL
     for (uint32_t i = first_axis; i < first_axis + rank; ++i) {
       const AxisRef& axis = grid_.axes[i];
-      const double x = Decode<double>(job_.input_type, coordinates_[point * job_.interp.rank + i]) *
-                       job_.interp.point_scale;
+      const double x =
+          Decode<double>(lookup_.input_type, coordinates_[point * lookup_.interp.rank + i]) *
+          lookup_.interp.point_scale;
       const AxisPosition position = grid_.Locate(axis, x);
       stencil.AddAxis(axis.stride_bytes, position.index, position.fraction);
       is_nan |= std::isnan(x);
@@ -91,10 +99,11 @@ class InterpTile {
   }
 
   const Block& block_;
-  const Job& job_;
+  const TableDescriptor& descriptor_;
+  const Lookup& lookup_;
   const GridRef& grid_;
-  const Tile tile_;
-  const StagedRun coordinates_;
+  const RunExtent extent_;
+  const StagedNumbers coordinates_;
 };
 
 }  // namespace lutd::detail

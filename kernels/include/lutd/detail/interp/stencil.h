@@ -26,7 +26,7 @@ class Stencil {
     }
     corner_ += index * stride_bytes;
     const Real far = Saturate(static_cast<Real>(fraction));
-    // The test is for NaN, which would saturate to 0 on both sides.
+    // Without the test, a NaN fraction would give both ends a weight of 0.
     const Edge edge{stride_bytes, far == 0 ? 1 : Saturate(static_cast<Real>(1 - fraction)), far};
     edges_ = {edge, edges_[0], edges_[1]};
     if (method_ == InterpMethod::kLinear) terms_ *= 2;
@@ -102,7 +102,7 @@ class Stencil {
 
   LUTD_DEVICE void AddTerm(uint32_t i, const auto& entry, Real& sum) const {
     const Term term = method_ == InterpMethod::kTetrahedral ? OfSimplex(i) : OfBox(i);
-    // Spelled out, so that the compiler rounds alike in every loop.
+    // An explicit fma, so that every loop rounds in the same way.
     sum = std::fma(term.weight, entry(term.offset), sum);
   }
 
@@ -128,8 +128,8 @@ class Stencil {
     return term;
   }
 
-  // On the walk from the lowest corner to the highest, along the axis of the largest fraction
-  // first.
+  // The tetrahedron's corner after `steps` steps from the cell's lowest corner towards its highest.
+  // The axis with the largest fraction goes first.
   LUTD_DEVICE Term OfSimplex(uint32_t steps) const {
     const auto [a, b, c] = edges_;
     Term term{corner_, a.near};

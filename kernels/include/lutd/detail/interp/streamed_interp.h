@@ -17,58 +17,32 @@
 #include "lutd/detail/lookup/index_stream.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/grid_ref.h"
 #include "lutd/detail/table/numbers.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
 
-// The grid must also be one of ranges, without shapers or curves.
-constexpr bool CanStreamInterp(const Job& job) {
-  const InterpArgs& args = job.interp;
-  return job.table.element.dtype == DType::kFloat32 && job.input_type.dtype == DType::kFloat32 &&
-         args.result_type.dtype == DType::kFloat32 &&
-         args.tiling.row_bytes <= SmallReciprocal::kMaxDivisor &&
-         (args.method == InterpMethod::kLinear ||
-          (args.method == InterpMethod::kTetrahedral && args.rank == 3));
-}
-
-// Longer than a gather's, since a turn waits for the axes and then for its first points.
-inline constexpr uint32_t kLongestInterpRun = 16;
-
-// A tile has whole rows.
-constexpr Tiling CutIntoPoints(Job& job) {
-  const uint32_t point_bytes = job.interp.rank * sizeof(float);
-  const uint32_t row_bytes = job.interp.tiling.row_bytes;
-  const uint32_t points = std::bit_floor(kStreamedTileBytes / std::max(point_bytes, row_bytes));
-  job.tiles = CeilDiv(job.count, points);
-  job.longest_run = kLongestInterpRun;
-  return {Reciprocal(row_bytes), row_bytes, points * row_bytes};
-}
-
 template <class Block>
 class StreamedInterp {
  public:
-  LUTD_DEVICE StreamedInterp(const Block& block, const Job& job, const TileRun& run,
-                             std::byte* stage)
+  LUTD_DEVICE StreamedInterp(const Block& block, const TableDescriptor& descriptor,
+                             const Lookup& lookup, const TileRun& run, std::byte* stage)
       : block_(block),
-        job_(job),
-        tile_(job, job.interp.tiling, run),
-        row_bytes_(job.interp.tiling.row_bytes),
+        descriptor_(descriptor),
+        lookup_(lookup),
+        extent_(lookup, run),
+        row_bytes_(lookup.tiling.row_bytes),
         rows_per_byte_(row_bytes_),
-        output_(job.output + tile_.offset),
+        output_(lookup.output + extent_.offset),
         stage_(stage) {}
 
-  LUTD_DEVICE uint32_t lookups() const { return tile_.lookups(); }
+  LUTD_DEVICE uint32_t lookups() const { return extent_.lookups(); }
 
-  LUTD_DEVICE void Run(TableRef<Block> table, bool is_whole) const {
-    if (is_whole && table.span() == 1 && row_bytes_ <= kVectorBytes) {
-      RunOn(table.share());
-      return;
-    }
-    // Corners that are read apart mostly share a line: one read of L2, but two of a peer.
-    table.LimitReach(HasPairs() ? table.span() / 2 : 1);
-    RunOn(table);
+  LUTD_DEVICE void Run(const TableRef<Block>& table, bool is_whole) const {
+    const bool is_local = is_whole && table.span() == 1 && row_bytes_ <= kVectorBytes;
+    is_local ? RunOn(table.share()) : RunOn(table);
   }
 
  private:
@@ -88,18 +62,12 @@ class StreamedInterp {
     uint32_t stride_bytes;
   };
 
-  // Whether a cell's corners lie side by side in twos.
-  LUTD_DEVICE bool HasPairs() const {
-    return job_.interp.method == InterpMethod::kLinear &&
-           GridRef::Of(job_.table).axes[job_.interp.rank - 1].stride_bytes == sizeof(float);
-  }
-
   LUTD_DEVICE void RunOn(const auto& table) const {
-    if (job_.interp.method == InterpMethod::kTetrahedral) {
+    if (lookup_.interp.method == InterpMethod::kTetrahedral) {
       Interpolate<InterpMethod::kTetrahedral, 3>(table);
-    } else if (job_.interp.rank == 3) {
+    } else if (lookup_.interp.rank == 3) {
       Interpolate<InterpMethod::kLinear, 3>(table);
-    } else if (job_.interp.rank == 2) {
+    } else if (lookup_.interp.rank == 2) {
       Interpolate<InterpMethod::kLinear, 2>(table);
     } else {
       Interpolate<InterpMethod::kLinear, 1>(table);
@@ -107,19 +75,25 @@ class StreamedInterp {
   }
 
   template <InterpMethod kMethod, uint32_t kRank, class Table>
-  LUTD_DEVICE void Interpolate(const Table& table) const {
+  LUTD_DEVICE void Interpolate(Table table) const {
     constexpr bool kIsLocal = std::is_same_v<Table, LocalRef>;
-    // Of a thread in one turn. The addresses of a TableRef take more registers.
+    // A thread's points in one pass: fewer with a TableRef, whose addresses take more registers.
     constexpr uint32_t kPoints = (kIsLocal ? 16 : 8) >> kRank;
     constexpr uint32_t kStep = kPoints * Block::kThreads;
     constexpr uint32_t kPointBytes = kRank * sizeof(float);
     const std::array<Axis, kRank> axes = Axes<kRank>();
-    const std::byte* const input = job_.input + tile_.first_item * kPointBytes;
+    // Whether a cell's corners lie side by side in twos, so that one load takes both. Corners that
+    // are loaded apart mostly share a line, which is one read of L2 but two of a peer.
+    const bool has_pairs =
+        kMethod == InterpMethod::kLinear && axes.back().stride_bytes == sizeof(float);
+    if constexpr (!kIsLocal) table.LimitPeers(has_pairs ? table.span() / 2 : 1);
+    const std::byte* const input = lookup_.input + extent_.first_item * kPointBytes;
     const auto fetch = [&](uint32_t first) {
       std::array<std::array<float, kRank>, kPoints> points;
       LUTD_UNROLL
       for (uint32_t i = 0; i < kPoints; ++i) {
-        const uint32_t point = std::min(first + i * Block::kLanes + block_.lane(), tile_.items - 1);
+        const uint32_t point =
+            std::min(first + i * Block::kLanes + block_.lane(), extent_.items - 1);
         const std::byte* const from = input + size_t{point} * kPointBytes;
         LUTD_UNROLL
         for (uint32_t axis = 0; axis < kRank; ++axis) {
@@ -132,7 +106,7 @@ class StreamedInterp {
     uint32_t first = block_.warp() * kPoints * Block::kLanes;
     auto points = fetch(first);
     LUTD_NO_UNROLL
-    for (; first < tile_.items; first += kStep) {
+    for (; first < extent_.items; first += kStep) {
       std::array<PointStencil, kPoints> stencils{};
       LUTD_UNROLL
       for (uint32_t i = 0; i < kPoints; ++i) {
@@ -148,10 +122,10 @@ class StreamedInterp {
       points = fetch(first + kStep);
       const uint32_t ahead = first + 2 * kStep;
       Prefetch(input, ahead * kPointBytes,
-               std::min(ahead + kPoints * Block::kLanes, tile_.items) * kPointBytes, block_.lane(),
-               Block::kLanes);
+               std::min(ahead + kPoints * Block::kLanes, extent_.items) * kPointBytes,
+               block_.lane(), Block::kLanes);
       if constexpr (!kIsLocal && kMethod == InterpMethod::kLinear) {
-        if (axes.back().stride_bytes == sizeof(float)) {
+        if (has_pairs) {
           WriteColumn(stencils, (first + block_.lane()) * sizeof(float), [&](const auto& stencil) {
             return stencil.ApplyToPairs([&](uint32_t offset) { return LoadPair(table, offset); });
           });
@@ -183,7 +157,7 @@ class StreamedInterp {
   }
 
   // Narrow rows in this SM gain nothing from the shuffles. Each lane makes its own point's row, and
-  // the rows pass through the stage, since stores of parts of lines would choke L2.
+  // the rows pass through the stage, since stores of parts of lines are slow in L2.
   template <uint32_t kRank, size_t kPoints>
   LUTD_DEVICE void WriteRows(LocalRef table, const std::array<PointStencil, kPoints>& stencils,
                              uint32_t first) const {
@@ -204,7 +178,7 @@ class StreamedInterp {
       }
       block_.SyncWarp();
       const uint32_t start = (first + i * Block::kLanes) * row_bytes_;
-      const uint32_t end = std::min(start + Block::kLanes * row_bytes_, tile_.size_bytes);
+      const uint32_t end = std::min(start + Block::kLanes * row_bytes_, extent_.size_bytes);
       LUTD_UNROLL
       for (uint32_t part = 0; part < kVectorBytes / sizeof(Word); ++part) {
         const uint32_t at = (part * Block::kLanes + block_.lane()) * sizeof(Word);
@@ -241,13 +215,13 @@ class StreamedInterp {
     LUTD_UNROLL
     for (uint32_t i = 0; i < kPoints; ++i) {
       const uint32_t to = at + i * Block::kLanes * row_bytes_;
-      if (to < tile_.size_bytes) StoreOnce(output_ + to, values[i]);
+      if (to < extent_.size_bytes) StoreOnce(output_ + to, values[i]);
     }
   }
 
   template <uint32_t kRank>
   LUTD_DEVICE std::array<Axis, kRank> Axes() const {
-    const GridRef& grid = GridRef::Of(job_.table);
+    const GridRef& grid = *descriptor_.grid;
     std::array<Axis, kRank> axes;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kRank; ++i) {
@@ -260,8 +234,9 @@ class StreamedInterp {
   }
 
   const Block& block_;
-  const Job& job_;
-  const Tile tile_;
+  const TableDescriptor& descriptor_;
+  const Lookup& lookup_;
+  const RunExtent extent_;
   const uint32_t row_bytes_;
   const SmallReciprocal rows_per_byte_;
   std::byte* const output_;

@@ -25,25 +25,25 @@ std::tuple<> NeedsOf(const Other& /*other*/) {
 
 // For the tables among `args`.
 template <class... Args>
-auto PlanFor(const Room& room, const Args&... args) {
-  return std::apply([&](auto... needs) { return LaunchPlan<sizeof...(needs)>({needs...}, room); },
+auto PlanFor(const SharedBudget& budget, const Args&... args) {
+  return std::apply([&](auto... needs) { return LaunchPlan<sizeof...(needs)>({needs...}, budget); },
                     std::tuple_cat(NeedsOf(args)...));
 }
 
 template <class Row>
-DeviceTableRef<Row> Bind(const DeviceTable<Row>& table, const Spot*& next) {
+DeviceTableRef<Row> Bind(const DeviceTable<Row>& table, const TableLayout*& next) {
   return RefAccess::Make(table.data(), table.size(), *next++);
 }
 template <class Other>
-const Other& Bind(const Other& other, const Spot*& /*next*/) {
+const Other& Bind(const Other& other, const TableLayout*& /*next*/) {
   return other;
 }
 
 template <class... Params, size_t kTables, class... Args>
 void Start(void (*kernel)(Params...), const LaunchConfig& config, const LaunchPlan<kTables>& plan,
            const Args&... args) {
-  [[maybe_unused]] const Spot* next = plan.spots().data();
-  // Braces take the arguments in order.
+  [[maybe_unused]] const TableLayout* next = plan.layouts().data();
+  // Braces evaluate the arguments in order, which `next` relies on.
   const std::tuple<decltype(Bind(args, next))...> bound{Bind(args, next)...};
   const auto launch = [&](const auto&... all) {
     return cudaLaunchKernelEx(config.get(), kernel, all...);

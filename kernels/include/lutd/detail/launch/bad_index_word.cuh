@@ -21,12 +21,12 @@ T Download(const T* from, cudaStream_t stream) {
   return value;
 }
 
-// Allocating a word for each call would take longer than most gathers. This is a template because a
-// header cannot define any other device variable.
+// Allocating a word for each call would take longer than most gathers. This is a template because
+// only then may a header define a device variable.
 template <uint32_t kCount>
 __device__ std::array<uint64_t, kCount> bad_index_words;
 
-// The loan of a word in device memory, which starts as UINT64_MAX.
+// Borrows a word in device memory, which starts as UINT64_MAX.
 class BadIndexWord {
  public:
   explicit BadIndexWord(cudaStream_t stream) {

@@ -10,23 +10,24 @@
 
 namespace lutd::detail {
 
-// Blocks stride. Claiming items from a counter costs them more in barriers than it evens out.
-template <Reach kReach, class Body, class... Rows>
+// A grid-stride loop. Claiming items from a counter would balance the blocks better, but its
+// barriers cost more than that gains.
+template <Locality kLocality, class Body, class... Rows>
 __global__ void ForEachKernel(size_t items, Body body, DeviceTableRef<Rows>... tables) {
-  RefAccess::Load<kReach>(tables...);
+  RefAccess::Load<kLocality>(tables...);
   for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < items; i += gridDim.x * blockDim.x) {
     body(i, std::as_const(tables)...);
   }
   // A block's shared memory must outlast its peer's reads.
-  if constexpr (kReach == Reach::kCluster) UserBlock<true>::SyncCluster();
+  if constexpr (kLocality == Locality::kCluster) UserBlock<true>::SyncCluster();
 }
 
 template <class Body, class... Rows>
-auto ForEachKernelFor(Reach reach) {
-  if (reach == Reach::kSm) return ForEachKernel<Reach::kSm, Body, Rows...>;
-  if (reach == Reach::kDirect) return ForEachKernel<Reach::kDirect, Body, Rows...>;
-  if (reach == Reach::kSplit) return ForEachKernel<Reach::kSplit, Body, Rows...>;
-  return ForEachKernel<Reach::kCluster, Body, Rows...>;
+auto ForEachKernelFor(Locality locality) {
+  if (locality == Locality::kSm) return ForEachKernel<Locality::kSm, Body, Rows...>;
+  if (locality == Locality::kDirect) return ForEachKernel<Locality::kDirect, Body, Rows...>;
+  if (locality == Locality::kSplit) return ForEachKernel<Locality::kSplit, Body, Rows...>;
+  return ForEachKernel<Locality::kCluster, Body, Rows...>;
 }
 
 }  // namespace lutd::detail

@@ -1,4 +1,4 @@
-// The daemon's gathers, as kernels that run one job and end.
+// The daemon's gathers, as kernels that run one lookup and end.
 #pragma once
 
 #include <array>
@@ -14,7 +14,8 @@
 #include "lutd/detail/gather/streamed_gather.h"
 #include "lutd/detail/lookup/index_stream.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile_run.h"
+#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
@@ -23,22 +24,24 @@ struct GatherParams {
   // Lets the compiler drop the loops for all other sizes.
   template <uint32_t kRowBytes, uint32_t kIndexBytes>
   LUTD_DEVICE void AssumeSizes() const {
-    __builtin_assume(job.table.row_bytes == kRowBytes);
-    __builtin_assume(job.input_type.size_bytes == kIndexBytes);
+    __builtin_assume(table.row_bytes == kRowBytes);
+    __builtin_assume(lookup.tiling.row_bytes == kRowBytes);
+    __builtin_assume(lookup.input_type.size_bytes == kIndexBytes);
   }
 
-  Job job;
+  TableDescriptor table;
+  Lookup lookup;
   uint64_t* first_bad;    // Written only in a mode that has bad indices.
   uint32_t window_bytes;  // If routed: the table's first bytes, which go on chip.
-  uint32_t word_bytes;    // If plain: divides a row and the addresses.
+  uint32_t word_bytes;    // For SimpleGatherKernel: divides a row and the addresses.
 };
 
 // A thread for each word of the output. Takes any gather.
 template <uint32_t kThreads>
-__global__ void PlainGatherKernel(const __grid_constant__ GatherParams params) {
+__global__ void SimpleGatherKernel(const __grid_constant__ GatherParams params) {
   const uint64_t word = uint64_t{blockIdx.x} * kThreads + threadIdx.x;
-  GatherSlowly(params.job, word * params.word_bytes, /*pieces=*/1, /*step_bytes=*/0, /*words=*/1,
-               params.word_bytes, *params.first_bad);
+  GatherSlowly(params.table, params.lookup, word * params.word_bytes, /*pieces=*/1,
+               /*step_bytes=*/0, /*words=*/1, params.word_bytes, *params.first_bad);
 }
 
 // A block for each tile, which reads the table through L1 and L2. The partial tile is slow, and so
@@ -48,39 +51,42 @@ __global__ void __launch_bounds__(kThreadsPerBlock)
     StreamedGatherKernel(const __grid_constant__ GatherParams params) {
   params.AssumeSizes<kRowBytes, kIndexBytes>();
   const CudaBlock block;
-  const TableRef table(block, params.job.table.master, /*window_offset=*/0, /*window_bytes=*/0,
+  const TableRef table(block, params.table.master, /*window_offset=*/0, /*window_bytes=*/0,
                        DynamicSharedMemory(), /*span_log2=*/0);
   const TileRun run{gridDim.x - 1 - blockIdx.x, 1, true};
-  StreamedGather(block, params.job, run, *params.first_bad).Run(table, /*is_whole=*/false);
+  StreamedGather(block, params.table, params.lookup, run, *params.first_bad)
+      .Run(table, /*is_whole=*/false);
 }
 
 // The start of a routing block's shared memory. Its share of the table follows.
 struct alignas(kStripeBytes) RoutingState {
   std::array<std::byte, kExchangeBytes> exchange;
-  std::array<TradeBarriers, kTradingWarps> barriers;
+  std::array<ExchangeBarriers, kExchangeWarps> barriers;
 };
 
-// Each cluster holds a copy, and is a team.
+// Each cluster holds a copy of the table, and takes an equal part of the tiles.
 template <uint32_t kRowBytes, uint32_t kIndexBytes>
 __global__ void __launch_bounds__(kThreadsPerBlock, 1)
     RoutedGatherKernel(const __grid_constant__ GatherParams params) {
   if constexpr (kCodeHasClusters && CanRoute(kRowBytes)) {
     params.AssumeSizes<kRowBytes, kIndexBytes>();
-    const Job& job = params.job;
+    const Tiling& tiling = params.lookup.tiling;
     ClusterBlock block;
     auto& state = *reinterpret_cast<RoutingState*>(DynamicSharedMemory());
     std::byte* const share = DynamicSharedMemory() + sizeof(RoutingState);
     if (block.lane() == 0) state.barriers[block.warp()].Reset(block);
-    LoadShare(block, share, job.table.master, params.window_bytes, job.gather.span_log2);
+    LoadShare(block, share, params.table.master, params.window_bytes, tiling.span_log2);
     ClusterBlock::SyncCluster();
 
     for (uint32_t turn = 0;; ++turn) {
-      block.Refresh();
-      const TableRef table(block, job.table.master, /*window_offset=*/0, params.window_bytes, share,
-                           job.gather.span_log2);
-      const TileRun run = TeamRun(job, ClusterBlock::index(), turn);
-      Route<WordOf<kRowBytes>>(block, job, run, table, state.exchange.data(),
-                               state.barriers[block.warp()], *params.first_bad);
+      block.RereadThreadIndex();
+      const TableRef table(block, params.table.master, /*window_offset=*/0, params.window_bytes,
+                           share, tiling.span_log2);
+      const TileRun run = RoutedRun(tiling, ClusterBlock::index() >> tiling.span_log2,
+                                    gridDim.x >> tiling.span_log2, turn);
+      Route<WordOf<kRowBytes>>(block, params.table, params.lookup, run, table,
+                               state.exchange.data(), state.barriers[block.warp()],
+                               *params.first_bad);
       if (run.is_last) break;
       ClusterBlock::SyncWarp();
     }

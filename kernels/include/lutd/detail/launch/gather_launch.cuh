@@ -12,6 +12,7 @@
 #include "lutd/detail/launch/gather_kernels.cuh"
 #include "lutd/detail/launch/kernel_limits.h"
 #include "lutd/detail/launch/launch_config.h"
+#include "lutd/detail/launch/tiling.h"
 
 namespace lutd::detail {
 
@@ -31,29 +32,28 @@ using GatherKernel = void (*)(GatherParams);
 // Returns false if there is none, or if one SM's L1 holds the table.
 inline bool TryRouted(GatherKernel kernel, GatherParams params, cudaStream_t stream) {
   const KernelLimits limits(kernel);
-  Job& job = params.job;
-  const uint64_t size_bytes = job.table.size_bytes();
+  const uint64_t size_bytes = params.table.size_bytes();
   if (!limits.has_clusters || size_bytes <= limits.shared_bytes) return false;
 
   ThrowIfError(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
-  const uint64_t room_bytes = limits.shared_bytes - sizeof(RoutingState);
+  const uint64_t share_bytes = limits.shared_bytes - sizeof(RoutingState);
   const auto clusters_of = [&](uint32_t log2) {
     const LaunchConfig one(1U << log2, kThreadsPerBlock, log2, limits.shared_bytes, stream);
-    return std::min(one.ClustersAtOnce(reinterpret_cast<const void*>(kernel)), kMaxBlocks >> log2);
+    return one.ClustersAtOnce(reinterpret_cast<const void*>(kernel));
   };
   uint32_t span_log2 =
-      std::min<uint32_t>(std::bit_width((size_bytes - 1) / room_bytes), kMaxSpanLog2);
+      std::min<uint32_t>(std::bit_width((size_bytes - 1) / share_bytes), kMaxSpanLog2);
   uint32_t clusters = clusters_of(span_log2);
   while (clusters == 0 && span_log2 > 1) clusters = clusters_of(--span_log2);
-  const uint64_t capacity_bytes = room_bytes << span_log2;
+  const uint64_t capacity_bytes = share_bytes << span_log2;
   if (clusters == 0 || !IsWorthAPart(size_bytes, capacity_bytes)) return false;
 
   // Loads take whole vectors, and may not pass the table's end.
   params.window_bytes = std::min(size_bytes / kVectorBytes * kVectorBytes, capacity_bytes);
-  CutIntoRounds(job, span_log2);
-  job.members = std::min(clusters, job.tiles) << span_log2;
-  job.crew.Add(0, job.members);
-  const LaunchConfig config(job.members, kThreadsPerBlock, span_log2,
+  params.lookup.tiling =
+      CutIntoTiles(params.table, params.lookup, Strategy::kRouted, {}, span_log2);
+  const uint32_t blocks = std::min(clusters, params.lookup.tiling.tiles) << span_log2;
+  const LaunchConfig config(blocks, kThreadsPerBlock, span_log2,
                             sizeof(RoutingState) + ShareBytes(params.window_bytes, span_log2),
                             stream);
   ThrowIfError(cudaLaunchKernelEx(config.get(), kernel, params));
@@ -61,10 +61,10 @@ inline bool TryRouted(GatherKernel kernel, GatherParams params, cudaStream_t str
 }
 
 inline bool TryStreamed(GatherKernel kernel, GatherParams params, cudaStream_t stream) {
-  Job& job = params.job;
-  job.gather.tiling = CutIntoBatches(job);
-  if (job.tiles < kMinStreamedTiles) return false;
-  const LaunchConfig config(job.tiles, kThreadsPerBlock, 0, 0, stream);
+  Tiling& tiling = params.lookup.tiling;
+  tiling = CutIntoTiles(params.table, params.lookup, Strategy::kStreamed);
+  if (tiling.tiles < kMinStreamedTiles) return false;
+  const LaunchConfig config(tiling.tiles, kThreadsPerBlock, 0, 0, stream);
   ThrowIfError(cudaLaunchKernelEx(config.get(), kernel, params));
   return true;
 }
@@ -74,22 +74,23 @@ void StartGather(const Row* table, size_t rows, const Index* indices, uint32_t c
                  GatherMode mode, uint64_t* first_bad, cudaStream_t stream) {
   GatherParams params{};
   params.first_bad = first_bad;
-  Job& job = params.job;
-  job.table = {.id = 0,
-               .master = reinterpret_cast<const std::byte*>(table),
-               .rows = rows,
-               .row_bytes = sizeof(Row)};
-  job.input = reinterpret_cast<const std::byte*>(indices);
-  job.input_type = NumberType::Of(DTypeOf<Index>());
-  job.output = reinterpret_cast<std::byte*>(out);
-  job.count = count;
-  job.gather.mode = mode;
+  params.table = {.id = 0,
+                  .master = reinterpret_cast<const std::byte*>(table),
+                  .rows = rows,
+                  .row_bytes = sizeof(Row)};
+  Lookup& lookup = params.lookup;
+  lookup.operation = Operation::kGather;
+  lookup.input = reinterpret_cast<const std::byte*>(indices);
+  lookup.input_type = NumberType::Of(DTypeOf<Index>());
+  lookup.output = reinterpret_cast<std::byte*>(out);
+  lookup.count = count;
+  lookup.gather.mode = mode;
 
   const auto low_bits = [](const void* pointer) {
     return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(pointer) % kVectorBytes);
   };
-  if ((low_bits(table) | low_bits(indices) | low_bits(out)) == 0 && CanStream(job.table) &&
-      CanStreamGather(job.table)) {
+  if ((low_bits(table) | low_bits(indices) | low_bits(out)) == 0 &&
+      CanStream(params.table, lookup)) {
     if (CanRoute(sizeof(Row)) && count >= kMinRoutedLookups &&
         TryRouted(RoutedGatherKernel<sizeof(Row), sizeof(Index)>, params, stream)) {
       return;
@@ -100,7 +101,7 @@ void StartGather(const Row* table, size_t rows, const Index* indices, uint32_t c
   params.word_bytes = WordBytes(sizeof(Row) | low_bits(table) | low_bits(out));
   const auto blocks = CeilDiv<uint64_t>(count * sizeof(Row) / params.word_bytes, kThreads);
   const LaunchConfig config(blocks, kThreads, 0, 0, stream);
-  ThrowIfError(cudaLaunchKernelEx(config.get(), PlainGatherKernel<kThreads>, params));
+  ThrowIfError(cudaLaunchKernelEx(config.get(), SimpleGatherKernel<kThreads>, params));
 }
 
 }  // namespace lutd::detail

@@ -33,7 +33,7 @@ struct KernelLimits {
   }
 
   // The user's shared memory comes first, so that the user's arrays are where they always were.
-  Room RoomBeside(size_t user_bytes) const {
+  SharedBudget BudgetBeside(size_t user_bytes) const {
     if (user_bytes > shared_bytes) {
       throw std::invalid_argument("lutd: shared_bytes is " + std::to_string(user_bytes) +
                                   ", and the kernel can have " + std::to_string(shared_bytes));

@@ -32,7 +32,7 @@ class LaunchConfig {
   uint32_t ClustersAtOnce(const void* kernel) const {
     int clusters = 0;
     if (cudaOccupancyMaxActiveClusters(&clusters, kernel, &config_) == cudaSuccess) return clusters;
-    cudaGetLastError();  // An answer, and not a failure.
+    cudaGetLastError();  // The error only says that there are none, so clear it.
     return 0;
   }
 

@@ -5,22 +5,24 @@
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
-#include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/number_type.h"
+#include "lutd/lookup.h"
 
 namespace lutd::detail {
 
-// No table has this many rows.
+// What an index that is out of range can stand for: a row of zeros, or an error. No table has this
+// many rows.
 inline constexpr uint64_t kZeroRow = UINT64_MAX - 1;
 inline constexpr uint64_t kBadRow = UINT64_MAX;
 
 // An index whose bits are below this is in [0, rows), and those bits are its row.
-constexpr uint64_t PlainLimit(NumberType type, uint64_t rows) {
+constexpr uint64_t InRangeLimit(NumberType type, uint64_t rows) {
   return type.is_signed() ? std::min(rows, type.largest() + 1) : rows;
 }
 
 // The row that a gather takes for any other index, or `kZeroRow`, or `kBadRow`.
-LUTD_DEVICE_COLD uint64_t RowForOutlier(uint64_t bits, NumberType type, uint64_t rows,
-                                        GatherMode mode) {
+LUTD_DEVICE_COLD uint64_t RowForOutOfRange(uint64_t bits, NumberType type, uint64_t rows,
+                                           GatherMode mode) {
   if (mode == GatherMode::kFill) return kZeroRow;
   if (rows == 0) return kBadRow;
   const IndexValue index(bits, type);

@@ -1,13 +1,11 @@
-// The pieces that blocks claim of a job.
+// The sizes of tiles, and the part of a lookup that a run of them covers.
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile_run.h"
 #include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
 
@@ -17,44 +15,43 @@ namespace lutd::detail {
 inline constexpr uint32_t kMaxTileOutputBytes = 16 * kKiB;
 inline constexpr uint32_t kMaxTileInputBytes = 8 * kKiB;
 
-// The shared memory for a tile's inputs. Its ends may add one more item, and parts of two vectors.
+// The *stage* is the shared memory for a tile's inputs. A tile that starts or ends in the middle of
+// a row reads one more index or point, and its input may start and end in the middle of a vector.
 inline constexpr uint32_t kStageBytes = kMaxTileInputBytes + 4 * kVectorBytes;
 
 // Of a streamed tile's input, and of its output.
 inline constexpr uint32_t kStreamedTileBytes = 64 * kKiB;
-// Tiles in one turn of a gather or a pool. Longer runs of a gather stray further apart in DRAM,
-// which costs more than their fewer claims save.
+
+// The most tiles that a block takes at once of a streamed gather or pool. With longer runs, blocks
+// work further apart in DRAM, which costs more than their fewer claims save.
 inline constexpr uint32_t kLongestStreamedRun = 4;
 
 static_assert(kMaxRowBytes <= 1 << 20 && kMaxTileOutputBytes <= 1 << 20, "for Reciprocal");
 static_assert(kLongestStreamedRun * kStreamedTileBytes <= SmallReciprocal::kMaxNumber / 2);
 
-// What one thread found in a tile.
-struct TileOutcome {
-  uint32_t lookups = 0;  // The same in every thread.
-  uint64_t first_bad = Completion::kNoBadIndex;
+// Neighbouring tiles that one block takes at once.
+struct TileRun {
+  uint32_t first;
+  uint32_t count;  // May be 0.
+  bool is_last;    // Whether the block has no more to do for the lookup afterwards.
 };
 
-// Cuts a job in which each item of the input, an index or a point, gives one row of the output.
-// Rows of no bytes still have their items checked, so they are tiled as if they had one.
-constexpr Tiling CutIntoTiles(Job& job, uint32_t item_bytes, uint32_t row_bytes) {
-  row_bytes = std::max(row_bytes, 1U);
-  const uint64_t items = uint64_t{kMaxTileInputBytes} / item_bytes / kVectorBytes * kVectorBytes;
-  const uint64_t tile_bytes = std::min<uint64_t>(kMaxTileOutputBytes, items * row_bytes);
-  job.tiles = static_cast<uint32_t>(CeilDiv(uint64_t{job.count} * row_bytes, tile_bytes));
-  job.early_bytes = job.tiles == 1 ? job.count * item_bytes : 0;
-  return {Reciprocal(row_bytes), row_bytes, static_cast<uint32_t>(tile_bytes)};
-}
+// What one thread found in a staged tile.
+struct TileOutcome {
+  uint32_t lookups = 0;  // The same in every thread.
+  uint64_t first_bad = kNoBadIndex;
+};
 
-// A run of such a job's tiles: some of the output's bytes, so its cost is bounded for any row size.
-struct Tile {
-  constexpr Tile(const Job& job, const Tiling& tiling, const TileRun& run)
-      : offset(uint64_t{run.first} * tiling.tile_bytes),
-        size_bytes(std::min<uint64_t>(uint64_t{run.count} * tiling.tile_bytes,
-                                      uint64_t{job.count} * tiling.row_bytes - offset)),
-        first_item(run.first == 0 ? 0 : offset / tiling.row_bytes),
-        skip_bytes(offset - first_item * tiling.row_bytes),
-        items(tiling.rows_per_byte.Times(skip_bytes + size_bytes - 1) + 1) {}
+// What a run covers of a gather or an interp, in which each *item* of the input, an index or a
+// point, gives one row. Tiles cut the output by bytes, so their cost is bounded for any row size.
+struct RunExtent {
+  constexpr RunExtent(const Lookup& lookup, const TileRun& run)
+      : offset(uint64_t{run.first} * lookup.tiling.tile_size),
+        size_bytes(std::min<uint64_t>(uint64_t{run.count} * lookup.tiling.tile_size,
+                                      uint64_t{lookup.count} * lookup.tiling.row_bytes - offset)),
+        first_item(run.first == 0 ? 0 : offset / lookup.tiling.row_bytes),
+        skip_bytes(offset - first_item * lookup.tiling.row_bytes),
+        items(lookup.tiling.rows_per_byte.Times(skip_bytes + size_bytes - 1) + 1) {}
 
   // A row that several tiles share counts for the first of them.
   constexpr uint32_t lookups() const { return skip_bytes == 0 ? items : items - 1; }

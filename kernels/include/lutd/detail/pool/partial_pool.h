@@ -8,6 +8,7 @@
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/numbers.h"
 
 namespace lutd::detail {

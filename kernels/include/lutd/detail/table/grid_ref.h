@@ -8,8 +8,6 @@
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
-#include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/sizes.h"
 #include "lutd/limits.h"
 
 namespace lutd::detail {
@@ -46,25 +44,17 @@ struct AxisRef {
   EvenSpacing spacing;  // With knots, only its length counts.
   EvenSpacing shaper_spacing;
   uint64_t stride_bytes;  // 0 if the axis has one entry.
-  // Among the grid's numbers. After the knots come the reciprocals of their gaps, since the routine
-  // that divides doubles takes more registers than the kernel can spare.
+  // Where the axis's knots and shaper values start among the grid's numbers. The knots are followed
+  // by the reciprocals of their gaps, because dividing doubles takes more registers than there are.
   uint32_t knots_at;
   uint32_t shaper_at;
 };
 
-// Follows the data of every master, and is followed by its numbers: knots and shapers' values. It
-// is small and read often, so it stays in the cache and takes no room on chip.
+// Lies in device memory, followed by its numbers: the knots and the shapers' values. It is small
+// and read often, so the cache holds it, and it takes no shared memory.
 //
 // Coordinates are doubles for every dtype: knots may be timestamps, or differ in the ninth digit.
 struct alignas(kVectorBytes) GridRef {
-  static constexpr uint64_t OffsetAfter(uint64_t table_bytes) {
-    return RoundUp<uint64_t>(table_bytes, kVectorBytes);
-  }
-
-  static LUTD_DEVICE const GridRef& Of(const TableVersion& table) {
-    return *reinterpret_cast<const GridRef*>(table.master + OffsetAfter(table.size_bytes()));
-  }
-
   // Clamps `x` to the axis. NaN lands at its start.
   LUTD_DEVICE AxisPosition Locate(const AxisRef& axis, double x) const {
     if (axis.shaper_at != AxisRef::kAbsent) {

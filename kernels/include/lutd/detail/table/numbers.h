@@ -9,9 +9,7 @@
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
-#include "lutd/detail/lookup/fetch.h"
-#include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/number_type.h"
 
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
@@ -49,11 +47,6 @@ LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
 
 #endif
 
-// The number that starts `offset` bytes into an array, given the aligned 8 bytes around it.
-constexpr uint64_t BitsWithin(uint64_t word, uint64_t offset, NumberType type) {
-  return word >> offset % 8 * 8 & type.mask();
-}
-
 template <class Real>
 LUTD_DEVICE Real Decode(NumberType type, uint64_t bits) {
   if (type.dtype == DType::kFloat32) return stdx::bit_cast<float>(static_cast<uint32_t>(bits));
@@ -63,7 +56,7 @@ LUTD_DEVICE Real Decode(NumberType type, uint64_t bits) {
   return static_cast<Real>(static_cast<int64_t>(bits | ~type.mask()));
 }
 
-// Saturates, and takes NaN as 0. Apart, or its limits would hold registers through every loop.
+// Saturates, and takes NaN as 0. Not inlined, or its limits would occupy registers in every loop.
 template <class Real>
 LUTD_DEVICE_COLD uint64_t EncodeInteger(NumberType type, Real whole) {
   const auto largest = static_cast<Real>(type.largest());
@@ -80,40 +73,6 @@ LUTD_DEVICE uint64_t Encode(NumberType type, Real value) {
   if (type.dtype == DType::kFloat64) return stdx::bit_cast<uint64_t>(static_cast<double>(value));
   if (IsReal(type.dtype)) return Narrow(type.dtype, value);
   return EncodeInteger(type, std::rint(value));
-}
-
-// A run of an input's numbers, on its way into shared memory or already there.
-class StagedRun {
- public:
-  // The room that a run of this size takes: either end may add the rest of a vector.
-  static constexpr uint32_t RoomFor(uint32_t size_bytes) { return size_bytes + 2 * kVectorBytes; }
-
-  // The whole block starts to fetch `count` numbers of `array`. Read them after AwaitFetch.
-  template <class Block>
-  LUTD_DEVICE StagedRun(const Block& block, std::byte* stage, const std::byte* array,
-                        NumberType type, uint64_t first, uint32_t count)
-      : stage_(stage), type_(type), lead_bytes_(first * type.size_bytes % kVectorBytes) {
-    StartFetch(block, stage, array + (first * type.size_bytes - lead_bytes_),
-               lead_bytes_ + count * type.size_bytes);
-  }
-
-  LUTD_DEVICE uint64_t operator[](uint32_t i) const {
-    const uint32_t at = lead_bytes_ + i * type_.size_bytes;
-    return BitsWithin(LoadAs<uint64_t>(stage_ + (at & ~7U)), at, type_);
-  }
-
- private:
-  const std::byte* stage_;
-  NumberType type_;
-  uint32_t lead_bytes_;
-};
-
-// Starts to fetch the tile's items, of `numbers` each, unless the poller already has.
-template <class Block>
-LUTD_DEVICE StagedRun StageItems(const Block& block, const Job& job, const Tile& tile,
-                                 uint32_t numbers, std::byte* stage) {
-  const uint32_t count = job.early_bytes == 0 ? tile.items * numbers : 0;
-  return {block, stage, job.input, job.input_type, tile.first_item * numbers, count};
 }
 
 }  // namespace lutd::detail

@@ -12,25 +12,27 @@
 
 namespace lutd::detail {
 
-// Each address takes one instruction whatever the placement, so that can wait until the launch.
+// Finding a row takes one instruction whatever the placement, so the placement need not be known
+// until the launch.
 template <class Row>
 class RowSpacing {
  public:
   RowSpacing() = default;
-  LUTD_DEVICE RowSpacing(uint32_t thread, const Spot& spot, const std::byte* share,
+  LUTD_DEVICE RowSpacing(uint32_t thread, const TableLayout& layout, const std::byte* share,
                          const std::byte* master) {
     constexpr BankLayout kLayout(sizeof(Row), alignof(Row));
-    const bool is_per_bank = spot.placement == TablePlacement::kPerBank;
+    const bool is_per_bank = layout.placement == TablePlacement::kPerBank;
     const uint32_t own_copy = is_per_bank ? thread % kLayout.copies * kLayout.copy_bytes : 0;
-    stride_ = Settled(is_per_bank ? kLayout.stride_bytes() : uint32_t{sizeof(Row)});
-    shift_ = Settled(stdx::countr_zero(stride_));
-    low_bits_ = Settled(static_cast<uint32_t>(uint64_t{own_copy} << 32 >> shift_));
-    shared_ = Settled(kShifts ? share : share + own_copy);
-    anywhere_ = ptx::Opaque(spot.is_whole() ? share + own_copy : master);
+    stride_ = Opaque(is_per_bank ? kLayout.stride_bytes() : uint32_t{sizeof(Row)});
+    shift_ = Opaque(stdx::countr_zero(stride_));
+    low_bits_ = Opaque(static_cast<uint32_t>(uint64_t{own_copy} << 32 >> shift_));
+    shared_ = Opaque(kShifts ? share : share + own_copy);
+    anywhere_ = ptx::Opaque(layout.is_whole() ? share + own_copy : master);
   }
 
   LUTD_DEVICE const std::byte* InSharedMemory(uint32_t row) const {
-    // The shift spares the multiplier, which most ways of making an index keep busy.
+    // A shift, where possible, because the user's code for its indices usually keeps the multiplier
+    // busy.
     return shared_ + (kShifts ? ptx::FunnelShift(row, low_bits_, shift_) : row * stride_);
   }
 

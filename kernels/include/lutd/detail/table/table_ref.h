@@ -30,9 +30,9 @@ LUTD_DEVICE void LoadShare(const Block& block, std::byte* share, const std::byte
                            uint32_t window_bytes, uint32_t span_log2) {
   constexpr uint32_t kInFlight = 4;
   const uint32_t step_bytes = block.threads() * kVectorBytes;
-  const uint32_t member = block.index() % (1U << span_log2);
+  const uint32_t in_span = block.index() % (1U << span_log2);
   const auto source = [&](uint32_t at) {
-    return ((at / kStripeBytes << span_log2) + member) * kStripeBytes + at % kStripeBytes;
+    return ((at / kStripeBytes << span_log2) + in_span) * kStripeBytes + at % kStripeBytes;
   };
   for (uint32_t first = block.thread() * kVectorBytes; source(first) < window_bytes;
        first += kInFlight * step_bytes) {
@@ -50,8 +50,8 @@ LUTD_DEVICE void LoadShare(const Block& block, std::byte* share, const std::byte
   }
 }
 
-// A table that is whole in this SM. Loops that a read's few extra instructions would slow are built
-// for it as well as for TableRef.
+// A table that is whole in this SM, so that a read is one instruction. The tightest loops are
+// compiled for this as well as for TableRef.
 struct LocalRef {
   template <class Word>
   LUTD_DEVICE Word Load(uint32_t offset) const {
@@ -59,7 +59,7 @@ struct LocalRef {
   }
 
   // The same table, with offsets that count from `offset`.
-  LUTD_DEVICE LocalRef From(uint32_t offset) const { return {Settled(bytes + offset)}; }
+  LUTD_DEVICE LocalRef From(uint32_t offset) const { return {Opaque(bytes + offset)}; }
 
   const std::byte* bytes;
 };
@@ -74,13 +74,13 @@ class TableRef {
       : master_(master),
         window_offset_(window_offset),
         window_bytes_(window_bytes),
-        share_(Settled(share)),
+        share_(Opaque(share)),
         span_log2_(Block::kHasClusters ? span_log2 : 0),
         rank_(block.rank()) {}
 
   // Reads only this block and its nearest peers, `blocks` in all, and the master for the rest.
-  // Reads of peers and reads of L2 take separate roads, so under load their rates add up.
-  LUTD_DEVICE void LimitReach(uint32_t blocks) { far_hops_ = -std::max(blocks, 1U); }
+  // Reads of peers and reads of L2 use separate hardware, so under load their rates add up.
+  LUTD_DEVICE void LimitPeers(uint32_t blocks) { far_hops_ = -std::max(blocks, 1U); }
   LUTD_DEVICE uint32_t span() const { return 1U << span_log2_; }
 
   // `offset` is a multiple of the word's size, so the word lies within one stripe. Offsets of 32
@@ -118,7 +118,7 @@ class TableRef {
     return same;
   }
 
-  // The steps of a read, for routines that take them apart.
+  // The single steps of Find, for the routed gather, which does them in different blocks.
 
   template <class Offset>
   LUTD_DEVICE Offset InWindow(Offset offset) const {
@@ -149,7 +149,7 @@ class TableRef {
   const std::byte* share_;
   uint32_t span_log2_;
   uint32_t rank_;
-  uint32_t far_hops_ = 0;
+  uint32_t far_hops_ = 0;  // A hop with any of these bits is read from the master. See LimitPeers.
 };
 
 }  // namespace lutd::detail

@@ -13,15 +13,15 @@ namespace lutd::detail {
 
 // `Sum` is a PartialPool.
 template <class Sum, class Table>
-class PoolSlot {
+class ColumnSlice {
  public:
   using Partial = Sum;
   using Columns = Partial::Columns;
   static constexpr uint32_t kParts = CeilDiv<uint32_t>(sizeof(Columns), kVectorBytes);
 
-  // Slots are numbered on from one bag to the next. Two parts lie half a row apart, and
-  // neighbouring bags start in different halves, and so in different banks.
-  LUTD_DEVICE PoolSlot(const Table& table, uint32_t row_bytes, uint32_t number)
+  // Slices are numbered on from one bag to the next. A slice's two vectors lie half a row apart.
+  // Neighbouring bags begin with different halves, so that their threads read different banks.
+  LUTD_DEVICE ColumnSlice(const Table& table, uint32_t row_bytes, uint32_t number)
       : row_bytes_(row_bytes),
         offsets_{number * kPartBytes % row_bytes,
                  (number * kPartBytes + row_bytes / 2) % row_bytes},

@@ -1,0 +1,115 @@
+// Which strategies can run a lookup, and how each cuts it into tiles. Needs no CUDA.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "lutd/detail/arch/words.h"
+#include "lutd/detail/gather/routed_gather.h"
+#include "lutd/detail/lookup/lookup.h"
+#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/pool/streamed_pool.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/detail/table/descriptor.h"
+
+namespace lutd::detail {
+
+// What the host knows of a pool's bags. Ignored for other lookups.
+struct BagSizes {
+  uint64_t total = 0;  // In indices.
+  uint64_t longest = 0;
+};
+
+// For one index of a gather, or one point of an interp.
+struct ItemSizes {
+  uint32_t input_bytes;
+  uint32_t output_bytes;
+};
+
+constexpr ItemSizes ItemSizesOf(const TableDescriptor& table, const Lookup& lookup) {
+  const uint32_t number_bytes = lookup.input_type.size_bytes;
+  // Rows of no bytes still have their indices checked, so they are tiled as if they had one.
+  if (lookup.operation == Operation::kGather) return {number_bytes, std::max(table.row_bytes, 1U)};
+  return {number_bytes * lookup.interp.rank, lookup.interp.result_bytes};
+}
+
+// Whether the streamed form of the operation takes the lookup. It must also have aligned buffers.
+constexpr bool CanStream(const TableDescriptor& table, const Lookup& lookup, BagSizes bags = {}) {
+  // The streamed loops address a table with 32 bits.
+  if (table.size_bytes() == 0 || table.size_bytes() >= 4 * kGiB) return false;
+  if (lookup.operation == Operation::kGather) {
+    return table.row_bytes <= SmallReciprocal::kMaxDivisor * WordBytes(table.row_bytes);
+  }
+  if (lookup.operation == Operation::kPool) {
+    const bool has_vectors = table.row_bytes % kVectorBytes == 0;
+    const uint32_t slices =
+        table.row_bytes / (has_vectors ? kVectorBytes : table.element.size_bytes);
+    return bags.longest <= kPoolChunk && slices <= kStreamedPoolSlices &&
+           table.element.fits_float() && lookup.pool.reduce != Reduce::kMax &&
+           lookup.pool.weight_type.dtype == table.element.dtype;
+  }
+  const InterpArgs& args = lookup.interp;
+  return table.has_even_grid && table.element.dtype == DType::kFloat32 &&
+         lookup.input_type.dtype == DType::kFloat32 && args.result_type.dtype == DType::kFloat32 &&
+         args.result_bytes <= SmallReciprocal::kMaxDivisor &&
+         (args.method == InterpMethod::kLinear ||
+          (args.method == InterpMethod::kTetrahedral && args.rank == 3));
+}
+
+constexpr Tiling CutPool(const TableDescriptor& table, const Lookup& lookup, Strategy strategy,
+                         uint64_t indices) {
+  Tiling tiling{};
+  tiling.strategy = strategy;
+  if (strategy == Strategy::kStaged) {
+    // A tile has about a chunk of indices, and as many columns as a block has threads for.
+    const uint32_t packs = PacksPerRow(table);
+    const uint64_t bags = uint64_t{kPoolChunk} * lookup.count / std::max<uint64_t>(indices, 1);
+    tiling.tile_size = std::clamp<uint64_t>(bags, 1, std::max(kStagedPoolSlices / packs, 1U));
+    tiling.tiles = CeilDiv(lookup.count, tiling.tile_size) * CeilDiv(packs, kStagedPoolSlices);
+    return tiling;
+  }
+  // A tile has whole bags, and reads about as many lines of the table as a gather's tile does. It
+  // is smaller if the largest GPUs would otherwise have more SMs than there are tiles.
+  constexpr uint64_t kTileLines = 32 * kKiB;
+  constexpr uint32_t kEnoughTiles = 224;
+  const uint64_t lines_per_bag =
+      CeilDiv(table.row_bytes, kStripeBytes) * std::max<uint64_t>(indices / lookup.count, 2);
+  tiling.tile_size =
+      std::min<uint64_t>(CeilDiv(kTileLines, lines_per_bag), CeilDiv(lookup.count, kEnoughTiles));
+  tiling.tiles = CeilDiv(lookup.count, tiling.tile_size);
+  tiling.longest_run = kLongestStreamedRun;
+  return tiling;
+}
+
+// For a lookup that the strategy can run, and that has work to do.
+constexpr Tiling CutIntoTiles(const TableDescriptor& table, const Lookup& lookup, Strategy strategy,
+                              BagSizes bags = {}, uint32_t span_log2 = 0) {
+  if (lookup.operation == Operation::kPool) return CutPool(table, lookup, strategy, bags.total);
+  const auto [item_bytes, row_bytes] = ItemSizesOf(table, lookup);
+  Tiling tiling{};
+  tiling.rows_per_byte = Reciprocal(row_bytes);
+  tiling.row_bytes = row_bytes;
+  tiling.strategy = strategy;
+  if (strategy == Strategy::kStaged) {
+    const uint64_t items = kMaxTileInputBytes / item_bytes / kVectorBytes * kVectorBytes;
+    tiling.tile_size = std::min<uint64_t>(kMaxTileOutputBytes, items * row_bytes);
+  } else if (strategy == Strategy::kRouted) {
+    tiling.tile_size = RoutedTileItems(row_bytes, span_log2) * row_bytes;
+    tiling.longest_run = 48;
+    tiling.span_log2 = span_log2;
+  } else if (lookup.operation == Operation::kGather) {
+    // A whole number of batches for every thread, whichever of the gather's loops takes it.
+    tiling.tile_size = kStreamedTileBytes / std::max(item_bytes / row_bytes, 1U);
+    tiling.longest_run = kLongestStreamedRun;
+  } else {
+    // Whole rows, in long runs, since each run first waits for the grid's axes and then for points.
+    tiling.tile_size =
+        std::bit_floor(kStreamedTileBytes / std::max(item_bytes, row_bytes)) * row_bytes;
+    tiling.longest_run = 16;
+  }
+  tiling.tiles = CeilDiv<uint64_t>(uint64_t{lookup.count} * row_bytes, tiling.tile_size);
+  return tiling;
+}
+
+}  // namespace lutd::detail

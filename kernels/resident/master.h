@@ -1,0 +1,27 @@
+// How a version of a table lies in device memory: its rows, then its descriptor, then its grid.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/resident/job.h"
+#include "lutd/detail/sizes.h"
+#include "lutd/detail/table/grid_ref.h"
+
+namespace lutd::resident {
+
+// NOLINTBEGIN(misc-unused-using-decls)
+using detail::AxisRef;
+using detail::EvenSpacing;
+using detail::GridRef;
+// NOLINTEND(misc-unused-using-decls)
+
+// The rows are padded to whole vectors, which is how the kernel loads them.
+constexpr uint64_t DescriptorOffset(uint64_t table_bytes) {
+  return detail::RoundUp<uint64_t>(table_bytes, kVectorBytes);
+}
+
+constexpr uint64_t GridOffset(uint64_t table_bytes) {
+  return DescriptorOffset(table_bytes) + sizeof(TableDescriptor);
+}
+
+}  // namespace lutd::resident

@@ -1,0 +1,138 @@
+#include "server/engine/dispatch/resolve.h"
+
+#include <algorithm>
+#include <span>
+
+#include "common/checks.h"
+#include "common/lookup_checks.h"
+#include "common/macros.h"
+#include "common/numbers.h"
+#include "lutd/limits.h"
+
+namespace lutd::engine {
+namespace {
+
+using resident::Operation;
+
+// The result has a row of the shape `row` for each element of the shape `items`.
+ResolvedLookup Begin(Operation operation, const Version& version, const TensorView& input,
+                     std::span<const uint64_t> items, std::span<const uint64_t> row) {
+  ResolvedLookup resolved{{{}, &version.descriptor(), version.device_descriptor()},
+                          {version.spec().dtype, {}, version.spec().record}};
+  Shape& shape = resolved.result.shape;
+  shape.reserve(items.size() + row.size());
+  shape.assign(items.begin(), items.end());
+  resident::Lookup& lookup = resolved.work.lookup;
+  lookup.count = std::min<uint64_t>(resolved.result.elements(), UINT32_MAX);
+  shape.insert(shape.end(), row.begin(), row.end());
+  lookup.operation = operation;
+  lookup.input_type = NumberType::Of(input.spec.dtype);
+  return resolved;
+}
+
+absl::StatusOr<ResolvedLookup> ResolveAs(const GatherRequest& gather, const Version& version) {
+  ResolvedLookup resolved =
+      Begin(Operation::kGather, version, gather.indices, gather.indices.spec.shape,
+            std::span(version.spec().shape).subspan(1));
+  resolved.work.lookup.gather = {gather.mode};
+  resolved.read_bytes = uint64_t{resolved.work.lookup.count} * version.descriptor().row_bytes;
+  return resolved;
+}
+
+absl::StatusOr<ResolvedLookup> ResolveAs(const PoolRequest& pool, const Version& version) {
+  const TensorSpec& table = version.spec();
+  if (!IsReal(table.dtype) || table.row_bytes() == 0) {
+    return Invalid("pool needs rows of one or more floats of 16 to 64 bits, and the table is ",
+                   ToString(table));
+  }
+  const uint64_t bags = BagCount(pool);
+  ResolvedLookup resolved =
+      Begin(Operation::kPool, version, pool.indices, {&bags, 1}, std::span(table.shape).subspan(1));
+  resolved.work.lookup.pool = {
+      .starts = nullptr,
+      .weights = nullptr,
+      .bag_length = static_cast<uint32_t>(pool.offsets ? 0 : pool.indices.spec.shape[1]),
+      .weight_type = NumberType::Of(pool.weights ? pool.weights->spec.dtype : table.dtype),
+      .reduce = pool.reduce,
+      .skip_negative = pool.skip_negative};
+  resolved.work.bags.total = pool.indices.spec.elements();
+  resolved.read_bytes = resolved.work.bags.total * table.row_bytes();
+  return resolved;
+}
+
+DType DefaultResultType(DType table) {
+  if (IsReal(table)) return table;
+  return NumberType::Of(table).fits_float() ? DType::kFloat32 : DType::kFloat64;
+}
+
+uint64_t EntriesPerPoint(InterpMethod method, uint64_t axes) {
+  if (method == InterpMethod::kNearest) return 1;
+  return method == InterpMethod::kLinear ? uint64_t{1} << axes : axes + 1;
+}
+
+absl::StatusOr<ResolvedLookup> ResolveAs(const InterpRequest& interp, const Version& version) {
+  const TensorSpec& table = version.spec();
+  const Grid& grid = version.grid();
+  LUTD_RETURN_IF_ERROR(CheckNumeric("a table", table.dtype));
+  const uint32_t rank = std::max<size_t>(grid.axes.size(), 1);
+  std::span<const uint64_t> points = interp.points.spec.shape;
+  if (rank > 1) {
+    if (points.empty() || points.back() != rank) {
+      return Invalid("the grid has ", rank, " axes, so the points' last axis must have length ",
+                     rank, ", but they are ", ToString(interp.points.spec));
+    }
+    points = points.first(points.size() - 1);
+  }
+  // A single curve takes bare points too, so its one channel is no axis of the result.
+  size_t grid_axes = rank;
+  if (grid.per_channel) grid_axes = rank == 1 ? 2 : 1;
+  const std::span<const uint64_t> row = std::span(table.shape).subspan(grid_axes);
+
+  ResolvedLookup resolved = Begin(Operation::kInterp, version, interp.points, points, row);
+  resolved.result.dtype = interp.dtype.value_or(DefaultResultType(table.dtype));
+  const uint64_t channels = TensorSpec{.shape = {row.begin(), row.end()}}.elements();
+  const uint64_t row_bytes = channels * SizeOf(resolved.result.dtype);
+  LUTD_RETURN_IF_ERROR(CheckLimit("the size of one point's result", row_bytes, kMaxRowBytes));
+  resident::Lookup& lookup = resolved.work.lookup;
+  if (channels == 0) lookup.count = 0;
+  if (lookup.count == 0) return resolved;
+  if (table.shape[0] == 0) return Invalid("the table has no rows to interpolate between");
+
+  const bool scale_points = interp.scale_points && IsInteger(lookup.input_type.dtype);
+  lookup.interp = {
+      .point_scale = scale_points ? 1 / static_cast<double>(lookup.input_type.largest()) : 1,
+      .result_bytes = static_cast<uint32_t>(row_bytes),
+      .rank = static_cast<uint8_t>(rank),
+      .result_type = NumberType::Of(resolved.result.dtype),
+      .method = interp.method,
+      .scale_result = interp.scale_result && IsInteger(resolved.result.dtype)};
+  resolved.read_bytes = lookup.count * channels * table.element_bytes() *
+                        EntriesPerPoint(interp.method, grid.per_channel ? 1 : rank);
+  return resolved;
+}
+
+uint64_t LongestBag(const PoolRequest& pool) {
+  if (!pool.offsets) return pool.indices.spec.shape[1];
+  uint64_t longest = 0;
+  for (uint64_t bag = 0; bag < BagCount(pool); ++bag) {
+    longest = std::max(longest, BagStart(pool, bag + 1) - BagStart(pool, bag));
+  }
+  return longest;
+}
+
+}  // namespace
+
+absl::StatusOr<ResolvedLookup> Resolve(const LookupRequest& lookup, const Version& version,
+                                       resident::Access access) {
+  absl::StatusOr<ResolvedLookup> resolved =
+      std::visit([&](const auto& any) { return ResolveAs(any, version); }, lookup);
+  if (!resolved.ok()) return resolved;
+  resolved->work.access = access;
+  const auto* const pool = std::get_if<PoolRequest>(&lookup);
+  if (pool != nullptr && access != resident::Access::kOverBus) {
+    resolved->work.bags.longest = LongestBag(*pool);
+  }
+  return resolved;
+}
+
+}  // namespace lutd::engine

@@ -1,0 +1,27 @@
+// From a lookup as a client words it, and its table, to the lookup that the kernel takes.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "kernels/resident/plan.h"
+#include "lutd/lookup.h"
+#include "lutd/tensor.h"
+#include "server/engine/catalog/version.h"
+
+namespace lutd::engine {
+
+inline constexpr uint64_t kMaxJobItems = uint64_t{1} << 31;
+
+struct ResolvedLookup {
+  resident::Work work;  // Without the addresses of its buffers. Its count is 0 if it does nothing.
+  TensorSpec result;
+  uint64_t read_bytes = 0;  // From the table.
+};
+
+// Checks a lookup that has passed CheckLookup against its table. The work means nothing if its
+// input has over `kMaxJobItems` elements.
+absl::StatusOr<ResolvedLookup> Resolve(const LookupRequest& lookup, const Version& version,
+                                       resident::Access access);
+
+}  // namespace lutd::engine
