@@ -26,11 +26,9 @@ lutd_generate(lutd_inference_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
 add_library(lutd_rpc STATIC
   rpc/admission/admission.cc
   rpc/admission/call_state.cc
-  rpc/admission/reflection_interceptor.cc
   rpc/admission/stall_monitor.cc
   rpc/admission/tokens.cc
   rpc/inference/inference.cc
-  rpc/native/lookup_calls.cc
   rpc/native/service.cc
   rpc/server.cc
   rpc/transport/address.cc

@@ -140,8 +140,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   AddAccess(app, flags);
   AddBounds(app, flags);
 
-  // CLI11 repeats unknown arguments. Cuts off a URL after a mistyped --store: it may hold a
-  // password.
+  // CLI11 repeats unknown arguments. A URL after a mistyped --store may hold a password.
   app.failure_message([](const CLI::App* parser, const CLI::Error& error) {
     std::string text = CLI::FailureMessage::simple(parser, error);
     for (const char* const scheme : {"postgresql://", "postgres://"}) {

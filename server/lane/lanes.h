@@ -16,7 +16,7 @@
 #include "proto/lane/link.h"
 #include "server/engine/engine.h"
 #include "server/lane/buffers.h"
-#include "server/metrics/request_counter.h"
+#include "server/metrics/metrics.h"
 
 namespace lutd::lane::server {
 

@@ -1,16 +1,21 @@
 // What the daemon tells Prometheus. No name or label holds anything that a client chose.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
-#include "server/metrics/request_counter.h"
 
 namespace lutd::metrics {
+
+// Counts a request that has ended. The end of a stream has no latency. Thread-safe.
+using RequestCounter =
+    std::function<void(absl::StatusCode, std::optional<std::chrono::duration<double>> latency)>;
 
 // The figures of the network side, at one moment.
 struct ServerStats {

@@ -5,7 +5,6 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <grpcpp/support/server_interceptor.h>
 
 #include <mutex>
 #include <utility>
@@ -98,7 +97,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(engine::Engine& engine,
   builder.RegisterService(unknown_host, &parts.inference_listing);
   SetBounds(options.bounds, builder);
   std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
-  interceptors.push_back(InterceptReflection(server->admission_));
+  interceptors.push_back(std::make_unique<ReflectionInterceptor::Factory>(server->admission_));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
   const std::shared_ptr acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,

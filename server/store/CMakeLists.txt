@@ -6,7 +6,6 @@ endif()
 find_package(SQLite3 REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 add_library(lutd_store STATIC
-  data_folder.cc
   manifest.cc
   memory_store.cc
   postgres_database.cc

@@ -1,7 +1,5 @@
 #include "server/store/manifest.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/errors.h"

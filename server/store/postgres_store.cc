@@ -177,8 +177,7 @@ class PostgresStore final : public SqlStore, Feed {
     if (generation >= newest_.generation + kKeptCommits) {
       return absl::AbortedError("the database has gone too far ahead to be recognised");
     }
-    // A commit was lost. A new catalog id tells that to clients, and to replicas that started
-    // since.
+    // A commit was lost. A new catalog id tells clients, and replicas that started since.
     LUTD_RETURN_IF_ERROR(db_->Run("ROLLBACK"));
     LUTD_RETURN_IF_ERROR(db_->Run(kBeginWrite));
     LUTD_RETURN_IF_ERROR(RenewCatalogId().status());

@@ -1,7 +1,6 @@
 #include "server/store/repair.h"
 
 #include <memory>
-#include <utility>
 
 #include "common/macros.h"
 

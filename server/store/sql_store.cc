@@ -117,8 +117,7 @@ absl::StatusOr<uint64_t> SqlStore::Commit(std::span<const Change> changes) {
         {name, manifest.generation}, *origin, now, data->header(), data->crc32()};
     LUTD_RETURN_IF_ERROR(AboutTable(name, Insert(record, *data)));
   }
-  // Deletes last, since SQLite writes a page twice if it is freed and used again in one
-  // transaction.
+  // Deletes last, since SQLite writes a page twice if one transaction frees and reuses it.
   for (const VersionKey& key : dropped) LUTD_RETURN_IF_ERROR(Delete(key));
   LUTD_RETURN_IF_ERROR(WriteCatalog(catalog_id_, manifest));
   LUTD_RETURN_IF_ERROR(Finish(manifest.generation));

@@ -9,7 +9,9 @@
 
 namespace lutd::store {
 
-absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const std::filesystem::path& folder,
+// Makes the folder and an empty catalog if there is none. Fails if another daemon has the folder,
+// or if the file is not in a format that this release knows, and then leaves it as it is.
+absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const std::filesystem::path& path,
                                                        const SqlOptions& options = {});
 
 }  // namespace lutd::store

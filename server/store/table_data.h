@@ -36,8 +36,7 @@ class TableData {
   virtual uint32_t crc32() const = 0;
 
   // Calls `visit(offset, bytes)` for each chunk in turn, and stops at its first error. The CRC-32
-  // can be checked only after the last chunk, so `visit` may see damaged bytes before the
-  // DATA_LOSS.
+  // is checked after the last chunk, so `visit` may see damaged bytes before the DATA_LOSS.
   absl::Status ForEachChunk(const auto& visit) const {
     const uint64_t size_bytes = header().spec.size_bytes();
     std::vector<std::byte> chunk;

@@ -1,15 +1,51 @@
 // Applies admission control to the calls of reflection, which gRPC serves by itself.
 #pragma once
 
+#include <grpcpp/server_context.h>
 #include <grpcpp/support/server_interceptor.h>
 
-#include <memory>
+#include <optional>
+#include <string_view>
 
-#include "server/rpc/admission/admission.h"
+#include "server/rpc/admission/call_state.h"
 
 namespace lutd::rpc {
 
-std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> InterceptReflection(
-    Admission& admission);
+// One for each call.
+class ReflectionInterceptor final : public grpc::experimental::Interceptor {
+ public:
+  class Factory final : public grpc::experimental::ServerInterceptorFactoryInterface {
+   public:
+    explicit Factory(Admission& admission) : admission_(admission) {}
+
+    Interceptor* CreateServerInterceptor(grpc::experimental::ServerRpcInfo* info) override {
+      if (!std::string_view(info->method()).starts_with("/grpc.reflection.")) return nullptr;
+      return new ReflectionInterceptor(admission_, *info->server_context());
+    }
+
+   private:
+    Admission& admission_;
+  };
+
+  ReflectionInterceptor(Admission& admission, grpc::ServerContextBase& context)
+      : admission_(admission), context_(context) {}
+
+  void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+    using enum grpc::experimental::InterceptionHookPoints;
+    if (batch->QueryInterceptionHookPoint(POST_RECV_INITIAL_METADATA)) {
+      state_.emplace(admission_, context_, [this] { return context_.IsCancelled(); });
+      const absl::Status status = state_->Admit(CallKind::kStream, Role::kLookup);
+      status.ok() ? state_->StartWait(CallState::Wait::kNone, /*is_idle=*/true)
+                  : state_->Evict(status);
+    }
+    if (batch->QueryInterceptionHookPoint(PRE_SEND_STATUS)) state_.reset();
+    batch->Proceed();
+  }
+
+ private:
+  Admission& admission_;
+  grpc::ServerContextBase& context_;
+  std::optional<CallState> state_;
+};
 
 }  // namespace lutd::rpc

@@ -1,5 +1,4 @@
 // The methods of inference.GRPCInferenceService.
-#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>

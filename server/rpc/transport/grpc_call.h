@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/engine/engine.h"
-#include "server/metrics/request_counter.h"
+#include "server/metrics/metrics.h"
 #include "server/rpc/admission/admission.h"
 #include "server/rpc/call.h"
 #include "server/rpc/transport/failure_log.h"

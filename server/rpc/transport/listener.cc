@@ -137,8 +137,7 @@ void Listener::ForgetClosed() {
 }
 
 FileDescriptor Listener::Duplicate(const Connections::value_type& connection) {
-  // Checks before copying too: closing a copy of another file would drop this process's locks on
-  // it.
+  // Checks before copying too: closing a copy of another file would drop our locks on it.
   const auto& [fd, known] = connection;
   FileDescriptor copy(InodeOf(fd) == known.inode ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1);
   return InodeOf(copy.get()) == known.inode ? std::move(copy) : FileDescriptor();

@@ -53,8 +53,7 @@ class Listener {
   };
   using Connections = std::map<int, Connection>;  // By descriptor.
 
-  // A copy of the descriptor, which stays valid if gRPC closes its own. -1 if it has done so
-  // already.
+  // A copy of the descriptor, which stays valid if gRPC closes its own. -1 if gRPC already has.
   static FileDescriptor Duplicate(const Connections::value_type& connection);
 
   void AcceptUntilStopped(const Serve& serve, const ServeLane& serve_lane);

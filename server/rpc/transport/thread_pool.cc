@@ -13,8 +13,8 @@ using std::chrono::steady_clock;
 
 constexpr std::chrono::microseconds kSpinTime{250};
 constexpr std::chrono::milliseconds kStandbyInterval{1};
-constexpr std::chrono::seconds kMaxIdleTime{
-    10};  // After which an idle thread ends, unless it is the last.
+// After this time an idle thread ends, unless it is the only one.
+constexpr std::chrono::seconds kMaxIdleTime{10};
 
 }  // namespace
 
@@ -29,8 +29,7 @@ void ThreadPool::EnsureLeader() {
   if (leader_ == Leader::kNone) WakeLeader();
 }
 
-// Wakes an idle thread, or starts one. If it can do neither, the next thread to finish a task
-// leads.
+// Wakes an idle thread, or starts one. Failing both, the next thread to finish a task leads.
 void ThreadPool::WakeLeader() {
   if (idle_threads_ != 0) {
     leader_wanted_.notify_one();
@@ -46,8 +45,8 @@ void ThreadPool::Work() {
     lock.Unlock();
     Task task = source_(/*may_sleep=*/false);
     const bool has_waited = task != nullptr;
-    for (const auto spin_end = steady_clock::now() + kSpinTime;
-         !task && steady_clock::now() < spin_end;) {
+    const auto spin_end = steady_clock::now() + kSpinTime;
+    while (!task && steady_clock::now() < spin_end) {
       std::this_thread::yield();
       task = source_(/*may_sleep=*/false);
     }
