@@ -27,8 +27,14 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+# Only Clang checks what each mutex guards. It also blames us for deprecations within libstdc++ 12.
+add_compile_options(
+  "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Werror=thread-safety;-Wno-deprecated-declarations>")
 if(LUTD_SANITIZE)
-  add_compile_options(-fsanitize=${LUTD_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  # Instrumented code is slow to optimise, so only the targets that the tests keep busy ask for -O1.
+  add_compile_options(-fsanitize=${LUTD_SANITIZE} -fno-sanitize-recover=all -O0 -g1)
+  # Under AddressSanitizer, gRPC's headers would make its mutex larger than the packaged library's.
+  add_compile_definitions(_GLIBCXX_ASSERTIONS GRPC_ASAN_SUPPRESSED)
   add_link_options(-fsanitize=${LUTD_SANITIZE})
 endif()
 add_link_options(LINKER:--as-needed)

@@ -28,18 +28,22 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;--threads=0>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills;-Xfatbin=-compress-all>")
 
-# Gives `target` machine code for each architecture of each group, such as "80,86,89", and PTX for
-# the very first. A later GPU compiles the PTX when the program starts, and so does any GPU under
-# CUDA_FORCE_PTX_JIT=1. A group shares the PTX of its first, which is the slow half of a build.
+# Sets the GPU code of `target`. A group such as "80:80,86" compiles the source to compute_80 PTX, and
+# that to machine code for sm_80 and sm_86. Making PTX takes twice as long as making machine code, so
+# architectures share it. The first group's PTX goes into the program too. The driver compiles it for
+# a GPU that has no machine code, and for any GPU under CUDA_FORCE_PTX_JIT=1.
 function(lutd_cuda_architectures target)
   set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES OFF)
-  string(REGEX MATCH "[0-9]+" first "${ARGV1}")
-  set(ptx "compute_${first},")
+  string(REGEX REPLACE ":.*" "" first "${ARGV1}")
+  set(embedded_ptx compute_${first})
   foreach(group IN LISTS ARGN)
-    string(REGEX MATCH "[0-9]+" first "${group}")
-    string(REGEX REPLACE "([0-9]+)" "sm_\\1" machines "${group}")
+    string(REGEX MATCHALL "[0-9]+" code "${group}")
+    list(POP_FRONT code ptx)
+    list(TRANSFORM code PREPEND sm_)
+    list(PREPEND code ${embedded_ptx})
+    list(JOIN code , code)
     target_compile_options(${target} PRIVATE
-      "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_${first},code=[${ptx}${machines}]>")
-    set(ptx "")
+      "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_${ptx},code=[${code}]>")
+    set(embedded_ptx "")
   endforeach()
 endfunction()

@@ -8,6 +8,8 @@ endif()
 find_package(gRPC CONFIG REQUIRED)
 find_program(LUTD_GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
+add_custom_target(lutd_protos) # All generated code.
+
 # lutd_generate(TARGET ROOT dir MESSAGES stem... [SERVICES stem...]) makes a library from the files
 # dir/stem.proto. The services are among the messages.
 function(lutd_generate target)
@@ -28,6 +30,7 @@ function(lutd_generate target)
     DEPENDS ${protos}
     VERBATIM)
   add_library(${target} STATIC ${outputs})
+  add_dependencies(lutd_protos ${target})
   target_include_directories(${target} SYSTEM PUBLIC "${out}")
   target_link_libraries(${target} PUBLIC gRPC::grpc++ protobuf::libprotobuf)
   target_compile_options(${target} PRIVATE -w)

@@ -4,21 +4,40 @@ target_link_libraries(lutd_resident INTERFACE lutd::kernels)
 
 add_library(lutd_host STATIC backend/host/host_backend.cc)
 target_link_libraries(lutd_host PUBLIC lutd_resident PRIVATE absl::core_headers Threads::Threads)
-
-if(LUTD_HAVE_CUDA)
-  add_library(lutd_per_sm_kernel OBJECT backend/cuda/per_sm_kernel.cu)
-  lutd_cuda_architectures(lutd_per_sm_kernel 75 80,86,89,90,100,120)
-  target_link_libraries(lutd_per_sm_kernel PRIVATE lutd_resident)
-
-  add_library(lutd_cluster_kernel OBJECT backend/cuda/cluster_kernel.cu)
-  lutd_cuda_architectures(lutd_cluster_kernel 90,100,120)
-  target_link_libraries(lutd_cluster_kernel PRIVATE lutd_resident)
-
-  add_library(lutd_cuda STATIC backend/cuda/cuda_backend.cc backend/cuda/exported_memory.cc)
-  target_link_libraries(lutd_cuda PRIVATE lutd_per_sm_kernel lutd_cluster_kernel absl::core_headers CUDA::cudart_static)
-  set_target_properties(lutd_per_sm_kernel lutd_cluster_kernel PROPERTIES POSITION_INDEPENDENT_CODE ON)
-else()
-  add_library(lutd_cuda STATIC backend/cuda/without_cuda.cc)
+if(LUTD_SANITIZE)
+  target_compile_options(lutd_host PRIVATE -O1)
 endif()
-target_link_libraries(lutd_cuda PUBLIC lutd_resident)
-set_target_properties(lutd_cuda PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+# Makes a library of the CUDA back end, with the architectures of its two kernels given as for
+# lutd_cuda_architectures. With none, the library only says that there is no CUDA.
+function(lutd_cuda_backend name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "per_sm;cluster")
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+  add_library(${name} STATIC EXCLUDE_FROM_ALL)
+  target_link_libraries(${name} PUBLIC lutd_resident PRIVATE absl::core_headers)
+  if(NOT LUTD_HAVE_CUDA OR NOT arg_per_sm)
+    target_sources(${name} PRIVATE backend/cuda/without_cuda.cc)
+    return()
+  endif()
+  target_sources(${name} PRIVATE backend/cuda/cuda_backend.cc backend/cuda/exported_memory.cc)
+  foreach(kernel IN ITEMS per_sm cluster)
+    add_library(${name}_${kernel} OBJECT EXCLUDE_FROM_ALL backend/cuda/${kernel}_kernel.cu)
+    lutd_cuda_architectures(${name}_${kernel} ${arg_${kernel}})
+    target_link_libraries(${name}_${kernel} PRIVATE lutd_resident)
+    target_link_libraries(${name} PRIVATE ${name}_${kernel} CUDA::cudart_static)
+  endforeach()
+endfunction()
+
+lutd_cuda_backend(lutd_cuda per_sm 75:75 80:80,86,89,90,100,120 cluster 90:90,100,120)
+
+# The demo runs where it is built, so its daemon needs code for this machine's GPU alone.
+string(REPLACE -real "" gpu "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")
+if(NOT gpu MATCHES "^[0-9]")
+  lutd_cuda_backend(lutd_demo_cuda)
+elseif(gpu MATCHES "^(75|80|86|89)$")
+  lutd_cuda_backend(lutd_demo_cuda per_sm ${gpu}:${gpu} cluster 90:)
+elseif(gpu MATCHES "^(90|100|120)$")
+  lutd_cuda_backend(lutd_demo_cuda per_sm 80:${gpu} cluster 90:${gpu})
+else() # Another GPU, or GPUs of several kinds.
+  add_library(lutd_demo_cuda ALIAS lutd_cuda)
+endif()

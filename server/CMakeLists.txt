@@ -51,3 +51,8 @@ target_compile_definitions(lutd_daemon PRIVATE LUTD_VERSION="${PROJECT_VERSION}"
 
 add_executable(lutd main.cc)
 target_link_libraries(lutd PRIVATE lutd_daemon lutd_cuda)
+
+# The daemon of `./run demo`. It stays out of bin/, so that it is never taken for the real one.
+add_executable(lutd-demo-daemon EXCLUDE_FROM_ALL main.cc)
+target_link_libraries(lutd-demo-daemon PRIVATE lutd_daemon lutd_demo_cuda)
+set_target_properties(lutd-demo-daemon PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,15 +1,24 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-# The public test files are looked for beside the checkout, unless LUTD_TEST_DATA says where.
+add_custom_target(lutd_tests) # All GoogleTest programs.
+
+# Gives CTest the cases of `target` that match FILTER, labelled with the target's name. They run in the
+# checkout, since they look for the public test files beside it unless LUTD_TEST_DATA is set.
 function(lutd_discover target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" FILTER PROPERTIES)
+  add_dependencies(lutd_tests ${target})
+  # The cases take longer to optimise than to run.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O0>")
+  if(LUTD_SANITIZE MATCHES "fuzzer")
+    target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endif()
   gtest_discover_tests(${target}
     TEST_FILTER "${arg_FILTER}"
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     DISCOVERY_TIMEOUT 60
     NO_PRETTY_VALUES
-    PROPERTIES TIMEOUT 600 ${arg_PROPERTIES})
+    PROPERTIES LABELS ${target} TIMEOUT 600 ${arg_PROPERTIES})
 endfunction()
 
 # Keeps a test to which a GPU adds nothing out of bin/, all of which goes into the bundle.

@@ -1,28 +1,23 @@
 #!/usr/bin/env bash
 # Builds a fuzzer for each parser of table files, for gRPC requests and for lanes, and runs each from
 # its seeds in tests/fuzz/seeds. An input that fails is left in build/fuzz; given its path, the
-# fuzzer runs it.
+# fuzzer in build/address/bin runs it.
 #
 #   fuzz.sh [RUNS [SEED]]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 readonly runs=${1-100000} seed=${2-1} folder=build/fuzz
-readonly parsers=(csv cube npy safetensors requests lane)
 
-cmake -S . -B "$folder" -G Ninja --log-level=NOTICE -DLUTD_GRPC=ON -DLUTD_CUDA=OFF \
-  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
-  -DCMAKE_CXX_FLAGS="-D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations" \
-  -DLUTD_SANITIZE=fuzzer-no-link,address,undefined
-cmake --build "$folder" --target "${parsers[@]/#/lutd-fuzz-}"
-
-for parser in "${parsers[@]}"; do
+tools/build.sh address lutd_fuzzers
+for parser in csv cube npy safetensors requests lane; do
   # Each run starts from the seeds alone, whatever earlier ones found.
   corpus=$folder/corpus/$parser log=$folder/$parser.log
   rm -rf "$corpus" && mkdir -p "$corpus"
   share=1
   [[ $parser != @(requests|lane) ]] || share=10 # Each input starts an engine.
-  if ! "$folder/bin/lutd-fuzz-$parser" -runs=$((runs / share)) -seed="$seed" -max_len=512 -timeout=10 \
-    -reload=0 -artifact_prefix="$folder/$parser-" "$corpus" "tests/fuzz/seeds/$parser" 2>"$log"; then
+  if ! "build/address/bin/lutd-fuzz-$parser" -runs=$((runs / share)) -seed="$seed" -max_len=512 \
+    -timeout=10 -reload=0 -artifact_prefix="$folder/$parser-" \
+    "$corpus" "tests/fuzz/seeds/$parser" 2>"$log"; then
     tail -n 60 "$log" >&2
     exit 1
   fi

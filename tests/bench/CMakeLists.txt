@@ -26,12 +26,12 @@ add_executable(lutd-bench
   pool_baselines.cu
   verify.cu
   workbench.cc)
-lutd_cuda_architectures(lutd-bench 75 90)
+lutd_cuda_architectures(lutd-bench 75:90)
 target_link_libraries(lutd-bench PRIVATE
   lutd_bench_logic lutd_engine lutd_store lutd_shared_cuda CLI11::CLI11 CUDA::cudart_static)
 
 find_package(benchmark CONFIG REQUIRED)
 add_executable(lutd-round-trip launch_baseline.cu round_trip.cc)
-lutd_cuda_architectures(lutd-round-trip 75 90)
+lutd_cuda_architectures(lutd-round-trip 75:90)
 target_link_libraries(lutd-round-trip PRIVATE
   lutd_engine lutd_store lutd_shared_cuda CUDA::cudart_static benchmark::benchmark)

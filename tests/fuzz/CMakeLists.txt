@@ -1,4 +1,6 @@
-# tools/fuzz.sh links these with libFuzzer. Other builds only compile them, to keep them in step.
+add_custom_target(lutd_fuzzers)
+
+# Only the AddressSanitizer tree links a fuzzer. The others compile it, for warnings and clang-tidy.
 function(lutd_fuzzer name)
   if(LUTD_SANITIZE MATCHES "fuzzer")
     add_executable(lutd-fuzz-${name} ${name}_fuzzer.cc)
@@ -6,6 +8,7 @@ function(lutd_fuzzer name)
   else()
     add_library(lutd-fuzz-${name} OBJECT ${name}_fuzzer.cc)
   endif()
+  add_dependencies(lutd_fuzzers lutd-fuzz-${name})
   target_link_libraries(lutd-fuzz-${name} PRIVATE ${ARGN})
 endfunction()
 

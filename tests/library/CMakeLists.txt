@@ -13,9 +13,14 @@ foreach(example IN LISTS examples)
   set_tests_properties(${example} PROPERTIES SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
 endforeach()
 
+# The library has one form with clusters and one without, so it needs both kinds of PTX.
+lutd_cuda_architectures(lutd-library-test 75:75 90:90)
+foreach(program IN LISTS examples ITEMS lutd-library-bench)
+  lutd_cuda_architectures(${program} 75: 90:90)
+endforeach()
+
 # They share one copy of the runtime, which keeps the bundle small.
 foreach(program IN LISTS examples ITEMS lutd-library-bench lutd-library-test)
-  lutd_cuda_architectures(${program} 75 90)
   set_target_properties(${program} PROPERTIES CUDA_RUNTIME_LIBRARY None)
   target_link_libraries(${program} PRIVATE CUDA::cudart)
 endforeach()

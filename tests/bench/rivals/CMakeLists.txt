@@ -7,7 +7,7 @@ target_link_libraries(lutd-rival PRIVATE
   CLI11::CLI11 "${LUTD_HIREDIS}")
 if(LUTD_HAVE_CUDA)
   target_sources(lutd-rival PRIVATE launches.cc ../launch_baseline.cu)
-  lutd_cuda_architectures(lutd-rival 75 90)
+  lutd_cuda_architectures(lutd-rival 75:90)
   target_link_libraries(lutd-rival PRIVATE lutd::kernels CUDA::cudart_static)
 else()
   target_sources(lutd-rival PRIVATE without_cuda.cc)

@@ -1,5 +1,4 @@
-// For clang-tidy alone. Clang 19 includes this header, which CUDA 13 no longer has. That makes it
-// a place to declare the intrinsics that Clang lacks.
+// Declares, for clang-tidy alone, the CUDA intrinsics that Clang lacks.
 #pragma once
 
 template <class T>
