@@ -45,7 +45,7 @@ endforeach()
 
 # The parts of lutctl that need neither gRPC nor CLI11.
 add_library(lutd_lutctl STATIC
-  lutctl/access.cc lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/progress_bar.cc
+  lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/progress_bar.cc
   lutctl/reports.cc lutctl/load/load.cc lutctl/load/report.cc lutctl/load/workload.cc)
 target_link_libraries(lutd_lutctl
   PUBLIC lutd::client absl::time PRIVATE absl::str_format nlohmann_json::nlohmann_json)

@@ -5,16 +5,18 @@
 #include <iostream>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
-#include "client/lutctl/access.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/load/flags.h"
 #include "client/lutctl/progress_bar.h"
 #include "common/macros.h"
 #include "common/quote.h"
+#include "common/read_file.h"
 #include "lutd/limits.h"
 
 namespace lutd::lutctl {
@@ -116,7 +118,7 @@ class CommandLine {
 
  private:
   absl::Status RunCommand() {
-    LUTD_ASSIGN_OR_RETURN(arguments_.client_options, access_.ToOptions());
+    LUTD_RETURN_IF_ERROR(SetAccess(arguments_.client_options));
     ClientOptions options = arguments_.client_options;
     ProgressBar bar;
     options.on_progress = [&](uint64_t done, uint64_t total) { bar.Update(done, total); };
@@ -125,21 +127,35 @@ class CommandLine {
     return status;
   }
 
+  // The token comes from its file or from LUTD_TOKEN. No flag takes it, since `ps` would show it.
+  absl::Status SetAccess(ClientOptions& options) const {
+    if (use_tls_ || !(tls_.ca_file + tls_.cert_file + tls_.key_file + tls_.server_name).empty()) {
+      options.tls = tls_;
+    }
+    const char* const token = std::getenv("LUTD_TOKEN");
+    if (token_file_) {
+      LUTD_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(*token_file_));
+      options.token =
+          std::string(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xef\xbb\xbf")));
+    } else if (token != nullptr && *token != '\0') {
+      options.token = token;
+    }
+    return absl::OkStatus();
+  }
+
   void AddAccess() {
     const auto add_file = [&](const char* flag, std::string& into, const char* variable,
                               const char* help) {
       app_.add_option(flag, into, help)->envname(variable)->type_name("FILE");
     };
-    TlsOptions& tls = access_.tls;
-    app_.add_flag("--tls", access_.use_tls, "Use TLS; the other --tls flags imply it");
-    add_file("--tls-ca", tls.ca_file, "LUTD_TLS_CA", "Whom to trust [those that the system does]");
-    add_file("--tls-cert", tls.cert_file, "LUTD_TLS_CERT", "This client's certificate");
-    add_file("--tls-key", tls.key_file, "LUTD_TLS_KEY", "Its key");
-    app_.add_option("--tls-server-name", tls.server_name,
+    app_.add_flag("--tls", use_tls_, "Use TLS; the other --tls flags imply it");
+    add_file("--tls-ca", tls_.ca_file, "LUTD_TLS_CA", "Whom to trust [those that the system does]");
+    add_file("--tls-cert", tls_.cert_file, "LUTD_TLS_CERT", "This client's certificate");
+    add_file("--tls-key", tls_.key_file, "LUTD_TLS_KEY", "Its key");
+    app_.add_option("--tls-server-name", tls_.server_name,
                     "What the daemon's certificate must name [the host]")
         ->type_name("HOST");
-    AddFile(app_, "--token-file", access_.token_file,
-            "Holds a bearer token [the variable LUTD_TOKEN]");
+    AddFile(app_, "--token-file", token_file_, "Holds a bearer token [the variable LUTD_TOKEN]");
   }
 
   CLI::App& AddCommand(const std::string& name, Command run, const std::string& help,
@@ -327,8 +343,10 @@ class CommandLine {
   CLI::App app_{"Manages the tables of a lutd daemon, and looks rows up in them.", "lutctl"};
   Command run_ = nullptr;
   Arguments arguments_;
-  Access access_;
 
+  bool use_tls_ = false;
+  TlsOptions tls_;
+  std::optional<std::string> token_file_;
   std::vector<std::string> words_;
   std::vector<std::string> conditions_;
   std::vector<std::string> hot_;
