@@ -124,6 +124,15 @@ def test_python_floats_round_to_narrow_ones_as_in_ml_dtypes(shared, dtype):
     assert_array_equal(shared.get("t").array, -between.astype(dtype).astype(np.float32))
 
 
+@pytest.mark.parametrize("dtype", NARROW)
+def test_python_floats_are_rounded_only_once(shared, dtype):
+    """By way of float32, each of these would become a tie, and go to the wrong side."""
+    step = float(ml_dtypes.finfo(dtype).eps)
+    shared.put("t", np.zeros(2, dtype))
+    shared.patch("t", [0, 1], [1 + step / 2 + 2**-40, -(1 + 3 * step / 2 - 2**-40)])
+    assert shared.get("t").array.tolist() == [1 + step, -(1 + step)]
+
+
 def test_rows_may_be_a_torch_tensor(shared):
     torch = pytest.importorskip("torch")
     shared.put("t", torch.zeros(2, dtype=torch.bfloat16))

@@ -17,14 +17,15 @@ from ._tensors import to_tensor
 
 def cast(values: ArrayLike, table: Message) -> Array:
     """The values as a Tensor message of that type stores them. Raises ValueError."""
+    dtype = _dtypes.stored_as(table)
     with np.errstate(all="ignore"):  # The checks here say more than NumPy's warnings.
-        if not _dtypes.is_narrow(table):
-            return _cast(values, _dtypes.stored_as(table))
+        if not _dtypes.is_narrow(dtype):
+            return _cast(values, dtype)
         source = _numbers(values)
         flat = source.reshape(-1)  # NumPy 1 has other rules for the dtypes of scalars.
-        bits = _dtypes.narrow(table.dtype, flat.real)
-        _check_numbers(values, flat, _dtypes.widen(table.dtype, bits), _dtypes.NAMES[table.dtype])
-        return bits.reshape(source.shape)
+        result = _dtypes.narrow(flat.real, dtype)
+        _check_numbers(values, flat, _dtypes.widen(result), _dtypes.NAMES[table.dtype])
+        return result.reshape(source.shape)
 
 
 def _cast(values: Any, dtype: DType) -> Array:
@@ -42,12 +43,9 @@ def _cast(values: Any, dtype: DType) -> Array:
 
 def _numbers(values: ArrayLike) -> Array:
     tensor = to_tensor(values)
-    if (number := tensor.type_fields["dtype"]) in _dtypes.NARROW.values():
-        bits = tensor.array.reshape(-1).view(f"<u{tensor.array.itemsize}")
-        return _dtypes.widen(number, bits).reshape(tensor.array.shape)
     if "record" in tensor.type_fields:
         raise ValueError(f"the rows must be numbers, not {np.asarray(values).dtype}")
-    return tensor.array
+    return _dtypes.widen(tensor.array) if _dtypes.is_narrow(tensor.array.dtype) else tensor.array
 
 
 def _convert(array: Array, dtype: DType) -> Array:
@@ -55,7 +53,7 @@ def _convert(array: Array, dtype: DType) -> Array:
 
 
 def _check_numbers(values: ArrayLike, source: Array, result: Array, dtype: str) -> None:
-    # A comparison may itself round, and a round trip may wrap twice, but never both.
+    # Neither test is enough alone: the comparison may round, and the round trip may wrap twice.
     kept = (result == source) & (_convert(result, source.dtype) == source)
     kept |= np.isnan(source) & np.isnan(result)
     hint = ""

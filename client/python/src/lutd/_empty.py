@@ -16,14 +16,14 @@ Device: TypeAlias = Literal["cpu", "cuda"]
 def empty(shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> Exchange[Any]:
     if device not in ("cpu", "cuda"):
         raise InvalidArgumentError(f"device must be 'cpu' or 'cuda', not {device!r}")
-    if str(dtype).startswith("torch."):
+    if isinstance(dtype, str) or str(dtype).startswith("torch."):
         dtype = str(dtype).removeprefix("torch.")
+        if device == "cuda" and dtype in _dtypes.NARROW:  # A DeviceArray cannot describe these.
+            raise _unknown(dtype)
     try:
         one = np.zeros((), dtype)
     except TypeError:
-        raise InvalidArgumentError(
-            f"NumPy has no dtype {dtype!r}; ask for integers of that size, and view them"
-        ) from None
+        raise _unknown(dtype) from None
     _dtypes.describe(one.dtype)  # Refuses objects.
     try:
         like = np.broadcast_to(one, shape)
@@ -35,3 +35,9 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> Excha
     if device == "cuda":
         raise FailedPreconditionError("GPU memory needs a unix: address, and a daemon with lanes")
     return np.zeros(like.shape, like.dtype)
+
+
+def _unknown(dtype: DTypeLike) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"NumPy has no dtype {dtype!r}; ask for integers of that size, and view them"
+    )

@@ -110,7 +110,7 @@ def _from_torch(torch: Any, tensor: Any) -> Tensor:
     name = str(tensor.dtype).removeprefix("torch.")
     if name in _dtypes.NARROW:
         bits = tensor.view(torch.int16 if name == "bfloat16" else torch.uint8)
-        return Tensor({"dtype": _dtypes.NARROW[name]}, to_tensor(bits.numpy()).array)
+        return to_tensor(bits.numpy().view(name))
     try:
         return to_tensor(tensor.numpy())
     except TypeError as error:
@@ -127,9 +127,9 @@ class Assembly:
 
     def __init__(self, like: Message, shape: Sequence[int], out: Tensor | None = None) -> None:
         self._stored = _dtypes.stored_as(like)
-        self._narrow: int | None = like.dtype if _dtypes.is_narrow(like) else None
+        self._widens = _dtypes.is_narrow(self._stored)
         if out is None:
-            self._array = np.empty(shape, np.float32 if self._narrow else self._stored)
+            self._array = np.empty(shape, np.float32 if self._widens else self._stored)
         else:
             self._array = out.array
             self._check(like.dtype, tuple(shape), out)
@@ -139,10 +139,10 @@ class Assembly:
     def _check(self, dtype: int, shape: tuple[int, ...], out: Tensor) -> None:
         given = out.type_fields["dtype"]
         if given == dtype:
-            self._narrow = None
+            self._widens = False
             fits = out.array.itemsize == self._stored.itemsize
         else:
-            may_widen = bool(self._narrow) and not _buffers.is_shadow(out.array)
+            may_widen = self._widens and not _buffers.is_shadow(out.array)
             fits = may_widen and _dtypes.NAMES[given] == "float32"
         if not fits or out.array.shape != shape:
             raise InvalidArgumentError(
@@ -156,12 +156,12 @@ class Assembly:
 
     def room_for(self, first: int, end: int) -> Array | None:
         """Where in the user's array these bytes of the data belong, if they go there unchanged."""
-        return self._bytes[first:end] if self._is_users and not self._narrow else None
+        return self._bytes[first:end] if self._is_users and not self._widens else None
 
     def append(self, data: bytes | Array) -> None:
         piece = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
-        if self._narrow:
-            piece = bytes_of(_dtypes.widen(self._narrow, piece.view(self._stored)))
+        if self._widens:
+            piece = bytes_of(_dtypes.widen(piece.view(self._stored)))
         if piece.size > self._unfilled.size:
             raise DataLossError("more data arrived than its shape holds")
         if not (self._is_users and np.may_share_memory(piece, self._unfilled)):
