@@ -32,7 +32,7 @@ def daemon(start):
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    # Not under pytest's folder, which only its owner may enter.
+    # The server may run as another user, who cannot enter pytest's folder.
     with tempfile.TemporaryDirectory(prefix="lutd-postgres-") as folder:
         if not (programs := postgres.find_programs(Path(folder))):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")

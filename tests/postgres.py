@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the tests' own, and a way to come between it and a replica."""
+"""A PostgreSQL server of the tests' own, and a relay to it that injects faults."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _PROGRAM = "usr/lib/postgresql/*/bin/postgres"
 # PostgreSQL refuses to run as root. Popen's own `user` would fork, which gRPC may not survive.
 _NOBODY = 65534 if os.geteuid() == 0 else None
 _AS_NOBODY = ["setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"]
-# A crash of the server would lose commits, if lutd did not ask for synchronous ones.
+# With these settings a crash loses commits, unless lutd asks for synchronous ones as it must.
 _SETTINGS = (
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
@@ -29,7 +29,7 @@ _SETTINGS = (
 
 
 def find_programs(folder):
-    """Those that are installed, or else a copy in `folder` of those that `./run` has unpacked."""
+    """The folder of the installed programs, or else of a copy of those that `./run` unpacked."""
     if installed := sorted(Path("/").glob(_PROGRAM)):
         return installed[-1].parent
     if not any(_UNPACKED.glob(_PROGRAM)):
@@ -99,7 +99,7 @@ class Relay:
 
     def __init__(self, database):
         self.drops_notifications = False
-        self.loses_next_commit = False  # Its reply, that is, and the connection.
+        self.loses_next_commit = False  # Drops the next commit's reply, and the connection.
         self._freezes_at_chunk = False
         self._is_open = threading.Event()
         self._is_open.set()

@@ -81,7 +81,7 @@ class Daemon:
             return reply.read().decode()
 
     def metrics(self):
-        """By name, with any labels."""
+        """The value of each metric, by its name with any labels."""
         lines = (line.rsplit(" ", 1) for line in self.scrape().splitlines() if line[0] != "#")
         return {name: float(value) for name, value in lines}
 
@@ -91,7 +91,7 @@ class Daemon:
 
     @cached_property
     def stub(self):
-        # Not at the top, since it needs grpcio-tools, which a GPU node may lack.
+        # Imported here, since it needs grpcio-tools, which a GPU node may lack.
         from stubs import service_grpc
 
         return service_grpc.LutServiceStub(self.channel)

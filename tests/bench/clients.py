@@ -22,7 +22,7 @@ from processes import output_of, read_address, read_line, require, running
 
 import lutd
 
-ROWS = 16384  # Of 4 bytes.
+ROWS = 16384  # Each row has 4 bytes.
 Cell = tuple[int, int]  # Lookups in a request, and clients.
 SMALL, WIDE, HUGE = (1024, 1), (1 << 18, 16), (1 << 24, 1)
 LOCAL = ((32, 1), SMALL, HUGE)
@@ -68,12 +68,12 @@ class Bench:
             self.samples[f"{part}/{cell[0]}x{cell[1]}"][contender][measure].append(value)
 
     def load(
-        self, part: str, cell: Cell, contender: str, *command: object, share: float = 1
+        self, part: str, cell: Cell, contender: str, *command: object, fraction: float = 1
     ) -> str:
-        """Gives the way that the requests took."""
+        """Runs a load, records its figures, and returns the transport that it used."""
         lookups, clients = cell
         shape = (f"--rows={ROWS}", f"--lookups={lookups}", f"--clients={clients}")
-        duration = f"--duration={self.flags.seconds * share:f}s"
+        duration = f"--duration={self.flags.seconds * fraction:f}s"
         report = json.loads(output_of(*command, *shape, duration))
         p50, p99 = (report["latency_us"][key] for key in ("p50", "p99"))
         rate = report["bytes_per_second"] / 1e9
@@ -86,9 +86,11 @@ class Bench:
         require((via == "lane") == (address == self.unix), f"{contender} went via {via}")
 
     def load_rival(
-        self, part: str, cell: Cell, contender: str, *words: str, share: float = 1
+        self, part: str, cell: Cell, contender: str, *words: str, fraction: float = 1
     ) -> None:
-        self.load(part, cell, contender, self.flags.bin / "lutd-rival", "load", *words, share=share)
+        self.load(
+            part, cell, contender, self.flags.bin / "lutd-rival", "load", *words, fraction=fraction
+        )
 
     def time(
         self, part: str, cell: Cell, contender: str, call: Callable[[], object], pause: float = 0
@@ -125,7 +127,7 @@ class Bench:
     def local(self) -> None:
         for cell in LOCAL if self.has_gpu else ():  # While no kernel is resident.
             sizes = "--block-sizes=32,128,256,1024"
-            self.load_rival("local", cell, "launch and flag", "launch", sizes, share=1 / 3)
+            self.load_rival("local", cell, "launch and flag", "launch", sizes, fraction=1 / 3)
         with self.daemon():
             for cell in LOCAL:
                 self.load_lutd("local", cell, "lutd, in place", self.unix, "--zero-copy")

@@ -22,7 +22,7 @@ LONGEST_SECONDS = 8e-3
 MOST_PARTS = 16
 
 Cell = dict[str, Any]  # As `lutd-bench --json` prints it.
-Lookup = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # Of a table and indices.
+Lookup = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # Takes a table and indices.
 
 
 def eager_gather(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:

@@ -42,10 +42,10 @@ def test_every_method_needs_its_role(start, tokens, method):
     wrong = [bearer(READER[:-1]), bearer(READER + "x"), bearer(""), [("authorization", READER)]]
     for metadata in ([], *wrong):
         assert code_of(daemon, method, metadata) == "UNAUTHENTICATED"
-    let_in = ("OK", "INVALID_ARGUMENT")
-    assert code_of(daemon, method, bearer(WRITER)) in let_in
+    accepted = ("OK", "INVALID_ARGUMENT")
+    assert code_of(daemon, method, bearer(WRITER)) in accepted
     as_reader = code_of(daemon, method, [("authorization", f"bearer {READER}")])
-    assert as_reader in (["PERMISSION_DENIED"] if method == "Update" else let_in)
+    assert as_reader in (["PERMISSION_DENIED"] if method == "Update" else accepted)
 
 
 def test_health_needs_no_token_and_reflection_does(start, tokens):
@@ -149,12 +149,12 @@ def test_a_file_of_tokens_from_windows(start):
 
 def test_no_secret_and_no_clients_text_reaches_the_log_or_the_metrics(start, tokens):
     daemon = start(tokens, ANY_METRICS_PORT)
-    mischief = 'x"} 1\n[critical] {} %s \x1b[2J'
+    hostile_name = 'x"} 1\n[critical] {} %s \x1b[2J'
     texts = [
         failure(commit, daemon.stub, put("t", [1]), metadata=bearer(READER))[1],
         failure(commit, daemon.stub, put("t", [1]), metadata=bearer("secret-guess"))[1],
-        failure(commit, daemon.stub, put(mischief, [1]), metadata=bearer(WRITER))[1],
-        failure(daemon.stub.Lookup, request(gather(mischief, [0])), metadata=bearer(WRITER))[1],
+        failure(commit, daemon.stub, put(hostile_name, [1]), metadata=bearer(WRITER))[1],
+        failure(daemon.stub.Lookup, request(gather(hostile_name, [0])), metadata=bearer(WRITER))[1],
     ]
     assert "UNAUTHENTICATED" in daemon.log
     assert "PERMISSION_DENIED" in daemon.log

@@ -117,8 +117,8 @@ def test_a_transaction_is_synced_before_it_is_acknowledged(start):
 
 
 @pytest.fixture(params=["a small file system", "a limit on the size of files"])
-def cramped(request, start):
-    """A daemon with room for 6 MiB, and the way to its folder."""
+def small_disk(request, start):
+    """A daemon that can store 6 MiB, and the path of its folder."""
     if "limit" in request.param:
         daemon = start(*FLAGS)
         resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (6 << 20, 6 << 20))
@@ -131,8 +131,8 @@ def cramped(request, start):
     return daemon, Path(f"/proc/{daemon.process.pid}/cwd/data")
 
 
-def test_a_full_disk_refuses_whole_transactions_and_loses_none(start, cramped):
-    daemon, folder = cramped
+def test_a_full_disk_refuses_whole_transactions_and_loses_none(start, small_disk):
+    daemon, folder = small_disk
     expected, refused = {}, 0
     for step, size in enumerate([1 << 20] * 4 + [1 << 16] * 40 + [1 << 12] * 60):
         pair = {f"{side}{step}": np.full(size, step, np.uint8) for side in "ab"}

@@ -1,4 +1,4 @@
-"""deploy/kubernetes, applied as docs/kubernetes.md says. The tests play the node."""
+"""deploy/kubernetes, applied as docs/kubernetes.md says. The tests start the pods' programs."""
 
 import base64
 import json
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-class Fleet:
+class Installation:
     """The guide's overlay, and the API server that it was applied to."""
 
     def __init__(self, folder, env):
@@ -55,7 +55,7 @@ class Fleet:
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     with api_server(tmp_path_factory.mktemp("api")) as env:
-        yield Fleet(tmp_path_factory.mktemp("guide"), env)
+        yield Installation(tmp_path_factory.mktemp("guide"), env)
 
 
 def flags_of(container):
@@ -90,7 +90,7 @@ def start_pod(fleet, pod, start, database):
 
 
 @pytest.mark.parametrize("additions", ["", CLIENT_CERTIFICATES], ids=["tls", "mutual_tls"])
-def test_the_probes_follow_a_daemon_that_keeps_strangers_out(fleet, start, database, additions):
+def test_the_probes_work_with_tls_and_tokens(fleet, start, database, additions):
     pod = fleet.deployment(additions)["template"]["spec"]
     daemon, env = start_pod(fleet, pod, start, database)
     (container,) = pod["containers"]
@@ -146,7 +146,7 @@ def test_the_service_and_the_budget_select_the_pods(fleet):
     assert (service["clusterIP"], listen) == ("None", f"0.0.0.0:{service['ports'][0]['port']}")
 
 
-def test_the_limits_leave_room_for_what_the_flags_allow(fleet):
+def test_the_limits_cover_what_the_flags_allow(fleet):
     pod = fleet.deployment()["template"]["spec"]
     (container,) = pod["containers"]
     flags = flags_of(container)

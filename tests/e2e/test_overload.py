@@ -75,7 +75,7 @@ def test_ten_times_capacity(start, request_mib, reply_mib):
     channels = [daemon.connect() for _ in range(10)]
     all_ready = threading.Barrier(10 * capacity)
 
-    def insist(caller):
+    def keep_calling(caller):
         call, outcomes = channels[caller % 10].unary_unary(LOOKUP), collections.Counter()
         all_ready.wait()
         end = time.monotonic() + seconds
@@ -88,7 +88,7 @@ def test_ten_times_capacity(start, request_mib, reply_mib):
         return outcomes
 
     with ThreadPoolExecutor(10 * capacity) as pool:
-        outcomes = sum(pool.map(insist, range(10 * capacity)), collections.Counter())
+        outcomes = sum(pool.map(keep_calling, range(10 * capacity)), collections.Counter())
     metrics = daemon.metrics()
     quick = metrics['lutd_request_duration_seconds_bucket{method="Lookup",le="0.01"}']
     print(f"{dict(outcomes)}, {quick:.0f} within 10 ms, at most {peak_mib(daemon)} MiB")
@@ -99,7 +99,7 @@ def test_ten_times_capacity(start, request_mib, reply_mib):
     assert rows_of(daemon.stub, "t", 0).all()
 
 
-def test_streams_are_bounded_and_leave_room_for_other_calls(start):
+def test_streams_are_bounded_and_do_not_block_other_calls(start):
     daemon = start("--max-streams=3")
     watches = [daemon.stub.WatchTables(table.WatchTablesRequest()) for _ in range(3)]
     for watch in watches:

@@ -155,7 +155,7 @@ def test_a_restored_backup_ends_the_replica_and_gets_a_new_id(start, database, n
     assert rows_of(new.stub, "t", 0) == (9 if new_commits else 1)
 
 
-def test_a_replica_with_no_room_serves_what_it_has_until_there_is(start, database):
+def test_a_full_replica_serves_what_it_has_until_the_tables_fit(start, database):
     large, small = start(*database.flags), start(*database.flags, "--max-table-bytes=1000")
     await_generation(small, commit(large.stub, put("t", [1])))
     commit(large.stub, put("t", [2]), put("wide", np.zeros(1000)))
@@ -173,7 +173,7 @@ def test_a_replica_with_no_room_serves_what_it_has_until_there_is(start, databas
     )
 
 
-def test_a_replica_exits_if_only_a_new_one_has_room_to_catch_up(start, database, relay):
+def test_a_replica_exits_if_only_a_restart_lets_the_new_tables_fit(start, database, relay):
     limit, quarter = "--max-table-bytes=100000", np.zeros(25_000, np.uint8)
     writer, late = start(*database.flags, limit), start(*relay.flags, limit)
     await_generation(late, commit(writer.stub, *(put(name, quarter) for name in "abc")))

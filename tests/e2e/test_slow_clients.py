@@ -1,4 +1,4 @@
-"""Clients that stall, trickle or vanish hold nothing for ever, and are in nobody's way."""
+"""Clients that stall, trickle or vanish hold nothing for ever, and do not block others."""
 
 import itertools
 import signal
@@ -29,7 +29,7 @@ MIB = 1 << 20
 LOOKUP = "/lutd.v1.LutService/Lookup"
 CALLS, STREAMS = 'lutd_open{kind="calls"}', 'lutd_open{kind="streams"}'
 CONNECTIONS, REPLIES = 'lutd_open{kind="connections"}', 'lutd_inflight_bytes{direction="replies"}'
-PATIENT, IMPATIENT = "--client-timeout=1h", "--client-timeout=1s"
+LONG_TIMEOUT, SHORT_TIMEOUT = "--client-timeout=1h", "--client-timeout=1s"
 
 
 @pytest.fixture
@@ -55,8 +55,8 @@ def header(name, size):
     )
 
 
-def test_a_stalled_upload_gives_its_room_back(start, stalling):
-    daemon = start(IMPATIENT, ANY_METRICS_PORT)
+def test_a_stalled_upload_frees_its_bytes(start, stalling):
+    daemon = start(SHORT_TIMEOUT, ANY_METRICS_PORT)
     code, text = failure(daemon.stub.Update, stalling(header("t", MIB)))
     assert (code, text) == ("UNAVAILABLE", "the client was too slow (--client-timeout)")
     wait_for(daemon, "lutd_table_bytes", 0)
@@ -69,7 +69,7 @@ def test_a_trickle_does_not_keep_an_upload_alive(start):
             time.sleep(0.1)
             yield table.UpdateRequest(data=b"x")
 
-    assert "too slow" in failure(start(IMPATIENT).stub.Update, trickle())[1]
+    assert "too slow" in failure(start(SHORT_TIMEOUT).stub.Update, trickle())[1]
 
 
 def test_a_steady_upload_may_take_longer_than_the_timeout(start):
@@ -80,11 +80,11 @@ def test_a_steady_upload_may_take_longer_than_the_timeout(start):
             yield table.UpdateRequest(data=bytes(MIB))
         yield COMMIT
 
-    assert start(IMPATIENT).stub.Update(steady()).generation == 1
+    assert start(SHORT_TIMEOUT).stub.Update(steady()).generation == 1
 
 
 def test_stalled_calls_make_way_for_others(start, stalling):
-    daemon = start(PATIENT, ANY_METRICS_PORT)
+    daemon = start(LONG_TIMEOUT, ANY_METRICS_PORT)
     with daemon.connect() as channel:
         update = service_grpc.LutServiceStub(channel).Update
         calls = [update.future(stalling(header(f"s{i}", 1))) for i in range(40)]
@@ -97,7 +97,7 @@ def test_stalled_calls_make_way_for_others(start, stalling):
 
 
 def test_an_idle_stream_lasts_until_another_needs_its_place(start, stalling):
-    daemon = start(IMPATIENT, "--max-streams=2", ANY_METRICS_PORT)
+    daemon = start(SHORT_TIMEOUT, "--max-streams=2", ANY_METRICS_PORT)
     streams = []
     for _ in range(2):
         streams.append(daemon.stub.StreamLookups(stalling(lookup.StreamLookupsRequest())))
@@ -109,7 +109,7 @@ def test_an_idle_stream_lasts_until_another_needs_its_place(start, stalling):
 
 
 def test_a_deadline_ends_a_call_and_an_update_that_passes_it_is_not_committed(start, stalling):
-    daemon = start(PATIENT, ANY_METRICS_PORT)
+    daemon = start(LONG_TIMEOUT, ANY_METRICS_PORT)
     steps = stalling(put("t", [1]), COMMIT)
     assert failure(daemon.stub.Update, steps, timeout=0.3)[0] == "DEADLINE_EXCEEDED"
     wait_for(daemon, CALLS, 0)
@@ -148,7 +148,7 @@ both_sockets = pytest.mark.parametrize("address", [ANY_PORT, "unix:lutd.sock"])
 
 @both_sockets
 def test_a_frozen_client_is_cut_off(start, address):
-    daemon = start(IMPATIENT, ANY_METRICS_PORT, listen=[address])
+    daemon = start(SHORT_TIMEOUT, ANY_METRICS_PORT, listen=[address])
     with frozen_client(daemon):
         wait_for(daemon, CALLS, 0)
         wait_for(daemon, REPLIES, 0)
@@ -157,14 +157,14 @@ def test_a_frozen_client_is_cut_off(start, address):
 
 @both_sockets
 def test_a_frozen_client_makes_way_for_large_replies(start, address):
-    daemon = start(PATIENT, "--max-inflight-bytes=128MiB", ANY_METRICS_PORT, listen=[address])
+    daemon = start(LONG_TIMEOUT, "--max-inflight-bytes=128MiB", ANY_METRICS_PORT, listen=[address])
     with frozen_client(daemon):
         assert rows_of(daemon.stub, "wide", [0] * 60).all()
 
 
 @both_sockets
 def test_a_frozen_client_does_not_hold_up_a_stop(start, address):
-    daemon = start(PATIENT, "--drain-timeout=200ms", ANY_METRICS_PORT, listen=[address])
+    daemon = start(LONG_TIMEOUT, "--drain-timeout=200ms", ANY_METRICS_PORT, listen=[address])
     with frozen_client(daemon):
         assert daemon.stop() == 0
 
@@ -185,14 +185,14 @@ def open_socket(daemon, source="127.0.0.1"):
 
 
 def test_a_connection_that_says_nothing_is_closed(start):
-    daemon = start(IMPATIENT, ANY_METRICS_PORT)
+    daemon = start(SHORT_TIMEOUT, ANY_METRICS_PORT)
     with open_socket(daemon):
         wait_for(daemon, CONNECTIONS, 1)
         wait_for(daemon, CONNECTIONS, 0)
 
 
 def test_connections_are_bounded_and_one_host_cannot_take_them_all(start):
-    daemon = start(PATIENT, "--max-connections=4", ANY_METRICS_PORT)
+    daemon = start(LONG_TIMEOUT, "--max-connections=4", ANY_METRICS_PORT)
     with ExitStack() as stack:
         for _ in range(10):
             stack.enter_context(open_socket(daemon, source="127.0.0.2"))

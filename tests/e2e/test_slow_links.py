@@ -1,4 +1,4 @@
-"""Honest clients on slow links, played by a relay that limits each connection's rate."""
+"""Well-behaved clients on slow links, simulated by a relay that limits each connection's rate."""
 
 import contextlib
 import socket
@@ -30,15 +30,20 @@ def link():
     with contextlib.ExitStack() as stack:
 
         def connect(daemon, rate, limit=1 << 40):
-            door = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            channel = grpc.insecure_channel(f"127.0.0.1:{door.getsockname()[1]}", CHANNEL_OPTIONS)
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            channel = grpc.insecure_channel(
+                f"127.0.0.1:{listener.getsockname()[1]}", CHANNEL_OPTIONS
+            )
             ready = grpc.channel_ready_future(stack.enter_context(channel))
-            near, far = stack.enter_context(door.accept()[0]), stack.enter_context(socket.socket())
+            near, far = (
+                stack.enter_context(listener.accept()[0]),
+                stack.enter_context(socket.socket()),
+            )
             far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, PIECE)
             far.connect(("127.0.0.1", int(daemon.address.split(":")[1])))
-            for way in ((near, far, rate, limit), (far, near, rate, 1 << 40)):
-                stack.callback(way[0].shutdown, socket.SHUT_RD)
-                threading.Thread(target=pump, args=way, daemon=True).start()
+            for direction in ((near, far, rate, limit), (far, near, rate, 1 << 40)):
+                stack.callback(direction[0].shutdown, socket.SHUT_RD)
+                threading.Thread(target=pump, args=direction, daemon=True).start()
             ready.result()
             return service_grpc.LutServiceStub(channel)
 

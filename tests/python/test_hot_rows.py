@@ -48,11 +48,11 @@ def test_a_bad_range_changes_nothing(client, hot, error, text):
     assert client.list().generation == 0
 
 
-def answer(exchange, message, **fields):
-    """What the exchange makes of a reply."""
-    next(exchange)
+def answer(steps, message, **fields):
+    """What a method's steps return, given this reply."""
+    next(steps)
     with pytest.raises(StopIteration) as done:
-        exchange.send(_protos._CLASSES[f"lutd.v1.{message}"](**fields))
+        steps.send(_protos._CLASSES[f"lutd.v1.{message}"](**fields))
     return done.value.value
 
 

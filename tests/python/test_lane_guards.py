@@ -51,7 +51,7 @@ def gather(source=(0, 4096), count=4, output=(0, 8192), output_bytes=16):
 
 @pytest.fixture
 def daemon(start):
-    """Must end with nothing left of its clients, and with a neighbour served all along."""
+    """After each test, it must have freed the test's lanes and still serve another client."""
     flags = (ANY_METRICS_PORT, "--client-timeout=1s", "--max-lanes=8")
     daemon = start(*flags, listen=[f"unix:{SOCKET}"])
     with lutd.Client(daemon.address) as neighbour:
@@ -84,7 +84,7 @@ def held(daemon):
     return metrics['lutd_shared_bytes{memory="host"}'], metrics['lutd_open{kind="lanes"}']
 
 
-def test_a_stranger_gets_no_memory(open_lane):
+def test_a_bad_hello_gets_no_memory(open_lane):
     for key in (b"", b"0" * 32, b"0" * 64):
         with pytest.raises(lutd.UnauthenticatedError):
             open_lane(key=key)
@@ -177,7 +177,7 @@ def test_nonsense_closes_the_lane(open_lane, data):
 
 def test_scribbling_on_the_segment(open_lane, daemon):
     noise, request = random.Random(0), frame(gather())[4:]
-    for turn in range(200):
+    for attempt in range(200):
         lane = open_lane()
         damaged = bytearray(request)
         damaged[noise.randrange(len(damaged))] = noise.randrange(256)
@@ -186,7 +186,7 @@ def test_scribbling_on_the_segment(open_lane, daemon):
         lane.segment[128] = 1
         with contextlib.suppress(lutd.UnavailableError):
             lane.send()  # Wakes the daemon, if it has not seen that already.
-        if turn % 2:
+        if attempt % 2:
             lane.segment[:] = noise.randbytes(SEGMENT_BYTES)
         lane.link.hang_up()
         wait_until(lambda: held(daemon)[1] < 8)
@@ -200,8 +200,8 @@ def test_a_client_that_never_reads_is_cut_off(open_lane):
 
 def test_a_client_that_never_reads_gets_only_one_buffer(open_lane):
     lane = open_lane()
-    turn = frame((Kind.ALLOCATE, 1, 1 << 20, False)) + frame((Kind.RELEASE, 1))
-    lane.link.send(turn * 20, Deadline(30))
+    pair = frame((Kind.ALLOCATE, 1, 1 << 20, False)) + frame((Kind.RELEASE, 1))
+    lane.link.send(pair * 20, Deadline(30))
     wait_until(lane.link.is_hung_up)
     lane.link.receive(Deadline(30)).expect(Kind.ALLOCATED)
     with pytest.raises(lutd.UnavailableError, match="closed"):

@@ -79,9 +79,9 @@ def test_a_large_batch_goes_in_pieces_and_names_a_bad_index(client, daemon):
     assert requests(daemon, "Lookup") == 0
 
 
-@pytest.mark.parametrize("way", ["lane", "tcp"])
-def test_out_takes_the_result_and_nothing_else(connect, daemon, way):
-    with connect(daemon.addresses[way == "tcp"]) as client:
+@pytest.mark.parametrize("transport", ["lane", "tcp"])
+def test_out_takes_the_result_and_nothing_else(connect, daemon, transport):
+    with connect(daemon.addresses[transport == "tcp"]) as client:
         indices, whole = client.empty(100, np.int16), client.empty((100, 3), np.float32)
         assert not indices.any()
         indices[:] = np.arange(100) * 7
@@ -232,7 +232,7 @@ def test_a_closed_client_opens_no_lane(connect, daemon):
 
 
 def test_a_forked_child_does_not_write_to_its_parents_lane(daemon):
-    """What gRPC does in the child is its own affair, so the child is given only a moment."""
+    """gRPC may hang in a forked child, so an alarm ends the child."""
     program = (
         "import os, signal, sys, lutd\n"
         "client = lutd.Client(sys.argv[1])\n"

@@ -79,7 +79,7 @@ def follow(watch):
 
 
 def test_swaps_under_load_while_a_replica_dies_and_the_database_restarts(start, database):
-    def go_on(swaps=15, reads=100):
+    def await_progress(swaps=15, reads=100):
         swaps, reads = len(load.acknowledged) + swaps, load.reads + reads
         wait_until(lambda: failed() or (len(load.acknowledged) >= swaps and load.reads >= reads))
 
@@ -101,21 +101,21 @@ def test_swaps_under_load_while_a_replica_dies_and_the_database_restarts(start, 
     with ThreadPoolExecutor(len(tasks)) as threads, lutd.Client(replicas[1].address) as client:
         workers = [threads.submit(*task) for task in tasks]
         try:
-            go_on()
+            await_progress()
             assert all(map(served, replicas))
             replicas[0].kill()
-            go_on()
+            await_progress()
             database.crash()
             try:
-                go_on(swaps=0)
+                await_progress(swaps=0)
                 with pytest.raises(lutd.UnavailableError, match="PostgreSQL is out of reach"):
                     client.put("a", [0])
             finally:
                 database.start()
-            go_on()
+            await_progress()
             replicas[0] = start(*database.flags, listen=[replicas[0].address])
             wait_until(lambda: failed() or served(replicas[0]))
-            go_on()
+            await_progress()
         finally:
             load.stop.set()
             watcher.close()
@@ -212,7 +212,9 @@ def test_lutctl_takes_a_list_with_a_dead_replica(start, database):
 
 
 @pytest.mark.parametrize("on_a_stream", [False, True])
-def test_the_floor_goes_with_a_catalog_in_memory(connect, start, on_a_stream):
+def test_the_minimum_generation_is_dropped_when_the_catalog_is_replaced(
+    connect, start, on_a_stream
+):
     old = start()
     with connect(address_of([old])) as client:
         for value in range(3):

@@ -14,7 +14,7 @@ TIGHT = ("--max-inflight-bytes=16MiB", "--max-read-bytes=4MiB")
 
 @pytest.fixture
 def client(connect, start):
-    """Of a daemon that takes as little in one request as any can."""
+    """A client of a daemon whose limits on one request are the lowest possible."""
     with connect(start(*TIGHT).address) as client:
         yield client
 
@@ -70,7 +70,7 @@ def test_what_is_malformed_is_so_at_any_size(shared, count):
 
 
 class TestSwapsBetweenPieces:
-    """Tables of 1 MiB, all one number, of which the daemon has room for three."""
+    """Each table is 1 MiB of one repeated number, and the daemon can hold three."""
 
     @pytest.fixture(autouse=True)
     def _connect(self, start, monkeypatch):

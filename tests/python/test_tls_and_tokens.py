@@ -45,9 +45,9 @@ def test_tls_checks_who_the_daemon_is(reaches, start, tls, ours, theirs, monkeyp
 
 def test_mutual_tls(reaches, start, tls, ours, theirs):
     address = start(*tls, f"--tls-client-ca={ours.ca}").address
-    for own, welcome in ((ours, True), (theirs, False)):
+    for own, is_accepted in ((ours, True), (theirs, False)):
         options = lutd.Tls(ca=ours.ca, cert=own.client_cert, key=own.client_key)
-        assert reaches(address, tls=options) == welcome
+        assert reaches(address, tls=options) == is_accepted
     assert not reaches(address, tls=lutd.Tls(ca=ours.ca))
 
 

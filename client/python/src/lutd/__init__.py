@@ -32,7 +32,7 @@ from ._reports import Counters, Listing, Status, Table, TableInfo, Version
 from ._streams import AsyncStream, Stream
 from ._watches import AsyncWatch, Watch, WatchEvent
 
-# Stubs that people generate from the protos are called lutd.v1, and this package would hide them.
+# Lets Python find lutd.v1, the stubs that users generate, which this package would otherwise hide.
 __path__ = _pkgutil.extend_path(__path__, __name__)
 
 __all__ = [

@@ -35,7 +35,7 @@ def token_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
     source = "LUTD_TOKEN" if token is None else "the token"
     if token is None and not (token := os.environ.get("LUTD_TOKEN")):
         return ()
-    # gRPC's own complaint about a bad header would quote it.
+    # Checked here, because gRPC's error for a bad header would show the token.
     if not re.fullmatch("[!-~]+", token):
         raise InvalidArgumentError(
             f"{source} must be printable ASCII without spaces, and not empty"
@@ -76,7 +76,7 @@ def _credentials(tls: Tls) -> grpc.ChannelCredentials:
 
 
 def _check_files(tls: Tls) -> None:
-    """gRPC would only log a bad file, and then fail each call as if the daemon were away."""
+    """Raises for a bad file. gRPC would only log it, and then fail each call as unavailable."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if tls.ca is not None:

@@ -1,7 +1,7 @@
 """Encodes a lookup, whole or in pieces.
 
-A lookup is a run of items: indices, bags or points. Each item gives the same number of the
-result's bytes, so the results of the pieces only need to be laid end to end.
+A lookup is a sequence of items: indices, bags or points. Each item gives the same number of the
+result's bytes, so the results of the pieces only need to be concatenated.
 """
 
 from abc import ABC, abstractmethod
@@ -50,7 +50,7 @@ class Batch(ABC):
     def piece(self, first: int, end: int) -> Fields: ...
 
     def probe(self) -> Fields:
-        """A lookup of nothing, whose result tells the type and the shape of the real one."""
+        """An empty lookup, whose result gives the type and the shape of the real one."""
         return self.piece(0, 0)
 
     def items_within(self, first: int, input_bytes: int) -> int:
@@ -165,8 +165,8 @@ class _InterpBatch(Batch):
         points = self._points.array
         if interp.scale_points and points.dtype.kind == "i" and not hasattr(interp.points, "dtype"):
             raise InvalidArgumentError("scale_points needs an array, whose dtype gives the scale")
-        # Only the daemon knows whether the last axis holds coordinates, so it is left in one piece
-        # whenever it could.
+        # Only the daemon knows whether the last axis holds a point's coordinates. So that axis is
+        # never split if it is short enough to hold them.
         last = points.shape[-1] if points.ndim else 1
         self._rows = points.reshape(-1, last if 0 < last <= _MAX_GRID_AXES else 1)
         super().__init__(interp, self._points)
@@ -198,7 +198,7 @@ def to_batch(lookup: Lookup) -> Batch:
 
 
 def encode_request(request: Lookups) -> Message:
-    """For gRPC."""
+    """The request as a gRPC message."""
 
     def encode(value: object) -> object:
         if isinstance(value, dict):

@@ -30,7 +30,7 @@ _LIBC.mmap.restype = ctypes.c_ssize_t
 
 
 class _Mapping:
-    """Is the base of every array that lies in it."""
+    """Mapped memory. Arrays in it have it as their NumPy base, which keeps it mapped."""
 
     def __init__(self, fd: int, size: int) -> None:
         flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
@@ -46,7 +46,7 @@ class _Mapping:
 
 
 def when_freed(owner: object, function: Callable[..., object], *arguments: object) -> None:
-    """Not at exit, when other threads and handlers may still use the owner."""
+    """Calls `function` when `owner` is freed, but not at exit, when it may still be in use."""
     weakref.finalize(owner, function, *arguments).atexit = False
 
 
@@ -60,16 +60,16 @@ def address_of(array: Array) -> int:
 
 @dataclass(frozen=True)
 class Buffer:
-    session: bytes  # Its name.
+    session: bytes  # The session's name.
     number: int
-    size: int  # That the user asked for.
+    size: int  # The bytes that the user asked for.
     start: int
     device_start: int | None
     mapping: "weakref.ref[_Mapping]"
 
 
 class _Index:
-    """Only `add` changes it, since a buffer may be freed in the middle of anything."""
+    """Finds buffers by address. Only `add` removes freed ones, as a finalizer must not lock."""
 
     def __init__(self, start_of: Callable[[Buffer], Any]) -> None:
         self._start_of = start_of
@@ -153,7 +153,7 @@ def locate(array: Array) -> tuple[Buffer, int] | None:
 
 
 def shadow_at(device_address: int, size: int) -> Array | None:
-    """The bytes that stand for these, if they lie in a buffer, and start where a kernel can."""
+    """The shadow of these GPU bytes, if they lie in a buffer and are aligned for the kernel."""
     if (found := _ON_DEVICE.find(device_address)) is None or found[1] % ALIGNMENT:
         return None
     buffer, offset = found

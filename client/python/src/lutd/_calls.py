@@ -1,7 +1,7 @@
 """What the blocking client and the asyncio one have in common.
 
-Each operation is written once, as an `Exchange`: a generator that yields the steps that it needs
-and does no I/O. A connection takes each, and sends the reply back in or throws the error in.
+Each method is written once, as `Steps`: a generator that yields the steps that it needs and does no
+I/O. A connection carries out each step, and sends its reply or throws its error into the generator.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from ._protos import Fields, Message
 
 MAX_MESSAGE_BYTES = 64 << 20
 
-# Much more overflows the clocks of gRPC and of locks, which then give up at once.
+# A longer timeout counts as none. A huge one would overflow in gRPC or a lock, and expire at once.
 _FOREVER_SECONDS = 1e9
 
 
@@ -42,16 +42,16 @@ class Lookups:
     min_generation: int
     at_generation: int | None
     result_bytes: int = 0  # 0 if that is not known.
-    out: Array | None = None  # Where a lone result of that size is wanted. It may come elsewhere.
-    input_bytes: int = 0  # 0 for a piece.
+    out: Array | None = None  # Where to write the only result, if the transport can.
+    input_bytes: int = 0  # 0 for a piece of a split request.
 
 
 @dataclass(frozen=True)
-class Ahead:
-    """Sends lookups without waiting. Its reply is a `Pending`, and that step's reply is theirs."""
+class StartLookups:
+    """Sends lookups without waiting. Its reply is a `Pending`; yield that for the results."""
 
     request: Lookups
-    turn: int  # Pieces take turns on the connections.
+    channel: int  # The number of the gRPC channel to use. Pieces are spread over several.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,8 @@ class Pending(Protocol):
 
 
 T = TypeVar("T")
-Step: TypeAlias = Call | Lookups | Ahead | Pending | Allocate
-Exchange: TypeAlias = Generator[Step, Message, T]
+Step: TypeAlias = Call | Lookups | StartLookups | Pending | Allocate
+Steps: TypeAlias = Generator[Step, Message, T]
 
 
 class Deadline:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._calls import MAX_MESSAGE_BYTES, Call, Exchange, to_generation
+from ._calls import MAX_MESSAGE_BYTES, Call, Steps, to_generation
 from ._casts import cast
 from ._dtypes import stored_as
 from ._errors import InvalidArgumentError, ResourceExhaustedError
@@ -20,7 +20,7 @@ from ._tensors import bytes_of, to_indices, to_tensor
 
 _CHUNK_BYTES = 1 << 20
 
-# A patch is one message, with room left for a name and a record's description.
+# A patch must fit one message, along with the table's name and a record's description.
 _MAX_PATCH_BYTES = MAX_MESSAGE_BYTES - (16 << 10)
 _BYTES_PER_INDEX = 16  # As the daemon counts them.
 
@@ -70,22 +70,22 @@ class Delete:
 Change: TypeAlias = Put | Patch | Rollback | Delete
 
 
-def update(changes: Iterable[Change]) -> Exchange[int]:
+def update(changes: Iterable[Change]) -> Steps[int]:
     # gRPC swallows what an iterator of requests raises, so all that can fail is done beforehand.
-    steps = []
+    messages = []
     for change in changes:
-        steps.append((yield from _steps(change)))
-    reply = yield Call("Update", itertools.chain(*steps, [UpdateRequest(commit={})]))
+        messages.append((yield from _messages(change)))
+    reply = yield Call("Update", itertools.chain(*messages, [UpdateRequest(commit={})]))
     return int(reply.generation)
 
 
-def _steps(change: Change) -> Exchange[Iterable[Message]]:
+def _messages(change: Change) -> Steps[Iterable[Message]]:
     match change:
         case Put():
-            return _put_steps(change)
+            return _put_messages(change)
         case Patch():
             history = yield Call("GetHistory", GetHistoryRequest(name=change.name))
-            return [_patch_step(change, history.versions[0].table)]
+            return [_patch_message(change, history.versions[0].table)]
         case Rollback():
             fields = {"name": change.name, "if_generation": to_generation(change.if_generation)}
             return [
@@ -109,7 +109,7 @@ def _encode_hot(hot: range) -> Fields:
     return {"first": hot.start, "end": hot.stop}
 
 
-def _put_steps(put: Put) -> Iterator[Message]:
+def _put_messages(put: Put) -> Iterator[Message]:
     table = to_tensor(put.array)
     data = bytes_of(table.array).data
     header = {
@@ -127,7 +127,7 @@ def _put_steps(put: Put) -> Iterator[Message]:
     return itertools.chain([UpdateRequest(put_table=header)], chunks)
 
 
-def _patch_step(patch: Patch, table: Message) -> Message:
+def _patch_message(patch: Patch, table: Message) -> Message:
     indices = to_indices(patch.indices)
     shape = (*indices.array.shape, *table.shape[1:])
     # As raw bytes, since NumPy would not copy a struct's padding.

@@ -1,4 +1,4 @@
-"""The way to the daemon through gRPC.
+"""The gRPC transport.
 
 asyncio uses gRPC's blocking channel too. When the daemon refuses an upload that is still being
 written, grpc.aio often replaces the reason with an internal error of its own.
@@ -25,7 +25,7 @@ _REPLICA_OPTIONS = (
 
 
 def names_replicas(address: str) -> bool:
-    """A plain HOST:PORT stays with one daemon, even if the name has others."""
+    """Whether calls are spread over replicas. A plain HOST:PORT always uses one daemon."""
     return address.startswith(("dns:", "ipv4:", "ipv6:"))
 
 
@@ -35,7 +35,7 @@ def _channel_options(address: str) -> tuple[tuple[str, int | str], ...]:
     return (
         ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
         ("grpc.enable_http_proxy", 0),  # `http_proxy` is meant for the web.
-        ("grpc.use_local_subchannel_pool", 1),  # Two channels, two connections.
+        ("grpc.use_local_subchannel_pool", 1),  # Each channel gets its own connection.
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 1000),
         # Pings notice a daemon that has vanished or frozen, and sooner if another can take over.
@@ -48,7 +48,7 @@ def _channel_options(address: str) -> tuple[tuple[str, int | str], ...]:
 
 
 class Channels:
-    """Each is made when it is first used. Threads may share them."""
+    """A client's gRPC channels, each made when it is first used. Threads may share them."""
 
     def __init__(
         self, address: str, tls: Tls | bool | None, token: str | None, policy: RetryPolicy
@@ -69,19 +69,19 @@ class Channels:
 
     def open(self, method: str, request: Message | Iterator[Message]) -> Any:
         """Starts a call that lasts until it is cancelled. Raises only if the client is closed."""
-        with self.translating():
+        with self.translating_errors():
             return self._stub[method](request, metadata=self._metadata)
 
     def call(self, call: Call, deadline: Deadline) -> Message:
         method = self._stub[call.method]
-        with self.translating():
+        with self.translating_errors():
             if call.read_replies is None:
                 return method(call.request, **self._options(deadline))
             with _cancelling(method(call.request, **self._options(deadline))) as replies:
                 return call.read_replies(map(self._policy.note, replies))
 
     async def call_async(self, call: Call, deadline: Deadline) -> Message:
-        with self.translating():
+        with self.translating_errors():
             if call.read_replies is None:
                 with _cancelling(self.start(call, deadline)) as future:
                     await completion(future)
@@ -91,13 +91,13 @@ class Channels:
                 return await asyncio.to_thread(call.read_replies, map(self._policy.note, replies))
 
     def start(self, call: Call, deadline: Deadline, channel: int = 0) -> Any:
-        """Gives a future."""
+        """Starts a call that has one reply, and returns gRPC's future for it."""
         method = self._stub_of(channel)[call.method]
-        with self.translating():
+        with self.translating_errors():
             return method.future(call.request, **self._options(deadline))
 
     @contextlib.contextmanager
-    def translating(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except grpc.RpcError as error:

@@ -49,7 +49,7 @@ class Client:
     fills that and returns it. On a unix: address, lookups go through shared memory.
     """
 
-    # Python would otherwise answer `name in client` by subscript, for ever.
+    # Without this, `name in client` would try client[0], client[1] and so on without end.
     __iter__ = None
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Takes the steps that an exchange asks for, either blocking or for asyncio."""
+"""Carries out the steps of a client's method, either blocking or for asyncio."""
 
 import asyncio
 import contextlib
@@ -13,20 +13,20 @@ from ._access import Tls
 from ._batches import encode_request
 from ._calls import (
     MAX_MESSAGE_BYTES,
-    Ahead,
     Allocate,
     Call,
     Deadline,
-    Exchange,
     Lookups,
     Pending,
+    StartLookups,
     Step,
+    Steps,
     T,
 )
 from ._channels import Channels, completion, names_replicas
 from ._errors import Error, ResourceExhaustedError, UnavailableError, closed_error
-from ._floor import Floor, Seen
 from ._lanes import Lanes, socket_path
+from ._min_generation import MinGeneration, Seen
 from ._protos import GetLaneKeyRequest, Message
 from ._retries import Retries, RetryPolicy
 
@@ -42,8 +42,8 @@ class Connection:
     ) -> None:
         address = address or os.environ.get("LUTD_SERVER") or "127.0.0.1:7470"
         path = socket_path(address)
-        self.floor = Floor(is_needed=names_replicas(address))
-        self.policy = policy = RetryPolicy(retry_for, self.floor)
+        self.min_generation = MinGeneration(is_needed=names_replicas(address))
+        self.policy = policy = RetryPolicy(retry_for, self.min_generation)
         self._timeout = timeout
         self._channels = channels = Channels(address, tls, token, policy)
         self.open = channels.open
@@ -66,30 +66,30 @@ class Connection:
     def deadline(self, timeout: float | None) -> Deadline:
         return Deadline(self._timeout if timeout is None else timeout)
 
-    def run(self, exchange: Exchange[T], timeout: float | None) -> T:
+    def run(self, steps: Steps[T], timeout: float | None) -> T:
         deadline, outcome = self.deadline(timeout), None
         try:
             while True:
-                outcome = self._take(_resume(exchange, outcome), deadline)
+                outcome = self._take(_resume(steps, outcome), deadline)
         except StopIteration as done:
             return cast(T, done.value)
         finally:
-            exchange.close()
+            steps.close()
 
-    async def run_async(self, exchange: Exchange[T], timeout: float | None) -> T:
+    async def run_async(self, steps: Steps[T], timeout: float | None) -> T:
         deadline, outcome = self.deadline(timeout), None
         try:
             while True:
-                outcome = await self._take_async(_resume(exchange, outcome), deadline)
+                outcome = await self._take_async(_resume(steps, outcome), deadline)
         except StopIteration as done:
             return cast(T, done.value)
         finally:
-            exchange.close()
+            steps.close()
 
     def read(self, call: Any) -> Message | Error:
         """Waits for the next reply to a call from `open`, or for the reason why there is none."""
         try:
-            with self._channels.translating():
+            with self._channels.translating_errors():
                 return self.policy.note(next(call))
         except StopIteration:
             return UnavailableError("the daemon ended the stream")
@@ -131,36 +131,36 @@ class Connection:
         return retries.pause_after(error) if may_repeat else None
 
     def _try(self, step: Step, deadline: Deadline) -> Message:
-        seen = self.floor.seen
+        seen = self.min_generation.seen
         match step:
             case Lookups():
                 if pending := self._start_on_lane(step, deadline):
-                    with self._unless_the_lane_breaks():
+                    with self._ignoring_broken_lane():
                         return pending.finish(deadline)
                 reply = self._channels.call(_call_for(step, seen), deadline)
                 return contextlib.nullcontext(self.policy.note(reply))
             case Call():
                 reply = self._channels.call(seen.prepare(step), deadline)
                 return seen.check(reply) if step.method == "ListTables" else reply
-            case Ahead():
+            case StartLookups():
                 return self._start_on_lane(step.request, deadline) or self._start(step, deadline)
             case Allocate():
                 return self._allocate(step, deadline)
         return step.finish(deadline)
 
     async def _try_async(self, step: Step, deadline: Deadline) -> Message:
-        seen = self.floor.seen
+        seen = self.min_generation.seen
         match step:
             case Lookups():
                 if pending := await self._start_on_lane_async(step, deadline):
-                    with self._unless_the_lane_breaks():
+                    with self._ignoring_broken_lane():
                         return await self._try_async(pending, deadline)
                 reply = await self._channels.call_async(_call_for(step, seen), deadline)
                 return contextlib.nullcontext(self.policy.note(reply))
             case Call():
                 reply = await self._channels.call_async(seen.prepare(step), deadline)
                 return seen.check(reply) if step.method == "ListTables" else reply
-            case Ahead():
+            case StartLookups():
                 pending = await self._start_on_lane_async(step.request, deadline)
                 return pending or self._start(step, deadline)
             case Allocate():
@@ -168,8 +168,10 @@ class Connection:
         await step.ready(deadline)
         return step.finish(deadline)
 
-    def _start(self, step: Ahead, deadline: Deadline) -> Pending:
-        future = self._channels.start(_call_for(step.request, self.floor.seen), deadline, step.turn)
+    def _start(self, step: StartLookups, deadline: Deadline) -> Pending:
+        future = self._channels.start(
+            _call_for(step.request, self.min_generation.seen), deadline, step.channel
+        )
         return _GrpcPending(self._channels, future)
 
     def _start_on_lane(
@@ -183,8 +185,8 @@ class Connection:
         return await asyncio.to_thread(self._start_on_lane, request, deadline)
 
     @contextlib.contextmanager
-    def _unless_the_lane_breaks(self) -> Iterator[None]:
-        """A broken lane does not say why. gRPC does, or finds a new daemon."""
+    def _ignoring_broken_lane(self) -> Iterator[None]:
+        """Lets the caller go on to gRPC, which reports the cause or reaches a new daemon."""
         try:
             yield
         except UnavailableError as error:
@@ -210,7 +212,7 @@ class _GrpcPending:
         await completion(self._future)
 
     def finish(self, deadline: Deadline) -> Message:
-        with self._channels.translating():
+        with self._channels.translating_errors():
             return contextlib.nullcontext(self._future.result())
 
     def abandon(self) -> None:
@@ -218,10 +220,10 @@ class _GrpcPending:
 
 
 def _call_for(request: Lookups, seen: Seen) -> Call:
-    if request.input_bytes > MAX_MESSAGE_BYTES:  # It was meant to stay where it lies.
+    if request.input_bytes > MAX_MESSAGE_BYTES:  # Shared memory exempted it from splitting.
         raise ResourceExhaustedError("the request is too large for a message")
-    return Call("Lookup", seen.raise_in(encode_request(request), request.min_generation))
+    return Call("Lookup", seen.apply_to(encode_request(request), request.min_generation))
 
 
-def _resume(exchange: Exchange[T], outcome: Message | Error) -> Step:
-    return exchange.throw(outcome) if isinstance(outcome, Error) else exchange.send(outcome)
+def _resume(steps: Steps[T], outcome: Message | Error) -> Step:
+    return steps.throw(outcome) if isinstance(outcome, Error) else steps.send(outcome)

@@ -21,14 +21,14 @@ def _driver() -> ctypes.CDLL:
 
 
 def _call(name: str, *arguments: object) -> None:
-    # A register passes an integer of any width, and ctypes would cut a bare one to 32 bits.
+    # ctypes would cut a plain integer to 32 bits. Passing 64 also suits narrower parameters.
     wide = (c_uint64(each) if isinstance(each, int) else each for each in arguments)
     if error := getattr(_driver(), name)(*wide):
         raise FailedPreconditionError(f"cannot use GPU memory: {name} gave CUDA error {error}")
 
 
 class Gpu:
-    """In its primary context, which PyTorch and CuPy use too."""
+    """A GPU, used through its primary context, which PyTorch and CuPy use too."""
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
@@ -54,7 +54,7 @@ class Gpu:
         return start.value
 
     def unmap(self, start: int, size: int) -> None:
-        with contextlib.suppress(Error), self._current():  # As in a fork's child.
+        with contextlib.suppress(Error), self._current():  # CUDA fails in a forked child.
             _call("cuCtxSynchronize")  # Unmapping does not wait for kernels.
             with contextlib.suppress(Error):
                 _call("cuMemUnmap", start, size)

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _dtypes
-from ._calls import Allocate, Exchange
+from ._calls import Allocate, Steps
 from ._errors import FailedPreconditionError, InvalidArgumentError
 
 Device: TypeAlias = Literal["cpu", "cuda"]
 
 
-def empty(shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> Exchange[Any]:
+def empty(shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> Steps[Any]:
     if device not in ("cpu", "cuda"):
         raise InvalidArgumentError(f"device must be 'cpu' or 'cuda', not {device!r}")
     if isinstance(dtype, str) or str(dtype).startswith("torch."):

@@ -46,7 +46,7 @@ class FailedPreconditionError(Error):
 
 
 class ResourceExhaustedError(Error):
-    """The request is past a limit, or there is no room for a table."""
+    """The request is past a limit, or a table does not fit."""
 
     code = StatusCode.RESOURCE_EXHAUSTED
 
@@ -91,7 +91,7 @@ def make_error(code: StatusCode, message: str) -> Error:
     return error
 
 
-class _ClosedError(Error, ValueError):  # As for a closed file.
+class _ClosedError(Error, ValueError):  # A closed file raises ValueError too.
     code = StatusCode.CANCELLED
 
 

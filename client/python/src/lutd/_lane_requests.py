@@ -1,4 +1,4 @@
-"""A request on a lane. What lies in none of the session's buffers is copied through its segment."""
+"""A request on a lane. Tensors outside the session's buffers are copied through its segment."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from ._sessions import Lane, Session
 from ._tensors import Tensor, bytes_of
 
 _OWN_SEGMENT = 0
-_SLOT_BYTES = 4096  # Where the C++ client leaves its messages. Python has no fences for that.
+_SLOT_BYTES = 4096  # Only the C++ client writes messages there; Python lacks memory fences.
 
 
 def _padded(size: int) -> int:

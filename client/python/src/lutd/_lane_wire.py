@@ -81,7 +81,7 @@ class Reader:
 
 
 class Link:
-    """Raises UnavailableError once the daemon has gone, and DeadlineExceededError."""
+    """A lane's socket. Its methods raise UnavailableError once the daemon has gone."""
 
     def __init__(self, path: str) -> None:
         self._received = b""
@@ -99,7 +99,7 @@ class Link:
         return self._socket.fileno()
 
     def send(self, data: bytearray, deadline: Deadline) -> None:
-        """A short frame goes whole, so threads need no lock for those."""
+        """Sends a frame. A short one is sent atomically, so threads need no lock for those."""
         while data:
             try:
                 data = data[self._socket.send(data, socket.MSG_NOSIGNAL) :]
@@ -131,7 +131,7 @@ class Link:
         return self.fileno() < 0 or self._poll(0, 0)
 
     def hang_up(self) -> None:
-        """From any thread."""
+        """Shuts the socket down. Any thread may call it."""
         if not self.is_hung_up():
             self._socket.shutdown(socket.SHUT_RDWR)
 
@@ -169,7 +169,7 @@ def _close(connection: socket.socket, fds: list[int]) -> None:
 
 
 def _leave_to_parent() -> None:
-    """A child must not speak on its parent's lanes, nor keep them open when that has died."""
+    """Closes a forked child's sockets, so that it neither uses nor prolongs its parent's lanes."""
     for link in _LINKS:
         link._socket.close()
 

@@ -18,13 +18,13 @@ _SECONDS_WITHOUT_LANES = 1  # After a failure to open a session.
 
 
 def socket_path(address: str) -> str | None:
-    """gRPC reads the address as a URI. One with escapes is left to it."""
+    """The path of a unix: address. None for other addresses, and for those with URI escapes."""
     is_plain = address.startswith("unix:") and not set("%?#") & set(address)
     return address.removeprefix("unix:") if is_plain else None
 
 
 class Lanes:
-    """Threads may share it."""
+    """The shared-memory transport. Threads may share it."""
 
     def __init__(self, path: str, get_key: Callable[[Deadline], bytes]) -> None:
         self._path, self._get_key = path, get_key
@@ -91,7 +91,7 @@ class Lanes:
             key = self._get_key(deadline)
             self.session = session = Session(self._path, key, deadline)
         except Error as error:
-            if key or not isinstance(error, UnavailableError):  # The daemon is there.
+            if key or not isinstance(error, UnavailableError):  # The daemon is up, but refused.
                 self._open_again_at = time.monotonic() + _SECONDS_WITHOUT_LANES
             raise
         if self._is_closed:

@@ -15,7 +15,7 @@ Stub: TypeAlias = dict[str, Any]
 _FILES = descriptor_pb2.FileDescriptorSet.FromString(
     (resources.files("lutd") / "protos.binpb").read_bytes()
 ).file
-# In a pool of their own, so that they cannot clash with stubs that the program has generated.
+# The classes have a descriptor pool of their own, so they cannot clash with a user's stubs.
 _CLASSES: dict[str, Any] = message_factory.GetMessages(list(_FILES))
 
 GetHistoryRequest = _CLASSES["lutd.v1.GetHistoryRequest"]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from . import _dtypes
-from ._calls import Call, Exchange, T, to_generation
+from ._calls import Call, Steps, T, to_generation
 from ._dtypes import Array
 from ._errors import DataLossError
 from ._grid import Grid, decode_grid
@@ -20,7 +20,7 @@ from ._protos import (
     ReadTableRequest,
     enum_names,
 )
-from ._tensors import Assembly
+from ._tensors import ArrayBuilder
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _ORIGINS = enum_names("Origin", "ORIGIN_")
@@ -36,7 +36,7 @@ class TableInfo:
     """The daemon's name for it, such as "float32", "bfloat16" or "record"."""
     shape: tuple[int, ...]
     generation: int
-    """That of the table's last change, which is what `if_generation` is compared with."""
+    """The generation of the table's last change, which is what `if_generation` is compared with."""
     crc32: int
     placement: str
     """One of "per-sm", "cluster", "split" and "device-memory"."""
@@ -57,7 +57,7 @@ class Table(TableInfo):
     grid: Grid | None
     catalog_id: str
 
-    # The inherited ones would overlook the data.
+    # Compares by identity, since the inherited methods would ignore the data.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
@@ -95,7 +95,7 @@ class Counters:
     lookups_cluster: int
     lookups_device_memory: int
     lookups_split: int = 0
-    """In jobs that read the chip and device memory side by side."""
+    """Lookups in jobs that read both on-chip memory and device memory."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,22 +146,22 @@ def _decode_version(version: Message) -> Version:
     )
 
 
-def get_history(name: str) -> Exchange[list[Version]]:
+def get_history(name: str) -> Steps[list[Version]]:
     reply = yield Call("GetHistory", GetHistoryRequest(name=name))
     return [_decode_version(version) for version in reply.versions]
 
 
-def list_tables() -> Exchange[Listing]:
+def list_tables() -> Steps[Listing]:
     reply = yield Call("ListTables", ListTablesRequest())
     return _decode(Listing, reply, tables={info.name: decode_info(info) for info in reply.tables})
 
 
-def get_status() -> Exchange[Status]:
+def get_status() -> Steps[Status]:
     reply = yield Call("GetStatus", GetStatusRequest())
     return _decode(Status, reply, counters=_decode(Counters, reply.counters))
 
 
-def read_table(name: str, min_generation: int, at_generation: int | None) -> Exchange[Table]:
+def read_table(name: str, min_generation: int, at_generation: int | None) -> Steps[Table]:
     request = ReadTableRequest(
         name=name,
         min_generation=to_generation(min_generation),
@@ -175,11 +175,11 @@ def _read_pieces(pieces: Iterator[Message]) -> Table:
     if (first := next(pieces, None)) is None:
         raise DataLossError("no data arrived")
     info = decode_info(first.info)
-    assembly, crc32 = Assembly(first.info.table, info.shape), 0
+    builder, crc32 = ArrayBuilder(first.info.table, info.shape), 0
     for data in (piece.data for piece in itertools.chain([first], pieces)):
-        assembly.append(data)
+        builder.append(data)
         crc32 = zlib.crc32(data, crc32)
     if crc32 != info.crc32:
         raise DataLossError(f"table {info.name!r}: the data fails its CRC-32")
     grid = decode_grid(first.grid)
-    return Table(**vars(info), array=assembly.finish(), grid=grid, catalog_id=first.catalog_id)
+    return Table(**vars(info), array=builder.finish(), grid=grid, catalog_id=first.catalog_id)

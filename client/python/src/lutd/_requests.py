@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _buffers
 from ._batches import Batch, to_batch
-from ._calls import Ahead, Exchange, Lookups, Pending, to_generation
+from ._calls import Lookups, Pending, StartLookups, Steps, to_generation
 from ._dtypes import Array
 from ._errors import (
     Error,
@@ -22,24 +22,23 @@ from ._errors import (
 from ._lookups import Lookup, Results
 from ._protos import Fields, Message
 from ._reports import list_tables
-from ._tensors import Assembly, Tensor, bytes_of, to_array
+from ._tensors import ArrayBuilder, Tensor, bytes_of, to_array
 
-# Of inputs, and of results. Every daemon has room for this much, whatever its flags.
+# The limit on a piece's inputs, and on its results. Every daemon accepts this much.
 _PIECE_BYTES = 4 << 20
 
 # How often a split request starts again when one of its tables is swapped and the old one expires.
 _ATTEMPTS = 4
 
-# How often one piece follows the catalog, when the changes were all to other tables.
-_MOVES = 100
+# How often one piece moves to the current generation, when only other tables have changed.
+_GENERATION_CHANGES = 100
 
-# How many pieces are under way at once.
-_WINDOW = 4
+_PIECES_IN_FLIGHT = 4
 
 
 def look_up(
     lookups: Iterable[Lookup], min_generation: int, at_generation: int | None
-) -> Exchange[Results]:
+) -> Steps[Results]:
     lookups = list(lookups)
     batches = [to_batch(lookup) for lookup in lookups]
     request = whole_request(batches, min_generation, at_generation)
@@ -71,7 +70,7 @@ def decode_results(reply: Message, outs: Iterable[Tensor | None] | None = None) 
     return Results(arrays=arrays, generation=reply.generation, catalog_id=reply.catalog_id)
 
 
-def _look_up(batches: list[Batch], request: Lookups) -> Exchange[Results]:
+def _look_up(batches: list[Batch], request: Lookups) -> Steps[Results]:
     # Only the daemon knows how large the reply will be, and asking first would slow small requests.
     if _is_small(batches):
         with contextlib.suppress(ResourceExhaustedError), (yield request) as reply:
@@ -87,7 +86,7 @@ def _look_up(batches: list[Batch], request: Lookups) -> Exchange[Results]:
 
 
 def _is_small(batches: list[Batch]) -> bool:
-    """Arrays in the daemon's memory do not count. A request can write only one of those."""
+    """Whether to try one request. Shared arrays do not count, but only one can be an `out`."""
 
     def copied_bytes(arrays: list[Array]) -> int:
         return sum(each.nbytes for each in arrays if not _buffers.locate(each))
@@ -108,10 +107,10 @@ class _SplitRequest:
         self._batches = batches
         self._min_generation = min_generation
         self._generation = at_generation
-        self._moves = _MOVES if at_generation is None else 0
+        self._generation_changes = _GENERATION_CHANGES if at_generation is None else 0
         self._catalog_id = ""
 
-    def run(self) -> Exchange[Results]:
+    def run(self) -> Steps[Results]:
         arrays = []
         for batch in self._batches:
             arrays.append((yield from self._run_batch(batch)))
@@ -120,48 +119,48 @@ class _SplitRequest:
             arrays=tuple(arrays), generation=self._generation, catalog_id=self._catalog_id
         )
 
-    def _run_batch(self, batch: Batch) -> Exchange[Array]:
+    def _run_batch(self, batch: Batch) -> Steps[Array]:
         with (yield from self._send(self._request([batch.probe()]))) as reply:
             nothing = self._accept(reply)
-            result = Assembly(nothing, (*batch.outer_shape, *nothing.shape[1:]), batch.out)
-        cutter = _Cutter(batch, result)
-        done = yield from self._run_ahead(cutter, result)
+            result = ArrayBuilder(nothing, (*batch.outer_shape, *nothing.shape[1:]), batch.out)
+        splitter = _Splitter(batch, result)
+        done = yield from self._run_overlapped(splitter, result)
         while done < batch.items:
-            end = cutter.end_from(done)
+            end = splitter.end_from(done)
             try:
-                sent = yield from self._send(self._request(*cutter.cut(done, end)))
+                sent = yield from self._send(self._request(*splitter.cut(done, end)))
             except ResourceExhaustedError:
                 # A pool or an interp reads more than it returns, and a flag limits how much.
                 if end - done == 1:
                     raise
-                cutter.most_items = (end - done) // 2
+                splitter.most_items = (end - done) // 2
                 continue
             with sent as reply:
                 result.append(self._accept(reply).data)
             done = end
         return result.finish()
 
-    def _run_ahead(self, cutter: "_Cutter", result: Assembly) -> Exchange[int]:
+    def _run_overlapped(self, splitter: "_Splitter", result: ArrayBuilder) -> Steps[int]:
         """Keeps several pieces under way, until one fails. Returns how many items are done."""
-        ahead: collections.deque[tuple[Pending, int]] = collections.deque()
-        turns, sent, done = itertools.cycle(range(_WINDOW)), 0, 0
+        in_flight: collections.deque[tuple[Pending, int]] = collections.deque()
+        channels, sent, done = itertools.cycle(range(_PIECES_IN_FLIGHT)), 0, 0
         try:
             with contextlib.suppress(Error):
-                while done < cutter.batch.items:
-                    while len(ahead) < _WINDOW and sent < cutter.batch.items:
-                        first, sent = sent, cutter.end_from(sent)
-                        request = self._request(*cutter.cut(first, sent))
-                        ahead.append(((yield Ahead(request, next(turns))), sent))
-                    pending, end = ahead.popleft()
+                while done < splitter.batch.items:
+                    while len(in_flight) < _PIECES_IN_FLIGHT and sent < splitter.batch.items:
+                        first, sent = sent, splitter.end_from(sent)
+                        request = self._request(*splitter.cut(first, sent))
+                        in_flight.append(((yield StartLookups(request, next(channels))), sent))
+                    pending, end = in_flight.popleft()
                     with (yield pending) as reply:
                         result.append(self._accept(reply).data)
                     done = end
-            # These must not write to `out` after those that take their place.
-            while ahead:
-                with contextlib.suppress(Error), (yield ahead.popleft()[0]):
+            # Wait for the rest, so that none writes to `out` after the piece that repeats it.
+            while in_flight:
+                with contextlib.suppress(Error), (yield in_flight.popleft()[0]):
                     pass
         finally:
-            for pending, _ in ahead:
+            for pending, _ in in_flight:
                 pending.abandon()
         return done
 
@@ -170,13 +169,13 @@ class _SplitRequest:
     ) -> Lookups:
         return Lookups(lookups, self._min_generation, self._generation, result_bytes, out)
 
-    def _send(self, request: Lookups) -> Exchange[Message]:
-        """Follows the catalog while only other tables change."""
-        for _ in range(self._moves):
+    def _send(self, request: Lookups) -> Steps[Message]:
+        """Sends a piece, and repeats it if its generation expired but its tables are unchanged."""
+        for _ in range(self._generation_changes):
             try:
                 return (yield request)
             except FailedPreconditionError:
-                if not (yield from self._move_on()):
+                if not (yield from self._take_current_generation()):
                     raise
             request = replace(request, at_generation=self._generation)
         return (yield request)
@@ -187,7 +186,7 @@ class _SplitRequest:
         self._generation, self._catalog_id = reply.generation, reply.catalog_id
         return reply.results[0]
 
-    def _move_on(self) -> Exchange[bool]:
+    def _take_current_generation(self) -> Steps[bool]:
         """Takes the current generation, if the results so far are also what it would give."""
         now = yield from list_tables()
         tables = [now.tables.get(batch.name) for batch in self._batches]
@@ -199,10 +198,10 @@ class _SplitRequest:
         return unchanged
 
 
-class _Cutter:
+class _Splitter:
     """Chooses the pieces of a batch."""
 
-    def __init__(self, batch: Batch, result: Assembly) -> None:
+    def __init__(self, batch: Batch, result: ArrayBuilder) -> None:
         self.batch, self._result = batch, result
         self._item_bytes = result.wire_bytes // max(batch.items, 1)
         self.most_items = _PIECE_BYTES // self._item_bytes if self._item_bytes else batch.items
@@ -211,11 +210,11 @@ class _Cutter:
         count = max(min(self.most_items, self.batch.items_within(first, _PIECE_BYTES)), 1)
         if (end := first + count) >= self.batch.items:
             return self.batch.items
-        # Then the next piece is aligned too, and can stay where it lies.
+        # End on an aligned item, so that the next piece can be read in shared memory with no copy.
         ends = range(end - end % _buffers.ALIGNMENT, first, -_buffers.ALIGNMENT)
         return next(filter(self.batch.is_aligned, ends), end)
 
     def cut(self, first: int, end: int) -> tuple[list[Fields], int, Array | None]:
         """The lookup, the size of its result, and where that is wanted."""
         start, stop = first * self._item_bytes, end * self._item_bytes
-        return [self.batch.piece(first, end)], stop - start, self._result.room_for(start, stop)
+        return [self.batch.piece(first, end)], stop - start, self._result.destination(start, stop)

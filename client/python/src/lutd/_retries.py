@@ -8,15 +8,15 @@ from grpc import StatusCode
 
 from ._calls import Deadline, T
 from ._errors import Error, InvalidArgumentError, UnavailableError
-from ._floor import Floor, is_skipped
+from ._min_generation import MinGeneration, is_skipped
 
 _FIRST_PAUSE_SECONDS = 0.025
 _LONGEST_PAUSE_SECONDS = 0.5
 
-# A daemon that is up, and refuses, is not helped by a crowd of clients that insist.
+# A daemon that is up but refuses is overloaded, and many retries would make that worse.
 _RETRIES_WHILE_SERVING = 3
 
-# gRPC gives these without having heard from anyone.
+# gRPC can give these codes without any reply from a daemon.
 _LOCAL_CODES = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
 
 
@@ -31,19 +31,19 @@ def pauses() -> Iterator[float]:
 class RetryPolicy:
     """What all of a client's calls have in common."""
 
-    def __init__(self, retry_for: float, floor: Floor) -> None:
+    def __init__(self, retry_for: float, min_generation: MinGeneration) -> None:
         if not retry_for >= 0:
             raise InvalidArgumentError(f"retry_for must be 0 or more seconds, not {retry_for}")
         self.retry_for = retry_for
-        self.floor = floor
+        self.min_generation = min_generation
         # Until the daemon has answered, a failure most likely means a wrong address.
         self.answered = False
 
     def note(self, outcome: T) -> T:
-        """Must see every reply and every failure, which it hands back."""
+        """Records a reply or a failure, and returns it. Every one must pass through here."""
         if not isinstance(outcome, Error) or outcome.code not in _LOCAL_CODES or outcome._serving:
             self.answered = True
-        self.floor.note(outcome)
+        self.min_generation.note(outcome)
         return outcome
 
 
@@ -59,11 +59,11 @@ class Retries:
 
     def pause_after(self, outcome: object) -> float | None:
         """The seconds to wait before the next try, or None if the outcome is final."""
-        floor = self._policy.floor
-        if floor.drop_for(outcome):
+        min_generation = self._policy.min_generation
+        if min_generation.drop_for(outcome):
             return 0
         if isinstance(outcome, UnavailableError) and self._policy.answered:
-            self._refusals += outcome._serving and not floor.is_ahead_of(outcome)
+            self._refusals += outcome._serving and not min_generation.is_ahead_of(outcome)
         elif is_skipped(outcome):
             self._refusals += 1
         else:

@@ -11,7 +11,7 @@ from ._calls import T
 class Rows(Generic[T]):
     """Gathers by subscript, from whatever table has the name at that moment."""
 
-    # Python would otherwise iterate by subscript: a call for each row, across swaps.
+    # Without this, a loop would make a call for each row, and could mix versions of the table.
     __iter__ = None
 
     def __init__(self, gather: Callable[[str, ArrayLike], T], name: str) -> None:

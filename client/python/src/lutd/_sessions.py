@@ -36,11 +36,11 @@ class Session:
     def __init__(self, path: str, key: bytes, deadline: Deadline) -> None:
         self.name = secrets.token_hex(16).encode()
         self._path, self._key = path, key
-        # Keeps the session open, and carries what is said about buffers, in order.
-        self._anchor, welcome = self._connect(0, deadline)
+        # Keeps the session open, and carries the messages about buffers, in order.
+        self._control, welcome = self._connect(0, deadline)
         self.catalog_id = welcome.string().decode()
         self.gpu_uuid = welcome.string()
-        self._allocating = threading.Lock()  # Guards the anchor's replies, and the next two.
+        self._allocating = threading.Lock()  # Guards that link's replies and the next two fields.
         self._last_buffer = self._answered_buffer = 0
         self._borrowing = threading.Lock()
         self._lanes: weakref.WeakSet[Lane] = weakref.WeakSet()  # Those in use too.
@@ -48,14 +48,14 @@ class Session:
         self._ask_again_at = 0.0
 
     def is_over(self) -> bool:
-        return self._anchor.is_hung_up()
+        return self._control.is_hung_up()
 
     def is_inherited(self) -> bool:
-        """Then its segments are the parent's."""
-        return self._anchor.fileno() < 0
+        """Whether this process is a forked child, whose parent owns the segments."""
+        return self._control.fileno() < 0
 
     def close(self) -> None:
-        self._anchor.hang_up()
+        self._control.hang_up()
         with self._borrowing:
             for lane in self._lanes:
                 lane.link.hang_up()
@@ -70,12 +70,12 @@ class Session:
         return None
 
     def open_lane(self, segment_bytes: int, is_needed: bool, deadline: Deadline) -> Lane:
-        """Unless it is needed, a client has only so many, and waits after a refusal."""
+        """Opens a lane. Without `is_needed`, it fails at `_MAX_LANES` and soon after a refusal."""
         with self._borrowing:
             in_use = len(self._lanes) - len(self._idle)
             if not is_needed and (in_use >= _MAX_LANES or time.monotonic() < self._ask_again_at):
                 raise UnavailableError("no lane is free")
-            del self._idle[-1:]  # The larger one takes its place.
+            del self._idle[-1:]  # The new lane replaces an idle one that was too small.
         size = (
             _SMALL_SEGMENT_BYTES if segment_bytes <= _SMALL_SEGMENT_BYTES else LARGE_SEGMENT_BYTES
         )
@@ -96,23 +96,23 @@ class Session:
 
     def allocate(self, like: Array, is_on_device: bool, deadline: Deadline) -> Array | DeviceArray:
         with deadline.holding(self._allocating):
-            anchor, number = self._anchor, self._last_buffer + 1
-            anchor.send(frame((Kind.ALLOCATE, number, like.nbytes, is_on_device)), deadline)
+            control, number = self._control, self._last_buffer + 1
+            control.send(frame((Kind.ALLOCATE, number, like.nbytes, is_on_device)), deadline)
             self._last_buffer = number
-            release = functools.partial(_release, weakref.ref(anchor), number)
+            release = functools.partial(_release, weakref.ref(control), number)
             try:
                 # Earlier calls may have given up on their replies.
                 while self._answered_buffer < number:
-                    reply = anchor.receive(deadline)
+                    reply = control.receive(deadline)
                     self._answered_buffer += 1
                 size = reply.expect(Kind.ALLOCATED).number()
                 gpu = find_gpu(self.gpu_uuid) if is_on_device else None
-                return _buffers.adopt(self.name, number, like, _fd_of(anchor), size, gpu, release)
+                return _buffers.adopt(self.name, number, like, _fd_of(control), size, gpu, release)
             except BaseException:
                 release()
                 raise
             finally:
-                anchor.drop_fd()
+                control.drop_fd()
 
     def _connect(self, segment_bytes: int, deadline: Deadline) -> tuple[Link, Reader]:
         link = Link(self._path)
@@ -127,7 +127,7 @@ def _fd_of(link: Link) -> int:
     return link.fd
 
 
-def _release(anchor: "weakref.ref[Link]", number: int) -> None:
-    if link := anchor():
+def _release(control: "weakref.ref[Link]", number: int) -> None:
+    if link := control():
         with contextlib.suppress(Error):
             link.send(frame((Kind.RELEASE, number)), Deadline(_SECONDS_TO_SEND))

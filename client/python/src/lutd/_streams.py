@@ -18,9 +18,9 @@ from ._errors import (
     timeout_error,
 )
 from ._lookups import Lookup, Results
-from ._pipe import Pipe
 from ._protos import Message, StreamLookupsRequest
 from ._requests import decode_results, whole_request
+from ._stream_calls import StreamCalls
 
 
 class _BaseStream:
@@ -32,7 +32,7 @@ class _BaseStream:
         self._received = 0
         self._arrived: dict[int, Message] = {}
         self._end: Error | None = None
-        self._pipe = Pipe(connection, deliver)
+        self._calls = StreamCalls(connection, deliver)
 
     def send(
         self,
@@ -53,7 +53,7 @@ class _BaseStream:
             raise ResourceExhaustedError(
                 f"the request takes {size} bytes; the limit is {MAX_MESSAGE_BYTES}"
             )
-        self._pipe.send(message)
+        self._calls.send(message)
         self._sent += 1
 
     def _must_wait(self) -> bool:
@@ -78,7 +78,7 @@ class _BaseStream:
 
     def _close(self) -> None:
         self._end = closed_error("stream")
-        self._pipe.close()
+        self._calls.close()
 
 
 class Stream(_BaseStream):

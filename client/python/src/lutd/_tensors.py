@@ -23,7 +23,7 @@ class Tensor:
     array: Array
 
     def like(self, part: Array) -> "Tensor":
-        """Of a part that is cut from the array."""
+        """A tensor of the same type that holds a part of the array."""
         return Tensor(self.type_fields, part)
 
     def encode(self) -> Fields:
@@ -77,7 +77,7 @@ def on_device(values: Any) -> Tensor | None:
 
 
 def to_output(out: Any) -> Tensor:
-    """Shares the memory of `out`."""
+    """A tensor that shares the memory of `out`. Raises if that needs a copy."""
     if shadow := on_device(out):
         return shadow
     is_array = isinstance(out, np.ndarray)
@@ -122,7 +122,7 @@ def bytes_of(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
-class Assembly:
+class ArrayBuilder:
     """An array of a Tensor message's type, which is filled from its data, piece by piece."""
 
     def __init__(self, like: Message, shape: Sequence[int], out: Tensor | None = None) -> None:
@@ -133,7 +133,7 @@ class Assembly:
         else:
             self._array = out.array
             self._check(like.dtype, tuple(shape), out)
-        self._is_users = out is not None
+        self._has_out = out is not None
         self._bytes = self._unfilled = bytes_of(self._array)
 
     def _check(self, dtype: int, shape: tuple[int, ...], out: Tensor) -> None:
@@ -154,9 +154,9 @@ class Assembly:
     def wire_bytes(self) -> int:
         return self._array.size * self._stored.itemsize
 
-    def room_for(self, first: int, end: int) -> Array | None:
+    def destination(self, first: int, end: int) -> Array | None:
         """Where in the user's array these bytes of the data belong, if they go there unchanged."""
-        return self._bytes[first:end] if self._is_users and not self._widens else None
+        return self._bytes[first:end] if self._has_out and not self._widens else None
 
     def append(self, data: bytes | Array) -> None:
         piece = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
@@ -164,7 +164,7 @@ class Assembly:
             piece = bytes_of(_dtypes.widen(piece.view(self._stored)))
         if piece.size > self._unfilled.size:
             raise DataLossError("more data arrived than its shape holds")
-        if not (self._is_users and np.may_share_memory(piece, self._unfilled)):
+        if not (self._has_out and np.may_share_memory(piece, self._unfilled)):
             self._unfilled[: piece.size] = piece
         self._unfilled = self._unfilled[piece.size :]
 
@@ -175,6 +175,6 @@ class Assembly:
 
 
 def to_array(tensor: Message, out: Tensor | None = None) -> Array:
-    assembly = Assembly(tensor, tuple(tensor.shape), out)
-    assembly.append(tensor.data)
-    return assembly.finish()
+    builder = ArrayBuilder(tensor, tuple(tensor.shape), out)
+    builder.append(tensor.data)
+    return builder.finish()

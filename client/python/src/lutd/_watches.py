@@ -10,7 +10,7 @@ from typing import Any, Self
 from ._channels import on_this_loop
 from ._connection import Connection
 from ._errors import Error, UnavailableError
-from ._floor import Seen
+from ._min_generation import Seen
 from ._protos import Message, WatchTablesRequest
 from ._reports import TableInfo, decode_info
 from ._retries import Retries, pauses
@@ -28,19 +28,19 @@ class WatchEvent:
 
 
 class _BaseWatch:
-    """Remembers what its reader has been told, so that any call may end and another go on.
+    """Remembers what its reader has been told, so that a new call can resume a broken one.
 
-    It reads no further than it is asked to, which lets the daemon sum up for a slow reader.
+    It does not read ahead, so the daemon merges changes into one event for a slow reader.
     """
 
     def __init__(self, connection: Connection, names: str | Iterable[str]) -> None:
         self._connection = connection
         self._request = WatchTablesRequest(names=[names] if isinstance(names, str) else names)
         self._call: Any = None
-        self._seen = Seen()  # Before that call began.
+        self._seen = Seen()  # What the client had seen when that call began.
         self._closed = False
         self._first_retries = Retries(connection.policy)
-        self._pauses: Iterator[float] | None = None  # From the first reply on.
+        self._pauses: Iterator[float] | None = None  # Set once there has been a reply.
 
     def _is_open(self) -> bool:
         return not (self._closed or self._connection.closed)
@@ -49,7 +49,7 @@ class _BaseWatch:
         """None if the watch or its client is closed."""
         call = self._call
         if call is None and self._is_open():
-            self._seen = self._connection.floor.seen
+            self._seen = self._connection.min_generation.seen
             try:
                 call = self._call = self._connection.open("WatchTables", self._request)
             except Error:  # Another thread has just closed the client.
@@ -60,7 +60,7 @@ class _BaseWatch:
         """Returns an event, or else the seconds to wait before the next read."""
         if isinstance(outcome, Error):
             ended_here = self._call is None or not self._is_open()
-            self._hang_up()
+            self._cancel_call()
             return 0 if ended_here else self._pause_after(outcome)
         try:
             self._seen.check(outcome)
@@ -88,14 +88,14 @@ class _BaseWatch:
             raise error
         return pause
 
-    def _hang_up(self) -> None:
+    def _cancel_call(self) -> None:
         call, self._call = self._call, None
         if call is not None:
             call.cancel()
 
     def _close(self) -> None:
         self._closed = True
-        self._hang_up()
+        self._cancel_call()
 
 
 class Watch(_BaseWatch):
@@ -110,7 +110,7 @@ class Watch(_BaseWatch):
                 time.sleep(step)
             raise StopIteration
         except BaseException:
-            self._hang_up()
+            self._cancel_call()
             raise
 
     def __iter__(self) -> Iterator[WatchEvent]:
@@ -119,7 +119,7 @@ class Watch(_BaseWatch):
             while event := next(self, None):
                 yield event
         finally:
-            self._hang_up()
+            self._cancel_call()
 
     def close(self) -> None:
         """Ends the call, and any loop over the events."""
@@ -145,7 +145,7 @@ class AsyncWatch(_BaseWatch):
                 await asyncio.sleep(step)
             raise StopAsyncIteration
         except BaseException:
-            self._hang_up()
+            self._cancel_call()
             raise
 
     async def __aiter__(self) -> AsyncIterator[WatchEvent]:
@@ -153,10 +153,10 @@ class AsyncWatch(_BaseWatch):
             while event := await anext(self, None):
                 yield event
         finally:
-            self._hang_up()
+            self._cancel_call()
 
     async def _read(self, call: Any) -> Message | Error:
-        # Not in the loop's executor, whose few threads quiet watches would hold for ever.
+        # A thread of its own, since idle watches would use up the few of the loop's executor.
         outcomes: asyncio.Queue[Message | Error] = asyncio.Queue()
         deliver, read = on_this_loop(outcomes.put_nowait), self._connection.read
         threading.Thread(target=lambda: deliver(read(call)), daemon=True).start()

@@ -8,12 +8,12 @@ from typing import Any
 
 from ._connection import Connection
 from ._errors import Error, closed_error, from_number
-from ._floor import parse_behind
+from ._min_generation import parse_behind
 from ._protos import Message
 from ._retries import Retries
 
 
-class Pipe:
+class StreamCalls:
     """Delivers each reply once, and at last the reason why there are no more.
 
     A read can neither time out nor be cancelled without ending the call, so a thread does them all.
@@ -22,19 +22,19 @@ class Pipe:
     def __init__(self, connection: Connection, deliver: Callable[[Message | Error], None]) -> None:
         self._connection = connection
         self._deliver = deliver
-        self._lock = threading.Lock()  # For all that follows.
+        self._lock = threading.Lock()  # Guards all of the fields below.
         self._unanswered: dict[int, tuple[Message, int]] = {}  # With the caller's `min_generation`.
         self._outbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._call: Any = None
         self._closed = False
-        self._wake()
+        self._start_thread()
 
     def send(self, request: Message) -> None:
         with self._lock:
             self._unanswered[request.id] = request, request.request.min_generation
             self._post(request.id)
-            if self._asleep:
-                self._wake()
+            if self._is_idle:
+                self._start_thread()
 
     def close(self) -> None:
         with self._lock:
@@ -44,11 +44,11 @@ class Pipe:
 
     def _post(self, number: int) -> None:
         request, min_generation = self._unanswered[number]
-        self._connection.floor.seen.raise_in(request.request, min_generation)
+        self._connection.min_generation.seen.apply_to(request.request, min_generation)
         self._outbox.put(request)
 
-    def _wake(self) -> None:
-        self._asleep = False
+    def _start_thread(self) -> None:
+        self._is_idle = False
         threading.Thread(target=self._run, daemon=True).start()
 
     def _run(self) -> None:
@@ -60,9 +60,9 @@ class Pipe:
             if (pause := retries.pause_after(error)) is None:
                 return self._deliver(error)
             with self._lock:
-                # The daemon ends idle calls to be rid of them, so only a request opens another.
+                # The daemon ends idle calls to free their places, so reopen only for a request.
                 if not self._unanswered:
-                    self._asleep = True
+                    self._is_idle = True
                     return
             time.sleep(pause)
 
@@ -80,20 +80,20 @@ class Pipe:
                 return False, error
         progressed = False
         while not isinstance(outcome := self._connection.read(self._call), Error):
-            if behind := self._lag_in(outcome):
+            if behind := self._lag_error(outcome):
                 self._call.cancel()  # The next call may find another replica.
                 outcome = behind
                 break
             progressed = True
-            self._connection.floor.note(outcome.response)
+            self._connection.min_generation.note(outcome.response)
             with self._lock:
                 self._unanswered.pop(outcome.id, None)
             self._deliver(outcome)
         self._outbox.put(None)  # Frees the thread with which gRPC waits for requests.
         return progressed, outcome
 
-    def _lag_in(self, reply: Message) -> Error | None:
-        """The reply's error, if the daemon lacks only a generation that the floor asked for."""
+    def _lag_error(self, reply: Message) -> Error | None:
+        """The reply's error, if the daemon lacks a generation that only the client asked for."""
         if not reply.HasField("error"):
             return None
         error = from_number(reply.error.code, reply.error.message)

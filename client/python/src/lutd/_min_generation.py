@@ -21,7 +21,7 @@ class Seen(NamedTuple):
     catalog_id: str = ""
     generation: int = 0
 
-    def raise_in(self, request: Message, min_generation: int) -> Message:
+    def apply_to(self, request: Message, min_generation: int) -> Message:
         """Changes a request for lookups or for a table, whose caller gave that `min_generation`."""
         if not request.HasField("at_generation"):
             request.min_generation = max(min_generation, self.generation)
@@ -31,7 +31,7 @@ class Seen(NamedTuple):
         if call.method != "ReadTable":
             return call
         request: Message = copy.copy(call.request)
-        return replace(call, request=self.raise_in(request, request.min_generation))
+        return replace(call, request=self.apply_to(request, request.min_generation))
 
     def check(self, reply: Message) -> Message:
         """For the reply to a request that has no `min_generation`."""
@@ -43,7 +43,7 @@ class Seen(NamedTuple):
         return reply
 
 
-class Floor:
+class MinGeneration:
     """Threads may share it."""
 
     def __init__(self, is_needed: bool) -> None:
