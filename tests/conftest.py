@@ -30,12 +30,28 @@ def daemon(start):
     return start()
 
 
+def missing(what):
+    """Skips a test that lacks something, except in CI, which must have it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    """Imported only when a test needs it, since that takes each worker seconds."""
+    try:
+        import torch
+    except ModuleNotFoundError:
+        missing("PyTorch")
+    torch.set_num_threads(1)
+    return torch
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     # The server may run as another user, who cannot enter pytest's folder.
     with tempfile.TemporaryDirectory(prefix="lutd-postgres-") as folder:
         if not (programs := postgres.find_programs(Path(folder))):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+            missing("PostgreSQL")
         server = postgres.Server(programs, Path(folder))
         yield server
         server.crash()

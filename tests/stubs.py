@@ -1,13 +1,27 @@
 """The stubs that gRPC's own generator makes from the protos, and messages made with them."""
 
+import importlib
+import subprocess
+import sys
+import tempfile
+
 import grpc
 import numpy as np
 import pytest
+from programs import ROOT
 
-service, service_grpc = grpc.protos_and_services("lutd/v1/service.proto")
-lookup = grpc.protos("lutd/v1/lookup.proto")
-table = grpc.protos("lutd/v1/table.proto")
-tensor = grpc.protos("lutd/v1/tensor.proto")
+# The generator runs in another process, as its Protobuf and PyTorch's crash when loaded together.
+with tempfile.TemporaryDirectory() as _folder:
+    _flags = [f"-I{ROOT}/proto", f"--python_out={_folder}", f"--grpc_python_out={_folder}"]
+    _protos = ROOT.glob("proto/lutd/v1/*.proto")
+    subprocess.check_call([sys.executable, "-m", "grpc_tools.protoc", *_flags, *_protos])
+    sys.path.append(_folder)
+    importlib.reload(importlib.import_module("lutd"))  # It looks for lutd.v1 when it is imported.
+    from lutd.v1 import lookup_pb2 as lookup
+    from lutd.v1 import service_pb2 as service  # noqa: F401
+    from lutd.v1 import service_pb2_grpc as service_grpc  # noqa: F401
+    from lutd.v1 import table_pb2 as table
+    from lutd.v1 import tensor_pb2 as tensor
 
 COMMIT = table.UpdateRequest(commit={})
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, wait_until
+from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, run, wait_until
 
 BRIEFLY = "--duration=100ms"
 
@@ -108,8 +108,8 @@ def test_a_signal_ends_it_with_a_report_and_no_table(daemon):
     "flag",
     ["--rows=0", "--clients=0", "--lookups=-1", "--rate=0", "--rate=nan", "--duration=0s"],
 )
-def test_a_bad_flag_is_named(daemon, flag):
-    result = daemon.try_lutctl("bench", flag)
+def test_a_bad_flag_is_named(flag):
+    result = run("lutctl", "--server=unix:absent.sock", "bench", flag)
     assert result.returncode == 2
     assert flag.partition("=")[0] in result.stderr
 

@@ -248,7 +248,6 @@ def test_every_released_format_opens_whole(start, database, fixture):
 
 
 def test_the_benchmark_runs(database):
-    pytest.importorskip("lutd")
     flags = [f"--bin={BIN}", "--backend=host", f"--store={database.url}", "--swaps=3"]
     command = [sys.executable, ROOT / "tests/bench/replicas.py", *flags]
     assert "from the commit to the last replica" in subprocess.check_output(command, text=True)

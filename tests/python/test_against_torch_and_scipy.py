@@ -1,7 +1,7 @@
 """pool against PyTorch and interp against SciPy, wherever the table is placed.
 
-To run it on a GPU, set LUTD_BIN to the programs' folder and LUTD_FLAGS to "--backend=cuda". It
-needs the lutd package, pytest, SciPy and PyTorch, and nothing else.
+To run it on a GPU, set LUTD_BIN to the programs' folder and LUTD_FLAGS to "--backend=cuda". With
+`-o addopts=` it needs only the lutd package, pytest, SciPy and PyTorch.
 
 The references work in float64. The daemon may differ from them by its rounding errors in the type
 that it accumulates in, and by one rounding to the result's dtype.
@@ -12,17 +12,13 @@ import dataclasses
 import os
 import zlib
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.interpolate import RegularGridInterpolator
 
 import lutd
-
-try:
-    import torch
-except ImportError:
-    torch = None
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -50,12 +46,7 @@ def epsilon(dtype):
 
 def cast(values, dtype):
     """Returns the values in that dtype, and what they then are in float64."""
-    if dtype == "bfloat16" and torch:
-        tensor = torch.from_numpy(values).bfloat16()
-        return tensor, tensor.double().numpy()
-    array = values.astype(
-        pytest.importorskip("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype
-    )
+    array = values.astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
     return array, array.astype(np.float64)
 
 
@@ -98,7 +89,7 @@ def served_from(client, place):
     assert risen == {f"lookups_{place.replace('-', '_')}"}, (before, after)
 
 
-def embedding_bag(table, indices, offsets, weights, reduce):
+def embedding_bag(torch, table, indices, offsets, weights, reduce):
     """In float64, with -1 for padding."""
     padding = len(table)
     return torch.nn.functional.embedding_bag(
@@ -111,10 +102,9 @@ def embedding_bag(table, indices, offsets, weights, reduce):
     ).numpy()
 
 
-@pytest.mark.skipif(not torch, reason="PyTorch is not installed")
 @pytest.mark.parametrize("width", [1, 3, 64, 130])
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_pool(shared, rng, place, dtype, width):
+def test_pool(shared, torch, rng, place, dtype, width):
     rows = TABLE_BYTES[place] // size_of(dtype) // width
     table, exact = random_table(rng, (rows, width), dtype)
     shared.put("t", table)
@@ -139,9 +129,9 @@ def test_pool(shared, rng, place, dtype, width):
             # The usual bound for n terms, added in any order: n roundings of their magnitudes' sum.
             factors = None if weights is None else abs(exact_weights)
             terms = indices.shape[1] if offsets is None else lengths[:, None]
-            magnitude = embedding_bag(abs(exact), indices, offsets, factors, reduce)
+            magnitude = embedding_bag(torch, abs(exact), indices, offsets, factors, reduce)
             slack = (terms + 2) * sum_epsilon / 2 * magnitude
-        expected = embedding_bag(exact, indices, offsets, exact_weights, reduce)
+        expected = embedding_bag(torch, exact, indices, offsets, exact_weights, reduce)
         assert_close(pooled, expected, dtype, slack)
 
     with served_from(shared, place):

@@ -101,8 +101,7 @@ def test_every_narrow_float_widens_exactly(shared, name, bits):
 
 
 @pytest.mark.parametrize("name", ["float32", "float16", *(name for name, _ in NARROW)])
-def test_pytorch_tensors_keep_their_dtype(shared, name):
-    torch = pytest.importorskip("torch")
+def test_pytorch_tensors_keep_their_dtype(shared, torch, name):
     weights = torch.nn.Parameter(torch.linspace(-3, 3, 12).view(3, 4)).to(getattr(torch, name)).T
     shared.put("t", weights)
 
@@ -110,8 +109,14 @@ def test_pytorch_tensors_keep_their_dtype(shared, name):
     assert shared["t"][torch.tensor([3, 0])].tolist() == weights.float()[[3, 0]].tolist()
 
 
-def test_pytorch_views_are_resolved_and_sparse_tensors_refused(shared):
-    torch = pytest.importorskip("torch")
+def test_weights_and_points_may_be_pytorch_tensors(shared, torch):
+    shared.put("t", [2.0, 4.0])
+    half = torch.tensor([[0.5]], dtype=torch.bfloat16)
+    assert shared.pool("t", [[1]], weights=half).tolist() == [2]
+    assert shared.interp("t", half).tolist() == [[3]]
+
+
+def test_pytorch_views_are_resolved_and_sparse_tensors_refused(shared, torch):
     shared.put("t", torch.tensor([1 + 2j]).conj())
     assert shared["t"][0] == 1 - 2j
     with pytest.raises(lutd.InvalidArgumentError, match=r"(?i)sparse"):

@@ -10,8 +10,8 @@ from programs import ANY_METRICS_PORT, Daemon, wait_until
 
 import lutd
 
-torch = pytest.importorskip("torch")
 cupy = pytest.importorskip("cupy")
+torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 DEVICE_BYTES = 'lutd_shared_bytes{memory="device"}'

@@ -133,8 +133,7 @@ def test_python_floats_are_rounded_only_once(shared, dtype):
     assert shared.get("t").array.tolist() == [1 + step, -(1 + step)]
 
 
-def test_rows_may_be_a_torch_tensor(shared):
-    torch = pytest.importorskip("torch")
+def test_rows_may_be_a_torch_tensor(shared, torch):
     shared.put("t", torch.zeros(2, dtype=torch.bfloat16))
     shared.patch("t", torch.tensor([1]), torch.tensor([1.5], dtype=torch.bfloat16))
     assert shared.get("t").array.tolist() == [0, 1.5]
