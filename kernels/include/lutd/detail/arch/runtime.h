@@ -38,9 +38,10 @@ inline uint32_t Attribute(cudaDeviceAttr attribute) {
   return value;
 }
 
-#define LUTD_RETURN_IF_CUDA_ERROR(...)                                                          \
-  do {                                                                                          \
-    if (const std::error_code lutd_error = ::lutd::ToErrorCode(__VA_ARGS__)) return lutd_error; \
+#define LUTD_RETURN_IF_CUDA_ERROR(...)                                               \
+  do {                                                                               \
+    if (const std::error_code lutd_error = ::lutd::detail::ToErrorCode(__VA_ARGS__)) \
+      return lutd_error;                                                             \
   } while (false)
 
 template <auto kDestroy>
