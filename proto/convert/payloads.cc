@@ -10,6 +10,7 @@
 #include <cstring>
 #include <memory_resource>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -84,7 +85,7 @@ class Rewriter {
 
   Rewriter(Rope wire, Replace replace, uint64_t max_fields)
       : ahead_(wire), behind_(wire), replace_(replace), max_fields_(max_fields) {
-    input_.PushLimit(static_cast<int>(LengthOf(wire)));
+    std::ignore = input_.PushLimit(static_cast<int>(LengthOf(wire)));
   }
 
   Rope output() const { return output_; }  // Valid for as long as this object.
