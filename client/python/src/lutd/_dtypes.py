@@ -98,6 +98,6 @@ def narrow(values: Array, dtype: DType) -> Array:
     # It would also drop a NaN's mantissa. So a NaN is converted as infinity, and then gets it back.
     nan = np.isnan(single)
     result: Array = np.where(nan, bits & 0xFF800000, bits).view(np.float32).astype(dtype)
-    mantissa = (bits[nan] & 0x7FFFFF) >> (23 - ml_dtypes.finfo(dtype).nmant)
-    result.view(f"u{dtype.itemsize}")[nan] |= mantissa
+    dropped_bits = 23 - ml_dtypes.finfo(dtype).nmant  # type: ignore[no-untyped-call]
+    result.view(f"u{dtype.itemsize}")[nan] |= (bits[nan] & 0x7FFFFF) >> dropped_bits
     return result
