@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import grpc
 
@@ -14,11 +15,20 @@ AWAY, BUSY, HOLD = "away", "busy", "hold"
 FLOATS = {"dtype": "DATA_TYPE_FLOAT32", "shape": [1], "data": b"\0\0\xe0\x40"}  # [7.0]
 
 
+@dataclass
+class Refusal:
+    """A step that fails a call as a daemon does, with `trailer` as its lutd-error-bin."""
+
+    code: grpc.StatusCode
+    message: str
+    trailer: bytes = b""
+
+
 class MockDaemon:
     """`script[method]` has an item for each call, and its last serves all later ones.
 
     An item is a step, a list of steps, or a generator function that makes them from the request.
-    A step is AWAY, BUSY, HOLD, a status code or a reply's fields.
+    A step is AWAY, BUSY, HOLD, a status code, a Refusal or a reply's fields.
     """
 
     def __init__(self):
@@ -72,6 +82,9 @@ class MockDaemon:
 
 
 def _fail(context, step, message):
+    if isinstance(step, Refusal):
+        context.set_trailing_metadata([("lutd-serving", "true"), ("lutd-error-bin", step.trailer)])
+        context.abort(step.code, step.message)
     if step == BUSY:
         context.set_trailing_metadata([("lutd-serving", "true")])
     context.abort(grpc.StatusCode.UNAVAILABLE if step in (AWAY, BUSY) else step, message)

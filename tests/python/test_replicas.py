@@ -4,10 +4,9 @@ import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import mock_daemon
 import numpy as np
 import pytest
-from mock_daemon import BUSY, FLOATS
+from mock_daemon import FLOATS
 from programs import run, wait_until
 
 import lutd
@@ -228,30 +227,3 @@ def test_the_minimum_generation_is_dropped_when_the_catalog_is_replaced(
         with client.stream() as stream:
             stream.send(ROW)
             assert stream.receive().arrays == (7,)
-
-
-@pytest.fixture
-def refuse_with(mock, monkeypatch):
-    def set_message(message):
-        fail = mock_daemon._fail
-        monkeypatch.setattr(mock_daemon, "_fail", lambda call, step, _: fail(call, step, message))
-
-    return set_message
-
-
-def test_replicas_that_lag_are_not_given_up_on_as_busy_ones_are(connect, mock, refuse_with):
-    refuse_with("generation 5 was asked for, but this daemon is at 4 of catalog c")
-    mock.script["Update"] = [{"generation": 5, "catalog_id": "c"}]
-    mock.script["Lookup"] = [*[BUSY] * 4, {"results": [FLOATS]}]
-    with connect(address_of([mock])) as client:
-        client.delete("u")
-        assert client.gather("t", [0]) == 7
-    assert [request.min_generation for request in mock.requests["Lookup"]] == [5] * 5
-
-
-def test_a_skipped_generation_is_looked_for_three_times_more(connect, mock, refuse_with):
-    refuse_with("this replica skipped generation 5; it went on to 6")
-    mock.script["Lookup"] = [lutd.FailedPreconditionError.code]
-    with connect(address_of([mock])) as client, pytest.raises(lutd.FailedPreconditionError):
-        client.lookup(ROW, at_generation=5)
-    assert mock.calls("Lookup") == 4

@@ -1,14 +1,29 @@
 """The daemon's status codes as exceptions."""
 
+import contextlib
 from collections.abc import Iterable
+from typing import Any
 
+from google.protobuf.message import DecodeError
 from grpc import RpcError, StatusCode
+
+from ._protos import ErrorMessage, Message, enum_names
+
+_REASONS = {
+    number: name.upper()
+    for number, name in enum_names("ErrorReason", "ERROR_REASON_").items()
+    if number
+}
 
 
 class Error(Exception):
     """A call failed. `code` is gRPC's name for the cause."""
 
     code: StatusCode = StatusCode.UNKNOWN
+    reason: str | None = None
+    """The cause, such as "BUSY" or "EXPIRED", where the code has several."""
+    _generation = 0  # With the reason BEHIND: the generation asked for, and the daemon's catalog.
+    _catalog_id = ""
     _serving = False  # The daemon said that it goes on serving.
 
     def __str__(self) -> str:
@@ -85,12 +100,6 @@ _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 _CODES = {code.value[0]: code for code in StatusCode}
 
 
-def make_error(code: StatusCode, message: str) -> Error:
-    error = _BY_CODE.get(code, Error)(message)
-    error.code = code
-    return error
-
-
 class _ClosedError(Error, ValueError):  # A closed file raises ValueError too.
     code = StatusCode.CANCELLED
 
@@ -103,12 +112,30 @@ def timeout_error() -> Error:
     return DeadlineExceededError("no reply arrived in time")
 
 
-def from_number(code: int, message: str) -> Error:
-    return make_error(_CODES.get(code, StatusCode.UNKNOWN), message)
+def behind_error(wanted: int, newest: int, catalog_id: str) -> Error:
+    """What a daemon would have said, had the request named a minimum generation."""
+    error = UnavailableError(
+        f"generation {wanted} was asked for, but this daemon is at {newest} of catalog {catalog_id}"
+    )
+    error.reason, error._generation, error._catalog_id = "BEHIND", wanted, catalog_id
+    return error
+
+
+def from_message(sent: Message) -> Error:
+    """The exception for a `lutd.v1.Error`."""
+    code = _CODES.get(sent.code, StatusCode.UNKNOWN)
+    error = _BY_CODE.get(code, Error)(sent.message)
+    error.code, error.reason = code, _REASONS.get(sent.reason)
+    error._generation, error._catalog_id = sent.generation, sent.catalog_id
+    return error
 
 
 def from_grpc(error: RpcError) -> Error:
-    result = make_error(error.code(), error.details() or error.code().name)
-    trailers: Iterable[object] = error.trailing_metadata() or ()
-    result._serving = ("lutd-serving", "true") in trailers
+    pairs: Iterable[Any] = error.trailing_metadata() or ()
+    trailers, sent = dict(pairs), ErrorMessage()
+    with contextlib.suppress(DecodeError):  # A damaged trailer must not hide the error itself.
+        sent = ErrorMessage.FromString(trailers.get("lutd-error-bin", b""))
+    sent.code, sent.message = error.code().value[0], error.details() or error.code().name
+    result = from_message(sent)
+    result._serving = trailers.get("lutd-serving") == "true"
     return result

@@ -1,6 +1,7 @@
 """The messages of a lane, and the socket that carries them. proto/lane/messages.h defines them."""
 
 import enum
+import operator
 import os
 import secrets
 import select
@@ -12,9 +13,10 @@ from typing import NamedTuple, TypeAlias
 from ._buffers import when_freed
 from ._calls import Deadline
 from ._dtypes import Array
-from ._errors import UnavailableError, from_number, timeout_error
+from ._errors import UnavailableError, from_message, timeout_error
+from ._protos import ErrorMessage
 
-VERSION = 1
+VERSION = 2
 MAX_FRAME_BYTES = 256 << 10
 
 _NAME_PREFIX = b"\0lutd-lane/"
@@ -75,7 +77,11 @@ class Reader:
         """Raises the daemon's error, if the message is one."""
         if self.number() == kind:
             return self
-        error = from_number(self.number(), self.string().decode(errors="replace"))
+        sent = ErrorMessage(code=self.number(), message=self.string().decode(errors="replace"))
+        if operator.length_hint(self._bytes):  # An error with no reason ends after its message.
+            sent.reason, sent.generation = self.number(), self.number()
+            sent.catalog_id = self.string().decode(errors="replace")
+        error = from_message(sent)
         error._serving = True
         raise error
 

@@ -1,18 +1,13 @@
-"""Keeps a client from stepping back in time as it goes from one replica to another."""
+"""Keeps a client of several replicas from reading an older generation than it has seen."""
 
 import copy
-import re
 import threading
 from dataclasses import replace
 from typing import NamedTuple
 
 from ._calls import Call
-from ._errors import FailedPreconditionError, UnavailableError
+from ._errors import Error, behind_error
 from ._protos import Message
-
-# An error on a stream has only a code and a message, so these are known by their words.
-_BEHIND = re.compile(r"generation (\d+) was asked for.*?(?: of catalog (\w+))?")
-_SKIPPED = "this replica skipped"
 
 
 class Seen(NamedTuple):
@@ -22,7 +17,7 @@ class Seen(NamedTuple):
     generation: int = 0
 
     def apply_to(self, request: Message, min_generation: int) -> Message:
-        """Changes a request for lookups or for a table, whose caller gave that `min_generation`."""
+        """Raises a request's minimum, which its caller gave as `min_generation`, to this one."""
         if not request.HasField("at_generation"):
             request.min_generation = max(min_generation, self.generation)
         return request
@@ -34,17 +29,14 @@ class Seen(NamedTuple):
         return replace(call, request=self.apply_to(request, request.min_generation))
 
     def check(self, reply: Message) -> Message:
-        """For the reply to a request that has no `min_generation`."""
+        """Refuses a reply that is older than this. For methods that take no `min_generation`."""
         if reply.catalog_id == self.catalog_id and reply.generation < self.generation:
-            raise UnavailableError(
-                f"generation {self.generation} was asked for, but this daemon is at"
-                f" {reply.generation} of catalog {self.catalog_id}"
-            )
+            raise behind_error(self.generation, reply.generation, self.catalog_id)
         return reply
 
 
 class MinGeneration:
-    """Threads may share it."""
+    """Tracks the newest generation in a client's replies. Threads may share it."""
 
     def __init__(self, is_needed: bool) -> None:
         self._is_needed = is_needed
@@ -60,26 +52,16 @@ class MinGeneration:
                 if catalog_id != self.seen.catalog_id or generation > self.seen.generation:
                     self.seen = Seen(catalog_id, generation)
 
-    def is_ahead_of(self, error: object) -> bool:
+    def is_ahead_of(self, error: Error) -> bool:
         """Whether the error is from a replica that lacks what the client has seen on another."""
-        wanted, catalog_id = parse_behind(error)
-        return 0 < wanted <= self.seen.generation and catalog_id == self.seen.catalog_id
+        return self._has_caused(error) and error._catalog_id == self.seen.catalog_id
 
-    def drop_for(self, error: object) -> bool:
-        """Forgets what the client has seen, if the error shows that the catalog is another now."""
-        wanted, catalog_id = parse_behind(error)
+    def drop_for(self, error: Error) -> bool:
+        """Forgets what the client has seen, if the error shows that the catalog was replaced."""
         with self._lock:
-            if is_gone := 0 < wanted <= self.seen.generation and catalog_id != self.seen.catalog_id:
+            if is_gone := self._has_caused(error) and error._catalog_id != self.seen.catalog_id:
                 self.seen = Seen()
         return is_gone
 
-
-def parse_behind(error: object) -> tuple[int, str | None]:
-    """The generation that a daemon lacks, or 0 for any other error, and the daemon's catalog id."""
-    match = _BEHIND.fullmatch(str(error)) if isinstance(error, UnavailableError) else None
-    return (int(match[1]), match[2]) if match else (0, None)
-
-
-def is_skipped(error: object) -> bool:
-    """Whether a replica never had an `at_generation`, which another may have."""
-    return isinstance(error, FailedPreconditionError) and str(error).startswith(_SKIPPED)
+    def _has_caused(self, error: Error) -> bool:
+        return error.reason == "BEHIND" and 0 < error._generation <= self.seen.generation

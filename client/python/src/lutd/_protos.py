@@ -18,6 +18,7 @@ _FILES = descriptor_pb2.FileDescriptorSet.FromString(
 # The classes have a descriptor pool of their own, so they cannot clash with a user's stubs.
 _CLASSES: dict[str, Any] = message_factory.GetMessages(list(_FILES))
 
+ErrorMessage = _CLASSES["lutd.v1.Error"]
 GetHistoryRequest = _CLASSES["lutd.v1.GetHistoryRequest"]
 GetLaneKeyRequest = _CLASSES["lutd.v1.GetLaneKeyRequest"]
 GetStatusRequest = _CLASSES["lutd.v1.GetStatusRequest"]

@@ -8,7 +8,7 @@ from grpc import StatusCode
 
 from ._calls import Deadline, T
 from ._errors import Error, InvalidArgumentError, UnavailableError
-from ._min_generation import MinGeneration, is_skipped
+from ._min_generation import MinGeneration
 
 _FIRST_PAUSE_SECONDS = 0.025
 _LONGEST_PAUSE_SECONDS = 0.5
@@ -57,14 +57,14 @@ class Retries:
         self._first_failure: float | None = None
         self._refusals = 0
 
-    def pause_after(self, outcome: object) -> float | None:
-        """The seconds to wait before the next try, or None if the outcome is final."""
+    def pause_after(self, error: Error) -> float | None:
+        """The seconds to wait before the next try, or None if the error is final."""
         min_generation = self._policy.min_generation
-        if min_generation.drop_for(outcome):
+        if min_generation.drop_for(error):
             return 0
-        if isinstance(outcome, UnavailableError) and self._policy.answered:
-            self._refusals += outcome._serving and not min_generation.is_ahead_of(outcome)
-        elif is_skipped(outcome):
+        if isinstance(error, UnavailableError) and self._policy.answered:
+            self._refusals += error._serving and not min_generation.is_ahead_of(error)
+        elif error.reason == "SKIPPED":  # Another replica may have the generation.
             self._refusals += 1
         else:
             return None

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._connection import Connection
-from ._errors import Error, closed_error, from_number
-from ._min_generation import parse_behind
+from ._errors import Error, closed_error, from_message
 from ._protos import Message
 from ._retries import Retries
 
@@ -94,10 +93,9 @@ class StreamCalls:
 
     def _lag_error(self, reply: Message) -> Error | None:
         """The reply's error, if the daemon lacks a generation that only the client asked for."""
-        if not reply.HasField("error"):
+        if not reply.HasField("error") or (error := from_message(reply.error)).reason != "BEHIND":
             return None
-        error = from_number(reply.error.code, reply.error.message)
         with self._lock:
             request, min_generation = self._unanswered[reply.id]
-        wanted, _ = parse_behind(error)
-        return error if min_generation < wanted == request.request.min_generation else None
+        is_ours = min_generation < error._generation == request.request.min_generation
+        return error if is_ours else None

@@ -14,7 +14,7 @@ from ._errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
     closed_error,
-    from_number,
+    from_message,
     timeout_error,
 )
 from ._lookups import Lookup, Results
@@ -73,7 +73,7 @@ class _BaseStream:
         reply = self._arrived.pop(self._received)
         self._received += 1
         if reply.HasField("error"):
-            raise from_number(reply.error.code, reply.error.message)
+            raise from_message(reply.error)
         return decode_results(reply.response)
 
     def _close(self) -> None:
