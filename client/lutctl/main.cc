@@ -355,7 +355,10 @@ class CommandLine {
 }  // namespace
 }  // namespace lutd::lutctl
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   std::ios::sync_with_stdio(false);
   return lutd::lutctl::CommandLine().Run(argc, argv);
+} catch (const std::exception& error) {
+  std::cerr << "lutctl: " << error.what() << '\n';
+  return EXIT_FAILURE;
 }

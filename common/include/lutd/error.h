@@ -9,6 +9,7 @@
 namespace lutd {
 
 // The numbers are those of `lutd.v1.ErrorReason`. A later daemon may send others.
+// NOLINTNEXTLINE(performance-enum-size): it must hold any number that the proto's enum can.
 enum class ErrorReason : int32_t {
   kUnspecified = 0,   // The status code says all that is known.
   kBehind,            // The daemon has not reached the generation that was asked for.
