@@ -36,14 +36,14 @@ void Serve(const Flags& flags, const Tensor& table) {
 // Runs the load once for each block size, and prints the report with the lowest median.
 void Load(const Flags& flags, const Tensor& table) {
   const std::vector<load::Gather> gathers = Must(load::MakeGathers(table, flags.load.lookups));
-  const int port = std::atoi(flags.address.substr(flags.address.rfind(':') + 1).c_str());
-  if (flags.rival == "redis") FillRedis(port, table);
+  const auto port = [&] { return std::stoi(flags.address.substr(flags.address.rfind(':') + 1)); };
+  if (flags.rival == "redis") FillRedis(port(), table);
   std::optional<load::Report> best;
   for (const uint32_t block_size : flags.block_sizes) {
     const auto connect = [&]() -> absl::StatusOr<std::unique_ptr<load::Requester>> {
       try {
         if (flags.rival == "echo") return ConnectToEcho(flags.address);
-        if (flags.rival == "redis") return ConnectToRedis(port);
+        if (flags.rival == "redis") return ConnectToRedis(port());
         if (flags.address.empty()) return LaunchHere(table, flags.load.lookups, block_size);
         return std::make_unique<load::CopyingRequester>(Client(flags.address), "t");
       } catch (const std::exception& error) {
