@@ -26,6 +26,7 @@ add_executable(lutd-bench
   pool_baselines.cu
   verify.cu
   workbench.cc)
+lutd_cuda_unity(lutd-bench)
 lutd_cuda_architectures(lutd-bench 75:90)
 target_link_libraries(lutd-bench PRIVATE
   lutd_bench_logic lutd_engine lutd_store lutd_shared_cuda CLI11::CLI11 CUDA::cudart_static)

@@ -1,12 +1,12 @@
 add_custom_target(lutd_fuzzers)
 
-# Only the AddressSanitizer tree links a fuzzer. The others compile it, for warnings and clang-tidy.
+# Only the AddressSanitizer tree links a fuzzer. The others only record its flags, for clang-tidy.
 function(lutd_fuzzer name)
   if(LUTD_SANITIZE MATCHES "fuzzer")
     add_executable(lutd-fuzz-${name} ${name}_fuzzer.cc)
     target_link_options(lutd-fuzz-${name} PRIVATE -fsanitize=fuzzer)
   else()
-    add_library(lutd-fuzz-${name} OBJECT ${name}_fuzzer.cc)
+    add_library(lutd-fuzz-${name} OBJECT EXCLUDE_FROM_ALL ${name}_fuzzer.cc)
   endif()
   add_dependencies(lutd_fuzzers lutd-fuzz-${name})
   target_link_libraries(lutd-fuzz-${name} PRIVATE ${ARGN})
