@@ -1,6 +1,11 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+# The fuzzers need the coverage of lutd's own code, and recording that of tests would slow them down.
+if(LUTD_SANITIZE MATCHES "fuzzer")
+  add_compile_options(-fno-sanitize=fuzzer-no-link)
+endif()
+
 add_custom_target(lutd_tests) # All GoogleTest programs.
 
 # Gives CTest the cases of `target` that match FILTER, labelled with the target's name. They run in the
@@ -8,11 +13,8 @@ add_custom_target(lutd_tests) # All GoogleTest programs.
 function(lutd_discover target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" FILTER PROPERTIES)
   add_dependencies(lutd_tests ${target})
-  # The cases take longer to optimise than to run.
+  # The cases would take longer to optimise than they take to run.
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O0>")
-  if(LUTD_SANITIZE MATCHES "fuzzer")
-    target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
-  endif()
   gtest_discover_tests(${target}
     TEST_FILTER "${arg_FILTER}"
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <string>
 #include <thread>
@@ -38,8 +39,12 @@ testing::AssertionResult Same(const auto& actual, const auto& expected) {
            << "got " << ToString(actual.spec) << " in " << actual.bytes.size() << " bytes, wanted "
            << ToString(expected.spec);
   }
+  // memcmp is fast even in a build that is not optimised, where mismatch is not.
+  if (actual.bytes.empty() ||
+      std::memcmp(actual.bytes.data(), expected.bytes.data(), actual.bytes.size()) == 0) {
+    return testing::AssertionSuccess();
+  }
   const auto wrong = std::ranges::mismatch(actual.bytes, expected.bytes).in1;
-  if (wrong == actual.bytes.end()) return testing::AssertionSuccess();
   return testing::AssertionFailure()
          << ToString(actual.spec) << " differs at byte " << wrong - actual.bytes.begin();
 }
