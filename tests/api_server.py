@@ -2,17 +2,11 @@
 
 import json
 import os
-import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
 
 import certificates
-from programs import wait_until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+from programs import free_port, wait_until
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from programs import ROOT, wait_until
+from programs import ROOT, free_port, wait_until
 
 PASSWORD = "hunter2"
 _UNPACKED = ROOT / "build/postgres"
@@ -43,8 +43,7 @@ def find_programs(folder):
 class Server:
     def __init__(self, programs, folder):
         self._programs, self._folder = programs, folder
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            self.port = unused.getsockname()[1]
+        self.port = free_port()
         self.url, self.flags = self.url_at(self.port), self.flags_at(self.port)
         (folder / "password").write_text(PASSWORD)
         if _NOBODY:

@@ -186,7 +186,7 @@ def test_a_bad_request_fails_alone_on_a_call_and_on_a_stream(daemon, stub):
     shared = {"shared_memory_region": {"string_param": "region"}}
     classes = {"classification": {"int64_param": 2}}
     invalid = {
-        r"'t\x0a' is not a table name": message(model_name="t\n"),
+        r"'t\n' is not a table name": message(model_name="t\n"),
         "lacks the input 'indices'": message(inputs=[]),
         "the request has 2": message(inputs=[tensor(), tensor()]),
         r"'indices', not '\x1b'": message(inputs=[tensor(name="\x1b")]),

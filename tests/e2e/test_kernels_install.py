@@ -46,7 +46,7 @@ def test_the_headers_include_only_each_other(prefix):
     included = {
         name for path in headers for name in re.findall('#include "(.*)"', path.read_text())
     }
-    assert "lutd/detail/table_ref.h" in included
+    assert "lutd/detail/table/table_ref.h" in included
     assert [name for name in included if not (prefix / "include" / name).exists()] == []
 
 

@@ -8,10 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from api_server import api_server, background, free_port
+from api_server import api_server, background
 from documents import code_blocks
 from postgres import PASSWORD
-from programs import ANY_METRICS_PORT, ROOT, run, wait_until
+from programs import ANY_METRICS_PORT, ROOT, free_port, run, wait_until
 
 OVERLAY, CLIENT_CERTIFICATES, METRICS = code_blocks("kubernetes.md", "yaml")
 MIB = 1 << 20

@@ -100,7 +100,7 @@ def test_a_replaced_generation_stays_readable(stub):
         ([table.UpdateRequest(data=b"x"), COMMIT], "INVALID_ARGUMENT", "but 9 were given"),
         ([put("t", [2]), COMMIT], "INVALID_ARGUMENT", "only once"),
         ([put("u", [2], crc32=1), COMMIT], "INVALID_ARGUMENT", "CRC-32"),
-        ([put("u\n", [2]), COMMIT], "INVALID_ARGUMENT", r"'u\x0a' is not a table name"),
+        ([put("u\n", [2]), COMMIT], "INVALID_ARGUMENT", r"'u\n' is not a table name"),
         ([put("u", [2], if_generation=1), COMMIT], "ABORTED", "'u' is absent"),
         ([table.UpdateRequest(delete_table={"name": "u"}), COMMIT], "NOT_FOUND", "'u'"),
     ],

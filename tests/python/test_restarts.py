@@ -14,10 +14,6 @@ class Supervisor:
         self._start = lambda: start(*flags, listen=[ADDRESS])
         self.daemon = self._start()
 
-    def kill(self):
-        self.daemon.process.kill()
-        self.daemon.stop()
-
     def restart(self):
         self.daemon = self._start()
 
@@ -39,7 +35,7 @@ def test_a_lookup_waits_for_the_daemon_and_an_update_does_not(connect, durable):
         client.put("t", [1, 2])
         client.patch("t", 0, 3)
         history = client.history("t")
-        durable.kill()
+        durable.daemon.kill()
         with pytest.raises(lutd.UnavailableError):
             client.put("t", [9])
 
@@ -56,7 +52,7 @@ def test_a_stream_goes_on(connect, durable, busy):
             if busy:
                 stream.send([lutd.Gather("t", 0)])
             durable.daemon.process.kill()
-        durable.kill()
+        durable.daemon.kill()
         durable.restart()
         stream.send([lutd.Gather("t", 1)])
 
@@ -85,7 +81,7 @@ def test_a_watch_learns_that_tables_in_memory_are_gone(connect, start):
     with connect(ADDRESS) as client, client.watch() as watch:
         client.put("t", [1])
         first = next(watch)
-        in_memory.kill()
+        in_memory.daemon.kill()
 
         event = in_memory.restart_during(lambda: next(watch))
         assert (event.generation, event.changed, event.deleted) == (0, {}, ("t",))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from . import _reports
 from ._access import Tls
 from ._changes import Change, Delete, Patch, Put, Rollback, update
 from ._connection import Connection
@@ -13,16 +14,7 @@ from ._dtypes import Array
 from ._empty import Device, empty
 from ._grid import Axes, Grid
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
-from ._reports import (
-    Listing,
-    Status,
-    Table,
-    Version,
-    get_history,
-    get_status,
-    list_tables,
-    read_table,
-)
+from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
 from ._rows import Rows
 from ._streams import AsyncStream
@@ -194,12 +186,12 @@ class AsyncClient:
     ) -> Table:
         """See `Client.get`."""
         return await self._connection.run_async(
-            read_table(name, min_generation, at_generation), timeout
+            _reports.read_table(name, min_generation, at_generation), timeout
         )
 
     async def history(self, name: str, *, timeout: float | None = None) -> list[Version]:
         """See `Client.history`."""
-        return await self._connection.run_async(get_history(name), timeout)
+        return await self._connection.run_async(_reports.get_history(name), timeout)
 
     def watch(self, names: str | Iterable[str] = ()) -> AsyncWatch:
         """See `Client.watch`."""
@@ -207,11 +199,11 @@ class AsyncClient:
 
     async def list(self, *, timeout: float | None = None) -> Listing:
         """See `Client.list`."""
-        return await self._connection.run_async(list_tables(), timeout)
+        return await self._connection.run_async(_reports.list_tables(), timeout)
 
     async def status(self, *, timeout: float | None = None) -> Status:
         """See `Client.status`."""
-        return await self._connection.run_async(get_status(), timeout)
+        return await self._connection.run_async(_reports.get_status(), timeout)
 
     async def close(self) -> None:
         """See `Client.close`."""

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from . import _reports
 from ._access import Tls
 from ._changes import Change, Delete, Patch, Put, Rollback, update
 from ._connection import Connection
@@ -12,16 +13,7 @@ from ._dtypes import Array
 from ._empty import Device, empty
 from ._grid import Axes, Grid
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
-from ._reports import (
-    Listing,
-    Status,
-    Table,
-    Version,
-    get_history,
-    get_status,
-    list_tables,
-    read_table,
-)
+from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
 from ._rows import Rows
 from ._streams import Stream
@@ -239,11 +231,13 @@ class Client:
         timeout: float | None = None,
     ) -> Table:
         """Reads a table back, and checks it against its CRC-32."""
-        return self._connection.run(read_table(name, min_generation, at_generation), timeout)
+        return self._connection.run(
+            _reports.read_table(name, min_generation, at_generation), timeout
+        )
 
     def history(self, name: str, *, timeout: float | None = None) -> list[Version]:
         """Describes the versions of a table that are kept, from the current one to the oldest."""
-        return self._connection.run(get_history(name), timeout)
+        return self._connection.run(_reports.get_history(name), timeout)
 
     def watch(self, names: str | Iterable[str] = ()) -> Watch:
         """Follows the named tables, or all: first as they are, and then as they change.
@@ -254,11 +248,11 @@ class Client:
 
     def list(self, *, timeout: float | None = None) -> Listing:
         """Describes every table."""
-        return self._connection.run(list_tables(), timeout)
+        return self._connection.run(_reports.list_tables(), timeout)
 
     def status(self, *, timeout: float | None = None) -> Status:
         """Describes the daemon, and counts what it has done."""
-        return self._connection.run(get_status(), timeout)
+        return self._connection.run(_reports.get_status(), timeout)
 
     def close(self) -> None:
         """Closes the connection. Calls that are under way fail, and watches end."""

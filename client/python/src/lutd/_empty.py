@@ -16,14 +16,15 @@ Device: TypeAlias = Literal["cpu", "cuda"]
 def empty(shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> Steps[Any]:
     if device not in ("cpu", "cuda"):
         raise InvalidArgumentError(f"device must be 'cpu' or 'cuda', not {device!r}")
-    if isinstance(dtype, str) or str(dtype).startswith("torch."):
+    if str(dtype).startswith("torch."):
         dtype = str(dtype).removeprefix("torch.")
-        if device == "cuda" and dtype in _dtypes.NARROW:  # A DeviceArray cannot describe these.
-            raise _unknown(dtype)
+    unknown = f"NumPy has no dtype {dtype!r}; ask for integers of that size, and view them"
+    if device == "cuda" and isinstance(dtype, str) and dtype in _dtypes.NARROW:
+        raise InvalidArgumentError(unknown)  # A DeviceArray cannot describe these to PyTorch.
     try:
         one = np.zeros((), dtype)
     except TypeError:
-        raise _unknown(dtype) from None
+        raise InvalidArgumentError(unknown) from None
     _dtypes.describe(one.dtype)  # Refuses objects.
     try:
         like = np.broadcast_to(one, shape)
@@ -35,9 +36,3 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> Steps
     if device == "cuda":
         raise FailedPreconditionError("GPU memory needs a unix: address, and a daemon with lanes")
     return np.zeros(like.shape, like.dtype)
-
-
-def _unknown(dtype: DTypeLike) -> InvalidArgumentError:
-    return InvalidArgumentError(
-        f"NumPy has no dtype {dtype!r}; ask for integers of that size, and view them"
-    )
