@@ -31,8 +31,7 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "moved")
 
 
-def configure(prefix, source, architectures="75-virtual"):
-    """By default it stops at PTX, since machine code is slow to make."""
+def configure(prefix, source, architectures="75"):
     cmake(
         *("-GNinja", "-S", source, "-B", "build", "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON"),
         f"-DCMAKE_PREFIX_PATH={prefix}",
