@@ -17,14 +17,12 @@
 namespace lutd::resident {
 
 // The start of a block's shared memory. All the rest holds tables.
-struct alignas(detail::kStripeBytes) BlockState {
+struct alignas(detail::kStripeBytes) BlockState : LoadedJob {
   LUTD_DEVICE std::byte* tables() { return reinterpret_cast<std::byte*>(this + 1); }
   LUTD_DEVICE std::byte* exchange() {
     return tables() + detail::kExchangeExtraBytes - detail::kExchangeBytes;
   }
 
-  Job job;
-  TableDescriptor table;  // A copy of `*job.table`.
   TileRun run;
   bool posted;  // Whether the job came from the board, and not from the ring.
   uint8_t last_ticket;

@@ -18,9 +18,14 @@ class Board {
  public:
   // The whole block calls this.
   template <class Block>
-  LUTD_DEVICE void Post(const Block& block, const Job& job, const TableDescriptor& table) {
+  LUTD_DEVICE void Post(const Block& block, const LoadedJob& loaded) {
+    const Job& job = loaded.job;
     if (block.thread() == 0) {
-      postings_[job.ticket] = {job, table, kNoBadIndex, /*claims=*/0, job.block_count};
+      Posting& posting = postings_[job.ticket];
+      Copy(loaded, posting.loaded);
+      posting.first_bad = kNoBadIndex;
+      posting.claims = 0;
+      posting.blocks_left = job.block_count;
     }
     block.Sync();
     for (uint32_t index = block.thread(); index < kMaxBlocks; index += Block::kThreads) {
@@ -44,13 +49,12 @@ class Board {
     static_cast<void>(Doorbell(index).load(stdx::memory_order_acquire));
   }
 
-  // Fills `job` and `table`, and returns how many claims the job has had before this one.
-  LUTD_DEVICE uint32_t Claim(uint32_t ticket, Job& job, TableDescriptor& table) {
+  // Fills `loaded`, and returns how many claims the job has had before this one.
+  LUTD_DEVICE uint32_t Claim(uint32_t ticket, LoadedJob& loaded) {
     Posting& posting = postings_[ticket];
     const uint32_t claim =
         detail::DeviceAtomic<uint32_t>(posting.claims).fetch_add(1, stdx::memory_order_relaxed);
-    job = posting.job;
-    table = posting.table;
+    Copy(posting.loaded, loaded);
     return claim;
   }
 
@@ -74,8 +78,7 @@ class Board {
 
  private:
   struct alignas(128) Posting {
-    Job job;
-    TableDescriptor table;  // So that a claim does not wait for a second trip to L2.
+    LoadedJob loaded;
     uint64_t first_bad;
     uint32_t claims;
     uint32_t blocks_left;  // That have not left the job.
@@ -86,6 +89,13 @@ class Board {
     static_assert(kTickets == 64);
     uint64_t bits;
   };
+
+  // In whole vectors, all loaded before any is stored. nvcc would assign a struct byte by byte.
+  static LUTD_DEVICE void Copy(const LoadedJob& from, LoadedJob& to) {
+    using Vectors = std::array<detail::Vector, sizeof(LoadedJob) / kVectorBytes>;
+    detail::StoreAs(reinterpret_cast<std::byte*>(&to),
+                    detail::LoadAs<Vectors>(reinterpret_cast<const std::byte*>(&from)));
+  }
 
   LUTD_DEVICE detail::DeviceAtomic<uint64_t> Doorbell(uint32_t index) {
     return detail::DeviceAtomic<uint64_t>(doorbells_[index].bits);

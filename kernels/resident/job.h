@@ -93,6 +93,12 @@ struct alignas(16) Job {
   uint16_t early_bytes;
 };
 
+// A job with a copy of its table's descriptor, which the poller adds.
+struct LoadedJob {
+  Job job;
+  TableDescriptor table;
+};
+
 // How a job ended, in one word, so that it crosses the bus whole.
 class Completion {
  public:

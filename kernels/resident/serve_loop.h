@@ -37,7 +37,7 @@ class ServeLoop {
       if (block_.thread() < Block::kLanes) AwaitWork();
       block_.Sync();
       if (!state_.posted && !IsForPollerAlone(job)) {
-        board_.Post(block_, job, state_.table);
+        board_.Post(block_, state_);
         block_.Sync();
         continue;
       }
@@ -111,8 +111,8 @@ class ServeLoop {
     if ((state_.joined >> ticket & 1) == 0) board_.Join(block_.index());
     state_.joined |= uint64_t{1} << ticket;
     state_.last_ticket = ticket;
-    Job& job = state_.job;
-    const uint32_t claim = board_.Claim(ticket, job, state_.table);
+    const uint32_t claim = board_.Claim(ticket, state_);
+    const Job& job = state_.job;
     const detail::Tiling& tiling = job.lookup.tiling;
     if (tiling.strategy != Strategy::kRouted) return job.ClaimedRun(claim);
     const TileRun run =

@@ -18,7 +18,7 @@ class ClusterBlock : public CudaBlock {
   static LUTD_DEVICE void SyncCluster() { ptx::SyncCluster(); }
 
   static LUTD_DEVICE const std::byte* InPeer(const std::byte* address, uint32_t rank) {
-    return static_cast<const std::byte*>(ptx::GenericAddress(ptx::PeerAddress(address, rank)));
+    return ptx::ClusterWindow() + ptx::PeerAddress(address, rank);
   }
 
   static LUTD_DEVICE uint32_t SumOfLanes(uint32_t value) { return ptx::SumOfLanes(value); }

@@ -64,10 +64,12 @@ __device__ __forceinline__ uint32_t PeerAddress(const void* local, uint32_t rank
   return address;
 }
 
-__device__ __forceinline__ const void* GenericAddress(uint32_t peer_address) {
-  const void* address = nullptr;
-  asm("cvta.shared::cluster.u64 %0, %1;" : "=l"(address) : "l"(uint64_t{peer_address}));
-  return address;
+// Where the cluster's shared memory starts among generic addresses. Adding a peer address to this
+// takes fewer instructions than converting each one.
+__device__ __forceinline__ const std::byte* ClusterWindow() {
+  const std::byte* start = nullptr;
+  asm("cvta.shared::cluster.u64 %0, %1;" : "=l"(start) : "l"(uint64_t{0}));
+  return start;
 }
 
 // A phase of the barrier ends once one thread has announced some bytes, and that many have come.
