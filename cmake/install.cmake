@@ -2,7 +2,7 @@
 
 install(TARGETS lutd lutctl)
 lutd_export(client)
-install(DIRECTORY client/include/lutd proto/lutd TYPE INCLUDE)
+install(DIRECTORY client/include/lutd common/include/lutd proto/lutd TYPE INCLUDE)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(FILES LICENSE RENAME copyright TYPE DOC)

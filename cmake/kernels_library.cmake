@@ -13,5 +13,5 @@ foreach(flag IN ITEMS "${standard}" --extended-lambda --expt-relaxed-constexpr)
 endforeach()
 
 list(TRANSFORM include_folders APPEND /lutd)
-install(DIRECTORY ${include_folders} TYPE INCLUDE)
+install(DIRECTORY ${include_folders} TYPE INCLUDE PATTERN error.h EXCLUDE) # It needs Abseil.
 lutd_export(kernels)

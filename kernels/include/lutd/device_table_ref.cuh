@@ -46,7 +46,7 @@ class DeviceTableRef {
 
  private:
   friend detail::RefAccess;
-  using detail::Locality = detail::Locality;
+  using Locality = detail::Locality;
 
   // Of every row, wherever it is. That is often more than `alignof(Row)`, and allows wider loads.
   static constexpr uint32_t kAlignment = detail::WordBytes(sizeof(Row));
@@ -57,7 +57,7 @@ class DeviceTableRef {
   LUTD_DEVICE std::byte* share() const { return detail::DynamicSharedMemory() + layout_.offset; }
 
   // The whole block calls this, and then passes a barrier.
-  LUTD_DEVICE void StartLoad(detail::Locality locality) {
+  LUTD_DEVICE void StartLoad(Locality locality) {
     const detail::UserBlock<false> block;
     if (layout_.placement == TablePlacement::kPerBank) {
       detail::LoadPerBank<Row>(block, share(), master_, size_);
