@@ -3,7 +3,6 @@
 //
 //   lutd-example-structs [MATERIALS]
 #include <cmath>
-#include <string>
 
 #include "contest.cuh"
 

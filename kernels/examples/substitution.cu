@@ -1,6 +1,5 @@
 // A substitution table of 256 bytes, indexed by the data. An item is a whole vector of the text:
 // a persistent grid has few threads, so each must keep many bytes in flight.
-#include <algorithm>
 #include <array>
 #include <numeric>
 #include <random>

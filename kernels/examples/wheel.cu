@@ -4,7 +4,6 @@
 // 48 words do not fit 32 banks, so a plain copy in shared memory has conflicts. lutd keeps a copy
 // for each bank, which has none. docs/kernels.md has the command that shows it.
 #include <array>
-#include <numeric>
 
 #include "contest.cuh"
 

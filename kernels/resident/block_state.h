@@ -5,23 +5,20 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/resident/heartbeat.h"
 #include "kernels/resident/job.h"
 #include "kernels/resident/mailbox.h"
 #include "kernels/resident/shelf.h"
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/gather/exchange.h"
-#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::resident {
 
 // The start of a block's shared memory. All the rest holds tables.
-struct alignas(detail::kStripeBytes) BlockState : LoadedJob {
+struct alignas(kStripeBytes) BlockState : LoadedJob {
   LUTD_DEVICE std::byte* tables() { return reinterpret_cast<std::byte*>(this + 1); }
-  LUTD_DEVICE std::byte* exchange() {
-    return tables() + detail::kExchangeExtraBytes - detail::kExchangeBytes;
-  }
+  LUTD_DEVICE std::byte* exchange() { return tables() + kExchangeExtraBytes - kExchangeBytes; }
 
   TileRun run;
   bool posted;  // Whether the job came from the board, and not from the ring.
@@ -34,19 +31,19 @@ struct alignas(detail::kStripeBytes) BlockState : LoadedJob {
   uint32_t ring_position;  // Of the next job, in the poller.
   std::array<uint64_t, kCounters> counters;
   Heartbeat heartbeat;
-  std::array<detail::ExchangeBarriers, detail::kExchangeWarps> barriers;
+  std::array<ExchangeBarriers, kExchangeWarps> barriers;
   Shelf shelf;
   // Comes last, because the exchange overlaps it. It is aligned because a copy that straddles two
   // lines of shared memory reads the bus twice.
-  union alignas(detail::kStripeBytes) {
-    std::array<std::byte, detail::kStageBytes> stage;
+  union alignas(kStripeBytes) {
+    std::array<std::byte, kStageBytes> stage;
     Shelf next_shelf;
   };
 };
 
 // The bytes that are left for tables in a block with this much shared memory.
 constexpr uint32_t TableCapacity(uint32_t shared_bytes) {
-  return (shared_bytes - sizeof(BlockState)) / detail::kStripeBytes * detail::kStripeBytes;
+  return (shared_bytes - sizeof(BlockState)) / kStripeBytes * kStripeBytes;
 }
 
 }  // namespace lutd::resident

@@ -53,27 +53,26 @@ class Board {
   LUTD_DEVICE uint32_t Claim(uint32_t ticket, LoadedJob& loaded) {
     Posting& posting = postings_[ticket];
     const uint32_t claim =
-        detail::DeviceAtomic<uint32_t>(posting.claims).fetch_add(1, stdx::memory_order_relaxed);
+        DeviceAtomic<uint32_t>(posting.claims).fetch_add(1, stdx::memory_order_relaxed);
     Copy(posting.loaded, loaded);
     return claim;
   }
 
   LUTD_DEVICE void ReportBadIndex(uint32_t ticket, uint64_t position) {
-    detail::AtomicMin(postings_[ticket].first_bad, position);
+    AtomicMin(postings_[ticket].first_bad, position);
   }
 
   // Returns whether this block was the last.
   LUTD_DEVICE bool Leave(uint32_t index, uint32_t ticket) {
     Doorbell(index).fetch_and(~(uint64_t{1} << ticket), stdx::memory_order_relaxed);
     // Release, then acquire: the last block sees every block's output, and passes it on.
-    return detail::DeviceAtomic<uint32_t>(postings_[ticket].blocks_left)
+    return DeviceAtomic<uint32_t>(postings_[ticket].blocks_left)
                .fetch_sub(1, stdx::memory_order_acq_rel) == 1;
   }
 
   // For the last block to leave.
   LUTD_DEVICE uint64_t FirstBadIndex(uint32_t ticket) {
-    return detail::DeviceAtomic<uint64_t>(postings_[ticket].first_bad)
-        .load(stdx::memory_order_relaxed);
+    return DeviceAtomic<uint64_t>(postings_[ticket].first_bad).load(stdx::memory_order_relaxed);
   }
 
  private:
@@ -92,13 +91,13 @@ class Board {
 
   // In whole vectors, all loaded before any is stored. nvcc would assign a struct byte by byte.
   static LUTD_DEVICE void Copy(const LoadedJob& from, LoadedJob& to) {
-    using Vectors = std::array<detail::Vector, sizeof(LoadedJob) / kVectorBytes>;
-    detail::StoreAs(reinterpret_cast<std::byte*>(&to),
-                    detail::LoadAs<Vectors>(reinterpret_cast<const std::byte*>(&from)));
+    using Vectors = std::array<Vector, sizeof(LoadedJob) / kVectorBytes>;
+    StoreAs(reinterpret_cast<std::byte*>(&to),
+            LoadAs<Vectors>(reinterpret_cast<const std::byte*>(&from)));
   }
 
-  LUTD_DEVICE detail::DeviceAtomic<uint64_t> Doorbell(uint32_t index) {
-    return detail::DeviceAtomic<uint64_t>(doorbells_[index].bits);
+  LUTD_DEVICE DeviceAtomic<uint64_t> Doorbell(uint32_t index) {
+    return DeviceAtomic<uint64_t>(doorbells_[index].bits);
   }
 
   std::array<Posting, kTickets> postings_;

@@ -7,22 +7,12 @@
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile.h"
-#include "lutd/detail/table/descriptor.h"
 
 namespace lutd::resident {
 
-// The library's names that are part of a job.
-// NOLINTBEGIN(misc-unused-using-decls)
-using detail::kNoBadIndex;
-using detail::kVectorBytes;
-using detail::Lookup;
-using detail::Operation;
-using detail::Strategy;
-using detail::TableDescriptor;
-using detail::TileRun;
-// NOLINTEND(misc-unused-using-decls)
-namespace stdx = detail::stdx;
+// The resident kernel is built from the library's private parts, and the engine reaches them only
+// through here.
+using namespace detail;  // NOLINT(google-build-using-namespace)
 
 // The kernel runs one block on each SM, up to this many.
 inline constexpr uint32_t kMaxBlocks = 224;

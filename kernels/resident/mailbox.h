@@ -47,6 +47,16 @@ struct Mailbox {
   std::array<BlockCounters, kMaxBlocks> counters;
 };
 
+// How a block shows the watchdog that it is alive in a long tile, during which no counter rises.
+struct Heartbeat {
+  // For one thread. The host looks only for a change.
+  LUTD_DEVICE void operator()(uint32_t value) const {
+    SystemAtomic<uint64_t>(*word).store(value, stdx::memory_order_relaxed);
+  }
+
+  uint64_t* word;  // In the mailbox.
+};
+
 struct KernelArgs {
   Mailbox* mailbox;
   Board* board;

@@ -9,15 +9,9 @@
 
 namespace lutd::resident {
 
-// NOLINTBEGIN(misc-unused-using-decls)
-using detail::AxisRef;
-using detail::EvenSpacing;
-using detail::GridRef;
-// NOLINTEND(misc-unused-using-decls)
-
 // The rows are padded to whole vectors, which is how the kernel loads them.
 constexpr uint64_t DescriptorOffset(uint64_t table_bytes) {
-  return detail::RoundUp<uint64_t>(table_bytes, kVectorBytes);
+  return RoundUp<uint64_t>(table_bytes, kVectorBytes);
 }
 
 constexpr uint64_t GridOffset(uint64_t table_bytes) {

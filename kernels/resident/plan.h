@@ -2,7 +2,6 @@
 // All of it is pure, so tests can ask for the plan on any chip without running anything.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "kernels/resident/job.h"
@@ -10,8 +9,6 @@
 #include "lutd/detail/launch/tiling.h"
 
 namespace lutd::resident {
-
-using detail::BagSizes;
 
 // How the blocks reach a lookup's inputs and output.
 enum class Access : uint8_t {
@@ -43,23 +40,23 @@ constexpr bool IsLarge(const Work& work) {
   const Lookup& lookup = work.lookup;
   const uint64_t count = lookup.count;
   if (lookup.operation == Operation::kPool) {
-    return work.bags.total > kFewTiles * detail::kPoolChunk ||
-           count * detail::PacksPerRow(*work.table) > kFewTiles * detail::kStagedPoolSlices;
+    return work.bags.total > kFewTiles * kPoolChunk ||
+           count * PacksPerRow(*work.table) > kFewTiles * kStagedPoolSlices;
   }
-  const detail::ItemSizes item = detail::ItemSizesOf(*work.table, lookup);
-  return count * item.input_bytes > kFewTiles * detail::kMaxTileInputBytes ||
-         count * item.output_bytes > kFewTiles * detail::kMaxTileOutputBytes;
+  const ItemSizes item = ItemSizesOf(*work.table, lookup);
+  return count * item.input_bytes > kFewTiles * kMaxTileInputBytes ||
+         count * item.output_bytes > kFewTiles * kMaxTileOutputBytes;
 }
 
 constexpr Strategy ChooseStrategy(const Work& work, bool can_route) {
   if (work.access == Access::kOverBus || !IsLarge(work) ||
-      !detail::CanStream(*work.table, work.lookup, work.bags)) {
+      !CanStream(*work.table, work.lookup, work.bags)) {
     return Strategy::kStaged;
   }
   // CPU threads would gain nothing from routing, and only wait for each other.
   const bool routes = can_route && work.access == Access::kDevice &&
                       work.lookup.operation == Operation::kGather &&
-                      detail::CanRoute(work.table->row_bytes);
+                      CanRoute(work.table->row_bytes);
   return routes ? Strategy::kRouted : Strategy::kStreamed;
 }
 
@@ -85,7 +82,7 @@ constexpr JobPlan PlanJob(const Work& work, const Holders& holders, uint32_t nex
   job.table = work.on_device;
   job.lookup = work.lookup;
   job.lookup.tiling =
-      detail::CutIntoTiles(*work.table, work.lookup, strategy, work.bags, holders.routed_span_log2);
+      CutIntoTiles(*work.table, work.lookup, strategy, work.bags, holders.routed_span_log2);
   const uint32_t tiles = job.lookup.tiling.tiles;
 
   // At most one block for each tile, since a job lasts until each of its blocks has looked at it.
@@ -103,7 +100,7 @@ constexpr JobPlan PlanJob(const Work& work, const Holders& holders, uint32_t nex
 
   if (strategy == Strategy::kStaged && tiles == 1 && job.blocks.Contains(kPoller) &&
       job.lookup.operation != Operation::kPool) {
-    job.early_bytes = job.lookup.count * detail::ItemSizesOf(*work.table, job.lookup).input_bytes;
+    job.early_bytes = job.lookup.count * ItemSizesOf(*work.table, job.lookup).input_bytes;
   }
   return {job, next_block};
 }

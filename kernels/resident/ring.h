@@ -68,11 +68,9 @@ LUTD_DEVICE bool TryRead(const Block& block, Ring& ring, uint32_t position, Job&
   for (uint32_t first = 0; first < Ring::kWords; first += Block::kLanes) {
     const uint32_t i = first + block.lane();
     // Acquire: pairs with the release in Push.
-    const uint64_t word =
-        detail::SystemAtomic<uint64_t>(slot.words[i]).load(stdx::memory_order_acquire);
+    const uint64_t word = SystemAtomic<uint64_t>(slot.words[i]).load(stdx::memory_order_acquire);
     arrived &= word >> 32 == position;
-    detail::StoreAs(reinterpret_cast<std::byte*>(&job) + i * sizeof(uint32_t),
-                    static_cast<uint32_t>(word));
+    StoreAs(reinterpret_cast<std::byte*>(&job) + i * sizeof(uint32_t), static_cast<uint32_t>(word));
   }
   return !block.AnyLane(!arrived);
 }

@@ -14,7 +14,7 @@
 #include "lutd/detail/gather/streamed_gather.h"
 #include "lutd/detail/interp/staged_interp.h"
 #include "lutd/detail/interp/streamed_interp.h"
-#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/pool/staged_pool.h"
 #include "lutd/detail/pool/streamed_pool.h"
 #include "lutd/detail/table/table_ref.h"
@@ -34,7 +34,7 @@ LUTD_DEVICE void NoteLookups(const Block& block, BlockState& state, uint32_t loo
 
 template <class Block>
 struct FoundTable {
-  detail::TableRef<Block> ref;
+  TableRef<Block> ref;
   bool is_whole;  // On chip.
 };
 
@@ -63,8 +63,8 @@ LUTD_DEVICE FoundTable<Block> FindTable(const Block& block, BlockState& state) {
 // the table.
 template <class Block, class StagedOperation>
 LUTD_DEVICE void RunStaged(const Block& block, BlockState& state, StagedOperation operation) {
-  const detail::TileOutcome outcome = operation.Run(FindTable(block, state).ref);
-  if (outcome.first_bad != kNoBadIndex) detail::AtomicMin(state.first_bad, outcome.first_bad);
+  const TileOutcome outcome = operation.Run(FindTable(block, state).ref);
+  if (outcome.first_bad != kNoBadIndex) AtomicMin(state.first_bad, outcome.first_bad);
   NoteLookups(block, state, outcome.lookups);
 }
 
@@ -73,11 +73,11 @@ template <class Block>
 LUTD_DEVICE void RunRouted(const Block& block, BlockState& state) {
   const Lookup& lookup = state.job.lookup;
   const bool is_first = block.index() % (1U << lookup.tiling.span_log2) == 0;
-  NoteLookups(block, state, is_first ? detail::RoutedItems(lookup, state.run) : 0);
-  const detail::TableRef<Block> table = FindTable(block, state).ref;
-  detail::WithWord(state.table.row_bytes, [&]<class Row>(Row /*type*/) {
-    detail::Route<Row>(block, state.table, lookup, state.run, table, state.exchange(),
-                       state.barriers[block.warp()], state.first_bad);
+  NoteLookups(block, state, is_first ? RoutedItems(lookup, state.run) : 0);
+  const TableRef<Block> table = FindTable(block, state).ref;
+  WithWord(state.table.row_bytes, [&]<class Row>(Row /*type*/) {
+    Route<Row>(block, state.table, lookup, state.run, table, state.exchange(),
+               state.barriers[block.warp()], state.first_bad);
   });
 }
 
@@ -99,23 +99,20 @@ LUTD_DEVICE void RunTiles(const Block& block, BlockState& state) {
   if (lookup.tiling.strategy == Strategy::kStaged) {
     const bool is_prefetched = state.job.early_bytes != 0;
     if (lookup.operation == Operation::kGather) {
-      RunStaged(block, state,
-                detail::StagedGather(block, table, lookup, run, {stage, is_prefetched}));
+      RunStaged(block, state, StagedGather(block, table, lookup, run, {stage, is_prefetched}));
     } else if (lookup.operation == Operation::kPool) {
-      RunStaged(block, state,
-                detail::StagedPool(block, table, lookup, run, stage, state.heartbeat));
+      RunStaged(block, state, StagedPool(block, table, lookup, run, stage, state.heartbeat));
     } else {
-      RunStaged(block, state,
-                detail::StagedInterp(block, table, lookup, run, {stage, is_prefetched}));
+      RunStaged(block, state, StagedInterp(block, table, lookup, run, {stage, is_prefetched}));
     }
   } else if (lookup.tiling.strategy == Strategy::kRouted) {
     if constexpr (Block::kHasClusters) RunRouted(block, state);
   } else if (lookup.operation == Operation::kGather) {
-    RunStreamed(block, state, detail::StreamedGather(block, table, lookup, run, state.first_bad));
+    RunStreamed(block, state, StreamedGather(block, table, lookup, run, state.first_bad));
   } else if (lookup.operation == Operation::kPool) {
-    RunStreamed(block, state, detail::StreamedPool(block, table, lookup, run, state.first_bad));
+    RunStreamed(block, state, StreamedPool(block, table, lookup, run, state.first_bad));
   } else {
-    RunStreamed(block, state, detail::StreamedInterp(block, table, lookup, run, stage));
+    RunStreamed(block, state, StreamedInterp(block, table, lookup, run, stage));
   }
 }
 

@@ -73,7 +73,7 @@ class ServeLoop {
     state_.first_bad = kNoBadIndex;
     if constexpr (Block::kHasClusters) {
       // This needs no barrier: no peer sends anything before the first reload, which has one.
-      for (detail::ExchangeBarriers& barriers : state_.barriers) barriers.Reset(block_);
+      for (ExchangeBarriers& barriers : state_.barriers) barriers.Reset(block_);
     }
     for (uint32_t counter = 0; counter < kCounters; ++counter) {
       state_.counters[counter] = HostCounter(counter).load(stdx::memory_order_relaxed);
@@ -107,17 +107,16 @@ class ServeLoop {
   // Takes the first of the block's jobs after the one of its last turn, so that they alternate.
   LUTD_DEVICE TileRun Claim(uint64_t tickets) {
     const uint64_t later = tickets & ~uint64_t{1} << state_.last_ticket;
-    const uint32_t ticket = detail::stdx::countr_zero(later != 0 ? later : tickets);
+    const uint32_t ticket = stdx::countr_zero(later != 0 ? later : tickets);
     if ((state_.joined >> ticket & 1) == 0) board_.Join(block_.index());
     state_.joined |= uint64_t{1} << ticket;
     state_.last_ticket = ticket;
     const uint32_t claim = board_.Claim(ticket, state_);
     const Job& job = state_.job;
-    const detail::Tiling& tiling = job.lookup.tiling;
+    const Tiling& tiling = job.lookup.tiling;
     if (tiling.strategy != Strategy::kRouted) return job.ClaimedRun(claim);
-    const TileRun run =
-        detail::RoutedRun(tiling, job.blocks.CountBelow(block_.index()) >> tiling.span_log2,
-                          job.block_count >> tiling.span_log2, state_.routed_turns);
+    const TileRun run = RoutedRun(tiling, job.blocks.CountBelow(block_.index()) >> tiling.span_log2,
+                                  job.block_count >> tiling.span_log2, state_.routed_turns);
     state_.routed_turns = run.is_last ? 0 : state_.routed_turns + 1;
     return run;
   }
@@ -129,8 +128,8 @@ class ServeLoop {
     const Job& job = state_.job;
     if (job.command != Command::kLookup) return;
     const TableDescriptor table = *job.table;
-    detail::StartFetch(state_.stage.data(), job.lookup.input, job.early_bytes, block_.lane(),
-                       Block::kLanes);
+    StartFetch(state_.stage.data(), job.lookup.input, job.early_bytes, block_.lane(),
+               Block::kLanes);
     if (is_first_thread()) state_.table = table;
   }
 
@@ -157,10 +156,10 @@ class ServeLoop {
   // the host has at most one reload or routed job in flight.
   LUTD_DEVICE void Reload() {
     const Shelf& next = state_.next_shelf;
-    detail::StartFetch(reinterpret_cast<std::byte*>(&state_.next_shelf),
-                       reinterpret_cast<const std::byte*>(&mailbox_.shelves[block_.index()]),
-                       sizeof(Shelf), block_.thread(), Block::kThreads);
-    detail::AwaitFetch(block_);
+    StartFetch(reinterpret_cast<std::byte*>(&state_.next_shelf),
+               reinterpret_cast<const std::byte*>(&mailbox_.shelves[block_.index()]), sizeof(Shelf),
+               block_.thread(), Block::kThreads);
+    AwaitFetch(block_);
     block_.SyncCluster();  // No peer reads this block's tables any more.
 
     uint32_t loads = 0;
@@ -168,8 +167,8 @@ class ServeLoop {
       const ShelfEntry& wanted = next.entries[i];
       const ShelfEntry* held = state_.shelf.Find(wanted.version_id);
       if (held != nullptr && *held == wanted) continue;
-      detail::LoadShare(block_, state_.tables() + wanted.offset, wanted.window, wanted.window_bytes,
-                        wanted.span_log2);
+      LoadShare(block_, state_.tables() + wanted.offset, wanted.window, wanted.window_bytes,
+                wanted.span_log2);
       ++loads;
     }
     block_.SyncCluster();  // Every peer's share is in place.
@@ -183,8 +182,8 @@ class ServeLoop {
     }
   }
 
-  LUTD_DEVICE detail::SystemAtomic<uint64_t> HostCounter(uint32_t counter) {
-    return detail::SystemAtomic<uint64_t>(mailbox_.counters[block_.index()].counts[counter]);
+  LUTD_DEVICE SystemAtomic<uint64_t> HostCounter(uint32_t counter) {
+    return SystemAtomic<uint64_t>(mailbox_.counters[block_.index()].counts[counter]);
   }
 
   LUTD_DEVICE void Count(Counter counter, uint32_t amount) {
@@ -195,7 +194,7 @@ class ServeLoop {
     const Job& job = state_.job;
     // Release: publishes the output and the counters to the acquire in
     // ResidentKernel::CompletionOf.
-    detail::SystemAtomic<uint64_t>(mailbox_.completions[job.ticket].word)
+    SystemAtomic<uint64_t>(mailbox_.completions[job.ticket].word)
         .store(Completion(job.stamp, first_bad).word(), stdx::memory_order_release);
     block_.WakeHost(job.ticket);
   }

@@ -7,20 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "lutd/detail/gather/exchange.h"
-#include "lutd/detail/gather/routed_gather.h"
-#include "lutd/detail/table/table_ref.h"
-
 namespace lutd::resident {
-
-// What the host must know of the layout on chip, to fill the shelves.
-// NOLINTBEGIN(misc-unused-using-decls)
-using detail::CanRoute;
-using detail::IsWorthAPart;
-using detail::kExchangeExtraBytes;
-using detail::kStripeBytes;
-using detail::ShareBytes;
-// NOLINTEND(misc-unused-using-decls)
 
 // One table on a shelf.
 struct ShelfEntry {

@@ -10,7 +10,6 @@ add_library(lutd_engine STATIC
   dispatch/resolve.cc
   dispatch/kernel_control.cc
   dispatch/resident_kernel.cc
-  dispatch/watchdog.cc
   engine.cc
   memory/segments.cc
   memory/pinned_arena.cc

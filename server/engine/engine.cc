@@ -10,6 +10,7 @@
 #include "common/errors.h"
 #include "common/every.h"
 #include "common/macros.h"
+#include "server/engine/dispatch/request.h"
 #include "server/engine/placement/placement.h"
 
 namespace lutd::engine {
@@ -38,7 +39,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<backend::B
     return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", options.max_inflight_bytes,
                                                      " bytes of memory for requests in flight"));
   }
-  LUTD_ASSIGN_OR_RETURN(auto kernel, ResidentKernel::Create(*backend, options.first_sequence));
+  LUTD_ASSIGN_OR_RETURN(
+      auto kernel, ResidentKernel::Create(*backend, options.first_sequence, options.stall_timeout));
   std::unique_ptr<Engine> engine(new Engine(std::move(backend), std::move(store), std::move(kernel),
                                             {arena, options.max_inflight_bytes}, options));
   Catalog empty;
@@ -66,7 +68,7 @@ Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store:
       arena_(arena),
       segments_(*backend_, dispatcher_, options.max_shared_bytes,
                 options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
-      dispatcher_(*backend_, std::move(kernel), options.stall_timeout, options.park_after),
+      dispatcher_(*backend_, std::move(kernel), options.park_after),
       reclaimer_(Every(kReclaimInterval, [this] { segments_.Reclaim(/*is_urgent=*/false); })) {}
 
 absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
@@ -246,7 +248,7 @@ Listing Engine::List() const {
 DaemonStatus Engine::Status() const {
   const Snapshot catalog = catalogs_.current();
   const backend::Device& device = backend_->device();
-  const KernelShape shape = dispatcher_.shape();
+  const KernelState kernel = dispatcher_.state();
   return {.backend = device.backend,
           .device = device.description,
           .catalog_id = catalog_id(),
@@ -254,8 +256,8 @@ DaemonStatus Engine::Status() const {
           .tables = catalog->tables.size(),
           .table_bytes = versions_.used_bytes(),
           .max_table_bytes = versions_.max_bytes(),
-          .sms = shape.blocks,
-          .cluster_size = shape.cluster_size,
+          .sms = kernel.blocks,
+          .cluster_size = kernel.cluster_size,
           .on_chip_bytes_per_sm = device.chip.table_bytes_per_block,
           .counters = dispatcher_.counters()};
 }
@@ -266,14 +268,15 @@ EngineStats Engine::Stats() const {
     const auto [first, end] = table.residency.rows;
     on_chip_bytes += table.residency.copies * (end - first) * table.version->spec().row_bytes();
   }
+  const KernelState kernel = dispatcher_.state();
   return {requests_,
-          dispatcher_.jobs_in_flight(),
+          kernel.jobs_in_flight,
           commits_,
           on_chip_bytes,
           backend_->MemoryInUse(),
           segments_.used_bytes(Memory::kMapped),
           segments_.used_bytes(Memory::kDevice),
-          dispatcher_.is_parked(),
+          kernel.is_parked,
           store_status().ok()};
 }
 

@@ -27,7 +27,7 @@
 #include "server/engine/catalog/transaction.h"
 #include "server/engine/catalog/version.h"
 #include "server/engine/dispatch/dispatcher.h"
-#include "server/engine/dispatch/request.h"
+#include "server/engine/lookup_spec.h"
 #include "server/engine/memory/pinned_arena.h"
 #include "server/engine/memory/segments.h"
 #include "server/store/store.h"
@@ -40,7 +40,7 @@ struct EngineOptions {
   uint64_t max_read_bytes = 4 * kGiB;  // From tables, by one request.
   std::chrono::milliseconds retain_for = std::chrono::seconds(10);
   uint64_t max_retained_bytes = 512 * kMiB;
-  std::chrono::milliseconds stall_timeout = kDefaultStallTimeout;
+  std::chrono::milliseconds stall_timeout = std::chrono::seconds(10);
   std::optional<std::chrono::milliseconds> park_after = std::nullopt;
   uint64_t max_shared_bytes = 2 * kGiB;  // Of host memory.
   // By default, what `Device::memory_bytes` leaves.

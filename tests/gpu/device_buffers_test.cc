@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lutd/detail/gather/exchange.h"
+#include "server/engine/dispatch/resolve.h"
 #include "tests/gpu/device_test.h"
 #include "tests/support/reference.h"
 #include "tests/support/reference_math.h"

@@ -70,12 +70,12 @@ class DeviceTableRef {
   }
 
   LUTD_DEVICE const std::byte* Find(size_t row) const {
-    if (locality_ == detail::Locality::kNotLoaded) return master_ + row * sizeof(Row);
-    if (locality_ == detail::Locality::kDirect) return rows_.InAnyMemory(row);
+    if (locality_ == Locality::kNotLoaded) return master_ + row * sizeof(Row);
+    if (locality_ == Locality::kDirect) return rows_.InAnyMemory(row);
     // The second test is the same for every read, so the compiler can take it out of a loop.
-    if (locality_ == detail::Locality::kSm || layout_.is_whole()) return rows_.InSharedMemory(row);
+    if (locality_ == Locality::kSm || layout_.is_whole()) return rows_.InSharedMemory(row);
     const size_t offset = row * sizeof(Row);
-    if (locality_ == detail::Locality::kSplit) return Window<false>().Find(offset);
+    if (locality_ == Locality::kSplit) return Window<false>().Find(offset);
 
     // A row that spans two stripes may lie in both SMs.
     const bool is_cut = !std::has_single_bit(sizeof(Row)) && layout_.span_log2() != 0 &&
@@ -95,7 +95,7 @@ class DeviceTableRef {
   detail::TableLayout layout_;
 
   // Loading sets these.
-  detail::Locality locality_ = detail::Locality::kNotLoaded;
+  Locality locality_ = Locality::kNotLoaded;
   detail::RowSpacing<Row> rows_;
 };
 
@@ -110,7 +110,7 @@ struct RefAccess {
   template <detail::Locality kLocality, class... Rows>
   static LUTD_DEVICE void Load(DeviceTableRef<Rows>&... tables) {
     (tables.StartLoad(kLocality), ...);
-    detail::UserBlock<kLocality == detail::Locality::kCluster>::SyncCluster();
+    detail::UserBlock<kLocality == Locality::kCluster>::SyncCluster();
   }
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/copy_of.h"
 #include "common/numbers.h"

@@ -31,13 +31,7 @@ RecentCatalogs::RecentCatalogs(std::string catalog_id, std::chrono::milliseconds
     : catalog_id_(std::move(catalog_id)),
       retain_for_(retain_for),
       max_retained_bytes_(max_retained_bytes),
-      expiry_thread_([this] { ExpireUntilClosed(); }) {}
-
-RecentCatalogs::~RecentCatalogs() {
-  const MutexLock lock(mutex_);
-  closed_ = true;
-  changed_.notify_one();
-}
+      expiry_thread_([this](const std::stop_token& stop) { Expire(stop); }) {}
 
 Snapshot RecentCatalogs::current() const {
   const MutexLock lock(mutex_);
@@ -104,13 +98,13 @@ void RecentCatalogs::PopOldest() {
   mutex_.Lock();
 }
 
-void RecentCatalogs::ExpireUntilClosed() {
+void RecentCatalogs::Expire(const std::stop_token& stop) {
+  const auto has_any = [this]()
+                           ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !replaced_.empty(); };
   MutexLock lock(mutex_);
-  while (!closed_) {
-    if (replaced_.empty()) {
-      changed_.wait(lock);
-    } else if (const auto expiry = replaced_.front().expiry; Clock::now() < expiry) {
-      changed_.wait_until(lock, expiry);
+  while (changed_.wait(lock, stop, has_any) && !stop.stop_requested()) {
+    if (const auto expiry = replaced_.front().expiry; Clock::now() < expiry) {
+      changed_.wait_until(lock, stop, expiry, [] { return false; });
     } else {
       PopOldest();
     }

@@ -22,7 +22,6 @@ class RecentCatalogs {
   // A replaced catalog stays for `retain_for`, or until those kept take over `max_retained_bytes`.
   RecentCatalogs(std::string catalog_id, std::chrono::milliseconds retain_for,
                  uint64_t max_retained_bytes);
-  ~RecentCatalogs();
 
   const std::string& catalog_id() const { return catalog_id_; }
   Snapshot current() const;
@@ -47,19 +46,18 @@ class RecentCatalogs {
   };
 
   void PopOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void ExpireUntilClosed();
+  void Expire(const std::stop_token& stop);
 
   const std::string catalog_id_;
   const std::chrono::milliseconds retain_for_;
   const uint64_t max_retained_bytes_;
 
   mutable Mutex mutex_;
-  std::condition_variable changed_;  // For the expiry thread.
+  std::condition_variable_any changed_;  // For the expiry thread.
   mutable std::condition_variable published_;
   Snapshot current_ ABSL_GUARDED_BY(mutex_) = std::make_shared<Catalog>();
   std::deque<Replaced> replaced_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
   uint64_t retained_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 
   std::jthread expiry_thread_;
 };

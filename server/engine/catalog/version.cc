@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/crc32.h"
 #include "common/errors.h"

@@ -105,19 +105,10 @@ resident::Holders Dispatcher::HoldersOf(const Task& task) const {
   return holders;
 }
 
-uint32_t Dispatcher::jobs_in_flight() const {
+KernelState Dispatcher::state() const {
   const MutexLock lock(mutex_);
-  return std::popcount(kLookupTickets & ~free_tickets_);
-}
-
-bool Dispatcher::is_parked() const {
-  const MutexLock lock(mutex_);
-  return is_parked_;
-}
-
-KernelShape Dispatcher::shape() const {
-  const MutexLock lock(mutex_);
-  return {static_cast<uint32_t>(placement_.shelves.size()), 1U << placement_.shape.cluster_log2};
+  return {static_cast<uint32_t>(placement_.shelves.size()), 1U << placement_.shape.cluster_log2,
+          static_cast<uint32_t>(std::popcount(kLookupTickets & ~free_tickets_)), is_parked_};
 }
 
 }  // namespace lutd::engine

@@ -29,19 +29,19 @@ struct Task {
   uint64_t first_bad = resident::kNoBadIndex;
 };
 
-struct KernelShape {
+struct KernelState {
   uint32_t blocks;
   uint32_t cluster_size;
+  uint32_t jobs_in_flight;
+  bool is_parked;
 };
-
-inline constexpr std::chrono::seconds kDefaultStallTimeout{10};
 
 // Thread-safe. The first error from the device is final: every later call returns it.
 class Dispatcher {
  public:
   // With `park_after`, the kernel ends once it has been idle that long. The next job launches it.
   Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel> kernel,
-             std::chrono::milliseconds stall_timeout,
+
              std::optional<std::chrono::milliseconds> park_after);
   ~Dispatcher();
 
@@ -59,9 +59,7 @@ class Dispatcher {
   absl::Status Run(std::span<Task> tasks, const Caller& caller);
 
   absl::Status fault() const { return kernel_->fault(); }
-  uint32_t jobs_in_flight() const;
-  bool is_parked() const;
-  KernelShape shape() const;
+  KernelState state() const;
   Counters counters() const { return kernel_->counters(); }
 
  private:
@@ -97,7 +95,6 @@ class Dispatcher {
   backend::Backend& backend_;
   const std::unique_ptr<ResidentKernel> kernel_;
   const std::optional<std::chrono::milliseconds> park_after_;
-  const std::jthread watchdog_;
 
   mutable Mutex mutex_;  // It also lets only one thread at a time write to the ring.
   std::condition_variable changed_;

@@ -5,7 +5,6 @@
 #include "absl/cleanup/cleanup.h"
 #include "common/macros.h"
 #include "server/engine/dispatch/dispatcher.h"
-#include "server/engine/dispatch/watchdog.h"
 
 namespace lutd::engine {
 
@@ -21,12 +20,11 @@ auto Dispatcher::TakeControl(MutexLock& lock) {
 }
 
 Dispatcher::Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel> kernel,
-                       std::chrono::milliseconds stall_timeout,
+
                        std::optional<std::chrono::milliseconds> park_after)
     : backend_(backend),
       kernel_(std::move(kernel)),
       park_after_(park_after),
-      watchdog_(StartWatchdog(*kernel_, stall_timeout)),
       launch_timer_([this](const std::stop_token& stop) { EndLaunchesInTime(stop); }) {}
 
 Dispatcher::~Dispatcher() {

@@ -1,16 +1,19 @@
 #include "server/engine/dispatch/resident_kernel.h"
 
+#include <functional>
 #include <new>
 #include <utility>
 #include <vector>
 
 #include "common/checks.h"
+#include "common/errors.h"
+#include "common/every.h"
 #include "common/macros.h"
 
 namespace lutd::engine {
 
-absl::StatusOr<std::unique_ptr<ResidentKernel>> ResidentKernel::Create(backend::Backend& backend,
-                                                                       uint32_t first_sequence) {
+absl::StatusOr<std::unique_ptr<ResidentKernel>> ResidentKernel::Create(
+    backend::Backend& backend, uint32_t first_sequence, std::chrono::milliseconds stall_timeout) {
   std::byte* const mailbox = backend.AllocateMapped(sizeof(resident::Mailbox));
   backend::DeviceMemory board;
   LUTD_RETURN_IF_ERROR(DeviceStatus(backend.AllocateDevice(sizeof(resident::Board), board)));
@@ -19,8 +22,11 @@ absl::StatusOr<std::unique_ptr<ResidentKernel>> ResidentKernel::Create(backend::
   }
   const std::vector<std::byte> empty_board(sizeof(resident::Board));
   LUTD_RETURN_IF_ERROR(DeviceStatus(backend.Upload(board.get(), empty_board)));
-  return std::unique_ptr<ResidentKernel>(new ResidentKernel(
+  std::unique_ptr<ResidentKernel> kernel(new ResidentKernel(
       backend, *new (mailbox) resident::Mailbox{}, std::move(board), first_sequence));
+  kernel->watchdog_ =
+      std::jthread(std::bind_front(&ResidentKernel::Watch, kernel.get(), stall_timeout));
+  return kernel;
 }
 
 ResidentKernel::ResidentKernel(backend::Backend& backend, resident::Mailbox& mailbox,
@@ -105,7 +111,20 @@ void ResidentKernel::Fail(const absl::Status& status) {
   backend_.WakeWaiters();
 }
 
-void ResidentKernel::Poll() { Fail(DeviceStatus(backend_.Poll())); }
+// It counts its own ticks and reads no clock, so a pause of the whole process is not taken for a
+// stall.
+void ResidentKernel::Watch(std::chrono::milliseconds stall_timeout, const std::stop_token& stop) {
+  constexpr std::chrono::milliseconds kTick{50};
+  std::optional<uint64_t> last;
+  for (int ticks = 0; SleepFor(kTick, stop);) {
+    Fail(DeviceStatus(backend_.Poll()));
+    const std::optional<uint64_t> progress = Progress();
+    ticks = std::exchange(last, progress) == progress && progress ? ticks + 1 : 0;
+    if (ticks * kTick <= stall_timeout) continue;
+    Fail(MakeError(ErrorReason::kDeviceFailed, "the device failed: no progress for ",
+                   stall_timeout.count(), " ms"));
+  }
+}
 
 std::optional<uint64_t> ResidentKernel::Progress() const {
   uint64_t sum = jobs_done_;

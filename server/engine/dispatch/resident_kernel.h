@@ -3,10 +3,13 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
+#include <thread>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -21,9 +24,11 @@ namespace lutd::engine {
 // at a time. The other methods may run beside anything.
 class ResidentKernel {
  public:
-  // Ring positions and stamps count from `first_sequence`.
-  static absl::StatusOr<std::unique_ptr<ResidentKernel>> Create(backend::Backend& backend,
-                                                                uint32_t first_sequence);
+  // Ring positions and stamps count from `first_sequence`. A watchdog reports a fault if the device
+  // does, or if there are jobs and no block makes any progress for `stall_timeout`. A long job is
+  // no stall, since a long tile has a heartbeat.
+  static absl::StatusOr<std::unique_ptr<ResidentKernel>> Create(
+      backend::Backend& backend, uint32_t first_sequence, std::chrono::milliseconds stall_timeout);
 
   // Every block starts with an empty shelf. A failure is a fault. Returns whether the kernel runs,
   // which can be so even if another thread has just found a fault.
@@ -47,12 +52,6 @@ class ResidentKernel {
 
   // The first fault is final.
   absl::Status fault() const;
-  void Fail(const absl::Status& status);
-  // Asks the device for a fault.
-  void Poll();
-
-  // A number that changes as the blocks work, or none if they have nothing to do.
-  std::optional<uint64_t> Progress() const;
 
   Counters counters() const;
 
@@ -61,6 +60,10 @@ class ResidentKernel {
                  uint32_t first_sequence);
 
   resident::Completion CompletionOf(uint32_t ticket) const;
+  void Fail(const absl::Status& status);
+  // A number that changes as the blocks work, or none if they have nothing to do.
+  std::optional<uint64_t> Progress() const;
+  void Watch(std::chrono::milliseconds stall_timeout, const std::stop_token& stop);
 
   backend::Backend& backend_;
   resident::Mailbox& mailbox_;
@@ -75,6 +78,7 @@ class ResidentKernel {
   std::once_flag first_fault_;
   absl::Status fault_;  // Written once, before `has_failed_`.
   std::atomic<bool> has_failed_ = false;
+  std::jthread watchdog_;
 };
 
 }  // namespace lutd::engine

@@ -4,6 +4,7 @@
 #include <bit>
 #include <functional>
 
+#include "kernels/resident/plan.h"
 #include "kernels/resident/shelf.h"
 
 namespace lutd::engine {

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "common/sizes.h"
+#include "kernels/resident/plan.h"
 #include "server/engine/placement/packing.h"
 
 namespace lutd::engine {
@@ -23,9 +25,8 @@ Window WindowOver(const resident::TableDescriptor& table, RowRange rows, uint64_
   // A word that starts in the window must end there, whatever its size.
   const uint64_t first =
       rows.first * table.row_bytes / resident::kStripeBytes * resident::kStripeBytes;
-  const uint64_t end =
-      std::min(detail::RoundUp<uint64_t>(rows.end * table.row_bytes, resident::kStripeBytes),
-               table.size_bytes());
+  const uint64_t end = std::min(
+      RoundUp<uint64_t>(rows.end * table.row_bytes, resident::kStripeBytes), table.size_bytes());
   return {first, static_cast<uint32_t>(std::min(end - first, capacity_bytes))};
 }
 
@@ -131,7 +132,7 @@ class Arrangement {
   Residency Describe(size_t i) const {
     const resident::TableDescriptor& table = tables_[i].table;
     const Packing::Copies& copies = packing_.items[i];
-    const auto first = detail::CeilDiv<uint64_t>(windows_[i].offset, table.row_bytes);
+    const auto first = CeilDiv<uint64_t>(windows_[i].offset, table.row_bytes);
     const uint64_t end = (windows_[i].offset + windows_[i].size_bytes) / table.row_bytes;
     Placement placement = copies.span_log2 == 0 ? Placement::kPerSm : Placement::kCluster;
     if (end - first != table.rows) placement = Placement::kSplit;

@@ -1,7 +1,6 @@
 // A thread block on a GPU.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"

@@ -16,7 +16,7 @@
 #include <tuple>
 
 #include "lutd/detail/arch/portable.h"
-#include "lutd/detail/lookup/tile.h"
+#include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/sizes.h"
 #include "lutd/detail/table/table_ref.h"
 

@@ -15,8 +15,6 @@
 #include "lutd/detail/lookup/indices.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/staged_input.h"
-#include "lutd/detail/lookup/tile.h"
-#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {

@@ -13,8 +13,6 @@
 #include "lutd/detail/interp/stencil.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/staged_input.h"
-#include "lutd/detail/lookup/tile.h"
-#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/grid_ref.h"
 #include "lutd/detail/table/numbers.h"
 #include "lutd/detail/table/table_ref.h"

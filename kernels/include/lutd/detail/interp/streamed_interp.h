@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -16,8 +15,6 @@
 #include "lutd/detail/interp/stencil.h"
 #include "lutd/detail/lookup/index_stream.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile.h"
-#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/grid_ref.h"
 #include "lutd/detail/table/numbers.h"
 #include "lutd/detail/table/table_ref.h"

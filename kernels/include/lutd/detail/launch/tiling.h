@@ -8,10 +8,8 @@
 #include "lutd/detail/arch/words.h"
 #include "lutd/detail/gather/routed_gather.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile.h"
 #include "lutd/detail/pool/streamed_pool.h"
 #include "lutd/detail/sizes.h"
-#include "lutd/detail/table/descriptor.h"
 
 namespace lutd::detail {
 
@@ -92,7 +90,7 @@ constexpr Tiling CutIntoTiles(const TableDescriptor& table, const Lookup& lookup
   tiling.row_bytes = row_bytes;
   tiling.strategy = strategy;
   if (strategy == Strategy::kStaged) {
-    const uint64_t items = kMaxTileInputBytes / item_bytes / kVectorBytes * kVectorBytes;
+    const uint64_t items = uint64_t{kMaxTileInputBytes} / item_bytes / kVectorBytes * kVectorBytes;
     tiling.tile_size = std::min<uint64_t>(kMaxTileOutputBytes, items * row_bytes);
   } else if (strategy == Strategy::kRouted) {
     tiling.tile_size = RoutedTileItems(row_bytes, span_log2) * row_bytes;

@@ -14,7 +14,6 @@
 #include "lutd/detail/arch/words.h"
 #include "lutd/detail/lookup/indices.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/table/descriptor.h"
 
 namespace lutd::detail {
 

@@ -6,7 +6,6 @@
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile.h"
 
 namespace lutd::detail {
 

@@ -7,9 +7,8 @@
 #include <type_traits>
 
 #include "lutd/detail/arch/portable.h"
-#include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/numbers.h"
+#include "lutd/lookup.h"
 
 namespace lutd::detail {
 

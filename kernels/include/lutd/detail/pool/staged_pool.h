@@ -15,10 +15,8 @@
 #include "lutd/detail/lookup/indices.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/staged_input.h"
-#include "lutd/detail/lookup/tile.h"
 #include "lutd/detail/pool/partial_pool.h"
 #include "lutd/detail/sizes.h"
-#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/numbers.h"
 #include "lutd/detail/table/table_ref.h"
 

@@ -5,20 +5,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <type_traits>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/lookup/index_stream.h"
-#include "lutd/detail/lookup/indices.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/lookup/tile.h"
 #include "lutd/detail/pool/column_slice.h"
 #include "lutd/detail/pool/partial_pool.h"
 #include "lutd/detail/pool/staged_pool.h"
-#include "lutd/detail/table/descriptor.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
