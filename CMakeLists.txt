@@ -31,7 +31,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 add_compile_options(
   "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Werror=thread-safety;-Wno-deprecated-declarations>")
 if(LUTD_SANITIZE)
-  # Instrumented code is slow to optimise, so only the targets that the tests keep busy ask for -O1.
+  # Instrumented code is slow to optimise, so tests/CMakeLists.txt does that for a few targets only.
   add_compile_options(-fsanitize=${LUTD_SANITIZE} -fno-sanitize-recover=all -O0 -g1)
   # Under AddressSanitizer, gRPC's headers would make its mutex larger than the packaged library's.
   add_compile_definitions(_GLIBCXX_ASSERTIONS GRPC_ASAN_SUPPRESSED)

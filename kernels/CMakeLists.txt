@@ -4,9 +4,6 @@ target_link_libraries(lutd_resident INTERFACE lutd::kernels)
 
 add_library(lutd_host STATIC backend/host/host_backend.cc)
 target_link_libraries(lutd_host PUBLIC lutd_resident PRIVATE absl::core_headers Threads::Threads)
-if(LUTD_SANITIZE)
-  target_compile_options(lutd_host PRIVATE -O1)
-endif()
 
 # Makes a library of the CUDA back end, with the architectures of its two kernels given as for
 # lutd_cuda_architectures. With none, the library only says that there is no CUDA.
