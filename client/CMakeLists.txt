@@ -4,17 +4,12 @@ find_package(nlohmann_json CONFIG REQUIRED)
 add_library(lutd_formats STATIC
   formats/csv.cc
   formats/csv_layout.cc
-  formats/cube_reader.cc
-  formats/cube_writer.cc
+  formats/cube.cc
   formats/files.cc
-  formats/grid_rows.cc
   formats/lines.cc
   formats/npy.cc
-  formats/npy_header.cc
   formats/numbers.cc
-  formats/python_literal.cc
-  formats/safetensors.cc
-  formats/text.cc)
+  formats/safetensors.cc)
 target_include_directories(lutd_formats PUBLIC include)
 target_link_libraries(lutd_formats
   PUBLIC lutd_common PRIVATE FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json)
@@ -30,8 +25,7 @@ if(NOT LUTD_GRPC)
 endif()
 
 add_library(lutd_client STATIC
-  grpc/call.cc grpc/client.cc grpc/connection.cc grpc/lookups.cc grpc/splitter.cc
-  grpc/transport.cc grpc/updates.cc grpc/watch.cc)
+  grpc/call.cc grpc/client.cc grpc/connection.cc grpc/lookups.cc grpc/transport.cc grpc/updates.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
 # The archive holds all of lutd that it needs, so that no other target has to be installed.
@@ -45,8 +39,8 @@ endforeach()
 
 # The parts of lutctl that need neither gRPC nor CLI11.
 add_library(lutd_lutctl STATIC
-  lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/progress_bar.cc
-  lutctl/reports.cc lutctl/load/load.cc lutctl/load/report.cc lutctl/load/workload.cc)
+  lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/reports.cc
+  lutctl/load/load.cc lutctl/load/report.cc lutctl/load/workload.cc)
 target_link_libraries(lutd_lutctl
   PUBLIC lutd::client absl::time PRIVATE absl::str_format nlohmann_json::nlohmann_json)
 

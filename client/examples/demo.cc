@@ -3,7 +3,6 @@
 //   lutd-demo ADDRESS FOLDER
 #include <png.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cmath>
@@ -153,15 +152,13 @@ class Demo {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 3) {
     std::cerr << "usage: lutd-demo ADDRESS FOLDER\n";
     return 2;
   }
-  try {
-    Demo(argv[1]).Run(argv[2]);
-  } catch (const std::exception& error) {
-    std::cerr << "lutd-demo: " << error.what() << '\n';
-    return EXIT_FAILURE;
-  }
+  Demo(argv[1]).Run(argv[2]);
+} catch (const std::exception& error) {
+  std::cerr << "lutd-demo: " << error.what() << '\n';
+  return EXIT_FAILURE;
 }

@@ -1,15 +1,18 @@
-// Reading CSV, TSV and plain text.
+// CSV, TSV and plain text files.
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 #include <span>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "client/formats/csv_layout.h"
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
-#include "client/formats/grid_rows.h"
 #include "client/formats/numbers.h"
 #include "common/macros.h"
+#include "common/numbers.h"
 #include "common/reserve_tensor.h"
 #include "lutd/limits.h"
 
@@ -61,15 +64,25 @@ absl::StatusOr<Tensor> ReadColumns(const CsvLayout& layout, std::span<const CsvC
   return tensor;
 }
 
-absl::StatusOr<GridRows> ReadGrid(const CsvLayout& layout, uint32_t axes) {
-  std::vector<std::vector<double>> coordinates(axes);
+// A row's coordinates. Those past the grid's axes are 0.
+using Point = std::array<double, kMaxGridAxes>;
+
+std::string Describe(const Point& point, size_t axes) {
+  const auto append = [](std::string* text, double coordinate) { *text += Shortest(coordinate); };
+  return "(" + absl::StrJoin(point.begin(), point.begin() + axes, ", ", append) + ")";
+}
+
+// Reads a point from the first `axes` columns of each row.
+absl::StatusOr<std::vector<Point>> ReadPoints(const CsvLayout& layout, uint32_t axes) {
+  std::vector<Point> points;
   for (const Line& row : layout.rows) {
     const std::vector<std::string_view> cells = SplitCells(row.text, layout.separator);
+    Point& point = points.emplace_back();
     for (uint32_t axis = 0; axis < axes; ++axis) {
       const CsvColumn& column = layout.columns[axis];
       const std::string_view cell = cells[column.position];
       const Number number = ParseNumber(cell, layout.decimal_mark).value_or(Number{NAN});
-      auto* const coordinate = reinterpret_cast<std::byte*>(&coordinates[axis].emplace_back());
+      auto* const coordinate = reinterpret_cast<std::byte*>(&point[axis]);
       if (!std::isfinite(number.value)) {
         return BadCell(row, column, cell, "is a coordinate, and so must be a finite number");
       }
@@ -78,16 +91,51 @@ absl::StatusOr<GridRows> ReadGrid(const CsvLayout& layout, uint32_t axes) {
       }
     }
   }
-  return SortIntoGrid(coordinates, layout.rows);
+  return points;
 }
 
-std::vector<std::byte> Reorder(const Tensor& tensor, const std::vector<uint64_t>& order) {
-  const uint64_t row_bytes = tensor.spec.row_bytes();
-  std::vector<std::byte> bytes(tensor.bytes.size());
-  for (size_t i = 0; i < order.size(); ++i) {
-    std::copy_n(&tensor.bytes[order[i] * row_bytes], row_bytes, &bytes[i * row_bytes]);
+// Gives the table the grid that the rows' points span, and puts its rows in that grid's row-major
+// order. Each point of the grid needs exactly one row. Returns the grid's shape.
+absl::StatusOr<Shape> SortIntoGrid(const CsvLayout& layout, uint32_t axes, NamedTensor& table) {
+  LUTD_ASSIGN_OR_RETURN(const std::vector<Point> points, ReadPoints(layout, axes));
+  Shape shape;
+  for (uint32_t axis = 0; axis < axes; ++axis) {
+    Knots knots;
+    for (const Point& point : points) knots.push_back(point[axis]);
+    std::ranges::sort(knots);
+    knots.erase(std::ranges::unique(knots).begin(), knots.end());
+    shape.push_back(knots.size());
+    table.grid.axes.push_back({std::move(knots)});
   }
-  return bytes;
+  const auto point_of_row = [&](uint64_t row) { return points[row]; };
+  const auto point_of_grid = [&](uint64_t position) {
+    Point point = {};
+    for (size_t axis = axes; axis-- > 0; position /= shape[axis]) {
+      point[axis] = std::get<Knots>(table.grid.axes[axis].positions)[position % shape[axis]];
+    }
+    return point;
+  };
+
+  std::vector<uint64_t> order(points.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, point_of_row);
+  const auto duplicate = std::ranges::adjacent_find(order, {}, point_of_row);
+  if (duplicate != order.end()) {
+    return Invalid(AtLine(layout.rows[duplicate[1]].number, "the point ",
+                          Describe(points[*duplicate], axes), " is on line ",
+                          layout.rows[*duplicate].number, " too"));
+  }
+  const uint64_t row_bytes = table.tensor.spec.row_bytes();
+  std::vector<std::byte> sorted(table.tensor.bytes.size());
+  for (uint64_t i = 0, size = TensorSpec{.shape = shape}.elements(); i < size; ++i) {
+    if (i == order.size() || points[order[i]] != point_of_grid(i)) {
+      return Invalid("its coordinates span a grid of ", absl::StrJoin(shape, " x "),
+                     " points, but no line has ", Describe(point_of_grid(i), axes));
+    }
+    std::copy_n(&table.tensor.bytes[order[i] * row_bytes], row_bytes, &sorted[i * row_bytes]);
+  }
+  table.tensor.bytes = std::move(sorted);
+  return shape;
 }
 
 }  // namespace
@@ -114,14 +162,28 @@ absl::StatusOr<FileContents> ParseCsv(std::string bytes, const ReadOptions& opti
   LUTD_ASSIGN_OR_RETURN(table.tensor, ReadColumns(layout, columns, dtype, contents.warnings));
   Shape shape = {layout.rows.size()};
   if (options.axes > 0) {
-    LUTD_ASSIGN_OR_RETURN(GridRows sorted, ReadGrid(layout, options.axes));
-    table.tensor.bytes = Reorder(table.tensor, sorted.order);
-    table.grid = std::move(sorted.grid);
-    shape = std::move(sorted.shape);
+    LUTD_ASSIGN_OR_RETURN(shape, SortIntoGrid(layout, options.axes, table));
   }
   if (columns.size() > 1) shape.push_back(columns.size());
   table.tensor.spec.shape = std::move(shape);
   return contents;
+}
+
+absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tensor, char separator) {
+  const TensorSpec& spec = tensor.spec;
+  if (!HoldsOneNumber(spec.dtype)) {
+    return Invalid("a text file holds real numbers, not ", ToString(spec), "; use .npy");
+  }
+  const bool is_float = IsReal(spec.dtype) || IsNarrowFloat(spec.dtype);
+  return WriteFile(path, [&](std::ostream& file) {
+    for (uint64_t at = 0; at < tensor.bytes.size() && file;) {
+      const std::string text = FormatElement(spec, &tensor.bytes[at]);
+      // Without a point it would read back as an integer.
+      const bool add_point = is_float && text.find_first_not_of("-0123456789") == std::string::npos;
+      at += spec.element_bytes();
+      file << text << (add_point ? ".0" : "") << (at % spec.row_bytes() == 0 ? '\n' : separator);
+    }
+  });
 }
 
 }  // namespace lutd::formats

@@ -25,6 +25,7 @@ constexpr size_t kNone = std::string_view::npos;
 
 bool Has(std::string_view text, auto part) { return text.find(part) != kNone; }
 
+// Takes a point or a comma as the decimal mark.
 std::optional<Number> ParseWithEitherMark(std::string_view cell) {
   return ParseNumber(cell, Has(cell, ',') ? ',' : '.');
 }
@@ -112,7 +113,7 @@ struct MarkUse {
                         cell.size() - position == 4 && cell.find_first_of("eEdD") == kNone;
   }
 
-  uint64_t line = 0;  // Of the first, if there is any.
+  uint64_t line = 0;  // Of the first such cell, or 0 if there is none.
   std::string_view first;
   bool may_be_thousands = true;  // All are like 1,234.
 };

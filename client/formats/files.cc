@@ -64,11 +64,10 @@ absl::StatusOr<FileContents> Read(const std::filesystem::path& path, const ReadO
     if (!has_names) name = path.stem();
     if (!options.dtype || tensor.spec.dtype == *options.dtype) continue;
     absl::StatusOr<Tensor> converted = Convert(tensor, *options.dtype, contents.warnings);
-    if (!converted.ok()) {
-      if (!has_names) return converted.status();
+    if (!converted.ok() && has_names) {
       return Invalid("tensor ", Quote(name), ": ", converted.status().message());
     }
-    tensor = *std::move(converted);
+    LUTD_ASSIGN_OR_RETURN(tensor, std::move(converted));
   }
   for (std::string& warning : contents.warnings) {
     warning = absl::StrCat(Quote(path.native()), ": ", warning);

@@ -6,7 +6,6 @@
 #include <istream>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "lutd/files.h"
 

@@ -8,8 +8,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "client/formats/file_io.h"
-#include "client/formats/text.h"
+#include "absl/strings/escaping.h"
+#include "common/checks.h"
 #include "common/macros.h"
 #include "common/numbers.h"
 #include "common/reserve_tensor.h"
@@ -17,6 +17,14 @@
 namespace lutd::formats {
 namespace {
 
+template <class T>
+T Load(const std::byte* element) {
+  T value;
+  std::memcpy(&value, element, sizeof value);
+  return value;
+}
+
+// Whether the whole number `value` has exactly these digits.
 bool IsExactly(double value, std::string_view digits) {
   std::array<char, std::numeric_limits<double>::max_exponent10 + 2> text;
   char* const end = std::to_chars(text.begin(), text.end(), value, std::chars_format::fixed, 0).ptr;
@@ -68,6 +76,13 @@ int64_t Smallest(DType dtype) {
 }
 
 bool IsWhole(DType dtype) { return dtype == DType::kBool || IsInteger(dtype); }
+
+// Formats a complex number as Python reads it: 1.5-2j.
+template <class T>
+std::string FormatComplex(const std::byte* element) {
+  const std::string imaginary = Shortest(Load<T>(element + sizeof(T)));
+  return Shortest(Load<T>(element)) + (imaginary.starts_with('-') ? "" : "+") + imaginary + "j";
+}
 
 }  // namespace
 
@@ -159,6 +174,31 @@ absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype,
   }
   if (zeros > 0) warnings.push_back(RoundedToZero(zeros, dtype));
   return converted;
+}
+
+std::string FormatElement(const TensorSpec& spec, const std::byte* element) {
+  const DType dtype = spec.dtype;
+  if (dtype == DType::kRecord) {
+    return absl::BytesToHexString({reinterpret_cast<const char*>(element), spec.record.size_bytes});
+  }
+  if (dtype == DType::kComplex64) return FormatComplex<float>(element);
+  if (dtype == DType::kComplex128) return FormatComplex<double>(element);
+  const auto [value, is_integer, is_exact] = Decode(dtype, element);
+  if (dtype == DType::kFloat64) return Shortest(static_cast<double>(value));
+  if (!is_integer) return Shortest(static_cast<float>(value));
+  return value < 0 ? Shortest(static_cast<int64_t>(value)) : Shortest(static_cast<uint64_t>(value));
+}
+
+void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out) {
+  const uint64_t columns = rows == 0 ? 0 : tensor.spec.elements() / rows;
+  const std::byte* element = tensor.bytes.data();
+  for (uint64_t row = 0; row < rows && out; ++row) {
+    for (uint64_t column = 0; column < columns; ++column) {
+      out << (column == 0 ? "" : " ") << FormatElement(tensor.spec, element);
+      element += tensor.spec.element_bytes();
+    }
+    out << '\n';
+  }
 }
 
 }  // namespace lutd::formats

@@ -1,12 +1,13 @@
-// Parses numbers and converts them between dtypes, and reports every change of value.
+// Parses and formats numbers, and converts them between dtypes without a silent change of value.
 #pragma once
 
+#include <array>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <optional>
+#include <ostream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,13 +18,6 @@
 namespace lutd::formats {
 
 static_assert(std::numeric_limits<long double>::digits >= 64, "it must hold any 64-bit integer");
-
-template <class T>
-T Load(const std::byte* element) {
-  T value;
-  std::memcpy(&value, element, sizeof value);
-  return value;
-}
 
 struct Number {
   long double value = 0;
@@ -60,5 +54,18 @@ std::optional<T> ParseInteger(std::string_view text, int base = 10) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
   return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
 }
+
+// Formats a number in the fewest digits that read back exactly.
+template <class T>
+std::string Shortest(T number) {
+  std::array<char, 32> text;
+  return {text.data(), std::to_chars(text.begin(), text.end(), number).ptr};
+}
+
+// Formats a number as Shortest does, a bool as 0 or 1, and a record in hex.
+std::string FormatElement(const TensorSpec& spec, const std::byte* element);
+
+// Prints the tensor's elements in order, as `rows` lines of equal length, with spaces between them.
+void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out);
 
 }  // namespace lutd::formats

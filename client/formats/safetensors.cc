@@ -46,6 +46,7 @@ struct Entry {
   uint64_t end = 0;
 };
 
+// Returns the list at `key`, or nothing unless it is a list of unsigned integers.
 std::optional<Shape> SizesAt(const Json& object, const char* key) {
   const auto list = object.find(key);
   if (list == object.end() || !list->is_array()) return std::nullopt;

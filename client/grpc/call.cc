@@ -6,7 +6,6 @@
 #include <thread>
 #include <utility>
 
-#include "client/grpc/transport.h"
 #include "common/macros.h"
 #include "proto/convert/convert.h"
 
@@ -40,17 +39,13 @@ void Call::SetUp(grpc::ClientContext& context) const {
   }
 }
 
-AttemptResult Call::Try(const Rpc& rpc) const {
+AttemptResult Call::Try(Rpc rpc) const {
   if (!connection_.stub_) return {connection_.channels_.status()};
   grpc::ClientContext context;
   SetUp(context);
   AttemptResult result = AttemptResultOf(rpc(*connection_.stub_, context), context);
   if (result.is_from_daemon) connection_.has_reached_daemon_ = true;
   return result;
-}
-
-absl::Status Call::WithRetries(const Rpc& rpc) const {
-  return Retry([&] { return Try(rpc); });
 }
 
 absl::Status Call::Retry(absl::FunctionRef<AttemptResult()> attempt) const {
@@ -102,15 +97,6 @@ absl::StatusOr<std::unique_ptr<PendingRequest>> Call::Send(const Request& reques
   if (pending->reply.results.size() != request.lookups.size()) {
     return absl::InternalError("the daemon's reply is incomplete");
   }
-  return pending;
-}
-
-std::unique_ptr<PendingRequest> Call::StartOnChannel(Request request, size_t channel) const {
-  if (!has_used_grpc) has_used_grpc = true;
-  request.consistency = min_generation().ApplyTo(request.consistency);
-  auto pending = std::make_unique<GrpcRequest>(connection_.queues_);
-  if (connection_.stub_) SetUp(pending->context());
-  pending->Start(connection_.channel(channel), request);
   return pending;
 }
 

@@ -4,7 +4,6 @@
 #include <grpcpp/client_context.h>
 
 #include <chrono>
-#include <functional>
 #include <memory>
 #include <span>
 
@@ -18,12 +17,14 @@ class Call {
  public:
   using Clock = lane::Link::Clock;
   // Makes one RPC. It may leave the RPC unfinished only if it has cancelled it.
-  using Rpc = std::function<absl::Status(v1::LutService::Stub&, grpc::ClientContext&)>;
+  using Rpc = absl::FunctionRef<absl::Status(v1::LutService::Stub&, grpc::ClientContext&)>;
 
   explicit Call(const Connection& connection, bool has_timeout = true);
 
-  absl::Status Once(const Rpc& rpc) const { return Try(rpc).status; }
-  absl::Status WithRetries(const Rpc& rpc) const;
+  absl::Status Once(Rpc rpc) const { return Try(rpc).status; }
+  absl::Status WithRetries(Rpc rpc) const {
+    return Retry([&] { return Try(rpc); });
+  }
 
   // Sends the request, on a lane if it can and else on that gRPC channel, and does not wait.
   std::unique_ptr<PendingRequest> Start(const Request& request, size_t channel) const;
@@ -43,8 +44,9 @@ class Call {
   }
 
  private:
-  void SetUp(grpc::ClientContext& context) const;
-  AttemptResult Try(const Rpc& rpc) const;
+  void SetUp(grpc::ClientContext& context) const;  // Sets the deadline and the token.
+  AttemptResult Try(Rpc rpc) const;
+  // Repeats an attempt that is UNAVAILABLE or has reason kSkipped, as `retry_for` describes.
   absl::Status Retry(absl::FunctionRef<AttemptResult()> attempt) const;
 
   std::unique_ptr<PendingRequest> StartOnLane(const Request& request) const;
@@ -54,6 +56,9 @@ class Call {
   const Connection& connection_;
   Clock::time_point deadline_ = Clock::time_point::max();
 };
+
+// Adds to a finished RPC's status what its trailers say: the reason, and who made the error.
+AttemptResult AttemptResultOf(absl::Status status, const grpc::ClientContext& context);
 
 // The pauses between tries. They are random, so that clients do not all come back at once.
 class Backoff {

@@ -1,3 +1,4 @@
+// The methods of Client that read. Those that change tables are in updates.cc.
 #include "lutd/client.h"
 
 #include <utility>
@@ -5,6 +6,7 @@
 #include "client/grpc/call.h"
 #include "common/checks.h"
 #include "common/crc32.h"
+#include "common/every.h"
 #include "common/macros.h"
 #include "common/reserve_tensor.h"
 #include "proto/convert/convert.h"
@@ -38,6 +40,16 @@ absl::StatusOr<Tensor> LookUpOne(const client::Connection& connection,
                                  const LookupRequest& lookup) {
   LUTD_ASSIGN_OR_RETURN(LookupResults results, RunLookups(Call(connection), {&lookup, 1}, {}));
   return std::move(results.tensors[0]);
+}
+
+// Records the event in the request that would resume the watch. Returns whether anything changed.
+bool RecordEvent(const WatchEvent& event, v1::WatchTablesRequest& request) {
+  const bool is_new_catalog = event.catalog_id != request.catalog_id();
+  request.set_catalog_id(event.catalog_id);
+  for (const TableInfo& table : event.changed)
+    (*request.mutable_known())[table.name] = table.generation;
+  for (const std::string& name : event.deleted) request.mutable_known()->erase(name);
+  return is_new_catalog || !event.changed.empty() || !event.deleted.empty();
 }
 
 }  // namespace
@@ -132,6 +144,41 @@ absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name
     LUTD_ASSIGN_OR_RETURN(versions.emplace_back(), convert::FromProto(version));
   }
   return versions;
+}
+
+absl::Status Client::Watch(const std::vector<std::string>& names,
+                           const std::function<bool(const WatchEvent&)>& on_event,
+                           const std::stop_token& stop) const {
+  v1::WatchTablesRequest request;
+  for (const std::string& name : names) {
+    LUTD_RETURN_IF_ERROR(CheckName(name));
+    request.add_names(name);
+  }
+  const Call call(*connection_, /*has_timeout=*/false);
+  client::Backoff backoff;
+  const auto follow = [&](v1::LutService::Stub& stub, grpc::ClientContext& context) {
+    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+    const client::MinGeneration minimum = call.min_generation();
+    const auto reader = stub.WatchTables(&context, request);
+    for (v1::WatchTablesResponse response; reader->Read(&response); backoff = {}) {
+      const absl::Status lag = minimum.Check(response.catalog_id(), response.generation());
+      const absl::StatusOr<WatchEvent> event = lag.ok() ? convert::FromProto(response) : lag;
+      call.OnReply(response.catalog_id(), response.generation());
+      if (event.ok() && (!RecordEvent(*event, request) || on_event(*event))) continue;
+      context.TryCancel();
+      return event.status();
+    }
+    const absl::Status status = convert::FromGrpc(reader->Finish());
+    return stop.stop_requested() ? absl::OkStatus() : status;
+  };
+  // Once an event has set the catalog id, the watch resumes after any outage, however long.
+  for (;;) {
+    absl::Status status =
+        request.catalog_id().empty() ? call.WithRetries(follow) : call.Once(follow);
+    if (stop.stop_requested()) return absl::OkStatus();
+    if (!absl::IsUnavailable(status) || request.catalog_id().empty()) return status;
+    SleepFor(backoff.Next(), stop);
+  }
 }
 
 absl::StatusOr<Listing> Client::List() const { return ListTables(Call(*connection_)); }

@@ -111,12 +111,10 @@ class SplitBatch {
     // Several pieces are in flight at once. After a failure, the rest go one at a time.
     size_t max_in_flight = call_.has_lanes() ? kPiecesOnLanes : Connection::kChannels;
     std::deque<Part> in_flight;
-    for (uint64_t done = 0, sent = 0; done < splitter.items();) {
-      for (uint64_t next = in_flight.empty() ? done
-                                             : in_flight.back().first + in_flight.back().count;
-           in_flight.size() < max_in_flight && next < splitter.items();
-           next += in_flight.back().count) {
+    for (uint64_t done = 0, next = 0, sent = 0; done < splitter.items();) {
+      while (in_flight.size() < max_in_flight && next < splitter.items()) {
         Part& part = in_flight.emplace_back(PartFrom(splitter, next));
+        next += part.count;
         const Splitter::Piece piece = splitter.Cut(part.first, part.count);
         part.pending = call_.Start(RequestFor(piece, part), sent++ % max_in_flight);
       }
@@ -157,8 +155,7 @@ class SplitBatch {
             out_ == nullptr ? nullptr : out_->bytes.data() + part.first * row_bytes_};
   }
 
-  // Sends one piece. If the batch's generation is gone, moves on to a later one with the same
-  // tables.
+  // Sends one piece. If the batch's generation is gone, tries a later one with the same tables.
   absl::Status SendWithRetries(const Splitter& splitter, Part& part) {
     const Splitter::Piece piece = splitter.Cut(part.first, part.count);
     part.pending.reset();
@@ -224,6 +221,7 @@ bool Overlap(Bytes a, Bytes b) {
 
 absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
                                          const Consistency& consistency, const TensorSpan* out) {
+  // A large tensor in a shared buffer is not copied, so it does not make the batch split.
   const auto copied_bytes = [](Bytes bytes) {
     return bytes.size() > kPieceBytes && lane::client::Locate(bytes) ? 0 : bytes.size();
   };

@@ -1,14 +1,18 @@
-#include "client/grpc/transport.h"
+// The gRPC transport for lookups. It copies each tensor's bytes only once.
+#include <grpcpp/generic/generic_stub.h>
 
+#include <memory>
 #include <utility>
 #include <vector>
 
+#include "client/grpc/call.h"
 #include "client/lane/mappings.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
 #include "lutd/limits.h"
 #include "proto/convert/convert.h"
+#include "proto/convert/payloads.h"
 
 namespace lutd::client {
 namespace {
@@ -33,7 +37,81 @@ absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
   return payloads.Serialize(message);
 }
 
+class GrpcRequest final : public PendingRequest {
+ public:
+  explicit GrpcRequest(QueuePool& queues) : queue_(queues.Borrow()) {}
+
+  ~GrpcRequest() override {
+    if (!rpc_) return;
+    context_.TryCancel();
+    Await();
+  }
+
+  grpc::ClientContext& context() { return context_; }
+
+  // If the request cannot be sent, Finish gives the error.
+  void Start(const absl::StatusOr<std::shared_ptr<grpc::Channel>>& channel,
+             const Request& request) {
+    const absl::StatusOr<grpc::ByteBuffer> bytes =
+        channel.ok() ? Serialize(request) : channel.status();
+    send_error_ = bytes.status();
+    if (!bytes.ok()) return;
+    rpc_ = grpc::GenericStub(*channel).PrepareUnaryCall(&context_, "/lutd.v1.LutService/Lookup",
+                                                        *bytes, queue_.get());
+    rpc_->StartCall();
+    rpc_->Finish(&wire_reply_, &status_, this);
+  }
+
+  AttemptResult Finish() override {
+    if (!rpc_) return {send_error_};
+    Await();
+    return AttemptResultOf(status_.ok() ? Read() : convert::FromGrpc(status_), context_);
+  }
+
+ private:
+  void Await() {
+    void* tag = nullptr;
+    bool is_ok = false;
+    queue_->Next(&tag, &is_ok);
+    rpc_.reset();
+  }
+
+  absl::Status Read() {
+    LUTD_ASSIGN_OR_RETURN(const std::vector<Bytes> wire, payloads_.Hold(wire_reply_));
+    if (!convert::Parse(wire, response_, &payloads_).ok()) {
+      return absl::InternalError("the reply does not parse");
+    }
+    reply.catalog_id = response_.catalog_id();
+    reply.generation = response_.generation();
+    for (const v1::Tensor& message : response_.results()) {
+      LUTD_ASSIGN_OR_RETURN(TensorView result, convert::FromProto(message));
+      const Rope bytes = payloads_.Of(result.bytes);
+      if (LengthOf(bytes) != result.spec.size_bytes()) break;
+      reply.results.push_back({std::move(result.spec), {bytes.begin(), bytes.end()}});
+    }
+    return absl::OkStatus();
+  }
+
+  const QueuePool::Loan queue_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::GenericClientAsyncResponseReader> rpc_;  // Null once it has ended.
+  absl::Status send_error_;
+  grpc::Status status_;
+  grpc::ByteBuffer wire_reply_;
+  convert::Payloads payloads_;
+  v1::LookupResponse response_;
+};
+
 }  // namespace
+
+std::unique_ptr<PendingRequest> Call::StartOnChannel(Request request, size_t channel) const {
+  if (!has_used_grpc) has_used_grpc = true;
+  request.consistency = min_generation().ApplyTo(request.consistency);
+  auto pending = std::make_unique<GrpcRequest>(connection_.queues_);
+  if (connection_.stub_) SetUp(pending->context());
+  pending->Start(connection_.channel(channel), request);
+  return pending;
+}
 
 AttemptResult AttemptResultOf(absl::Status status, const grpc::ClientContext& context) {
   // gRPC cancels the calls that reach a daemon just as it begins to drain.
@@ -47,53 +125,6 @@ AttemptResult AttemptResultOf(absl::Status status, const grpc::ClientContext& co
                                   ? trailers.contains(convert::kServingTrailer)
                                   : !absl::IsDeadlineExceeded(status);
   return {std::move(status), is_from_daemon};
-}
-
-GrpcRequest::~GrpcRequest() {
-  if (!rpc_) return;
-  context_.TryCancel();
-  Await();
-}
-
-void GrpcRequest::Start(const absl::StatusOr<std::shared_ptr<grpc::Channel>>& channel,
-                        const Request& request) {
-  const absl::StatusOr<grpc::ByteBuffer> bytes =
-      channel.ok() ? Serialize(request) : channel.status();
-  send_error_ = bytes.status();
-  if (!bytes.ok()) return;
-  rpc_ = grpc::GenericStub(*channel).PrepareUnaryCall(&context_, "/lutd.v1.LutService/Lookup",
-                                                      *bytes, queue_.get());
-  rpc_->StartCall();
-  rpc_->Finish(&wire_reply_, &status_, this);
-}
-
-AttemptResult GrpcRequest::Finish() {
-  if (!rpc_) return {send_error_};
-  Await();
-  return AttemptResultOf(status_.ok() ? Read() : convert::FromGrpc(status_), context_);
-}
-
-void GrpcRequest::Await() {
-  void* tag = nullptr;
-  bool is_ok = false;
-  queue_->Next(&tag, &is_ok);
-  rpc_.reset();
-}
-
-absl::Status GrpcRequest::Read() {
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Bytes> wire, payloads_.Hold(wire_reply_));
-  if (!convert::Parse(wire, response_, &payloads_).ok()) {
-    return absl::InternalError("the reply does not parse");
-  }
-  reply.catalog_id = response_.catalog_id();
-  reply.generation = response_.generation();
-  for (const v1::Tensor& message : response_.results()) {
-    LUTD_ASSIGN_OR_RETURN(TensorView result, convert::FromProto(message));
-    const Rope bytes = payloads_.Of(result.bytes);
-    if (LengthOf(bytes) != result.spec.size_bytes()) break;
-    reply.results.push_back({std::move(result.spec), {bytes.begin(), bytes.end()}});
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace lutd::client

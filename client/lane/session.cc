@@ -32,11 +32,9 @@ std::atomic<uint64_t>& Forks() {
   return forks;
 }
 
-uint64_t NextSerial() {
-  static std::atomic<uint64_t> last = 0;
-  return ++last;
-}
+std::atomic<uint64_t> last_serial = 0;
 
+// Connects from a socket with a special name, by which the daemon tells a lane from gRPC.
 absl::StatusOr<FileDescriptor> Dial(const std::string& path) {
   FileDescriptor fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const auto attach = [&](auto* function, const std::string& name) {
@@ -63,7 +61,7 @@ Session::Session(std::string path, std::string key)
     : path_(std::move(path)),
       key_(std::move(key)),
       name_(RandomId()),
-      serial_(NextSerial()),
+      serial_(++last_serial),
       forks_(Forks()) {}
 
 // Shuts the sockets down. Closing them would not end them while a child process has them open.

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -25,9 +23,8 @@ using lutd::client::Request;
 struct Lane {
   explicit Lane(FileDescriptor socket) : link(std::move(socket), End::kClient) {}
 
-  Mapping segment;
-  uint64_t segment_bytes =
-      0;  // The message area comes first, and then the tensors that are copied.
+  Mapping segment;  // The message area comes first, and then the tensors that are copied.
+  uint64_t segment_bytes = 0;
   Link link;
   Message request = Lookups{};  // This and `reply` are kept so that their memory is reused.
   Message reply;
@@ -57,7 +54,7 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::string& catalog_id() const { return welcome_.catalog_id; }
   // True once the daemon has hung up, and in the child of a fork.
   bool is_closed() const;
-  void CloseIfHungUp();
+  void CloseIfHungUp();  // Asks the control lane whether the daemon has hung up.
 
   absl::StatusOr<Mapping> Allocate(uint64_t size_bytes, Location location, Link::Deadline deadline);
 

@@ -1,5 +1,4 @@
 // The lane transport. Tensors outside the session's buffers are copied through the lane's segment.
-#include <algorithm>
 #include <utility>
 
 #include "client/lane/session.h"
@@ -143,6 +142,7 @@ class LaneRequest final : public PendingRequest {
     return absl::OkStatus();
   }
 
+  // Closes a lane that broke or timed out, so that no later request gets its reply.
   void Drop() {
     lane_.reset();
     session_->GiveBack(nullptr);

@@ -1,5 +1,4 @@
 // lutctl bench, which times gathers from a stored table or from a random one.
-#include <algorithm>
 #include <iostream>
 
 #include "client/lutctl/commands.h"

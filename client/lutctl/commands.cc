@@ -6,7 +6,6 @@
 
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
-#include "client/formats/text.h"
 #include "client/lutctl/reports.h"
 #include "common/macros.h"
 #include "common/quote.h"
@@ -79,6 +78,12 @@ absl::Status Commit(const Client& client, const std::vector<TableChange>& change
   return absl::OkStatus();
 }
 
+// Prints what the daemon reported, as text or as JSON.
+absl::Status Print(const Arguments& arguments, const auto& report) {
+  if (report.ok()) std::cout << (arguments.json ? ToJson(*report) : ToText(*report));
+  return report.status();
+}
+
 }  // namespace
 
 absl::Status PutCommand(const Client& client, const Arguments& arguments) {
@@ -141,9 +146,7 @@ absl::Status RollbackCommand(const Client& client, const Arguments& arguments) {
 }
 
 absl::Status HistoryCommand(const Client& client, const Arguments& arguments) {
-  LUTD_ASSIGN_OR_RETURN(const auto versions, client.History(arguments.table));
-  std::cout << (arguments.json ? ToJson(versions) : ToText(versions));
-  return absl::OkStatus();
+  return Print(arguments, client.History(arguments.table));
 }
 
 absl::Status WatchCommand(const Client& client, const Arguments& arguments) {
@@ -204,15 +207,11 @@ absl::Status InterpCommand(const Client& client, const Arguments& arguments) {
 }
 
 absl::Status ListCommand(const Client& client, const Arguments& arguments) {
-  LUTD_ASSIGN_OR_RETURN(const Listing listing, client.List());
-  std::cout << (arguments.json ? ToJson(listing) : ToText(listing));
-  return absl::OkStatus();
+  return Print(arguments, client.List());
 }
 
 absl::Status StatusCommand(const Client& client, const Arguments& arguments) {
-  LUTD_ASSIGN_OR_RETURN(const DaemonStatus status, client.Status());
-  std::cout << (arguments.json ? ToJson(status) : ToText(status));
-  return absl::OkStatus();
+  return Print(arguments, client.Status());
 }
 
 }  // namespace lutd::lutctl

@@ -84,11 +84,8 @@ class CommandLine {
     AddPatch();
     AddRollback();
     AddRemove();
-    AddReport("history", HistoryCommand, "List the versions that a table can be rolled back to",
-              "palette")
-        .add_option("table", arguments_.table)
-        ->type_name("NAME")
-        ->required();
+    AddTable(AddReport("history", HistoryCommand,
+                       "List the versions that a table can be rolled back to", "palette"));
     AddReport("watch", WatchCommand, "Print the tables, and then each change, until interrupted",
               "palette --json")
         .add_option("tables", arguments_.names, "By default, all")
@@ -122,9 +119,7 @@ class CommandLine {
     ClientOptions options = arguments_.client_options;
     ProgressBar bar;
     options.on_progress = [&](uint64_t done, uint64_t total) { bar.Update(done, total); };
-    absl::Status status = run_(Client(arguments_.server, options), arguments_);
-    bar.Erase();
-    return status;
+    return run_(Client(arguments_.server, options), arguments_);
   }
 
   // The token comes from its file or from LUTD_TOKEN. No flag takes it, since `ps` would show it.
@@ -165,6 +160,11 @@ class CommandLine {
                 ->preparse_callback([this, run](size_t) { run_ = run; });
   }
 
+  CLI::App& AddTable(CLI::App& command) {
+    command.add_option("table", arguments_.table)->type_name("NAME")->required();
+    return command;
+  }
+
   CLI::App& AddReport(const std::string& name, Command run, const std::string& help,
                       const std::string& example) {
     CLI::App& command = AddCommand(name, run, help, example);
@@ -175,8 +175,7 @@ class CommandLine {
   // Adds a command that changes one table.
   CLI::App& AddChange(const std::string& name, Command run, const std::string& help,
                       const std::string& example) {
-    CLI::App& command = AddCommand(name, run, help, example);
-    command.add_option("table", arguments_.table)->type_name("NAME")->required();
+    CLI::App& command = AddTable(AddCommand(name, run, help, example));
     AddConditions(command);
     return *command.callback([this] { ParseConditionsOn({arguments_.table}); });
   }
@@ -189,8 +188,7 @@ class CommandLine {
   // Adds a command that takes one table, and gives a tensor.
   CLI::App& AddLookup(const std::string& name, Command run, const std::string& help,
                       const std::string& example) {
-    CLI::App& command = AddCommand(name, run, help, example);
-    command.add_option("table", arguments_.table)->type_name("NAME")->required();
+    CLI::App& command = AddTable(AddCommand(name, run, help, example));
     const bool has_grid = run == GetCommand;
     const std::string extensions =
         has_grid ? formats::kExtensions : ".npy, .safetensors, .csv, .tsv or .txt";

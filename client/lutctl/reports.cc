@@ -172,24 +172,23 @@ std::string ToText(const DaemonStatus& status) {
 
 std::string ToJson(const DaemonStatus& status) {
   const Counters& counters = status.counters;
-  const Json json = {{"backend", status.backend},
-                     {"device", status.device},
-                     {"catalog_id", status.catalog_id},
-                     {"generation", status.generation},
-                     {"tables", status.tables},
-                     {"table_bytes", status.table_bytes},
-                     {"max_table_bytes", status.max_table_bytes},
-                     {"sms", status.sms},
-                     {"cluster_size", status.cluster_size},
-                     {"on_chip_bytes_per_sm", status.on_chip_bytes_per_sm},
-                     {"counters",
-                      {{"kernel_launches", counters.kernel_launches},
-                       {"on_chip_loads", counters.on_chip_loads},
-                       {"lookups_per_sm", counters.lookups_per_sm},
-                       {"lookups_cluster", counters.lookups_cluster},
-                       {"lookups_device_memory", counters.lookups_device_memory},
-                       {"lookups_split", counters.lookups_split}}}};
-  return Dump(json);
+  return Dump({{"backend", status.backend},
+               {"device", status.device},
+               {"catalog_id", status.catalog_id},
+               {"generation", status.generation},
+               {"tables", status.tables},
+               {"table_bytes", status.table_bytes},
+               {"max_table_bytes", status.max_table_bytes},
+               {"sms", status.sms},
+               {"cluster_size", status.cluster_size},
+               {"on_chip_bytes_per_sm", status.on_chip_bytes_per_sm},
+               {"counters",
+                {{"kernel_launches", counters.kernel_launches},
+                 {"on_chip_loads", counters.on_chip_loads},
+                 {"lookups_per_sm", counters.lookups_per_sm},
+                 {"lookups_cluster", counters.lookups_cluster},
+                 {"lookups_device_memory", counters.lookups_device_memory},
+                 {"lookups_split", counters.lookups_split}}}});
 }
 
 }  // namespace lutd::lutctl

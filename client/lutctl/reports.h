@@ -1,5 +1,4 @@
-// What lutctl prints about a daemon and its tables. The JSON is a stable interface; the text is
-// not.
+// What lutctl prints about a daemon and its tables. Only the JSON is a stable interface.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +9,7 @@
 
 namespace lutd::lutctl {
 
-// "1.5 MiB"
+// Formats a size such as "1.5 MiB".
 std::string FormatSize(uint64_t bytes);
 
 std::string ToText(const Listing& listing);

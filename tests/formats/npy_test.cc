@@ -6,7 +6,7 @@
 #include <sstream>
 #include <string>
 
-#include "client/formats/text.h"
+#include "client/formats/numbers.h"
 #include "common/crc32.h"
 #include "tests/formats/scratch_file.h"
 #include "tests/support/assertions.h"

@@ -126,9 +126,8 @@ class Client {
   absl::StatusOr<Tensor> Pool(const PoolRequest& pool) const;
   absl::StatusOr<Tensor> Interp(const InterpRequest& interp) const;
 
-  // Allocates a buffer of zeros, shared with the daemon on a `unix:` address. It takes
-  // milliseconds, so keep the buffer. Only lookups accept GPU memory, and they do not wait for your
-  // kernels.
+  // Allocates zeros, shared with the daemon on a `unix:` address. It takes milliseconds, so keep
+  // the buffer. Only lookups accept GPU memory, and they do not wait for your kernels.
   absl::StatusOr<Buffer> Empty(const TensorSpec& spec, Location location = Location::kHost) const;
   // Writes the result to `out`, which has its spec and overlaps no input, and returns no tensors.
   // Nothing is copied that lies in this client's buffers, on a multiple of 16 bytes. After an error

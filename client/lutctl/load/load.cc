@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <barrier>
+#include <cmath>
 #include <csignal>
 #include <cstring>
 #include <thread>
@@ -73,6 +74,7 @@ class Loop {
   absl::Status status;
 
  private:
+  // Sends one request and checks its rows. If it has a time that it is `due`, it waits for that.
   absl::Status Request(std::optional<Clock::time_point> due) {
     const Gather& gather = gathers_[next_gather_++ % gathers_.size()];
     requester_->Prepare(gather);

@@ -8,11 +8,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/lutctl/load/latencies.h"
-#include "client/lutctl/load/workload.h"
 #include "common/rope.h"
+#include "lutd/tensor.h"
 
 namespace lutd::lutctl::load {
 
@@ -26,6 +27,18 @@ struct Options {
   std::optional<double> rate = std::nullopt;
   std::chrono::nanoseconds duration = std::chrono::seconds(5);
 };
+
+// Makes a table of random bytes. The seed is fixed, so the same size gives the same bytes.
+absl::StatusOr<Tensor> RandomTable(uint64_t rows, uint64_t row_bytes);
+
+struct Gather {
+  Tensor indices;  // Uniformly random, as uint32.
+  Tensor rows;
+};
+
+// Makes a few different gathers, so that a stale reply is noticed. Their rows are worked out here,
+// so that checking a reply takes one comparison.
+absl::StatusOr<std::vector<Gather>> MakeGathers(const Tensor& table, uint64_t lookups);
 
 // One client, on a thread of its own.
 class Requester {

@@ -1,7 +1,7 @@
 // The requesters that send a load through lutd's C++ client.
 #pragma once
 
-#include <memory>
+#include <algorithm>
 #include <string>
 #include <utility>
 

@@ -1,9 +1,9 @@
-#include "client/lutctl/load/workload.h"
-
+// The gathers that a load sends, and the rows that they must give.
 #include <algorithm>
 #include <cstring>
 #include <random>
 
+#include "client/lutctl/load/load.h"
 #include "common/checks.h"
 #include "common/macros.h"
 #include "common/sizes.h"
