@@ -34,7 +34,8 @@ struct Holders {
   uint32_t poller_group = 1;
 };
 
-// Whether staging would give some block more than one tile. Until then it is as fast as streaming.
+// Whether the lookup would fill more than 256 staged tiles. Below that, staged is as fast as
+// streamed.
 constexpr bool IsLarge(const Work& work) {
   constexpr uint64_t kFewTiles = 256;
   const Lookup& lookup = work.lookup;
@@ -60,9 +61,9 @@ constexpr Strategy ChooseStrategy(const Work& work, bool can_route) {
   return routes ? Strategy::kRouted : Strategy::kStreamed;
 }
 
-// The first block that may take part. Every job passes through the poller, so one with long turns
-// keeps off it. A long staged pool, whose turns have no bound, also keeps off the blocks that the
-// poller waits for.
+// The first block that may take part. Every job passes through the poller, so a streamed job, whose
+// turns are long, keeps off it. A long staged pool, whose turns have no bound, also keeps off the
+// blocks that the poller waits for.
 constexpr uint32_t FirstEligibleBlock(const Work& work, Strategy strategy, const Holders& holders) {
   static_assert(kPoller == 0);
   constexpr uint64_t kLongPoolIndices = 1 << 16;
@@ -95,7 +96,7 @@ constexpr JobPlan PlanJob(const Work& work, const Holders& holders, uint32_t nex
     job.blocks.Add(block, 1);
     ++chosen;
   }
-  // A routed job takes every copy. So does one whose table only the blocks to be avoided hold.
+  // A routed job takes all holders. So does a job whose holders all lie below `first`.
   if (chosen == 0) job.blocks = holders.blocks;
 
   if (strategy == Strategy::kStaged && tiles == 1 && job.blocks.Contains(kPoller) &&

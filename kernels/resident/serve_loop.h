@@ -29,7 +29,7 @@ class ServeLoop {
   }
 
   // In each *turn* the block takes a job from the ring or a run of tiles from the board. The poller
-  // runs a job itself if that is one tile and its own, and posts any other.
+  // runs a job itself if it has one tile and no other block, and posts any other.
   LUTD_DEVICE void Run() {
     const Job& job = state_.job;
     for (;;) {
@@ -123,7 +123,7 @@ class ServeLoop {
 
   // For the warp that has just read a job from the ring. It loads the table's descriptor, and
   // starts to fetch the input of a job that the poller will run itself. An SM returns loads in
-  // order, so the descriptor's goes first: it comes from L2, and the input over the bus.
+  // order, so the descriptor's goes first: it comes from device memory, and the input over the bus.
   LUTD_DEVICE void FetchOperands() {
     const Job& job = state_.job;
     if (job.command != Command::kLookup) return;

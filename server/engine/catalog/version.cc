@@ -94,8 +94,9 @@ void VersionAllocator::Retire(const Version& version) {
 
 void VersionAllocator::Reinstate(const Version& version) {
   const MutexLock lock(mutex_);
-  if (retired_ids_.erase(version.descriptor().id) != 0)
+  if (retired_ids_.erase(version.descriptor().id) != 0) {
     retired_bytes_ -= ChargedBytes(version.header());
+  }
 }
 
 bool VersionAllocator::WillHaveFree(uint64_t size_bytes) const {

@@ -41,7 +41,6 @@ class Dispatcher {
  public:
   // With `park_after`, the kernel ends once it has been idle that long. The next job launches it.
   Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel> kernel,
-
              std::optional<std::chrono::milliseconds> park_after);
   ~Dispatcher();
 
@@ -72,20 +71,22 @@ class Dispatcher {
   // A request takes this many tickets at most, and all at once, so requests cannot deadlock.
   static constexpr size_t kMaxTicketsPerRequest = 16;
 
-  // Has the tasks in flight at the same time. If one of them could be routed, it is the only one.
+  // Sends all the tasks, and then waits for them. If one could be routed, it is the only one.
   absl::Status RunTogether(std::span<Task> tasks, const Caller& caller);
+  // `may_route` says that the caller has set `is_routing_`.
   absl::Status SendAndWait(MutexLock& lock, std::span<Task> tasks, bool may_route,
                            const Caller& caller) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   resident::Holders HoldersOf(const Task& task) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Waits for the sole right to the control ticket, which lasts until the result is destroyed.
   [[nodiscard]] auto TakeControl(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // These three need that right. Load first launches the kernel, if it does not run.
+  // These three need that right. Load first launches the kernel, if it does not run. Stop sends
+  // nothing after a fault.
   void Load(const PlacementPlan& placement) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Stop(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);  // Not after a fault.
+  void Stop(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendStop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Wake(MutexLock& lock, const Caller& caller) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Parks an idle kernel, and relaunches one before a display's watchdog would kill it.
+  // Parks an idle kernel, and relaunches one before it reaches `Device::max_run_time`.
   void EndLaunchesInTime(const std::stop_token& stop);
 
   bool is_idle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
@@ -106,8 +107,9 @@ class Dispatcher {
   uint32_t callers_ ABSL_GUARDED_BY(mutex_) = 0;  // In RunTogether. They keep it from parking.
   Clock::time_point launched_at_ ABSL_GUARDED_BY(mutex_);
   Clock::time_point used_at_ ABSL_GUARDED_BY(mutex_) = Clock::now();  // Only with `park_after_`.
-  // In a routed job and in a reload, blocks wait for each other. With two in flight they could each
-  // wait in a different one, so one runs at a time, and a reload goes first.
+  // In a routed job and in a reload, blocks wait for each other. With two such jobs in flight, two
+  // blocks could wait for each other in different jobs. So one runs at a time, and a reload goes
+  // first.
   WaitQueue routing_queue_ ABSL_GUARDED_BY(mutex_);
   bool is_routing_ ABSL_GUARDED_BY(mutex_) = false;
   bool is_controlled_ ABSL_GUARDED_BY(mutex_) = false;  // See TakeControl.

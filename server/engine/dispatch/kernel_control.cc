@@ -20,7 +20,6 @@ auto Dispatcher::TakeControl(MutexLock& lock) {
 }
 
 Dispatcher::Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel> kernel,
-
                        std::optional<std::chrono::milliseconds> park_after)
     : backend_(backend),
       kernel_(std::move(kernel)),

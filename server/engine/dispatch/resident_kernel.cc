@@ -73,9 +73,10 @@ void ResidentKernel::Submit(resident::Job& job) {
 }
 
 absl::StatusOr<resident::Completion> ResidentKernel::Await(uint32_t ticket) {
+  const uint16_t stamp = stamps_[ticket];
   for (uint64_t looks = 0;; ++looks) {
     const resident::Completion completion = CompletionOf(ticket);
-    if (completion.stamp() == stamps_[ticket]) {
+    if (completion.stamp() == stamp) {
       ++jobs_done_;
       return completion;
     }
@@ -131,8 +132,9 @@ std::optional<uint64_t> ResidentKernel::Progress() const {
   if (sum == jobs_sent_) return std::nullopt;
   for (resident::Mailbox::BlockCounters& block : mailbox_.counters) {
     sum += std::atomic_ref(block.heartbeat).load(std::memory_order_relaxed);
-    for (uint64_t& count : block.counts)
+    for (uint64_t& count : block.counts) {
       sum += std::atomic_ref(count).load(std::memory_order_relaxed);
+    }
   }
   return sum;
 }

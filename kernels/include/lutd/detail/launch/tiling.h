@@ -94,10 +94,10 @@ constexpr Tiling CutIntoTiles(const TableDescriptor& table, const Lookup& lookup
     tiling.tile_size = std::min<uint64_t>(kMaxTileOutputBytes, items * row_bytes);
   } else if (strategy == Strategy::kRouted) {
     tiling.tile_size = RoutedTileItems(row_bytes, span_log2) * row_bytes;
-    tiling.longest_run = 48;
+    tiling.longest_run = 48;  // A tile is only one round of the exchange, so a run has many.
     tiling.span_log2 = span_log2;
   } else if (lookup.operation == Operation::kGather) {
-    // A whole number of batches for every thread, whichever of the gather's loops takes it.
+    // A multiple of what a block loads at once, in each of the gather's loops.
     tiling.tile_size = kStreamedTileBytes / std::max(item_bytes / row_bytes, 1U);
     tiling.longest_run = kLongestStreamedRun;
   } else {

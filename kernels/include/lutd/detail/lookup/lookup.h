@@ -30,9 +30,9 @@ enum class Strategy : uint8_t {
 
 // How a lookup is cut into *tiles*, the pieces of work that blocks share out. See CutIntoTiles.
 struct Tiling {
-  Reciprocal rows_per_byte;  // These two describe a row of the output. Not for a pool.
-  uint32_t row_bytes;
-  uint32_t tile_size;  // In bags for a pool, and otherwise in bytes of the output.
+  Reciprocal rows_per_byte;  // 1 / `row_bytes`.
+  uint32_t row_bytes;        // Of the output. A pool sets neither.
+  uint32_t tile_size;        // In bags for a pool, and otherwise in bytes of the output.
   uint32_t tiles;
   Strategy strategy;
   uint8_t longest_run;  // The most tiles that a block takes at once.
@@ -80,7 +80,7 @@ struct Lookup {
 // have 48 bits.
 inline constexpr uint64_t kNoBadIndex = (uint64_t{1} << 48) - 1;
 
-// Of a staged tile.
+// The most that a staged tile writes and reads.
 inline constexpr uint32_t kMaxTileOutputBytes = 16 * kKiB;
 inline constexpr uint32_t kMaxTileInputBytes = 8 * kKiB;
 
@@ -88,7 +88,7 @@ inline constexpr uint32_t kMaxTileInputBytes = 8 * kKiB;
 // a row reads one more index or point, and its input may start and end in the middle of a vector.
 inline constexpr uint32_t kStageBytes = kMaxTileInputBytes + 4 * kVectorBytes;
 
-// Of a streamed tile's input, and of its output.
+// The most that a streamed tile reads, and the most that it writes.
 inline constexpr uint32_t kStreamedTileBytes = 64 * kKiB;
 
 // The most tiles that a block takes at once of a streamed gather or pool. With longer runs, blocks

@@ -186,7 +186,7 @@ class StagedPool {
   template <class Partial>
   LUTD_DEVICE Partial PoolChunk(const TableRef<Block>& table, const Group& group,
                                 const Chunk& chunk, uint32_t slice) {
-    using Real = typename Partial::Real;
+    using Real = Partial::Real;
     const PoolArgs& args = lookup_.pool;
     Partial partial{};
     partial.Reset(args.reduce);
