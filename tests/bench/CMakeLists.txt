@@ -15,12 +15,10 @@ endif()
 
 find_package(CLI11 CONFIG REQUIRED)
 add_executable(lutd-bench
-  compare.cc
   flags.cc
   gather_baselines.cu
   generate.cu
   interp_baselines.cu
-  lutd_contender.cc
   main.cc
   pipelined.cc
   pool_baselines.cu

@@ -148,12 +148,12 @@ inline void AddCached(const Kernel& kernel, Baseline& baseline, cudaTextureObjec
 // share the work out less evenly.
 inline void AddBlockCopy(const Kernel& kernel, uint32_t table_bytes, Baseline& baseline) {
   constexpr uint32_t kThreads = BlockCopyReader::kMaxThreads;
-  const uint32_t room_bytes = detail::Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const uint32_t limit_bytes = detail::Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   const uint64_t sms = detail::Attribute(cudaDevAttrMultiProcessorCount);
   const auto shared_bytes = RoundUp<uint64_t>(table_bytes, sizeof(uint4));
-  if (shared_bytes > room_bytes) return;
+  if (shared_bytes > limit_bytes) return;
   detail::ThrowIfError(cudaFuncSetAttribute(
-      kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(room_bytes)));
+      kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(limit_bytes)));
   for (const uint32_t ratio : {2, 8, 32}) {
     baseline.configurations.push_back(
         {kernel.description + ", a block streams " + std::to_string(ratio) + " times its copy",

@@ -8,15 +8,17 @@
 
 namespace lutd::bench {
 
+using detail::ThrowIfError;
+
 // Waits for all work on the device, and so hangs while an engine lives.
 inline void Finish() {
-  detail::ThrowIfError(cudaGetLastError());
-  detail::ThrowIfError(cudaDeviceSynchronize());
+  ThrowIfError(cudaGetLastError());
+  ThrowIfError(cudaDeviceSynchronize());
 }
 
 inline detail::PinnedMemory MustPin(size_t size_bytes) {
   detail::PinnedMemory memory = detail::AllocatePinned(size_bytes);
-  if (!memory) detail::ThrowIfError(cudaErrorMemoryAllocation);
+  if (!memory) ThrowIfError(cudaErrorMemoryAllocation);
   return memory;
 }
 

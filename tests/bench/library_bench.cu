@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "common/sizes.h"
 #include "kernels/examples/contest.cuh"
 #include "lutd/kernels.cuh"
 
@@ -49,7 +50,7 @@ void PrintRate(double lookups, double ms) {
 void TimeInRegisters(uint32_t size_bytes) {
   const auto rows = Generate(size_bytes / sizeof(uint32_t), Hash);
   DeviceTable table(rows);
-  DeviceArray<uint32_t> sums(size_bytes <= 256 * detail::kKiB ? 1 << 23 : 1 << 21);
+  DeviceArray<uint32_t> sums(size_bytes <= 256 * kKiB ? 1 << 23 : 1 << 21);
   const auto distinct = Generate(65536, [&](size_t i) { return SumOfRows<kManyLookups>(i, rows); });
   const Contest contest(sums, [&](size_t i) { return distinct[i % distinct.size()]; });
   const SumBody<kManyLookups> body{sums.data()};
@@ -129,19 +130,18 @@ void TimeAll() {
   }
   std::printf("\n");
   for (const uint32_t kib : {1, 4, 16, 64, 192, 256, 288, 320, 384, 768, 1536, 3072, 24576})
-    TimeInRegisters(kib * detail::kKiB);
+    TimeInRegisters(kib * kKiB);
 
   std::printf("\nMicroseconds for a short launch\n%10s %10s %8s %8s %8s\n", "table", "lookups",
               "ForEach", "ldg", "ratio");
   for (const uint32_t kib : {1, 192, 768}) {
-    for (const uint32_t log2 : {16, 20, 22, 24, 26}) TimeShortLaunch(kib * detail::kKiB, 1 << log2);
+    for (const uint32_t log2 : {16, 20, 22, 24, 26}) TimeShortLaunch(kib * kKiB, 1 << log2);
   }
 
   std::printf("\nG lookups/s of Gather\n%10s %10s %8s %8s %8s %8s\n", "table", "lookups", "clip",
               "raise", "baseline", "ratio");
-  for (const uint32_t kib : {64, 384, 768, 1536, 3072, 24576})
-    TimeGather(kib * detail::kKiB, 1 << 26);
-  for (const uint32_t log2 : {20, 22, 24}) TimeGather(768 * detail::kKiB, 1 << log2);
+  for (const uint32_t kib : {64, 384, 768, 1536, 3072, 24576}) TimeGather(kib * kKiB, 1 << 26);
+  for (const uint32_t log2 : {20, 22, 24}) TimeGather(768 * kKiB, 1 << log2);
 }
 
 }  // namespace

@@ -5,9 +5,10 @@
 #include <iostream>
 #include <stdexcept>
 
-#include "tests/bench/compare.h"
+#include "absl/strings/str_cat.h"
 #include "tests/bench/flags.h"
 #include "tests/bench/report.h"
+#include "tests/bench/user_data.h"
 #include "tests/bench/workbench.h"
 
 namespace lutd::bench {
@@ -40,6 +41,37 @@ void Sweep(const Flags& flags) {
     if (!flags.json) std::cout << table.Line(results.back()) << std::flush;
   }
   if (flags.json) std::cout << ToJson(gpu, results);
+}
+
+Cell CellOf(const UserData& data) {
+  return {.name = "gather", .table = data.table.spec, .input = data.indices.spec.dtype};
+}
+
+// Times lutd with each placement that the user's table can have.
+Comparison Compare(Workbench& workbench, const UserData& data, bool with_baselines) {
+  workbench.Load(CellOf(data), data.table.bytes, data.indices.bytes);
+  const uint32_t capacity_bytes = workbench.device().chip.table_bytes_per_block;
+  const uint32_t without_tables =
+      detail::Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - capacity_bytes;
+
+  Comparison comparison;
+  std::vector<Setting>& settings = comparison.settings;
+  settings = {
+      {"auto", "no flags", workbench.TimeLutd({}, {})},
+      {"per-sm", "`lutd --placement per-sm`", workbench.TimeLutd({.max_cluster_size = 1}, {})},
+      {"off-chip", "",
+       workbench.TimeLutd({.max_cluster_size = 1, .max_shared_bytes = without_tables}, {})}};
+
+  const Placement placement = settings.front().score.residency.placement;
+  const RowRange hot =
+      DensestRange(data.lookups_by_row, capacity_bytes / data.table.spec.row_bytes());
+  if (placement != Placement::kPerSm && placement != Placement::kCluster && !hot.empty()) {
+    settings.push_back({"hot", absl::StrCat("`lutctl put --hot ", hot.first, ":", hot.end, "`"),
+                        workbench.TimeLutd({}, hot)});
+  }
+  if (with_baselines) comparison.baselines = workbench.TimeBaselines();
+  comparison.copy_limit = workbench.CopyLimit();
+  return comparison;
 }
 
 void Advise(const std::string& table, const Flags& flags) {

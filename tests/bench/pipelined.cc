@@ -10,7 +10,7 @@ namespace lutd::bench {
 Baseline Pipelined(const Configuration& kernel, const Problem& on_device) {
   // Enough for one piece to arrive while another runs and a third leaves.
   const auto streams = std::make_shared<std::array<detail::Stream, 4>>();
-  for (detail::Stream& stream : *streams) detail::ThrowIfError(detail::CreateStream(stream));
+  for (detail::Stream& stream : *streams) ThrowIfError(detail::CreateStream(stream));
 
   Baseline baseline{kPipelined};
   for (const uint64_t piece_items : {1 << 18, 1 << 19, 1 << 20, 1 << 21}) {
@@ -20,11 +20,11 @@ Baseline Pipelined(const Configuration& kernel, const Problem& on_device) {
         const Problem host = on_host.Slice(first, items);
         const Problem device = on_device.Slice(first, items);
         cudaStream_t stream = (*streams)[first / piece_items % streams->size()].get();
-        detail::ThrowIfError(cudaMemcpyAsync(device.input, host.input, items * host.input_bytes,
-                                             cudaMemcpyHostToDevice, stream));
+        ThrowIfError(cudaMemcpyAsync(device.input, host.input, items * host.input_bytes,
+                                     cudaMemcpyHostToDevice, stream));
         kernel.launch(device, stream);
-        detail::ThrowIfError(cudaMemcpyAsync(host.output, device.output, items * host.output_bytes,
-                                             cudaMemcpyDeviceToHost, stream));
+        ThrowIfError(cudaMemcpyAsync(host.output, device.output, items * host.output_bytes,
+                                     cudaMemcpyDeviceToHost, stream));
       }
     };
     baseline.configurations.push_back({"pieces of " + std::to_string(piece_items), launch});

@@ -11,21 +11,16 @@
 #include <vector>
 
 #include "server/engine/engine.h"
-#include "server/store/memory_store.h"
 #include "tests/bench/launch_baseline.h"
 #include "tests/bench/open_gpu.h"
+#include "tests/support/engine_calls.h"
 #include "tests/support/must.h"
-#include "tests/support/put.h"
 #include "tests/support/random.h"
 
 namespace lutd::bench {
 namespace {
 
 using test::Must;
-
-std::unique_ptr<engine::Engine> StartEngine() {
-  return Must(engine::Engine::Start(OpenGpu({}), store::MakeMemoryStore(), {}));
-}
 
 engine::Transaction Upload(engine::Engine& engine, const Tensor& table) {
   return Must(test::UploadTable(engine, {"t", table.spec}, table.bytes));
@@ -96,7 +91,7 @@ void Request(benchmark::State& state) {
   Workload workload(state.range(0) * kKiB, count);
   const double launch = TimeLaunches(workload, count, state.max_iterations);
 
-  const std::unique_ptr<engine::Engine> engine = StartEngine();
+  const std::unique_ptr<engine::Engine> engine = test::StartEngine(OpenGpu({}));
   Must(engine->Commit(Upload(*engine, workload.table())));
   std::vector<uint32_t> indices(count);
   const std::array gathers = {engine::LookupSpec{GatherRequest{"t", ViewOf(indices)}}};
@@ -117,7 +112,7 @@ void Request(benchmark::State& state) {
 
 // Commits of tables of two sizes in turn, each of which fills the chip. Uploads are not timed.
 void Commit(benchmark::State& state) {
-  const std::unique_ptr<engine::Engine> engine = StartEngine();
+  const std::unique_ptr<engine::Engine> engine = test::StartEngine(OpenGpu({}));
   const std::array tables = {test::Random(1).Table(state.range(0), kKiB),
                              test::Random(2).Table(state.range(1), kKiB)};
   Samples samples;
@@ -157,7 +152,8 @@ int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   try {
-    benchmark::AddCustomContext("gpu", lutd::bench::StartEngine()->Status().device);
+    benchmark::AddCustomContext("gpu",
+                                lutd::test::StartEngine(lutd::bench::OpenGpu({}))->Status().device);
     lutd::bench::Register();
     benchmark::RunSpecifiedBenchmarks();
   } catch (const std::exception& error) {

@@ -81,7 +81,7 @@ void Workbench::Load(const Cell& cell) {
   GenerateTable(cell, problem_);
   GenerateInput(cell, problem_);
   host_table_.resize(problem_.table_bytes);
-  detail::ThrowIfError(
+  ThrowIfError(
       cudaMemcpy(host_table_.data(), problem_.table, host_table_.size(), cudaMemcpyDefault));
 }
 
@@ -89,13 +89,13 @@ void Workbench::Load(const Cell& cell, std::span<const std::byte> table,
                      std::span<const std::byte> indices) {
   Select(cell);
   host_table_.assign(table.begin(), table.end());
-  detail::ThrowIfError(cudaMemcpy(problem_.table, table.data(), table.size(), cudaMemcpyDefault));
+  ThrowIfError(cudaMemcpy(problem_.table, table.data(), table.size(), cudaMemcpyDefault));
   const size_t wanted = size_t{problem_.items} * problem_.input_bytes;
   size_t filled = std::min(indices.size(), wanted);
-  detail::ThrowIfError(cudaMemcpy(problem_.input, indices.data(), filled, cudaMemcpyDefault));
+  ThrowIfError(cudaMemcpy(problem_.input, indices.data(), filled, cudaMemcpyDefault));
   for (; filled < wanted; filled *= 2) {
-    detail::ThrowIfError(cudaMemcpy(problem_.input + filled, problem_.input,
-                                    std::min(filled, wanted - filled), cudaMemcpyDefault));
+    ThrowIfError(cudaMemcpy(problem_.input + filled, problem_.input,
+                            std::min(filled, wanted - filled), cudaMemcpyDefault));
   }
   Finish();
 }
@@ -158,8 +158,7 @@ double Workbench::CopyLimit() const {
       cell_.on_host ? cell_.items() * std::max(cell_.input_bytes(), cell_.output_bytes())
                     : problem_.traffic_bytes() / 2;
   return Rate(problem_, [&](const Problem& problem) {
-    detail::ThrowIfError(
-        cudaMemcpyAsync(output_.get(), problem.input, size_bytes, cudaMemcpyDefault));
+    ThrowIfError(cudaMemcpyAsync(output_.get(), problem.input, size_bytes, cudaMemcpyDefault));
     Finish();
   });
 }
@@ -174,8 +173,8 @@ double Workbench::Rate(const Problem& problem,
 // With bytes that make a NaN of every float.
 void Workbench::Poison() const {
   const size_t size_bytes = size_t{problem_.items} * problem_.output_bytes;
-  detail::ThrowIfError(cudaMemset(problem_.output, 0xff, size_bytes));
-  if (cell_.on_host) detail::ThrowIfError(cudaMemset(output_.get(), 0xff, size_bytes));
+  ThrowIfError(cudaMemset(problem_.output, 0xff, size_bytes));
+  if (cell_.on_host) ThrowIfError(cudaMemset(output_.get(), 0xff, size_bytes));
   Finish();
 }
 

@@ -162,9 +162,8 @@ TEST_F(CsvTest, WritesWhatReadsBackTheSame) {
     EXPECT_TRUE(Same(file.First(file.Write(table)).tensor, table));
   }
   EXPECT_TRUE(Fails(WriteTensor(file_.path(), "t", {{DType::kComplex128, {2}}, table.bytes}),
-                    absl::StatusCode::kInvalidArgument, "use .npy"));
-  EXPECT_TRUE(
-      Fails(WriteTensor("t.xlsx", "t", table), absl::StatusCode::kInvalidArgument, "must end"));
+                    kInvalidArgument, "use .npy"));
+  EXPECT_TRUE(Fails(WriteTensor("t.xlsx", "t", table), kInvalidArgument, "must end"));
 }
 
 TEST(UnknownExtension, IsNpyOrText) {

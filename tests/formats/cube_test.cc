@@ -85,7 +85,7 @@ TEST_F(CubeTest, WritesOnlyWhatTheFormatHolds) {
   std::array<float, 24> values = {};
   const auto refuses = [&](const Grid& grid, const std::string& message) {
     return Fails(WriteTensor(file_.path(), "t", ViewOf(values, {2, 2, 2, 3}), grid),
-                 absl::StatusCode::kInvalidArgument, message);
+                 kInvalidArgument, message);
   };
   EXPECT_TRUE(refuses({}, "float32[2, 2, 2, 3] with 0 grid axes"));
   EXPECT_TRUE(refuses({{{}, {}, {Knots{0, 1}}}}, "knots"));

@@ -15,8 +15,6 @@
 namespace lutd::test {
 namespace {
 
-using absl::StatusCode;
-
 class NpyTest : public testing::Test {
  protected:
   absl::StatusOr<Tensor> Read(const std::string& contents) {
@@ -76,14 +74,14 @@ TEST_F(NpyTest, ReadsFilesFromManyWriters) {
     EXPECT_EQ(Crc32(tensor.bytes), crc);
     EXPECT_TRUE(Same(RoundTrip(tensor), tensor));
   }
-  EXPECT_TRUE(Fails(ReadNpy(folder / "numpy_object.npy"), StatusCode::kInvalidArgument, "objects"));
+  EXPECT_TRUE(Fails(ReadNpy(folder / "numpy_object.npy"), kInvalidArgument, "objects"));
 }
 
 TEST_F(NpyTest, SaysWhatIsWrong) {
   const auto refuses = [&](const std::string& contents, const std::string& text) {
-    return Fails(Read(contents), StatusCode::kInvalidArgument, text);
+    return Fails(Read(contents), kInvalidArgument, text);
   };
-  EXPECT_TRUE(Fails(ReadNpy(path_), StatusCode::kNotFound, path_.filename()));
+  EXPECT_TRUE(Fails(ReadNpy(path_), kNotFound, path_.filename()));
   EXPECT_TRUE(refuses("", "not a .npy file"));
   EXPECT_TRUE(refuses("PK\3\4....", ".npz"));
   EXPECT_TRUE(refuses("\x93NUMPY\4.", "format 4"));

@@ -50,7 +50,7 @@ TEST_F(SafetensorsTest, KeepsEveryDtypeThatItHas) {
     EXPECT_TRUE(Same(read.tensor, tensor));
   }
   EXPECT_TRUE(Fails(WriteTensor(file_.path(), "t", {{DType::kComplex128, {0}}, {}}),
-                    absl::StatusCode::kInvalidArgument, "no dtype for complex128"));
+                    kInvalidArgument, "no dtype for complex128"));
 }
 
 TEST_F(SafetensorsTest, PicksOneTensor) {
@@ -58,8 +58,8 @@ TEST_F(SafetensorsTest, PicksOneTensor) {
       File("{" + Entry("a", "F4", "2", "1,2") + "," + Entry("b", "U8", "1", "0,1") + "}", "\7x");
   EXPECT_TRUE(Same(file_.First(bytes, {.tensor = "b"}).tensor, ViewOf(std::array<uint8_t, 1>{7})));
   EXPECT_TRUE(file_.Refuses(bytes, "tensor 'a' has dtype 'F4'"));
-  EXPECT_TRUE(Fails(file_.Read(bytes, {.tensor = "c"}), absl::StatusCode::kNotFound,
-                    "no tensor named 'c', only 'b', 'a'"));
+  EXPECT_TRUE(
+      Fails(file_.Read(bytes, {.tensor = "c"}), kNotFound, "no tensor named 'c', only 'b', 'a'"));
 }
 
 TEST_F(SafetensorsTest, ConvertsOnlyWhatFits) {

@@ -34,7 +34,7 @@ class ScratchFile {
 
   testing::AssertionResult Refuses(const std::string& bytes, const std::string& message,
                                    const ReadOptions& options = {}) const {
-    return Fails(Read(bytes, options), absl::StatusCode::kInvalidArgument, message);
+    return Fails(Read(bytes, options), kInvalidArgument, message);
   }
 
   // Gives the bytes that were written.

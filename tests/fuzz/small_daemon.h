@@ -10,7 +10,7 @@
 #include "kernels/backend/host/host_backend.h"
 #include "server/engine/engine.h"
 #include "server/store/memory_store.h"
-#include "tests/support/put.h"
+#include "tests/support/engine_calls.h"
 
 namespace lutd::test {
 
@@ -35,13 +35,13 @@ inline void CheckStatus(const absl::Status& status) {
 
 // The engine has the tables "t" and "g".
 inline std::unique_ptr<engine::Engine> StartSmallEngine() {
-  auto engine = Must(engine::Engine::Start(
+  auto engine = StartEngine(
       backend::MakeHostBackend({.blocks = 2, .max_cluster_size = 2, .shared_bytes = 12 * kKiB}),
-      store::MakeMemoryStore(3),
       {.max_table_bytes = 64 * kKiB,
        .max_inflight_bytes = 64 * kKiB,
        .max_read_bytes = kMiB,
-       .max_shared_bytes = kMiB}));
+       .max_shared_bytes = kMiB},
+      store::MakeMemoryStore(3));
   std::array<float, 24> values{};
   std::iota(values.begin(), values.end(), 0);
   const Grid cube{{{}, {}, {Knots{0, 2}}}};

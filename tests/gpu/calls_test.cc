@@ -14,7 +14,6 @@
 namespace lutd::test {
 namespace {
 
-using absl::StatusCode;
 using Stub = v1::LutService::Stub;
 
 std::unique_ptr<Stub> Connect(const std::string& address) {
@@ -68,10 +67,10 @@ TEST_P(DeviceTest, ABadIndexFailsAlone) {
       std::vector<int64_t> indices(count);
       indices[count - 1] = static_cast<int64_t>(rows);
       indices[count / 2] = INT64_MIN;
-      EXPECT_TRUE(Fails(call.Send(ViewOf(indices)), StatusCode::kOutOfRange,
+      EXPECT_TRUE(Fails(call.Send(ViewOf(indices)), kOutOfRange,
                         absl::StrCat("table 't': index -9223372036854775808 at position ",
                                      count / 2, " is out of range for ", rows, " rows")));
-      EXPECT_TRUE(Fails(call.Send(ViewOf(std::vector(count, UINT64_MAX))), StatusCode::kOutOfRange,
+      EXPECT_TRUE(Fails(call.Send(ViewOf(std::vector(count, UINT64_MAX))), kOutOfRange,
                         "index 18446744073709551615 at position 0 "));
       const Tensor good = random_.Indices(DType::kInt64, count, rows);
       EXPECT_TRUE(call.Send(good.view()).ok());
@@ -84,8 +83,8 @@ TEST_P(DeviceTest, ABadIndexInASplitBatchHasItsPositionInTheWhole) {
   Put(random_.Table(100, 4));
   Tensor indices = random_.Indices(DType::kInt32, 3'000'000, 100);
   indices.bytes[size_t{4} * 2'999'998] = std::byte{100};
-  EXPECT_TRUE(Fails(client_->Gather("t", indices.view()), StatusCode::kOutOfRange,
-                    "index 100 at position 2999998 "));
+  EXPECT_TRUE(
+      Fails(client_->Gather("t", indices.view()), kOutOfRange, "index 100 at position 2999998 "));
 }
 
 TEST_P(DeviceTest, AWrongLengthFailsAlone) {
@@ -93,10 +92,10 @@ TEST_P(DeviceTest, AWrongLengthFailsAlone) {
   Put(random_.Table(100, 4));
   const Tensor indices = random_.Indices(DType::kInt32, 10, 100);
   for (const uint64_t claimed : {9, 11}) {
-    EXPECT_TRUE(Fails(call.Send({{DType::kInt32, {claimed}}, indices.bytes}),
-                      StatusCode::kInvalidArgument, "but 40 were given"));
+    EXPECT_TRUE(Fails(call.Send({{DType::kInt32, {claimed}}, indices.bytes}), kInvalidArgument,
+                      "but 40 were given"));
     EXPECT_TRUE(Fails(client_->Put("t", {{DType::kInt32, {claimed}}, indices.bytes}),
-                      StatusCode::kInvalidArgument, "but 40 were given"));
+                      kInvalidArgument, "but 40 were given"));
     EXPECT_TRUE(call.Send(indices.view()).ok());
     ExpectGather(indices);
   }
@@ -107,7 +106,7 @@ TEST_P(DeviceTest, AnOversizedReplyFailsAlone) {
   Put(random_.Table(10, 256));
   const uint64_t most = (kMaxMessageBytes - kResultOverheadBytes) / 256;
   const Tensor too_many = random_.Indices(DType::kUint8, most + 1, 10);
-  EXPECT_TRUE(Fails(call.Send(too_many.view()), StatusCode::kResourceExhausted,
+  EXPECT_TRUE(Fails(call.Send(too_many.view()), kResourceExhausted,
                     "the size of the reply is 67109120; the limit is 67108864"));
   EXPECT_TRUE(call.Send(random_.Indices(DType::kUint8, most, 10).view()).ok());
   ExpectGather(too_many);  // The client splits it.
@@ -124,7 +123,7 @@ TEST_P(DeviceTest, ACancelledCallFailsAlone) {
     stream->Write(large);
     std::this_thread::sleep_for(std::chrono::milliseconds(delay_ms));
     context.TryCancel();
-    EXPECT_TRUE(Fails(convert::FromGrpc(stream->Finish()), StatusCode::kCancelled));
+    EXPECT_TRUE(Fails(convert::FromGrpc(stream->Finish()), kCancelled));
     ExpectGather(random_.Indices(DType::kUint16, 5000, 4096));
   }
 }
@@ -141,7 +140,7 @@ TEST_P(DeviceTest, ACancelledUpdateChangesNothing) {
   ASSERT_TRUE(writer->Write(step));
   while (engine_->Status().table_bytes != 600) std::this_thread::yield();
   context.TryCancel();
-  EXPECT_TRUE(Fails(convert::FromGrpc(writer->Finish()), StatusCode::kCancelled));
+  EXPECT_TRUE(Fails(convert::FromGrpc(writer->Finish()), kCancelled));
   while (engine_->Status().table_bytes != 400) std::this_thread::yield();
   ExpectGather(random_.Indices(DType::kInt32, 1000, 100));
 }
@@ -163,7 +162,7 @@ uint64_t StreamRequests(const std::string& address, const Tensor& table, uint64_
   Random random(seed);
   uint64_t right = 0;
   for (v1::StreamLookupsResponse reply; stream->Read(&reply);) {
-    const Tensor expected = ReferenceGather(table, next_indices(random), GatherMode::kRaise).rows;
+    const Tensor expected = ReferenceGather(table, next_indices(random)).rows;
     if (reply.has_response() && Same(*convert::FromProto(reply.response().results(0)), expected))
       ++right;
   }

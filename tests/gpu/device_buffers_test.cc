@@ -1,4 +1,4 @@
-// Large lookups on device buffers take the streamed and routed roads, and give the same results.
+// Large lookups on device buffers are streamed or routed, and give the same results.
 #include "tests/support/device_buffers.h"
 
 #include <array>
@@ -18,8 +18,6 @@
 
 namespace lutd::test {
 namespace {
-
-using absl::StatusCode;
 
 template <class T>
 void Set(Tensor& tensor, uint64_t i, T value) {
@@ -57,10 +55,9 @@ class DeviceBuffersTest : public DeviceTest {
                    mode);
   }
 
-  // The other tests compare a staged lookup, which is what a client gets, with the reference.
-  template <class Request>
-  void ExpectSameAsStaged(const Request& request) {
-    const engine::Reply staged = Must(engine_->Lookup(std::array{engine::LookupSpec{request}}));
+  // Compares with the same lookup from host memory, which other tests compare with the reference.
+  void ExpectSameAsStaged(const LookupRequest& request) {
+    const engine::Reply staged = Must(LookUp(*engine_, request));
     const TensorView& expected = staged.results[0];
     const Tensor actual = Must(buffers_->Run(*engine_, request, expected.bytes.size())).result;
     EXPECT_TRUE(Same(actual, expected)) << "table " << ToString(table_.spec);
@@ -173,7 +170,7 @@ TEST_P(DeviceBuffersTest, GathersUnderSwapsAndLoad) {
   }
 }
 
-// A peer takes only so many requests in a round.
+// In a routed gather, an SM takes only so many indices from each other SM in a round.
 TEST_P(DeviceBuffersTest, GathersIndicesThatCrowdOneSm) {
   for (const uint64_t row_bytes : {2, 4, 16}) {
     for (const uint64_t table_bytes : TableSizes()) {
@@ -219,7 +216,7 @@ TEST_P(DeviceBuffersTest, PoolsAsAClientWould) {
 
       Set(indices, 99'999, rows);
       Set(indices, 77'777, rows);
-      EXPECT_TRUE(Fails(buffers_->Run(*engine_, pool, 10'000 * width * 4), StatusCode::kOutOfRange,
+      EXPECT_TRUE(Fails(buffers_->Run(*engine_, pool, 10'000 * width * 4), kOutOfRange,
                         "index " + std::to_string(rows) + " at position 77777 "));
     }
   }
@@ -298,10 +295,10 @@ TEST_P(DeviceBuffersTest, RefusesBuffersThatDoNotFit) {
                                     std::span(bytes).subspan(output_at, output_bytes));
     return engine_->Lookup({&lookup, 1});
   };
-  EXPECT_TRUE(Fails(run(4, 4, 16, 16), StatusCode::kInvalidArgument, "multiple of 16"));
-  EXPECT_TRUE(Fails(run(0, 4, 20, 16), StatusCode::kInvalidArgument, "multiple of 16"));
-  EXPECT_TRUE(Fails(run(0, 5, 16, 20), StatusCode::kResourceExhausted, "an output of 20"));
-  EXPECT_TRUE(Fails(run(0, engine::kMaxJobItems + 1, 16, 16), StatusCode::kResourceExhausted));
+  EXPECT_TRUE(Fails(run(4, 4, 16, 16), kInvalidArgument, "multiple of 16"));
+  EXPECT_TRUE(Fails(run(0, 4, 20, 16), kInvalidArgument, "multiple of 16"));
+  EXPECT_TRUE(Fails(run(0, 5, 16, 20), kResourceExhausted, "an output of 20"));
+  EXPECT_TRUE(Fails(run(0, engine::kMaxJobItems + 1, 16, 16), kResourceExhausted));
 }
 
 // The small requests' counter shows that they were served on chip.
@@ -327,14 +324,13 @@ TEST_P(DeviceBuffersTest, ServesSmallRequestsOnChipDuringALargeJob) {
     // A request that is sent after the job has begun comes back before it has ended. This thread
     // may miss a job altogether, so there are several.
     const Tensor indices = random_.Indices(DType::kInt32, 1, rows);
-    const Tensor expected = ReferenceGather(table_, indices, GatherMode::kRaise).rows;
+    const Tensor expected = ReferenceGather(table_, indices).rows;
     bool overtook = false;
     for (int attempt = 0; attempt < 20 && !overtook; ++attempt) {
       const uint64_t start = total();
       auto done = std::async(std::launch::async, [&] { Must(engine_->Lookup(job)); });
       while (total() == start) std::this_thread::yield();
-      const engine::Reply reply =
-          Must(engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", indices.view()}}}));
+      const engine::Reply reply = Must(LookUp(*engine_, GatherRequest{"t", indices.view()}));
       overtook = total() - start < count;
       EXPECT_TRUE(Same(reply.results[0], expected));
       done.get();

@@ -5,7 +5,6 @@
 
 #include "kernels/backend/cuda/cuda_backend.h"
 #include "kernels/backend/host/host_backend.h"
-#include "server/store/memory_store.h"
 #include "tests/support/model.h"
 #include "tests/support/reference.h"
 
@@ -26,7 +25,7 @@ void DeviceTest::Restart(const engine::EngineOptions& options, bool simulates_wa
   std::unique_ptr<backend::Backend> backend = NewBackend(why_not, simulates_watchdog);
   if (!backend) GTEST_SKIP() << why_not;
   backend_ = backend.get();
-  engine_ = Must(engine::Engine::Start(std::move(backend), store::MakeMemoryStore(), options));
+  engine_ = StartEngine(std::move(backend), options);
   address_.port = 0;
   Serve();
   client_ = std::make_unique<Client>(address());
@@ -55,8 +54,8 @@ void DeviceTest::ExpectGathered(const absl::StatusOr<Tensor>& rows, const Tensor
                                   << ToString(indices.spec) << ", mode " << static_cast<int>(mode));
   const Expected expected = ReferenceGather(table_, indices, mode);
   if (expected.first_bad) {
-    EXPECT_TRUE(Fails(rows, absl::StatusCode::kOutOfRange,
-                      "at position " + std::to_string(*expected.first_bad) + " "));
+    EXPECT_TRUE(
+        Fails(rows, kOutOfRange, "at position " + std::to_string(*expected.first_bad) + " "));
   } else {
     ASSERT_TRUE(rows.ok()) << rows.status();
     EXPECT_TRUE(Same(*rows, expected.rows));

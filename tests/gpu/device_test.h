@@ -17,6 +17,7 @@
 #include "server/engine/engine.h"
 #include "server/rpc/server.h"
 #include "tests/support/assertions.h"
+#include "tests/support/engine_calls.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch_folder.h"
 
@@ -52,7 +53,7 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
   Client NewLocalClient() const { return Client(local_address_.ToString()); }
   std::string address() const { return address_.ToString(); }
   const backend::Chip& chip() const { return backend_->device().chip; }
-  // For rows of any size.
+  // The largest table that the chip holds whole, whatever the size of its rows.
   uint64_t largest_on_chip_bytes() const {
     const uint32_t kept_bytes = chip().blocks.size() > 1 ? detail::kExchangeExtraBytes : 0;
     return uint64_t{chip().table_bytes_per_block - kept_bytes} << (chip().blocks.size() - 1);
@@ -60,12 +61,12 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
 
   // Table sizes for one SM, a cluster and device memory, and the counter that each raises.
   std::vector<std::pair<uint64_t, uint64_t Counters::*>> Placements() const {
-    const uint64_t room = chip().table_bytes_per_block;
+    const uint64_t capacity = chip().table_bytes_per_block;
     const bool has_clusters = chip().blocks.size() > 1;
-    return {
-        {room, &Counters::lookups_per_sm},
-        {2 * room, has_clusters ? &Counters::lookups_cluster : &Counters::lookups_device_memory},
-        {32 * room, &Counters::lookups_device_memory}};
+    return {{capacity, &Counters::lookups_per_sm},
+            {2 * capacity,
+             has_clusters ? &Counters::lookups_cluster : &Counters::lookups_device_memory},
+            {32 * capacity, &Counters::lookups_device_memory}};
   }
 
   // Puts the table under the name "t".
@@ -75,7 +76,7 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
   void ExpectGather(const Tensor& indices, GatherMode mode = GatherMode::kRaise);
   // The comparison alone, for rows that came another way.
   void ExpectGathered(const absl::StatusOr<Tensor>& rows, const Tensor& indices,
-                      GatherMode mode) const;
+                      GatherMode mode = GatherMode::kRaise) const;
 
   const ScratchFolder folder_;
   const rpc::Address local_address_{.path = folder_.path() / "lutd.sock"};

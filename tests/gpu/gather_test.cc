@@ -69,9 +69,8 @@ TEST_P(DeviceTest, GathersSixteenMillionIndices) {
     // The client split that. With narrower rows the engine takes as many in one job.
     Put(random_.Table(table_bytes / 3, 3));
     const Tensor indices = random_.Indices(DType::kInt32, 1 << 24, table_bytes / 3);
-    const engine::Reply reply =
-        Must(engine_->Lookup(std::array{engine::LookupSpec{GatherRequest{"t", indices.view()}}}));
-    EXPECT_TRUE(Same(reply.results[0], ReferenceGather(table_, indices, GatherMode::kRaise).rows));
+    const engine::Reply reply = Must(LookUp(*engine_, GatherRequest{"t", indices.view()}));
+    EXPECT_TRUE(Same(reply.results[0], ReferenceGather(table_, indices).rows));
   }
 }
 
@@ -118,8 +117,8 @@ TEST_P(DeviceTest, KeepsEveryDtypeAndShape) {
     EXPECT_TRUE(Same(stored.tensor, table_));
     EXPECT_EQ(stored.info.generation, number);
   }
-  EXPECT_TRUE(Fails(client_->Gather("t", ViewOf(std::array{0}, Shape(9, 1))),
-                    absl::StatusCode::kResourceExhausted, "the rank is 9"));
+  EXPECT_TRUE(Fails(client_->Gather("t", ViewOf(std::array{0}, Shape(9, 1))), kResourceExhausted,
+                    "the rank is 9"));
 }
 
 // More tables than the poller can hold, and more lookups than one request can.
@@ -142,8 +141,7 @@ TEST_P(DeviceTest, GathersFromManyTablesAtOnce) {
     }
     const LookupResults results = Must(client_->Lookup(lookups));
     for (uint64_t i = 0; i < count; ++i) {
-      ASSERT_TRUE(Same(results.tensors[i],
-                       ReferenceGather(tables[i % 150], indices[i], GatherMode::kRaise).rows));
+      ASSERT_TRUE(Same(results.tensors[i], ReferenceGather(tables[i % 150], indices[i]).rows));
     }
   }
 }

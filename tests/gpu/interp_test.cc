@@ -10,7 +10,6 @@
 namespace lutd::test {
 namespace {
 
-using absl::StatusCode;
 using Values = std::vector<long double>;
 
 constexpr std::array kMethods = {InterpMethod::kLinear, InterpMethod::kNearest,
@@ -86,7 +85,7 @@ TEST_P(DeviceTest, InterpolatesRowsLargerThanATile) {
   Put(RandomNumbers(random_, {DType::kUint8, {4, 10'001}}, 0, 256));
   EXPECT_TRUE(Interpolates(*client_, table_, grid_, {"t", ViewOf(std::array{0.25, 2.5, 7.0})}));
   Put(random_.Table(2, kMaxRowBytes));
-  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(std::array{0.5})}), StatusCode::kResourceExhausted,
+  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(std::array{0.5})}), kResourceExhausted,
                     "the size of one point's result is 4194304"));
 }
 
@@ -148,28 +147,28 @@ TEST_P(DeviceTest, InterpolationKeepsItsShapeWhenSplit) {
 }
 
 TEST_P(DeviceTest, ABadGridOrPointFailsAlone) {
-  constexpr StatusCode kInvalid = StatusCode::kInvalidArgument;
   Put(RandomNumbers(random_, {DType::kFloat32, {3, 2}}, 0, 1), {{{}, {}}});
   const auto put = [&](const Grid& grid) { return client_->Put("t", table_.view(), grid); };
-  EXPECT_TRUE(Fails(put({{{}, {}, {}}}), kInvalid, "the grid has 3 axes"));
-  EXPECT_TRUE(Fails(put({std::vector<Axis>(4)}), StatusCode::kResourceExhausted, "is 4"));
-  EXPECT_TRUE(Fails(put({{{}}, true}), kInvalid, "an axis for each column"));
-  EXPECT_TRUE(Fails(put({{{Knots{0, 1}}}}), kInvalid, "2 knots are given for 3 entries"));
-  EXPECT_TRUE(Fails(put({{{Knots{0, 1, 1}}}}), kInvalid, "knot 2 is 1 after 1"));
-  EXPECT_TRUE(Fails(put({{{Knots{0, NAN, 1}}}}), kInvalid, "knot 1 is nan"));
-  EXPECT_TRUE(Fails(put({{{Knots{0, 1, INFINITY}}}}), kInvalid, "finite"));
-  EXPECT_TRUE(Fails(put({{{}, {Range{1, 1}}}}), kInvalid, "axis 1 of the grid"));
-  EXPECT_TRUE(Fails(put({{{Range{}, Shaper{{}, {1}}}}}), kInvalid, "2 or more"));
+  EXPECT_TRUE(Fails(put({{{}, {}, {}}}), kInvalidArgument, "the grid has 3 axes"));
+  EXPECT_TRUE(Fails(put({std::vector<Axis>(4)}), kResourceExhausted, "is 4"));
+  EXPECT_TRUE(Fails(put({{{}}, true}), kInvalidArgument, "an axis for each column"));
+  EXPECT_TRUE(Fails(put({{{Knots{0, 1}}}}), kInvalidArgument, "2 knots are given for 3 entries"));
+  EXPECT_TRUE(Fails(put({{{Knots{0, 1, 1}}}}), kInvalidArgument, "knot 2 is 1 after 1"));
+  EXPECT_TRUE(Fails(put({{{Knots{0, NAN, 1}}}}), kInvalidArgument, "knot 1 is nan"));
+  EXPECT_TRUE(Fails(put({{{Knots{0, 1, INFINITY}}}}), kInvalidArgument, "finite"));
+  EXPECT_TRUE(Fails(put({{{}, {Range{1, 1}}}}), kInvalidArgument, "axis 1 of the grid"));
+  EXPECT_TRUE(Fails(put({{{Range{}, Shaper{{}, {1}}}}}), kInvalidArgument, "2 or more"));
 
   const std::array point = {0.5, 0.5, 0.5};
-  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(point)}), kInvalid, "must have length 2"));
-  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(std::array{true, true})}), kInvalid, "of bool"));
+  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(point)}), kInvalidArgument, "must have length 2"));
+  EXPECT_TRUE(
+      Fails(client_->Interp({"t", ViewOf(std::array{true, true})}), kInvalidArgument, "of bool"));
   EXPECT_TRUE(
       Fails(client_->Interp({.table = "t", .points = ViewOf(point), .dtype = DType::kComplex64}),
-            kInvalid, "of complex64"));
+            kInvalidArgument, "of complex64"));
   EXPECT_TRUE(Interpolates(*client_, table_, grid_, {"t", ViewOf(std::array{0.3, 0.6})}));
   Put(TensorOf({DType::kFloat32, {0}}, {}));
-  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(point)}), kInvalid, "no rows"));
+  EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(point)}), kInvalidArgument, "no rows"));
 }
 
 }  // namespace

@@ -11,8 +11,6 @@
 namespace lutd::test {
 namespace {
 
-using absl::StatusCode;
-
 Buffer Shared(const Client& client, const Tensor& tensor) {
   Buffer buffer = Must(client.Empty(tensor.spec));
   EXPECT_TRUE(buffer.is_shared());
@@ -74,11 +72,11 @@ TEST_P(DeviceTest, LaneWorksInPlaceWholeOrInPieces) {
     EXPECT_TRUE(IsZero(out.bytes));
     const uint64_t buffers_bytes = engine_->Stats().shared_bytes;
     Must(local.LookupInto(GatherRequest{"t", in.view()}, out));
-    EXPECT_TRUE(Same(out, ReferenceGather(table_, indices, GatherMode::kRaise).rows));
-    EXPECT_LE(engine_->Stats().shared_bytes, buffers_bytes + kMiB);  // No room for copies.
+    EXPECT_TRUE(Same(out, ReferenceGather(table_, indices).rows));
+    EXPECT_LE(engine_->Stats().shared_bytes, buffers_bytes + kMiB);  // Too little to hold a copy.
 
     in.values<int32_t>()[2'999'999] = 1000;
-    EXPECT_TRUE(Fails(local.LookupInto(GatherRequest{"t", in.view()}, out), StatusCode::kOutOfRange,
+    EXPECT_TRUE(Fails(local.LookupInto(GatherRequest{"t", in.view()}, out), kOutOfRange,
                       "index 1000 at position 2999999 "));
   }
 }
@@ -93,7 +91,7 @@ TEST_P(DeviceTest, LaneWritesNothingAroundAPartOfABuffer) {
         const Tensor indices = random_.Indices(DType::kUint8, count, 100);
         const TensorSpan out{{DType::kUint8, {count, 1}}, whole.bytes.subspan(first, count)};
         Must(client.LookupInto(GatherRequest{"t", indices.view()}, out));
-        EXPECT_TRUE(Same(out, ReferenceGather(table_, indices, GatherMode::kRaise).rows));
+        EXPECT_TRUE(Same(out, ReferenceGather(table_, indices).rows));
         EXPECT_TRUE(IsZero(whole.bytes.first(first)) && IsZero(whole.bytes.subspan(first + count)));
       }
     }
@@ -107,10 +105,10 @@ TEST_P(DeviceTest, LaneRefusesAnOutThatDoesNotFit) {
     const GatherRequest gather{"t", indices.view()};
     for (const Shape& shape : {Shape{4, 4}, {32}, {16, 4}, {0}}) {
       EXPECT_TRUE(Fails(client.LookupInto(gather, Must(client.Empty({DType::kUint8, shape}))),
-                        StatusCode::kInvalidArgument, "the result is uint8[8, 4], but `out` is"));
+                        kInvalidArgument, "the result is uint8[8, 4], but `out` is"));
     }
     EXPECT_TRUE(Fails(client.LookupInto(gather, {{DType::kUint8, {8, 4}}, indices.bytes}),
-                      StatusCode::kInvalidArgument, "overlaps"));
+                      kInvalidArgument, "overlaps"));
   }
 }
 
@@ -127,9 +125,9 @@ TEST_P(DeviceTest, LaneMemoryIsBoundedAndComesBack) {
   };
   for (int i = 0; i < 2; ++i) fill_a_new_one();
   const Buffer kept = fill_a_new_one();
-  EXPECT_TRUE(Fails(local->Empty({}), StatusCode::kResourceExhausted, "--max-shared-bytes"));
+  EXPECT_TRUE(Fails(local->Empty({}), kResourceExhausted, "--max-shared-bytes"));
   const Tensor indices = random_.Indices(DType::kInt32, 10, 100);
-  ExpectGathered(local->Gather("t", indices.view()), indices, GatherMode::kRaise);  // By gRPC.
+  ExpectGathered(local->Gather("t", indices.view()), indices);  // By gRPC.
 
   local.reset();
   EXPECT_TRUE(Eventually([&] { return engine_->Stats().shared_bytes == 0; }));
@@ -165,20 +163,19 @@ TEST_P(DeviceTest, LaneClientOutlivesItsServer) {
   const Tensor indices = random_.Indices(DType::kInt32, 10, 100);
   const Buffer old = Shared(local, indices);
   for (int i = 0; i < 2; ++i) {
-    ExpectGathered(local.Gather("t", old.view()), indices, GatherMode::kRaise);
+    ExpectGathered(local.Gather("t", old.view()), indices);
     server_.reset();
     Serve();
   }
-  ExpectGathered(local.Gather("t", Shared(local, indices).view()), indices, GatherMode::kRaise);
+  ExpectGathered(local.Gather("t", Shared(local, indices).view()), indices);
 }
 
 TEST_P(DeviceTest, LaneKeepsIndicesAndRowsOnTheGpu) {
   const Client local = NewLocalClient();
   const auto on_gpu = [&](const TensorSpec& spec) { return local.Empty(spec, Location::kDevice); };
-  EXPECT_TRUE(
-      Fails(client_->Empty({}, Location::kDevice), StatusCode::kFailedPrecondition, "unix"));
+  EXPECT_TRUE(Fails(client_->Empty({}, Location::kDevice), kFailedPrecondition, "unix"));
   if (!GetParam().is_gpu) {
-    EXPECT_TRUE(Fails(on_gpu({}), StatusCode::kFailedPrecondition, "no GPU memory"));
+    EXPECT_TRUE(Fails(on_gpu({}), kFailedPrecondition, "no GPU memory"));
     return;
   }
   const auto download = [&](const Buffer& buffer) {
@@ -189,7 +186,7 @@ TEST_P(DeviceTest, LaneKeepsIndicesAndRowsOnTheGpu) {
   for (const auto& [size_bytes, counter] : Placements()) {
     Put(random_.Table(size_bytes / 4, 4));
     const Tensor indices = random_.Indices(DType::kInt32, 3'000'001, size_bytes / 4);
-    const Tensor right = ReferenceGather(table_, indices, GatherMode::kRaise).rows;
+    const Tensor right = ReferenceGather(table_, indices).rows;
     const Buffer in = Must(on_gpu(indices.spec));
     const Buffer out = Must(on_gpu(right.spec));
     EXPECT_TRUE(IsZero(download(in).bytes) && IsZero(download(out).bytes));
@@ -208,7 +205,7 @@ TEST_P(DeviceTest, LaneKeepsIndicesAndRowsOnTheGpu) {
           local.Pool({"t", indices.view(), in.view()}).status(),
           client_->Gather("t", in.view()).status(),
           NewLocalClient().Gather("t", in.view()).status()}) {
-      EXPECT_TRUE(Fails(status, StatusCode::kInvalidArgument));
+      EXPECT_TRUE(Fails(status, kInvalidArgument));
     }
   }
   EXPECT_TRUE(Eventually([&] { return engine_->Stats().device_buffer_bytes == 0; }));

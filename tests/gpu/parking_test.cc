@@ -38,7 +38,7 @@ TEST_P(DeviceTest, ParksBetweenTheCallsOfManyClients) {
       const Client client = seed == 0 ? NewClient() : NewLocalClient();
       for (Random random(seed); engine_->Status().counters.kernel_launches < 40;) {
         const Tensor indices = random.Indices(DType::kInt32, random.Size(20'000), 100'000);
-        ExpectGathered(client.Gather("t", indices.view()), indices, GatherMode::kRaise);
+        ExpectGathered(client.Gather("t", indices.view()), indices);
         if (random.OneIn(5)) Must(client.Put("other", random.Table(random.Size(9999), 64).view()));
         std::this_thread::sleep_for(random.Below(8000) * 1us);
       }

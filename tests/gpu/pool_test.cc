@@ -8,8 +8,6 @@
 namespace lutd::test {
 namespace {
 
-using absl::StatusCode;
-
 constexpr std::array kReductions = {Reduce::kSum, Reduce::kMean, Reduce::kMax};
 
 testing::AssertionResult Pools(const Client& client, const Tensor& table, const PoolRequest& pool) {
@@ -89,7 +87,7 @@ TEST_P(DeviceTest, PoolsTheSameBitsHoweverABatchIsSplit) {
   Put(table_);
   EXPECT_TRUE(Same(Must(client_->Pool(pool)), whole));
   indices.bytes[count - 2] = std::byte{100};
-  EXPECT_TRUE(Fails(client_->Pool(pool), StatusCode::kOutOfRange,
+  EXPECT_TRUE(Fails(client_->Pool(pool), kOutOfRange,
                     "index 100 at position " + std::to_string(count - 2) + " "));
 }
 
@@ -123,28 +121,28 @@ TEST_P(DeviceTest, ABadPoolFailsAlone) {
     return client_->Pool({"t", ViewOf(indices), ViewOf(offsets)});
   };
   const std::array weights = {1.0F, 1.0F, 1.0F, 1.0F};
-  constexpr StatusCode kInvalid = StatusCode::kInvalidArgument;
 
-  EXPECT_TRUE(Fails(client_->Pool({"t", bags}), StatusCode::kOutOfRange, "index -1 at position 1"));
+  EXPECT_TRUE(Fails(client_->Pool({"t", bags}), kOutOfRange, "index -1 at position 1"));
   EXPECT_TRUE(Fails(client_->Pool({.table = "t", .indices = bags, .skip_negative = true}),
-                    StatusCode::kOutOfRange, "index 2 at position 2"));
+                    kOutOfRange, "index 2 at position 2"));
   EXPECT_TRUE(Fails(
       client_->Pool(
           {.table = "t", .indices = ViewOf(std::array{UINT64_MAX}, {1, 1}), .skip_negative = true}),
-      StatusCode::kOutOfRange));
-  EXPECT_TRUE(Fails(client_->Pool({"t", ViewOf(indices)}), kInvalid, "[bags, length]"));
-  EXPECT_TRUE(Fails(with_offsets({1, 2}), kInvalid, "offset 0 is 1"));
-  EXPECT_TRUE(Fails(with_offsets({0, 3, 2}), kInvalid, "offset 2 is 2"));
-  EXPECT_TRUE(Fails(with_offsets({0, 5}), kInvalid, "offset 1 is 5"));
-  EXPECT_TRUE(Fails(with_offsets({0, -1}), kInvalid, "offset 1 is -1"));
-  EXPECT_TRUE(Fails(with_offsets({}), kInvalid, "4 indices have no offsets"));
-  EXPECT_TRUE(Fails(client_->Pool({"t", bags, std::nullopt, ViewOf(weights)}), kInvalid, "shape"));
+      kOutOfRange));
+  EXPECT_TRUE(Fails(client_->Pool({"t", ViewOf(indices)}), kInvalidArgument, "[bags, length]"));
+  EXPECT_TRUE(Fails(with_offsets({1, 2}), kInvalidArgument, "offset 0 is 1"));
+  EXPECT_TRUE(Fails(with_offsets({0, 3, 2}), kInvalidArgument, "offset 2 is 2"));
+  EXPECT_TRUE(Fails(with_offsets({0, 5}), kInvalidArgument, "offset 1 is 5"));
+  EXPECT_TRUE(Fails(with_offsets({0, -1}), kInvalidArgument, "offset 1 is -1"));
+  EXPECT_TRUE(Fails(with_offsets({}), kInvalidArgument, "4 indices have no offsets"));
+  EXPECT_TRUE(
+      Fails(client_->Pool({"t", bags, std::nullopt, ViewOf(weights)}), kInvalidArgument, "shape"));
   EXPECT_TRUE(
       Fails(client_->Pool({"t", bags, std::nullopt, ViewOf(weights, {2, 2}), Reduce::kMean}),
-            kInvalid, "sum only"));
+            kInvalidArgument, "sum only"));
   EXPECT_TRUE(Pools(*client_, table_, {"t", ViewOf(std::array{1, 0}, {1, 2})}));
   Put(random_.Table(3, 4));
-  EXPECT_TRUE(Fails(client_->Pool({"t", bags}), kInvalid, "the table is uint8[3, 4]"));
+  EXPECT_TRUE(Fails(client_->Pool({"t", bags}), kInvalidArgument, "the table is uint8[3, 4]"));
 }
 
 }  // namespace

@@ -12,10 +12,9 @@ namespace {
 
 // Zeroes a table's master behind the engine's back, so that only rows on chip keep their values.
 void EraseMaster(engine::Engine& engine, backend::Backend& backend, const std::string& name) {
-  const engine::Snapshot catalog = Must(engine.Read());
-  const engine::Version& version = *Must(catalog->Find(name))->version;
-  const std::vector<std::byte> zeros(version.spec().size_bytes());
-  ASSERT_FALSE(backend.Upload(const_cast<std::byte*>(version.descriptor().master), zeros));
+  const auto version = CurrentVersion(engine, name);
+  const std::vector<std::byte> zeros(version->spec().size_bytes());
+  ASSERT_FALSE(backend.Upload(const_cast<std::byte*>(version->descriptor().master), zeros));
 }
 
 TEST_P(DeviceTest, KeepsHotRowsOnChip) {
@@ -68,7 +67,7 @@ TEST_P(DeviceTest, HoldsManyTablesOnChipAtOnce) {
     EraseMaster(*engine_, *backend_, std::to_string(i));
     const Tensor indices = random_.Indices(DType::kInt32, 5000, tables[i].spec.shape[0]);
     ASSERT_TRUE(Same(Must(client_->Gather(std::to_string(i), indices.view())),
-                     ReferenceGather(tables[i], indices, GatherMode::kRaise).rows));
+                     ReferenceGather(tables[i], indices).rows));
   }
   const Counters counters = Must(client_->Status()).counters;
   EXPECT_EQ(counters.lookups_per_sm + counters.lookups_cluster, 5000 * count);

@@ -1,5 +1,4 @@
 // Changing tables: what it does to the chip, and what it must not do to lookups.
-
 #include <atomic>
 #include <future>
 #include <iostream>
@@ -25,15 +24,15 @@ TEST_P(DeviceTest, CountsLookupsWhereTheyAreServed) {
 }
 
 TEST_P(DeviceTest, ServesOnChipFromSmsThatDoNotPoll) {
-  const uint32_t room = chip().table_bytes_per_block;
-  const Tensor filler = random_.Table(room, 1);
+  const uint32_t capacity = chip().table_bytes_per_block;
+  const Tensor filler = random_.Table(capacity, 1);
   for (uint32_t i = 1; i < chip().blocks[0]; ++i) {
     Must(client_->Put("f" + std::to_string(i), filler.view()));
   }
-  Put(random_.Table(room, 1));  // Last by name, so it gets the last SM.
+  Put(random_.Table(capacity, 1));  // Last by name, so it gets the last SM.
   EXPECT_EQ(Must(client_->List()).tables.back().residency,
-            (Residency{Placement::kPerSm, 1, 1, {0, room}}));
-  ExpectGather(random_.Indices(DType::kInt32, 10, room));
+            (Residency{Placement::kPerSm, 1, 1, {0, capacity}}));
+  ExpectGather(random_.Indices(DType::kInt32, 10, capacity));
   EXPECT_EQ(Must(client_->Status()).counters.lookups_per_sm, 10);
 }
 

@@ -8,7 +8,6 @@
 namespace lutd::test {
 namespace {
 
-using absl::StatusCode;
 using namespace std::chrono_literals;
 
 TEST_P(DeviceTest, LookupsFollowPatchesAndRollbacksInEveryPlace) {
@@ -24,7 +23,7 @@ TEST_P(DeviceTest, LookupsFollowPatchesAndRollbacksInEveryPlace) {
     EXPECT_TRUE(Same(Must(client_->Get("t")).tensor, table_));
 
     // This store keeps only the current version.
-    EXPECT_TRUE(Fails(client_->Rollback("t"), StatusCode::kNotFound));
+    EXPECT_TRUE(Fails(client_->Rollback("t"), kNotFound));
     Must(client_->Rollback("t", generation));
     ExpectGather(indices);
     EXPECT_EQ(Must(client_->History("t")).at(0).origin, Origin::kRollback);
@@ -48,9 +47,9 @@ TEST_P(DeviceTest, ALookupOutlastsAnOutageButAnUpdateDoesNot) {
   const Client impatient(address(), {.retry_for = 0ms});
   Must(impatient.List());
   server_.reset();
-  EXPECT_TRUE(Fails(client_->Put("u", table_.view()), StatusCode::kUnavailable));
-  EXPECT_TRUE(Fails(impatient.List(), StatusCode::kUnavailable));
-  EXPECT_TRUE(Fails(Client(address(), {.retry_for = 24h}).List(), StatusCode::kUnavailable));
+  EXPECT_TRUE(Fails(client_->Put("u", table_.view()), kUnavailable));
+  EXPECT_TRUE(Fails(impatient.List(), kUnavailable));
+  EXPECT_TRUE(Fails(Client(address(), {.retry_for = 24h}).List(), kUnavailable));
 
   auto lookup =
       std::async(std::launch::async, [&] { ExpectGather(random_.Indices(DType::kInt32, 5, 10)); });
@@ -62,7 +61,7 @@ TEST_P(DeviceTest, ALookupOutlastsAnOutageButAnUpdateDoesNot) {
 
 TEST_P(DeviceTest, ADaemonThatIsBehindGetsFewTries) {
   const Client patient(address(), {.retry_for = 24h});
-  EXPECT_TRUE(Fails(patient.Get("t", {.min_generation = 9}), StatusCode::kUnavailable, "is at 0"));
+  EXPECT_TRUE(Fails(patient.Get("t", {.min_generation = 9}), kUnavailable, "is at 0"));
 }
 
 TEST_P(DeviceTest, AWatchReportsWhatItMissedInAnOutage) {
@@ -82,9 +81,7 @@ TEST_P(DeviceTest, AWatchReportsWhatItMissedInAnOutage) {
   EXPECT_EQ(events[1].get_future().get().changed.at(0).generation, 3);
 
   server_.reset();
-  engine::Transaction transaction = engine_->Begin();
-  Must(transaction.Delete("a"));
-  Must(engine_->Commit(std::move(transaction)));
+  DeleteTable(*engine_, "a");
   Serve();
   const WatchEvent missed = events[2].get_future().get();
   EXPECT_TRUE(missed.changed.empty());

@@ -109,7 +109,7 @@ struct Reverse {
   uint32_t last;
 };
 
-TEST_F(ForEachTest, LeavesRoomForTheBodysSharedMemory) {
+TEST_F(ForEachTest, LeavesCapacityForTheBodysSharedMemory) {
   constexpr uint32_t kOwnBytes = 20'004;
   const uint32_t exactly_the_rest = SharedBytes() - 1152 - 20'096;
   for (const size_t size_bytes : {1000U, exactly_the_rest, exactly_the_rest + 4, 600'000U}) {
@@ -230,7 +230,7 @@ TEST_F(ForEachTest, RefusesBadArgumentsAndGoesOn) {
   EXPECT_EQ(refusal([&] { ForEach(1, copy, table); }),
             "lutd: with the placement that it asks for, table 0 of the launch needs 400000 bytes "
             "of shared memory, and " +
-                room + " are free");
+                free_bytes + " are free");
   table.set_options({});
   EXPECT_EQ(refusal([&] { ForEach({.shared_bytes = UINT32_MAX}, 1, copy, table); }),
             "lutd: shared_bytes is 4294967295, and the kernel can have " + budget);

@@ -1,6 +1,7 @@
 // Every kind of row, with every placement.
 #include <stdexcept>
 
+#include "common/sizes.h"
 #include "tests/library/library_test.cuh"
 
 namespace lutd::testing {
@@ -15,7 +16,7 @@ class RowsTest : public LibraryTest {
   static PlacedTable ReadAll(size_t size_bytes, const TableOptions& options) {
     const auto rows = RandomRows<Row>(std::max<size_t>(size_bytes / sizeof(Row), 1));
     const DeviceTable table(rows, options);
-    const auto out = Poisoned<Row>(rows.size() + 2 * detail::kMiB / sizeof(Row));
+    const auto out = Poisoned<Row>(rows.size() + 2 * kMiB / sizeof(Row));
     const auto [placed] = ForEach(out.size(), CopyRows<Row>{out.data()}, table);
     EXPECT_TRUE(Holds(out, [&](size_t i) { return rows[RowFor(i, rows.size())]; }))
         << size_bytes << " bytes";
@@ -38,7 +39,7 @@ TYPED_TEST(RowsTest, AutoGivesTheSameRowsAtAnySize) {
 TYPED_TEST(RowsTest, HonoursEachPlacement) {
   EXPECT_EQ(this->ReadAll(401, {kPerBank}).placement, kPerBank);
   EXPECT_EQ(this->ReadAll(SharedBytes(), {kPerSm}).placement, kPerSm);
-  EXPECT_EQ(this->ReadAll(detail::kMiB, {kSplit}).placement, kSplit);
+  EXPECT_EQ(this->ReadAll(kMiB, {kSplit}).placement, kSplit);
   EXPECT_EQ(this->ReadAll(401, {kDeviceMemory}), PlacedTable{});
 }
 
@@ -53,17 +54,16 @@ TYPED_TEST(RowsTest, SpreadsOverAPairOrSaysWhyNot) {
 }
 
 TYPED_TEST(RowsTest, KeepsHotRowsAnywhereInTheTable) {
-  constexpr uint64_t kRows = 3 * detail::kMiB / sizeof(TypeParam);
+  constexpr uint64_t kRows = 3 * kMiB / sizeof(TypeParam);
   constexpr uint64_t kHot = 30'000 / sizeof(TypeParam);
   for (const uint64_t first : {uint64_t{0}, kRows / 3 + 1, kRows - kHot}) {
-    const PlacedTable placed = this->ReadAll(3 * detail::kMiB, {.hot = {first, first + kHot}});
+    const PlacedTable placed = this->ReadAll(3 * kMiB, {.hot = {first, first + kHot}});
     EXPECT_EQ(placed.placement, kSplit);
     EXPECT_LE(placed.rows.first, first);
     EXPECT_EQ(placed.rows.end, first + kHot);
   }
   if (HasClusters() && sizeof(TypeParam) <= 128) {
-    EXPECT_EQ(this->ReadAll(3 * detail::kMiB, {kCluster, {kRows / 3 + 1, kRows / 2}}).placement,
-              kCluster);
+    EXPECT_EQ(this->ReadAll(3 * kMiB, {kCluster, {kRows / 3 + 1, kRows / 2}}).placement, kCluster);
   }
 }
 

@@ -5,7 +5,7 @@
 #include "common/checks.h"
 #include "common/errors.h"
 
-namespace lutd {
+namespace lutd::convert {
 namespace {
 
 TEST(ConvertTest, ASplitTableKeepsBothOfItsRanges) {
@@ -14,12 +14,12 @@ TEST(ConvertTest, ASplitTableKeepsBothOfItsRanges) {
                        .residency = {Placement::kSplit, 8, 2, {1ULL << 33, 1ULL << 34}},
                        .hot = {1ULL << 33, 1ULL << 35}};
   v1::TableInfo message;
-  convert::ToProto(sent, message);
+  ToProto(sent, message);
   EXPECT_EQ(message.placement(), v1::PLACEMENT_SPLIT);
   EXPECT_EQ(message.hot().end(), sent.hot.end);
   EXPECT_EQ(message.rows_on_chip().end(), sent.residency.rows.end);
 
-  const absl::StatusOr<TableInfo> received = convert::FromProto(message);
+  const absl::StatusOr<TableInfo> received = FromProto(message);
   ASSERT_TRUE(received.ok()) << received.status();
   EXPECT_EQ(received->residency, sent.residency);
   EXPECT_EQ(received->hot, sent.hot);
@@ -27,9 +27,8 @@ TEST(ConvertTest, ASplitTableKeepsBothOfItsRanges) {
 
 TEST(ConvertTest, EmptyRangesAreNotSet) {
   v1::TableInfo message;
-  convert::ToProto(
-      TableInfo{.name = "t", .spec = {DType::kUint8, {9}}, .residency = {}, .hot = {5, 5}},
-      message);
+  ToProto(TableInfo{.name = "t", .spec = {DType::kUint8, {9}}, .residency = {}, .hot = {5, 5}},
+          message);
   EXPECT_FALSE(message.has_hot());
   EXPECT_FALSE(message.has_rows_on_chip());
 }
@@ -38,24 +37,24 @@ TEST(ConvertTest, EveryCounterArrives) {
   DaemonStatus status;
   status.counters = {1, 2, 3, 4, 5, 6};
   v1::GetStatusResponse message;
-  convert::ToProto(status, message);
+  ToProto(status, message);
   EXPECT_EQ(message.counters().lookups_split(), 6);
-  EXPECT_EQ(convert::FromProto(message).counters, status.counters);
+  EXPECT_EQ(FromProto(message).counters, status.counters);
 }
 
 TEST(ConvertTest, AnErrorKeepsItsDetailsOnAStreamAndInATrailer) {
   const absl::Status sent = AboutTable("t", Behind(7, 5, "a b"));
   EXPECT_EQ(DetailsOf(sent), (ErrorDetails{ErrorReason::kBehind, 7, "a b"}));
   v1::Error message;
-  convert::ToProto(sent, message);
+  ToProto(sent, message);
   EXPECT_EQ(message.reason(), v1::ERROR_REASON_BEHIND);
-  EXPECT_EQ(convert::FromProto(message), sent);
+  EXPECT_EQ(FromProto(message), sent);
 
-  const absl::Status bare = convert::FromGrpc(convert::ToGrpc(sent));
-  EXPECT_EQ(convert::WithErrorTrailer(bare, convert::ErrorTrailerOf(sent).value_or("")), sent);
-  EXPECT_EQ(convert::WithErrorTrailer(bare, "\xff"), bare);
-  EXPECT_EQ(convert::ErrorTrailerOf(bare), std::nullopt);
+  const absl::Status bare = FromGrpc(ToGrpc(sent));
+  EXPECT_EQ(WithErrorTrailer(bare, ErrorTrailerOf(sent).value_or("")), sent);
+  EXPECT_EQ(WithErrorTrailer(bare, "\xff"), bare);
+  EXPECT_EQ(ErrorTrailerOf(bare), std::nullopt);
 }
 
 }  // namespace
-}  // namespace lutd
+}  // namespace lutd::convert

@@ -9,7 +9,7 @@
 #include "lutd/v1/lookup.pb.h"
 #include "proto/convert/convert.h"
 
-namespace lutd {
+namespace lutd::convert {
 namespace {
 
 std::string Flat(Rope rope) {
@@ -32,29 +32,28 @@ v1::LookupRequest Example() {
 
 // Parses with payloads and without, and checks that both give the same status.
 absl::Status ParseBothWays(const std::string& text) {
-  const std::vector<Bytes> wire = {convert::BytesOf(text)};
-  convert::Payloads payloads;
+  const std::vector<Bytes> wire = {BytesOf(text)};
+  Payloads payloads;
   v1::LookupRequest request;
-  absl::Status status = convert::Parse(wire, request, &payloads);
-  EXPECT_EQ(convert::Parse(wire, request, nullptr), status);
+  absl::Status status = Parse(wire, request, &payloads);
+  EXPECT_EQ(Parse(wire, request, nullptr), status);
   return status;
 }
 
 TEST(Payloads, StayWhereTheyLieHoweverTheWireIsCut) {
   const std::string whole = Example().SerializeAsString();
-  const Bytes bytes = convert::BytesOf(whole);
+  const Bytes bytes = BytesOf(whole);
   for (size_t cut = 0; cut <= bytes.size(); ++cut) {
     const std::vector<Bytes> wire = {bytes.first(cut), {}, bytes.subspan(cut)};
-    convert::Payloads payloads;
+    Payloads payloads;
     v1::LookupRequest request;
-    ASSERT_TRUE(convert::Parse(wire, request, &payloads).ok());
-    const Rope indices =
-        payloads.Of(convert::BytesOf(request.lookups(0).gather().indices().data()));
+    ASSERT_TRUE(Parse(wire, request, &payloads).ok());
+    const Rope indices = payloads.Of(BytesOf(request.lookups(0).gather().indices().data()));
     EXPECT_EQ(Flat(indices), std::string(200, 'i'));
     EXPECT_EQ(indices.front().data(), &bytes[whole.find('i')]);
-    EXPECT_TRUE(payloads.Of(convert::BytesOf(request.lookups(1).pool().indices().data())).empty());
+    EXPECT_TRUE(payloads.Of(BytesOf(request.lookups(1).pool().indices().data())).empty());
 
-    convert::Payloads holder;
+    Payloads holder;
     EXPECT_EQ(Flat(*holder.Hold(payloads.Serialize(request))), whole);
   }
 }
@@ -87,4 +86,4 @@ TEST(Payloads, RefuseTooManyFields) {
 }
 
 }  // namespace
-}  // namespace lutd
+}  // namespace lutd::convert

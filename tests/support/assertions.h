@@ -1,4 +1,4 @@
-// Assertions on statuses and tensors, and the way to the public test files.
+// Assertions on statuses and tensors, and where the public test files are.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -16,6 +16,8 @@
 #include "tests/support/must.h"
 
 namespace lutd::test {
+
+using enum absl::StatusCode;
 
 inline testing::AssertionResult Fails(const absl::Status& status, absl::StatusCode code,
                                       const std::string& text = "") {

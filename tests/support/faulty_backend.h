@@ -1,7 +1,8 @@
-// A back end that fails when it is told to.
+// A back end that fails when it is told to, and shows its launches.
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <system_error>
 #include <utility>
@@ -21,7 +22,10 @@ class FaultyBackend : public backend::Backend {
   // The host back end's poller then sleeps through new jobs.
   std::atomic<bool> hangs = false;
 
-  // Comes before the engine's end, which waits for the kernel.
+  std::function<void()> on_launch;
+  resident::Mailbox* mailbox = nullptr;  // Of the last launch.
+
+  // Call this before destroying the engine, whose destructor waits for the kernel.
   void Revive() { is_dead = hangs = false; }
 
   std::error_code AllocateDevice(size_t size_bytes, backend::DeviceMemory& memory) override {
@@ -32,6 +36,8 @@ class FaultyBackend : public backend::Backend {
   }
   std::error_code Launch(const resident::KernelArgs& args,
                          const backend::LaunchShape& shape) override {
+    mailbox = args.mailbox;
+    if (on_launch) on_launch();
     return fail_launches ? Fault() : real_->Launch(args, shape);
   }
   std::error_code Poll() override { return is_dead ? Fault() : real_->Poll(); }

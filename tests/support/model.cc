@@ -14,18 +14,16 @@
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
 #include "tests/support/device_buffers.h"
+#include "tests/support/engine_calls.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/faulty_store.h"
 #include "tests/support/lasting_store.h"
 #include "tests/support/model_catalog.h"
-#include "tests/support/put.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch_folder.h"
 
 namespace lutd::test {
 namespace {
-
-using absl::StatusCode;
 
 constexpr int kThreads = 6;
 constexpr std::array kNames = {"a", "b", "c", "d", "e"};
@@ -72,7 +70,8 @@ class ModelTest {
   void Start(std::unique_ptr<backend::Backend> backend) {
     const backend::Chip& chip = backend->device().chip;
     largest_table_bytes_ = uint64_t{chip.table_bytes_per_block} << chip.blocks.size();
-    // Little staging, so that requests wait for it. Little history, so that generations expire.
+    // The arena is small, so that requests wait for it. Few replaced tables are retained, so that
+    // generations expire.
     engine::EngineOptions options{
         .max_inflight_bytes = 24 * kMiB,
         .max_retained_bytes = largest_table_bytes_,
@@ -84,7 +83,7 @@ class ModelTest {
                            : store::MakeMemoryStore());
     device_ = device.get();
     store_ = store.get();
-    engine_ = Must(engine::Engine::Start(std::move(device), std::move(store), options));
+    engine_ = StartEngine(std::move(device), options, std::move(store));
   }
 
   bool IsUp() const { return engine_->fault().ok(); }
@@ -190,21 +189,21 @@ class ModelTest {
     if (!IsUp()) return;
     const uint64_t generation = committed_ + 1;
     ModelCatalog next = CatalogAt(committed_);
-    std::vector<StatusCode> refusals;
+    std::vector<absl::StatusCode> refusals;
     for (const auto& [name, change] : changes) {
       const uint64_t last_change = next[name].generation;
       next[name].Replace(change.tensor, generation, keep_versions_);
       if (!change.tensor) next.erase(name);
       if (conditions.contains(name) && conditions.at(name) != last_change) {
-        refusals.push_back(StatusCode::kAborted);
+        refusals.push_back(kAborted);
       } else if (!change.tensor && last_change == 0) {
-        refusals.push_back(StatusCode::kNotFound);
+        refusals.push_back(kNotFound);
       }
     }
     using enum FaultyStore::Fault;
     const bool store_fails = folder_ != nullptr && refusals.empty() && random.OneIn(5);
     const auto fault = store_fails ? random.Pick(std::array{kBeforeCommit, kAfterCommit}) : kNone;
-    if (fault == kBeforeCommit) refusals.push_back(StatusCode::kResourceExhausted);
+    if (fault == kBeforeCommit) refusals.push_back(kResourceExhausted);
     if (refusals.empty()) {
       const std::lock_guard lock(catalogs_mutex_);
       catalogs_.push_back(std::move(next));
@@ -218,7 +217,7 @@ class ModelTest {
       return;
     }
     if (fault == kAfterCommit) {
-      EXPECT_TRUE(Fails(result, StatusCode::kUnavailable, "the store failed"));
+      EXPECT_TRUE(Fails(result, kUnavailable, "the store failed"));
     } else {
       EXPECT_EQ(Must(result), generation);
     }
@@ -266,7 +265,7 @@ class ModelTest {
       ASSERT_TRUE(reply->generation >= oldest && reply->generation <= newest) << reply->generation;
       CheckReply(*reply, Predict(CatalogAt(reply->generation), gathers));
     } else if (patience < 0) {
-      EXPECT_TRUE(Fails(reply, StatusCode::kCancelled));
+      EXPECT_TRUE(Fails(reply, kCancelled));
     } else if (absl::IsFailedPrecondition(reply.status())) {
       EXPECT_LT(newest, NewestBegun()) << "only a replaced generation can expire";
     } else {
@@ -300,7 +299,7 @@ class ModelTest {
   }
 
   static void CheckReply(const engine::Reply& reply, const Outcome& outcome) {
-    ASSERT_EQ(outcome.code, StatusCode::kOk);
+    ASSERT_EQ(outcome.code, kOk);
     ASSERT_EQ(reply.results.size(), outcome.results.size());
     for (size_t i = 0; i < reply.results.size(); ++i) {
       ASSERT_TRUE(Same(reply.results[i], outcome.results[i])) << "lookup " << i;

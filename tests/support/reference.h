@@ -14,7 +14,8 @@ struct Expected {
   std::optional<uint64_t> first_bad;  // If set, `rows` means nothing.
 };
 
-Expected ReferenceGather(const Tensor& table, const Tensor& indices, GatherMode mode);
+Expected ReferenceGather(const Tensor& table, const Tensor& indices,
+                         GatherMode mode = GatherMode::kRaise);
 
 // NumPy's `table[indices] = rows`, for int64 indices that are in range.
 Tensor ReferencePatch(Tensor table, const Tensor& indices, const Tensor& rows);

@@ -6,14 +6,14 @@
 #include <optional>
 
 #include "kernels/backend/host/host_backend.h"
-#include "kernels/resident/mailbox.h"
 #include "tests/support/faulty_backend.h"
 
 namespace lutd::test {
 
 inline constexpr uint32_t kSmallCapacity = 20 * kKiB;
 
-// Shows its mailbox, has a smaller room, and can keep a lookup in flight.
+// Its chip can also launch with `kSmallCapacity` bytes for tables. Setting `hold_next` keeps the
+// next job that is waited for in flight, until `is_holding` is cleared.
 class WatchedBackend final : public FaultyBackend {
  public:
   explicit WatchedBackend(std::optional<std::chrono::milliseconds> max_run_time = std::nullopt)
@@ -25,11 +25,6 @@ class WatchedBackend final : public FaultyBackend {
   void NeedPinning() { device_.needs_pinning = true; }
 
   const backend::Device& device() const override { return device_; }
-  std::error_code Launch(const resident::KernelArgs& args,
-                         const backend::LaunchShape& shape) override {
-    mailbox = args.mailbox;
-    return FaultyBackend::Launch(args, shape);
-  }
   void Pause(uint32_t ticket, uint64_t looks) override {
     if (hold_next.exchange(false)) {
       is_holding = true;
@@ -39,7 +34,6 @@ class WatchedBackend final : public FaultyBackend {
     FaultyBackend::Pause(ticket, looks);
   }
 
-  const resident::Mailbox* mailbox = nullptr;
   std::atomic<bool> hold_next = false;
   std::atomic<bool> is_holding = false;
 

@@ -8,14 +8,14 @@
 #include "lutd/detail/gather/routed_gather.h"
 #include "lutd/limits.h"
 
-namespace lutd::test {
+namespace lutd::resident {
 namespace {
 
 // The error grows with the number, so the last multiple of the divisor is the hardest case.
 TEST(Reciprocal, DividesExactlyByEveryRowSize) {
   constexpr uint32_t kLargest = (1 << 22) - 1;
   for (uint32_t divisor = 1; divisor <= kMaxRowBytes; ++divisor) {
-    const detail::Reciprocal reciprocal(divisor);
+    const Reciprocal reciprocal(divisor);
     const uint32_t multiple = kLargest / divisor * divisor;
     for (const uint32_t number : {0U, divisor - 1, divisor, multiple - 1, multiple, kLargest}) {
       ASSERT_EQ(reciprocal.Times(number), number / divisor) << number << " / " << divisor;
@@ -24,9 +24,9 @@ TEST(Reciprocal, DividesExactlyByEveryRowSize) {
 }
 
 TEST(SmallReciprocal, DividesExactlyWithinItsLimits) {
-  constexpr uint32_t kLargest = detail::SmallReciprocal::kMaxNumber;
-  for (uint32_t divisor = 1; divisor <= detail::SmallReciprocal::kMaxDivisor; ++divisor) {
-    const detail::SmallReciprocal reciprocal(divisor);
+  constexpr uint32_t kLargest = SmallReciprocal::kMaxNumber;
+  for (uint32_t divisor = 1; divisor <= SmallReciprocal::kMaxDivisor; ++divisor) {
+    const SmallReciprocal reciprocal(divisor);
     const uint32_t multiple = kLargest / divisor * divisor;
     for (const uint32_t number : {0U, divisor - 1, divisor, multiple - 1, multiple, kLargest}) {
       ASSERT_EQ(reciprocal.Times(number), number / divisor) << number << " / " << divisor;
@@ -34,22 +34,22 @@ TEST(SmallReciprocal, DividesExactlyWithinItsLimits) {
   }
 }
 
-void Mark(const resident::TileRun& run, std::vector<int>& tiles) {
+void Mark(const TileRun& run, std::vector<int>& tiles) {
   for (uint32_t i = 0; i < run.count; ++i) ++tiles.at(run.first + i);
 }
 
 TEST(TileRun, ClaimsCoverEveryTileOnceAndEndSmall) {
-  resident::Job job{};
+  Job job{};
   job.block_count = 7;
+  Tiling& tiling = job.lookup.tiling;
   for (const uint8_t longest : {0, 1, 4, 8, 16}) {
-    for (job.lookup.tiling.tiles = 1, job.lookup.tiling.longest_run = longest;
-         job.lookup.tiling.tiles < 300; ++job.lookup.tiling.tiles) {
-      std::vector<int> tiles(job.lookup.tiling.tiles);
-      resident::TileRun run{};
+    for (tiling.tiles = 1, tiling.longest_run = longest; tiling.tiles < 300; ++tiling.tiles) {
+      std::vector<int> tiles(tiling.tiles);
+      TileRun run{};
       uint32_t claim = 0;
       for (; !run.is_last; ++claim) Mark(run = job.ClaimedRun(claim), tiles);
       EXPECT_EQ(run.count, 1);
-      EXPECT_EQ(tiles, std::vector(job.lookup.tiling.tiles, 1));
+      EXPECT_EQ(tiles, std::vector(tiling.tiles, 1));
       EXPECT_TRUE(job.ClaimedRun(claim).count == 0 && job.ClaimedRun(claim).is_last);
     }
   }
@@ -57,14 +57,14 @@ TEST(TileRun, ClaimsCoverEveryTileOnceAndEndSmall) {
 
 TEST(TileRun, CopiesOfARoutedJobCoverEveryTileOnce) {
   constexpr uint32_t kCopies = 4;
-  detail::Tiling tiling{};
+  Tiling tiling{};
   tiling.longest_run = 5;
   for (tiling.tiles = 1; tiling.tiles < 100; ++tiling.tiles) {
     std::vector<int> tiles(tiling.tiles);
     for (uint32_t copy = 0; copy < kCopies; ++copy) {
-      resident::TileRun run{};
+      TileRun run{};
       for (uint32_t turn = 0; !run.is_last; ++turn) {
-        Mark(run = detail::RoutedRun(tiling, copy, kCopies, turn), tiles);
+        Mark(run = RoutedRun(tiling, copy, kCopies, turn), tiles);
       }
     }
     EXPECT_EQ(tiles, std::vector(tiling.tiles, 1));
@@ -72,7 +72,7 @@ TEST(TileRun, CopiesOfARoutedJobCoverEveryTileOnce) {
 }
 
 TEST(BlockSet, CountsTheBlocksBelowOne) {
-  resident::BlockSet blocks;
+  BlockSet blocks;
   for (const uint32_t first : {4, 28, 32, 200}) blocks.Add(first, 4);
   for (const auto [block, below] : {std::array{4, 0}, {31, 7}, {33, 9}, {202, 14}, {224, 16}}) {
     EXPECT_EQ(blocks.CountBelow(block), below) << block;
@@ -80,4 +80,4 @@ TEST(BlockSet, CountsTheBlocksBelowOne) {
 }
 
 }  // namespace
-}  // namespace lutd::test
+}  // namespace lutd::resident

@@ -66,7 +66,7 @@ TEST(LaunchPlan, ServesOverridesFirstAndThenSmallTables) {
   EXPECT_EQ(plan.locality(), Locality::kDirect);
 }
 
-TEST(LaunchPlan, SharesTheRoomAmongTablesThatAskForAPart) {
+TEST(LaunchPlan, SharesTheBudgetAmongTablesThatAskForAPart) {
   const TableNeeds split = Words(kMiB, {kSplit});
   const TableNeeds hot = Words(kGiB, {.hot = {0, 60'000}});
   for (const TableNeeds& first : {split, hot, Words(200 * kKiB), Words(400 * kKiB)}) {

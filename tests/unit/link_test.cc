@@ -9,13 +9,13 @@
 #include "tests/support/assertions.h"
 #include "tests/support/must.h"
 
-namespace lutd::test {
+namespace lutd::lane {
 namespace {
 
-using lane::Failure;
-using lane::Link;
-using lane::Message;
+using absl::StatusCode;
 using std::chrono::microseconds;
+using test::Fails;
+using test::Must;
 
 std::array<int, 2> SocketPair() {
   std::array<int, 2> fds{};
@@ -30,10 +30,10 @@ class LinkTest : public testing::Test {
     daemon_.Use(area_, spin_time);
   }
 
-  lane::MessageArea area_{};
+  MessageArea area_{};
   const std::array<int, 2> fds_ = SocketPair();
-  Link client_{FileDescriptor(fds_[0]), lane::End::kClient};
-  Link daemon_{FileDescriptor(fds_[1]), lane::End::kDaemon};
+  Link client_{FileDescriptor(fds_[0]), End::kClient};
+  Link daemon_{FileDescriptor(fds_[1]), End::kDaemon};
   const Link::Deadline deadline_ = Link::Clock::now() + std::chrono::minutes(2);
 };
 
@@ -62,31 +62,29 @@ TEST_F(LinkTest, CarriesMessagesOfAnySizeAwakeOrAsleep) {
 TEST_F(LinkTest, GoesOnAfterATimeoutOrAMessageThatIsTooLarge) {
   UseMessageArea(microseconds(100));
   Message message;
-  EXPECT_TRUE(
-      Fails(daemon_.Receive(message, Link::Clock::now()), absl::StatusCode::kDeadlineExceeded));
-  EXPECT_TRUE(Fails(client_.Send(Failure{0, std::string(lane::kMaxMessageBytes, 'x')}, deadline_),
-                    absl::StatusCode::kResourceExhausted));
-  Must(client_.Send(lane::Release{5}, deadline_));
+  EXPECT_TRUE(Fails(daemon_.Receive(message, Link::Clock::now()), StatusCode::kDeadlineExceeded));
+  EXPECT_TRUE(Fails(client_.Send(Failure{0, std::string(kMaxMessageBytes, 'x')}, deadline_),
+                    StatusCode::kResourceExhausted));
+  Must(client_.Send(Release{5}, deadline_));
   client_.Shutdown(SHUT_RDWR);
   Must(daemon_.Receive(message, deadline_));
-  EXPECT_EQ(std::get<lane::Release>(message).buffer, 5);
-  EXPECT_TRUE(Fails(daemon_.Receive(message, deadline_), absl::StatusCode::kUnavailable, "closed"));
+  EXPECT_EQ(std::get<Release>(message).buffer, 5);
+  EXPECT_TRUE(Fails(daemon_.Receive(message, deadline_), StatusCode::kUnavailable, "closed"));
 }
 
 TEST_F(LinkTest, DoesNotTrustTheSizeInTheMessageArea) {
   UseMessageArea(microseconds(0));
-  area_.outboxes[0].size_bytes = sizeof(lane::MessageArea::Outbox::message) + 1;
+  area_.outboxes[0].size_bytes = sizeof(MessageArea::Outbox::message) + 1;
   area_.outboxes[0].sequence = 1;
   Message message;
-  EXPECT_TRUE(
-      Fails(daemon_.Receive(message, deadline_), absl::StatusCode::kUnavailable, "malformed"));
+  EXPECT_TRUE(Fails(daemon_.Receive(message, deadline_), StatusCode::kUnavailable, "malformed"));
 }
 
 // Clients and daemons of different releases meet, so other bytes need another `kVersion`.
 TEST(LaneMessages, KeepTheirBytes) {
   const GatherRequest gather{"t", {{DType::kInt32, {300}}, {}}, GatherMode::kClip};
   std::string bytes;
-  Encode(lane::Lookups{{7}, 0, {2, 128}, 16, {gather}, {{0, 64}}}, bytes);
+  Encode(Lookups{{7}, 0, {2, 128}, 16, {gather}, {{0, 64}}}, bytes);
   const std::vector<uint8_t> right = {3,   7, 0, 0,    2, 0x80, 1, 16, 1, 0, 1,
                                       't', 4, 1, 0xac, 2, 0,    0, 3,  1, 0, 64};
   EXPECT_EQ(std::vector<uint8_t>(bytes.begin(), bytes.end()), right);
@@ -102,10 +100,10 @@ TEST(LaneMessages, AFailureHasDetailsOnlyForAClientThatCanReadThem) {
   const absl::Status error =
       WithDetails(absl::UnavailableError("no"), {ErrorReason::kBehind, 7, "id"});
   std::string oldest;
-  Encode(lane::FailureOf(error, lane::kOldestVersion), oldest);
+  Encode(FailureOf(error, kOldestVersion), oldest);
   EXPECT_EQ(oldest, std::string("\0\16\2no", 5));
   std::string newest;
-  Encode(lane::FailureOf(error, lane::kVersion), newest);
+  Encode(FailureOf(error, kVersion), newest);
   EXPECT_EQ(newest, oldest + "\1\7\2id");
 
   Message message;
@@ -116,4 +114,4 @@ TEST(LaneMessages, AFailureHasDetailsOnlyForAClientThatCanReadThem) {
 }
 
 }  // namespace
-}  // namespace lutd::test
+}  // namespace lutd::lane

@@ -10,24 +10,26 @@
 #include "tests/support/assertions.h"
 #include "tests/support/random.h"
 
-namespace lutd::test {
+namespace lutd::engine {
 namespace {
 
 using absl::StatusCode;
+using test::Fails;
+using test::Must;
 
 class PinnedArenaTest : public testing::Test {
  protected:
-  static constexpr uint64_t kCapacity = 64 * engine::PinnedArena::kAlignmentBytes;
+  static constexpr uint64_t kCapacity = 64 * PinnedArena::kAlignmentBytes;
 
   std::vector<std::byte> region_ = std::vector<std::byte>(kCapacity);
-  engine::PinnedArena arena_{region_};
-  const engine::Caller impatient_{[] { return true; }};
+  PinnedArena arena_{region_};
+  const Caller impatient_{[] { return true; }};
 };
 
 TEST_F(PinnedArenaTest, LendsDisjointPiecesAndMergesThemAgain) {
-  Random random(1);
+  test::Random random(1);
   for (int round = 0; round < 50; ++round) {
-    std::vector<engine::PinnedArena::Lease> leases;
+    std::vector<PinnedArena::Lease> leases;
     for (uint64_t used = 0; used + kCapacity / 4 <= kCapacity;) {
       leases.push_back(Must(arena_.Borrow(random.Size(kCapacity / 4), impatient_)));
       ASSERT_EQ(leases.back().get(), region_.data() + used);
@@ -44,8 +46,8 @@ TEST_F(PinnedArenaTest, RefusesAtOnceWhatCanNeverFit) {
 }
 
 TEST_F(PinnedArenaTest, WaitsForFreeBytes) {
-  engine::PinnedArena::Lease all = Must(arena_.Borrow(kCapacity, {}));
-  const engine::Caller frees_while_waiting{[&, returned = std::make_shared<std::future<void>>()] {
+  PinnedArena::Lease all = Must(arena_.Borrow(kCapacity, {}));
+  const Caller frees_while_waiting{[&, returned = std::make_shared<std::future<void>>()] {
     if (!returned->valid()) *returned = std::async(std::launch::async, [&] { all.reset(); });
     return false;
   }};
@@ -53,9 +55,9 @@ TEST_F(PinnedArenaTest, WaitsForFreeBytes) {
 }
 
 TEST_F(PinnedArenaTest, LetsNobodyPassALargeRequestThatHasWaited) {
-  engine::PinnedArena::Lease small = Must(arena_.Borrow(1, {}));
+  PinnedArena::Lease small = Must(arena_.Borrow(1, {}));
   std::atomic<bool> has_waited = false;
-  const engine::Caller patient{[&] {
+  const Caller patient{[&] {
     has_waited = true;
     return false;
   }};
@@ -68,10 +70,10 @@ TEST_F(PinnedArenaTest, LetsNobodyPassALargeRequestThatHasWaited) {
 }
 
 TEST_F(PinnedArenaTest, StopsWaitingInTheEnd) {
-  const engine::PinnedArena::Lease all = Must(arena_.Borrow(kCapacity, {}));
+  const PinnedArena::Lease all = Must(arena_.Borrow(kCapacity, {}));
   EXPECT_TRUE(Fails(arena_.Borrow(1, impatient_), StatusCode::kCancelled));
   EXPECT_TRUE(Fails(arena_.Borrow(1, {}), StatusCode::kUnavailable, "busy"));
 }
 
 }  // namespace
-}  // namespace lutd::test
+}  // namespace lutd::engine

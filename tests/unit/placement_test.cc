@@ -7,22 +7,20 @@
 #include <numeric>
 #include <vector>
 
+#include "common/sizes.h"
 #include "tests/support/random.h"
 
-namespace lutd::test {
+namespace lutd::engine {
 namespace {
 
 constexpr uint64_t kCapacity = 221'440;
 
-backend::Chip H100() {
-  return {kCapacity, {132, 132, 120, 120, 112}, {20 * detail::kKiB, 150 * detail::kKiB}};
-}
+backend::Chip H100() { return {kCapacity, {132, 132, 120, 120, 112}, {20 * kKiB, 150 * kKiB}}; }
 
 // Table i has version id i. Each is one row, unless rows have a size.
-std::vector<engine::Placeable> TablesOf(const std::vector<uint64_t>& sizes,
-                                        uint32_t row_bytes = 0) {
-  static const std::vector<std::byte> master(64 * detail::kMiB);
-  std::vector<engine::Placeable> tables;
+std::vector<Placeable> TablesOf(const std::vector<uint64_t>& sizes, uint32_t row_bytes = 0) {
+  static const std::vector<std::byte> master(64 * kMiB);
+  std::vector<Placeable> tables;
   tables.reserve(sizes.size());
   for (const uint64_t size : sizes) {
     const auto row = static_cast<uint32_t>(row_bytes == 0 ? std::max(size, 1UL) : row_bytes);
@@ -33,8 +31,7 @@ std::vector<engine::Placeable> TablesOf(const std::vector<uint64_t>& sizes,
 
 Residency Alone(const backend::Chip& chip, uint64_t size, uint32_t row_bytes = 0,
                 RowRange hot = {}) {
-  return engine::Place(chip,
-                       std::array{engine::Placeable{TablesOf({size}, row_bytes)[0].table, hot}})
+  return Place(chip, std::array{Placeable{TablesOf({size}, row_bytes)[0].table, hot}})
       .copies[0]
       .residency;
 }
@@ -55,8 +52,7 @@ TEST(Placement, NeverSpreadsWithoutClusters) {
 }
 
 TEST(Placement, SharesTheChipEvenly) {
-  const engine::PlacementPlan plan =
-      engine::Place(H100(), TablesOf({kCapacity, kCapacity, 2 * kCapacity}));
+  const PlacementPlan plan = Place(H100(), TablesOf({kCapacity, kCapacity, 2 * kCapacity}));
   for (const auto& [id, copies] : plan.copies) {
     EXPECT_NEAR(copies.residency.copies * copies.residency.sms_per_copy, 44, 2) << id;
   }
@@ -64,17 +60,14 @@ TEST(Placement, SharesTheChipEvenly) {
 }
 
 TEST(Placement, UsesTheWholeChip) {
-  EXPECT_EQ(
-      engine::Place(H100(), TablesOf(std::vector(100, 16 * detail::kMiB / 100))).copies.size(),
-      100);
-  EXPECT_EQ(engine::Place(H100(), TablesOf(std::vector(4096, detail::kKiB))).copies.size(), 4096);
+  EXPECT_EQ(Place(H100(), TablesOf(std::vector(100, 16 * kMiB / 100))).copies.size(), 100);
+  EXPECT_EQ(Place(H100(), TablesOf(std::vector(4096, kKiB))).copies.size(), 4096);
 }
 
-// None is over 1.5 MiB. There are only seven clusters of 16, and two larger tables may not share
-// one.
+// No table is over 1.5 MiB. Larger ones may each need a cluster of 16, and there are only seven.
 TEST(Placement, HoldsAny100TablesOf16MiB) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
-    Random random(seed);
+    test::Random random(seed);
     // From all alike, through two kinds, to a few large among many small.
     std::vector<uint64_t> sizes(100);
     const uint64_t large = 1 + random.Below(100);
@@ -83,10 +76,8 @@ TEST(Placement, HoldsAny100TablesOf16MiB) {
       sizes[i] = 1000 + (seed % 2 == 0 ? random.Size(1000UL << seed % 9) : by_kind);
     }
     const uint64_t total = std::accumulate(sizes.begin(), sizes.end(), 0UL);
-    for (uint64_t& size : sizes)
-      size = std::clamp(size * 16 * detail::kMiB / total, 12UL, 1536 * detail::kKiB);
-    const engine::PlacementPlan plan =
-        engine::Place(H100(), TablesOf(sizes, random.Pick(std::array{4, 12})));
+    for (uint64_t& size : sizes) size = std::clamp(size * 16 * kMiB / total, 12UL, 1536 * kKiB);
+    const PlacementPlan plan = Place(H100(), TablesOf(sizes, random.Pick(std::array{4, 12})));
     EXPECT_EQ(plan.copies.size(), 100) << "seed " << seed;
     for (const auto& [id, copies] : plan.copies) {
       EXPECT_NE(copies.residency.placement, Placement::kSplit) << "seed " << seed;
@@ -94,7 +85,7 @@ TEST(Placement, HoldsAny100TablesOf16MiB) {
   }
 }
 
-TEST(Placement, KeepsRoomToRouteNarrowRows) {
+TEST(Placement, ReservesAnExchangeForNarrowRows) {
   constexpr uint64_t kShare = kCapacity - resident::kExchangeExtraBytes;
   EXPECT_EQ(Alone(H100(), kCapacity, 4).sms_per_copy, 1);
   EXPECT_EQ(Alone(H100(), 2 * kShare, 4).sms_per_copy, 2);
@@ -102,39 +93,39 @@ TEST(Placement, KeepsRoomToRouteNarrowRows) {
   EXPECT_EQ(Alone(H100(), 2 * kCapacity, 32).sms_per_copy, 2);
 }
 
-TEST(Placement, KeepsNoRoomToRouteAtAnotherTablesCost) {
-  std::vector<engine::Placeable> tables = TablesOf({3'400'000, 300'000}, 4);
+TEST(Placement, ReservesNoExchangeAtAnotherTablesCost) {
+  std::vector<Placeable> tables = TablesOf({3'400'000, 300'000}, 4);
   tables[0].table = {0, tables[0].table.master, 3'400'000 / 64, 64};
-  const engine::PlacementPlan plan = engine::Place(H100(), tables);
+  const PlacementPlan plan = Place(H100(), tables);
   EXPECT_FALSE(plan.has_exchange);
   for (const uint64_t id : {0, 1}) {
     EXPECT_EQ(plan.copies.at(id).residency.placement, Placement::kCluster);
   }
 }
 
-TEST(Placement, KeepsNoRoomToRouteATableThatIsNotOnChip) {
-  const engine::PlacementPlan plan = engine::Place(H100(), TablesOf({5'000'000, 210'000}, 4));
+TEST(Placement, ReservesNoExchangeForATableThatIsNotOnChip) {
+  const PlacementPlan plan = Place(H100(), TablesOf({5'000'000, 210'000}, 4));
   EXPECT_FALSE(plan.has_exchange || plan.copies.contains(0));
   EXPECT_EQ(plan.copies.at(1).residency, (Residency{Placement::kPerSm, 132, 1, {0, 52'500}}));
 }
 
-TEST(Placement, KeepsTheHotRowsOfATableThatFindsNoRoom) {
-  std::vector<engine::Placeable> tables = TablesOf(std::vector(9, 3'200'000UL), 64);
-  for (engine::Placeable& table : tables) table.hot = {0, 100};
-  const engine::PlacementPlan plan = engine::Place(H100(), tables);
+TEST(Placement, KeepsTheHotRowsOfATableThatIsLeftOver) {
+  std::vector<Placeable> tables = TablesOf(std::vector(9, 3'200'000UL), 64);
+  for (Placeable& table : tables) table.hot = {0, 100};
+  const PlacementPlan plan = Place(H100(), tables);
   for (uint64_t id = 0; id < tables.size(); ++id) {
     EXPECT_EQ(plan.copies.at(id).residency.rows, (RowRange{0, id < 7 ? 50'000U : 100U}));
   }
 }
 
 TEST(Placement, KeepsTheHotRowsOfATableTooLarge) {
-  EXPECT_EQ(Alone(H100(), 24 * detail::kMiB, 4, {3200, 6400}),
+  EXPECT_EQ(Alone(H100(), 24 * kMiB, 4, {3200, 6400}),
             (Residency{Placement::kSplit, 132, 1, {3200, 6400}}));
   // Whole stripes, so perhaps a few more rows.
-  EXPECT_EQ(Alone(H100(), 24 * detail::kMiB, 12, {100, 101}).rows, (RowRange{96, 106}));
-  EXPECT_EQ(Alone(H100(), 24 * detail::kMiB, 1024, {10, 10'000}),
+  EXPECT_EQ(Alone(H100(), 24 * kMiB, 12, {100, 101}).rows, (RowRange{96, 106}));
+  EXPECT_EQ(Alone(H100(), 24 * kMiB, 1024, {10, 10'000}),
             (Residency{Placement::kSplit, 7, 16, {10, 10 + 16 * kCapacity / 1024}}));
-  EXPECT_EQ(Alone(H100(), detail::kMiB, 4, {5, 6}).rows, (RowRange{0, detail::kMiB / 4}));
+  EXPECT_EQ(Alone(H100(), kMiB, 4, {5, 6}).rows, (RowRange{0, kMiB / 4}));
 }
 
 TEST(Placement, KeepsTheStartOfANarrowTableThatNearlyFits) {
@@ -146,34 +137,34 @@ TEST(Placement, KeepsTheStartOfANarrowTableThatNearlyFits) {
 
 TEST(Placement, LeavesUnusedSharedMemoryToL1) {
   const auto capacity = [](uint64_t size) {
-    return engine::Place(H100(), TablesOf({size})).shape.table_bytes_per_block;
+    return Place(H100(), TablesOf({size})).shape.table_bytes_per_block;
   };
-  EXPECT_EQ(capacity(20 * detail::kKiB), 20 * detail::kKiB);
-  EXPECT_EQ(capacity(20 * detail::kKiB + 1), 150 * detail::kKiB);
-  EXPECT_EQ(capacity(151 * detail::kKiB), kCapacity);
-  EXPECT_EQ(capacity(50 * detail::kMiB), 20 * detail::kKiB);
+  EXPECT_EQ(capacity(20 * kKiB), 20 * kKiB);
+  EXPECT_EQ(capacity(20 * kKiB + 1), 150 * kKiB);
+  EXPECT_EQ(capacity(151 * kKiB), kCapacity);
+  EXPECT_EQ(capacity(50 * kMiB), 20 * kKiB);
 }
 
-TEST(Placement, HasNoClustersForATableThatFindsNoRoom) {
+TEST(Placement, HasNoClustersForATableThatIsLeftOver) {
   std::vector sizes(130, kCapacity);
   sizes.push_back(16 * kCapacity);
-  const engine::PlacementPlan plan = engine::Place(H100(), TablesOf(sizes));
+  const PlacementPlan plan = Place(H100(), TablesOf(sizes));
   EXPECT_EQ(plan.shape.cluster_log2, 0);
   EXPECT_EQ(plan.copies.size(), 130);
 }
 
-void ExpectSound(const engine::PlacementPlan& plan, uint32_t block) {
+void ExpectSound(const PlacementPlan& plan, uint32_t block) {
   const resident::Shelf& shelf = plan.shelves[block];
   uint64_t end = plan.has_exchange ? resident::kExchangeExtraBytes : 0;
-  for (const resident::ShelfEntry& resident : std::span(shelf.entries).first(shelf.size)) {
-    EXPECT_GE(resident.offset, end);
-    end = resident.offset + resident::ShareBytes(resident.window_bytes, resident.span_log2);
-    EXPECT_LE(resident.span_log2, plan.shape.cluster_log2);
-    EXPECT_TRUE(plan.copies.at(resident.version_id).holders.Contains(block));
-    for (uint32_t flip = 0; flip < 1U << resident.span_log2; ++flip) {
+  for (const resident::ShelfEntry& entry : std::span(shelf.entries).first(shelf.size)) {
+    EXPECT_GE(entry.offset, end);
+    end = entry.offset + resident::ShareBytes(entry.window_bytes, entry.span_log2);
+    EXPECT_LE(entry.span_log2, plan.shape.cluster_log2);
+    EXPECT_TRUE(plan.copies.at(entry.version_id).holders.Contains(block));
+    for (uint32_t flip = 0; flip < 1U << entry.span_log2; ++flip) {
       const resident::ShelfEntry* const in_peer =
-          plan.shelves.at(block ^ flip).Find(resident.version_id);
-      EXPECT_TRUE(in_peer != nullptr && *in_peer == resident);
+          plan.shelves.at(block ^ flip).Find(entry.version_id);
+      EXPECT_TRUE(in_peer != nullptr && *in_peer == entry);
     }
   }
   EXPECT_LE(end, plan.shape.table_bytes_per_block);
@@ -182,22 +173,22 @@ void ExpectSound(const engine::PlacementPlan& plan, uint32_t block) {
 TEST(Placement, IsSoundAndStableForRandomCatalogs) {
   for (uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    Random random(seed);
+    test::Random random(seed);
     std::vector<uint64_t> sizes(1 + random.Size(300));
     const uint64_t largest = 32 * kCapacity >> random.Below(12);
     for (uint64_t& size : sizes) size = random.Size(largest);
-    std::vector<engine::Placeable> tables = TablesOf(sizes, random.Pick(std::array{0, 3, 4}));
+    std::vector<Placeable> tables = TablesOf(sizes, random.Pick(std::array{0, 3, 4}));
     for (auto& [table, hot] : tables) hot = {random.Below(table.rows), table.rows};
-    const engine::PlacementPlan plan = engine::Place(H100(), tables);
+    const PlacementPlan plan = Place(H100(), tables);
     for (uint32_t block = 0; block < plan.shelves.size(); ++block) ExpectSound(plan, block);
 
     // Replace one table by another of its size: only its id changes on the shelves.
     constexpr uint64_t kNewId = 1000;
     const uint64_t old_id = std::exchange(tables[random.Below(tables.size())].table.id, kNewId);
-    engine::PlacementPlan after = engine::Place(H100(), tables);
+    PlacementPlan after = Place(H100(), tables);
     for (resident::Shelf& shelf : after.shelves) {
-      for (resident::ShelfEntry& resident : shelf.entries) {
-        if (resident.version_id == kNewId) resident.version_id = old_id;
+      for (resident::ShelfEntry& entry : shelf.entries) {
+        if (entry.version_id == kNewId) entry.version_id = old_id;
       }
     }
     EXPECT_TRUE(after.shelves == plan.shelves);
@@ -205,4 +196,4 @@ TEST(Placement, IsSoundAndStableForRandomCatalogs) {
 }
 
 }  // namespace
-}  // namespace lutd::test
+}  // namespace lutd::engine

@@ -8,29 +8,31 @@
 
 #include "tests/support/assertions.h"
 
-namespace lutd::test {
+namespace lutd::rpc {
 namespace {
 
 using absl::StatusCode;
+using test::Fails;
+using test::Must;
 using namespace std::chrono_literals;
 
-struct FakeHolder final : rpc::Quota::Holder {
+struct FakeHolder final : Quota::Holder {
   void Evict(const absl::Status& /*why*/) override {
     is_evicted = true;
     is_evicted.notify_all();
   }
-  void StallFor(rpc::Clock::duration time) { waiting_since = rpc::Clock::now() - time; }
+  void StallFor(Clock::duration time) { waiting_since = Clock::now() - time; }
 
   std::atomic<bool> is_evicted = false;
-  std::unique_ptr<rpc::Quota::Lease> lease;
+  std::unique_ptr<Quota::Lease> lease;
 };
 
-void Acquire(rpc::Quota& quota, FakeHolder& holder, uint64_t amount = 1) {
+void Acquire(Quota& quota, FakeHolder& holder, uint64_t amount = 1) {
   holder.lease = Must(quota.Acquire(holder, amount, {}));
 }
 
 // Returns once the holder waits.
-std::future<void> Queue(rpc::Quota& quota, FakeHolder& holder, uint64_t amount = 1) {
+std::future<void> Queue(Quota& quota, FakeHolder& holder, uint64_t amount = 1) {
   const uint64_t before = quota.waiting();
   auto granted = std::async(std::launch::async, Acquire, std::ref(quota), std::ref(holder), amount);
   while (quota.waiting() == before) std::this_thread::yield();
@@ -38,7 +40,7 @@ std::future<void> Queue(rpc::Quota& quota, FakeHolder& holder, uint64_t amount =
 }
 
 TEST(Quota, RefusesWhenFullAndTakesLeasesBack) {
-  rpc::Quota quota({"a test", 10, 0ms, 1min});
+  Quota quota({"a test", 10, 0ms, 1min});
   std::array<FakeHolder, 2> holders;
   Acquire(quota, holders[0], 7);
   EXPECT_TRUE(
@@ -51,14 +53,14 @@ TEST(Quota, RefusesWhenFullAndTakesLeasesBack) {
 }
 
 TEST(Quota, StopsWaitingForACallerThatGivesUp) {
-  rpc::Quota quota({"a test", 1, 1h, 1min});
+  Quota quota({"a test", 1, 1h, 1min});
   std::array<FakeHolder, 2> holders;
   Acquire(quota, holders[0]);
   EXPECT_TRUE(Fails(quota.Acquire(holders[1], 1, {[] { return true; }}), StatusCode::kCancelled));
 }
 
 TEST(Quota, GrantsTheNewestFirst) {
-  rpc::Quota quota({"a test", 4, 1h, 1min});
+  Quota quota({"a test", 4, 1h, 1min});
   std::array<FakeHolder, 5> holders;
   Acquire(quota, holders[0], 2);
   Acquire(quota, holders[1], 2);
@@ -77,7 +79,7 @@ TEST(Quota, GrantsTheNewestFirst) {
 }
 
 TEST(Quota, EvictsTheYoungestOfThoseThatStallAndNoMoreThanItNeeds) {
-  rpc::Quota quota({"a test", 5, 1h, 1min});
+  Quota quota({"a test", 5, 1h, 1min});
   std::array<FakeHolder, 6> holders;
   for (int i = 0; i < 5; ++i) Acquire(quota, holders[i]);
   for (int i = 0; i < 3; ++i) holders[i].StallFor(1h);
@@ -90,7 +92,7 @@ TEST(Quota, EvictsTheYoungestOfThoseThatStallAndNoMoreThanItNeeds) {
 }
 
 TEST(Quota, SparesTheOldestAndEvictsNobodyInVain) {
-  rpc::Quota quota({"a test", 4, 0ms, 1min});
+  Quota quota({"a test", 4, 0ms, 1min});
   std::array<FakeHolder, 3> holders;
   for (int i = 0; i < 2; ++i) {
     Acquire(quota, holders[i], 2);
@@ -101,7 +103,7 @@ TEST(Quota, SparesTheOldestAndEvictsNobodyInVain) {
 }
 
 TEST(Quota, GivesALargeLeaseMoreTime) {
-  rpc::Quota quota({"a test", 1'000'001, 0ms, 1ms, /*grace_units_per_ms=*/1});
+  Quota quota({"a test", 1'000'001, 0ms, 1ms, /*grace_units_per_ms=*/1});
   std::array<FakeHolder, 3> holders;
   Acquire(quota, holders[0]);
   Acquire(quota, holders[1], 1'000'000);
@@ -111,4 +113,4 @@ TEST(Quota, GivesALargeLeaseMoreTime) {
 }
 
 }  // namespace
-}  // namespace lutd::test
+}  // namespace lutd::rpc

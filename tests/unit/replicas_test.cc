@@ -16,8 +16,8 @@
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
 #include "tests/support/assertions.h"
+#include "tests/support/engine_calls.h"
 #include "tests/support/faulty_store.h"
-#include "tests/support/put.h"
 
 namespace lutd::test {
 namespace {
@@ -32,21 +32,18 @@ struct Replica {
     auto owned = std::make_unique<FaultyStore>(store::MakeMemoryStore());
     owned->claimed_id = catalog_id;
     store = owned.get();
-    engine = Must(engine::Engine::Start(backend::MakeHostBackend({.blocks = 1}), std::move(owned),
-                                        {.max_inflight_bytes = 16 * kMiB}));
+    engine = StartEngine(backend::MakeHostBackend({.blocks = 1}), {.max_inflight_bytes = 16 * kMiB},
+                         std::move(owned));
     std::vector<rpc::Port> ports;
     address = ports.emplace_back(Must(rpc::Port::Open(at))).address();
     server = Must(rpc::Server::Start(*engine, std::move(ports)));
   }
 
-  void Put(int value) const {
-    const std::array row = {value};
-    Must(PutTable(*engine, {"t", ViewOf(row).spec}, ViewOf(row).bytes));
-  }
+  void Put(int value) const { Must(PutTable(*engine, "t", ViewOf(std::array{value}))); }
 
   // Commits a generation straight to the store, so that the engine skips it.
   void Miss() const {
-    const auto version = Must(Must(engine->Read())->Find("t"))->version;
+    const auto version = CurrentVersion(*engine, "t");
     Must(store->Commit(std::array{store::Change{"t", Origin::kPut, std::nullopt, version}}));
   }
 

@@ -4,39 +4,39 @@
 
 #include "kernels/backend/host/host_block.h"
 
-namespace lutd::test {
+namespace lutd::resident {
 namespace {
 
 class RingTest : public testing::TestWithParam<uint32_t> {
  protected:
   void Push(uint64_t count) {
-    resident::Job job{};
+    Job job{};
     job.lookup.count = job.lookup.tiling.tiles = count;
     job.stamp = static_cast<uint16_t>(count);
     writer_.Push(job);
   }
 
   std::optional<uint64_t> Pop() {
-    resident::Job job;
-    if (!resident::TryRead(block_, ring_, position_, job)) return std::nullopt;
+    Job job;
+    if (!TryRead(block_, ring_, position_, job)) return std::nullopt;
     ++position_;
     EXPECT_EQ(job.lookup.tiling.tiles, job.lookup.count);
     EXPECT_EQ(job.stamp, static_cast<uint16_t>(job.lookup.count));
     return job.lookup.count;
   }
 
-  resident::Ring ring_{};
+  Ring ring_{};
   backend::Events events_;
   std::barrier<> cluster_{1};
   backend::HostBlock block_{0, 0, cluster_, events_};
-  resident::RingWriter writer_{ring_, GetParam()};
+  RingWriter writer_{ring_, GetParam()};
   uint32_t position_ = GetParam();
 };
 
 TEST_P(RingTest, DeliversInOrderOverManyLaps) {
   uint64_t pushed = 0;
   uint64_t popped = 0;
-  for (uint32_t burst = 0; burst <= resident::Ring::kSlots; ++burst) {
+  for (uint32_t burst = 0; burst <= Ring::kSlots; ++burst) {
     for (uint32_t i = 0; i < burst; ++i) Push(pushed++);
     while (popped < pushed) ASSERT_EQ(Pop(), popped++);
     ASSERT_EQ(Pop(), std::nullopt);
@@ -44,11 +44,11 @@ TEST_P(RingTest, DeliversInOrderOverManyLaps) {
 }
 
 TEST_P(RingTest, HoldsBackAJobUntilEveryWordHasArrived) {
-  resident::Ring::Slot& slot = ring_.slots[GetParam() % resident::Ring::kSlots];
-  const resident::Ring::Slot before = slot;
+  Ring::Slot& slot = ring_.slots[GetParam() % Ring::kSlots];
+  const Ring::Slot before = slot;
   Push(7);
-  const resident::Ring::Slot after = slot;
-  for (uint32_t late = 0; late < resident::Ring::kWords; ++late) {
+  const Ring::Slot after = slot;
+  for (uint32_t late = 0; late < Ring::kWords; ++late) {
     slot.words[late] = before.words[late];
     ASSERT_EQ(Pop(), std::nullopt) << "word " << late;
     slot = after;
@@ -60,4 +60,4 @@ INSTANTIATE_TEST_SUITE_P(FirstPosition, RingTest,
                          testing::Values(0, 1, UINT32_MAX - 100, UINT32_MAX));
 
 }  // namespace
-}  // namespace lutd::test
+}  // namespace lutd::resident

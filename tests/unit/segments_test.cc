@@ -5,55 +5,44 @@
 #include <thread>
 #include <vector>
 
-#include "server/engine/engine.h"
-#include "server/store/memory_store.h"
-#include "tests/support/assertions.h"
-#include "tests/support/put.h"
 #include "tests/support/watched_backend.h"
+#include "tests/unit/engine_fixture.h"
 
 namespace lutd::test {
 namespace {
 
 using namespace std::chrono_literals;
 
-class SegmentsTest : public testing::Test {
+class SegmentsTest : public EngineFixture {
  protected:
-  SegmentsTest()
-      : device_(new WatchedBackend),
-        engine_(Must(engine::Engine::Start(
-            std::unique_ptr<backend::Backend>(device_), store::MakeMemoryStore(),
-            {.stall_timeout = 60s, .max_shared_bytes = 80 * kMiB}))) {
+  SegmentsTest() {
+    engine_ = StartEngine(std::unique_ptr<backend::Backend>(device_),
+                          {.stall_timeout = 60s, .max_shared_bytes = 80 * kMiB});
     device_->NeedPinning();
-    Must(PutTable(*engine_, {"t", {DType::kFloat32, {1}}}, ViewOf(std::vector{1.0F}).bytes));
+    Must(PutFloats(4));
   }
 
-  absl::Status Gather() {
-    const std::vector<int> indices(1000);
-    const std::array lookups = {engine::LookupSpec(GatherRequest{"t", ViewOf(indices)})};
-    return engine_->Lookup(lookups, {}, {}).status();
-  }
-
-  WatchedBackend* device_;
-  const std::unique_ptr<engine::Engine> engine_;
+  WatchedBackend* const device_ = new WatchedBackend;
+  const std::vector<int> zeros_ = std::vector<int>(1000);
 };
 
-TEST_F(SegmentsTest, IsFreedAtOnceIfItsRoomIsNeeded) {
+TEST_F(SegmentsTest, IsFreedAtOnceIfItsBytesAreNeeded) {
   for (int i = 0; i < 3; ++i) {
     EXPECT_TRUE(engine_->Share(80 * kMiB, engine::Memory::kMapped).ok());
-    EXPECT_TRUE(Gather().ok());
+    EXPECT_TRUE(Gather(ViewOf(zeros_)).ok());
   }
 }
 
 TEST_F(SegmentsTest, WaitsForALongJobWhileOthersGoOn) {
   device_->hold_next = true;
   auto long_job = std::async(std::launch::async, [this] {
-    while (device_->hold_next) Must(Gather());
+    while (device_->hold_next) Must(Gather(ViewOf(zeros_)));
   });
   device_->is_holding.wait(false);
   Must(engine_->Share(kMiB, engine::Memory::kMapped));
   for (int i = 0; i < 15; ++i) {
     std::this_thread::sleep_for(100ms);
-    EXPECT_TRUE(Gather().ok());
+    EXPECT_TRUE(Gather(ViewOf(zeros_)).ok());
   }
   device_->is_holding = false;
   device_->is_holding.notify_all();
@@ -67,8 +56,7 @@ TEST_F(SegmentsTest, HoldsNoLongerABagThanAMessageDoes) {
   const PoolRequest pool{"t", {{DType::kUint8, {1, length}}, segment->bytes.first(length)}};
   const std::array lookups = {
       engine::LookupSpec(pool, engine::Memory::kMapped, segment->bytes.last(kKiB))};
-  EXPECT_TRUE(Fails(engine_->Lookup(lookups, {}, {}), absl::StatusCode::kResourceExhausted,
-                    "the size of the input"));
+  EXPECT_TRUE(Fails(engine_->Lookup(lookups), kResourceExhausted, "the size of the input"));
 }
 
 }  // namespace

@@ -12,19 +12,17 @@
 #include "server/store/repair.h"
 #include "server/store/sqlite_store.h"
 #include "server/store/version_record.h"
-#include "tests/support/assertions.h"
 #include "tests/support/lasting_store.h"
-#include "tests/support/put.h"
-#include "tests/support/random.h"
 #include "tests/support/scratch_folder.h"
+#include "tests/unit/engine_fixture.h"
 
 namespace lutd::test {
 namespace {
 
-using absl::StatusCode;
-
-class StoreTest : public testing::Test {
+class StoreTest : public EngineFixture {
  protected:
+  ~StoreTest() override { engine_.reset(); }  // Before its folder goes.
+
   absl::Status Restart(const store::SqlOptions& options = {}) {
     engine_.reset();
     LUTD_ASSIGN_OR_RETURN(std::unique_ptr<store::Store> store, OpenLastingStore(folder_, options));
@@ -32,16 +30,6 @@ class StoreTest : public testing::Test {
         engine_, engine::Engine::Start(backend::MakeHostBackend({.blocks = 1}), std::move(store),
                                        {.max_inflight_bytes = kMiB}));
     return absl::OkStatus();
-  }
-
-  Tensor Put(const std::string& name, uint64_t size_bytes) {
-    Tensor table = random_.Table(size_bytes, 1);
-    Must(PutTable(*engine_, {name, table.spec}, table.bytes));
-    return table;
-  }
-
-  const engine::Version& Current(const std::string& name) {
-    return *Must(Must(engine_->Read())->Find(name))->version;
   }
 
   std::string ReadFile() const {
@@ -64,8 +52,6 @@ class StoreTest : public testing::Test {
 
   const ScratchFolder folder_;
   const std::filesystem::path file_ = folder_.path() / "lutd.db";
-  Random random_{1};
-  std::unique_ptr<engine::Engine> engine_;
 };
 
 TEST_F(StoreTest, BringsBackTablesOnBothSidesOfAChunk) {
@@ -80,18 +66,16 @@ TEST_F(StoreTest, BringsBackTablesOnBothSidesOfAChunk) {
   EXPECT_EQ(engine_->catalog_id(), id);
   EXPECT_EQ(engine_->List().generation, 5);
   EXPECT_EQ(Must(engine_->Versions("1")), history);
-  for (const auto& [name, table] : tables) EXPECT_TRUE(Same(ReadBack(Current(name)), table));
+  for (const auto& [name, table] : tables) EXPECT_TRUE(Same(Read(name), table));
   for (const uint64_t earlier : {0, 4}) {
-    EXPECT_TRUE(Fails(engine_->Read({.at_generation = earlier}), StatusCode::kFailedPrecondition));
+    EXPECT_TRUE(Fails(engine_->Read({.at_generation = earlier}), kFailedPrecondition));
   }
 }
 
 TEST_F(StoreTest, KeepsTheGenerationOfAnEmptyCatalog) {
   Must(Restart());
   Put("t", 1);
-  engine::Transaction transaction = engine_->Begin();
-  Must(transaction.Delete("t"));
-  Must(engine_->Commit(std::move(transaction)));
+  DeleteTable(*engine_, "t");
   Must(Restart());
   EXPECT_EQ(engine_->List().generation, 2);
   EXPECT_TRUE(engine_->List().tables.empty());
@@ -112,7 +96,7 @@ TEST_F(StoreTest, ARecordReadsBackExactly) {
   EXPECT_EQ(read.header, record.header);
   EXPECT_EQ(read.ToJson(), record.ToJson());
   EXPECT_TRUE(std::signbit(std::get<Knots>(read.header.grid.axes[0].positions)[1]));
-  EXPECT_TRUE(Fails(store::VersionRecord::FromJson("{}"), StatusCode::kDataLoss));
+  EXPECT_TRUE(Fails(store::VersionRecord::FromJson("{}"), kDataLoss));
 }
 
 TEST_F(StoreTest, TheFileStopsGrowing) {
@@ -149,8 +133,8 @@ TEST_F(StoreTest, NoDamageGivesWrongTables) {
     ASSERT_EQ(engine_->catalog_id(), id);
     ASSERT_EQ(engine_->List().generation, 3);
     ASSERT_EQ(engine_->List().tables.size(), 2);
-    ASSERT_TRUE(Same(ReadBack(Current("a")), a));
-    ASSERT_TRUE(Same(ReadBack(Current("b")), b));
+    ASSERT_TRUE(Same(Read("a"), a));
+    ASSERT_TRUE(Same(Read("b"), b));
   }
   EXPECT_GT(refusals, 200);
 }
@@ -161,10 +145,8 @@ TEST_F(StoreTest, ADamagedEarlierVersionFailsOnlyARollbackToIt) {
   const Tensor second = Put("t", 100);
   Damage(first);
   Must(Restart());
-  engine::Transaction transaction = engine_->Begin();
-  Must(transaction.RollBack("t", 1));
-  EXPECT_TRUE(Fails(engine_->Commit(std::move(transaction)), StatusCode::kDataLoss, "table 't'"));
-  EXPECT_TRUE(Same(ReadBack(Current("t")), second));
+  EXPECT_TRUE(Fails(RollBack(1), kDataLoss, "table 't'"));
+  EXPECT_TRUE(Same(Read("t"), second));
 }
 
 TEST_F(StoreTest, RepairGoesBackToTheNewestWholeVersion) {
@@ -173,7 +155,7 @@ TEST_F(StoreTest, RepairGoesBackToTheNewestWholeVersion) {
   const Tensor good = Put("back", 100);
   const Tensor fine = Put("fine", 100);
   for (const Tensor& table : {Put("back", 100), Put("back", 100), Put("gone", 100)}) Damage(table);
-  EXPECT_TRUE(Fails(Restart(), StatusCode::kDataLoss, "table 'back': its data is damaged"));
+  EXPECT_TRUE(Fails(Restart(), kDataLoss, "table 'back': its data is damaged"));
 
   const std::vector<store::Repair> repairs =
       Must(store::RepairTables(*Must(store::OpenSqliteStore(folder_.path()))));
@@ -183,8 +165,8 @@ TEST_F(StoreTest, RepairGoesBackToTheNewestWholeVersion) {
   Must(Restart());
   EXPECT_EQ(engine_->List().generation, 7);
   EXPECT_EQ(engine_->List().tables.size(), 2);
-  EXPECT_TRUE(Same(ReadBack(Current("back")), good));
-  EXPECT_TRUE(Same(ReadBack(Current("fine")), fine));
+  EXPECT_TRUE(Same(Read("back"), good));
+  EXPECT_TRUE(Same(Read("fine"), fine));
 }
 
 }  // namespace

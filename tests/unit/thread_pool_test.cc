@@ -11,7 +11,7 @@
 
 #include "server/rpc/transport/task_queue.h"
 
-namespace lutd {
+namespace lutd::rpc {
 namespace {
 
 // A pool that takes its tasks from a queue. The destructor waits for all of them.
@@ -25,19 +25,19 @@ class QueuedPool {
     pool_.Join();
   }
 
-  void Add(rpc::ThreadPool::Task task) { tasks_.Add(std::move(task)); }
+  void Add(ThreadPool::Task task) { tasks_.Add(std::move(task)); }
 
  private:
-  rpc::ThreadPool::Task NextTask(bool may_sleep) {
+  ThreadPool::Task NextTask(bool may_sleep) {
     EXPECT_FALSE(has_leader_.exchange(true)) << "two threads lead";
-    rpc::ThreadPool::Task task = tasks_.Take(may_sleep);
+    ThreadPool::Task task = tasks_.Take(may_sleep);
     has_leader_ = false;
     return task;
   }
 
-  rpc::TaskQueue tasks_;
+  TaskQueue tasks_;
   std::atomic<bool> has_leader_ = false;
-  rpc::ThreadPool pool_;
+  ThreadPool pool_;
 };
 
 TEST(ThreadPool, ATaskThatBlocksHoldsUpNoOther) {
@@ -62,7 +62,7 @@ TEST(ThreadPool, TheStandbyLeadsOnceATaskHasLasted) {
     std::promise<void> last_ran;
     std::atomic<int> started = 0;
     QueuedPool pool(/*max_threads=*/2);
-    const auto start = [&](const rpc::ThreadPool::Task& task) {
+    const auto start = [&](const ThreadPool::Task& task) {
       const int before = started;
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       pool.Add([&started, task] {
@@ -99,4 +99,4 @@ TEST(ThreadPool, RunsEveryTaskWithinItsLimit) {
 }
 
 }  // namespace
-}  // namespace lutd
+}  // namespace lutd::rpc
