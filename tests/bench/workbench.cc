@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
-#include "common/sizes.h"
 #include "tests/bench/lutd_contender.h"
 #include "tests/bench/open_gpu.h"
 
@@ -170,7 +169,7 @@ double Workbench::Rate(const Problem& problem,
   return lookups / MedianSeconds(repeats_, [&] { run(problem); }) / 1e9;
 }
 
-// With bytes that make a NaN of every float.
+// Fills the output with bytes that make a NaN of every float.
 void Workbench::Poison() const {
   const size_t size_bytes = size_t{problem_.items} * problem_.output_bytes;
   ThrowIfError(cudaMemset(problem_.output, 0xff, size_bytes));

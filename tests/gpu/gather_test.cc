@@ -66,7 +66,7 @@ TEST_P(DeviceTest, GathersSixteenMillionIndices) {
     Put(random_.Table(table_bytes / 4, 4));
     ExpectGather(random_.Indices(DType::kUint32, 1 << 24, table_bytes / 4));
 
-    // The client split that. With narrower rows the engine takes as many in one job.
+    // The client split that request. With narrower rows, as many indices fit one job.
     Put(random_.Table(table_bytes / 3, 3));
     const Tensor indices = random_.Indices(DType::kInt32, 1 << 24, table_bytes / 3);
     const engine::Reply reply = Must(LookUp(*engine_, GatherRequest{"t", indices.view()}));

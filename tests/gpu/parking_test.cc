@@ -47,7 +47,7 @@ TEST_P(DeviceTest, ParksBetweenTheCallsOfManyClients) {
 }
 
 TEST_P(DeviceTest, LaunchesAgainBeforeADisplaysWatchdogActs) {
-  if (!GetParam().is_gpu) GTEST_SKIP() << "the unit tests play this on the host";
+  if (!GetParam().is_gpu) GTEST_SKIP() << "the unit tests cover this on the host";
   Restart({}, /*simulates_watchdog=*/true);
   Put(random_.Table(1000, 4));
   const uint64_t before = engine_->Status().counters.kernel_launches;

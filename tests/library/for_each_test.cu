@@ -131,7 +131,7 @@ struct Fill {
 
 TEST_F(ForEachTest, FollowsItsStreamAndReplaysInAGraph) {
   detail::Stream stream;
-  detail::ThrowIfError(detail::CreateStream(stream));
+  ThrowIfError(detail::CreateStream(stream));
   for (const size_t size : {100, 10'000, 150'000}) {
     DeviceTable table{std::vector<uint32_t>(size)};
     const auto bias = Poisoned<uint32_t>(1);
@@ -140,19 +140,19 @@ TEST_F(ForEachTest, FollowsItsStreamAndReplaysInAGraph) {
     // Capture fails if a launch waits, or uses any other stream.
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t runnable = nullptr;
-    detail::ThrowIfError(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
+    ThrowIfError(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
     ForEach({stream.get()}, size, Fill{table.data(), bias.data()});
     ForEach({stream.get()}, out.size(), CopyRows<uint32_t>{out.data()}, table);
-    detail::ThrowIfError(cudaStreamEndCapture(stream.get(), &graph));
-    detail::ThrowIfError(cudaGraphInstantiate(&runnable, graph));
+    ThrowIfError(cudaStreamEndCapture(stream.get(), &graph));
+    ThrowIfError(cudaGraphInstantiate(&runnable, graph));
     for (const uint32_t byte : {1, 2}) {
-      detail::ThrowIfError(cudaMemsetAsync(bias.data(), static_cast<int>(byte), 4, stream.get()));
-      detail::ThrowIfError(cudaGraphLaunch(runnable, stream.get()));
-      detail::ThrowIfError(cudaStreamSynchronize(stream.get()));
+      ThrowIfError(cudaMemsetAsync(bias.data(), static_cast<int>(byte), 4, stream.get()));
+      ThrowIfError(cudaGraphLaunch(runnable, stream.get()));
+      ThrowIfError(cudaStreamSynchronize(stream.get()));
       EXPECT_TRUE(Holds(out, [&](size_t i) { return Hash(RowFor(i, size)) + byte * 0x01010101; }));
     }
-    detail::ThrowIfError(cudaGraphExecDestroy(runnable));
-    detail::ThrowIfError(cudaGraphDestroy(graph));
+    ThrowIfError(cudaGraphExecDestroy(runnable));
+    ThrowIfError(cudaGraphDestroy(graph));
   }
 }
 
@@ -230,7 +230,7 @@ TEST_F(ForEachTest, RefusesBadArgumentsAndGoesOn) {
   EXPECT_EQ(refusal([&] { ForEach(1, copy, table); }),
             "lutd: with the placement that it asks for, table 0 of the launch needs 400000 bytes "
             "of shared memory, and " +
-                free_bytes + " are free");
+                budget + " are free");
   table.set_options({});
   EXPECT_EQ(refusal([&] { ForEach({.shared_bytes = UINT32_MAX}, 1, copy, table); }),
             "lutd: shared_bytes is 4294967295, and the kernel can have " + budget);

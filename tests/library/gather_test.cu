@@ -155,17 +155,17 @@ TEST_F(GatherTest, RunsInAGraphUnlessItRaises) {
   const DeviceArray in(indices);
   const auto out = Poisoned<uint32_t>(kMany);
   detail::Stream stream;
-  detail::ThrowIfError(detail::CreateStream(stream));
+  ThrowIfError(detail::CreateStream(stream));
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t runnable = nullptr;
-  detail::ThrowIfError(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
+  ThrowIfError(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
   Gather(rows.data(), rows.size(), in.data(), kMany, out.data(), {stream.get(), GatherMode::kClip});
-  detail::ThrowIfError(cudaStreamEndCapture(stream.get(), &graph));
-  detail::ThrowIfError(cudaGraphInstantiate(&runnable, graph));
-  detail::ThrowIfError(cudaGraphLaunch(runnable, nullptr));
+  ThrowIfError(cudaStreamEndCapture(stream.get(), &graph));
+  ThrowIfError(cudaGraphInstantiate(&runnable, graph));
+  ThrowIfError(cudaGraphLaunch(runnable, nullptr));
   EXPECT_TRUE(Holds(out, [&](size_t i) { return table[indices[i]]; }));
-  detail::ThrowIfError(cudaGraphExecDestroy(runnable));
-  detail::ThrowIfError(cudaGraphDestroy(graph));
+  ThrowIfError(cudaGraphExecDestroy(runnable));
+  ThrowIfError(cudaGraphDestroy(graph));
 }
 
 struct MakeIndices {
@@ -199,7 +199,7 @@ TEST_F(GatherTest, SplitsAHugeCountAmongLaunches) {
   ForEach(kCount, CountWrong{table.data(), indices.data(), out.data(), wrong.data()});
   EXPECT_EQ(wrong.ToHost()[0], 0);
 
-  detail::ThrowIfError(cudaMemset(indices.data() + kCount - 2, 0xff, sizeof(uint32_t)));
+  ThrowIfError(cudaMemset(indices.data() + kCount - 2, 0xff, sizeof(uint32_t)));
   EXPECT_EQ(MessageOf<std::out_of_range>(gather),
             "lutd: index 4294967295 at position " + std::to_string(kCount - 2) +
                 " is out of range for a table of 300000 rows");

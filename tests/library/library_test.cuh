@@ -16,6 +16,7 @@
 
 namespace lutd::testing {
 
+using detail::ThrowIfError;
 using examples::DeviceArray;
 using examples::Generate;
 using examples::Hash;
@@ -38,10 +39,10 @@ class LibraryTest : public ::testing::Test {
   }
 };
 
-// Not on an older GPU, nor from older PTX.
+// False on a GPU before sm_90, and where the driver has compiled older PTX.
 inline bool HasClusters() {
   cudaFuncAttributes attributes{};
-  detail::ThrowIfError(cudaFuncGetAttributes(&attributes, examples::FindDifference));
+  ThrowIfError(cudaFuncGetAttributes(&attributes, examples::FindDifference));
   return attributes.ptxVersion >= 90;
 }
 
@@ -58,8 +59,8 @@ std::vector<Row> RandomRows(size_t size, uint32_t seed = 0) {
 template <class Row>
 DeviceArray<Row> Poisoned(size_t size) {
   DeviceArray<Row> array(size);
-  detail::ThrowIfError(cudaMemset(array.data(), 0xa5, size * sizeof(Row)));
-  detail::ThrowIfError(cudaDeviceSynchronize());
+  ThrowIfError(cudaMemset(array.data(), 0xa5, size * sizeof(Row)));
+  ThrowIfError(cudaDeviceSynchronize());
   return array;
 }
 

@@ -2,7 +2,6 @@
 //
 //   SIGUSR1  The GPU's kernel reads out of bounds. The host back end reports that it has died.
 //   SIGUSR2  The host back end's kernel hangs.
-#include <array>
 #include <atomic>
 #include <csignal>
 
@@ -14,7 +13,7 @@ namespace {
 
 std::atomic<int> last_signal = 0;
 
-// No RPC can name an address. This takes the way in for callers inside the process.
+// No RPC can name an address, so this calls the engine directly.
 void GatherOutOfBounds(engine::Engine& engine) {
   auto* const nowhere =
       reinterpret_cast<std::byte*>(uintptr_t{1} << 44);  // NOLINT(performance-no-int-to-ptr)
