@@ -36,9 +36,11 @@ add_library(lutd_test_support STATIC
   support/device_buffers.cc support/model.cc support/reference.cc support/reference_math.cc)
 target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host GTest::gtest_main)
 
-# The tests spend most of their time in these, and would run into the daemon's timeouts at -O0.
+# The tests and the fuzzers spend most of their time in these. At -O0, some tests would run into the
+# daemon's timeouts.
 if(LUTD_SANITIZE)
-  set_property(TARGET lutd_engine lutd_host lutd_test_support APPEND PROPERTY COMPILE_OPTIONS -O1)
+  set_property(TARGET lutd_common lutd_engine lutd_formats lutd_host lutd_test_support
+    APPEND PROPERTY COMPILE_OPTIONS -O1)
 endif()
 
 add_executable(lutd-unit-test

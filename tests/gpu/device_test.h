@@ -23,6 +23,13 @@
 
 namespace lutd::test {
 
+// The tests that repeat a step thousands of times divide the count by this.
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+inline constexpr int kSanitizerSlowdown = 10;
+#else
+inline constexpr int kSanitizerSlowdown = 1;
+#endif
+
 struct DeviceKind {
   const char* name;
   bool is_gpu;

@@ -119,7 +119,7 @@ class SwapLoad {
 };
 
 TEST_P(DeviceTest, SwapsUnderLoad) {
-  const int swaps = GetParam().is_gpu ? 10'000 : 2000;
+  const int swaps = GetParam().is_gpu ? 10'000 : 2000 / kSanitizerSlowdown;
   Restart({.max_retained_bytes = 64 * kMiB});
   SwapLoad load(NewClient(), 2 * largest_on_chip_bytes());
   load.Swap();
