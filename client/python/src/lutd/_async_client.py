@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _reports
-from ._access import Tls
 from ._changes import Change, Delete, Patch, Put, Rollback, update
-from ._connection import Connection
+from ._client import BaseClient
+from ._closing import AsyncClosing
 from ._dtypes import Array
 from ._empty import Device, empty
 from ._grid import Axes, Grid
@@ -21,21 +21,8 @@ from ._streams import AsyncStream
 from ._watches import AsyncWatch
 
 
-class AsyncClient:
+class AsyncClient(BaseClient, AsyncClosing):
     """`Client` for asyncio. Tasks may share it."""
-
-    __iter__ = None  # As in Client.
-
-    def __init__(
-        self,
-        address: str | None = None,
-        *,
-        timeout: float | None = None,
-        retry_for: float = 10,
-        tls: Tls | bool | None = None,
-        token: str | None = None,
-    ) -> None:
-        self._connection = Connection(address, timeout, retry_for, tls, token)
 
     async def put(
         self,
@@ -96,9 +83,8 @@ class AsyncClient:
         timeout: float | None = None,
     ) -> Array:
         """See `Client.gather`."""
-        return (
-            await self.lookup([Gather(name, indices, mode=mode, out=out)], timeout=timeout)
-        ).arrays[0]
+        gather = Gather(name, indices, mode=mode, out=out)
+        return (await self.lookup([gather], timeout=timeout)).arrays[0]
 
     async def pool(
         self,
@@ -157,9 +143,8 @@ class AsyncClient:
         timeout: float | None = None,
     ) -> Results:
         """See `Client.lookup`."""
-        return await self._connection.run_async(
-            look_up(lookups, min_generation, at_generation), timeout
-        )
+        steps = look_up(lookups, min_generation, at_generation)
+        return await self._connection.run_async(steps, timeout)
 
     async def empty(
         self,
@@ -185,9 +170,8 @@ class AsyncClient:
         timeout: float | None = None,
     ) -> Table:
         """See `Client.get`."""
-        return await self._connection.run_async(
-            _reports.read_table(name, min_generation, at_generation), timeout
-        )
+        steps = _reports.read_table(name, min_generation, at_generation)
+        return await self._connection.run_async(steps, timeout)
 
     async def history(self, name: str, *, timeout: float | None = None) -> list[Version]:
         """See `Client.history`."""
@@ -212,9 +196,3 @@ class AsyncClient:
     def __getitem__(self, name: str) -> Rows[Coroutine[Any, Any, Array]]:
         """`await client[name][indices]` is `await client.gather(name, indices)`."""
         return Rows(self.gather, name)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()

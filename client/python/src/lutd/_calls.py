@@ -29,10 +29,6 @@ class Call:
     # For a method that streams its replies. What it returns takes the place of the reply.
     read_replies: Callable[[Iterator[Message]], object] | None = None
 
-    @property
-    def only_reads(self) -> bool:
-        return self.method != "Update"
-
 
 @dataclass(frozen=True, eq=False)
 class Lookups:

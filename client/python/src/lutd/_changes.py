@@ -87,18 +87,18 @@ def _messages(change: Change) -> Steps[Iterable[Message]]:
             history = yield Call("GetHistory", GetHistoryRequest(name=change.name))
             return [_patch_message(change, history.versions[0].table)]
         case Rollback():
-            fields = {"name": change.name, "if_generation": to_generation(change.if_generation)}
-            return [
-                UpdateRequest(
-                    roll_back_table={**fields, "generation": to_generation(change.generation)}
-                )
-            ]
+            fields = {**_target(change), "generation": to_generation(change.generation)}
+            return [UpdateRequest(roll_back_table=fields)]
         case Delete():
-            fields = {"name": change.name, "if_generation": to_generation(change.if_generation)}
-            return [UpdateRequest(delete_table=fields)]
+            return [UpdateRequest(delete_table=_target(change))]
     raise TypeError(
         f"a change is a Put, a Patch, a Rollback or a Delete, not {type(change).__name__}"
     )
+
+
+def _target(change: Change) -> Fields:
+    """The fields that every kind of change has."""
+    return {"name": change.name, "if_generation": to_generation(change.if_generation)}
 
 
 def _encode_hot(hot: range) -> Fields:
@@ -113,10 +113,9 @@ def _put_messages(put: Put) -> Iterator[Message]:
     table = to_tensor(put.array)
     data = bytes_of(table.array).data
     header = {
-        "name": put.name,
+        **_target(put),
         "table": {**table.type_fields, "shape": table.array.shape},
         "crc32": zlib.crc32(data),
-        "if_generation": to_generation(put.if_generation),
         "grid": None if put.grid is None else encode_grid(put.grid),
         "hot": None if put.hot is None else _encode_hot(put.hot),
     }
@@ -146,10 +145,9 @@ def _patch_message(patch: Patch, table: Message) -> Message:
     data = rows.tobytes()
     record = table.record if table.HasField("record") else None
     fields = {
-        "name": patch.name,
+        **_target(patch),
         "indices": indices.encode(),
         "rows": {"dtype": table.dtype, "record": record, "shape": shape, "data": data},
         "crc32": zlib.crc32(data),
-        "if_generation": to_generation(patch.if_generation),
     }
     return UpdateRequest(patch_table=fields)

@@ -14,7 +14,7 @@ import grpc
 
 from ._access import Tls, channel_maker, token_metadata
 from ._calls import MAX_MESSAGE_BYTES, Call, Deadline, T
-from ._errors import Error, UnavailableError, closed_error, from_grpc
+from ._errors import UnavailableError, closed_error, from_grpc
 from ._protos import Message, Stub, make_stub
 from ._retries import RetryPolicy
 
@@ -101,17 +101,14 @@ class Channels:
         try:
             yield
         except grpc.RpcError as error:
-            raise self._error_for(error) from None
+            # gRPC cancels the calls that reach a daemon just as it begins to drain.
+            if error.code() == grpc.StatusCode.CANCELLED and not self.closed:
+                raise UnavailableError("the daemon cancelled the call") from None
+            raise from_grpc(error) from None
         except ValueError:
             if self.closed:
                 raise closed_error("client") from None
             raise
-
-    def _error_for(self, error: grpc.RpcError) -> Error:
-        # gRPC cancels the calls that reach a daemon just as it begins to drain.
-        if error.code() == grpc.StatusCode.CANCELLED and not self.closed:
-            return UnavailableError("the daemon cancelled the call")
-        return from_grpc(error)
 
     def _options(self, deadline: Deadline) -> dict[str, object]:
         return {"timeout": deadline.seconds_left(), "metadata": self._metadata}

@@ -1,13 +1,14 @@
 """The blocking client."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _reports
 from ._access import Tls
 from ._changes import Change, Delete, Patch, Put, Rollback, update
+from ._closing import Closing
 from ._connection import Connection
 from ._dtypes import Array
 from ._empty import Device, empty
@@ -20,7 +21,25 @@ from ._streams import Stream
 from ._watches import Watch
 
 
-class Client:
+class BaseClient:
+    """The construction that `Client` and `AsyncClient` share."""
+
+    # Without this, `name in client` would try client[0], client[1] and so on without end.
+    __iter__ = None
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        timeout: float | None = None,
+        retry_for: float = 10,
+        tls: Tls | bool | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._connection = Connection(address, timeout, retry_for, tls, token)
+
+
+class Client(BaseClient, Closing):
     """A connection to a daemon, which the first call makes. Threads may share it.
 
     `address` is HOST:PORT or unix:PATH; by default $LUTD_SERVER, or else 127.0.0.1:7470. `timeout`
@@ -40,20 +59,6 @@ class Client:
     float8 are widened to float32. With `out`, which has the result's shape and dtype, a lookup
     fills that and returns it. On a unix: address, lookups go through shared memory.
     """
-
-    # Without this, `name in client` would try client[0], client[1] and so on without end.
-    __iter__ = None
-
-    def __init__(
-        self,
-        address: str | None = None,
-        *,
-        timeout: float | None = None,
-        retry_for: float = 10,
-        tls: Tls | bool | None = None,
-        token: str | None = None,
-    ) -> None:
-        self._connection = Connection(address, timeout, retry_for, tls, token)
 
     def put(
         self,
@@ -231,9 +236,8 @@ class Client:
         timeout: float | None = None,
     ) -> Table:
         """Reads a table back, and checks it against its CRC-32."""
-        return self._connection.run(
-            _reports.read_table(name, min_generation, at_generation), timeout
-        )
+        steps = _reports.read_table(name, min_generation, at_generation)
+        return self._connection.run(steps, timeout)
 
     def history(self, name: str, *, timeout: float | None = None) -> list[Version]:
         """Describes the versions of a table that are kept, from the current one to the oldest."""
@@ -261,9 +265,3 @@ class Client:
     def __getitem__(self, name: str) -> Rows[Array]:
         """`client[name][indices]` is `client.gather(name, indices)`."""
         return Rows(self.gather, name)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Iterator
 from typing import Any, cast
 
 from grpc import StatusCode
@@ -67,20 +66,20 @@ class Connection:
         return Deadline(self._timeout if timeout is None else timeout)
 
     def run(self, steps: Steps[T], timeout: float | None) -> T:
-        deadline, outcome = self.deadline(timeout), None
+        """Runs the steps on this thread. It needs no event loop, since nothing suspends."""
         try:
-            while True:
-                outcome = self._take(_resume(steps, outcome), deadline)
+            self.run_async(steps, timeout, blocks=True).send(None)
         except StopIteration as done:
             return cast(T, done.value)
-        finally:
-            steps.close()
+        raise AssertionError("a blocking call was suspended")
 
-    async def run_async(self, steps: Steps[T], timeout: float | None) -> T:
+    async def run_async(self, steps: Steps[T], timeout: float | None, blocks: bool = False) -> T:
+        """With `blocks`, every wait from here on blocks the thread instead of suspending."""
         deadline, outcome = self.deadline(timeout), None
         try:
             while True:
-                outcome = await self._take_async(_resume(steps, outcome), deadline)
+                step = steps.throw(outcome) if isinstance(outcome, Error) else steps.send(outcome)
+                outcome = await self._take(step, deadline, blocks)
         except StopIteration as done:
             return cast(T, done.value)
         finally:
@@ -96,104 +95,73 @@ class Connection:
         except Error as error:
             return self.policy.note(error)
 
-    def _take(self, step: Step, deadline: Deadline) -> Message | Error:
+    async def _take(self, step: Step, deadline: Deadline, blocks: bool) -> Message | Error:
+        """Tries a step as often as the policy allows, and returns its reply or its last error."""
         retries = Retries(self.policy, deadline)
         while True:
             try:
-                return self._note(step, self._try(step, deadline))
+                reply = await self._try(step, deadline, blocks)
+                return reply if isinstance(step, Allocate) else self.policy.note(reply)
             except Error as error:
-                if (pause := self._pause_after(step, error, retries)) is None:
+                self.policy.note(error)
+                if not _may_repeat(step) or (pause := retries.pause_after(error)) is None:
                     return error
-            time.sleep(pause)
+            if blocks:
+                time.sleep(pause)
+            else:
+                await asyncio.sleep(pause)
             if self.closed:
                 return closed_error("client")
 
-    async def _take_async(self, step: Step, deadline: Deadline) -> Message | Error:
-        retries = Retries(self.policy, deadline)
-        while True:
-            try:
-                return self._note(step, await self._try_async(step, deadline))
-            except Error as error:
-                if (pause := self._pause_after(step, error, retries)) is None:
-                    return error
-            await asyncio.sleep(pause)
-            if self.closed:
-                return closed_error("client")
-
-    def _note(self, step: Step, reply: Message) -> Message:
-        return reply if isinstance(step, Allocate) else self.policy.note(reply)
-
-    def _pause_after(self, step: Step, error: Error, retries: Retries) -> float | None:
-        self.policy.note(error)
-        may_repeat = (
-            step.only_reads if isinstance(step, Call) else type(step) in (Lookups, Allocate)
-        )
-        return retries.pause_after(error) if may_repeat else None
-
-    def _try(self, step: Step, deadline: Deadline) -> Message:
+    async def _try(self, step: Step, deadline: Deadline, blocks: bool) -> Message:
         seen = self.min_generation.seen
         match step:
             case Lookups():
-                if pending := self._start_on_lane(step, deadline):
-                    with self._ignoring_broken_lane():
+                if pending := await self._start_on_lane(step, deadline, blocks):
+                    try:
+                        if not blocks:
+                            await pending.ready(deadline)
                         return pending.finish(deadline)
-                reply = self._channels.call(_call_for(step, seen), deadline)
+                    except UnavailableError as error:
+                        if error._serving:
+                            raise
+                        if self.closed:
+                            raise closed_error("client") from None
+                        # The lane broke. gRPC reports the cause, or reaches a new daemon.
+                reply = await self._call(_call_for(step, seen), deadline, blocks)
                 return contextlib.nullcontext(self.policy.note(reply))
             case Call():
-                reply = self._channels.call(seen.prepare(step), deadline)
+                reply = await self._call(seen.prepare(step), deadline, blocks)
                 return seen.check(reply) if step.method == "ListTables" else reply
             case StartLookups():
-                return self._start_on_lane(step.request, deadline) or self._start(step, deadline)
-            case Allocate():
+                if pending := await self._start_on_lane(step.request, deadline, blocks):
+                    return pending
+                future = self._channels.start(_call_for(step.request, seen), deadline, step.channel)
+                return _GrpcPending(self._channels, future)
+            case Allocate() if blocks:
                 return self._allocate(step, deadline)
-        return step.finish(deadline)
-
-    async def _try_async(self, step: Step, deadline: Deadline) -> Message:
-        seen = self.min_generation.seen
-        match step:
-            case Lookups():
-                if pending := await self._start_on_lane_async(step, deadline):
-                    with self._ignoring_broken_lane():
-                        return await self._try_async(pending, deadline)
-                reply = await self._channels.call_async(_call_for(step, seen), deadline)
-                return contextlib.nullcontext(self.policy.note(reply))
-            case Call():
-                reply = await self._channels.call_async(seen.prepare(step), deadline)
-                return seen.check(reply) if step.method == "ListTables" else reply
-            case StartLookups():
-                pending = await self._start_on_lane_async(step.request, deadline)
-                return pending or self._start(step, deadline)
             case Allocate():
                 return await asyncio.to_thread(self._allocate, step, deadline)
-        await step.ready(deadline)
+        if not blocks:
+            await step.ready(deadline)
         return step.finish(deadline)
 
-    def _start(self, step: StartLookups, deadline: Deadline) -> Pending:
-        future = self._channels.start(
-            _call_for(step.request, self.min_generation.seen), deadline, step.channel
-        )
-        return _GrpcPending(self._channels, future)
+    async def _call(self, call: Call, deadline: Deadline, blocks: bool) -> Message:
+        if blocks:
+            return self._channels.call(call, deadline)
+        return await self._channels.call_async(call, deadline)
 
-    def _start_on_lane(
-        self, request: Lookups, deadline: Deadline, may_block: bool = True
+    async def _start_on_lane(
+        self, request: Lookups, deadline: Deadline, blocks: bool
     ) -> Pending | None:
-        return self._lanes.start(request, deadline, may_block) if self._lanes else None
-
-    async def _start_on_lane_async(self, request: Lookups, deadline: Deadline) -> Pending | None:
-        with contextlib.suppress(BlockingIOError):
-            return self._start_on_lane(request, deadline, may_block=False)
-        return await asyncio.to_thread(self._start_on_lane, request, deadline)
-
-    @contextlib.contextmanager
-    def _ignoring_broken_lane(self) -> Iterator[None]:
-        """Lets the caller go on to gRPC, which reports the cause or reaches a new daemon."""
+        if not self._lanes:
+            return None
         try:
-            yield
-        except UnavailableError as error:
-            if error._serving:
+            return self._lanes.start(request, deadline, may_block=blocks)
+        except BlockingIOError:
+            if blocks:
                 raise
-            if self.closed:
-                raise closed_error("client") from None
+        return await asyncio.to_thread(self._lanes.start, request, deadline, may_block=True)
 
     def _allocate(self, step: Allocate, deadline: Deadline) -> Message:
         try:
@@ -205,6 +173,8 @@ class Connection:
 
 
 class _GrpcPending:
+    """A `Pending` for a request that gRPC carries."""
+
     def __init__(self, channels: Channels, future: Any) -> None:
         self._channels, self._future = channels, future
 
@@ -220,10 +190,10 @@ class _GrpcPending:
 
 
 def _call_for(request: Lookups, seen: Seen) -> Call:
-    if request.input_bytes > MAX_MESSAGE_BYTES:  # Shared memory exempted it from splitting.
+    if request.input_bytes > MAX_MESSAGE_BYTES:  # It was not split, as it lies in shared memory.
         raise ResourceExhaustedError("the request is too large for a message")
     return Call("Lookup", seen.apply_to(encode_request(request), request.min_generation))
 
 
-def _resume(steps: Steps[T], outcome: Message | Error) -> Step:
-    return steps.throw(outcome) if isinstance(outcome, Error) else steps.send(outcome)
+def _may_repeat(step: Step) -> bool:
+    return step.method != "Update" if isinstance(step, Call) else type(step) in (Lookups, Allocate)

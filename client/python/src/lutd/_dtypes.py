@@ -31,6 +31,7 @@ _DTYPES: dict[int, DType] = {
 } | {number: np.dtype(getattr(ml_dtypes, name)) for name, number in NARROW.items()}
 SIZES = {number: dtype.itemsize for number, dtype in _DTYPES.items()}
 _BY_DTYPE = {dtype: number for number, dtype in _DTYPES.items()}
+_FROM_A_LIBRARY = 2  # `isbuiltin` of a dtype that is not NumPy's own. No record may have one.
 
 
 def describe(dtype: DType) -> tuple[Fields, DType]:
@@ -39,7 +40,7 @@ def describe(dtype: DType) -> tuple[Fields, DType]:
         raise InvalidArgumentError(f"an array of dtype {dtype} holds objects, not plain data")
     if (number := _BY_DTYPE.get(little := dtype.newbyteorder("<"))) is not None:
         return {"dtype": number}, little
-    if dtype.isbuiltin == 2:  # Defined by another library, so a description cannot name it.
+    if dtype.isbuiltin == _FROM_A_LIBRARY:
         raise InvalidArgumentError(f"lutd has no dtype for {dtype}")
     try:
         description = repr(npy.dtype_to_descr(dtype))
@@ -70,7 +71,8 @@ def stored_as(tensor: Message) -> DType:
     # Any client may have written the description. One with objects would read data as pointers.
     with contextlib.suppress(Exception):
         dtype: DType = npy.descr_to_dtype(ast.literal_eval(tensor.record.description))
-        if dtype.itemsize == tensor.record.size_bytes and not (dtype.hasobject or dtype.shape):
+        is_plain = not (dtype.hasobject or dtype.shape or dtype.isbuiltin == _FROM_A_LIBRARY)
+        if is_plain and dtype.itemsize == tensor.record.size_bytes:
             return dtype
     return np.dtype((np.void, tensor.record.size_bytes))
 

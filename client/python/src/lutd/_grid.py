@@ -24,7 +24,10 @@ class Shaper:
     values: tuple[float, ...]
 
     def __init__(self, domain: Range, values: Iterable[SupportsFloat]) -> None:
-        vars(self).update(domain=domain, values=_floats(values))
+        try:
+            vars(self).update(domain=domain, values=tuple(map(float, values)))
+        except (TypeError, ValueError):
+            raise InvalidArgumentError(f"expected a sequence of numbers, not {values!r}") from None
 
 
 Axes: TypeAlias = Iterable[Range | Iterable[SupportsFloat]]
@@ -61,13 +64,6 @@ class Grid:
         if len(shapers) != len(axes):
             raise InvalidArgumentError(f"the grid has {len(axes)} axes but {len(shapers)} shapers")
         vars(self).update(axes=axes, shapers=shapers, per_channel=per_channel)
-
-
-def _floats(values: Iterable[SupportsFloat]) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, values))
-    except (TypeError, ValueError):
-        raise InvalidArgumentError(f"expected a sequence of numbers, not {values!r}") from None
 
 
 def encode_grid(grid: Grid | Axes) -> Fields:

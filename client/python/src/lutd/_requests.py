@@ -77,8 +77,7 @@ def _look_up(batches: list[Batch], request: Lookups) -> Steps[Results]:
             return decode_results(reply, [batch.out for batch in batches])
     for _ in range(_ATTEMPTS):
         try:
-            split = _SplitRequest(batches, request.min_generation, request.at_generation)
-            return (yield from split.run())
+            return (yield from _SplitRequest(batches, request).run())
         except FailedPreconditionError:
             if request.at_generation is not None:
                 raise
@@ -86,14 +85,14 @@ def _look_up(batches: list[Batch], request: Lookups) -> Steps[Results]:
 
 
 def _is_small(batches: list[Batch]) -> bool:
-    """Whether to try one request. Shared arrays do not count, but only one can be an `out`."""
+    """Whether to try one request. Arrays in shared memory are not copied, so do not count."""
 
     def copied_bytes(arrays: list[Array]) -> int:
         return sum(each.nbytes for each in arrays if not _buffers.locate(each))
 
     outs = [batch.out.array for batch in batches if batch.out]
     if len(batches) > 1 and any(map(_buffers.locate, outs)):
-        return False
+        return False  # Only a request with one lookup can write its result in place.
     inputs = [array for batch in batches for array in batch.inputs]
     return max(copied_bytes(inputs), copied_bytes(outs)) <= _PIECE_BYTES
 
@@ -101,13 +100,11 @@ def _is_small(batches: list[Batch]) -> bool:
 class _SplitRequest:
     """One attempt. The first reply fixes the generation for all the others."""
 
-    def __init__(
-        self, batches: list[Batch], min_generation: int, at_generation: int | None
-    ) -> None:
+    def __init__(self, batches: list[Batch], whole: Lookups) -> None:
         self._batches = batches
-        self._min_generation = min_generation
-        self._generation = at_generation
-        self._generation_changes = _GENERATION_CHANGES if at_generation is None else 0
+        self._min_generation = whole.min_generation
+        self._generation = whole.at_generation
+        self._generation_changes = _GENERATION_CHANGES if whole.at_generation is None else 0
         self._catalog_id = ""
 
     def run(self) -> Steps[Results]:

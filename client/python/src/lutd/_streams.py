@@ -3,11 +3,11 @@
 import asyncio
 import queue
 from collections.abc import Callable, Iterable
-from typing import Self
 
 from ._batches import encode_request, to_batch
 from ._calls import MAX_MESSAGE_BYTES
 from ._channels import on_this_loop
+from ._closing import AsyncClosing, Closing
 from ._connection import Connection
 from ._errors import (
     Error,
@@ -81,7 +81,7 @@ class _BaseStream:
         self._calls.close()
 
 
-class Stream(_BaseStream):
+class Stream(_BaseStream, Closing):
     """Sends requests without waiting for replies. `Client.stream` makes one, for one thread."""
 
     def __init__(self, connection: Connection) -> None:
@@ -105,14 +105,8 @@ class Stream(_BaseStream):
         """Abandons the requests that are under way."""
         self._close()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
-class AsyncStream(_BaseStream):
+class AsyncStream(_BaseStream, AsyncClosing):
     """`Stream` for asyncio. `AsyncClient.stream` makes one. One task at a time may receive."""
 
     def __init__(self, connection: Connection) -> None:
@@ -132,9 +126,3 @@ class AsyncStream(_BaseStream):
     async def close(self) -> None:
         """Abandons the requests that are under way."""
         self._close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()

@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from ._channels import on_this_loop
+from ._closing import AsyncClosing, Closing
 from ._connection import Connection
 from ._errors import Error, UnavailableError
 from ._min_generation import Seen
@@ -98,7 +99,7 @@ class _BaseWatch:
         self._cancel_call()
 
 
-class Watch(_BaseWatch):
+class Watch(_BaseWatch, Closing):
     """An iterator of events. `Client.watch` makes one, for one thread; any thread may close it."""
 
     def __next__(self) -> WatchEvent:
@@ -125,14 +126,8 @@ class Watch(_BaseWatch):
         """Ends the call, and any loop over the events."""
         self._close()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
-class AsyncWatch(_BaseWatch):
+class AsyncWatch(_BaseWatch, AsyncClosing):
     """`Watch` for asyncio. `AsyncClient.watch` makes one. One task at a time may read."""
 
     async def __anext__(self) -> WatchEvent:
@@ -165,9 +160,3 @@ class AsyncWatch(_BaseWatch):
     async def close(self) -> None:
         """See `Watch.close`."""
         self._close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()
