@@ -6,16 +6,8 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 
 import certificates
+from bench.processes import running
 from programs import free_port, wait_until
-
-
-@contextmanager
-def background(command, **options):
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield
-        finally:
-            process.kill()
 
 
 @contextmanager
@@ -57,7 +49,7 @@ def api_server(folder):
     with ExitStack() as stack:
         for command in (etcd, server):
             log = stack.enter_context((folder / f"{command[0]}.log").open("w"))
-            stack.enter_context(background(command, cwd=folder, env=env, stderr=log))
+            stack.enter_context(running(*command, cwd=folder, env=env, stderr=log))
         ask = ["kubectl", "get", "--raw=/readyz"]
         wait_until(lambda: subprocess.run(ask, env=env, capture_output=True).returncode == 0)
         yield env

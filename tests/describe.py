@@ -6,10 +6,14 @@ from google.protobuf.json_format import MessageToDict
 from stubs import table
 
 
+def listing(stub):
+    return stub.ListTables(table.ListTablesRequest())
+
+
 def describe(stub):
-    listing = stub.ListTables(table.ListTablesRequest())
-    tables = {each.name: _describe_table(stub, each.name) for each in listing.tables}
-    return {"catalog_id": listing.catalog_id, "generation": listing.generation, "tables": tables}
+    now = listing(stub)
+    tables = {each.name: _describe_table(stub, each.name) for each in now.tables}
+    return {"catalog_id": now.catalog_id, "generation": now.generation, "tables": tables}
 
 
 def _describe_table(stub, name):

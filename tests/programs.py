@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 BIN = Path(os.environ.get("LUTD_BIN", ROOT / "build/bin")).absolute()
 ANY_PORT = "127.0.0.1:0"
 DATA = Path(os.environ.get("LUTD_TEST_DATA", ROOT.parent / "shared/data")).absolute()
+NO_DAEMON = "--server=unix:absent.sock"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 ANY_METRICS_PORT = f"--metrics={ANY_PORT}"
 CHANNEL_OPTIONS = (
@@ -52,6 +53,13 @@ def run(program, *arguments, env=None, **options):
         **({"capture_output": True} if "stdout" not in options else {}),
         **options,
     )
+
+
+def errors_of(program, *arguments, status=1, **options):
+    """The standard error of a program that must fail with `status`, and print nothing else."""
+    result = run(program, *arguments, **options)
+    assert (result.returncode, result.stdout) == (status, ""), result
+    return result.stderr
 
 
 class Daemon:
@@ -127,6 +135,9 @@ class Daemon:
 
     def try_lutctl(self, *arguments, **options):
         return run("lutctl", "--server", self.address, *arguments, **options)
+
+    def lutctl_errors(self, *arguments, **options):
+        return errors_of("lutctl", "--server", self.address, *arguments, **options)
 
     def lutctl(self, *arguments):
         result = self.try_lutctl(*arguments)

@@ -4,10 +4,12 @@ import importlib
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 
 import grpc
 import numpy as np
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from programs import ROOT
 
 # The generator runs in another process, as its Protobuf and PyTorch's crash when loaded together.
@@ -53,6 +55,13 @@ def commit(stub, *steps, **options):
     return stub.Update(iter([*steps, COMMIT]), **options).generation
 
 
+def watch_health(channel):
+    """A watch of a daemon that has just said that it is serving."""
+    watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
+    assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
+    return watch
+
+
 def rows_of(stub, name, indices, **options):
     return to_array(stub.Lookup(request(gather(name, indices)), **options).results[0])
 
@@ -62,6 +71,14 @@ def read_table(stub, name):
     message = pieces[0].info.table
     message.data = b"".join(piece.data for piece in pieces)
     return to_array(message)
+
+
+@contextmanager
+def fails(code, text=""):
+    with pytest.raises(grpc.RpcError) as caught:
+        yield caught
+    assert caught.value.code().name == code, caught.value.details()
+    assert text in caught.value.details()
 
 
 def failure(call, *arguments, **options):

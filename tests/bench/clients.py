@@ -88,9 +88,8 @@ class Bench:
     def load_rival(
         self, part: str, cell: Cell, contender: str, *words: str, fraction: float = 1
     ) -> None:
-        self.load(
-            part, cell, contender, self.flags.bin / "lutd-rival", "load", *words, fraction=fraction
-        )
+        command = (self.flags.bin / "lutd-rival", "load", *words)
+        self.load(part, cell, contender, *command, fraction=fraction)
 
     def time(
         self, part: str, cell: Cell, contender: str, call: Callable[[], object], pause: float = 0
@@ -201,9 +200,8 @@ def main() -> None:
     for cell, contenders in bench.medians().items():
         print(cell)
         for contender, measures in contenders.items():
-            print(
-                f"  {contender:32}", *(f"{key} {value:<12,.2f}" for key, value in measures.items())
-            )
+            figures = (f"{key} {value:<12,.2f}" for key, value in measures.items())
+            print(f"  {contender:32}", *figures)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
-"""Running the programs that a benchmark needs."""
+"""Running the programs that a benchmark or a test needs."""
 
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 @contextmanager
-def running(*command: object) -> Iterator["subprocess.Popen[str]"]:
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+def running(*command: object, **options: Any) -> Iterator["subprocess.Popen[str]"]:
+    words = list(map(str, command))
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
         finally:
@@ -17,8 +19,7 @@ def running(*command: object) -> Iterator["subprocess.Popen[str]"]:
 
 
 def output_of(*command: object) -> str:
-    words = list(map(str, command))
-    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.check_output(list(map(str, command)), text=True)
 
 
 def read_line(process: "subprocess.Popen[str]") -> str:

@@ -6,7 +6,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
-from programs import ANY_METRICS_PORT, ANY_PORT, run
+from programs import ANY_METRICS_PORT, ANY_PORT, errors_of, run
 from stubs import commit, failure, gather, put, request, service
 
 READER, WRITER = "secret-of-a-reader", "secret+of/a=writer"
@@ -118,9 +118,9 @@ def test_unusable_keys_are_named(ours, theirs):
         (ours.server_key, ours.server_key, "does not hold a PEM certificate"),
         (ours.server_cert, ours.server_cert, "does not hold a PEM key"),
     ):
-        result = run("lutd", f"--listen={ANY_PORT}", f"--tls-cert={cert}", f"--tls-key={key}")
-        assert (result.returncode, text in result.stderr) == (1, True)
-        assert key.read_text().splitlines()[1] not in result.stderr
+        errors = errors_of("lutd", f"--listen={ANY_PORT}", f"--tls-cert={cert}", f"--tls-key={key}")
+        assert text in errors
+        assert key.read_text().splitlines()[1] not in errors
 
 
 @pytest.mark.parametrize(
@@ -137,9 +137,9 @@ def test_unusable_keys_are_named(ours, theirs):
 )
 def test_a_bad_file_of_tokens_is_refused_without_showing_it(text, error):
     Path("tokens").write_text(text)
-    result = run("lutd", f"--listen={ANY_PORT}", "--tokens=tokens")
-    assert (result.returncode, error in result.stderr) == (1, True)
-    assert "secret" not in result.stderr
+    errors = errors_of("lutd", f"--listen={ANY_PORT}", "--tokens=tokens")
+    assert error in errors
+    assert "secret" not in errors
 
 
 def test_a_file_of_tokens_from_windows(start):

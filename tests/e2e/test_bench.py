@@ -2,17 +2,17 @@
 
 import numpy as np
 import pytest
-from programs import BIN, NO_GPU, run
+from programs import BIN, NO_GPU, errors_of, run
 
 pytestmark = pytest.mark.skipif(not (BIN / "lutd-bench").exists(), reason="built only with CUDA")
 
 
-def bench(*arguments):
-    return run("lutd-bench", *arguments, env=NO_GPU)
+def refusal(*arguments, status=1):
+    return errors_of("lutd-bench", *arguments, status=status, env=NO_GPU)
 
 
 def test_lists_stable_names():
-    result = bench("--list")
+    result = run("lutd-bench", "--list", env=NO_GPU)
     assert result.returncode == 0
     assert {
         "gather/4B/768KiB/uniform",
@@ -28,7 +28,7 @@ def test_lists_stable_names():
 
 
 def test_filters_by_a_part_of_the_name():
-    result = bench("--list", "--filter", "int64|hot")
+    result = run("lutd-bench", "--list", "--filter", "int64|hot", env=NO_GPU)
     assert result.stdout.split() == [
         "gather/4B/64KiB/uniform/int64",
         "gather/4B/768KiB/uniform/int64",
@@ -49,15 +49,11 @@ def test_filters_by_a_part_of_the_name():
     ],
 )
 def test_wrong_usage(arguments, message):
-    result = bench(*arguments.split())
-    assert (result.returncode, result.stdout) == (2, "")
-    assert message in result.stderr
+    assert message in refusal(*arguments.split(), status=2)
 
 
 def test_says_that_it_needs_a_gpu():
-    result = bench()
-    assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr.startswith("lutd-bench: the benchmark needs a GPU: ")
+    assert refusal().startswith("lutd-bench: the benchmark needs a GPU: ")
 
 
 @pytest.mark.parametrize(
@@ -75,6 +71,4 @@ def test_checks_the_files_first(table, indices, message):
     np.save("t.npy", table)
     if indices is not None:
         np.save("i.npy", indices)
-    result = bench("--table", "t.npy", "--indices", "i.npy")
-    assert (result.returncode, result.stdout) == (1, "")
-    assert message in result.stderr
+    assert message in refusal("--table", "t.npy", "--indices", "i.npy")

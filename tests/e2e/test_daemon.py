@@ -9,9 +9,9 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-from grpc_health.v1 import health_pb2, health_pb2_grpc
-from programs import ANY_PORT, NO_GPU, cpu_ticks, run
-from stubs import COMMIT, commit, gather, lookup, put, request
+from grpc_health.v1 import health_pb2
+from programs import ANY_PORT, NO_GPU, cpu_ticks, errors_of, run
+from stubs import COMMIT, commit, gather, lookup, put, request, watch_health
 
 
 def test_auto_says_why_it_takes_the_host(start):
@@ -22,9 +22,8 @@ def test_auto_says_why_it_takes_the_host(start):
 
 
 def test_cuda_fails_rather_than_fall_back():
-    result = run("lutd", "--listen", ANY_PORT, "--backend", "cuda", env=NO_GPU)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "cannot use the cuda back end" in result.stderr
+    errors = errors_of("lutd", "--listen", ANY_PORT, "--backend", "cuda", env=NO_GPU)
+    assert "cannot use the cuda back end" in errors
 
 
 @pytest.mark.parametrize(
@@ -45,15 +44,11 @@ def test_cuda_fails_rather_than_fall_back():
     ],
 )
 def test_wrong_usage_names_the_flag(flag):
-    result = run("lutd", "--listen", ANY_PORT, flag)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert flag.partition("=")[0] in result.stderr
+    assert flag.partition("=")[0] in errors_of("lutd", "--listen", ANY_PORT, flag, status=2)
 
 
 def test_listens_beyond_loopback_only_when_told_to():
-    result = run("lutd", "--listen", "0.0.0.0:0")
-    assert (result.returncode, result.stdout) == (2, "")
-    assert "--insecure" in result.stderr
+    assert "--insecure" in errors_of("lutd", "--listen", "0.0.0.0:0", status=2)
 
 
 def test_serves_one_catalog_on_several_addresses(start):
@@ -67,9 +62,7 @@ def test_serves_one_catalog_on_several_addresses(start):
 def test_a_second_daemon_fails_and_the_first_goes_on(start, address):
     first = start(listen=[address])
     catalog_id = first.report("status")["catalog_id"]
-    second = run("lutd", "--listen", first.address)
-    assert (second.returncode, second.stdout) == (1, "")
-    assert "Address already in use" in second.stderr
+    assert "Address already in use" in errors_of("lutd", "--listen", first.address)
     assert first.report("status")["catalog_id"] == catalog_id
 
 
@@ -111,12 +104,6 @@ def test_bounds_the_tables_size(start):
         commit(daemon.stub, put("u", np.zeros(1, np.uint8)))
 
 
-def watch_health(daemon):
-    watch = health_pb2_grpc.HealthStub(daemon.channel).Watch(health_pb2.HealthCheckRequest())
-    assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
-    return watch
-
-
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_drain_lets_a_call_finish_and_refuses_new_work(start, stop):
     daemon = start("--drain-timeout=1h")
@@ -128,7 +115,7 @@ def test_a_drain_lets_a_call_finish_and_refuses_new_work(start, stop):
     next(stream)
     while daemon.report("status")["table_bytes"] == 0:
         pass
-    health = watch_health(daemon)
+    health = watch_health(daemon.channel)
 
     daemon.process.send_signal(stop)
     assert next(health).status == health_pb2.HealthCheckResponse.NOT_SERVING

@@ -16,8 +16,8 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-from describe import describe
-from programs import ANY_PORT, ROOT, run
+from describe import describe, listing
+from programs import ANY_PORT, ROOT, errors_of, run
 from stubs import commit, failure, put, read_table, rows_of, table, to_tensor
 
 FLAGS = ("--backend=host", "--data-dir=data")
@@ -25,18 +25,12 @@ DATABASE = Path("data/lutd.db")
 JOURNAL = Path("data/lutd.db-journal")
 
 
-def listing(daemon):
-    return daemon.stub.ListTables(table.ListTablesRequest())
-
-
 def tables_of(daemon):
-    return {each.name: read_table(daemon.stub, each.name) for each in listing(daemon).tables}
+    return {each.name: read_table(daemon.stub, each.name) for each in listing(daemon.stub).tables}
 
 
 def refusal(*flags):
-    result = run("lutd", *FLAGS, f"--listen={ANY_PORT}", *flags)
-    assert (result.returncode, result.stdout) == (1, ""), result
-    return result.stderr
+    return errors_of("lutd", *FLAGS, f"--listen={ANY_PORT}", *flags)
 
 
 def large_at(generation):
@@ -67,7 +61,7 @@ def tables_at(generation):
 def test_200_kills_in_the_middle_of_transactions(start):
     moments = random.Random(1)
     daemon = start(*FLAGS)
-    catalog_id = listing(daemon).catalog_id
+    catalog_id = listing(daemon.stub).catalog_id
     for acknowledged in (1, 2, 3):
         commit(daemon.stub, *transaction(acknowledged))
 
@@ -91,7 +85,7 @@ def test_200_kills_in_the_middle_of_transactions(start):
         mid_commit += JOURNAL.exists() and any(JOURNAL.read_bytes()[:28])
 
         daemon = start(*FLAGS)
-        now = listing(daemon)
+        now = listing(daemon.stub)
         assert now.catalog_id == catalog_id
         assert now.generation in (acknowledged, acknowledged + 1)
         acknowledged = now.generation
@@ -144,7 +138,7 @@ def test_a_full_disk_refuses_whole_transactions_and_loses_none(start, small_disk
             assert "the disk is full" in error.details()  # noqa: PT017
             refused += 1
     assert refused > 3
-    assert listing(daemon).generation == generation == len(expected) // 2
+    assert listing(daemon.stub).generation == generation == len(expected) // 2
     np.testing.assert_equal(tables_of(daemon), expected)
     assert "the disk is full" in daemon.log
 
@@ -184,7 +178,7 @@ def test_a_damaged_table_is_refused_until_the_operator_recovers(start):
     daemon = start(*FLAGS)
     for text in (b"the first version", b"the second version"):
         commit(daemon.stub, put("t", np.frombuffer(text, np.uint8)))
-    catalog_id = listing(daemon).catalog_id
+    catalog_id = listing(daemon.stub).catalog_id
     daemon.stop()
     DATABASE.write_bytes(DATABASE.read_bytes().replace(b"second", b"secund"))
     assert "table 't': its data is damaged" in refusal()
@@ -192,7 +186,7 @@ def test_a_damaged_table_is_refused_until_the_operator_recovers(start):
     daemon = start(*FLAGS, "--recover")
     assert read_table(daemon.stub, "t").tobytes() == b"the first version"
     assert "table 't' was damaged, and is back at generation 1" in daemon.log
-    assert listing(daemon).catalog_id != catalog_id
+    assert listing(daemon.stub).catalog_id != catalog_id
     back = table.UpdateRequest(roll_back_table={"name": "t", "generation": 2})
     assert failure(commit, daemon.stub, back)[0] == "DATA_LOSS"
 

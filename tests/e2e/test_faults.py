@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from bench.processes import output_of, running
+from grpc_health.v1 import health_pb2
 from programs import BIN, ROOT, run
-from stubs import commit, failure, gather, lookup, put, request, rows_of, table
+from stubs import commit, failure, gather, lookup, put, request, rows_of, table, watch_health
 
 FLAGS = ("--backend=host", "--data-dir=data", "--stall-timeout=500ms")
 UNIT = (ROOT / "deploy/lutd.service").read_text()
@@ -22,8 +23,7 @@ UNIT = (ROOT / "deploy/lutd.service").read_text()
 def test_a_fault_fails_calls_turns_health_and_ends_the_process(start, fault, cause):
     daemon = start(*FLAGS, program="lutd-faulty")
     commit(daemon.stub, put("t", [7]))
-    health = health_pb2_grpc.HealthStub(daemon.channel).Watch(health_pb2.HealthCheckRequest())
-    assert next(health).status == health_pb2.HealthCheckResponse.SERVING
+    health = watch_health(daemon.channel)
     watch = daemon.stub.WatchTables(table.WatchTablesRequest())
     next(watch)
     message = lookup.StreamLookupsRequest(request=request(gather("t", [0])))
@@ -47,9 +47,8 @@ def test_a_fault_fails_calls_turns_health_and_ends_the_process(start, fault, cau
 
 
 def test_the_drill_runs_on_the_host_back_end():
-    command = [sys.executable, ROOT / "tests/bench/drill.py", f"--bin={BIN}", "--backend=host"]
-    command += ["--swap-seconds=1", "--soak-seconds=3"]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    flags = (f"--bin={BIN}", "--backend=host", "--swap-seconds=1", "--soak-seconds=3")
+    output = output_of(sys.executable, ROOT / "tests/bench/drill.py", *flags)
     assert output.count("none failed") == 2
     assert output.count("p99 ratio") == 4
 
@@ -58,16 +57,12 @@ def test_the_follower_takes_each_version_to_its_own_kernel(start):
     if not (BIN / "lutd-follow").exists() or start().report("status")["backend"] != "cuda":
         pytest.skip("no GPU")
     daemon = start("--backend=host")
-    command = [BIN / "lutd-follow", daemon.address, "t"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:
-        try:
-            for generation in (1, 2):
-                Path("t.csv").write_text(f"1.5\n{generation}\n")
-                daemon.lutctl("put", "t.csv", "--dtype=float32")
-                line = follower.stdout.readline()
-                assert line == f"generation {generation}: the sum is {generation + 1.5}\n"
-        finally:
-            follower.kill()
+    with running(BIN / "lutd-follow", daemon.address, "t") as follower:
+        for generation in (1, 2):
+            Path("t.csv").write_text(f"1.5\n{generation}\n")
+            daemon.lutctl("put", "t.csv", "--dtype=float32")
+            line = follower.stdout.readline()
+            assert line == f"generation {generation}: the sum is {generation + 1.5}\n"
 
 
 def test_the_units_command_line_is_one_that_the_daemon_takes(start):

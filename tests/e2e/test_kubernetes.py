@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from api_server import api_server, background
+from api_server import api_server
+from bench.processes import running
 from documents import code_blocks
 from postgres import PASSWORD
 from programs import ANY_METRICS_PORT, ROOT, free_port, run, wait_until
@@ -128,7 +129,7 @@ def test_the_relay_publishes_metrics_without_insecure(fleet, start, database):
     assert f"LISTEN:{outside}," in command
     assert inside in command
     command = command.replace(f"LISTEN:{outside},", f"LISTEN:{port},bind=127.0.0.1,")
-    with background(command.replace(inside, daemon.metrics_address).split()):
+    with running(*command.replace(inside, daemon.metrics_address).split()):
         wait_until(lambda: f":{port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text())
         daemon.metrics_address = f"127.0.0.1:{port}"
         assert daemon.metrics()["lutd_serving"] == 1

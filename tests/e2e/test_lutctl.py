@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from programs import run
+from programs import NO_DAEMON, errors_of, run
 from stubs import commit, table
 
 PAIRS = np.array([[0, 0.5], [1, -1.25], [2, 1e20]], np.float32)
@@ -108,9 +108,8 @@ def test_draws_progress_only_for_long_transfers_at_a_terminal(daemon):
 
 def test_one_put_is_one_transaction(daemon):
     assert daemon.lutctl("put", "a=t.npy", "b=t.npy", "--if-generation", "a=0") == "generation 2\n"
-    refused = daemon.try_lutctl("put", "c=t.npy", "t.npy", "--if-generation", "t=2")
-    assert refused.returncode == 1
-    assert "ABORTED: table 't' is at generation 1" in refused.stderr
+    errors = daemon.lutctl_errors("put", "c=t.npy", "t.npy", "--if-generation", "t=2")
+    assert "ABORTED: table 't' is at generation 1" in errors
     assert daemon.lutctl("rm", "a", "t") == "generation 3\n"
     assert [entry["name"] for entry in daemon.report("list")["tables"]] == ["b"]
 
@@ -172,9 +171,7 @@ def test_list_and_status_prove_residency(start, flags, medium):
 )
 def test_a_failure_says_why_and_changes_nothing(daemon, arguments, message):
     Path("kept.npy").write_text("keep me")
-    result = daemon.try_lutctl(*arguments.split())
-    assert (result.returncode, result.stdout) == (1, "")
-    assert message in result.stderr
+    assert message in daemon.lutctl_errors(*arguments.split())
     assert daemon.report("list")["generation"] == 1
     assert Path("kept.npy").read_text() == "keep me"
 
@@ -187,9 +184,7 @@ def test_a_full_output_is_a_failure(daemon):
 
 
 def test_names_a_daemon_that_is_not_there():
-    result = run("lutctl", "--server", "unix:absent.sock", "list")
-    assert result.returncode == 1
-    assert "UNAVAILABLE: lutd at 'unix:absent.sock'" in result.stderr
+    assert "UNAVAILABLE: lutd at 'unix:absent.sock'" in errors_of("lutctl", NO_DAEMON, "list")
 
 
 @pytest.mark.parametrize(
@@ -218,9 +213,7 @@ def test_names_a_daemon_that_is_not_there():
     ],
 )
 def test_wrong_usage(arguments):
-    result = run("lutctl", "--server", "unix:absent.sock", *arguments.split())
-    assert (result.returncode, result.stdout) == (2, "")
-    assert "--help" in result.stderr
+    assert "--help" in errors_of("lutctl", NO_DAEMON, *arguments.split(), status=2)
 
 
 @pytest.mark.parametrize(
@@ -243,4 +236,4 @@ def test_wrong_usage(arguments):
 def test_help_has_an_example_that_parses(command):
     example = run("lutctl", command, "--help").stdout.partition("Example:")[2].split()
     assert example[:2] == ["lutctl", command]
-    assert run("lutctl", "--server", "unix:absent.sock", *example[1:]).returncode == 1
+    assert run("lutctl", NO_DAEMON, *example[1:]).returncode == 1

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, run, wait_until
+from bench.processes import running
+from programs import ANY_METRICS_PORT, ANY_PORT, BIN, NO_DAEMON, ROOT, errors_of, wait_until
 
 BRIEFLY = "--duration=100ms"
 
@@ -27,13 +28,9 @@ def bench(daemon, *arguments):
 @contextmanager
 def under_way(daemon, *arguments):
     command = [BIN / "lutctl", "--server", daemon.address, "bench", "--json", *arguments]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, **pipes) as process:
-        try:
-            wait_until(lambda: daemon.metrics()['lutd_requests_total{method="Lookup"}'] > 5)
-            yield process
-        finally:
-            process.kill()
+    with running(*command, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: daemon.metrics()['lutd_requests_total{method="Lookup"}'] > 5)
+        yield process
 
 
 @pytest.mark.parametrize("flags", [(), ("--zero-copy",)])
@@ -109,9 +106,7 @@ def test_a_signal_ends_it_with_a_report_and_no_table(daemon):
     ["--rows=0", "--clients=0", "--lookups=-1", "--rate=0", "--rate=nan", "--duration=0s"],
 )
 def test_a_bad_flag_is_named(flag):
-    result = run("lutctl", "--server=unix:absent.sock", "bench", flag)
-    assert result.returncode == 2
-    assert flag.partition("=")[0] in result.stderr
+    assert flag.partition("=")[0] in errors_of("lutctl", NO_DAEMON, "bench", flag, status=2)
 
 
 def test_every_rival_that_needs_no_gpu_runs():

@@ -61,9 +61,7 @@ def test_takes_names_and_tensors_from_safetensors(daemon):
 )
 def test_says_what_is_wrong_with_a_file(daemon, arguments, message):
     Path("a#1.csv").write_text("1\n2.5\n")
-    result = daemon.try_lutctl(*arguments.split())
-    assert (result.returncode, result.stdout) == (1, "")
-    assert message in result.stderr
+    assert message in daemon.lutctl_errors(*arguments.split())
 
 
 def test_a_warning_is_no_failure(daemon):

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
-from programs import ANY_PORT, run
-from stubs import commit, put, service, service_grpc, table
+from programs import ANY_PORT, NO_DAEMON, errors_of, run
+from stubs import commit, fails, put, service, service_grpc, table
 
 ROWS = np.arange(10, dtype=np.int32)
 
@@ -43,9 +43,8 @@ def test_put_gives_each_table_its_range(daemon, arguments, expected):
 def test_a_range_may_name_a_tensor_of_a_file(daemon):
     daemon.lutctl("put", "t.npy")
     daemon.lutctl("get", "t", "-o", "model.safetensors")
-    refused = daemon.try_lutctl("put", "model.safetensors", "--hot", "model=1:2")
-    assert refused.returncode == 1
-    assert "--hot: this command does not change 'model'" in refused.stderr
+    errors = daemon.lutctl_errors("put", "model.safetensors", "--hot", "model=1:2")
+    assert "--hot: this command does not change 'model'" in errors
     daemon.lutctl("put", "model.safetensors", "--hot", "t=1:2")
     assert hot_rows(daemon) == {"t": (1, 2)}
 
@@ -64,23 +63,19 @@ def test_a_range_may_name_a_tensor_of_a_file(daemon):
     ],
 )
 def test_wrong_usage_is_explained(arguments, message):
-    result = run("lutctl", "--server", "unix:absent.sock", "put", "t.npy", *arguments.split())
-    assert (result.returncode, result.stdout) == (2, "")
-    assert message in result.stderr
+    assert message in errors_of("lutctl", NO_DAEMON, "put", "t.npy", *arguments.split(), status=2)
 
 
 def test_a_range_past_the_end_fails_the_whole_put(daemon):
-    result = daemon.try_lutctl("put", "a=t.npy", "t.npy", "--hot", "t=2:11")
-    assert result.returncode == 1
-    assert "table 't': the hot rows 2:11 are not a range of its 10 rows" in result.stderr
+    errors = daemon.lutctl_errors("put", "a=t.npy", "t.npy", "--hot", "t=2:11")
+    assert "table 't': the hot rows 2:11 are not a range of its 10 rows" in errors
     assert hot_rows(daemon) == {}
 
 
 @pytest.mark.parametrize("hot", [{"first": 5, "end": 2}, {"first": 1}, {"end": 2**64 - 1}])
 def test_the_daemon_refuses_what_is_no_range_of_the_table(daemon, hot):
-    with pytest.raises(grpc.RpcError, match="hot rows") as caught:
+    with fails("INVALID_ARGUMENT", "hot rows"):
         commit(daemon.stub, put("t", ROWS, hot=hot))
-    assert caught.value.code() == grpc.StatusCode.INVALID_ARGUMENT
 
 
 def test_the_range_is_swapped_with_the_data(daemon):

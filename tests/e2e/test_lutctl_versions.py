@@ -1,12 +1,12 @@
 """lutctl's patch, history, rollback and watch."""
 
 import json
-import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import pytest
+from bench.processes import running
 from programs import BIN
 
 
@@ -77,9 +77,8 @@ def test_history_and_rollback(daemon):
     assert [(each["generation"], each["origin"]) for each in versions] == origins
     assert versions[1]["crc32"] == versions[3]["crc32"]
     assert datetime.fromisoformat(versions[0]["commit_time"]) <= datetime.now(UTC)
-    assert [line.split()[0] for line in daemon.lutctl("history", "t").splitlines()[1:]] == list(
-        "5432"
-    )
+    _, *lines = daemon.lutctl("history", "t").splitlines()
+    assert [line.split()[0] for line in lines] == list("5432")
     assert "is kept, only of 2, 3, 4, 5" in daemon.try_lutctl("rollback", "t", 1).stderr
     assert "NOT_FOUND" in daemon.try_lutctl("history", "absent").stderr
     for word in ("0", "-1", "x"):
@@ -91,19 +90,12 @@ def test_watch_prints_each_change_and_outlasts_a_restart(start):
     Path("t.csv").write_text("1\n")
     daemon.lutctl("put", "t.csv", "u=t.csv")
     command = [BIN / "lutctl", "--server", daemon.address, "watch", "t"]
-    with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as text,
-        subprocess.Popen([*command, "--json"], stdout=subprocess.PIPE, text=True) as data,
-    ):
-        try:
-            assert text.stdout.readline() == "generation 1: t is int64[1]\n"
-            assert json.loads(data.stdout.readline())["changed"][0]["shape"] == [1]
-            daemon.kill()
-            daemon = start(listen=[daemon.address])
-            assert text.stdout.readline() == "generation 0: t is deleted\n"
-            assert json.loads(data.stdout.readline())["deleted"] == ["t"]
-            daemon.lutctl("put", "t.csv")
-            assert text.stdout.readline() == "generation 1: t is int64[1]\n"
-        finally:
-            text.kill()
-            data.kill()
+    with running(*command) as text, running(*command, "--json") as data:
+        assert text.stdout.readline() == "generation 1: t is int64[1]\n"
+        assert json.loads(data.stdout.readline())["changed"][0]["shape"] == [1]
+        daemon.kill()
+        daemon = start(listen=[daemon.address])
+        assert text.stdout.readline() == "generation 0: t is deleted\n"
+        assert json.loads(data.stdout.readline())["deleted"] == ["t"]
+        daemon.lutctl("put", "t.csv")
+        assert text.stdout.readline() == "generation 1: t is int64[1]\n"

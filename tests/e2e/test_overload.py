@@ -10,7 +10,7 @@ import grpc
 import numpy as np
 import pytest
 from programs import ANY_METRICS_PORT, wait_until
-from stubs import commit, failure, gather, lookup, put, request, rows_of, table, to_tensor
+from stubs import commit, fails, failure, gather, lookup, put, request, rows_of, table, to_tensor
 
 MIB = 1 << 20
 LOOKUP = "/lutd.v1.LutService/Lookup"
@@ -32,9 +32,8 @@ def test_small_requests_for_huge_work_are_refused_under_a_memory_cap(start):
         (huge_reply, "reply is 104857600256"),
         (huge_read, "reads is 2097152000000"),
     ):
-        code, message = failure(daemon.stub.Lookup, request(asked))
-        assert code == "RESOURCE_EXHAUSTED"
-        assert text in message
+        with fails("RESOURCE_EXHAUSTED", text):
+            daemon.stub.Lookup(request(asked))
     assert daemon.report("status")["counters"]["lookups_device_memory"] == 0
     assert rows_of(daemon.stub, "wide", 1).sum() == MIB // 4
 
@@ -50,9 +49,8 @@ def test_small_requests_for_huge_work_are_refused_under_a_memory_cap(start):
 )
 def test_a_message_that_would_swell_is_not_parsed(start, message):
     daemon = start("--backend=host")
-    code, text = failure(daemon.channel.unary_unary(LOOKUP), message)
-    assert code == "RESOURCE_EXHAUSTED"
-    assert "fields" in text
+    with fails("RESOURCE_EXHAUSTED", "fields"):
+        daemon.channel.unary_unary(LOOKUP)(message)
     assert peak_mib(daemon) < 200
 
 

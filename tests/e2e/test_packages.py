@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from bench.processes import output_of
 from documents import code_blocks
 from programs import BIN, ROOT, run
 
@@ -16,10 +17,6 @@ VERSION = tomllib.loads((ROOT / "client/python/pyproject.toml").read_text())["pr
 pytestmark = pytest.mark.skipif(
     not (BUILD / "CPackConfig.cmake").exists(), reason="the programs are not in a build folder"
 )
-
-
-def output_of(*command):
-    return subprocess.check_output(command, text=True)
 
 
 def configure(prefix, *arguments):

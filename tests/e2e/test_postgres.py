@@ -2,33 +2,27 @@
 
 import gzip
 import json
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from describe import describe
+from bench.processes import output_of
+from describe import describe, listing
 from postgres import PASSWORD
-from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, run, wait_until
+from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, errors_of, run, wait_until
 from stubs import commit, failure, gather, put, read_table, request, rows_of, table, to_tensor
 
 LOSS, RETURN = "cannot follow the store", "following the store again"
 
 
-def listing(daemon):
-    return daemon.stub.ListTables(table.ListTablesRequest())
-
-
 def await_generation(daemon, generation):
-    wait_until(lambda: listing(daemon).generation == generation)
+    wait_until(lambda: listing(daemon.stub).generation == generation)
 
 
 def refusal(*flags, status=1):
-    result = run("lutd", f"--listen={ANY_PORT}", *flags)
-    assert (result.returncode, result.stdout) == (status, ""), result
-    return result.stderr
+    return errors_of("lutd", f"--listen={ANY_PORT}", *flags, status=status)
 
 
 @pytest.mark.parametrize(
@@ -47,17 +41,15 @@ def test_it_passes_the_tests_of_the_store_on_disk(database, name):
 
 def test_replicas_that_start_and_write_together_agree(start, database):
     def patch(row):
-        rows = {"indices": to_tensor(row), "rows": to_tensor(row + 1)}
-        return commit(
-            replicas[row % 3].stub, table.UpdateRequest(patch_table={"name": "t", **rows})
-        )
+        fields = {"name": "t", "indices": to_tensor(row), "rows": to_tensor(row + 1)}
+        return commit(replicas[row % 3].stub, table.UpdateRequest(patch_table=fields))
 
     def claim(replica):
         return commit(replica.stub, put("u", [1], if_generation=0))
 
     with ThreadPoolExecutor(6) as threads:
         replicas = list(threads.map(lambda _: start(*database.flags), range(3)))
-        assert len({listing(replica).catalog_id for replica in replicas}) == 1
+        assert len({listing(replica.stub).catalog_id for replica in replicas}) == 1
         commit(replicas[0].stub, put("t", np.zeros(60, int)))
         assert sorted(threads.map(patch, range(60))) == list(range(2, 62))
         errors = [claimed.exception() for claimed in [threads.submit(claim, r) for r in replicas]]
@@ -138,7 +130,7 @@ def test_a_restored_backup_ends_the_replica_and_gets_a_new_id(start, database, n
     commit(old.stub, put("t", [1]))
     backup = database.dump()
     commit(old.stub, put("t", [2]))
-    catalog_id = listing(old).catalog_id
+    catalog_id = listing(old.stub).catalog_id
     with old.paused():
         # It may have stopped within a transaction, which would hold up the restore.
         others = "datname = current_database() AND pid <> pg_backend_pid()"
@@ -151,7 +143,7 @@ def test_a_restored_backup_ends_the_replica_and_gets_a_new_id(start, database, n
     assert "the database has lost generation 2" in old.log
     assert "the database now has another catalog id" in unaware.log
     new = start(*database.flags)
-    assert listing(new).catalog_id != catalog_id
+    assert listing(new.stub).catalog_id != catalog_id
     assert rows_of(new.stub, "t", 0) == (9 if new_commits else 1)
 
 
@@ -167,10 +159,8 @@ def test_a_full_replica_serves_what_it_has_until_the_tables_fit(start, database)
 
     await_generation(small, commit(large.stub, table.UpdateRequest(delete_table={"name": "wide"})))
     code, message = failure(small.stub.Lookup, request(gather("t", 0), at_generation=2))
-    assert (code, message.split(";")[0]) == (
-        "FAILED_PRECONDITION",
-        "this replica skipped generation 2",
-    )
+    assert code == "FAILED_PRECONDITION"
+    assert message.split(";")[0] == "this replica skipped generation 2"
 
 
 def test_a_replica_exits_if_only_a_restart_lets_the_new_tables_fit(start, database, relay):
@@ -182,7 +172,7 @@ def test_a_replica_exits_if_only_a_restart_lets_the_new_tables_fit(start, databa
             commit(writer.stub, put(name, quarter))
     assert late.process.wait(timeout=30) == 1
     assert "generation 3 fits --max-table-bytes, but not beside generation 1" in late.log
-    assert listing(start(*database.flags, limit)).generation == 3
+    assert listing(start(*database.flags, limit).stub).generation == 3
 
 
 def test_a_writer_that_freezes_within_a_chunk_is_ended(start, database, relay):
@@ -203,13 +193,13 @@ def test_damage_and_a_newer_format_are_refused(start, database):
     replica = start(*database.flags)
     for value in (1, 2):
         commit(replica.stub, put("t", [value]))
-    catalog_id = listing(replica).catalog_id
+    catalog_id = listing(replica.stub).catalog_id
     replica.stop()
     database.sql("UPDATE lutd.chunks SET data = set_byte(data, 0, 7) WHERE generation = 2")
     assert "table 't': its data is damaged" in refusal(*database.flags)
     replica = start(*database.flags, "--recover")
     assert rows_of(replica.stub, "t", 0) == 1
-    assert listing(replica).catalog_id != catalog_id
+    assert listing(replica.stub).catalog_id != catalog_id
 
     database.sql("DELETE FROM lutd.versions WHERE generation = 3")
     assert "the list of tables is damaged" in refusal(*database.flags)
@@ -249,5 +239,5 @@ def test_every_released_format_opens_whole(start, database, fixture):
 
 def test_the_benchmark_runs(database):
     flags = [f"--bin={BIN}", "--backend=host", f"--store={database.url}", "--swaps=3"]
-    command = [sys.executable, ROOT / "tests/bench/replicas.py", *flags]
-    assert "from the commit to the last replica" in subprocess.check_output(command, text=True)
+    output = output_of(sys.executable, ROOT / "tests/bench/replicas.py", *flags)
+    assert "from the commit to the last replica" in output

@@ -1,9 +1,7 @@
 """The API as the protos describe it, through stock stubs, against NumPy."""
 
 import zlib
-from contextlib import contextmanager
 
-import grpc
 import numpy as np
 import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -12,17 +10,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 from numpy.testing import assert_array_equal
-from stubs import COMMIT, commit, gather, lookup, put, request, table, tensor, to_array
+from stubs import COMMIT, commit, fails, gather, lookup, put, request, table, tensor, to_array
 
 SQUARES = np.arange(10, dtype=np.int32) ** 2
-
-
-@contextmanager
-def fails(code, text=""):
-    with pytest.raises(grpc.RpcError) as caught:
-        yield
-    assert caught.value.code().name == code, caught.value.details()
-    assert text in caught.value.details()
 
 
 @pytest.fixture
@@ -91,6 +81,16 @@ def test_a_replaced_generation_stays_readable(stub):
         stub.Lookup(request(gather("t", 4), min_generation=3))
 
 
+def test_a_reason_comes_in_a_calls_trailer_and_in_a_streams_reply(stub):
+    ahead = request(gather("t", [0]), min_generation=9)
+    with fails("UNAVAILABLE") as caught:
+        stub.Lookup(ahead)
+    trailer = lookup.Error.FromString(dict(caught.value.trailing_metadata())["lutd-error-bin"])
+    (reply,) = stub.StreamLookups(iter([lookup.StreamLookupsRequest(request=ahead)]))
+    for error in (trailer, reply.error):
+        assert (error.reason, error.generation) == (lookup.ERROR_REASON_BEHIND, 9)
+
+
 @pytest.mark.parametrize(
     ("rest", "code", "text"),
     [
@@ -133,6 +133,16 @@ def test_a_message_that_does_not_parse_is_an_error(daemon, stub, method):
     with fails("INVALID_ARGUMENT", "does not parse"):
         list(call(iter([b"\x0a\x05no"])))
     assert_unchanged(stub)
+
+
+@pytest.mark.parametrize(
+    "path", ["/lutd.v1.LutService/Nothing", "/inference.GRPCInferenceService/ModelStatistics", "/x"]
+)
+def test_an_unknown_method_is_unimplemented(daemon, stub, path):
+    for body in [b"", bytes(4 << 20)] * 50:  # The refusal races with a large request's data.
+        with fails("UNIMPLEMENTED"):
+            daemon.channel.unary_unary(path)(body, timeout=10)
+    assert commit(stub, put("u", [1])) == 2
 
 
 def test_an_oversized_message_fails_alone(stub):

@@ -1,16 +1,16 @@
 """Clients that stall, trickle or vanish hold nothing for ever, and do not block others."""
 
 import itertools
-import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from subprocess import PIPE
 
 import numpy as np
 import pytest
+from bench.processes import running
 from programs import ANY_METRICS_PORT, ANY_PORT, CHANNEL_OPTIONS, wait_until
 from stubs import (
     COMMIT,
@@ -132,15 +132,11 @@ os.kill(os.getpid(), signal.SIGSTOP)
 def frozen_client(daemon):
     """It asks for large replies, with windows wider than its socket's buffers, and stops."""
     commit(daemon.stub, put("wide", np.ones((1, MIB), np.uint8)))
-    command = [sys.executable, "-c", FREEZING_CLIENT, daemon.address]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as client:
-        try:
-            client.stdin.write(request(gather("wide", [0] * 30)).SerializeToString())
-            client.stdin.close()
-            wait_until(lambda: daemon.metrics()[CALLS] > 1 and daemon.metrics()[REPLIES] > 60 * MIB)
-            yield
-        finally:
-            client.send_signal(signal.SIGKILL)
+    with running(sys.executable, "-c", FREEZING_CLIENT, daemon.address, stdin=PIPE) as client:
+        client.stdin.buffer.write(request(gather("wide", [0] * 30)).SerializeToString())
+        client.stdin.close()
+        wait_until(lambda: daemon.metrics()[CALLS] > 1 and daemon.metrics()[REPLIES] > 60 * MIB)
+        yield
 
 
 both_sockets = pytest.mark.parametrize("address", [ANY_PORT, "unix:lutd.sock"])

@@ -31,14 +31,11 @@ def link():
 
         def connect(daemon, rate, limit=1 << 40):
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            channel = grpc.insecure_channel(
-                f"127.0.0.1:{listener.getsockname()[1]}", CHANNEL_OPTIONS
-            )
+            address = f"127.0.0.1:{listener.getsockname()[1]}"
+            channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
             ready = grpc.channel_ready_future(stack.enter_context(channel))
-            near, far = (
-                stack.enter_context(listener.accept()[0]),
-                stack.enter_context(socket.socket()),
-            )
+            near = stack.enter_context(listener.accept()[0])
+            far = stack.enter_context(socket.socket())
             far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, PIECE)
             far.connect(("127.0.0.1", int(daemon.address.split(":")[1])))
             for direction in ((near, far, rate, limit), (far, near, rate, 1 << 40)):

@@ -39,6 +39,13 @@ class Awaited:
         self.close()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs each `async def` test in an event loop of its own."""
+    if inspect.iscoroutinefunction(test := pyfuncitem.obj):
+        pyfuncitem.obj = lambda **arguments: asyncio.run(test(**arguments))
+
+
 @pytest.fixture(params=["blocking", "asyncio"])
 def connect(request):
     """Makes clients, of each kind in turn."""

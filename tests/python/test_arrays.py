@@ -38,17 +38,20 @@ def test_the_padding_of_a_struct_is_sent_as_it_is(shared):
     assert shared.get("t").array.tobytes() == raw[::2].tobytes()
 
 
-@pytest.mark.parametrize("description", ["", "'|O'", "[('a', 'O')]", "'<U9'", "'2i4'", "exit()"])
+@pytest.mark.parametrize(
+    "description", ["", "'|O'", "[('a', 'O')]", "'<U9'", "'2i4'", "exit()", "'bfloat16'"]
+)
 def test_a_record_with_a_false_description_is_plain_bytes(shared, module_daemon, description):
-    record = {"size_bytes": 8, "description": description}
-    data = {"dtype": "DATA_TYPE_RECORD", "shape": [1], "data": b"12345678", "record": record}
+    row = b"12" if "bfloat16" in description else b"12345678"  # So that the size fits.
+    record = {"size_bytes": len(row), "description": description}
+    data = {"dtype": "DATA_TYPE_RECORD", "shape": [1], "data": row, "record": record}
     put = UpdateRequest(put_table={"name": "t", "table": data})
     update = module_daemon.channel.stream_unary(
         "/lutd.v1.LutService/Update", UpdateRequest.SerializeToString
     )
     update(iter([put, UpdateRequest(commit={})]))
 
-    assert_array_equal(shared["t"][[0]], np.array([b"12345678"], "V8"), strict=True)
+    assert_array_equal(shared["t"][[0]], np.array([row], f"V{len(row)}"), strict=True)
 
 
 @pytest.mark.parametrize(

@@ -219,13 +219,10 @@ def test_tasks_share_a_client_that_is_older_than_their_loop(module_daemon):
     assert_array_equal(asyncio.run(look_up_at_once()), SQUARES)
 
 
-def test_cancelling_a_task_cancels_its_upload(daemon):
-    async def cancel_a_put():
-        async with lutd.AsyncClient(daemon.address) as client:
-            await client.put("t", [1])
-            with daemon.paused(), pytest.raises(TimeoutError):
-                await asyncio.wait_for(client.put("t", np.zeros(32 << 20, np.uint8)), 0.1)
-            await asyncio.sleep(0.5)  # Long enough for an upload that went on.
-            return await client.put("t", [2], if_generation=1)
-
-    assert asyncio.run(cancel_a_put()) == 2
+async def test_cancelling_a_task_cancels_its_upload(daemon):
+    async with lutd.AsyncClient(daemon.address) as client:
+        await client.put("t", [1])
+        with daemon.paused(), pytest.raises(TimeoutError):
+            await asyncio.wait_for(client.put("t", np.zeros(32 << 20, np.uint8)), 0.1)
+        await asyncio.sleep(0.5)  # Long enough for an upload that went on.
+        assert await client.put("t", [2], if_generation=1) == 2

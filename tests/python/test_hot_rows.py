@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lutd
-from lutd import _protos, _reports
 
 ROWS = np.arange(10)
 
@@ -48,23 +47,16 @@ def test_a_bad_range_changes_nothing(client, hot, error, text):
     assert client.list().generation == 0
 
 
-def answer(steps, message, **fields):
-    """What a method's steps return, given this reply."""
-    next(steps)
-    with pytest.raises(StopIteration) as done:
-        steps.send(_protos._CLASSES[f"lutd.v1.{message}"](**fields))
-    return done.value.value
-
-
-def test_the_reports_of_a_split_table():
+def test_the_reports_of_a_split_table(connect, mock):
     sent = {
         "name": "t",
         "placement": "PLACEMENT_SPLIT",
         "hot": {"first": 2, "end": 9},
         "rows_on_chip": {"first": 2, "end": 5},
     }
-    info = answer(_reports.list_tables(), "ListTablesResponse", tables=[sent]).tables["t"]
+    mock.script["ListTables"] = [{"tables": [sent]}]
+    mock.script["GetStatus"] = [{"counters": {"lookups_split": 7}}]
+    with connect(mock.address) as client:
+        info = client.list().tables["t"]
+        assert client.status().counters.lookups_split == 7
     assert (info.placement, info.hot, info.rows_on_chip) == ("split", range(2, 9), range(2, 5))
-
-    status = answer(_reports.get_status(), "GetStatusResponse", counters={"lookups_split": 7})
-    assert status.counters.lookups_split == 7

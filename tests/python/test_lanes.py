@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +22,7 @@ SHARED_BYTES = 'lutd_shared_bytes{memory="host"}'
 
 @pytest.fixture
 def start_local(start):
-    def start_one(*flags):
-        return start(ANY_METRICS_PORT, *flags, listen=["unix:lutd.sock", ANY_PORT])
-
-    return start_one
+    return partial(start, ANY_METRICS_PORT, listen=["unix:lutd.sock", ANY_PORT])
 
 
 @pytest.fixture
@@ -158,10 +156,7 @@ def test_threads_share_a_client_and_grpc_takes_what_has_no_lane(start_local):
     with lutd.Client(daemon.address) as client, ThreadPoolExecutor(8) as threads:
         client.put("t", TABLE)
         batches = np.random.default_rng(0).integers(1000, size=(400, 2000))
-        for rows, indices in zip(
-            threads.map(client["t"].__getitem__, batches), batches, strict=True
-        ):
-            assert np.array_equal(rows, TABLE[indices])
+        assert np.array_equal(list(threads.map(client["t"].__getitem__, batches)), TABLE[batches])
         assert daemon.metrics()['lutd_open{kind="lanes"}'] <= 3
     assert requests(daemon, "Lane") > 0
     assert requests(daemon, "Lookup") > 0

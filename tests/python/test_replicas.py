@@ -95,8 +95,8 @@ def test_swaps_under_load_while_a_replica_dies_and_the_database_restarts(start, 
         (follow, watcher.watch()),
         (load.read, 64),
         (load.read, 64, True),
+        (load.read, 300_000),  # In pieces, each of which may go to another replica.
     ]
-    tasks.append((load.read, 300_000))  # In pieces, each of which may go to another replica.
     with ThreadPoolExecutor(len(tasks)) as threads, lutd.Client(replicas[1].address) as client:
         workers = [threads.submit(*task) for task in tasks]
         try:
@@ -202,10 +202,8 @@ def test_lutctl_takes_a_list_with_a_dead_replica(start, database):
     dead, live = start(*database.flags), start(*database.flags)
     dead.kill()
     np.save("t.npy", [7])
-    for address in (
-        address_of([dead, live]),
-        "dns:///" + live.address.replace("127.0.0.1", "localhost"),
-    ):
+    by_name = "dns:///" + live.address.replace("127.0.0.1", "localhost")
+    for address in (address_of([dead, live]), by_name):
         assert run("lutctl", "--server", address, "put", "t.npy").returncode == 0
         assert run("lutctl", "--server", address, "gather", "t", 0).stdout == "7\n"
 

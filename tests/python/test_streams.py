@@ -70,14 +70,11 @@ def test_a_closed_stream_takes_no_request(stream):
         stream.send([lutd.Gather("t", 2)])
 
 
-def test_a_reply_outlasts_a_cancelled_task(daemon):
-    async def cancel_then_receive():
-        async with lutd.AsyncClient(daemon.address) as client, client.stream() as stream:
-            await client.put("t", TABLE)
-            with daemon.paused():
-                stream.send([lutd.Gather("t", 2)])
-                with pytest.raises(TimeoutError):
-                    await asyncio.wait_for(stream.receive(), 0.05)
-            return await stream.receive()
-
-    assert asyncio.run(cancel_then_receive()).arrays == (6,)
+async def test_a_reply_outlasts_a_cancelled_task(daemon):
+    async with lutd.AsyncClient(daemon.address) as client, client.stream() as stream:
+        await client.put("t", TABLE)
+        with daemon.paused():
+            stream.send([lutd.Gather("t", 2)])
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(stream.receive(), 0.05)
+        assert (await stream.receive()).arrays == (6,)

@@ -17,11 +17,8 @@ def test_a_patch_replaces_rows_and_keeps_the_rest(client):
 
     table = client.get("t")
     assert table.array.tolist() == [[10, 11], [2, 3], [12, 13]]
-    assert (table.dtype, table.grid, table.hot) == (
-        "float32",
-        lutd.Grid([lutd.Range(0, 1)]),
-        range(2),
-    )
+    assert (table.dtype, table.hot) == ("float32", range(2))
+    assert table.grid == lutd.Grid([lutd.Range(0, 1)])
 
 
 def test_a_refused_patch_changes_nothing(client):

@@ -100,17 +100,14 @@ class TestEnding:
                     break
                 assert mock.left.acquire(timeout=30)
 
-    def test_leaving_an_async_loop_does_so_too(self, mock):
-        async def leave_twice():
-            async with lutd.AsyncClient(mock.address) as client:
-                watch = client.watch()
-                for generation in (1, 2):
-                    async for event in watch:
-                        assert event.generation == generation
-                        break
-                    assert await asyncio.to_thread(mock.left.acquire, timeout=30)
-
-        asyncio.run(leave_twice())
+    async def test_leaving_an_async_loop_does_so_too(self, mock):
+        async with lutd.AsyncClient(mock.address) as client:
+            watch = client.watch()
+            for generation in (1, 2):
+                async for event in watch:
+                    assert event.generation == generation
+                    break
+                assert await asyncio.to_thread(mock.left.acquire, timeout=30)
 
     def test_dropping_it_ends_the_call(self, mock):
         with lutd.Client(mock.address) as client:
@@ -137,25 +134,19 @@ class TestEnding:
             signal.signal(signal.SIGINT, before)
             assert mock.left.acquire(timeout=30)
 
-    def test_a_cancelled_task_ends_the_call_and_loses_nothing(self, mock):
-        async def cancel_then_read():
-            async with lutd.AsyncClient(mock.address) as client, client.watch() as watch:
-                await anext(watch)
-                with pytest.raises(TimeoutError):
-                    await asyncio.wait_for(anext(watch), 0.05)
-                assert await asyncio.to_thread(mock.left.acquire, timeout=30)
-                return await anext(watch)
-
-        assert summary(asyncio.run(cancel_then_read())) == (2, ["a"], [])
+    async def test_a_cancelled_task_ends_the_call_and_loses_nothing(self, mock):
+        async with lutd.AsyncClient(mock.address) as client, client.watch() as watch:
+            await anext(watch)
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(anext(watch), 0.05)
+            assert await asyncio.to_thread(mock.left.acquire, timeout=30)
+            assert summary(await anext(watch)) == (2, ["a"], [])
         assert mock.requests["WatchTables"][1].known == {"a": 1}
 
-    def test_quiet_watches_do_not_keep_an_async_client_from_closing(self, mock):
-        async def close_under_many():
-            async with lutd.AsyncClient(mock.address) as client:
-                watches = [client.watch() for _ in range(40)]  # More than an executor's threads.
-                await asyncio.gather(*map(anext, watches))
-                reads = asyncio.gather(*(anext(watch, None) for watch in watches))
-                await asyncio.sleep(0.05)
-            return await reads
-
-        assert asyncio.run(close_under_many()) == [None] * 40
+    async def test_quiet_watches_do_not_keep_an_async_client_from_closing(self, mock):
+        async with lutd.AsyncClient(mock.address) as client:
+            watches = [client.watch() for _ in range(40)]  # More than an executor's threads.
+            await asyncio.gather(*map(anext, watches))
+            reads = asyncio.gather(*(anext(watch, None) for watch in watches))
+            await asyncio.sleep(0.05)
+        assert await reads == [None] * 40
