@@ -1,6 +1,7 @@
 // Applies admission control to the calls of reflection, which gRPC serves by itself.
 #pragma once
 
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/server_interceptor.h>
 
@@ -20,6 +21,8 @@ class ReflectionInterceptor final : public grpc::experimental::Interceptor {
 
     Interceptor* CreateServerInterceptor(grpc::experimental::ServerRpcInfo* info) override {
       if (!std::string_view(info->method()).starts_with("/grpc.reflection.")) return nullptr;
+      // A method that gRPC lacks goes to the generic service, which refuses it as unknown.
+      if (dynamic_cast<grpc::GenericServerContext*>(info->server_context())) return nullptr;
       return new ReflectionInterceptor(admission_, *info->server_context());
     }
 
