@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/sizes.h"
 
 namespace lutd {
@@ -24,12 +26,7 @@ uint64_t TensorSpec::size_bytes() const { return SaturatingMultiply(elements(), 
 std::string ToString(const TensorSpec& spec) {
   std::string text(NameOf(spec.dtype));
   if (spec.dtype == DType::kRecord) text += std::to_string(spec.record.size_bytes);
-  text += '[';
-  for (size_t axis = 0; axis < spec.shape.size(); ++axis) {
-    if (axis != 0) text += ", ";
-    text += std::to_string(spec.shape[axis]);
-  }
-  return text + ']';
+  return absl::StrCat(text, "[", absl::StrJoin(spec.shape, ", "), "]");
 }
 
 }  // namespace lutd

@@ -11,7 +11,7 @@ lutd_generate(lutd_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
 lutd_generate(lutd_health_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}"
   MESSAGES grpc/health/v1/health SERVICES grpc/health/v1/health)
 
-add_library(lutd_convert STATIC convert/convert.cc convert/convert_lookups.cc convert/payloads.cc)
+add_library(lutd_convert STATIC convert/convert.cc convert/payloads.cc)
 target_link_libraries(lutd_convert PUBLIC lutd_proto lutd_common absl::base absl::inlined_vector)
 
 add_library(lutd_tls STATIC tls_files.cc)

@@ -1,7 +1,7 @@
 add_subdirectory(store)
 add_subdirectory(engine)
 
-add_library(lutd_lane_server STATIC lane/lanes.cc lane/in_place_lookups.cc)
+add_library(lutd_lane_server STATIC lane/lanes.cc)
 target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane)
 
 # The part of rpc/ that a build without gRPC can test, as the one with ThreadSanitizer does.
@@ -24,18 +24,12 @@ target_include_directories(lutd_metrics SYSTEM PRIVATE "${LUTD_PROMETHEUS_HEADER
 lutd_generate(lutd_inference_proto ROOT "${CMAKE_CURRENT_SOURCE_DIR}/rpc"
   MESSAGES inference/inference SERVICES inference/inference)
 add_library(lutd_rpc STATIC
-  rpc/admission/admission.cc
   rpc/admission/call_state.cc
-  rpc/admission/stall_monitor.cc
   rpc/admission/tokens.cc
   rpc/inference/inference.cc
   rpc/native/service.cc
   rpc/server.cc
   rpc/transport/address.cc
-  rpc/transport/grpc_call.cc
-  rpc/transport/grpc_service.cc
-  rpc/transport/grpc_stream.cc
-  rpc/transport/health.cc
   rpc/transport/listener.cc)
 target_link_libraries(lutd_rpc
   PUBLIC lutd_rpc_core lutd_lane_server lutd_metrics lutd_convert lutd_tls

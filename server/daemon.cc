@@ -20,9 +20,8 @@
 #include "server/flags.h"
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
-#include "server/store/postgres_store.h"
 #include "server/store/repair.h"
-#include "server/store/sqlite_store.h"
+#include "server/store/sql_store.h"
 #include "server/tuning.h"
 
 namespace lutd::server {

@@ -11,7 +11,6 @@
 #include <memory_resource>
 #include <string>
 #include <tuple>
-#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "common/checks.h"

@@ -99,7 +99,7 @@ class Lanes::Handler {
 
   // Replies first, and counts and cleans up afterwards, to keep the latency low.
   absl::Status Serve(Lookups&& request, InPlaceLookups& in_place) {
-    started_ = Clock::now();
+    const Clock::time_point started = Clock::now();
     checks_ = 0;
     const Consistency consistency = request.consistency;
     absl::Status status = in_place.Prepare(std::move(request));
@@ -107,7 +107,7 @@ class Lanes::Handler {
         status.ok() ? engine_.Lookup(in_place.specs(), consistency, caller_) : status;
     status = reply.ok() ? Answer(*reply) : reply.status();
     const absl::Status sent = status.ok() ? status : Refuse(status);
-    lanes_.count_(status.code(), Clock::now() - started_);
+    lanes_.count_(status.code(), Clock::now() - started);
     in_place.Clear();
     return sent;
   }
@@ -139,7 +139,6 @@ class Lanes::Handler {
   std::shared_ptr<Buffers> buffers_;
   Buffers::Held segment_;
   Message results_ = Results{};
-  Clock::time_point started_;
   uint64_t checks_ = 0;
   // The engine first checks right after the request has arrived. That check skips the system call.
   const engine::Caller caller_{[this] { return checks_++ != 0 && link_.is_hung_up(); }};

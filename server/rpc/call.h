@@ -3,7 +3,7 @@
 
 #include <google/protobuf/message.h>
 
-#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -54,7 +54,7 @@ struct Method {
   const char* path;
   CallKind kind;
   Role role;
-  absl::Status (*serve)(engine::Engine& engine, Call& call);
+  std::function<absl::Status(engine::Engine&, Call&)> serve;
 };
 
 }  // namespace lutd::rpc

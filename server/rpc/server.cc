@@ -6,20 +6,24 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <atomic>
 #include <mutex>
 #include <utility>
 
 #include "common/every.h"
+#include "common/macros.h"
 #include "common/random_id.h"
 #include "inference/inference.grpc.pb.h"
 #include "lutd/limits.h"
 #include "lutd/v1/service.grpc.pb.h"
 #include "proto/start_grpc.h"
+#include "server/lane/lanes.h"
 #include "server/rpc/admission/reflection_interceptor.h"
 #include "server/rpc/admission/stall_monitor.h"
 #include "server/rpc/methods.h"
 #include "server/rpc/transport/grpc_service.h"
 #include "server/rpc/transport/health.h"
+#include "server/rpc/transport/listener.h"
 
 namespace lutd::rpc {
 namespace {
@@ -68,15 +72,107 @@ void SetBounds(const Bounds& bounds, grpc::ServerBuilder& builder) {
   set(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kMinPingInterval.count());
 }
 
-}  // namespace
+class GrpcServer final : public Server {
+ public:
+  GrpcServer(engine::Engine& engine, std::vector<Port> ports, const ServerOptions& options)
+      : admission_(options.bounds, options.tokens),
+        log_(options.warn),
+        listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
+        lanes_(engine, {admission_.lane_key, options.bounds.lanes, options.bounds.client_timeout}),
+        metrics_(engine, [this] { return Stats(); }),
+        service_(AllMethods(), engine, admission_, metrics_, log_),
+        health_(options.bounds.connections) {}
 
-struct Server::Grpc {
-  GrpcService service;
-  Health health;
-  v1::LutService::Service native_listing = {};
-  inference::GRPCInferenceService::Service inference_listing = {};
-  std::unique_ptr<grpc::Server> server = nullptr;
+  ~GrpcServer() override {
+    if (server_) Drain({});
+  }
+
+  absl::Status Listen(const ServerOptions& options) {
+    grpc::ServerBuilder builder;
+    service_.AddTo(builder);
+    builder.RegisterService(&health_);
+    // Reflection lists only services that are registered by name. These two are bound to a host
+    // name that no client knows, so all their calls still go to the generic service.
+    const std::string unknown_host = RandomId();
+    builder.RegisterService(unknown_host, &native_listing_);
+    builder.RegisterService(unknown_host, &inference_listing_);
+    SetBounds(options.bounds, builder);
+    std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>>
+        interceptors;
+    interceptors.push_back(std::make_unique<ReflectionInterceptor::Factory>(admission_));
+    builder.experimental().SetInterceptorCreators(std::move(interceptors));
+    const std::shared_ptr acceptor = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        CredentialsFor(options.tls));
+    server_ = builder.BuildAndStart();
+    if (!server_) return absl::UnavailableError("gRPC cannot start");
+
+    service_.Start();
+    const auto serve = [acceptor](int listening_fd, int fd) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.listener_fd = listening_fd;
+      connection.fd = fd;
+      acceptor->HandleNewConnection(&connection);
+    };
+    lanes_.Open(metrics_.CounterFor("Lane"));
+    listener_.Start(serve, std::bind_front(&lane::server::Lanes::Serve, &lanes_));
+    return absl::OkStatus();
+  }
+
+  metrics::Metrics& metrics() override { return metrics_; }
+
+  void Refuse() override {
+    admission_.is_draining = true;
+    lanes_.Refuse();
+    health_.StopServing();
+  }
+
+  void Drain(milliseconds timeout) override {
+    if (disconnect_at_.load() != kNever) return;
+    Refuse();
+    listener_.Stop();
+    const auto deadline = Clock::now() + timeout;
+    // gRPC's Shutdown would wait for a blocked connection even after its deadline.
+    disconnect_at_ = deadline + kMonitorInterval;
+    server_->Shutdown(std::chrono::system_clock::now() + timeout);
+    service_.Stop();
+    lanes_.Close(deadline);
+  }
+
+ private:
+  metrics::ServerStats Stats() {
+    return {.is_draining = admission_.is_draining,
+            .waiting_calls = admission_.uploads.waiting() + admission_.local_arrivals.waiting() +
+                             admission_.reply_bytes.waiting(),
+            .connections = listener_.connections(),
+            .refused_connections = listener_.refused(),
+            .calls = admission_.calls.used() + admission_.updates.used(),
+            .streams = admission_.streams.used(),
+            .uploads = admission_.uploads.used(),
+            .lanes = lanes_.size(),
+            .request_bytes = admission_.request_bytes.used(),
+            .reply_bytes = admission_.reply_bytes.used()};
+  }
+
+  Admission admission_;
+  FailureLog log_;
+  Listener listener_;
+  lane::server::Lanes lanes_;
+  metrics::Metrics metrics_;  // Its threads read the members above, so it must end before them.
+  GrpcService service_;
+  Health health_;
+  v1::LutService::Service native_listing_;
+  inference::GRPCInferenceService::Service inference_listing_;
+  std::unique_ptr<grpc::Server> server_;
+  std::atomic<Clock::time_point> disconnect_at_ = kNever;
+  std::jthread monitor_ =
+      Every(kMonitorInterval, [this, monitor = StallMonitor(admission_)]() mutable {
+        listener_.DisconnectBlocked(monitor.Check(listener_.MeasureTraffic()));
+        if (Clock::now() > disconnect_at_.load()) listener_.DisconnectAll();
+      });
 };
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(engine::Engine& engine,
                                                       std::vector<Port> ports,
@@ -84,86 +180,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(engine::Engine& engine,
   StartGrpc();
   static std::once_flag once;
   std::call_once(once, grpc::reflection::InitProtoReflectionServerBuilderPlugin);
-
-  std::unique_ptr<Server> server(new Server(engine, std::move(ports), options));
-  grpc::ServerBuilder builder;
-  Grpc& parts = *server->grpc_;
-  parts.service.AddTo(builder);
-  builder.RegisterService(&parts.health);
-  // Reflection lists only services that are registered by name. These two are bound to a host name
-  // that no client knows, so all their calls still go to the generic service.
-  const std::string unknown_host = RandomId();
-  builder.RegisterService(unknown_host, &parts.native_listing);
-  builder.RegisterService(unknown_host, &parts.inference_listing);
-  SetBounds(options.bounds, builder);
-  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
-  interceptors.push_back(std::make_unique<ReflectionInterceptor::Factory>(server->admission_));
-  builder.experimental().SetInterceptorCreators(std::move(interceptors));
-  const std::shared_ptr acceptor = builder.experimental().AddExternalConnectionAcceptor(
-      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-      CredentialsFor(options.tls));
-  parts.server = builder.BuildAndStart();
-  if (!parts.server) return absl::UnavailableError("gRPC cannot start");
-
-  parts.service.Start();
-  const auto serve = [acceptor](int listening_fd, int fd) {
-    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
-    connection.listener_fd = listening_fd;
-    connection.fd = fd;
-    acceptor->HandleNewConnection(&connection);
-  };
-  server->lanes_.Open(server->metrics_.CounterFor("Lane"));
-  server->listener_.Start(serve, std::bind_front(&lane::server::Lanes::Serve, &server->lanes_));
+  auto server = std::make_unique<GrpcServer>(engine, std::move(ports), options);
+  LUTD_RETURN_IF_ERROR(server->Listen(options));
   return server;
-}
-
-Server::Server(engine::Engine& engine, std::vector<Port> ports, const ServerOptions& options)
-    : admission_(options.bounds, options.tokens),
-      log_(options.warn),
-      listener_(std::move(ports), options.bounds.connections, options.bounds.client_timeout),
-      lanes_(engine, {admission_.lane_key, options.bounds.lanes, options.bounds.client_timeout}),
-      metrics_(engine, [this] { return Stats(); }),
-      grpc_(new Grpc{GrpcService(AllMethods(), engine, admission_, metrics_, log_),
-                     Health(options.bounds.connections)}),
-      monitor_(Every(kMonitorInterval, [this, monitor = StallMonitor(admission_)]() mutable {
-        listener_.DisconnectBlocked(monitor.Check(listener_.MeasureTraffic()));
-        if (Clock::now() > disconnect_at_.load()) listener_.DisconnectAll();
-      })) {}
-
-Server::~Server() {
-  if (grpc_->server) Drain({});
-}
-
-void Server::Refuse() {
-  admission_.is_draining = true;
-  lanes_.Refuse();
-  grpc_->health.StopServing();
-}
-
-void Server::Drain(milliseconds timeout) {
-  if (disconnect_at_.load() != kNever) return;
-  Refuse();
-  listener_.Stop();
-  const auto deadline = Clock::now() + timeout;
-  // gRPC's Shutdown would wait for a blocked connection even after its deadline.
-  disconnect_at_ = deadline + kMonitorInterval;
-  grpc_->server->Shutdown(std::chrono::system_clock::now() + timeout);
-  grpc_->service.Stop();
-  lanes_.Close(deadline);
-}
-
-metrics::ServerStats Server::Stats() {
-  return {.is_draining = admission_.is_draining,
-          .waiting_calls = admission_.uploads.waiting() + admission_.local_arrivals.waiting() +
-                           admission_.reply_bytes.waiting(),
-          .connections = listener_.connections(),
-          .refused_connections = listener_.refused(),
-          .calls = admission_.calls.used() + admission_.updates.used(),
-          .streams = admission_.streams.used(),
-          .uploads = admission_.uploads.used(),
-          .lanes = lanes_.size(),
-          .request_bytes = admission_.request_bytes.used(),
-          .reply_bytes = admission_.reply_bytes.used()};
 }
 
 }  // namespace lutd::rpc

@@ -10,9 +10,7 @@ add_library(lutd_store STATIC
   memory_store.cc
   postgres_database.cc
   postgres_store.cc
-  repair.cc
   sql_store.cc
-  sqlite_database.cc
   sqlite_store.cc
   version_record.cc)
 target_link_libraries(lutd_store

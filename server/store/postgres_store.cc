@@ -1,5 +1,4 @@
-#include "server/store/postgres_store.h"
-
+// The store in PostgreSQL.
 #include <chrono>
 #include <map>
 #include <optional>
@@ -11,6 +10,7 @@
 #include "common/macros.h"
 #include "common/random_id.h"
 #include "server/store/postgres_database.h"
+#include "server/store/sql_store.h"
 
 namespace lutd::store {
 namespace {

@@ -18,6 +18,37 @@ using Row = Database::Row;
 
 uint32_t Crc32Of(std::string_view text) { return Crc32(std::as_bytes(std::span(text))); }
 
+absl::Status Insert(Database& db, const VersionRecord& record, const TableData& data) {
+  const VersionKey& key = record.key;
+  const std::string json = record.ToJson();
+  LUTD_RETURN_IF_ERROR(db.Run("INSERT INTO versions VALUES ($1, $2, $3, $4)",
+                              {key.name, key.generation, uint64_t{Crc32Of(json)}, json}));
+  return data.ForEachChunk([&](uint64_t offset, std::span<const std::byte> bytes) {
+    return db.Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)",
+                  {key.name, key.generation, offset, bytes});
+  });
+}
+
+// Deletes one chunk at a time, since a statement that takes long looks like a server that hangs.
+absl::Status Delete(Database& db, const VersionKey& key) {
+  const auto& [name, generation] = key;
+  std::vector<uint64_t> starts;
+  LUTD_RETURN_IF_ERROR(db.Run("SELECT start FROM chunks WHERE name = $1 AND generation = $2",
+                              {name, generation},
+                              [&](const Row& row) { starts.push_back(row.Integer(0)); }));
+  for (const uint64_t start : starts) {
+    LUTD_RETURN_IF_ERROR(
+        db.Run("DELETE FROM chunks WHERE name = $1 AND generation = $2 AND start = $3",
+               {name, generation, start}));
+  }
+  return db.Run("DELETE FROM versions WHERE name = $1 AND generation = $2", {name, generation});
+}
+
+absl::Status WriteCatalog(Database& db, const std::string& id, const Manifest& manifest) {
+  return db.Run("UPDATE catalog SET id = $1, generation = $2, checksum = $3",
+                {id, manifest.generation, uint64_t{ChecksumOf(id, manifest)}});
+}
+
 }  // namespace
 
 class SqlStore::Chunks final : public TableData {
@@ -115,11 +146,11 @@ absl::StatusOr<uint64_t> SqlStore::Commit(std::span<const Change> changes) {
     if (!origin) continue;
     const VersionRecord record{
         {name, manifest.generation}, *origin, now, data->header(), data->crc32()};
-    LUTD_RETURN_IF_ERROR(AboutTable(name, Insert(record, *data)));
+    LUTD_RETURN_IF_ERROR(AboutTable(name, Insert(db(), record, *data)));
   }
   // Deletes last, since SQLite writes a page twice if one transaction frees and reuses it.
-  for (const VersionKey& key : dropped) LUTD_RETURN_IF_ERROR(Delete(key));
-  LUTD_RETURN_IF_ERROR(WriteCatalog(catalog_id_, manifest));
+  for (const VersionKey& key : dropped) LUTD_RETURN_IF_ERROR(Delete(db(), key));
+  LUTD_RETURN_IF_ERROR(WriteCatalog(db(), catalog_id_, manifest));
   LUTD_RETURN_IF_ERROR(Finish(manifest.generation));
   is_in_transaction_ = false;
   return manifest.generation;
@@ -128,42 +159,10 @@ absl::StatusOr<uint64_t> SqlStore::Commit(std::span<const Change> changes) {
 absl::StatusOr<std::string> SqlStore::RenewCatalogId() {
   LUTD_ASSIGN_OR_RETURN(const Manifest manifest, List());
   std::string id = NewCatalogId();
-  LUTD_RETURN_IF_ERROR(WriteCatalog(id, manifest));
+  LUTD_RETURN_IF_ERROR(WriteCatalog(db(), id, manifest));
   LUTD_RETURN_IF_ERROR(db().Run("COMMIT"));
   is_in_transaction_ = false;
   return id;
-}
-
-absl::Status SqlStore::Insert(const VersionRecord& record, const TableData& data) {
-  const VersionKey& key = record.key;
-  const std::string json = record.ToJson();
-  LUTD_RETURN_IF_ERROR(db().Run("INSERT INTO versions VALUES ($1, $2, $3, $4)",
-                                {key.name, key.generation, uint64_t{Crc32Of(json)}, json}));
-  Database& database = db();
-  return data.ForEachChunk([&](uint64_t offset, std::span<const std::byte> bytes) {
-    return database.Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)",
-                        {key.name, key.generation, offset, bytes});
-  });
-}
-
-// Deletes one chunk at a time, since a statement that takes long looks like a server that hangs.
-absl::Status SqlStore::Delete(const VersionKey& key) {
-  const auto& [name, generation] = key;
-  std::vector<uint64_t> starts;
-  LUTD_RETURN_IF_ERROR(db().Run("SELECT start FROM chunks WHERE name = $1 AND generation = $2",
-                                {name, generation},
-                                [&](const Row& row) { starts.push_back(row.Integer(0)); }));
-  for (const uint64_t start : starts) {
-    LUTD_RETURN_IF_ERROR(
-        db().Run("DELETE FROM chunks WHERE name = $1 AND generation = $2 AND start = $3",
-                 {name, generation, start}));
-  }
-  return db().Run("DELETE FROM versions WHERE name = $1 AND generation = $2", {name, generation});
-}
-
-absl::Status SqlStore::WriteCatalog(const std::string& id, const Manifest& manifest) {
-  return db().Run("UPDATE catalog SET id = $1, generation = $2, checksum = $3",
-                  {id, manifest.generation, uint64_t{ChecksumOf(id, manifest)}});
 }
 
 absl::Status CheckFormatVersion(uint64_t format) {

@@ -1,8 +1,10 @@
-// What the stores in SQLite and in PostgreSQL share: three SQL tables, and their checksums.
-// docs/storage.md has the format.
+// The stores in SQLite and in PostgreSQL, and what they share: three SQL tables and their
+// checksums. docs/storage.md has the format.
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <string>
@@ -14,14 +16,24 @@
 
 namespace lutd::store {
 
-struct VersionRecord;
-
 inline constexpr uint64_t kFormatVersion = 1;
 
 struct SqlOptions {
   uint32_t keep_versions = kDefaultKeepVersions;
   bool renew_catalog_id = false;  // For a store that may have lost transactions, as a backup has.
 };
+
+// Keeps tables in a folder, and syncs each transaction before it accepts it. Makes the folder and
+// an empty catalog if there is none. Fails if another daemon has the folder, or if the file is not
+// in a format that this release knows, and then leaves it as it is.
+absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const std::filesystem::path& path,
+                                                       const SqlOptions& options = {});
+
+// Opens the store that replicas share. PostgreSQL puts their transactions in order.
+// Makes an empty catalog if the database has none. A malformed URL is INVALID_ARGUMENT. Once the
+// server is lost, the store refuses everything at once, until its feed has found the server again.
+absl::StatusOr<std::unique_ptr<Store>> OpenPostgresStore(const std::string& url,
+                                                         const SqlOptions& options = {});
 
 // Caches nothing, so nothing can disagree with the database after a failure. An isolation is a
 // transaction of the database, and holds `mutex_`.
@@ -59,12 +71,6 @@ class SqlStore : public Store {
   virtual absl::Status Begin(Access access) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
   // Commits the open transaction, which has made this generation.
   virtual absl::Status Finish(uint64_t generation) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
-
-  absl::Status Insert(const VersionRecord& record, const TableData& data)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status Delete(const VersionKey& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status WriteCatalog(const std::string& id, const Manifest& manifest)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const SqlOptions options_;
   std::string catalog_id_;

@@ -4,8 +4,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "server/store/postgres_store.h"
-#include "server/store/sqlite_store.h"
+#include "server/store/sql_store.h"
 #include "tests/support/scratch_folder.h"
 
 namespace lutd::test {

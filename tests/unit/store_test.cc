@@ -10,7 +10,7 @@
 #include "kernels/backend/host/host_backend.h"
 #include "server/engine/engine.h"
 #include "server/store/repair.h"
-#include "server/store/sqlite_store.h"
+#include "server/store/sql_store.h"
 #include "server/store/version_record.h"
 #include "tests/support/lasting_store.h"
 #include "tests/support/scratch_folder.h"

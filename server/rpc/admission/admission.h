@@ -9,10 +9,14 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
+#include "common/errors.h"
 #include "common/mutex.h"
+#include "common/random_id.h"
 #include "common/sizes.h"
+#include "lutd/limits.h"
 #include "server/rpc/admission/quota.h"
 #include "server/rpc/admission/tokens.h"
 
@@ -55,28 +59,45 @@ struct Bounds {
 class Admission {
  public:
   // Without tokens, anyone may do anything.
-  Admission(const Bounds& bounds, std::optional<Tokens> tokens);
+  Admission(const Bounds& bounds, std::optional<Tokens> tokens)
+      : bounds(bounds), tokens(std::move(tokens)) {}
 
   // Fails once the daemon drains.
-  absl::Status CheckServing() const;
+  absl::Status CheckServing() const {
+    if (!is_draining) return absl::OkStatus();
+    return MakeError(ErrorReason::kDraining, "the daemon is shutting down");
+  }
 
   const Bounds bounds;
   const std::optional<Tokens> tokens;
-  const std::string lane_key;  // Given to clients that may look up. Empty if there are no lanes.
+  // Given to clients that may look up. Empty if there are no lanes.
+  const std::string lane_key = bounds.lanes == 0 ? "" : RandomId();
   std::atomic<bool> is_draining = false;
 
-  // A call acquires them in this order, so no two calls can wait for each other.
-  Quota calls;
-  Quota streams;
-  Quota updates;
-  Quota uploads;  // The updates that are being read.
-  Quota local_arrivals;
-  Quota request_bytes;
-  Quota reply_bytes;
+  // A call acquires the quotas in this order, so no two calls can wait for each other.
+  Quota calls{{"another call (--max-calls)", bounds.calls, kNoWait, 4 * kGrace}};
+  Quota streams{{"another stream (--max-streams)", bounds.streams, kNoWait, bounds.client_timeout}};
+  Quota updates{{"another update (--max-calls)", bounds.calls, kNoWait, 4 * kGrace}};
+  // Counts the updates that are being read.
+  Quota uploads{
+      {"another update (--max-uploads)", bounds.uploads, bounds.client_timeout, 2 * kGrace}};
+  Quota local_arrivals{
+      {"another request to arrive", Bounds::kLocalArrivals, engine::kMaxQueueTime, kGrace}};
+  // A request that has arrived takes up memory already, so waiting would save none.
+  Quota request_bytes{
+      {"a request (--max-inflight-bytes)", bounds.request_bytes(), kNoWait, kGrace}};
+  // Two of the largest replies must fit, since the oldest holder is never evicted.
+  Quota reply_bytes{{"a reply (--max-inflight-bytes)",
+                     std::max(bounds.inflight_bytes, 2 * kMaxMessageBytes), engine::kMaxQueueTime,
+                     kGrace, kGraceBytesPerMs}};
 
  private:
   friend class CallState;
   friend class StallMonitor;
+
+  static constexpr std::chrono::milliseconds kNoWait{0};
+  static constexpr std::chrono::milliseconds kGrace{500};
+  static constexpr uint64_t kGraceBytesPerMs = 32 * kKiB;
 
   Mutex mutex_;
   std::set<CallState*> open_calls_ ABSL_GUARDED_BY(mutex_);

@@ -238,24 +238,15 @@ void SetError(const absl::Status& error, ModelStreamInferResponse& response) {
 }  // namespace
 
 std::vector<Method> InferenceMethods() {
-  using enum CallKind;
   return {
-      {"/inference.GRPCInferenceService/ServerLive", kSingle, Role::kLookup,
-       Unary<inference::ServerLiveRequest, inference::ServerLiveResponse, ServerLive>},
-      {"/inference.GRPCInferenceService/ServerReady", kSingle, Role::kLookup,
-       Unary<inference::ServerReadyRequest, inference::ServerReadyResponse, ServerReady>},
-      {"/inference.GRPCInferenceService/ServerMetadata", kSingle, Role::kLookup,
-       Unary<inference::ServerMetadataRequest, inference::ServerMetadataResponse, ServerMetadata>},
-      {"/inference.GRPCInferenceService/ModelReady", kSingle, Role::kLookup,
-       Unary<inference::ModelReadyRequest, inference::ModelReadyResponse, ModelReady>},
-      {"/inference.GRPCInferenceService/ModelMetadata", kSingle, Role::kLookup,
-       Unary<inference::ModelMetadataRequest, inference::ModelMetadataResponse, ModelMetadata>},
-      {"/inference.GRPCInferenceService/ModelConfig", kSingle, Role::kLookup,
-       Unary<inference::ModelConfigRequest, inference::ModelConfigResponse, ModelConfig>},
-      {"/inference.GRPCInferenceService/ModelInfer", kSingle, Role::kLookup,
-       UnaryLookup<ModelInferRequest, ModelInferResponse, Infer>},
-      {"/inference.GRPCInferenceService/ModelStreamInfer", kStream, Role::kLookup,
-       LookupStream<ModelInferRequest, ModelStreamInferResponse, InferOnStream, SetError>},
+      Unary("/inference.GRPCInferenceService/ServerLive", ServerLive),
+      Unary("/inference.GRPCInferenceService/ServerReady", ServerReady),
+      Unary("/inference.GRPCInferenceService/ServerMetadata", ServerMetadata),
+      Unary("/inference.GRPCInferenceService/ModelReady", ModelReady),
+      Unary("/inference.GRPCInferenceService/ModelMetadata", ModelMetadata),
+      Unary("/inference.GRPCInferenceService/ModelConfig", ModelConfig),
+      UnaryLookup("/inference.GRPCInferenceService/ModelInfer", Infer),
+      LookupStream("/inference.GRPCInferenceService/ModelStreamInfer", InferOnStream, SetError),
   };
 }
 

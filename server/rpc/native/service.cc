@@ -234,21 +234,15 @@ absl::Status GetLaneKey(engine::Engine& /*engine*/, const v1::GetLaneKeyRequest&
 std::vector<Method> NativeMethods() {
   using enum CallKind;
   return {
-      {"/lutd.v1.LutService/Lookup", kSingle, Role::kLookup,
-       UnaryLookup<v1::LookupRequest, v1::LookupResponse, Lookup>},
-      {"/lutd.v1.LutService/StreamLookups", kStream, Role::kLookup,
-       LookupStream<v1::StreamLookupsRequest, v1::StreamLookupsResponse, LookupOnStream, SetError>},
+      UnaryLookup("/lutd.v1.LutService/Lookup", Lookup),
+      LookupStream("/lutd.v1.LutService/StreamLookups", LookupOnStream, SetError),
       {"/lutd.v1.LutService/Update", kUpload, Role::kUpdate, Update},
-      {"/lutd.v1.LutService/ListTables", kSingle, Role::kLookup,
-       Unary<v1::ListTablesRequest, v1::ListTablesResponse, ListTables>},
+      Unary("/lutd.v1.LutService/ListTables", ListTables),
       {"/lutd.v1.LutService/ReadTable", kSingle, Role::kLookup, ReadTable},
-      {"/lutd.v1.LutService/GetHistory", kSingle, Role::kLookup,
-       Unary<v1::GetHistoryRequest, v1::GetHistoryResponse, GetHistory>},
+      Unary("/lutd.v1.LutService/GetHistory", GetHistory),
       {"/lutd.v1.LutService/WatchTables", kStream, Role::kLookup, WatchTables},
-      {"/lutd.v1.LutService/GetStatus", kSingle, Role::kLookup,
-       Unary<v1::GetStatusRequest, v1::GetStatusResponse, GetStatus>},
-      {"/lutd.v1.LutService/GetLaneKey", kSingle, Role::kLookup,
-       Unary<v1::GetLaneKeyRequest, v1::GetLaneKeyResponse, GetLaneKey>},
+      Unary("/lutd.v1.LutService/GetStatus", GetStatus),
+      Unary("/lutd.v1.LutService/GetLaneKey", GetLaneKey),
   };
 }
 

@@ -5,10 +5,12 @@
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/server_builder.h>
 
+#include <cstring>
 #include <map>
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "common/mutex.h"
 #include "server/engine/engine.h"
@@ -28,15 +30,80 @@ class GrpcService {
  public:
   // The references must outlive it.
   GrpcService(std::span<const Method> methods, engine::Engine& engine, Admission& admission,
-              metrics::Metrics& metrics, FailureLog& log);
+              metrics::Metrics& metrics, FailureLog& log)
+      : admission_(admission),
+        long_pool_(admission.bounds.calls + admission.bounds.streams + kSpareThreads),
+        pool_(admission.bounds.calls + kSpareThreads) {
+    for (const Method& method : methods) {
+      const char* const name = std::strrchr(method.path, '/') + 1;
+      endpoints_.emplace(method.path,
+                         Endpoint{method, engine, admission, metrics.CounterFor(name), log});
+    }
+  }
 
-  void AddTo(grpc::ServerBuilder& builder);
-  void Start();  // After the server has started.
-  void Stop();   // After the server has shut down. Waits for the calls under way.
+  void AddTo(grpc::ServerBuilder& builder) {
+    builder.RegisterAsyncGenericService(&service_);
+    new_calls_ = builder.AddCompletionQueue();
+  }
+
+  // To be called after the server has started.
+  void Start() {
+    long_pool_.Start([this](bool may_sleep) { return long_calls_.Take(may_sleep); });
+    pool_.Start([this](bool may_sleep) { return NextTask(may_sleep); });
+  }
+
+  // To be called after the server has shut down. Waits for the calls under way.
+  void Stop() {
+    {
+      const MutexLock lock(mutex_);
+      is_stopped_ = true;
+      new_calls_->Shutdown();
+    }
+    pool_.Join();
+    long_calls_.Add(nullptr);
+    long_pool_.Join();
+  }
 
  private:
-  void RequestCall();
-  ThreadPool::Task NextTask(bool may_sleep);
+  // Calls that are refused need threads too, for a moment.
+  static constexpr uint32_t kSpareThreads = 512;
+
+  // Asks gRPC for the next call. The queue owns the stream until it gives it back as a tag.
+  void RequestCall() {
+    const MutexLock lock(mutex_);
+    if (is_stopped_) return;
+    auto* const call = new GrpcStream(pool_);
+    service_.RequestCall(&call->context, &call->stream, &call->queue, new_calls_.get(), call);
+  }
+
+  // The next call is requested only here, so that the work does not delay the reply to the last
+  // one.
+  ThreadPool::Task NextTask(bool may_sleep) {
+    for (;;) {
+      if (!std::exchange(is_call_requested_, true)) RequestCall();
+      const std::optional<QueueEvent> event = NextEvent(*new_calls_, may_sleep);
+      if (!event) return nullptr;
+      const std::shared_ptr<GrpcStream> call(static_cast<GrpcStream*>(event->tag));
+      if (!event->is_ok) continue;  // The server is shutting down.
+      is_call_requested_ = false;
+
+      const auto found = endpoints_.find(call->context.method());
+      if (found == endpoints_.end()) return [this, call] { RefuseUnknownMethod(*call); };
+      const Endpoint& endpoint = found->second;
+      ThreadPool::Task task = [&endpoint, call] { GrpcCall(endpoint, *call).Serve(); };
+      if (endpoint.method.kind == CallKind::kSingle) return task;
+      call->MoveTo(long_pool_);
+      long_calls_.Add(std::move(task));
+    }
+  }
+
+  // The call needs no token and no quota, but the stall monitor bounds its wait like any other.
+  void RefuseUnknownMethod(GrpcStream& stream) {
+    CallState state(admission_, stream.context, [&stream] { return stream.IsCancelled(); });
+    state.DropUnread();
+    state.StartWait(CallState::Wait::kToWrite);
+    stream.Finish(std::nullopt, {grpc::UNIMPLEMENTED, ""});
+  }
 
   Admission& admission_;
   std::map<std::string_view, Endpoint> endpoints_;  // By path.

@@ -179,11 +179,4 @@ void Listener::DisconnectAll() {
   for (const auto& connection : List()) shutdown(Duplicate(connection).get(), SHUT_RDWR);
 }
 
-uint32_t Listener::connections() { return List().size(); }
-
-uint64_t Listener::refused() const {
-  const MutexLock lock(mutex_);
-  return refused_;
-}
-
 }  // namespace lutd::rpc

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -42,8 +43,8 @@ class Listener {
   void DisconnectBlocked(const std::set<std::string>& peers);
   void DisconnectAll();
 
-  uint32_t connections();
-  uint64_t refused() const;
+  uint32_t connections() { return List().size(); }
+  uint64_t refused() const { return refused_; }
 
  private:
   struct Connection {
@@ -59,17 +60,17 @@ class Listener {
   void AcceptUntilStopped(const Serve& serve, const ServeLane& serve_lane);
   bool Admit(int fd, Connection connection);
   void ForgetClosed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Connections List();
+  Connections List();  // Those that are still open.
 
   std::vector<Port> ports_;
   const uint32_t max_connections_;
   const std::chrono::milliseconds timeout_;
   const FileDescriptor stop_event_;
 
-  mutable Mutex mutex_;
+  Mutex mutex_;
   Connections connections_ ABSL_GUARDED_BY(mutex_);
   uint64_t admitted_ ABSL_GUARDED_BY(mutex_) = 0;
-  uint64_t refused_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::atomic<uint64_t> refused_ = 0;
 
   std::jthread thread_;
 };
