@@ -22,8 +22,9 @@ class ReflectionInterceptor final : public grpc::experimental::Interceptor {
     Interceptor* CreateServerInterceptor(grpc::experimental::ServerRpcInfo* info) override {
       if (!std::string_view(info->method()).starts_with("/grpc.reflection.")) return nullptr;
       // A method that gRPC lacks goes to the generic service, which refuses it as unknown.
-      if (dynamic_cast<grpc::GenericServerContext*>(info->server_context())) return nullptr;
-      return new ReflectionInterceptor(admission_, *info->server_context());
+      grpc::ServerContextBase* const context = info->server_context();
+      if (dynamic_cast<grpc::GenericServerContext*>(context) != nullptr) return nullptr;
+      return new ReflectionInterceptor(admission_, *context);
     }
 
    private:
