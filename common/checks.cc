@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "lutd/limits.h"
 
 namespace lutd {

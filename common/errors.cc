@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 
@@ -68,6 +69,12 @@ absl::Status Expired(uint64_t wanted, uint64_t oldest) {
   return MakeError(
       {ErrorReason::kExpired, wanted},
       absl::StrCat("generation ", wanted, " has expired; the oldest readable is ", oldest));
+}
+
+std::string Quote(std::string_view text) {
+  constexpr size_t kMaxShown = 200;
+  const std::string shown(text.substr(0, kMaxShown));
+  return "'" + absl::CHexEscape(shown) + (text.size() > kMaxShown ? "'..." : "'");
 }
 
 }  // namespace lutd

@@ -1,8 +1,9 @@
-// Makes errors that carry a reason. lutd/error.h reads it.
+// Makes errors that carry a reason, which lutd/error.h reads, and that quote users' text safely.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -30,5 +31,9 @@ absl::Status WithPrefix(const absl::Status& status, const auto&... pieces) {
 absl::Status Behind(uint64_t wanted, uint64_t newest, const std::string& catalog_id);
 absl::Status Skipped(uint64_t wanted, uint64_t next);
 absl::Status Expired(uint64_t wanted, uint64_t oldest);
+
+// Returns `text` in single quotes, cut short if it is long, and escaped as in C. The result is
+// printable ASCII, and so is safe in an error message, a log line or a terminal.
+std::string Quote(std::string_view text);
 
 }  // namespace lutd

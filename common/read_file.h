@@ -10,8 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "common/errors.h"
 #include "common/file_descriptor.h"
-#include "common/quote.h"
 
 namespace lutd {
 

@@ -1,9 +1,12 @@
-// A set of threads, each of which is joined soon after its function returns.
+// Starts threads, and lets them wait.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <list>
+#include <mutex>
+#include <stop_token>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -12,7 +15,29 @@
 
 namespace lutd {
 
-// Thread-safe.
+// Tells the CPU that a loop is spinning, which frees the core for its other hardware thread.
+inline void RelaxCpu() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+// Sleeps for `time`. Returns false at once if a stop is requested.
+inline bool SleepFor(std::chrono::nanoseconds time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  return !std::condition_variable_any().wait_for(lock, stop, time,
+                                                 [&] { return stop.stop_requested(); });
+}
+
+// Calls `work` after each interval, until the returned thread is destroyed.
+std::jthread Every(std::chrono::milliseconds interval, auto work) {
+  return std::jthread([interval, work = std::move(work)](const std::stop_token& stop) mutable {
+    while (SleepFor(interval, stop)) work();
+  });
+}
+
+// A set of threads, each of which is joined soon after its function returns. Thread-safe.
 class Threads {
  public:
   ~Threads() { Join(); }

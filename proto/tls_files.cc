@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "common/read_file.h"
 
 namespace lutd {

@@ -2,7 +2,7 @@ add_subdirectory(store)
 add_subdirectory(engine)
 
 add_library(lutd_lane_server STATIC lane/lanes.cc)
-target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane)
+target_link_libraries(lutd_lane_server PUBLIC lutd_engine lutd_lane PRIVATE OpenSSL::Crypto)
 
 # The part of rpc/ that a build without gRPC can test, as the one with ThreadSanitizer does.
 add_library(lutd_rpc_core STATIC rpc/admission/quota.cc rpc/transport/thread_pool.cc)

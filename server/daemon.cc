@@ -12,8 +12,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "common/read_file.h"
 #include "kernels/backend/cuda/cuda_backend.h"
 #include "kernels/backend/host/host_backend.h"

@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "absl/time/time.h"
-#include "common/quote.h"
+#include "common/errors.h"
 #include "common/sizes.h"
 #include "lutd/limits.h"
 

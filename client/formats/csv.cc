@@ -13,7 +13,7 @@
 #include "client/formats/numbers.h"
 #include "common/macros.h"
 #include "common/numbers.h"
-#include "common/reserve_tensor.h"
+#include "common/tensors.h"
 #include "lutd/limits.h"
 
 namespace lutd::formats {

@@ -10,8 +10,8 @@
 #include "client/formats/formats.h"
 #include "client/formats/lines.h"
 #include "client/formats/numbers.h"
-#include "common/copy_of.h"
 #include "common/macros.h"
+#include "common/tensors.h"
 
 namespace lutd::formats {
 namespace {

@@ -13,7 +13,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/errors.h"
-#include "common/quote.h"
 #include "common/sizes.h"
 
 namespace lutd::formats {

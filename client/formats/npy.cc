@@ -17,11 +17,11 @@
 #include "client/formats/formats.h"
 #include "client/formats/python_literal.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "common/numbers.h"
-#include "common/quote.h"
-#include "common/reserve_tensor.h"
 #include "common/sizes.h"
+#include "common/tensors.h"
 
 namespace lutd::formats {
 namespace {

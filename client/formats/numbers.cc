@@ -12,7 +12,7 @@
 #include "common/checks.h"
 #include "common/macros.h"
 #include "common/numbers.h"
-#include "common/reserve_tensor.h"
+#include "common/tensors.h"
 
 namespace lutd::formats {
 namespace {

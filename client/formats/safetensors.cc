@@ -8,7 +8,7 @@
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
 #include "common/macros.h"
-#include "common/reserve_tensor.h"
+#include "common/tensors.h"
 
 namespace lutd::formats {
 namespace {

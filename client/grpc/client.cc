@@ -6,9 +6,9 @@
 #include "client/grpc/call.h"
 #include "common/checks.h"
 #include "common/crc32.h"
-#include "common/every.h"
 #include "common/macros.h"
-#include "common/reserve_tensor.h"
+#include "common/tensors.h"
+#include "common/threads.h"
 #include "proto/convert/convert.h"
 
 namespace lutd {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <grpcpp/channel.h>
+#include <grpcpp/completion_queue.h>
 
 #include <atomic>
 #include <memory>
@@ -9,13 +10,37 @@
 #include <vector>
 
 #include "client/grpc/min_generation.h"
-#include "client/grpc/queue_pool.h"
 #include "client/lane/session.h"
 #include "common/mutex.h"
 #include "lutd/client.h"
 #include "lutd/v1/service.grpc.pb.h"
 
 namespace lutd::client {
+
+// Reuses completion queues, since making one takes a twentieth of a small call's time. Thread-safe.
+class QueuePool {
+ public:
+  struct GiveBack {
+    void operator()(grpc::CompletionQueue* queue) const {
+      const MutexLock lock(pool->mutex_);
+      pool->queues_.emplace_back(queue);
+    }
+    QueuePool* pool;
+  };
+  using Loan = std::unique_ptr<grpc::CompletionQueue, GiveBack>;  // Drain it before it goes back.
+
+  Loan Borrow() {
+    const MutexLock lock(mutex_);
+    if (queues_.empty()) return {new grpc::CompletionQueue, {this}};
+    Loan loan(queues_.back().release(), {this});
+    queues_.pop_back();
+    return loan;
+  }
+
+ private:
+  Mutex mutex_;
+  std::vector<std::unique_ptr<grpc::CompletionQueue>> queues_ ABSL_GUARDED_BY(mutex_);
+};
 
 class Connection {
  public:

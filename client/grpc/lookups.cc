@@ -10,7 +10,7 @@
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
-#include "common/reserve_tensor.h"
+#include "common/tensors.h"
 #include "lutd/limits.h"
 
 namespace lutd::client {

@@ -5,9 +5,9 @@
 
 #include "client/formats/numbers.h"
 #include "common/checks.h"
-#include "common/copy_of.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
+#include "common/tensors.h"
 
 namespace lutd::lutctl {
 namespace {

@@ -7,8 +7,8 @@
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
 #include "client/lutctl/reports.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "lutd/files.h"
 
 namespace lutd::lutctl {

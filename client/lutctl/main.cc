@@ -14,8 +14,8 @@
 #include "client/lutctl/commands.h"
 #include "client/lutctl/load/flags.h"
 #include "client/lutctl/progress_bar.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "common/read_file.h"
 #include "lutd/limits.h"
 

@@ -28,29 +28,32 @@ struct Words {
   }
 };
 
+struct Home {
+  __device__ size_t size() const { return rows; }
+  size_t rows;
+};
+
 template <class Row>
-struct Ldg {
+struct Ldg : Home {
   using Word = typename Words<Row>::Word;
 
   explicit Ldg(const DeviceTable<Row>& table)
-      : words(reinterpret_cast<const Word*>(table.data())), rows(table.size()) {}
+      : Home{table.size()}, words(reinterpret_cast<const Word*>(table.data())) {}
 
   __device__ Ldg Open() const { return *this; }
-  __device__ size_t size() const { return rows; }
   __device__ Row operator[](uint32_t row) const {
     return Words<Row>::Gather(row, [&](uint32_t i) { return __ldg(words + i); });
   }
 
   const Word* words;
-  size_t rows;
 };
 
 // The caller destroys the texture.
 template <class Row>
-struct Texture {
+struct Texture : Home {
   using Word = typename Words<Row>::Word;
 
-  explicit Texture(const DeviceTable<Row>& table) : rows(table.size()) {
+  explicit Texture(const DeviceTable<Row>& table) : Home{table.size()} {
     cudaResourceDesc resource{};
     resource.resType = cudaResourceTypeLinear;
     resource.res.linear = {const_cast<Row*>(table.data()), cudaCreateChannelDesc<Word>(),
@@ -60,41 +63,36 @@ struct Texture {
   }
 
   __device__ Texture Open() const { return *this; }
-  __device__ size_t size() const { return rows; }
   __device__ Row operator[](uint32_t row) const {
     return Words<Row>::Gather(
         row, [&](uint32_t i) { return tex1Dfetch<Word>(texture, static_cast<int>(i)); });
   }
 
   cudaTextureObject_t texture = 0;
-  size_t rows;
 };
 
 inline constexpr size_t kConstantBytes = 64 * detail::kKiB;
 static __constant__ uint4 constant_memory[kConstantBytes / sizeof(uint4)];  // NOLINT(*-c-arrays)
 
 template <class Row>
-struct Constant {
-  explicit Constant(const DeviceTable<Row>& table) : rows(table.size()) {
+struct Constant : Home {
+  explicit Constant(const DeviceTable<Row>& table) : Home{table.size()} {
     detail::ThrowIfError(cudaMemcpyToSymbol(constant_memory, table.data(), rows * sizeof(Row), 0,
                                             cudaMemcpyDeviceToDevice));
   }
 
   __device__ Constant Open() const { return *this; }
-  __device__ size_t size() const { return rows; }
   __device__ Row operator[](uint32_t row) const {
     const auto* const words = reinterpret_cast<const typename Words<Row>::Word*>(constant_memory);
     return Words<Row>::Gather(row, [&](uint32_t i) { return words[i]; });
   }
-
-  size_t rows;
 };
 
 // A copy in each block's shared memory.
 template <class Row>
-struct BlockCopy {
+struct BlockCopy : Home {
   explicit BlockCopy(const DeviceTable<Row>& table)
-      : vectors(reinterpret_cast<const uint4*>(table.data())), rows(table.size()) {}
+      : Home{table.size()}, vectors(reinterpret_cast<const uint4*>(table.data())) {}
 
   constexpr uint32_t shared_bytes() const {
     return detail::RoundUp(rows * sizeof(Row), sizeof(uint4));
@@ -108,7 +106,6 @@ struct BlockCopy {
     __syncthreads();
     return *this;
   }
-  __device__ size_t size() const { return rows; }
   __device__ Row operator[](uint32_t row) const {
     const auto* const words = reinterpret_cast<const typename Words<Row>::Word*>(Copy());
     return Words<Row>::Gather(row, [&](uint32_t i) { return words[i]; });
@@ -120,7 +117,6 @@ struct BlockCopy {
   }
 
   const uint4* vectors;
-  size_t rows;
 };
 
 // An ordinary grid, with a thread for each item.

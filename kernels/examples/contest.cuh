@@ -8,7 +8,6 @@
 #include <cstdio>
 #include <functional>
 #include <stdexcept>
-#include <string>
 #include <vector>
 
 #include "baselines.cuh"
@@ -180,8 +179,7 @@ void CheckAndTime(DeviceArray<Result>& results, const Expected& expected, const 
   std::printf("All results equal the CPU's.\n");
 }
 
-// Gives an example's exit status: 1 if it throws, and 77, which CTest takes as skipped, with no
-// GPU.
+// Gives an example's exit status: 1 if it throws, and with no GPU 77, which CTest takes as skipped.
 template <class Example>
 int Run(const Example& example) {
   int devices = 0;

@@ -7,7 +7,6 @@
 
 #include "kernels/resident/job.h"
 #include "kernels/resident/mailbox.h"
-#include "kernels/resident/shelf.h"
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/gather/exchange.h"
 #include "lutd/detail/lookup/lookup.h"

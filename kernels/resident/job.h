@@ -10,8 +10,7 @@
 
 namespace lutd::resident {
 
-// The resident kernel is built from the library's private parts, and the engine reaches them only
-// through here.
+// The resident kernel is built from the library's private parts. The engine reaches them only here.
 using namespace detail;  // NOLINT(google-build-using-namespace)
 
 // The kernel runs one block on each SM, up to this many.

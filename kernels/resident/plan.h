@@ -34,8 +34,7 @@ struct Holders {
   uint32_t poller_group = 1;
 };
 
-// Whether the lookup would fill more than 256 staged tiles. Below that, staged is as fast as
-// streamed.
+// Whether the lookup would fill over 256 staged tiles. Below that, staged is as fast as streamed.
 constexpr bool IsLarge(const Work& work) {
   constexpr uint64_t kFewTiles = 256;
   const Lookup& lookup = work.lookup;

@@ -6,7 +6,6 @@
 #include "kernels/resident/block_state.h"
 #include "kernels/resident/job.h"
 #include "kernels/resident/mailbox.h"
-#include "kernels/resident/shelf.h"
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/arch/words.h"
 #include "lutd/detail/gather/routed_gather.h"
@@ -59,8 +58,7 @@ LUTD_DEVICE FoundTable<Block> FindTable(const Block& block, BlockState& state) {
           is_whole};
 }
 
-// Building the operation has started to fetch its inputs, so they travel while the block looks for
-// the table.
+// Building the operation began to fetch its inputs, which travel while the block finds the table.
 template <class Block, class StagedOperation>
 LUTD_DEVICE void RunStaged(const Block& block, BlockState& state, StagedOperation operation) {
   const TileOutcome outcome = operation.Run(FindTable(block, state).ref);

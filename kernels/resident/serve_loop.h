@@ -10,7 +10,6 @@
 #include "kernels/resident/mailbox.h"
 #include "kernels/resident/ring.h"
 #include "kernels/resident/run_tiles.h"
-#include "kernels/resident/shelf.h"
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/table/table_ref.h"
 

@@ -13,7 +13,7 @@
 
 #include "common/checks.h"
 #include "common/macros.h"
-#include "common/relax_cpu.h"
+#include "common/threads.h"
 
 namespace lutd::lane {
 namespace {

@@ -135,8 +135,7 @@ class Reader {
   }
   template <class T>
   void Read(std::vector<T>& items) {
-    // These bounds keep the allocation small. They exceed the limits, whose errors the engine
-    // gives.
+    // These bounds keep the allocation small. They exceed the limits, which the engine checks.
     items.resize(Number(std::is_integral_v<T> ? 8 * kMaxRank : 4 * kMaxLookupsPerRequest));
     for (T& item : items) Read(item);
   }

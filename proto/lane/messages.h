@@ -23,12 +23,10 @@ inline constexpr uint64_t kVersion = 2;
 inline constexpr uint64_t kOldestVersion = 1;  // Cannot read a Failure that has details.
 inline constexpr uint64_t kMaxMessageBytes = 256 * kKiB;
 
-// Lanes connect to the gRPC socket. The daemon knows them by this start of the client's socket
-// name.
+// Lanes connect to the gRPC socket. The daemon knows them by how their socket's name starts.
 inline constexpr std::string_view kNamePrefix{"\0lutd-lane/", 11};
 
-// The buffer number of the lane's own segment. The client numbers the other buffers, which all its
-// lanes share.
+// The buffer number of the lane's own segment. The client numbers those that its lanes share.
 inline constexpr uint64_t kOwnSegment = 0;
 
 struct Failure {

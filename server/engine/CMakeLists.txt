@@ -12,7 +12,6 @@ add_library(lutd_engine STATIC
   dispatch/resident_kernel.cc
   engine.cc
   memory/segments.cc
-  memory/pinned_arena.cc
   placement/packing.cc
   placement/placement.cc)
 target_link_libraries(lutd_engine

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/errors.h"
-#include "common/every.h"
 #include "common/macros.h"
+#include "common/threads.h"
 #include "server/engine/dispatch/request.h"
 #include "server/engine/placement/placement.h"
 

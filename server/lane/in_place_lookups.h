@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11,12 +13,42 @@
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
+#include "common/mutex.h"
 #include "proto/lane/link.h"
 #include "proto/lane/messages.h"
 #include "server/engine/dispatch/request.h"
-#include "server/lane/buffers.h"
+#include "server/engine/memory/segments.h"
 
 namespace lutd::lane::server {
+
+// The buffers that one client shares. Lasts while any of the client's lanes does. Thread-safe.
+class Buffers {
+ public:
+  using Held = std::shared_ptr<const engine::Segment>;
+
+  absl::Status Add(uint64_t number, const Held& segment) {
+    const MutexLock lock(mutex_);
+    if (segments_.try_emplace(number, segment).second) return absl::OkStatus();
+    return Invalid("there is a buffer ", number, " already");
+  }
+
+  absl::StatusOr<Held> Find(uint64_t number) const {
+    const MutexLock lock(mutex_);
+    const auto found = segments_.find(number);
+    if (found == segments_.end()) return Invalid("there is no buffer ", number);
+    return found->second;
+  }
+
+  void Remove(uint64_t number) {
+    Held freed_without_the_lock;
+    const MutexLock lock(mutex_);
+    if (auto entry = segments_.extract(number)) freed_without_the_lock = std::move(entry.mapped());
+  }
+
+ private:
+  mutable Mutex mutex_;
+  std::map<uint64_t, Held> segments_ ABSL_GUARDED_BY(mutex_);
+};
 
 static_assert(kAlignmentBytes == engine::kBufferAlignmentBytes);
 
@@ -79,7 +111,7 @@ class InPlaceLookups {
     // The segment starts with the area through which requests arrive. Results written there could
     // form the next request, and so keep the lane looping without its client.
     if (whole == own_ && place.offset < sizeof(MessageArea)) {
-      return Invalid("the place is in the slot");
+      return Invalid("the place is in the message area");
     }
     if (SaturatingAdd(place.offset, size_bytes) > whole->bytes.size()) {
       return Invalid(size_bytes, " bytes at ", place.offset, " do not fit a buffer of ",

@@ -1,5 +1,6 @@
 #include "server/lane/lanes.h"
 
+#include <openssl/crypto.h>
 #include <sys/socket.h>
 
 #include <utility>
@@ -22,10 +23,7 @@ constexpr size_t kSessionNameBytes = 32;
 
 // Compares in constant time, so that timing does not reveal the key.
 bool IsKey(const std::string& given, const std::string& key) {
-  if (given.size() != key.size()) return false;
-  volatile int difference = 0;
-  for (size_t i = 0; i < key.size(); ++i) difference = difference | (given[i] ^ key[i]);
-  return difference == 0;
+  return given.size() == key.size() && CRYPTO_memcmp(given.data(), key.data(), key.size()) == 0;
 }
 
 }  // namespace

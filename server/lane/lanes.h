@@ -15,7 +15,7 @@
 #include "common/threads.h"
 #include "proto/lane/link.h"
 #include "server/engine/engine.h"
-#include "server/lane/buffers.h"
+#include "server/lane/in_place_lookups.h"
 #include "server/metrics/metrics.h"
 
 namespace lutd::lane::server {

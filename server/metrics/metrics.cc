@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/quote.h"
+#include "common/errors.h"
 #include "kernels/backend/host/host_backend.h"
 
 namespace lutd::metrics {
@@ -108,22 +108,8 @@ class Readings final : public prometheus::Collectable {
 }  // namespace
 
 struct Metrics::State {
-  std::shared_ptr<Readings> readings;
+  std::shared_ptr<prometheus::Collectable> readings;
   std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
-  prometheus::Family<prometheus::Counter>& requests =
-      prometheus::BuildCounter()
-          .Name("lutd_requests_total")
-          .Help("Requests that have ended, on streams too.")
-          .Register(*registry);
-  prometheus::Family<prometheus::Counter>& errors = prometheus::BuildCounter()
-                                                        .Name("lutd_errors_total")
-                                                        .Help("Requests that have failed.")
-                                                        .Register(*registry);
-  prometheus::Family<prometheus::Histogram>& latencies =
-      prometheus::BuildHistogram()
-          .Name("lutd_request_duration_seconds")
-          .Help("From a request's arrival until its reply is ready.")
-          .Register(*registry);
   std::optional<prometheus::Exposer> exposer = std::nullopt;
 };
 
@@ -133,15 +119,24 @@ Metrics::Metrics(const engine::Engine& engine, std::function<ServerStats()> serv
 Metrics::~Metrics() = default;
 
 RequestCounter Metrics::CounterFor(const std::string& method) {
-  const auto errors_with = [method, &errors = state_->errors](absl::StatusCode code) -> auto& {
+  // Registering a family again gives the one that is there.
+  const auto family = [this](auto builder, const char* name, const char* help) -> auto& {
+    return builder.Name(name).Help(help).Register(*state_->registry);
+  };
+  auto& errors =
+      family(prometheus::BuildCounter(), "lutd_errors_total", "Requests that have failed.");
+  const auto errors_with = [method, &errors](absl::StatusCode code) -> auto& {
     return errors.Add({{"method", method}, {"code", absl::StatusCodeToString(code)}});
   };
   for (const absl::StatusCode code : kAlertingCodes) errors_with(code);
-  auto& requests = state_->requests.Add({{"method", method}});
-  auto& latencies = state_->latencies.Add(
-      {{"method", method}},
-      prometheus::Histogram::BucketBoundaries{1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3,
-                                              0.01, 0.05, 0.25, 1, 5});
+  auto& requests = family(prometheus::BuildCounter(), "lutd_requests_total",
+                          "Requests that have ended, on streams too.")
+                       .Add({{"method", method}});
+  auto& latencies =
+      family(prometheus::BuildHistogram(), "lutd_request_duration_seconds",
+             "From a request's arrival until its reply is ready.")
+          .Add({{"method", method}}, std::vector{1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3,
+                                                 2.5e-3, 0.01, 0.05, 0.25, 1.0, 5.0});
   return [errors_with, &requests, &latencies](absl::StatusCode code, auto latency) {
     requests.Increment();
     if (code != absl::StatusCode::kOk) errors_with(code).Increment();

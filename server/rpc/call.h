@@ -1,4 +1,4 @@
-// One call, as its handler sees it. The fuzzer implements it without a network.
+// The daemon's methods, and one call as they see it. The fuzzer implements that without a network.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -50,11 +51,24 @@ absl::StatusOr<Request> ReadSingleRequest(Call& call, convert::Payloads* payload
   return request;
 }
 
+// Decodes its requests, calls the engine, and encodes.
 struct Method {
   const char* path;
   CallKind kind;
   Role role;
   std::function<absl::Status(engine::Engine&, Call&)> serve;
 };
+
+// inference.GRPCInferenceService, the Open Inference Protocol: each table is a model that gathers.
+std::vector<Method> InferenceMethods();
+// lutd.v1.LutService.
+std::vector<Method> NativeMethods();
+
+// The fuzzer's seeds depend on the order.
+inline std::vector<Method> AllMethods() {
+  std::vector<Method> methods = InferenceMethods();
+  for (const Method& method : NativeMethods()) methods.push_back(method);
+  return methods;
+}
 
 }  // namespace lutd::rpc

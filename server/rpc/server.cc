@@ -10,9 +10,9 @@
 #include <mutex>
 #include <utility>
 
-#include "common/every.h"
 #include "common/macros.h"
 #include "common/random_id.h"
+#include "common/threads.h"
 #include "inference/inference.grpc.pb.h"
 #include "lutd/limits.h"
 #include "lutd/v1/service.grpc.pb.h"
@@ -20,7 +20,7 @@
 #include "server/lane/lanes.h"
 #include "server/rpc/admission/reflection_interceptor.h"
 #include "server/rpc/admission/stall_monitor.h"
-#include "server/rpc/methods.h"
+#include "server/rpc/call.h"
 #include "server/rpc/transport/grpc_service.h"
 #include "server/rpc/transport/health.h"
 #include "server/rpc/transport/listener.h"

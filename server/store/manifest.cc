@@ -4,7 +4,6 @@
 #include "common/checks.h"
 #include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "common/random_id.h"
 #include "lutd/limits.h"
 

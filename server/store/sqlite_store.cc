@@ -12,7 +12,6 @@
 #include "common/errors.h"
 #include "common/file_descriptor.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "server/store/sql_store.h"
 
 namespace lutd::store {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/quote.h"
+#include "common/errors.h"
 
 namespace lutd::store {
 namespace {

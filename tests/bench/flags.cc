@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <regex>
 
-#include "common/quote.h"
+#include "common/errors.h"
 
 namespace lutd::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "common/copy_of.h"
+#include "common/tensors.h"
 #include "tests/bench/cell.h"
 #include "tests/bench/report.h"
 #include "tests/bench/user_data.h"

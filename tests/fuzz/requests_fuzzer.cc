@@ -6,7 +6,7 @@
 #include <deque>
 #include <string_view>
 
-#include "server/rpc/methods.h"
+#include "server/rpc/call.h"
 #include "tests/fuzz/small_daemon.h"
 
 namespace lutd::test {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/copy_of.h"
+#include "common/tensors.h"
 #include "tests/gpu/device_test.h"
 #include "tests/support/reference.h"
 

@@ -143,7 +143,7 @@ def test_a_released_buffer_is_never_given_to_another(open_lane):
         ({"count": 1 << 62}, "do not fit a buffer"),
         ({"output": (0, SEGMENT_BYTES - 16), "output_bytes": 32}, "do not fit a buffer"),
         ({"output_bytes": (1 << 64) - 1}, "do not fit a buffer"),
-        ({"output": (0, 128)}, "in the slot"),
+        ({"output": (0, 128)}, "in the message area"),
         ({"count": 5}, "does not fit an output of 16"),
         ({"source": (0, 4100)}, "16 bytes"),
         ({"output": (0, 8193)}, "16 bytes"),

@@ -9,8 +9,6 @@
 #include <thread>
 #include <utility>
 
-#include "server/rpc/transport/task_queue.h"
-
 namespace lutd::rpc {
 namespace {
 

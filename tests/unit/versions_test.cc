@@ -4,7 +4,7 @@
 #include <future>
 #include <vector>
 
-#include "common/copy_of.h"
+#include "common/tensors.h"
 #include "lutd/limits.h"
 #include "server/engine/catalog/watch.h"
 #include "server/store/memory_store.h"

@@ -7,7 +7,7 @@
 
 #include "absl/time/time.h"
 #include "client/lutctl/load/load.h"
-#include "common/quote.h"
+#include "common/errors.h"
 #include "lutd/limits.h"
 
 namespace lutd::lutctl::load {

@@ -1,6 +1,5 @@
-#include "kernels/backend/cuda/entry_points.h"
 #include "kernels/backend/cuda/serve_kernel.cuh"
-#include "lutd/detail/arch/cluster_block.cuh"
+#include "lutd/detail/arch/cuda_block.cuh"
 
 namespace lutd::backend {
 

@@ -11,9 +11,8 @@
 #include <vector>
 
 #include "common/mutex.h"
-#include "common/relax_cpu.h"
 #include "common/sizes.h"
-#include "kernels/backend/cuda/entry_points.h"
+#include "common/threads.h"
 #include "kernels/backend/cuda/exported_memory.h"
 #include "kernels/resident/block_state.h"
 #include "lutd/detail/arch/runtime.h"

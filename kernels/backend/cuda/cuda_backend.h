@@ -19,4 +19,8 @@ struct CudaOptions {
 // Returns null, and says why, if there is no usable GPU or this build has no CUDA code.
 std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& options, std::string& why_not);
 
+// The two builds of the resident kernel, as the CUDA runtime's launch functions take them.
+const void* PerSmKernel();    // Has no cluster instruction. For sm_75 and later.
+const void* ClusterKernel();  // For sm_90 and later.
+
 }  // namespace lutd::backend

@@ -1,4 +1,3 @@
-#include "kernels/backend/cuda/entry_points.h"
 #include "kernels/backend/cuda/serve_kernel.cuh"
 #include "lutd/detail/arch/cuda_block.cuh"
 

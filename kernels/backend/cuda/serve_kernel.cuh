@@ -1,6 +1,7 @@
 // The resident kernel.
 #pragma once
 
+#include "kernels/backend/cuda/cuda_backend.h"
 #include "kernels/resident/serve_loop.h"
 #include "lutd/detail/arch/user_block.cuh"
 

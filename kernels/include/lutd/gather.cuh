@@ -13,7 +13,6 @@
 #include <type_traits>
 
 #include "lutd/detail/arch/runtime.h"
-#include "lutd/detail/launch/bad_index_word.cuh"
 #include "lutd/detail/launch/gather_launch.cuh"
 #include "lutd/limits.h"
 #include "lutd/lookup.h"

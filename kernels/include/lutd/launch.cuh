@@ -8,11 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lutd/detail/launch/arguments.cuh"
-#include "lutd/detail/launch/for_each_kernel.cuh"
 #include "lutd/detail/launch/kernel_limits.h"
 #include "lutd/detail/launch/launch_config.h"
 #include "lutd/detail/launch/launch_plan.h"
+#include "lutd/detail/launch/user_kernels.cuh"
 #include "lutd/device_table.h"
 #include "lutd/device_table_ref.cuh"
 
@@ -66,8 +65,7 @@ auto ForEach(size_t items, const Body& body, const DeviceTable<Rows>&... tables)
 template <class... Params, class... Args>
 auto Launch(const LaunchOptions& options, void (*kernel)(Params...), const Args&... args) {
   const detail::KernelLimits limits(kernel);
-  // Only {0, 0, 0} means the default. A caller's size that came out as 0 is {0, 1, 1}, and an
-  // error.
+  // Only {0, 0, 0} means the default. A size that came out as 0 is {0, 1, 1}, and an error.
   const auto or_default = [](dim3 shape, uint32_t size) {
     return (shape.x | shape.y | shape.z) != 0 ? shape : dim3(size);
   };

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "common/checks.h"
-#include "common/copy_of.h"
 #include "common/numbers.h"
+#include "common/tensors.h"
 
 namespace lutd::engine {
 

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "common/every.h"
 #include "common/mutex.h"
+#include "common/threads.h"
 #include "server/store/store.h"
 
 namespace lutd::engine {

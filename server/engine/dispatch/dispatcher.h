@@ -18,7 +18,6 @@
 #include "server/engine/caller.h"
 #include "server/engine/dispatch/resident_kernel.h"
 #include "server/engine/placement/placement.h"
-#include "server/engine/wait_queue.h"
 
 namespace lutd::engine {
 
@@ -108,8 +107,7 @@ class Dispatcher {
   Clock::time_point launched_at_ ABSL_GUARDED_BY(mutex_);
   Clock::time_point used_at_ ABSL_GUARDED_BY(mutex_) = Clock::now();  // Only with `park_after_`.
   // In a routed job and in a reload, blocks wait for each other. With two such jobs in flight, two
-  // blocks could wait for each other in different jobs. So one runs at a time, and a reload goes
-  // first.
+  // blocks could wait for each other in different jobs. So one runs at a time, a reload first.
   WaitQueue routing_queue_ ABSL_GUARDED_BY(mutex_);
   bool is_routing_ ABSL_GUARDED_BY(mutex_) = false;
   bool is_controlled_ ABSL_GUARDED_BY(mutex_) = false;  // See TakeControl.

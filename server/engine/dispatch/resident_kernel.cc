@@ -7,8 +7,8 @@
 
 #include "common/checks.h"
 #include "common/errors.h"
-#include "common/every.h"
 #include "common/macros.h"
+#include "common/threads.h"
 
 namespace lutd::engine {
 
@@ -112,8 +112,7 @@ void ResidentKernel::Fail(const absl::Status& status) {
   backend_.WakeWaiters();
 }
 
-// It counts its own ticks and reads no clock, so a pause of the whole process is not taken for a
-// stall.
+// It counts its own ticks and reads no clock, so a pause of the whole process is no stall.
 void ResidentKernel::Watch(std::chrono::milliseconds stall_timeout, const std::stop_token& stop) {
   constexpr std::chrono::milliseconds kTick{50};
   std::optional<uint64_t> last;

@@ -110,8 +110,7 @@ absl::StatusOr<FileDescriptor> SegmentAllocator::MapDeviceMemory(Allocation& all
   FileDescriptor fd(exported);
   allocation.bytes = {allocation.owner.get(), size_bytes};
 
-  // Clear it, since it may have held a table or another client's data. cudaMemset would wait for an
-  // SM.
+  // It may have held a table or another client's data. cudaMemset would wait for an SM.
   const std::vector<std::byte> zeros(backend_.device().export_unit_bytes);
   for (uint64_t at = 0; at < size_bytes; at += zeros.size()) {
     LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Upload(&allocation.bytes[at], zeros)));
@@ -120,8 +119,7 @@ absl::StatusOr<FileDescriptor> SegmentAllocator::MapDeviceMemory(Allocation& all
 }
 
 void SegmentAllocator::Retire(std::unique_ptr<Allocation> allocation) {
-  // After a fault, a hung kernel may still run the jobs that were given up on, so the memory is
-  // kept.
+  // After a fault, a hung kernel may still run jobs that were given up on, so keep the memory.
   if (allocation->pinned_pieces == 0 && dispatcher_.fault().ok()) {
     Free(std::move(allocation));
     return;

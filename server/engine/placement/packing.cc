@@ -4,8 +4,8 @@
 #include <bit>
 #include <functional>
 
+#include "kernels/resident/mailbox.h"
 #include "kernels/resident/plan.h"
-#include "kernels/resident/shelf.h"
 
 namespace lutd::engine {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "kernels/backend/backend.h"
 #include "kernels/resident/job.h"
-#include "kernels/resident/shelf.h"
+#include "kernels/resident/mailbox.h"
 #include "lutd/info.h"
 
 namespace lutd::engine {

@@ -35,8 +35,7 @@ class CallState final : public Quota::Holder {
   // earns some back, so a trickle does not keep a call alive. An idle wait has no time limit.
   void StartWait(Wait wait, bool is_idle = false);
   void EndWait(uint64_t moved_bytes);
-  // For a call that has failed. Counts as read all that its client may have sent ahead, since gRPC
-  // discards it.
+  // For a failed call. Counts as read all that its client may have sent ahead, which gRPC drops.
   void DropUnread() { read_bytes_ += Bounds::kUnreadBytes; }
   // Gives the client the whole of --client-timeout again.
   void RestoreTime() { time_left_ = admission_.bounds.client_timeout; }

@@ -5,14 +5,14 @@
 #include <utility>
 
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "inference/inference.pb.h"
 #include "lutd/limits.h"
 #include "proto/convert/convert.h"
+#include "server/rpc/call.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/inference/inference_tensors.h"
-#include "server/rpc/methods.h"
 
 namespace lutd::rpc {
 namespace {

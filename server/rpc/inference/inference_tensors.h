@@ -10,8 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 #include "inference/inference.pb.h"
 #include "lutd/limits.h"
 #include "lutd/tensor.h"

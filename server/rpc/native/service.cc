@@ -13,8 +13,8 @@
 #include "lutd/limits.h"
 #include "proto/convert/convert.h"
 #include "server/engine/catalog/watch.h"
+#include "server/rpc/call.h"
 #include "server/rpc/handlers.h"
-#include "server/rpc/methods.h"
 
 namespace lutd::rpc {
 namespace {

@@ -16,8 +16,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "common/quote.h"
 
 namespace lutd::rpc {
 namespace {

@@ -18,7 +18,6 @@
 #include "server/rpc/admission/admission.h"
 #include "server/rpc/call.h"
 #include "server/rpc/transport/grpc_call.h"
-#include "server/rpc/transport/task_queue.h"
 #include "server/rpc/transport/thread_pool.h"
 
 namespace lutd::rpc {
@@ -76,8 +75,7 @@ class GrpcService {
     service_.RequestCall(&call->context, &call->stream, &call->queue, new_calls_.get(), call);
   }
 
-  // The next call is requested only here, so that the work does not delay the reply to the last
-  // one.
+  // The next call is requested only here, so that the work does not delay the last one's reply.
   ThreadPool::Task NextTask(bool may_sleep) {
     for (;;) {
       if (!std::exchange(is_call_requested_, true)) RequestCall();

@@ -1,8 +1,8 @@
 #include "server/rpc/transport/listener.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/tcp.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -33,17 +34,13 @@ ino_t InodeOf(int fd) {
 }
 
 std::string PeerNameOf(const sockaddr_storage& peer) {
-  const auto& v4 = reinterpret_cast<const sockaddr_in&>(peer);
-  const auto& v6 = reinterpret_cast<const sockaddr_in6&>(peer);
-  const bool is_v4 = peer.ss_family == AF_INET;
-  std::array<char, INET6_ADDRSTRLEN> host{};
-  if (inet_ntop(peer.ss_family, is_v4 ? static_cast<const void*>(&v4.sin_addr) : &v6.sin6_addr,
-                host.data(), host.size()) == nullptr) {
-    return {};
-  }
-  const bool is_mapped = !is_v4 && IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr);
-  return absl::StrCat(absl::StripPrefix(host.data(), is_mapped ? "::ffff:" : ""), ":",
-                      ntohs(is_v4 ? v4.sin_port : v6.sin6_port));
+  if (peer.ss_family == AF_UNIX) return {};
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(reinterpret_cast<const sockaddr*>(&peer), sizeof peer, host.data(), host.size(),
+              port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+  const std::string without_zone(host.data(), std::strcspn(host.data(), "%"));
+  return absl::StrCat(absl::StripPrefix(without_zone, "::ffff:"), ":", port.data());
 }
 
 bool IsLane(const sockaddr_storage& peer) {

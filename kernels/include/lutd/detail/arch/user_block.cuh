@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lutd/detail/arch/cluster_block.cuh"
+#include "lutd/detail/arch/cuda_block.cuh"
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/arch/ptx.cuh"
 #include "lutd/detail/table/table_ref.h"

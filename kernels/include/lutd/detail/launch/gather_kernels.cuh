@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lutd/detail/arch/cluster_block.cuh"
 #include "lutd/detail/arch/cuda_block.cuh"
 #include "lutd/detail/arch/user_block.cuh"
 #include "lutd/detail/arch/words.h"
@@ -42,8 +41,7 @@ __global__ void SimpleGatherKernel(const __grid_constant__ GatherParams params) 
                /*step_bytes=*/0, /*words=*/1, params.word_bytes, *params.first_bad);
 }
 
-// A block for each tile, which reads the table through L1 and L2. The partial tile is slow, and so
-// goes first.
+// A block for each tile, reading the table through L1 and L2. The slow, partial tile goes first.
 template <uint32_t kRowBytes, uint32_t kIndexBytes>
 __global__ void __launch_bounds__(kThreadsPerBlock)
     StreamedGatherKernel(const __grid_constant__ GatherParams params) {

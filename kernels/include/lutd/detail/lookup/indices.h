@@ -10,8 +10,7 @@
 
 namespace lutd::detail {
 
-// What an index that is out of range can stand for: a row of zeros, or an error. No table has this
-// many rows.
+// What an index out of range can stand for: a row of zeros, or an error. No table is this long.
 inline constexpr uint64_t kZeroRow = UINT64_MAX - 1;
 inline constexpr uint64_t kBadRow = UINT64_MAX;
 

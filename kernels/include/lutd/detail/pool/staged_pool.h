@@ -40,8 +40,7 @@ constexpr bool IsSkipped(const Lookup& lookup, uint64_t index_bits) {
   return lookup.pool.skip_negative && IndexValue(index_bits, lookup.input_type).negative;
 }
 
-// One thread calls `heartbeat(n)` after each chunk of a long bag, with a number that keeps
-// changing.
+// One thread calls `heartbeat(n)` after each chunk of a long bag, with a changing number.
 template <class Block, class Heartbeat>
 class StagedPool {
  public:
@@ -181,8 +180,7 @@ class StagedPool {
     return chunk;
   }
 
-  // Each chunk is added up on its own. Otherwise a long sum would grow until rounding lost its
-  // terms.
+  // Each chunk is added up on its own, or a long sum would grow until rounding lost its terms.
   template <class Partial>
   LUTD_DEVICE Partial PoolChunk(const TableRef<Block>& table, const Group& group,
                                 const Chunk& chunk, uint32_t slice) {

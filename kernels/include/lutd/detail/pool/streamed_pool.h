@@ -97,8 +97,7 @@ class StreamedPool {
     }
   }
 
-  // Takes bags of one length that batches divide, and stops at one whose indices are not all in
-  // range.
+  // Takes bags of one length that batches divide, and stops at one with an index out of range.
   template <class Slice>
   LUTD_DEVICE void PoolInBatches(Walk& walk, const Slice& slice, bool prefetch) const {
     const uint32_t length = lookup_.pool.bag_length;

@@ -31,8 +31,7 @@ class RowSpacing {
   }
 
   LUTD_DEVICE const std::byte* InSharedMemory(uint32_t row) const {
-    // A shift, where possible, because the user's code for its indices usually keeps the multiplier
-    // busy.
+    // A shift where possible, since the user's own index code usually keeps the multiplier busy.
     return shared_ + (kShifts ? ptx::FunnelShift(row, low_bits_, shift_) : row * stride_);
   }
 

@@ -1,4 +1,4 @@
-// Allocates a tensor whose size comes from a file or a daemon, and so may be too large.
+// Makes tensors that own their data.
 #pragma once
 
 #include <exception>
@@ -10,7 +10,12 @@
 
 namespace lutd {
 
-// Returns a tensor with no bytes yet, and the capacity for all of them.
+inline Tensor CopyOf(const TensorView& view) {
+  return {view.spec, {view.bytes.begin(), view.bytes.end()}};
+}
+
+// Returns a tensor with no bytes yet, and the capacity for all of them. Its size may come from a
+// file or a daemon, and so be too large.
 inline absl::StatusOr<Tensor> ReserveTensor(TensorSpec spec) {
   Tensor tensor{std::move(spec), {}};
   try {
