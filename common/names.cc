@@ -2,6 +2,7 @@
 #include <string_view>
 
 #include "lutd/dtype.h"
+#include "lutd/grid.h"
 #include "lutd/info.h"
 
 namespace lutd {
@@ -32,6 +33,10 @@ std::string_view NameOf(Placement placement) {
 
 std::string_view NameOf(Origin origin) {
   return NameIn(std::to_array<std::string_view>({"put", "patch", "rollback"}), origin);
+}
+
+std::string_view NameOf(Outside outside) {
+  return NameIn(std::to_array<std::string_view>({"raise", "clamp", "nan", "extrapolate"}), outside);
 }
 
 }  // namespace lutd

@@ -15,6 +15,7 @@ static_assert(static_cast<int>(Placement::kSplit) == v1::Placement_MAX);
 static_assert(static_cast<int>(Origin::kRollback) == v1::Origin_MAX);
 static_assert(static_cast<int>(ErrorReason::kOutOfCapacity) == v1::ErrorReason_MAX);
 static_assert(static_cast<int>(GatherMode::kFill) == v1::GatherMode_MAX);
+static_assert(static_cast<int>(Outside::kExtrapolate) == v1::Outside_MAX);
 static_assert(static_cast<int>(Reduce::kMax) == v1::Reduce_MAX);
 static_assert(static_cast<int>(InterpMethod::kTetrahedral) == v1::InterpMethod_MAX);
 
@@ -23,6 +24,13 @@ template <class Enum>
 absl::Status ReadEnum(const char* what, int number, Enum last, auto& value) {
   if (number < 0 || number > static_cast<int>(last)) return Invalid("unknown ", what, " ", number);
   if (number != 0) value = static_cast<Enum>(number);
+  return absl::OkStatus();
+}
+
+// For a pair of fields `name` and `no_name`. Leaves `value` empty if neither is set.
+absl::Status ReadChoice(const char* name, bool yes, bool no, std::optional<bool>& value) {
+  if (yes && no) return Invalid("both ", name, " and no_", name, " are set");
+  if (yes || no) value = yes;
   return absl::OkStatus();
 }
 
@@ -47,10 +55,13 @@ absl::StatusOr<LookupRequest> Read(const std::string& table, const v1::Pool& mes
 }
 
 absl::StatusOr<LookupRequest> Read(const std::string& table, const v1::Interp& message) {
-  InterpRequest interp{.table = table,
-                       .points = {},
-                       .scale_points = message.scale_points(),
-                       .scale_result = message.scale_result()};
+  InterpRequest interp{table, {}};
+  LUTD_RETURN_IF_ERROR(ReadChoice("scale_points", message.scale_points(), message.no_scale_points(),
+                                  interp.scale_points));
+  LUTD_RETURN_IF_ERROR(ReadChoice("scale_result", message.scale_result(), message.no_scale_result(),
+                                  interp.scale_result));
+  LUTD_RETURN_IF_ERROR(
+      ReadEnum("outside", message.outside(), Outside::kExtrapolate, interp.outside));
   LUTD_ASSIGN_OR_RETURN(interp.points, FromProto(message.points()));
   LUTD_RETURN_IF_ERROR(
       ReadEnum("interp method", message.method(), InterpMethod::kTetrahedral, interp.method));
@@ -75,13 +86,17 @@ void Write(const PoolRequest& pool, uint64_t first_position, v1::Lookup& lookup)
   message.set_first_position(first_position);
 }
 
-void Write(const InterpRequest& interp, uint64_t /*first_position*/, v1::Lookup& lookup) {
+void Write(const InterpRequest& interp, uint64_t first_position, v1::Lookup& lookup) {
   v1::Interp& message = *lookup.mutable_interp();
   ToProto(interp.points, *message.mutable_points());
   message.set_method(static_cast<v1::InterpMethod>(interp.method));
   if (interp.dtype) message.set_dtype(static_cast<v1::DataType>(*interp.dtype));
-  message.set_scale_points(interp.scale_points);
-  message.set_scale_result(interp.scale_result);
+  message.set_scale_points(interp.scale_points == true);
+  message.set_no_scale_points(interp.scale_points == false);
+  message.set_scale_result(interp.scale_result == true);
+  message.set_no_scale_result(interp.scale_result == false);
+  if (interp.outside) message.set_outside(static_cast<v1::Outside>(*interp.outside));
+  message.set_first_position(first_position);
 }
 
 }  // namespace
@@ -123,13 +138,15 @@ void ToProto(const LookupRequest& lookup, uint64_t first_position, v1::Lookup& m
 }
 
 uint64_t FirstPositionOf(const v1::Lookup& message) {
+  if (message.has_interp()) return message.interp().first_position();
   return message.has_pool() ? message.pool().first_position() : message.gather().first_position();
 }
 
 absl::StatusOr<Grid> FromProto(const v1::Grid& message) {
   LUTD_RETURN_IF_ERROR(
       CheckLimit("the number of the grid's axes", message.axes_size(), kMaxGridAxes));
-  Grid grid{{}, message.per_channel()};
+  Grid grid{.per_channel = message.per_channel(), .color = message.color()};
+  LUTD_RETURN_IF_ERROR(ReadEnum("outside", message.outside(), Outside::kExtrapolate, grid.outside));
   for (const v1::Axis& given : message.axes()) {
     Axis& axis = grid.axes.emplace_back();
     if (given.has_knots()) {
@@ -153,6 +170,8 @@ void ToProto(const Grid& grid, v1::Grid& message) {
     to.set_last(range.last);
   };
   message.set_per_channel(grid.per_channel);
+  message.set_outside(static_cast<v1::Outside>(grid.outside));
+  message.set_color(grid.color);
   for (const Axis& axis : grid.axes) {
     v1::Axis& to = *message.add_axes();
     if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
@@ -202,9 +221,12 @@ void ToProto(const TableInfo& info, v1::TableInfo& message) {
 absl::StatusOr<VersionInfo> FromProto(const v1::VersionInfo& message) {
   LUTD_ASSIGN_OR_RETURN(TensorView table, FromProto(message.table()));
   const std::chrono::milliseconds since_1970(message.commit_time_unix_ms());
-  return VersionInfo{message.generation(), static_cast<Origin>(message.origin()),
+  return VersionInfo{message.generation(),
+                     static_cast<Origin>(message.origin()),
                      std::chrono::sys_time<std::chrono::milliseconds>(since_1970),
-                     std::move(table.spec), message.crc32()};
+                     std::move(table.spec),
+                     message.crc32(),
+                     message.end_generation()};
 }
 
 void ToProto(const VersionInfo& info, v1::VersionInfo& message) {
@@ -213,6 +235,7 @@ void ToProto(const VersionInfo& info, v1::VersionInfo& message) {
   message.set_commit_time_unix_ms(info.commit_time.time_since_epoch().count());
   ToProto({info.spec, {}}, *message.mutable_table());
   message.set_crc32(info.crc32);
+  message.set_end_generation(info.end_generation);
 }
 
 absl::StatusOr<WatchEvent> FromProto(const v1::WatchTablesResponse& message) {
@@ -250,7 +273,8 @@ DaemonStatus FromProto(const v1::GetStatusResponse& message) {
                        .lookups_per_sm = counters.lookups_per_sm(),
                        .lookups_cluster = counters.lookups_cluster(),
                        .lookups_device_memory = counters.lookups_device_memory(),
-                       .lookups_split = counters.lookups_split()}};
+                       .lookups_split = counters.lookups_split()},
+          .store = message.store()};
 }
 
 void ToProto(const DaemonStatus& status, v1::GetStatusResponse& message) {
@@ -264,6 +288,7 @@ void ToProto(const DaemonStatus& status, v1::GetStatusResponse& message) {
   message.set_sms(status.sms);
   message.set_cluster_size(status.cluster_size);
   message.set_on_chip_bytes_per_sm(status.on_chip_bytes_per_sm);
+  message.set_store(status.store);
   v1::Counters& counters = *message.mutable_counters();
   counters.set_kernel_launches(status.counters.kernel_launches);
   counters.set_on_chip_loads(status.counters.on_chip_loads);

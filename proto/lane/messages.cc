@@ -26,7 +26,7 @@ auto Tie(Is<PoolRequest> auto& m) {
   return std::tie(m.table, m.indices, m.offsets, m.weights, m.reduce, m.skip_negative);
 }
 auto Tie(Is<InterpRequest> auto& m) {
-  return std::tie(m.table, m.points, m.method, m.dtype, m.scale_points, m.scale_result);
+  return std::tie(m.table, m.points, m.method, m.dtype, m.scale_points, m.scale_result, m.outside);
 }
 auto Tie(Is<ErrorDetails> auto& m) { return std::tie(m.reason, m.generation, m.catalog_id); }
 auto Tie(Is<Hello> auto& m) { return std::tie(m.version, m.key, m.session, m.segment_bytes); }
@@ -50,6 +50,7 @@ constexpr DType LastOf(DType /*any*/) { return DType::kRecord; }
 constexpr GatherMode LastOf(GatherMode /*any*/) { return GatherMode::kFill; }
 constexpr Reduce LastOf(Reduce /*any*/) { return Reduce::kMax; }
 constexpr InterpMethod LastOf(InterpMethod /*any*/) { return InterpMethod::kTetrahedral; }
+constexpr Outside LastOf(Outside /*any*/) { return Outside::kExtrapolate; }
 constexpr ErrorReason LastOf(ErrorReason /*any*/) { return ErrorReason{INT32_MAX}; }  // Any.
 
 constexpr uint64_t kMore = 0x80;  // Set in each byte of a varint but the last.
@@ -183,9 +184,8 @@ class Reader {
 
 }  // namespace
 
-Failure FailureOf(const absl::Status& error, uint64_t version) {
-  return {static_cast<uint64_t>(error.code()), std::string(error.message()),
-          version > kOldestVersion ? DetailsOf(error) : ErrorDetails{}};
+Failure FailureOf(const absl::Status& error) {
+  return {static_cast<uint64_t>(error.code()), std::string(error.message()), DetailsOf(error)};
 }
 
 absl::Status ErrorOf(const Failure& failure) {

@@ -18,9 +18,8 @@
 
 namespace lutd::lane {
 
-// The daemon serves clients of these versions. Any other is refused, and uses gRPC.
+// A client of another version is refused, and uses gRPC.
 inline constexpr uint64_t kVersion = 2;
-inline constexpr uint64_t kOldestVersion = 1;  // Cannot read a Failure that has details.
 inline constexpr uint64_t kMaxMessageBytes = 256 * kKiB;
 
 // Lanes connect to the gRPC socket. The daemon knows them by how their socket's name starts.
@@ -35,8 +34,7 @@ struct Failure {
   ErrorDetails details = {};  // Without a reason they are not sent: the message ends before them.
 };
 
-// The failure that reports `error` to a client of that version.
-Failure FailureOf(const absl::Status& error, uint64_t version);
+Failure FailureOf(const absl::Status& error);
 absl::Status ErrorOf(const Failure& failure);
 
 struct Hello {

@@ -39,7 +39,7 @@ class Lanes::Handler {
     LUTD_RETURN_IF_ERROR(link_.Receive(message, Clock::now() + kHelloTimeout));
     if (const absl::Status status = Handshake(std::get_if<Hello>(&message)); !status.ok()) {
       lanes_.count_(status.code(), std::nullopt);
-      return Send(FailureOf(status, version_));
+      return Send(FailureOf(status));
     }
     InPlaceLookups in_place(segment_.get(), *buffers_);
     while (!lanes_.is_refusing_) {
@@ -64,10 +64,9 @@ class Lanes::Handler {
 
  private:
   absl::Status Handshake(const Hello* hello) {
-    if (hello == nullptr || hello->version < kOldestVersion || hello->version > kVersion) {
+    if (hello == nullptr || hello->version != kVersion) {
       return absl::UnimplementedError(absl::StrCat("this daemon's lanes have version ", kVersion));
     }
-    version_ = hello->version;
     if (!IsKey(hello->key, lanes_.options_.key)) {
       return absl::UnauthenticatedError("this is not the key to the daemon's lanes");
     }
@@ -123,7 +122,7 @@ class Lanes::Handler {
   // daemon goes on serving.
   absl::Status Refuse(const absl::Status& why) {
     LUTD_RETURN_IF_ERROR(engine_.fault());
-    return Send(FailureOf(why, version_));
+    return Send(FailureOf(why));
   }
 
   absl::Status Send(const Message& message, int fd = -1) {
@@ -133,7 +132,6 @@ class Lanes::Handler {
   Lanes& lanes_;
   engine::Engine& engine_;
   Link& link_;
-  uint64_t version_ = kOldestVersion;  // The client's, from its Hello.
   std::shared_ptr<Buffers> buffers_;
   Buffers::Held segment_;
   Message results_ = Results{};
@@ -149,9 +147,7 @@ void Lanes::Serve(FileDescriptor socket) {
       CheckLimit("the number of lanes (--max-lanes)", lanes_.size() + 1, options_.max_lanes);
   if (!status.ok()) {
     count_(status.code(), std::nullopt);
-    Link(std::move(socket), End::kDaemon)
-        .Send(FailureOf(status, kOldestVersion), Clock::now())
-        .IgnoreError();
+    Link(std::move(socket), End::kDaemon).Send(FailureOf(status), Clock::now()).IgnoreError();
     return;
   }
   const auto lane = lanes_.emplace(lanes_.end(), std::move(socket), End::kDaemon);

@@ -158,7 +158,7 @@ std::vector<Approximate> ReferenceInterp(const Tensor& table, Grid grid,
     positions.push_back(Positions(grid.axes[i].positions, shape[grid.per_channel ? 0 : i]));
   }
   const auto cell_on = [&](size_t axis, long double x) {
-    if (interp.scale_points) x /= Largest(interp.points.spec.dtype);
+    if (interp.scale_points == true) x /= Largest(interp.points.spec.dtype);
     if (const std::optional<Shaper>& shaper = grid.axes[axis].shaper) {
       const Cell cell = FindCell(Positions(shaper->domain, shaper->values.size()), x);
       x = (1 - cell.fraction) * shaper->values[cell.low] +
@@ -173,7 +173,7 @@ std::vector<Approximate> ReferenceInterp(const Tensor& table, Grid grid,
                 shape.end()}}.elements();
   const auto narrow = [](DType dtype) { return SizeOf(dtype) <= 2 || dtype == DType::kFloat32; };
   const long double tolerance = narrow(table.spec.dtype) && narrow(result) ? 1e-6 : 1e-9;
-  const long double scale = interp.scale_result ? Largest(result) : 1;
+  const long double scale = interp.scale_result == true ? Largest(result) : 1;
 
   std::vector<Approximate> results;
   for (uint64_t at = 0; at < points.size() / rank * channels; ++at) {

@@ -96,21 +96,18 @@ TEST(LaneMessages, KeepTheirBytes) {
   }
 }
 
-TEST(LaneMessages, AFailureHasDetailsOnlyForAClientThatCanReadThem) {
-  const absl::Status error =
-      WithDetails(absl::UnavailableError("no"), {ErrorReason::kBehind, 7, "id"});
-  std::string oldest;
-  Encode(FailureOf(error, kOldestVersion), oldest);
-  EXPECT_EQ(oldest, std::string("\0\16\2no", 5));
-  std::string newest;
-  Encode(FailureOf(error, kVersion), newest);
-  EXPECT_EQ(newest, oldest + "\1\7\2id");
-
-  Message message;
-  ASSERT_TRUE(Decode(std::as_bytes(std::span(newest)), message));
-  EXPECT_EQ(ErrorOf(std::get<Failure>(message)), error);
-  ASSERT_TRUE(Decode(std::as_bytes(std::span(oldest)), message));
-  EXPECT_EQ(ErrorOf(std::get<Failure>(message)), absl::UnavailableError("no"));
+// A client of any version can read a failure without a reason, such as the refusal of its version.
+TEST(LaneMessages, AFailureEndsWithItsDetailsIfItHasAny) {
+  const absl::Status plain = absl::UnavailableError("no");
+  const absl::Status detailed = WithDetails(plain, {ErrorReason::kBehind, 7, "id"});
+  for (const auto& [error, details] : {std::pair(detailed, "\1\7\2id"), std::pair(plain, "")}) {
+    std::string bytes;
+    Encode(FailureOf(error), bytes);
+    EXPECT_EQ(bytes, std::string("\0\16\2no", 5) + details);
+    Message message;
+    ASSERT_TRUE(Decode(std::as_bytes(std::span(bytes)), message));
+    EXPECT_EQ(ErrorOf(std::get<Failure>(message)), error);
+  }
 }
 
 }  // namespace

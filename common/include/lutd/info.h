@@ -68,6 +68,7 @@ struct VersionInfo {
   std::chrono::sys_time<std::chrono::milliseconds> commit_time = {};
   TensorSpec spec = {};
   uint32_t crc32 = 0;
+  uint64_t end_generation = 0;  // Of the transaction that replaced or deleted it; 0 if none has.
 
   bool operator==(const VersionInfo&) const = default;
 };
@@ -105,6 +106,7 @@ struct DaemonStatus {
   uint32_t cluster_size = 0;
   uint32_t on_chip_bytes_per_sm = 0;  // The capacity for tables.
   Counters counters;
+  std::string store = {};  // "memory", "postgresql", or the absolute path of a folder.
 };
 
 }  // namespace lutd

@@ -6,6 +6,7 @@
 #include <string>
 #include <variant>
 
+#include "lutd/grid.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
@@ -43,7 +44,7 @@ struct PoolRequest {
 // The numbers are those of `lutd.v1.InterpMethod`.
 enum class InterpMethod : uint8_t { kLinear = 1, kNearest, kTetrahedral };
 
-// Interpolates between the table's entries, at points that are clamped to its grid.
+// Interpolates between the table's entries.
 struct InterpRequest {
   std::string table;
   // On a grid of one axis, each element is a point. Otherwise the last axis holds the coordinates.
@@ -52,8 +53,13 @@ struct InterpRequest {
   // Of the result. By default the table's, or for a table of integers, float32 if they have up to
   // 16 bits and float64 if more.
   std::optional<DType> dtype = std::nullopt;
-  bool scale_points = false;  // Divides integer points by their type's largest value.
-  bool scale_result = false;  // Multiplies an integer result by its type's largest value.
+  // Whether integer points are divided by their type's largest value. By default uint8 and uint16
+  // points are, on a grid whose axes all span 0 to 1.
+  std::optional<bool> scale_points = std::nullopt;
+  // Whether an integer result is multiplied by its type's largest value. By default it is if the
+  // points are scaled, the table holds floats, and the grid is `color` or spans 0 to 1.
+  std::optional<bool> scale_result = std::nullopt;
+  std::optional<Outside> outside = std::nullopt;  // By default the grid's.
 };
 
 // Later releases add alternatives.

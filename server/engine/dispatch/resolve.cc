@@ -98,14 +98,14 @@ absl::StatusOr<ResolvedLookup> ResolveAs(const InterpRequest& interp, const Vers
   if (lookup.count == 0) return resolved;
   if (table.shape[0] == 0) return Invalid("the table has no rows to interpolate between");
 
-  const bool scale_points = interp.scale_points && IsInteger(lookup.input_type.dtype);
+  const bool scale_points = interp.scale_points == true && IsInteger(lookup.input_type.dtype);
   lookup.interp = {
       .point_scale = scale_points ? 1 / static_cast<double>(lookup.input_type.largest()) : 1,
       .result_bytes = static_cast<uint32_t>(row_bytes),
       .rank = static_cast<uint8_t>(rank),
       .result_type = NumberType::Of(resolved.result.dtype),
       .method = interp.method,
-      .scale_result = interp.scale_result && IsInteger(resolved.result.dtype)};
+      .scale_result = interp.scale_result == true && IsInteger(resolved.result.dtype)};
   resolved.read_bytes = lookup.count * channels * table.element_bytes() *
                         EntriesPerPoint(interp.method, grid.per_channel ? 1 : rank);
   return resolved;
