@@ -18,7 +18,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 7470 --user-group --no-create-home --shell /usr/sbin/nologin lutd \
     && install --directory --owner lutd --group lutd --mode 0700 /var/lib/lutd
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility STATE_DIRECTORY=/var/lib/lutd
+VOLUME /var/lib/lutd
 USER 7470:7470
 EXPOSE 7470
 ENTRYPOINT ["lutd"]

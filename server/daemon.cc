@@ -14,9 +14,9 @@
 #include "common/checks.h"
 #include "common/errors.h"
 #include "common/macros.h"
-#include "common/read_file.h"
 #include "kernels/backend/cuda/cuda_backend.h"
 #include "kernels/backend/host/host_backend.h"
+#include "server/access.h"
 #include "server/flags.h"
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
@@ -47,42 +47,6 @@ sigset_t SetUpProcess() {
   }
   TuneForServing();
   return stop_signals;
-}
-
-// Refuses to be reachable from other machines without TLS and authentication.
-absl::Status CheckExposure(const Flags& flags) {
-  if (flags.insecure) return absl::OkStatus();
-  const bool is_guarded = !flags.tls_cert.empty() && !(flags.tokens + flags.tls_client_ca).empty();
-  for (const rpc::Address& address : flags.listen) {
-    LUTD_ASSIGN_OR_RETURN(const bool is_local, rpc::IsLocal(address));
-    if (is_local || is_guarded) continue;
-    return Invalid("other machines can reach ", Quote(address.ToString()),
-                   "; give --tls-cert and --tls-key with --tokens or --tls-client-ca, or pass "
-                   "--insecure to do without");
-  }
-  if (!flags.metrics) return absl::OkStatus();
-  LUTD_ASSIGN_OR_RETURN(const bool is_local, rpc::IsLocal(*flags.metrics));
-  if (is_local) return absl::OkStatus();
-  return Invalid("other machines can reach ", Quote(flags.metrics->ToString()),
-                 ", and metrics have no TLS and no authentication; pass --insecure to allow that");
-}
-
-absl::StatusOr<rpc::ServerOptions> ReadServerOptions(const Flags& flags) {
-  rpc::ServerOptions options{.bounds = flags.bounds,
-                             .warn = [](const std::string& line) { spdlog::warn("{}", line); }};
-  if (!flags.tls_cert.empty()) {
-    LUTD_ASSIGN_OR_RETURN(options.tls,
-                          TlsFiles::Read(flags.tls_client_ca, flags.tls_cert, flags.tls_key));
-  }
-  if (flags.tokens.empty()) return options;
-  LUTD_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(flags.tokens));
-  absl::StatusOr<rpc::Tokens> tokens = rpc::Tokens::Parse(text);
-  if (!tokens.ok()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("cannot use ", Quote(flags.tokens), ": ", tokens.status().message()));
-  }
-  options.tokens = *std::move(tokens);
-  return options;
 }
 
 // For messages. Empty for the store in memory, and never the URL, which may hold a password.
@@ -172,8 +136,8 @@ void LogChange(const absl::Status& before, const absl::Status& now) {
 
 absl::Status Serve(const Flags& flags, const DaemonHooks& hooks) {
   const sigset_t stop_signals = SetUpProcess();
-  LUTD_RETURN_IF_ERROR(CheckExposure(flags));
-  LUTD_ASSIGN_OR_RETURN(const rpc::ServerOptions options, ReadServerOptions(flags));
+  LUTD_ASSIGN_OR_RETURN(rpc::ServerOptions options, ReadAccess(flags));
+  options.warn = [](const std::string& line) { spdlog::warn("{}", line); };
   // The ports and the store are opened first, so that a second daemon fails before it uses the GPU.
   std::vector<rpc::Port> ports;
   std::string banner;

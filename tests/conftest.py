@@ -9,6 +9,10 @@ import postgres
 import pytest
 from programs import ANY_PORT, Daemon
 
+# No test may touch the tables of whoever runs it. The daemon refuses files that others can write.
+os.environ.pop("STATE_DIRECTORY", None)
+os.umask(0o022)
+
 
 @pytest.fixture
 def start(tmp_path):
@@ -88,3 +92,4 @@ def tls(ours):
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

@@ -63,14 +63,17 @@ def errors_of(program, *arguments, status=1, **options):
 
 
 class Daemon:
-    """A running lutd, with a stock gRPC channel to its first address."""
+    """A running lutd, with a stock gRPC channel to its first address.
+
+    Each has a default folder for tables of its own, unless `env` names one.
+    """
 
     def __init__(self, log, flags, listen, env, program="lutd", under=()):
         self._log = log
         with log.open("w") as errors:
             self.process = subprocess.Popen(
                 [*under, BIN / program, *flags, *(f"--listen={address}" for address in listen)],
-                env=os.environ | env,
+                env=os.environ | {"XDG_STATE_HOME": f"{log.absolute()}.state"} | env,
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 text=True,

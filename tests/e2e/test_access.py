@@ -1,12 +1,14 @@
 """TLS and tokens, with lutctl and with stock clients."""
 
+import re
 from pathlib import Path
 
 import grpc
 import pytest
+from documents import code_blocks
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
-from programs import ANY_METRICS_PORT, ANY_PORT, errors_of, run
+from programs import ANY_METRICS_PORT, ANY_PORT, ROOT, errors_of, run
 from stubs import commit, failure, gather, put, request, service
 
 READER, WRITER = "secret-of-a-reader", "secret+of/a=writer"
@@ -132,7 +134,8 @@ def test_unusable_keys_are_named(ours, theirs):
         ("update #secret\n", "line 1 is not"),
         ("update secret with spaces\n", "line 1 is not"),
         ("update secreté\n", "printable ASCII"),
-        ("update secret\nlookup secret\n", "line 2 gives a token another role"),
+        ("update secret-15-chars\n", "line 1: a token of under 16 characters"),
+        (f"update {READER}\nlookup {READER}\n", "line 2 gives a token another role"),
     ],
 )
 def test_a_bad_file_of_tokens_is_refused_without_showing_it(text, error):
@@ -140,6 +143,49 @@ def test_a_bad_file_of_tokens_is_refused_without_showing_it(text, error):
     errors = errors_of("lutd", f"--listen={ANY_PORT}", "--tokens=tokens")
     assert error in errors
     assert "secret" not in errors
+
+
+@pytest.mark.parametrize(
+    ("file_mode", "folder_mode", "error"),
+    [
+        (0o620, 0o700, "others can write to it"),
+        (0o602, 0o700, "others can write to it"),
+        (0o600, 0o777, "others can replace it"),
+    ],
+)
+def test_others_may_not_change_who_is_let_in(tls, ours, file_mode, folder_mode, error):
+    Path("etc").mkdir()
+    Path("etc").chmod(folder_mode)
+    for flag, text in (("--tokens", TOKENS), ("--tls-client-ca", ours.ca.read_text())):
+        Path("etc/file").write_text(text)
+        Path("etc/file").chmod(file_mode)
+        Path(link := flag.strip("-")).symlink_to("etc/file")
+        assert error in errors_of("lutd", f"--listen={ANY_PORT}", *tls, f"{flag}={link}")
+
+
+def test_tokens_may_lie_in_a_sticky_folder(start, tokens):
+    Path().chmod(0o1777)
+    assert commit(start(tokens).stub, put("t", [1]), metadata=bearer(WRITER)) == 1
+
+
+def test_a_credential_from_systemd_must_be_used(start, tokens, tls):
+    systemd = {"CREDENTIALS_DIRECTORY": str(Path.cwd())}
+    assert "no --tokens" in errors_of("lutd", f"--listen={ANY_PORT}", env=systemd, status=2)
+    Path("key").touch()
+    errors = errors_of("lutd", f"--listen={ANY_PORT}", tokens, env=systemd, status=2)
+    assert "no --tls-key" in errors
+    start(tokens, *tls, env=systemd)
+
+
+def test_the_documented_drop_in_and_flags_of_ones_own_both_apply():
+    unit = (ROOT / "deploy/lutd.service").read_text()
+    command = re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1].split()
+    [(name, flags)] = re.findall(
+        r'Environment="(\w+)=(.*)"', code_blocks("operations.md", "ini")[0]
+    )
+    assert {"--tls-key", "--tokens"} < set(flags.split())
+    assert name != "LUTD_FLAGS"
+    assert {f"${name}", "$LUTD_FLAGS"} < set(command)
 
 
 def test_a_file_of_tokens_from_windows(start):

@@ -69,7 +69,7 @@ def test_the_units_command_line_is_one_that_the_daemon_takes(start):
     (line,) = (line for line in UNIT.splitlines() if line.startswith("ExecStart="))
     storage = re.search("^Environment=LUTD_STORAGE=(.*)", UNIT, re.MULTILINE)[1].replace("%S", ".")
     line = line.replace("${LUTD_BACKEND}", "host").replace("${LUTD_STORAGE}", storage)
-    start(*line.replace("$LUTD_FLAGS", "").split()[1:])
+    start(*line.replace("$LUTD_ACCESS $LUTD_FLAGS", "").split()[1:])
     assert Path("lutd/lutd.db").exists()
     wrong_usage = run("lutd", "--no-such-flag").returncode
     assert f"RestartPreventExitStatus={wrong_usage}\n" in UNIT

@@ -31,6 +31,10 @@ absl::StatusOr<Tokens> Tokens::Parse(std::string_view text) {
     if (const absl::Status status = CheckToken(words[1]); !status.ok()) {
       return Invalid("line ", number, ": ", status.message());
     }
+    if (words[1].size() < kMinTokenLength) {
+      return Invalid("line ", number, ": a token of under ", kMinTokenLength,
+                     " characters could be guessed; make one with `openssl rand -hex 32`");
+    }
     const Role role = words[0] == "lookup" ? Role::kLookup : Role::kUpdate;
     if (tokens.roles_.emplace(DigestOf(words[1]), role).first->second != role) {
       return Invalid("line ", number, " gives a token another role than an earlier line");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <string_view>
@@ -13,6 +14,8 @@ namespace lutd::rpc {
 
 // Each role may do all that the ones before it may.
 enum class Role : uint8_t { kLookup, kUpdate };
+
+inline constexpr size_t kMinTokenLength = 16;
 
 class Tokens {
  public:

@@ -1,0 +1,92 @@
+#include "server/access.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/checks.h"
+#include "common/errors.h"
+#include "common/macros.h"
+#include "common/read_file.h"
+
+namespace lutd::server {
+namespace {
+
+// Refuses to be reachable from other machines without TLS and authentication.
+absl::Status CheckExposure(const Flags& flags) {
+  if (flags.insecure) return absl::OkStatus();
+  const bool is_guarded = !flags.tls_cert.empty() && !(flags.tokens + flags.tls_client_ca).empty();
+  for (const rpc::Address& address : flags.listen) {
+    LUTD_ASSIGN_OR_RETURN(const bool is_local, rpc::IsLocal(address));
+    if (is_local || is_guarded) continue;
+    return Invalid("other machines can reach ", Quote(address.ToString()),
+                   "; give --tls-cert and --tls-key with --tokens or --tls-client-ca, or pass "
+                   "--insecure to do without");
+  }
+  if (!flags.metrics) return absl::OkStatus();
+  LUTD_ASSIGN_OR_RETURN(const bool is_local, rpc::IsLocal(*flags.metrics));
+  if (is_local) return absl::OkStatus();
+  return Invalid("other machines can reach ", Quote(flags.metrics->ToString()),
+                 ", and metrics have no TLS and no authentication; pass --insecure to allow that");
+}
+
+// A credential from systemd that no flag uses means that one setting has overridden another, and
+// the daemon would run without the TLS or the tokens that it was given.
+absl::Status CheckCredentialIsUsed(const char* name, const char* flag, const std::string& value) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable.
+  const char* const folder = std::getenv("CREDENTIALS_DIRECTORY");
+  if (folder == nullptr || !value.empty()) return absl::OkStatus();
+  std::error_code ignored;
+  if (!exists(std::filesystem::path(folder) / name, ignored)) return absl::OkStatus();
+  return Invalid("systemd has passed the credential '", name, "', but there is no ", flag,
+                 "; put the flag in the drop-in's LUTD_ACCESS, or remove the credential");
+}
+
+absl::Status CannotUse(const std::string& path, const auto&... why) {
+  return absl::FailedPreconditionError(absl::StrCat("cannot use ", Quote(path), ": ", why...));
+}
+
+// For a file that says who is let in. Whoever can change or replace it can let themselves in.
+absl::Status CheckOthersCannotWrite(const std::string& path) {
+  using std::filesystem::perms;
+  std::error_code ignored;  // Reading the file reports what is wrong with the path.
+  const std::filesystem::path file = std::filesystem::canonical(path, ignored);
+  if (!is_regular_file(file, ignored)) return absl::OkStatus();
+  const auto has = [&](const std::filesystem::path& any, perms bits) {
+    return (status(any, ignored).permissions() & bits) != perms::none;
+  };
+  if (has(file, perms::group_write | perms::others_write)) {
+    return CannotUse(path, "others can write to it; run chmod go-w on it");
+  }
+  if (has(file.parent_path(), perms::others_write) && !has(file.parent_path(), perms::sticky_bit)) {
+    return CannotUse(path, "others can replace it; run chmod o-w on its folder");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<rpc::ServerOptions> ReadAccess(const Flags& flags) {
+  LUTD_RETURN_IF_ERROR(CheckExposure(flags));
+  LUTD_RETURN_IF_ERROR(CheckCredentialIsUsed("key", "--tls-key", flags.tls_key));
+  LUTD_RETURN_IF_ERROR(CheckCredentialIsUsed("tokens", "--tokens", flags.tokens));
+  LUTD_RETURN_IF_ERROR(CheckOthersCannotWrite(flags.tls_client_ca));
+  LUTD_RETURN_IF_ERROR(CheckOthersCannotWrite(flags.tokens));
+
+  rpc::ServerOptions options{.bounds = flags.bounds};
+  if (!flags.tls_cert.empty()) {
+    LUTD_ASSIGN_OR_RETURN(options.tls,
+                          TlsFiles::Read(flags.tls_client_ca, flags.tls_cert, flags.tls_key));
+  }
+  if (flags.tokens.empty()) return options;
+  LUTD_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(flags.tokens));
+  absl::StatusOr<rpc::Tokens> tokens = rpc::Tokens::Parse(text);
+  if (!tokens.ok()) return CannotUse(flags.tokens, tokens.status().message());
+  options.tokens = *std::move(tokens);
+  return options;
+}
+
+}  // namespace lutd::server
