@@ -12,7 +12,7 @@ from ._client import BaseClient
 from ._closing import AsyncClosing
 from ._dtypes import Array
 from ._empty import Device, empty
-from ._grid import Axes, Grid
+from ._grid import Axes, Grid, Outside
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
@@ -117,8 +117,9 @@ class AsyncClient(BaseClient, AsyncClosing):
         *,
         method: Method = "linear",
         dtype: DTypeLike | None = None,
-        scale_points: bool = False,
-        scale_result: bool = False,
+        outside: Outside | None = None,
+        scale_points: bool | None = None,
+        scale_result: bool | None = None,
         out: Any = None,
         timeout: float | None = None,
     ) -> Array:
@@ -128,6 +129,7 @@ class AsyncClient(BaseClient, AsyncClosing):
             points,
             method=method,
             dtype=dtype,
+            outside=outside,
             scale_points=scale_points,
             scale_result=scale_result,
             out=out,

@@ -5,6 +5,7 @@ result's bytes, so the results of the pieces only need to be concatenated.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,27 +13,19 @@ from numpy.typing import ArrayLike
 
 from . import _buffers, _dtypes
 from ._calls import Lookups
+from ._choices import METHOD, MODE, OUTSIDE, REDUCE
 from ._dtypes import Array
 from ._errors import InvalidArgumentError
 from ._lookups import Gather, Interp, Lookup, Pool
-from ._protos import Fields, LookupRequest, Message, enum_names
+from ._protos import Fields, LookupRequest, Message
 from ._tensors import Tensor, on_device, to_indices, to_output, to_tensor
 
 _MAX_GRID_AXES = 3
 
-_MODES, _REDUCTIONS, _METHODS = (
-    {name: number for number, name in enum_names(enum, prefix).items() if number}
-    for enum, prefix in (
-        ("GatherMode", "GATHER_MODE_"),
-        ("Reduce", "REDUCE_"),
-        ("InterpMethod", "INTERP_METHOD_"),
-    )
-)
-
 
 class Batch(ABC):
     items: int
-    # The result's shape is this, followed by that of the probe's result without its first axis.
+    # The result's shape is this, followed by that of the first probe's, without its first axis.
     outer_shape: tuple[int, ...]
 
     def __init__(self, lookup: Lookup, *inputs: Tensor | None) -> None:
@@ -49,9 +42,12 @@ class Batch(ABC):
     @abstractmethod
     def piece(self, first: int, end: int) -> Fields: ...
 
-    def probe(self) -> Fields:
-        """An empty lookup, whose result gives the type and the shape of the real one."""
-        return self.piece(0, 0)
+    def probes(self) -> list[Fields]:
+        """Empty lookups. The result of the first gives the type and the shape of the real one."""
+        return [self.piece(0, 0)]
+
+    def learn_from(self, results: Sequence[Message]) -> None:  # noqa: B027
+        """Takes the results of the probes, before any piece is cut."""
 
     def items_within(self, first: int, input_bytes: int) -> int:
         """How many items, from `first` on, have inputs of at most that size."""
@@ -64,7 +60,7 @@ class Batch(ABC):
 
 class _GatherBatch(Batch):
     def __init__(self, gather: Gather) -> None:
-        self._mode = _choose("mode", gather.mode, _MODES)
+        self._mode = MODE.number_of(gather.mode)
         self._indices = on_device(gather.indices) or to_indices(gather.indices)
         indices = self._indices.array
         super().__init__(gather, self._indices)
@@ -83,7 +79,7 @@ class _GatherBatch(Batch):
 
 class _PoolBatch(Batch):
     def __init__(self, pool: Pool) -> None:
-        reduce = _choose("reduce", pool.reduce, _REDUCTIONS)
+        reduce = REDUCE.number_of(pool.reduce)
         self._options = {"reduce": reduce, "skip_negative": pool.skip_negative}
         self._indices = on_device(pool.indices) or to_indices(pool.indices)
         self._offsets = None if pool.offsets is None else to_indices(pool.offsets)
@@ -156,10 +152,11 @@ class _PoolBatch(Batch):
 class _InterpBatch(Batch):
     def __init__(self, interp: Interp) -> None:
         self._options = {
-            "method": _choose("method", interp.method, _METHODS),
+            "method": METHOD.number_of(interp.method),
             "dtype": None if interp.dtype is None else _dtypes.number_of(interp.dtype),
-            "scale_points": interp.scale_points,
-            "scale_result": interp.scale_result,
+            "outside": None if interp.outside is None else OUTSIDE.number_of(interp.outside),
+            **_yes_or_no("scale_points", interp.scale_points),
+            **_yes_or_no("scale_result", interp.scale_result),
         }
         self._points = on_device(interp.points) or to_tensor(interp.points)
         points = self._points.array
@@ -171,19 +168,29 @@ class _InterpBatch(Batch):
         self._rows = points.reshape(-1, last if 0 < last <= _MAX_GRID_AXES else 1)
         super().__init__(interp, self._points)
         self.items, self.outer_shape = len(self._rows), points.shape[:-1]
+        self._points_per_row = 1
 
     def whole(self) -> Fields:
-        return self._encode(self._points.array)
+        return self._encode(self._points.array, 0)
 
     def piece(self, first: int, end: int) -> Fields:
-        return self._encode(self._rows[first:end])
+        return self._encode(self._rows[first:end], first * self._points_per_row)
 
-    def probe(self) -> Fields:
-        return self._encode(np.empty((0, *self._points.array.shape[-1:])))
+    def probes(self) -> list[Fields]:
+        no_points = np.empty((0, *self._points.array.shape[-1:]))
+        return [self._encode(no_points, 0), _GatherBatch(Gather(self.name, [])).whole()]
 
-    def _encode(self, points: Array) -> Fields:
-        fields = {"points": self._points.like(points), **self._options}
-        return {"table": self.name, "interp": fields}
+    def learn_from(self, results: Sequence[Message]) -> None:
+        """Compares the result's shape with a table row's, to tell coordinates from points."""
+        result, table_row = (tuple(each.shape[1:]) for each in results)
+        width = self._rows.shape[1]
+        is_per_channel = result == table_row == (width,)
+        has_coordinates = is_per_channel or result == table_row[width - 1 :]
+        self._points_per_row = 1 if has_coordinates else width
+
+    def _encode(self, points: Array, position: int) -> Fields:
+        fields = {"points": self._points.like(points), "first_position": position}
+        return {"table": self.name, "interp": {**fields, **self._options}}
 
 
 def to_batch(lookup: Lookup) -> Batch:
@@ -214,10 +221,9 @@ def encode_request(request: Lookups) -> Message:
     )
 
 
-def _choose(option: str, value: str, choices: dict[str, int]) -> int:
-    if not (isinstance(value, str) and value in choices):
-        raise InvalidArgumentError(f"{option} must be one of {tuple(choices)}, not {value!r}")
-    return choices[value]
+def _yes_or_no(option: str, value: bool | None) -> Fields:
+    """The two fields of an option that is left to the daemon if neither is set."""
+    return {option: bool(value), f"no_{option}": value is not None and not value}
 
 
 def _to_weights(values: ArrayLike) -> Tensor:

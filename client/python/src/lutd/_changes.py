@@ -116,7 +116,7 @@ def _put_messages(put: Put) -> Iterator[Message]:
         **_target(put),
         "table": {**table.type_fields, "shape": table.array.shape},
         "crc32": zlib.crc32(data),
-        "grid": None if put.grid is None else encode_grid(put.grid),
+        "grid": None if put.grid is None else encode_grid(put.grid if isinstance(put.grid, Grid) else Grid(put.grid)),
         "hot": None if put.hot is None else _encode_hot(put.hot),
     }
     chunks = (

@@ -12,7 +12,7 @@ from ._closing import Closing
 from ._connection import Connection
 from ._dtypes import Array
 from ._empty import Device, empty
-from ._grid import Axes, Grid
+from ._grid import Axes, Grid, Outside
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
@@ -175,22 +175,27 @@ class Client(BaseClient, Closing):
         *,
         method: Method = "linear",
         dtype: DTypeLike | None = None,
-        scale_points: bool = False,
-        scale_result: bool = False,
+        outside: Outside | None = None,
+        scale_points: bool | None = None,
+        scale_result: bool | None = None,
         out: Any = None,
         timeout: float | None = None,
     ) -> Array:
-        """Interpolates between a table's entries, at points that are clamped to its grid.
+        """Interpolates between a table's entries, at points on its grid.
 
         On a grid of several axes, the last axis of `points` holds the coordinates. `dtype` is the
-        result's. `scale_points` divides integer points by their type's largest value, and
-        `scale_result` multiplies an integer result by its own, as pictures need.
+        result's. `outside` overrides the grid's, which by default raises `OutOfRangeError`.
+
+        `scale_points` divides integer points by their type's largest value, and `scale_result`
+        multiplies an integer result by its own. Unless they are False, both happen to pixels:
+        uint8 and uint16 points on a grid whose axes all span 0 to 1.
         """
         interp = Interp(
             name,
             points,
             method=method,
             dtype=dtype,
+            outside=outside,
             scale_points=scale_points,
             scale_result=scale_result,
             out=out,

@@ -37,7 +37,7 @@ class InvalidArgumentError(Error, ValueError):
 
 
 class OutOfRangeError(Error, IndexError):
-    """An index is bad. The message gives the first one, and its position."""
+    """An index is bad, or a point is outside its grid. The message gives the first one."""
 
     code = StatusCode.OUT_OF_RANGE
 
@@ -55,7 +55,7 @@ class AbortedError(Error):
 
 
 class FailedPreconditionError(Error):
-    """`at_generation` has expired."""
+    """`at_generation` has expired, or a put would drop a grid."""
 
     code = StatusCode.FAILED_PRECONDITION
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import SupportsFloat, TypeAlias
+from typing import Literal, SupportsFloat, TypeAlias, cast
 
+from ._choices import OUTSIDE
 from ._errors import InvalidArgumentError
 from ._protos import Fields, Message
 
@@ -31,6 +32,7 @@ class Shaper:
 
 
 Axes: TypeAlias = Iterable[Range | Iterable[SupportsFloat]]
+Outside: TypeAlias = Literal["raise", "clamp", "nan", "extrapolate"]
 
 
 @dataclass(frozen=True, init=False)
@@ -38,12 +40,18 @@ class Grid:
     """The positions along a table's first 1 to 3 axes: each a `Range`, or knots that rise.
 
     `shapers` has a `Shaper` or None for each axis. With `per_channel` the table has the shape
-    [rows, len(axes)] instead, and each column is a curve along its own axis.
+    [rows, len(axes)] instead, and each column is a curve along its own axis. With no axes, the
+    positions are the row numbers.
+
+    `outside` is what an interp does with a point outside the grid. `color` says that the points are
+    colours, as in a .cube file: unless all axes span 0 to 1, integer ones then need `scale_points`.
     """
 
     axes: tuple[Range | tuple[float, ...], ...]
     shapers: tuple[Shaper | None, ...]
     per_channel: bool
+    outside: Outside
+    color: bool
 
     def __init__(
         self,
@@ -51,7 +59,10 @@ class Grid:
         *,
         shapers: Iterable[Shaper | None] | None = None,
         per_channel: bool = False,
+        outside: Outside = "raise",
+        color: bool = False,
     ) -> None:
+        OUTSIDE.number_of(outside)
         try:
             axes = tuple(
                 axis if isinstance(axis, Range) else tuple(map(float, axis)) for axis in axes
@@ -63,12 +74,12 @@ class Grid:
         shapers = (None,) * len(axes) if shapers is None else tuple(shapers)
         if len(shapers) != len(axes):
             raise InvalidArgumentError(f"the grid has {len(axes)} axes but {len(shapers)} shapers")
-        vars(self).update(axes=axes, shapers=shapers, per_channel=per_channel)
+        vars(self).update(
+            axes=axes, shapers=shapers, per_channel=per_channel, outside=outside, color=color
+        )
 
 
-def encode_grid(grid: Grid | Axes) -> Fields:
-    if not isinstance(grid, Grid):
-        grid = Grid(grid)
+def encode_grid(grid: Grid) -> Fields:
     axes: list[Fields] = [
         {"range": asdict(axis)} if isinstance(axis, Range) else {"knots": {"values": axis}}
         for axis in grid.axes
@@ -76,10 +87,13 @@ def encode_grid(grid: Grid | Axes) -> Fields:
     for axis, shaper in zip(axes, grid.shapers, strict=True):
         if shaper:
             axis["shaper"] = {"domain": asdict(shaper.domain), "values": shaper.values}
-    return {"axes": axes, "per_channel": grid.per_channel}
+    outside = OUTSIDE.number_of(grid.outside)
+    return {"axes": axes, "per_channel": grid.per_channel, "outside": outside, "color": grid.color}
 
 
 def decode_grid(grid: Message) -> Grid | None:
+    """None for the default grid."""
+
     def positions(axis: Message) -> Range | Iterable[float]:
         if axis.HasField("range"):
             return Range(axis.range.first, axis.range.last)
@@ -90,8 +104,11 @@ def decode_grid(grid: Message) -> Grid | None:
             return None
         return Shaper(Range(axis.shaper.domain.first, axis.shaper.domain.last), axis.shaper.values)
 
-    if not grid.axes:
-        return None
-    return Grid(
-        map(positions, grid.axes), shapers=map(shaper, grid.axes), per_channel=grid.per_channel
+    decoded = Grid(
+        map(positions, grid.axes),
+        shapers=map(shaper, grid.axes),
+        per_channel=grid.per_channel,
+        outside=cast(Outside, OUTSIDE.names.get(grid.outside, "raise")),
+        color=grid.color,
     )
+    return None if decoded == Grid(()) else decoded

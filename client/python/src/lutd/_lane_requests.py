@@ -24,6 +24,10 @@ def _padded(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
+def _optional(number: int | None) -> tuple[int, ...]:
+    return (0,) if number is None else (1, number)
+
+
 class _Place(NamedTuple):
     buffer: int
     offset: int
@@ -48,13 +52,13 @@ class Plan:
             self.segment_bytes += _padded(request.result_bytes)
 
     def frame(self, lane: Lane) -> bytearray:
-        request, at = self.request, self.request.at_generation
+        request = self.request
         output_bytes = _padded(request.result_bytes)
         if self.output.buffer == _OWN_SEGMENT:
             output_bytes = lane.segment.size - self.output.offset
         return frame(
             (
-                *(Kind.LOOKUPS, request.min_generation, *((0,) if at is None else (1, at))),
+                *(Kind.LOOKUPS, request.min_generation, *_optional(request.at_generation)),
                 *(self._position, *self.output, output_bytes),
                 *(len(request.lookups), *self._lookups),
                 *(len(self._places) // 2, *self._places),
@@ -77,10 +81,13 @@ class Plan:
                 *(fields["reduce"], bool(fields["skip_negative"])),
             )
         fields = lookup["interp"]
+        self._position = fields["first_position"]
         return (
             *(2, table, *self._tensor(fields["points"]), fields["method"]),
-            *((1, fields["dtype"]) if fields["dtype"] else (0,)),
-            *(bool(fields["scale_points"]), bool(fields["scale_result"])),
+            *_optional(fields["dtype"] or None),
+            *_optional(0 if fields["no_scale_points"] else fields["scale_points"] or None),
+            *_optional(0 if fields["no_scale_result"] else fields["scale_result"] or None),
+            *_optional(fields["outside"]),
         )
 
     def _tensor(self, tensor: Tensor, may_stay: bool = True) -> tuple[Member, ...]:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ._buffers import DeviceArray
 from ._dtypes import Array
+from ._grid import Outside
 
 Input: TypeAlias = ArrayLike | DeviceArray
 Mode: TypeAlias = Literal["raise", "wrap", "clip", "fill"]
@@ -48,8 +49,9 @@ class Interp:
     _: KW_ONLY
     method: Method = "linear"
     dtype: DTypeLike | None = None
-    scale_points: bool = False
-    scale_result: bool = False
+    outside: Outside | None = None
+    scale_points: bool | None = None
+    scale_result: bool | None = None
     out: Any = None
 
 

@@ -117,8 +117,9 @@ class _SplitRequest:
         )
 
     def _run_batch(self, batch: Batch) -> Steps[Array]:
-        with (yield from self._send(self._request([batch.probe()]))) as reply:
+        with (yield from self._send(self._request(batch.probes()))) as reply:
             nothing = self._accept(reply)
+            batch.learn_from(reply.results)
             result = ArrayBuilder(nothing, (*batch.outer_shape, *nothing.shape[1:]), batch.out)
         splitter = _Splitter(batch, result)
         done = yield from self._run_overlapped(splitter, result)
