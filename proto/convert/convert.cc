@@ -202,7 +202,11 @@ absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
                    {static_cast<Placement>(message.placement()), message.copies(),
                     message.sms_per_copy(), FromProto(message.rows_on_chip())},
                    message.grid_axes(),
-                   FromProto(message.hot())};
+                   FromProto(message.hot()),
+                   // A daemon that does not say is one that always clamps.
+                   message.outside() == v1::OUTSIDE_UNSPECIFIED
+                       ? Outside::kClamp
+                       : static_cast<Outside>(message.outside())};
 }
 
 void ToProto(const TableInfo& info, v1::TableInfo& message) {
@@ -214,6 +218,7 @@ void ToProto(const TableInfo& info, v1::TableInfo& message) {
   message.set_copies(info.residency.copies);
   message.set_sms_per_copy(info.residency.sms_per_copy);
   message.set_grid_axes(info.grid_axes);
+  message.set_outside(static_cast<v1::Outside>(info.outside));
   if (!info.hot.empty()) ToProto(info.hot, *message.mutable_hot());
   if (!info.residency.rows.empty()) ToProto(info.residency.rows, *message.mutable_rows_on_chip());
 }

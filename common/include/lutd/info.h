@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lutd/grid.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
@@ -48,6 +49,7 @@ struct TableInfo {
   Residency residency;
   uint32_t grid_axes = 0;  // 0 if it has no grid.
   RowRange hot = {};
+  Outside outside = Outside::kRaise;  // That of its grid.
 };
 
 struct Listing {

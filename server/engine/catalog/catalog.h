@@ -21,9 +21,10 @@ struct Table {
   Residency residency = {};
 
   TableInfo Describe(std::string name) const {
-    return {std::move(name),  version->spec(), generation,
-            version->crc32(), residency,       static_cast<uint32_t>(version->grid().axes.size()),
-            version->hot()};
+    return {std::move(name), version->spec(),
+            generation,      version->crc32(),
+            residency,       static_cast<uint32_t>(version->grid().axes.size()),
+            version->hot(),  version->grid().outside};
   }
 };
 
