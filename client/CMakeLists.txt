@@ -5,6 +5,7 @@ add_library(lutd_formats STATIC
   formats/csv.cc
   formats/csv_layout.cc
   formats/cube.cc
+  formats/file_io.cc
   formats/files.cc
   formats/lines.cc
   formats/npy.cc
@@ -12,10 +13,11 @@ add_library(lutd_formats STATIC
   formats/safetensors.cc)
 target_include_directories(lutd_formats PUBLIC include)
 target_link_libraries(lutd_formats
-  PUBLIC lutd_common PRIVATE FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json)
+  PUBLIC lutd_common
+  PRIVATE absl::cleanup FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json)
 
 add_library(lutd_lane_client STATIC
-  lane/device_mapping.cc lane/mappings.cc lane/session.cc lane/transport.cc)
+  lane/device_mapping.cc lane/late_writes.cc lane/mappings.cc lane/session.cc lane/transport.cc)
 target_include_directories(lutd_lane_client PUBLIC include)
 target_link_libraries(lutd_lane_client
   PUBLIC lutd_lane absl::inlined_vector PRIVATE absl::cleanup Threads::Threads ${CMAKE_DL_LIBS})
@@ -25,7 +27,15 @@ if(NOT LUTD_GRPC)
 endif()
 
 add_library(lutd_client STATIC
-  grpc/call.cc grpc/client.cc grpc/connection.cc grpc/lookups.cc grpc/transport.cc grpc/updates.cc)
+  formats/export_file.cc
+  grpc/call.cc
+  grpc/client.cc
+  grpc/connection.cc
+  grpc/exports.cc
+  grpc/lookups.cc
+  grpc/loopback.cc
+  grpc/transport.cc
+  grpc/updates.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
 # The archive holds all of lutd that it needs, so that no other target has to be installed.
@@ -39,7 +49,8 @@ endforeach()
 
 # The parts of lutctl that need neither gRPC nor CLI11.
 add_library(lutd_lutctl STATIC
-  lutctl/arguments.cc lutctl/bench.cc lutctl/commands.cc lutctl/reports.cc
+  lutctl/arguments.cc lutctl/bench.cc lutctl/changes.cc lutctl/inputs.cc lutctl/lookups.cc
+  lutctl/queries.cc lutctl/reports.cc
   lutctl/load/load.cc lutctl/load/report.cc lutctl/load/workload.cc)
 target_link_libraries(lutd_lutctl
   PUBLIC lutd::client absl::time PRIVATE absl::str_format nlohmann_json::nlohmann_json)

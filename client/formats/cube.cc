@@ -132,7 +132,10 @@ absl::StatusOr<Domain> TableDomain(const Cube& cube, const std::string& keyword,
 }
 
 absl::StatusOr<Grid> MakeGrid(const Cube& cube, uint64_t size_1d, uint64_t size_3d) {
-  Grid grid{std::vector<Axis>(kCubeChannels), /*per_channel=*/size_3d == 0};
+  Grid grid{.axes = std::vector<Axis>(kCubeChannels),
+            .per_channel = size_3d == 0,
+            .outside = Outside::kClamp,
+            .color = true};
   LUTD_ASSIGN_OR_RETURN(const Domain input,
                         TableDomain(cube, size_1d > 0 ? "LUT_1D_INPUT_RANGE" : "LUT_3D_INPUT_RANGE",
                                     /*first=*/true));

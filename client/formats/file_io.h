@@ -9,6 +9,7 @@
 #include <string>
 #include <system_error>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
@@ -52,13 +53,20 @@ absl::Status ReadExactly(std::istream& file, uint64_t size_bytes, const char* wh
   return absl::OkStatus();
 }
 
-// Replaces the file with what `write` puts on the stream that it is given.
+// Whether the path names something that can only be written in place, such as a pipe or a device.
+bool IsSpecialFile(const std::filesystem::path& path);
+
+// Replaces the file with what `write` puts on the stream that it is given. That goes to a new file
+// in the same folder first, so an error or a crash leaves the old one as it was.
+absl::Status TryWriteFile(const std::filesystem::path& path,
+                          absl::FunctionRef<absl::Status(std::ostream&)> write);
+
+// The same, for a `write` that cannot fail unless the stream does.
 absl::Status WriteFile(const std::filesystem::path& path, const auto& write) {
-  std::ofstream file(path, std::ios::binary);
-  if (!file) return LastSystemError();
-  write(file);
-  file.close();
-  return file ? absl::OkStatus() : LastSystemError();
+  return TryWriteFile(path, [&](std::ostream& file) {
+    write(file);
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace lutd::formats

@@ -103,6 +103,27 @@ bool IsText(const std::filesystem::path& path) {
   return FormatOf(path).value_or(FileFormat::kTxt) >= FileFormat::kCsv;
 }
 
+std::vector<std::string> PartsLost(const std::filesystem::path& path, const TensorSpec& spec,
+                                   const Grid& grid) {
+  const std::optional<FileFormat> format = FormatOf(path);
+  const DType dtype = spec.dtype;
+  const bool is_text = IsText(path);
+  const bool is_cube = format == FileFormat::kCube;
+  std::vector<std::string> lost;
+  if (is_cube ? grid.outside != Outside::kClamp : grid != Grid{}) {
+    lost.emplace_back(is_cube || grid.axes.empty() ? "its `outside`" : "its grid");
+  }
+  if ((format == FileFormat::kNpy && IsNarrowFloat(dtype) && dtype != DType::kFloat16) ||
+      (is_cube && dtype != DType::kFloat32) ||
+      (is_text && dtype != DType::kInt64 && dtype != DType::kFloat64)) {
+    lost.push_back(absl::StrCat("its dtype (", std::string(NameOf(dtype)), ")"));
+  }
+  if (is_text && (spec.shape.size() > 2 || (spec.shape.size() == 2 && spec.shape[1] == 1))) {
+    lost.emplace_back("its shape");
+  }
+  return lost;
+}
+
 Source ParseSource(const std::string& word) {
   // A '#' names a tensor only after ".safetensors". Anywhere else it is part of the file's name.
   for (size_t at = word.find('#'); at != std::string::npos; at = word.find('#', at + 1)) {

@@ -6,6 +6,7 @@
 #include <istream>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lutd/files.h"
 
@@ -38,6 +39,10 @@ struct TextInput {
 // Like ReadTensors, and names the file in errors. With `only_one`, several tensors are an error.
 absl::StatusOr<FileContents> ReadSource(const Source& source, ReadOptions options, bool only_one,
                                         TextInput* text_input = nullptr);
+
+// Returns what of a table would not come back from a file of that name, such as "its grid".
+std::vector<std::string> PartsLost(const std::filesystem::path& path, const TensorSpec& spec,
+                                   const Grid& grid);
 
 // Reserves memory ahead of the data only if the header claims at most `max_reserved_bytes`.
 absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t max_reserved_bytes);

@@ -40,7 +40,7 @@ void Call::SetUp(grpc::ClientContext& context) const {
 }
 
 AttemptResult Call::Try(Rpc rpc) const {
-  if (!connection_.stub_) return {connection_.channels_.status()};
+  if (absl::Status status = connection_.Open(); !status.ok()) return {std::move(status)};
   grpc::ClientContext context;
   SetUp(context);
   AttemptResult result = AttemptResultOf(rpc(*connection_.stub_, context), context);
@@ -79,6 +79,9 @@ std::unique_ptr<PendingRequest> Call::Start(const Request& request, size_t chann
 }
 
 absl::StatusOr<std::unique_ptr<PendingRequest>> Call::Send(const Request& request) const {
+  if (request.output != nullptr) {
+    LUTD_RETURN_IF_ERROR(AwaitLateWrites({request.output, request.result_bytes}));
+  }
   std::unique_ptr<PendingRequest> pending;
   LUTD_RETURN_IF_ERROR(Retry([&] {
     pending.reset();
@@ -104,7 +107,8 @@ std::unique_ptr<PendingRequest> Call::StartOnLane(const Request& request) const 
   if (connection_.socket_path_.empty()) return nullptr;
   std::shared_ptr<lane::client::Session> session = connection_.session();
   if (!session) {
-    const UniqueLock lock(connection_.opening_mutex_, std::try_to_lock);
+    // While another thread opens the session, gRPC takes the request, if it can.
+    const UniqueLock lock(connection_.opening_mutex_, IsGrpcInherited() ? deadline_ : Clock::now());
     if (lock && Clock::now() >= connection_.open_again_at_) OpenSession();
     session = connection_.session();
   }
@@ -118,7 +122,11 @@ AttemptResult Call::OpenSession() const {
     return convert::FromGrpc(stub.GetLaneKey(&context, {}, &response));
   });
   if (result.status.ok()) {
-    auto session = lane::client::Session::Open(connection_.socket_path_, response.key(), deadline_);
+    connection_.lane_key_ = &*connection_.lane_keys_.insert(response.key()).first;
+  }
+  const std::string* const key = connection_.lane_key_;
+  if (result.status.ok() || (IsGrpcInherited() && key != nullptr)) {
+    auto session = lane::client::Session::Open(connection_.socket_path_, *key, deadline_);
     result = {session.status(), true};
     const MutexLock lock(connection_.session_mutex_);
     connection_.session_ = std::move(session).value_or(nullptr);

@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "client/grpc/connection.h"
+#include "client/lane/late_writes.h"
 #include "client/transport.h"
 
 namespace lutd::client {
@@ -20,6 +21,9 @@ class Call {
   using Rpc = absl::FunctionRef<absl::Status(v1::LutService::Stub&, grpc::ClientContext&)>;
 
   explicit Call(const Connection& connection, bool has_timeout = true);
+
+  // Returns why this client can make no RPC at all, or OK.
+  absl::Status CheckUsable() const { return connection_.Open(); }
 
   absl::Status Once(Rpc rpc) const { return Try(rpc).status; }
   absl::Status WithRetries(Rpc rpc) const {
@@ -35,6 +39,13 @@ class Call {
   // Read and raise the client's minimum generation. `Send` does both by itself.
   MinGeneration min_generation() const { return connection_.min_generation_.Get(); }
   void OnReply(std::string_view catalog_id, uint64_t generation) const;
+  // Record there each generation that the user is given.
+  SeenGenerations& seen() const { return connection_.seen_; }
+
+  // Waits until no lookup that timed out earlier can still write to `out`. `Send` does that too.
+  absl::Status AwaitLateWrites(Bytes out) const {
+    return lane::client::AwaitLateWrites(out, deadline_);
+  }
 
   // Allocates memory that the daemon shares. Gives UNIMPLEMENTED if this client has no lanes.
   absl::StatusOr<lane::client::Mapping> Allocate(uint64_t size_bytes, Location location) const;
@@ -69,7 +80,18 @@ class Backoff {
   int longest_ms_ = 25;
 };
 
-absl::StatusOr<Listing> ListTables(const Call& call);
+absl::StatusOr<Listing> ListTables(const Call& call, bool deleted = false);
+
+// Calls `on_piece` with each piece of a table, and then checks them against its size and CRC-32. A
+// piece that has `info` is the first. After an outage the table starts again with such a piece.
+absl::Status ReadTable(const Call& call, const std::string& name, const Consistency& consistency,
+                       absl::FunctionRef<absl::Status(const v1::ReadTableResponse&)> on_piece);
+
+// Sends one step of a transaction. An error means that the daemon has ended the call.
+using SendStep = absl::FunctionRef<absl::Status(const v1::UpdateRequest&)>;
+// Commits the steps that `send_steps` sends, unless it returns an error.
+absl::StatusOr<Committed> Transact(const Call& call,
+                                   absl::FunctionRef<absl::Status(SendStep)> send_steps);
 
 // Does the work of Client::Lookup, in as many requests as it takes. `out` requires a single lookup.
 absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,

@@ -15,31 +15,29 @@ namespace lutd {
 namespace {
 
 using client::Call;
-
-absl::StatusOr<StoredTable> ReadChunks(const Call& call,
-                                       grpc::ClientReader<v1::ReadTableResponse>& reader) {
-  v1::ReadTableResponse chunk;
-  if (!reader.Read(&chunk)) return absl::DataLossError("no data arrived");
-  StoredTable stored{chunk.catalog_id(), chunk.generation(), {}, {}, {}};
-  Tensor& table = stored.tensor;
-  LUTD_ASSIGN_OR_RETURN(stored.info, convert::FromProto(chunk.info()));
-  LUTD_ASSIGN_OR_RETURN(stored.grid, convert::FromProto(chunk.grid()));
-  LUTD_ASSIGN_OR_RETURN(table, ReserveTensor(stored.info.spec));
-  do {
-    const std::span<const std::byte> bytes = convert::BytesOf(chunk.data());
-    table.bytes.insert(table.bytes.end(), bytes.begin(), bytes.end());
-    call.ReportProgress(table.bytes.size(), table.spec.size_bytes());
-  } while (reader.Read(&chunk));
-  if (table.bytes.size() != table.spec.size_bytes() || Crc32(table.bytes) != stored.info.crc32) {
-    return absl::DataLossError("the data that arrived does not match its size and CRC-32");
-  }
-  return stored;
-}
+using client::SeenGenerations;
 
 absl::StatusOr<Tensor> LookUpOne(const client::Connection& connection,
                                  const LookupRequest& lookup) {
   LUTD_ASSIGN_OR_RETURN(LookupResults results, RunLookups(Call(connection), {&lookup, 1}, {}));
   return std::move(results.tensors[0]);
+}
+
+absl::StatusOr<LookupResults> LookUpAll(const Call& call, std::span<const LookupRequest> lookups,
+                                        const Consistency& consistency, const TensorSpan* out) {
+  absl::StatusOr<LookupResults> results = RunLookups(call, lookups, consistency, out);
+  if (results.ok()) {
+    call.seen().OnRead(SeenGenerations::kAnyTable, results->catalog_id, results->generation);
+  }
+  return results;
+}
+
+// Records the generations of a catalog and of some of its tables.
+void AddSeen(const Call& call, const std::string& catalog_id, uint64_t generation,
+             std::span<const TableInfo> tables) {
+  call.seen().OnRead(SeenGenerations::kAnyTable, catalog_id, generation);
+  for (const TableInfo& table : tables)
+    call.seen().OnRead(table.name, catalog_id, table.generation);
 }
 
 // Records the event in the request that would resume the watch. Returns whether anything changed.
@@ -54,11 +52,13 @@ bool RecordEvent(const WatchEvent& event, v1::WatchTablesRequest& request) {
 
 }  // namespace
 
-absl::StatusOr<Listing> client::ListTables(const Call& call) {
+absl::StatusOr<Listing> client::ListTables(const Call& call, bool deleted) {
+  v1::ListTablesRequest request;
+  request.set_deleted(deleted);
   v1::ListTablesResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     const client::MinGeneration minimum = call.min_generation();
-    LUTD_RETURN_IF_ERROR(convert::FromGrpc(stub.ListTables(&context, {}, &response)));
+    LUTD_RETURN_IF_ERROR(convert::FromGrpc(stub.ListTables(&context, request, &response)));
     return minimum.Check(response.catalog_id(), response.generation());
   }));
   call.OnReply(response.catalog_id(), response.generation());
@@ -69,35 +69,69 @@ absl::StatusOr<Listing> client::ListTables(const Call& call) {
   return listing;
 }
 
+absl::Status client::ReadTable(
+    const Call& call, const std::string& name, const Consistency& consistency,
+    absl::FunctionRef<absl::Status(const v1::ReadTableResponse&)> on_piece) {
+  LUTD_RETURN_IF_ERROR(CheckName(name));
+  v1::ReadTableRequest request;
+  request.set_name(name);
+  return call.WithRetries([&](auto& stub, auto& context) -> absl::Status {
+    convert::SetConsistency(call.min_generation().ApplyTo(consistency), request);
+    const auto reader = stub.ReadTable(&context, request);
+    absl::StatusOr<TableInfo> info;
+    uint64_t size_bytes = 0;
+    uint32_t crc32 = 0;
+    for (v1::ReadTableResponse piece; reader->Read(&piece);) {
+      if (!info.ok()) {
+        info = convert::FromProto(piece.info());
+        call.OnReply(piece.catalog_id(), piece.generation());
+      }
+      if (absl::Status status = info.ok() ? on_piece(piece) : info.status(); !status.ok()) {
+        context.TryCancel();
+        reader->Finish();
+        return status;
+      }
+      size_bytes += piece.data().size();
+      crc32 = Crc32(convert::BytesOf(piece.data()), crc32);
+    }
+    LUTD_RETURN_IF_ERROR(convert::FromGrpc(reader->Finish()));
+    if (info.ok() && size_bytes == info->spec.size_bytes() && crc32 == info->crc32) {
+      return absl::OkStatus();
+    }
+    return AboutTable(
+        name, absl::DataLossError("the data that arrived does not match its size and CRC-32"));
+  });
+}
+
 Client::Client(const std::string& address, const ClientOptions& options)
-    : connection_(std::make_shared<Impl>(address, options)) {}
+    : impl_(std::make_shared<Impl>(address, options)) {}
 
 absl::StatusOr<LookupResults> Client::Lookup(const std::vector<LookupRequest>& lookups,
                                              const Consistency& consistency) const {
-  return RunLookups(Call(*connection_), lookups, consistency);
+  return LookUpAll(Call(impl_->connection()), lookups, consistency, nullptr);
 }
 
 absl::StatusOr<Tensor> Client::Gather(const std::string& table, const TensorView& indices,
                                       GatherMode mode) const {
-  return LookUpOne(*connection_, GatherRequest{table, indices, mode});
+  return LookUpOne(impl_->connection(), GatherRequest{table, indices, mode});
 }
 
 absl::StatusOr<Tensor> Client::Pool(const PoolRequest& pool) const {
-  return LookUpOne(*connection_, pool);
+  return LookUpOne(impl_->connection(), pool);
 }
 
 absl::StatusOr<Tensor> Client::Interp(const InterpRequest& interp) const {
-  return LookUpOne(*connection_, interp);
+  return LookUpOne(impl_->connection(), interp);
 }
 
 absl::StatusOr<LookupResults> Client::LookupInto(const LookupRequest& lookup, const TensorSpan& out,
                                                  const Consistency& consistency) const {
-  return RunLookups(Call(*connection_), {&lookup, 1}, consistency, &out);
+  return LookUpAll(Call(impl_->connection()), {&lookup, 1}, consistency, &out);
 }
 
 absl::StatusOr<Buffer> Client::Empty(const TensorSpec& spec, Location location) const {
   absl::StatusOr<lane::client::Mapping> shared =
-      Call(*connection_).Allocate(spec.size_bytes(), location);
+      Call(impl_->connection()).Allocate(spec.size_bytes(), location);
   if (shared.ok()) return Buffer(spec, *std::move(shared), /*is_shared=*/true);
   if (!absl::IsUnimplemented(shared.status())) return shared.status();
   if (location == Location::kDevice) {
@@ -112,37 +146,43 @@ absl::StatusOr<Buffer> Client::Empty(const TensorSpec& spec, Location location) 
 
 absl::StatusOr<StoredTable> Client::Get(const std::string& name,
                                         const Consistency& consistency) const {
-  LUTD_RETURN_IF_ERROR(CheckName(name));
-  v1::ReadTableRequest request;
-  request.set_name(name);
-  const Call call(*connection_);
-  absl::StatusOr<StoredTable> table;
-  LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
-    convert::SetConsistency(call.min_generation().ApplyTo(consistency), request);
-    const auto reader = stub.ReadTable(&context, request);
-    table = ReadChunks(call, *reader);
-    // In these cases the stream has ended, and its status tells why.
-    if (table.ok() || absl::IsDataLoss(table.status())) return convert::FromGrpc(reader->Finish());
-    context.TryCancel();
+  const Call call(impl_->connection());
+  StoredTable stored;
+  Tensor& table = stored.tensor;
+  const auto append = [&](const v1::ReadTableResponse& piece) -> absl::Status {
+    if (piece.has_info()) {
+      stored = {piece.catalog_id(), piece.generation(), {}, {}, {}};
+      LUTD_ASSIGN_OR_RETURN(stored.info, convert::FromProto(piece.info()));
+      LUTD_ASSIGN_OR_RETURN(stored.grid, convert::FromProto(piece.grid()));
+      LUTD_ASSIGN_OR_RETURN(table, ReserveTensor(stored.info.spec));
+    }
+    const Bytes bytes = convert::BytesOf(piece.data());
+    table.bytes.insert(table.bytes.end(), bytes.begin(), bytes.end());
+    call.ReportProgress(table.bytes.size(), table.spec.size_bytes());
     return absl::OkStatus();
-  }));
-  if (!table.ok()) return AboutTable(name, table.status());
-  call.OnReply(table->catalog_id, table->generation);
-  return table;
+  };
+  LUTD_RETURN_IF_ERROR(ReadTable(
+      call, name, consistency, [&](const auto& piece) { return AboutTable(name, append(piece)); }));
+  AddSeen(call, stored.catalog_id, stored.generation, {&stored.info, 1});
+  return stored;
 }
 
-absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name) const {
+absl::StatusOr<std::vector<VersionInfo>> Client::History(const std::string& name,
+                                                         std::string* catalog_id) const {
   LUTD_RETURN_IF_ERROR(CheckName(name));
   v1::GetHistoryRequest request;
   request.set_name(name);
   v1::GetHistoryResponse response;
-  LUTD_RETURN_IF_ERROR(Call(*connection_).WithRetries([&](auto& stub, auto& context) {
+  const Call call(impl_->connection());
+  LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     return convert::FromGrpc(stub.GetHistory(&context, request, &response));
   }));
   std::vector<VersionInfo> versions;
   for (const v1::VersionInfo& version : response.versions()) {
     LUTD_ASSIGN_OR_RETURN(versions.emplace_back(), convert::FromProto(version));
+    call.seen().OnRead(name, response.catalog_id(), version.generation());
   }
+  if (catalog_id != nullptr) *catalog_id = response.catalog_id();
   return versions;
 }
 
@@ -154,7 +194,7 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
     LUTD_RETURN_IF_ERROR(CheckName(name));
     request.add_names(name);
   }
-  const Call call(*connection_, /*has_timeout=*/false);
+  const Call call(impl_->connection(), /*has_timeout=*/false);
   client::Backoff backoff;
   const auto follow = [&](v1::LutService::Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
@@ -164,6 +204,7 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
       const absl::Status lag = minimum.Check(response.catalog_id(), response.generation());
       const absl::StatusOr<WatchEvent> event = lag.ok() ? convert::FromProto(response) : lag;
       call.OnReply(response.catalog_id(), response.generation());
+      if (event.ok()) AddSeen(call, event->catalog_id, event->generation, event->changed);
       if (event.ok() && (!RecordEvent(*event, request) || on_event(*event))) continue;
       context.TryCancel();
       return event.status();
@@ -181,15 +222,25 @@ absl::Status Client::Watch(const std::vector<std::string>& names,
   }
 }
 
-absl::StatusOr<Listing> Client::List() const { return ListTables(Call(*connection_)); }
+absl::StatusOr<Listing> Client::List() const {
+  const Call call(impl_->connection());
+  LUTD_ASSIGN_OR_RETURN(Listing listing, ListTables(call));
+  AddSeen(call, listing.catalog_id, listing.generation, listing.tables);
+  return listing;
+}
+
+absl::StatusOr<Listing> Client::ListDeleted() const {
+  return ListTables(Call(impl_->connection()), /*deleted=*/true);
+}
 
 absl::StatusOr<DaemonStatus> Client::Status() const {
-  const Call call(*connection_);
+  const Call call(impl_->connection());
   v1::GetStatusResponse response;
   LUTD_RETURN_IF_ERROR(call.WithRetries([&](auto& stub, auto& context) {
     return convert::FromGrpc(stub.GetStatus(&context, {}, &response));
   }));
   call.OnReply(response.catalog_id(), response.generation());
+  AddSeen(call, response.catalog_id(), response.generation(), {});
   return convert::FromProto(response);
 }
 

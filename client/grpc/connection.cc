@@ -5,12 +5,14 @@
 
 #include <cstring>
 #include <optional>
+#include <utility>
 
+#include "client/grpc/loopback.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "lutd/limits.h"
 #include "proto/start_grpc.h"
-#include "proto/tls_files.h"
 
 namespace lutd::client {
 namespace {
@@ -30,13 +32,12 @@ bool NamesReplicas(std::string_view address) {
          address.starts_with("ipv6:");
 }
 
-absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> MakeChannels(
-    const std::string& address, const ClientOptions& options) {
-  if (options.token) LUTD_RETURN_IF_ERROR(CheckToken(*options.token));
-  StartGrpc();
+grpc::ChannelArguments ArgumentsFor(std::string_view address) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);          // `http_proxy` is meant for the web.
+  // A proxy from the environment is meant for the web, and would take a token off this machine.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetString("grpc.address_http_proxy_enabled_addresses", "");
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // A connection for each channel.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
@@ -51,34 +52,68 @@ absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> MakeChannels(
     // A replica that restarts may have a new address.
     arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   }
-
-  std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
-  if (const std::optional<TlsOptions>& tls = options.tls) {
-    LUTD_ASSIGN_OR_RETURN(const TlsFiles files,
-                          TlsFiles::Read(tls->ca_file, tls->cert_file, tls->key_file));
-    credentials = grpc::SslCredentials({files.ca, files.key, files.cert});
-    if (!tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
-  }
-  std::vector<std::shared_ptr<grpc::Channel>> channels(Connection::kChannels);
-  for (auto& channel : channels) {
-    channel = grpc::CreateCustomChannel(address, credentials, arguments);
-  }
-  return channels;
+  return arguments;
 }
+
+// Reads the TLS files, if there are any, and checks that the token may be sent.
+absl::StatusOr<TlsFiles> PrepareAccess(const std::string& address, const ClientOptions& options) {
+  if (options.token) LUTD_RETURN_IF_ERROR(CheckToken(*options.token));
+  if (const std::optional<TlsOptions>& tls = options.tls) {
+    return TlsFiles::Read(tls->ca_file, tls->cert_file, tls->key_file);
+  }
+  if (!options.token || options.insecure || IsLocalAddress(address)) return TlsFiles{};
+  return Invalid(Quote(address), " is not a loopback address, so the token would cross the ",
+                 "network in the clear; use TLS, or allow it with `insecure` (in lutctl, ",
+                 "--insecure or LUTD_INSECURE=1)");
+}
+
+// The count of forks in the process that started gRPC.
+constexpr uint64_t kNotStarted = UINT64_MAX;
+std::atomic<uint64_t> forks_at_start = kNotStarted;
 
 }  // namespace
 
-Connection::Connection(const std::string& address, const ClientOptions& options)
-    : options_(options),
-      socket_path_(SocketPathOf(address)),
-      names_replicas_(NamesReplicas(address)),
-      channels_(MakeChannels(address, options)) {
-  if (channels_.ok()) stub_ = v1::LutService::NewStub(channels_->front());
+bool IsGrpcInherited() {
+  return forks_at_start != kNotStarted && forks_at_start != lane::client::Forks();
 }
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Connection::channel(size_t number) const {
-  if (!channels_.ok()) return channels_.status();
-  return channels_->at(number);
+Connection::Connection(std::string address, const ClientOptions& options)
+    : address_(std::move(address)),
+      options_(options),
+      socket_path_(SocketPathOf(address_)),
+      names_replicas_(NamesReplicas(address_)),
+      tls_files_(PrepareAccess(address_, options)) {}
+
+absl::Status Connection::Open() const {
+  LUTD_RETURN_IF_ERROR(tls_files_.status());
+  if (IsGrpcInherited()) {
+    return absl::FailedPreconditionError(
+        "this call needs gRPC, which does not work in a process that was forked after its parent "
+        "had used it; fork before the first call of any Client, or exec in the child");
+  }
+  std::call_once(open_once_, &Connection::MakeChannels, this);
+  return absl::OkStatus();
+}
+
+std::unique_ptr<Connection> Connection::Renew() const {
+  auto renewed = std::make_unique<Connection>(address_, options_);
+  renewed->lane_key_ = lane_key_.load();  // It lasts, since this connection is never destroyed.
+  return renewed;
+}
+
+void Connection::MakeChannels() const {
+  forks_at_start = forks_;
+  StartGrpc();
+  grpc::ChannelArguments arguments = ArgumentsFor(address_);
+  std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
+  if (const std::optional<TlsOptions>& tls = options_.tls) {
+    credentials = grpc::SslCredentials({tls_files_->ca, tls_files_->key, tls_files_->cert});
+    if (!tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
+  }
+  while (channels_.size() < kChannels) {
+    channels_.push_back(grpc::CreateCustomChannel(address_, credentials, arguments));
+  }
+  stub_ = v1::LutService::NewStub(channels_.front());
 }
 
 std::shared_ptr<lane::client::Session> Connection::session() const {

@@ -6,14 +6,18 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "client/grpc/min_generation.h"
+#include "client/grpc/seen_generations.h"
 #include "client/lane/session.h"
 #include "common/mutex.h"
 #include "lutd/client.h"
 #include "lutd/v1/service.grpc.pb.h"
+#include "proto/tls_files.h"
 
 namespace lutd::client {
 
@@ -42,37 +46,82 @@ class QueuePool {
   std::vector<std::unique_ptr<grpc::CompletionQueue>> queues_ ABSL_GUARDED_BY(mutex_);
 };
 
+// Belongs to the process that made it.
 class Connection {
  public:
   // This many pieces of a batch are in flight at once, each on a TCP connection of its own.
   static constexpr size_t kChannels = 4;
 
-  Connection(const std::string& address, const ClientOptions& options);
+  // Does not start gRPC, so the child of a fork that comes before the first call can still use it.
+  Connection(std::string address, const ClientOptions& options);
 
-  absl::StatusOr<std::shared_ptr<grpc::Channel>> channel(size_t number) const;
+  // Makes the channels, unless it has. An error, such as a bad token, fails every RPC.
+  absl::Status Open() const;
+  // Requires that Open has succeeded. Each channel connects when it is first used.
+  const std::shared_ptr<grpc::Channel>& channel(size_t number) const {
+    return channels_.at(number);
+  }
+
+  // Whether it was made before a fork, of which this process is the child. Then its sockets are the
+  // parent's too, and its locks may be held by threads that are gone. So do not destroy it, and
+  // call nothing but Renew, which takes no lock.
+  bool is_inherited() const { return forks_ != lane::client::Forks(); }
+  // Returns a connection for this process. It has the key to the lanes, so they need no gRPC.
+  std::unique_ptr<Connection> Renew() const;
 
  private:
   friend class Call;
+  void MakeChannels() const;
   std::shared_ptr<lane::client::Session> session() const;  // Null if none is open.
 
+  const std::string address_;
   const ClientOptions options_;
   const std::string socket_path_;  // Empty unless the address is `unix:`.
   const bool names_replicas_;
-  // Each connects when it is first used. An error, such as a bad token, fails every call.
-  const absl::StatusOr<std::vector<std::shared_ptr<grpc::Channel>>> channels_;
-  std::unique_ptr<v1::LutService::Stub> stub_;
+  const absl::StatusOr<TlsFiles> tls_files_;  // Or what is wrong with the options for access.
+  const uint64_t forks_ = lane::client::Forks();
+
+  mutable std::once_flag open_once_;  // Guards the writes to the next two.
+  mutable std::vector<std::shared_ptr<grpc::Channel>> channels_;
+  mutable std::unique_ptr<v1::LutService::Stub> stub_;
+
   mutable QueuePool queues_;
   mutable std::atomic<bool> has_reached_daemon_ = false;
   mutable MinGenerationTracker min_generation_;  // Stays at 0 unless the address names replicas.
+  mutable SeenGenerations seen_;
 
   mutable lane::client::TimedMutex opening_mutex_;  // Held while a session is opened.
   mutable lane::Link::Deadline open_again_at_ ABSL_GUARDED_BY(opening_mutex_) = {};
+  // Each run of the daemon has its own key. None is freed, so that `lane_key_` is always readable.
+  mutable std::set<std::string> lane_keys_ ABSL_GUARDED_BY(opening_mutex_);
+  mutable std::atomic<const std::string*> lane_key_ = nullptr;  // The latest.
   mutable Mutex session_mutex_;
   mutable std::shared_ptr<lane::client::Session> session_ ABSL_GUARDED_BY(session_mutex_);
 };
 
+// Whether gRPC was started before a fork, of which this process is the child. It then lacks gRPC's
+// threads and shares its sockets and its epoll set, so an RPC could hang, or take the parent's
+// reply.
+bool IsGrpcInherited();
+
 }  // namespace lutd::client
 
-struct lutd::Client::Impl : lutd::client::Connection {
-  using Connection::Connection;
+// Holds a client's connection, and renews it in the child of a fork. Thread-safe.
+class lutd::Client::Impl {
+ public:
+  Impl(const std::string& address, const ClientOptions& options)
+      : current_(new client::Connection(address, options)) {}
+  ~Impl() {
+    if (!current_.load()->is_inherited()) delete current_.load();
+  }
+
+  const client::Connection& connection() const {
+    const client::Connection* current = current_;
+    if (!current->is_inherited()) return *current;
+    std::unique_ptr<client::Connection> renewed = current->Renew();
+    return current_.compare_exchange_strong(current, renewed.get()) ? *renewed.release() : *current;
+  }
+
+ private:
+  mutable std::atomic<const client::Connection*> current_;
 };

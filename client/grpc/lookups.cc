@@ -1,7 +1,6 @@
 // Sends lookups whole if they are small, and otherwise in pieces that all read one generation.
 #include <algorithm>
 #include <deque>
-#include <functional>
 #include <utility>
 
 #include "client/grpc/call.h"
@@ -85,6 +84,7 @@ class SplitBatch {
         consistency_(consistency) {}
 
   absl::StatusOr<LookupResults> Run() && {
+    if (out_ != nullptr) LUTD_RETURN_IF_ERROR(call_.AwaitLateWrites(out_->bytes));
     for (const LookupRequest& lookup : lookups_) LUTD_RETURN_IF_ERROR(RunAll(Splitter(lookup)));
     return std::move(results_);
   }
@@ -97,7 +97,7 @@ class SplitBatch {
     std::unique_ptr<PendingRequest> pending = nullptr;
   };
 
-  absl::Status RunAll(const Splitter& splitter) {
+  absl::Status RunAll(Splitter splitter) {
     // A piece of no items tells how large a row is.
     Part probe{0, 0};
     row_bytes_ = 0;
@@ -129,6 +129,7 @@ class SplitBatch {
           max_items_ = part.count / 2;  // The daemon's flags allow only smaller requests.
           continue;
         }
+        if (absl::IsOutOfRange(status) && CorrectPositions(splitter)) continue;
         LUTD_RETURN_IF_ERROR(status);
       }
       sink.Append(part.pending->reply.results[0].bytes);
@@ -136,6 +137,15 @@ class SplitBatch {
       call_.ReportProgress(done * row_bytes_, whole.size_bytes());
     }
     return absl::OkStatus();
+  }
+
+  // An interp's short last axis is taken for one point's coordinates. If the grid has one axis, it
+  // holds several points instead, and an error's position is wrong. Returns whether that was so.
+  bool CorrectPositions(Splitter& splitter) const {
+    const std::optional<LookupRequest> probe = splitter.ProbeForOneAxis();
+    if (!probe || !call_.Send({{&*probe, 1}, consistency_}).ok()) return false;
+    splitter.CountElementsAsPoints();
+    return true;
   }
 
   Part PartFrom(const Splitter& splitter, uint64_t first) const {
@@ -211,12 +221,6 @@ class SplitBatch {
   uint64_t max_items_ = 0;
 };
 
-bool Overlap(Bytes a, Bytes b) {
-  const std::less<> before;
-  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
-         before(b.data(), a.data() + a.size());
-}
-
 }  // namespace
 
 absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
@@ -233,6 +237,7 @@ absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const Looku
       if (out != nullptr && Overlap(input.bytes, out->bytes)) {
         return Invalid("`out` overlaps an input");
       }
+      LUTD_RETURN_IF_ERROR(lane::client::CheckNoLateWrite(input.bytes));
       return &input == OffsetsOf(lookup) ? lane::client::CheckOnHost(input.bytes)
                                          : absl::OkStatus();
     }));
@@ -250,6 +255,7 @@ absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const Looku
     absl::StatusOr<LookupResults> results = SplitBatch(call, lookups, consistency, out).Run();
     if (!absl::IsFailedPrecondition(results.status()) || consistency.at_generation) return results;
   }
+  LUTD_RETURN_IF_ERROR(call.CheckUsable());  // Its error has the code of an expired generation.
   return absl::UnavailableError("the batch's tables were swapped faster than it could be read");
 }
 

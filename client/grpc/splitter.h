@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -57,6 +58,16 @@ class Splitter {
     return count;
   }
 
+  // Returns an interp of no points that only a grid of one axis accepts. Returns nothing if the
+  // answer could not change the pieces' positions.
+  std::optional<LookupRequest> ProbeForOneAxis() const {
+    if (point_shape_.empty() || point_shape_[0] == points_per_item_) return std::nullopt;
+    InterpRequest probe = std::get<InterpRequest>(lookup_);
+    probe.points = Slice(probe.points, 0, {0});
+    return probe;
+  }
+  void CountElementsAsPoints() { points_per_item_ = point_shape_.at(0); }
+
   struct Piece {
     LookupRequest lookup;
     uint64_t first_position;
@@ -65,7 +76,7 @@ class Splitter {
   // Returns the lookup of these items alone. Its result has one row for each.
   Piece Cut(uint64_t first, uint64_t count) const {
     if (const auto* pool = std::get_if<PoolRequest>(&lookup_)) return CutBags(*pool, first, count);
-    Piece piece{lookup_, first};
+    Piece piece{lookup_, first * points_per_item_};
     if (auto* gather = std::get_if<GatherRequest>(&piece.lookup)) {
       gather->indices = Slice(gather->indices, first, {count});
     } else {
@@ -109,6 +120,7 @@ class Splitter {
   const LookupRequest& lookup_;
   Shape item_shape_;
   Shape point_shape_;  // The last axis of an interp's points, if it may hold coordinates.
+  uint64_t points_per_item_ = 1;
 };
 
 }  // namespace lutd::client

@@ -49,21 +49,14 @@ class GrpcRequest final : public PendingRequest {
 
   grpc::ClientContext& context() { return context_; }
 
-  // If the request cannot be sent, Finish gives the error.
-  void Start(const absl::StatusOr<std::shared_ptr<grpc::Channel>>& channel,
-             const Request& request) {
-    const absl::StatusOr<grpc::ByteBuffer> bytes =
-        channel.ok() ? Serialize(request) : channel.status();
-    send_error_ = bytes.status();
-    if (!bytes.ok()) return;
-    rpc_ = grpc::GenericStub(*channel).PrepareUnaryCall(&context_, "/lutd.v1.LutService/Lookup",
-                                                        *bytes, queue_.get());
+  void Start(const std::shared_ptr<grpc::Channel>& channel, const grpc::ByteBuffer& bytes) {
+    rpc_ = grpc::GenericStub(channel).PrepareUnaryCall(&context_, "/lutd.v1.LutService/Lookup",
+                                                       bytes, queue_.get());
     rpc_->StartCall();
     rpc_->Finish(&wire_reply_, &status_, this);
   }
 
   AttemptResult Finish() override {
-    if (!rpc_) return {send_error_};
     Await();
     return AttemptResultOf(status_.ok() ? Read() : convert::FromGrpc(status_), context_);
   }
@@ -95,11 +88,20 @@ class GrpcRequest final : public PendingRequest {
   const QueuePool::Loan queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncResponseReader> rpc_;  // Null once it has ended.
-  absl::Status send_error_;
   grpc::Status status_;
   grpc::ByteBuffer wire_reply_;
   convert::Payloads payloads_;
   v1::LookupResponse response_;
+};
+
+// Stands for a request that could not be sent.
+class UnsentRequest final : public PendingRequest {
+ public:
+  explicit UnsentRequest(absl::Status why) : why_(std::move(why)) {}
+  AttemptResult Finish() override { return {why_}; }
+
+ private:
+  const absl::Status why_;
 };
 
 }  // namespace
@@ -107,9 +109,12 @@ class GrpcRequest final : public PendingRequest {
 std::unique_ptr<PendingRequest> Call::StartOnChannel(Request request, size_t channel) const {
   if (!has_used_grpc) has_used_grpc = true;
   request.consistency = min_generation().ApplyTo(request.consistency);
+  const absl::Status usable = CheckUsable();
+  const absl::StatusOr<grpc::ByteBuffer> bytes = usable.ok() ? Serialize(request) : usable;
+  if (!bytes.ok()) return std::make_unique<UnsentRequest>(bytes.status());
   auto pending = std::make_unique<GrpcRequest>(connection_.queues_);
-  if (connection_.stub_) SetUp(pending->context());
-  pending->Start(connection_.channel(channel), request);
+  SetUp(pending->context());
+  pending->Start(connection_.channel(channel), *bytes);
   return pending;
 }
 

@@ -1,5 +1,6 @@
 // The methods of Client that change tables.
 #include <algorithm>
+#include <string>
 
 #include "client/grpc/call.h"
 #include "client/lane/mappings.h"
@@ -12,15 +13,36 @@
 namespace lutd {
 namespace {
 
-using UpdateWriter = grpc::ClientWriter<v1::UpdateRequest>;
+// What a transaction's changes are written to.
+struct Upload {
+  client::SendStep send;
+  const client::Call& call;
+  uint64_t total_bytes;
+  uint64_t sent_bytes = 0;
+};
 
-void SetTarget(const auto& change, auto& message) {
-  message.set_name(change.name);
-  if (change.if_generation) message.set_if_generation(*change.if_generation);
+const std::string& ChangedTable(const TableChange& change) {
+  return std::visit([](const auto& any) -> const std::string& { return any.name; }, change);
 }
 
-// Each `Write` sends one change, and returns false if the daemon has ended the call.
-bool Write(const PutChange& put, UpdateWriter& writer, const auto& on_sent) {
+absl::Status CheckReadable(const TensorView& tensor) {
+  LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(tensor.bytes));
+  return lane::client::CheckNoLateWrite(tensor.bytes);
+}
+
+void SetTarget(const auto& change, const Upload& upload, auto& message) {
+  message.set_name(change.name);
+  if (!change.if_generation) return;
+  message.set_if_generation(*change.if_generation);
+  if (!change.if_catalog_id.empty()) {
+    message.set_if_catalog_id(change.if_catalog_id);
+  } else if (*change.if_generation != 0) {
+    message.set_if_catalog_id(upload.call.seen().CatalogOf(change.name, *change.if_generation));
+  }
+}
+
+// Each `Write` sends one change.
+absl::Status Write(const PutChange& put, Upload& upload) {
   std::span<const std::byte> rest = put.table.bytes;
   const auto next_chunk = [&rest] {
     const auto chunk = rest.first(std::min<size_t>(rest.size(), kChunkBytes));
@@ -29,74 +51,65 @@ bool Write(const PutChange& put, UpdateWriter& writer, const auto& on_sent) {
   };
   v1::UpdateRequest step;
   v1::PutTable& header = *step.mutable_put_table();
-  SetTarget(put, header);
+  SetTarget(put, upload, header);
+  header.set_drop_grid(put.drop_grid);
   header.set_crc32(Crc32(put.table.bytes));
   convert::ToProto({put.table.spec, next_chunk()}, *header.mutable_table());
   if (put.grid != Grid{}) convert::ToProto(put.grid, *header.mutable_grid());
   if (put.hot != RowRange{}) convert::ToProto(put.hot, *header.mutable_hot());
-  while (writer.Write(step)) {
-    on_sent((step.has_data() ? step.data() : step.put_table().table().data()).size());
-    if (rest.empty()) return true;
+  for (;;) {
+    LUTD_RETURN_IF_ERROR(upload.send(step));
+    upload.sent_bytes += (step.has_data() ? step.data() : step.put_table().table().data()).size();
+    upload.call.ReportProgress(upload.sent_bytes, upload.total_bytes);
+    if (rest.empty()) return absl::OkStatus();
     convert::Assign(*step.mutable_data(), next_chunk());
   }
-  return false;
 }
 
-bool Write(const PatchChange& patch, UpdateWriter& writer, const auto& /*on_sent*/) {
+absl::Status Write(const PatchChange& patch, const Upload& upload) {
   v1::UpdateRequest step;
   v1::PatchTable& message = *step.mutable_patch_table();
-  SetTarget(patch, message);
+  SetTarget(patch, upload, message);
   convert::ToProto(patch.indices, *message.mutable_indices());
   convert::ToProto(patch.rows, *message.mutable_rows());
   message.set_crc32(Crc32(patch.rows.bytes));
-  return writer.Write(step);
+  return upload.send(step);
 }
 
-bool Write(const RollbackChange& rollback, UpdateWriter& writer, const auto& /*on_sent*/) {
+absl::Status Write(const RollbackChange& rollback, const Upload& upload) {
   v1::UpdateRequest step;
-  SetTarget(rollback, *step.mutable_roll_back_table());
+  SetTarget(rollback, upload, *step.mutable_roll_back_table());
   step.mutable_roll_back_table()->set_generation(rollback.generation);
-  return writer.Write(step);
+  return upload.send(step);
 }
 
-bool Write(const DeleteChange& change, UpdateWriter& writer, const auto& /*on_sent*/) {
+absl::Status Write(const DeleteChange& change, const Upload& upload) {
   v1::UpdateRequest step;
-  SetTarget(change, *step.mutable_delete_table());
-  return writer.Write(step);
+  SetTarget(change, upload, *step.mutable_delete_table());
+  step.mutable_delete_table()->set_purge(change.purge);
+  return upload.send(step);
 }
 
 }  // namespace
 
-absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes) const {
-  uint64_t total_bytes = 0;
-  uint64_t patch_bytes = 0;
-  for (const TableChange& change : changes) {
-    LUTD_RETURN_IF_ERROR(std::visit([](const auto& any) { return CheckName(any.name); }, change));
-    if (const auto* put = std::get_if<PutChange>(&change)) {
-      LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(put->table.bytes));
-      total_bytes += put->table.bytes.size();
-    } else if (const auto* patch = std::get_if<PatchChange>(&change)) {
-      LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(patch->indices.bytes));
-      LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(patch->rows.bytes));
-      LUTD_RETURN_IF_ERROR(
-          AboutTable(patch->name, CheckPatch(patch->indices, patch->rows, patch_bytes)));
-    }
-  }
-  const client::Call call(*connection_);
-  uint64_t sent_bytes = 0;
-  const auto on_sent = [&](uint64_t bytes) {
-    call.ReportProgress(sent_bytes += bytes, total_bytes);
-  };
+absl::StatusOr<Committed> client::Transact(const Call& call,
+                                           absl::FunctionRef<absl::Status(SendStep)> send_steps) {
   v1::UpdateResponse response;
-  LUTD_RETURN_IF_ERROR(call.Once([&](auto& stub, auto& context) {
+  LUTD_RETURN_IF_ERROR(call.Once([&](auto& stub, auto& context) -> absl::Status {
     const auto writer = stub.Update(&context, &response);
-    const bool written = std::ranges::all_of(changes, [&](const TableChange& change) {
-      return std::visit([&](const auto& any) { return Write(any, *writer, on_sent); }, change);
+    bool has_ended = false;
+    absl::Status sent = send_steps([&](const v1::UpdateRequest& step) {
+      has_ended = !writer->Write(step);
+      return has_ended ? absl::CancelledError() : absl::OkStatus();
     });
-    if (written) {
+    if (sent.ok()) {
       v1::UpdateRequest commit;
       commit.mutable_commit();
       writer->WriteLast(commit, {});
+    } else if (!has_ended) {
+      context.TryCancel();
+      writer->Finish();
+      return sent;
     }
     return convert::FromGrpc(writer->Finish());
   }));
@@ -104,13 +117,44 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
   return Committed{response.catalog_id(), response.generation()};
 }
 
+absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes) const {
+  const client::Call call(impl_->connection());
+  uint64_t total_bytes = 0;
+  uint64_t patch_bytes = 0;
+  for (const TableChange& change : changes) {
+    LUTD_RETURN_IF_ERROR(CheckName(ChangedTable(change)));
+    if (const auto* put = std::get_if<PutChange>(&change)) {
+      LUTD_RETURN_IF_ERROR(CheckReadable(put->table));
+      total_bytes += put->table.bytes.size();
+    } else if (const auto* patch = std::get_if<PatchChange>(&change)) {
+      LUTD_RETURN_IF_ERROR(CheckReadable(patch->indices));
+      LUTD_RETURN_IF_ERROR(CheckReadable(patch->rows));
+      LUTD_RETURN_IF_ERROR(
+          AboutTable(patch->name, CheckPatch(patch->indices, patch->rows, patch_bytes)));
+    }
+  }
+  absl::StatusOr<Committed> committed = Transact(call, [&](client::SendStep send) {
+    Upload upload{send, call, total_bytes};
+    for (const TableChange& change : changes) {
+      LUTD_RETURN_IF_ERROR(std::visit([&](const auto& any) { return Write(any, upload); }, change));
+    }
+    return absl::OkStatus();
+  });
+  for (const TableChange& change : changes) {
+    const std::string& name = ChangedTable(change);
+    if (committed.ok()) call.seen().OnChange(name, committed->catalog_id, committed->generation);
+    if (absl::IsAborted(committed.status())) call.seen().OnRefusal(name);
+  }
+  return committed;
+}
+
 absl::StatusOr<Committed> Client::Put(const std::string& name, const TensorView& table,
                                       const Grid& grid) const {
   return Update({PutChange{name, table, std::nullopt, grid}});
 }
 
-absl::StatusOr<Committed> Client::Delete(const std::string& name) const {
-  return Update({DeleteChange{name}});
+absl::StatusOr<Committed> Client::Delete(const std::string& name, bool purge) const {
+  return Update({DeleteChange{.name = name, .purge = purge}});
 }
 
 absl::StatusOr<Committed> Client::Patch(const std::string& name, const TensorView& indices,

@@ -68,7 +68,8 @@ absl::StatusOr<Mapping> MapDeviceMemory(int fd, uint64_t size_bytes, const std::
   const absl::Cleanup release = [handle] { Driver("cuMemRelease", handle).IgnoreError(); };
   uint64_t start = 0;
   LUTD_RETURN_IF_ERROR(Driver("cuMemAddressReserve", &start, size_bytes, kNone, kNone, kNone));
-  Mapping mapping(std::bit_cast<std::byte*>(start), [=](std::byte* /*start*/) {
+  Mapping mapping(std::bit_cast<std::byte*>(start), [=, forks = Forks()](std::byte* /*start*/) {
+    if (forks != Forks()) return;  // The driver does not work in the child of a fork.
     const auto leave = enter();
     Driver("cuMemUnmap", start, size_bytes).IgnoreError();
     Driver("cuMemAddressFree", start, size_bytes).IgnoreError();

@@ -11,7 +11,7 @@ namespace lutd::lane::client {
 class ABSL_LOCKABLE TimedMutex : public std::timed_mutex {};
 class ABSL_LOCKABLE SharedMutex : public std::shared_mutex {};
 
-// Takes std::unique_lock's arguments. After a deadline or std::try_to_lock, test that it is true.
+// Takes std::unique_lock's arguments. After a deadline, test that it is true.
 template <class M>
 class ABSL_SCOPED_LOCKABLE UniqueLock : public std::unique_lock<M> {
  public:

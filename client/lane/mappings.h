@@ -17,6 +17,10 @@ namespace lutd::lane::client {
 
 using Mapping = std::shared_ptr<std::byte>;
 
+// Counts the forks that led to this process. What was made under another count is an ancestor's,
+// and this process must not use it, shut it or release it.
+uint64_t Forks();
+
 absl::StatusOr<Mapping> MapHostMemory(int fd, uint64_t size_bytes);
 // Loads the NVIDIA driver, which the client does not link.
 absl::StatusOr<Mapping> MapDeviceMemory(int fd, uint64_t size_bytes, const std::string& gpu_uuid);
@@ -29,8 +33,10 @@ struct BufferRegion {
   uint64_t bytes_to_end;  // Without the padding that the daemon added.
 };
 
-// Lets Locate find the mapping until the returned one is destroyed, and then calls `on_free`.
-Mapping Register(Mapping mapping, const BufferRegion& start, std::function<void()> on_free);
+// Lets Locate find the mapping until the returned one is destroyed, and then calls `on_free`. In
+// the child of a fork, a mapping of host memory is a private copy, and Locate does not find it.
+Mapping Register(Mapping mapping, uint64_t mapped_bytes, const BufferRegion& start,
+                 std::function<void()> on_free);
 
 // Returns the region that starts at the first byte, if that lies in a buffer of any client.
 std::optional<BufferRegion> Locate(Bytes bytes);

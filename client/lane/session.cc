@@ -1,6 +1,6 @@
 #include "client/lane/session.h"
 
-#include <pthread.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -24,13 +24,6 @@ constexpr std::chrono::seconds kTimeToSend{10};
 // since spinning would take a core from the daemon.
 constexpr std::chrono::microseconds kSpinTimeWithGpu{5000};
 constexpr std::chrono::microseconds kSpinTimeWithCpu{50};
-
-// Counts the forks that led to this process. A child inherits its parent's lanes, and must not use
-// or shut them.
-std::atomic<uint64_t>& Forks() {
-  static std::atomic<uint64_t> forks = pthread_atfork(nullptr, nullptr, [] { ++Forks(); });
-  return forks;
-}
 
 std::atomic<uint64_t> last_serial = 0;
 
@@ -58,20 +51,7 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::string path, std::st
 }
 
 Session::Session(std::string path, std::string key)
-    : path_(std::move(path)),
-      key_(std::move(key)),
-      name_(RandomId()),
-      serial_(++last_serial),
-      forks_(Forks()) {}
-
-// Shuts the sockets down. Closing them would not end them while a child process has them open.
-Session::~Session() {
-  if (forks_ != Forks() || !control_lane_) return;
-  control_lane_->link.Shutdown(SHUT_RDWR);
-  for (const std::unique_ptr<Lane>& lane : idle_) lane->link.Shutdown(SHUT_RDWR);
-}
-
-bool Session::is_closed() const { return is_closed_ || forks_ != Forks(); }
+    : path_(std::move(path)), key_(std::move(key)), name_(RandomId()), serial_(++last_serial) {}
 
 void Session::CloseIfHungUp() {
   if (control_lane_->link.is_hung_up()) is_closed_ = true;
@@ -87,6 +67,7 @@ absl::StatusOr<std::unique_ptr<Lane>> Session::Connect(uint64_t segment_bytes,
   LUTD_RETURN_IF_ERROR(StatusOf<Welcome>(lane->reply));
   if (segment_bytes == 0) return lane;
   LUTD_ASSIGN_OR_RETURN(lane->segment, MapHostMemory(lane->link.TakeFd().get(), segment_bytes));
+  madvise(lane->segment.get(), segment_bytes, MADV_DONTFORK);  // It holds this process's lookups.
   lane->segment_bytes = segment_bytes;
   lane->link.Use(*reinterpret_cast<MessageArea*>(lane->segment.get()),
                  welcome_.gpu_uuid.empty() ? kSpinTimeWithCpu : kSpinTimeWithGpu);
@@ -145,6 +126,7 @@ absl::StatusOr<Mapping> Session::Allocate(uint64_t size_bytes, Location location
   const auto release = [session = weak_from_this(), buffer] {
     if (const auto open = session.lock()) open->SendOnControlLane(Release{buffer}).IgnoreError();
   };
+  uint64_t whole_bytes = 0;
   const auto map = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(allocate_mutex_) -> absl::StatusOr<Mapping> {
     LUTD_RETURN_IF_ERROR(SendOnControlLane(lane::Allocate{buffer, size_bytes, is_on_device}));
     // Skips the replies to earlier calls that timed out.
@@ -153,13 +135,14 @@ absl::StatusOr<Mapping> Session::Allocate(uint64_t size_bytes, Location location
     }
     LUTD_RETURN_IF_ERROR(StatusOf<Allocated>(control_lane_->reply));
     const FileDescriptor fd = control_lane_->link.TakeFd();
-    const uint64_t whole_bytes = std::get<Allocated>(control_lane_->reply).size_bytes;
+    whole_bytes = std::get<Allocated>(control_lane_->reply).size_bytes;
     return is_on_device ? MapDeviceMemory(fd.get(), whole_bytes, welcome_.gpu_uuid)
                         : MapHostMemory(fd.get(), whole_bytes);
   };
   absl::StatusOr<Mapping> mapping = map();
   if (mapping.ok()) {
-    return Register(*std::move(mapping), {serial_, {buffer, 0}, is_on_device, size_bytes}, release);
+    return Register(*std::move(mapping), whole_bytes,
+                    {serial_, {buffer, 0}, is_on_device, size_bytes}, release);
   }
   release();
   CloseIfHungUp();

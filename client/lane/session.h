@@ -1,6 +1,8 @@
 // One client's lanes and buffers, for as long as one daemon runs.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -22,6 +24,8 @@ using lutd::client::Request;
 
 struct Lane {
   explicit Lane(FileDescriptor socket) : link(std::move(socket), End::kClient) {}
+  // Closing the socket would not end the lane while a child process has it open.
+  ~Lane() { link.Shutdown(SHUT_RDWR); }
 
   Mapping segment;  // The message area comes first, and then the tensors that are copied.
   uint64_t segment_bytes = 0;
@@ -39,7 +43,7 @@ absl::Status StatusOf(const Message& reply) {
   return ErrorOf(*failure);
 }
 
-// Thread-safe.
+// Thread-safe. The child of a fork must neither use nor destroy one that it inherits.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   static constexpr uint64_t kSmallSegmentBytes = 256 * kKiB;
@@ -48,12 +52,10 @@ class Session : public std::enable_shared_from_this<Session> {
 
   static absl::StatusOr<std::shared_ptr<Session>> Open(std::string path, std::string key,
                                                        Link::Deadline deadline);
-  ~Session();
 
   uint64_t serial() const { return serial_; }
   const std::string& catalog_id() const { return welcome_.catalog_id; }
-  // True once the daemon has hung up, and in the child of a fork.
-  bool is_closed() const;
+  bool is_closed() const { return is_closed_; }  // Whether the daemon has hung up.
   void CloseIfHungUp();  // Asks the control lane whether the daemon has hung up.
 
   absl::StatusOr<Mapping> Allocate(uint64_t size_bytes, Location location, Link::Deadline deadline);
@@ -74,7 +76,6 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::string key_;
   const std::string name_;
   const uint64_t serial_;
-  const uint64_t forks_;
   Welcome welcome_;
   std::atomic<bool> is_closed_ = false;
 

@@ -1,6 +1,7 @@
 // The lane transport. Tensors outside the session's buffers are copied through the lane's segment.
 #include <utility>
 
+#include "client/lane/late_writes.h"
 #include "client/lane/session.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
@@ -114,6 +115,7 @@ class LaneRequest final : public PendingRequest {
     output_ = address.buffer == kOwnSegment
                   ? Bytes(segment, lane_->segment_bytes).subspan(address.offset)
                   : Bytes(bytes.data(), Padded(bytes.size()));
+    if (address.buffer != kOwnSegment) output_in_buffer_ = bytes;
     message.output = address;
     message.output_bytes = output_.size();
 
@@ -124,6 +126,13 @@ class LaneRequest final : public PendingRequest {
 
   absl::Status Await() {
     absl::Status status = lane_->link.Receive(lane_->reply, deadline_);
+    if (absl::IsDeadlineExceeded(status) && !output_in_buffer_.empty()) {
+      // With no more requests to come, the daemon hangs up as soon as it has finished this one.
+      const std::shared_ptr<Lane> lane = std::move(lane_);
+      lane->link.Shutdown(SHUT_WR);
+      lane->segment.reset();
+      ExpectLateWrite(output_in_buffer_, {lane, &lane->link});
+    }
     if (!status.ok()) Drop();
     return status;
   }
@@ -142,7 +151,7 @@ class LaneRequest final : public PendingRequest {
     return absl::OkStatus();
   }
 
-  // Closes a lane that broke or timed out, so that no later request gets its reply.
+  // Closes a lane that broke or timed out, so that no later request gets its reply or its segment.
   void Drop() {
     lane_.reset();
     session_->GiveBack(nullptr);
@@ -152,6 +161,7 @@ class LaneRequest final : public PendingRequest {
   const Link::Deadline deadline_;
   std::unique_ptr<Lane> lane_;
   Bytes output_;
+  Bytes output_in_buffer_;  // Empty if the result goes to the lane's segment.
   bool is_awaited_ = false;
   AttemptResult result_;  // What Finish returns if no reply is awaited.
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/numbers.h"
 #include "client/formats/numbers.h"
 #include "common/checks.h"
 #include "common/errors.h"
@@ -108,6 +109,18 @@ absl::StatusOr<HotRows> ParseHotRows(const std::vector<std::string>& words) {
     }
   }
   return hot;
+}
+
+absl::StatusOr<uint64_t> TakeGeneration(std::vector<std::string>& words) {
+  if (words.size() < 2 || words.back().find_first_not_of("+-0123456789") != std::string::npos) {
+    return 0;
+  }
+  uint64_t generation = 0;
+  if (!absl::SimpleAtoi(words.back(), &generation) || generation == 0) {
+    return Invalid(Quote(words.back()), " is not a generation, which counts from 1");
+  }
+  words.pop_back();
+  return generation;
 }
 
 absl::Status CheckNamedTables(const Conditions& conditions, const HotRows& hot,

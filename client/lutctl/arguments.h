@@ -37,6 +37,9 @@ absl::StatusOr<Tensor> ParseIndices(const std::vector<std::string>& words);
 absl::StatusOr<Conditions> ParseConditions(const std::vector<std::string>& words);
 absl::StatusOr<HotRows> ParseHotRows(const std::vector<std::string>& words);
 
+// Takes rollback's NAME... [GENERATION], and removes the generation. Returns 0 if there is none.
+absl::StatusOr<uint64_t> TakeGeneration(std::vector<std::string>& words);
+
 // Refuses an option that names a table which is not among those `changed`.
 absl::Status CheckNamedTables(const Conditions& conditions, const HotRows& hot,
                               const std::vector<std::string>& changed);

@@ -2,9 +2,12 @@
 #include <iostream>
 
 #include "client/lutctl/commands.h"
+#include "client/lutctl/inputs.h"
 #include "client/lutctl/load/requesters.h"
 #include "client/transport.h"
 #include "common/checks.h"
+#include "common/crc32.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "common/random_id.h"
 
@@ -40,6 +43,19 @@ absl::Status MeasureStoredTable(const Client& client, const Arguments& arguments
   return AboutTable(name, absl::AbortedError("it changed, so its rows cannot be checked"));
 }
 
+// Purges the random table, unless someone else has changed it. Its put may or may not have applied.
+absl::Status PurgeOwnTable(const Client& client, const std::string& name, const Tensor& table) {
+  const absl::StatusOr<std::vector<VersionInfo>> versions = client.History(name);
+  if (!versions.ok())
+    return absl::IsNotFound(versions.status()) ? absl::OkStatus() : versions.status();
+  const VersionInfo& last = versions->at(0);
+  if (versions->size() > 1 || last.spec != table.spec || last.crc32 != Crc32(table.bytes)) {
+    return absl::AbortedError("someone else has changed it");
+  }
+  const uint64_t generation = last.end_generation == 0 ? last.generation : 0;
+  return client.Update({DeleteChange{name, generation, /*purge=*/true}}).status();
+}
+
 }  // namespace
 
 absl::Status BenchCommand(const Client& client, const Arguments& arguments) {
@@ -47,10 +63,21 @@ absl::Status BenchCommand(const Client& client, const Arguments& arguments) {
   const std::string name = "bench-" + RandomId().substr(0, 8);
   LUTD_ASSIGN_OR_RETURN(const Tensor table,
                         load::RandomTable(arguments.load.rows, arguments.load.row_bytes));
-  LUTD_RETURN_IF_ERROR(
-      client.Update({PutChange{name, table.view(), /*if_generation=*/0}}).status());
-  absl::Status status = Measure(arguments, name, table);
-  status.Update(client.Delete(name).status());
+  // A deleted table would meet the put's condition, and lose its history to the purge.
+  const absl::Status taken = client.History(name).status();
+  if (taken.ok()) return AboutTable(name, absl::AlreadyExistsError("it exists; try again"));
+  if (!absl::IsNotFound(taken)) return taken;
+
+  load::StopLoadOnSignals();
+  absl::Status status =
+      client.Update({PutChange{name, table.view(), /*if_generation=*/0}}).status();
+  if (absl::IsAborted(status)) return status;
+  if (status.ok()) status = Measure(arguments, name, table);
+  if (const absl::Status purged = PurgeOwnTable(client, name, table); !purged.ok()) {
+    Warn(absl::StrCat("table ", Quote(name), " may be left, and `lutctl rm --purge ", name,
+                      "` erases it: ", purged.message()));
+    status.Update(purged);
+  }
   return status;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iostream>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "absl/status/status.h"
 #include "client/lutctl/arguments.h"
 #include "client/lutctl/load/load.h"
+#include "client/lutctl/reports.h"
 #include "lutd/client.h"
 
 namespace lutd::lutctl {
@@ -27,8 +29,13 @@ struct Arguments {
   std::vector<TableFile> files;
   std::vector<std::string> names;
   Conditions conditions;
+  std::string if_catalog_id;
   HotRows hot;
   uint32_t axes = 0;
+  bool drop_grid = false;
+  bool purge = false;
+  bool deleted = false;
+  std::string file;  // Of an export.
 
   std::optional<std::string> rows;
   uint64_t generation = 0;
@@ -42,18 +49,25 @@ struct Arguments {
   bool skip_negative = false;
 
   InterpMethod method = InterpMethod::kLinear;
-  bool scale_points = false;
-  bool scale_result = false;
+  std::optional<bool> scale_points;
+  std::optional<bool> scale_result;
+  std::optional<Outside> outside;
 
   load::Options load;
   std::optional<std::string> load_table;
   bool zero_copy = false;
 };
 
+void Print(const Arguments& arguments, const auto& report) {
+  std::cout << (arguments.json ? ToJson(report) : ToText(report));
+}
+
 absl::Status PutCommand(const Client& client, const Arguments& arguments);
 absl::Status RemoveCommand(const Client& client, const Arguments& arguments);
 absl::Status PatchCommand(const Client& client, const Arguments& arguments);
 absl::Status RollbackCommand(const Client& client, const Arguments& arguments);
+absl::Status ExportCommand(const Client& client, const Arguments& arguments);
+absl::Status ImportCommand(const Client& client, const Arguments& arguments);
 absl::Status HistoryCommand(const Client& client, const Arguments& arguments);
 absl::Status WatchCommand(const Client& client, const Arguments& arguments);
 absl::Status GetCommand(const Client& client, const Arguments& arguments);

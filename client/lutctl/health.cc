@@ -20,12 +20,15 @@ absl::Status HealthCommand(const Client& /*client*/, const Arguments& arguments)
   using grpc::health::v1::Health;
   using Response = grpc::health::v1::HealthCheckResponse;
 
-  const client::Connection connection(arguments.server, arguments.client_options);
-  LUTD_ASSIGN_OR_RETURN(const auto channel, connection.channel(0));
+  ClientOptions options = arguments.client_options;
+  options.token.reset();  // It is not sent, so it needs no TLS.
+  const client::Connection connection(arguments.server, options);
+  LUTD_RETURN_IF_ERROR(connection.Open());
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + kTimeout);
   Response response;
-  LUTD_RETURN_IF_ERROR(convert::FromGrpc(Health::NewStub(channel)->Check(&context, {}, &response)));
+  LUTD_RETURN_IF_ERROR(
+      convert::FromGrpc(Health::NewStub(connection.channel(0))->Check(&context, {}, &response)));
   if (response.status() != Response::SERVING) return absl::UnavailableError("it is not serving");
   std::cout << "serving\n";
   return absl::OkStatus();

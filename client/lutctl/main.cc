@@ -5,18 +5,16 @@
 #include <iostream>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/match.h"
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
+#include "client/lutctl/access_flags.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/load/flags.h"
+#include "client/lutctl/options.h"
 #include "client/lutctl/progress_bar.h"
 #include "common/errors.h"
 #include "common/macros.h"
-#include "common/read_file.h"
 #include "lutd/limits.h"
 
 namespace lutd::lutctl {
@@ -26,40 +24,12 @@ constexpr int kUsageExitStatus = 2;
 
 using Command = absl::Status (*)(const Client&, const Arguments&);
 
-template <class T>
-using Choices = std::vector<std::pair<std::string, T>>;
-
-void OrUsageError(const absl::Status& status) {
-  if (!status.ok()) throw CLI::ValidationError(std::string(status.message()));
-}
-
-template <class T>
-T OrUsageError(absl::StatusOr<T> result) {
-  OrUsageError(result.status());
-  return *std::move(result);
-}
-
-Choices<DType> DTypesWhere(bool (*wanted)(DType)) {
-  Choices<DType> choices;
-  for (auto i = static_cast<int>(DType::kBool); i <= static_cast<int>(DType::kRecord); ++i) {
-    const auto dtype = static_cast<DType>(i);
-    if (wanted(dtype)) choices.emplace_back(NameOf(dtype), dtype);
-  }
-  return choices;
-}
-
-template <class T>
-void AddChoice(CLI::App& command, const std::string& flag, auto& into, const Choices<T>& choices,
-               const std::string& help) {
-  const std::string names = absl::StrJoin(
-      choices, ", ", [](std::string* text, const auto& choice) { *text += choice.first; });
-  const auto choose = [=, &into](const std::string& word) {
-    const auto choice = std::ranges::find(choices, word, &Choices<T>::value_type::first);
-    if (choice == choices.end())
-      throw CLI::ValidationError(flag, Quote(word) + " is not one of " + names);
-    into = choice->second;
-  };
-  command.add_option_function<std::string>(flag, choose, help + ": " + names)->type_name("WORD");
+// Where the daemon's advice names a field of the protocol, this names the flag that sets it.
+std::string FlagsFor(const std::string& message) {
+  const auto names = [&](const char* word) { return absl::StrContains(message, word); };
+  if (names("drop_grid") && !names("--drop-grid")) return " (--drop-grid)";
+  if (names("no_scale_points")) return " (--scale-points or --no-scale-points)";
+  return "";
 }
 
 // Defines the commands and their options, parses them, and runs the command that was chosen.
@@ -72,7 +42,7 @@ class CommandLine {
     app_.add_option("--server", arguments_.server, "HOST:PORT or unix:PATH [127.0.0.1:7470]")
         ->envname("LUTD_SERVER")
         ->type_name("ADDR");
-    AddAccess();
+    access_.AddTo(app_);
     app_.footer("Files are " + std::string(formats::kExtensions) +
                 ".\nFILE#TENSOR picks a tensor of a .safetensors file.\n"
                 "lutctl COMMAND --help has the command's options and an example.");
@@ -84,13 +54,15 @@ class CommandLine {
     AddPatch();
     AddRollback();
     AddRemove();
+    AddExportAndImport();
     AddTable(AddReport("history", HistoryCommand,
                        "List the versions that a table can be rolled back to", "palette"));
     AddReport("watch", WatchCommand, "Print the tables, and then each change, until interrupted",
               "palette --json")
         .add_option("tables", arguments_.names, "By default, all")
         ->type_name("NAME");
-    AddReport("list", ListCommand, "List the tables, and where each is placed", "--json");
+    AddReport("list", ListCommand, "List the tables, and where each is placed", "--json")
+        .add_flag("--deleted", arguments_.deleted, "List those that a rollback can bring back");
     AddReport("status", StatusCommand, "Describe the daemon, and count what it has done", "--json");
     AddCommand("health", HealthCommand, "Succeed if the daemon is serving; needs no token",
                "--server gpu1:7470 --tls");
@@ -109,48 +81,17 @@ class CommandLine {
     if (status.ok()) return EXIT_SUCCESS;
     std::cerr << "lutctl: " << absl::StatusCodeToString(status.code()) << ": ";
     if (absl::IsUnavailable(status)) std::cerr << "lutd at " << Quote(arguments_.server) << ": ";
-    std::cerr << status.message() << '\n';
+    std::cerr << status.message() << FlagsFor(std::string(status.message())) << '\n';
     return EXIT_FAILURE;
   }
 
  private:
   absl::Status RunCommand() {
-    LUTD_RETURN_IF_ERROR(SetAccess(arguments_.client_options));
+    LUTD_RETURN_IF_ERROR(access_.ApplyTo(arguments_.client_options));
     ClientOptions options = arguments_.client_options;
     ProgressBar bar;
     options.on_progress = [&](uint64_t done, uint64_t total) { bar.Update(done, total); };
     return run_(Client(arguments_.server, options), arguments_);
-  }
-
-  // The token comes from its file or from LUTD_TOKEN. No flag takes it, since `ps` would show it.
-  absl::Status SetAccess(ClientOptions& options) const {
-    if (use_tls_ || !(tls_.ca_file + tls_.cert_file + tls_.key_file + tls_.server_name).empty()) {
-      options.tls = tls_;
-    }
-    const char* const token = std::getenv("LUTD_TOKEN");
-    if (token_file_) {
-      LUTD_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(*token_file_));
-      options.token =
-          std::string(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xef\xbb\xbf")));
-    } else if (token != nullptr && *token != '\0') {
-      options.token = token;
-    }
-    return absl::OkStatus();
-  }
-
-  void AddAccess() {
-    const auto add_file = [&](const char* flag, std::string& into, const char* variable,
-                              const char* help) {
-      app_.add_option(flag, into, help)->envname(variable)->type_name("FILE");
-    };
-    app_.add_flag("--tls", use_tls_, "Use TLS; the other --tls flags imply it");
-    add_file("--tls-ca", tls_.ca_file, "LUTD_TLS_CA", "Whom to trust [those that the system does]");
-    add_file("--tls-cert", tls_.cert_file, "LUTD_TLS_CERT", "This client's certificate");
-    add_file("--tls-key", tls_.key_file, "LUTD_TLS_KEY", "Its key");
-    app_.add_option("--tls-server-name", tls_.server_name,
-                    "What the daemon's certificate must name [the host]")
-        ->type_name("HOST");
-    AddFile(app_, "--token-file", token_file_, "Holds a bearer token [the variable LUTD_TOKEN]");
   }
 
   CLI::App& AddCommand(const std::string& name, Command run, const std::string& help,
@@ -172,12 +113,23 @@ class CommandLine {
     return command;
   }
 
-  // Adds a command that changes one table.
+  // Adds a command that takes conditions. Its callback must call ParseConditionsOn.
   CLI::App& AddChange(const std::string& name, Command run, const std::string& help,
                       const std::string& example) {
-    CLI::App& command = AddTable(AddCommand(name, run, help, example));
-    AddConditions(command);
-    return *command.callback([this] { ParseConditionsOn({arguments_.table}); });
+    CLI::App& command = AddReport(name, run, help, example);
+    CLI::Option* const if_generation =
+        command
+            .add_option("--if-generation", conditions_,
+                        "Fail unless the table's last change was generation N; 0 means absent")
+            ->type_name("NAME=N")
+            ->allow_extra_args(false);
+    command
+        .add_option("--if-catalog", arguments_.if_catalog_id,
+                    "The catalog_id that --json gave with those generations; fail under another")
+        ->type_name("ID")
+        ->needs(if_generation)
+        ->check([](const std::string& id) { return id.empty() ? "the id is empty" : ""; });
+    return command;
   }
 
   void ParseConditionsOn(const std::vector<std::string>& names) {
@@ -202,21 +154,22 @@ class CommandLine {
     return command;
   }
 
-  static CLI::Option* AddFile(CLI::App& command, const std::string& flag,
-                              std::optional<std::string>& into, const std::string& help) {
-    return command.add_option(flag, into, help)->type_name("FILE");
+  void AddOutside(CLI::App& command, const std::string& help) {
+    Choices<Outside> choices;
+    using enum Outside;
+    for (const Outside each : {kRaise, kClamp, kNan, kExtrapolate}) {
+      choices.emplace_back(NameOf(each), each);
+    }
+    AddChoice(command, "--outside", arguments_.outside, choices, help);
   }
 
-  void AddConditions(CLI::App& command) {
-    command
-        .add_option("--if-generation", conditions_,
-                    "Fail unless the table's last change was generation N; 0 means absent")
-        ->type_name("NAME=N")
-        ->allow_extra_args(false);
+  void AddDropGrid(CLI::App& command) {
+    command.add_flag("--drop-grid", arguments_.drop_grid,
+                     "Let a table with no grid replace one that has a grid");
   }
 
   void AddPut() {
-    CLI::App& put = AddCommand(
+    CLI::App& put = AddChange(
         "put", PutCommand, "Create or replace tables, all in one transaction",
         "look.cube words=model.safetensors#embed --hot words=0:4096 --if-generation look=7");
     put.add_option("tables", words_, "A bare FILE is named after itself, or after its tensors")
@@ -232,7 +185,8 @@ class CommandLine {
                    "without NAME=, for each table that has no range of its own")
         ->type_name("[NAME=]FIRST:END")
         ->allow_extra_args(false);
-    AddConditions(put);
+    AddOutside(put, "What a point outside the grid does [raise; for a .cube, clamp]");
+    AddDropGrid(put);
     put.callback([this] {
       std::vector<TableFile>& files = arguments_.files;
       std::ranges::transform(words_, std::back_inserter(files), ParseTableFile);
@@ -278,9 +232,8 @@ class CommandLine {
 
   void AddInterp() {
     using enum InterpMethod;
-    CLI::App& interp =
-        AddLookup("interp", InterpCommand, "Interpolate between a table's entries",
-                  "look -i photo.npy --scale-points --dtype uint8 --scale-result -o graded.npy");
+    CLI::App& interp = AddLookup("interp", InterpCommand, "Interpolate between a table's entries",
+                                 "look -i photo.npy --dtype uint8 -o graded.npy");
     AddFile(interp, "-i,--input", arguments_.input,
             "Points; on a grid of 2 or 3 axes, their last axis holds the coordinates")
         ->required();
@@ -291,15 +244,21 @@ class CommandLine {
     AddChoice(interp, "--dtype", arguments_.dtype,
               DTypesWhere([](DType dtype) { return IsInteger(dtype) || IsReal(dtype); }),
               "Of the result");
-    interp.add_flag("--scale-points", arguments_.scale_points,
-                    "Divide integer points by their type's largest value");
-    interp.add_flag("--scale-result", arguments_.scale_result,
-                    "Multiply an integer result by its type's largest value");
+    AddOutside(interp, "What a point outside the grid does [as the table says]");
+    AddYesOrNo(interp, "scale-points", arguments_.scale_points,
+               "Divide integer points by their type's largest value [uint8 and uint16 points, "
+               "if all axes span 0 to 1]",
+               "Take integer points as the numbers that they are");
+    AddYesOrNo(interp, "scale-result", arguments_.scale_result,
+               "Multiply an integer result by its type's largest value [if the points are scaled, "
+               "and the table holds floats]",
+               "Only round an integer result");
   }
 
   void AddPatch() {
     CLI::App& patch = AddChange("patch", PatchCommand, "Replace some of a table's rows",
                                 "palette -i which.csv --rows colours.npy");
+    AddTable(patch).callback([this] { ParseConditionsOn({arguments_.table}); });
     AddFile(patch, "-i,--input", arguments_.input, "Indices; of equal ones, the last counts")
         ->required();
     AddFile(patch, "--rows", arguments_.rows, "A row for each; converted to the table's dtype")
@@ -307,23 +266,39 @@ class CommandLine {
   }
 
   void AddRollback() {
-    const auto parse = [this](const std::string& word) {
-      if (!absl::SimpleAtoi(word, &arguments_.generation) || arguments_.generation == 0) {
-        throw CLI::ValidationError(Quote(word) + " is not a generation, which counts from 1");
-      }
-    };
-    AddChange("rollback", RollbackCommand, "Bring back an earlier version of a table", "palette 7")
-        .add_option_function<std::string>("generation", parse,
-                                          "From its history [the one before the current]")
-        ->type_name("GENERATION");
+    CLI::App& rollback = AddChange(
+        "rollback", RollbackCommand,
+        "Bring back earlier versions or deleted tables, all in one transaction", "users items 7");
+    rollback
+        .add_option("tables", arguments_.names,
+                    "Each goes back to how it stood at GENERATION [before its last change]")
+        ->type_name("NAME... [GENERATION]")
+        ->required();
+    rollback.callback([this] {
+      arguments_.generation = OrUsageError(TakeGeneration(arguments_.names));
+      ParseConditionsOn(arguments_.names);
+    });
   }
 
   void AddRemove() {
     CLI::App& rm =
-        AddCommand("rm", RemoveCommand, "Delete tables, all in one transaction", "palette");
+        AddChange("rm", RemoveCommand, "Delete tables, all in one transaction", "palette");
     rm.add_option("tables", arguments_.names)->type_name("NAME")->required();
-    AddConditions(rm);
+    rm.add_flag("--purge", arguments_.purge,
+                "Erase all their versions for good, also if they are already deleted");
     rm.callback([this] { ParseConditionsOn(arguments_.names); });
+  }
+
+  void AddExportAndImport() {
+    const auto add = [this](const std::string& name, Command run,
+                            const std::string& help) -> CLI::App& {
+      CLI::App& command = AddReport(name, run, help, "tables.lutd users items");
+      command.add_option("file", arguments_.file)->type_name("FILE")->required();
+      command.add_option("tables", arguments_.names, "By default, all")->type_name("NAME");
+      return command;
+    };
+    add("export", ExportCommand, "Write tables of one generation to a file, losing nothing");
+    AddDropGrid(add("import", ImportCommand, "Put an export's tables, all in one transaction"));
   }
 
   void AddBench() {
@@ -331,7 +306,7 @@ class CommandLine {
         AddReport("bench", BenchCommand, "Time gathers under load, and check each row",
                   "palette --lookups 256 --clients 8 --rate 20000");
     load::AddFlags(bench, arguments_.load);
-    bench.add_option("table", arguments_.load_table, "By default, a random one is put and deleted")
+    bench.add_option("table", arguments_.load_table, "By default, a random one is put and purged")
         ->type_name("NAME")
         ->excludes("--rows", "--row-bytes");
     bench.add_flag("--zero-copy", arguments_.zero_copy,
@@ -342,9 +317,7 @@ class CommandLine {
   Command run_ = nullptr;
   Arguments arguments_;
 
-  bool use_tls_ = false;
-  TlsOptions tls_;
-  std::optional<std::string> token_file_;
+  AccessFlags access_;
   std::vector<std::string> words_;
   std::vector<std::string> conditions_;
   std::vector<std::string> hot_;

@@ -9,7 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/time.h"
+#include "client/formats/numbers.h"
 
 namespace lutd::lutctl {
 namespace {
@@ -41,6 +43,25 @@ std::string RangeText(RowRange rows) {
   return rows.empty() ? "-" : absl::StrCat(rows.first, ":", rows.end);
 }
 
+std::string AxisText(const Axis& axis) {
+  const auto ends = [](double first, double last) {
+    return formats::Shortest(first) + " to " + formats::Shortest(last);
+  };
+  if (axis.shaper) return ends(axis.shaper->domain.first, axis.shaper->domain.last) + " shaped";
+  if (const auto* const range = std::get_if<Range>(&axis.positions)) {
+    return ends(range->first, range->last);
+  }
+  const auto& knots = std::get<Knots>(axis.positions);  // The daemon takes no empty axis.
+  return absl::StrCat(ends(knots.front(), knots.back()), " in ", knots.size(), " knots");
+}
+
+std::string GridText(const Grid& grid) {
+  if (grid.axes.empty()) return "no grid";
+  const auto append = [](std::string* text, const Axis& axis) { *text += AxisText(axis); };
+  return absl::StrCat(grid.color ? "color " : "", "grid", grid.per_channel ? " per channel" : "",
+                      ": ", absl::StrJoin(grid.axes, ", ", append));
+}
+
 Json RangeJson(RowRange rows) { return {{"first", rows.first}, {"end", rows.end}}; }
 
 Json SpecJson(const TensorSpec& spec) {
@@ -64,6 +85,7 @@ Json TablesJson(const std::vector<TableInfo>& tables) {
                   {"copies", table.residency.copies},
                   {"sms_per_copy", table.residency.sms_per_copy},
                   {"grid_axes", table.grid_axes},
+                  {"outside", NameOf(table.outside)},
                   {"hot", RangeJson(table.hot)},
                   {"rows_on_chip", RangeJson(table.residency.rows)}});
   }
@@ -71,7 +93,8 @@ Json TablesJson(const std::vector<TableInfo>& tables) {
 }
 
 std::string Dump(const Json& json, int indent = 2) {
-  return json.dump(indent, ' ', /*ensure_ascii=*/true) + '\n';
+  // The name of a store's folder need not be UTF-8.
+  return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
 }
 
 std::string TimeText(const VersionInfo& version) {
@@ -89,14 +112,14 @@ std::string FormatSize(uint64_t bytes) {
 }
 
 std::string ToText(const Listing& listing) {
-  Rows rows = {{"NAME", "TYPE", "SIZE", "GENERATION", "PLACEMENT", "GRID AXES", "COPIES ON CHIP",
-                "ROWS ON CHIP", "HOT ROWS"}};
+  Rows rows = {{"NAME", "TYPE", "SIZE", "GENERATION", "PLACEMENT", "GRID AXES", "OUTSIDE",
+                "COPIES ON CHIP", "ROWS ON CHIP", "HOT ROWS"}};
   for (const TableInfo& table : listing.tables) {
     rows.push_back({table.name, ToString(table.spec), FormatSize(table.spec.size_bytes()),
                     absl::StrCat(table.generation), std::string(NameOf(table.residency.placement)),
                     table.grid_axes == 0 ? "-" : absl::StrCat(table.grid_axes),
-                    Copies(table.residency), RangeText(table.residency.rows),
-                    RangeText(table.hot)});
+                    std::string(NameOf(table.outside)), Copies(table.residency),
+                    RangeText(table.residency.rows), RangeText(table.hot)});
   }
   return Align(rows);
 }
@@ -107,7 +130,17 @@ std::string ToJson(const Listing& listing) {
                {"tables", TablesJson(listing.tables)}});
 }
 
-std::string ToText(const std::vector<VersionInfo>& versions) {
+std::string DeletedToText(const Listing& listing) {
+  Rows rows = {{"NAME", "TYPE", "SIZE", "DELETED IN GENERATION"}};
+  for (const TableInfo& table : listing.tables) {
+    rows.push_back({table.name, ToString(table.spec), FormatSize(table.spec.size_bytes()),
+                    absl::StrCat(table.generation)});
+  }
+  return Align(rows);
+}
+
+std::string ToText(const History& history) {
+  const std::vector<VersionInfo>& versions = history.versions;
   Rows rows = {{"GENERATION", "COMMITTED", "BY", "TYPE", "SIZE", "CRC-32"}};
   for (const VersionInfo& version : versions) {
     rows.push_back({absl::StrCat(version.generation), TimeText(version),
@@ -115,19 +148,52 @@ std::string ToText(const std::vector<VersionInfo>& versions) {
                     FormatSize(version.spec.size_bytes()),
                     absl::StrCat(absl::Hex(version.crc32, absl::kZeroPad8))});
   }
-  return Align(rows);
+  if (versions.empty() || versions.front().end_generation == 0) return Align(rows);
+  return absl::StrCat(Align(rows), "deleted in generation ", versions.front().end_generation,
+                      "; `lutctl rollback` brings it back\n");
 }
 
-std::string ToJson(const std::vector<VersionInfo>& versions) {
+std::string ToJson(const History& history) {
   Json entries = Json::array();
-  for (const VersionInfo& version : versions) {
+  for (const VersionInfo& version : history.versions) {
     Json& entry = entries.emplace_back(Json{{"generation", version.generation},
+                                            {"end_generation", version.end_generation},
                                             {"origin", NameOf(version.origin)},
                                             {"commit_time", TimeText(version)},
                                             {"crc32", version.crc32}});
     entry.update(SpecJson(version.spec));
   }
-  return Dump({{"versions", entries}});
+  return Dump({{"catalog_id", history.catalog_id}, {"versions", entries}});
+}
+
+std::string ToText(const TableSummary& table) {
+  std::string text =
+      absl::StrCat(table.name, " is ", ToString(table.spec), "; ", GridText(table.grid),
+                   "; outside: ", std::string(NameOf(table.grid.outside)));
+  if (!table.hot.empty()) absl::StrAppend(&text, "; hot rows: ", RangeText(table.hot));
+  if (table.replaced) absl::StrAppend(&text, "; replaced ", ToString(*table.replaced));
+  return text + '\n';
+}
+
+std::string ToText(const Transfer& transfer) {
+  std::string text = absl::StrCat("generation ", transfer.generation, "\n");
+  for (const TableSummary& table : transfer.tables) text += ToText(table);
+  return text;
+}
+
+std::string ToJson(const Transfer& transfer) {
+  Json entries = Json::array();
+  for (const TableSummary& table : transfer.tables) {
+    Json& entry = entries.emplace_back(Json{{"name", table.name}});
+    entry.update(SpecJson(table.spec));
+    entry.update({{"grid_axes", table.grid.axes.size()},
+                  {"outside", NameOf(table.grid.outside)},
+                  {"hot", RangeJson(table.hot)}});
+    if (table.replaced) entry["replaced"] = SpecJson(*table.replaced);
+  }
+  return Dump({{"catalog_id", transfer.catalog_id},
+               {"generation", transfer.generation},
+               {"tables", entries}});
 }
 
 std::string ToText(const WatchEvent& event) {
@@ -158,6 +224,7 @@ std::string ToText(const DaemonStatus& status) {
        absl::StrCat(status.sms, " SMs in clusters of ", status.cluster_size, ", each with ",
                     FormatSize(status.on_chip_bytes_per_sm), " for tables")},
       {"catalog", absl::StrCat(status.catalog_id, " at generation ", status.generation)},
+      {"store", status.store},
       {"tables", absl::StrCat(status.tables)},
       {"table memory",
        absl::StrCat(FormatSize(status.table_bytes), " of ", FormatSize(status.max_table_bytes))},
@@ -176,6 +243,7 @@ std::string ToJson(const DaemonStatus& status) {
                {"device", status.device},
                {"catalog_id", status.catalog_id},
                {"generation", status.generation},
+               {"store", status.store},
                {"tables", status.tables},
                {"table_bytes", status.table_bytes},
                {"max_table_bytes", status.max_table_bytes},

@@ -14,20 +14,24 @@ class CubeTest : public testing::Test {
   const ScratchFile file_{".cube"};
 };
 
+Grid ColorGrid(const std::vector<Axis>& axes, bool per_channel = false) {
+  return {axes, per_channel, Outside::kClamp, /*color=*/true};
+}
+
 TEST_F(CubeTest, PutsRedFirst) {
   const NamedTensor cube = file_.First(
       std::string("TITLE \"a # b\"\r\nlut_3d_size\t2\nDOMAIN_MAX 1 2 3 # volts\n") + kCorners);
   const std::array<float, 24> values = {0, 0, 0, 0, 0, 3, 0, 2, 0, 0, 2, 3,
                                         1, 0, 0, 1, 0, 3, 1, 2, 0, 1, 2, 3};
   EXPECT_TRUE(Same(cube.tensor, ViewOf(values, {2, 2, 2, 3})));
-  EXPECT_EQ(cube.grid, (Grid{{{Range{0, 1}}, {Range{0, 2}}, {Range{0, 3}}}}));
+  EXPECT_EQ(cube.grid, ColorGrid({{Range{0, 1}}, {Range{0, 2}}, {Range{0, 3}}}));
 }
 
 TEST_F(CubeTest, ReadsCurves) {
   const NamedTensor cube =
       file_.First("#20240101\nLUT_1D_SIZE 2\nLUT_1D_INPUT_RANGE -1 4\n1 2 3\n4 5 6");
   EXPECT_TRUE(Same(cube.tensor, ViewOf(std::array<float, 6>{1, 2, 3, 4, 5, 6}, {2, 3})));
-  EXPECT_EQ(cube.grid, (Grid{std::vector(3, Axis{Range{-1, 4}}), true}));
+  EXPECT_EQ(cube.grid, ColorGrid(std::vector(3, Axis{Range{-1, 4}}), /*per_channel=*/true));
 }
 
 TEST_F(CubeTest, ReadsAShaper) {
@@ -43,7 +47,7 @@ TEST_F(CubeTest, WarnsOfKeywordsThatItIgnores) {
   const FileContents contents = Must(file_.Read(
       std::string("LUT_3D_SIZE 2\nLUT_1D_INPUT_RANGE -1 3\nLUT_IN_VIDEO_RANGE\n") + kCorners));
   EXPECT_EQ(contents.warnings.size(), 2);
-  EXPECT_EQ(contents.tensors[0].grid, Grid{std::vector<Axis>(3)});
+  EXPECT_EQ(contents.tensors[0].grid, ColorGrid(std::vector<Axis>(3)));
 }
 
 TEST_F(CubeTest, SaysWhatIsWrong) {

@@ -1,6 +1,8 @@
 // Memory that a lookup reads or writes without a copy. `Client::Empty` makes it.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -29,10 +31,12 @@ enum class Location : uint8_t { kHost, kDevice };
 
 // Copies refer to the same memory. It lasts until the last of them is destroyed, even if the client
 // or the daemon has ended before. Your kernels must be done with it by then.
+//
+// The child of a fork gets a private copy of a host buffer, and no access to a device buffer.
 class Buffer : public TensorSpan {
  public:
   // Whether the daemon can reach the memory. If not, lookups copy to it and from it.
-  bool is_shared() const { return is_shared_; }
+  bool is_shared() const { return sharing_process_ == getpid(); }
 
  private:
   friend class Client;
@@ -40,10 +44,10 @@ class Buffer : public TensorSpan {
   Buffer(const TensorSpec& of, std::shared_ptr<std::byte> memory, bool is_shared)
       : TensorSpan{of, {memory.get(), of.size_bytes()}},
         memory_(std::move(memory)),
-        is_shared_(is_shared) {}
+        sharing_process_(is_shared ? getpid() : 0) {}
 
   std::shared_ptr<std::byte> memory_;
-  bool is_shared_;
+  pid_t sharing_process_;
 };
 
 }  // namespace lutd

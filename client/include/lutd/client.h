@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -33,17 +34,28 @@ struct LookupResults {
 
 // With `if_generation`, the transaction fails with ABORTED unless that is the generation of the
 // table's last change. 0 means that the table must not exist.
+//
+// A generation means something only in its catalog, so the condition also fails once the daemon has
+// another, as after a restore. A client knows in which catalog it read a generation. If it has read
+// the same one in two, it assumes the older, until a change is ABORTED and the table is read again.
+// Set `if_catalog_id` for a generation that came from another client or process.
 struct PutChange {
   std::string name;
   TensorView table;
   std::optional<uint64_t> if_generation = std::nullopt;
   Grid grid = {};
   RowRange hot = {};  // The rows to keep on chip if not all fit. `TableInfo` gives them back.
+  // A put with no grid axes, on a table that has some, is FAILED_PRECONDITION unless this is set.
+  bool drop_grid = false;
+  std::string if_catalog_id = {};
 };
 
+// A rollback brings a deleted table back, by default for seven days.
 struct DeleteChange {
   std::string name;
   std::optional<uint64_t> if_generation = std::nullopt;
+  bool purge = false;  // Erases all of its versions for good. The table may already be deleted.
+  std::string if_catalog_id = {};
 };
 
 // Like NumPy's `table[indices] = rows`. The rows have the table's dtype, and the shape of a gather.
@@ -52,12 +64,15 @@ struct PatchChange {
   TensorView indices;
   TensorView rows;
   std::optional<uint64_t> if_generation = std::nullopt;
+  std::string if_catalog_id = {};
 };
 
 struct RollbackChange {
   std::string name;
-  uint64_t generation = 0;  // One from `History`, or 0 for the version before the current one.
+  // The table goes back to how it stood at this generation, or with 0, before its last change.
+  uint64_t generation = 0;
   std::optional<uint64_t> if_generation = std::nullopt;
+  std::string if_catalog_id = {};
 };
 
 // Later releases add alternatives.
@@ -74,6 +89,27 @@ struct StoredTable {
   TableInfo info;
   Tensor tensor;
   Grid grid;
+};
+
+// All of a table but its data.
+struct TableSummary {
+  std::string name;
+  TensorSpec spec;
+  Grid grid = {};
+  RowRange hot = {};
+  std::optional<TensorSpec> replaced = std::nullopt;  // What had this name as an import began.
+};
+
+// The tables that an export or an import has moved.
+struct Transfer {
+  std::string catalog_id;
+  uint64_t generation = 0;  // The one that an export read, or that an import made.
+  std::vector<TableSummary> tables;
+};
+
+struct ImportOptions {
+  std::vector<std::string> names = {};  // None means all that the file holds.
+  bool drop_grid = false;               // As in PutChange, for each table that has no grid axes.
 };
 
 // The files are PEM. Each member may be empty.
@@ -97,10 +133,17 @@ struct ClientOptions {
   // If the TLS files or the token are unusable, every call fails and says why.
   std::optional<TlsOptions> tls = std::nullopt;
   std::optional<std::string> token = std::nullopt;
+  // Without TLS, a token goes only to a Unix socket or to loopback. This lets it cross the network
+  // in the clear.
+  bool insecure = false;
 };
 
 // Thread-safe, and cheap to copy: copies share one connection, which the first call makes. Errors
 // have the daemon's status codes and reasons (lutd/error.h). Tables and batches may be of any size.
+//
+// In the child of a fork, an inherited client connects anew. But gRPC does not survive a fork, so
+// if any client had made a call before, only lookups and `Empty` work, on a client that had used a
+// lane (`unix:`). Every other call is then FAILED_PRECONDITION.
 class Client {
  public:
   // `address` is HOST:PORT or unix:PATH. On the second, lookups go through shared memory.
@@ -113,7 +156,7 @@ class Client {
   absl::StatusOr<Committed> Update(const std::vector<TableChange>& changes) const;
   absl::StatusOr<Committed> Put(const std::string& name, const TensorView& table,
                                 const Grid& grid = {}) const;
-  absl::StatusOr<Committed> Delete(const std::string& name) const;
+  absl::StatusOr<Committed> Delete(const std::string& name, bool purge = false) const;
   absl::StatusOr<Committed> Patch(const std::string& name, const TensorView& indices,
                                   const TensorView& rows) const;
   absl::StatusOr<Committed> Rollback(const std::string& name, uint64_t generation = 0) const;
@@ -131,7 +174,7 @@ class Client {
   absl::StatusOr<Buffer> Empty(const TensorSpec& spec, Location location = Location::kHost) const;
   // Writes the result to `out`, which has its spec and overlaps no input, and returns no tensors.
   // Nothing is copied that lies in this client's buffers, on a multiple of 16 bytes. After an error
-  // `out` holds anything, and after a timeout the daemon may still be writing to it.
+  // `out` holds anything. After a timeout it is no input until a lookup has filled it again.
   absl::StatusOr<LookupResults> LookupInto(const LookupRequest& lookup, const TensorSpan& out,
                                            const Consistency& consistency = {}) const;
 
@@ -139,8 +182,18 @@ class Client {
   absl::StatusOr<StoredTable> Get(const std::string& name,
                                   const Consistency& consistency = {}) const;
 
-  // The versions that the daemon keeps, newest first.
-  absl::StatusOr<std::vector<VersionInfo>> History(const std::string& name) const;
+  // Writes tables to a file, with all that describes them, as they stood at one generation. No
+  // names means all. The file appears whole or not at all.
+  absl::StatusOr<Transfer> Export(const std::filesystem::path& path,
+                                  const std::vector<std::string>& names = {}) const;
+  // Puts an export's tables, in one transaction. Both hold only a piece of a table at a time.
+  absl::StatusOr<Transfer> Import(const std::filesystem::path& path,
+                                  const ImportOptions& options = {}) const;
+
+  // The versions that the daemon keeps, newest first. If the first has an `end_generation`, the
+  // table is deleted. Unless it is null, `catalog_id` gets the id that the generations belong to.
+  absl::StatusOr<std::vector<VersionInfo>> History(const std::string& name,
+                                                   std::string* catalog_id = nullptr) const;
 
   // Calls `on_event` with the tables as they are, and then after each change, until it returns
   // false or `stop` is requested. No names means all tables. It has no timeout, and once it has
@@ -150,11 +203,13 @@ class Client {
                      const std::stop_token& stop = {}) const;
 
   absl::StatusOr<Listing> List() const;
+  // The deleted tables that a rollback can bring back, each with the generation of its deletion.
+  absl::StatusOr<Listing> ListDeleted() const;
   absl::StatusOr<DaemonStatus> Status() const;
 
  private:
-  struct Impl;
-  std::shared_ptr<const Impl> connection_;
+  class Impl;
+  std::shared_ptr<const Impl> impl_;
 };
 
 }  // namespace lutd

@@ -44,8 +44,7 @@ absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
                                          const ReadOptions& options = {});
 
 // The extension picks the format: .npy, .safetensors, .cube, .csv, .tsv or .txt. Only .safetensors
-// keeps `name`, and only .cube keeps `grid`. If the format cannot hold the tensor, the file is left
-// as it was.
+// keeps `name`, and only .cube keeps `grid`. After any error, the file is left as it was.
 absl::Status WriteTensor(const std::filesystem::path& path, const std::string& name,
                          const TensorView& tensor, const Grid& grid = {});
 

@@ -99,15 +99,20 @@ class Loop {
 
 }  // namespace
 
-absl::StatusOr<Report> Run(const Options& options, std::span<const Gather> gathers,
-                           const Connect& connect) {
-  is_stopped = false;
+void StopLoadOnSignals() {
   struct sigaction stop{};
   stop.sa_handler = [](int /*signal*/) { is_stopped = true; };
-  stop.sa_flags = SA_RESETHAND | SA_RESTART;  // A second signal ends the process.
+  stop.sa_flags = SA_RESETHAND | SA_RESTART;
   sigaction(SIGINT, &stop, nullptr);
   sigaction(SIGTERM, &stop, nullptr);
+  struct sigaction before{};
+  sigaction(SIGHUP, nullptr, &before);
+  if (before.sa_handler != SIG_IGN) sigaction(SIGHUP, &stop, nullptr);  // Leaves `nohup` in force.
+}
 
+absl::StatusOr<Report> Run(const Options& options, std::span<const Gather> gathers,
+                           const Connect& connect) {
+  if (!is_stopped) StopLoadOnSignals();
   std::vector<Loop> loops;
   loops.reserve(options.clients);
   Clock::time_point start;

@@ -59,7 +59,11 @@ struct Report {
   uint64_t missed = 0;  // Requests that were due, but that their client was too slow to send.
 };
 
-// Warms up first. Ends at the first error or wrong reply, and at SIGINT or SIGTERM.
+// From now on SIGINT, SIGTERM and SIGHUP end the load, also one that is yet to start, and not the
+// process. A second such signal does end the process.
+void StopLoadOnSignals();
+
+// Warms up first. Ends at the first error or wrong reply, and at one of those signals.
 absl::StatusOr<Report> Run(const Options& options, std::span<const Gather> gathers,
                            const Connect& connect);
 

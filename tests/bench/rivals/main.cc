@@ -51,6 +51,7 @@ void Load(const Flags& flags, const Tensor& table) {
       }
     };
     load::Report report = Must(load::Run(flags.load, gathers, connect));
+    if (best && report.latencies.count() == 0) break;  // A signal has ended the load.
     if (!best || report.latencies.Microseconds(0.5) < best->latencies.Microseconds(0.5)) {
       best = std::move(report);
     }

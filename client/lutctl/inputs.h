@@ -1,0 +1,23 @@
+// Reads the files that lutctl's commands are given, and shows their warnings.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/formats/formats.h"
+
+namespace lutd::lutctl {
+
+void Warn(const std::string& warning);
+
+// Takes the arguments of formats::ReadSource.
+absl::StatusOr<std::vector<NamedTensor>> Read(const formats::Source& source,
+                                              const ReadOptions& options, bool only_one,
+                                              formats::TextInput* text_input = nullptr);
+
+// Reads a lookup's input. Text has no dtype, so it is read as `text_dtype`. It has no rank either:
+// a `text_rank` of 1 flattens a single line, and 2 makes each line of a single column a bag.
+absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, int text_rank = 0);
+
+}  // namespace lutd::lutctl

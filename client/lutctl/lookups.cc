@@ -1,0 +1,108 @@
+// The commands that give a tensor.
+#include <iostream>
+
+#include "absl/strings/str_join.h"
+#include "client/formats/numbers.h"
+#include "client/lutctl/commands.h"
+#include "client/lutctl/inputs.h"
+#include "client/lutctl/reports.h"
+#include "common/checks.h"
+#include "common/errors.h"
+#include "common/macros.h"
+
+namespace lutd::lutctl {
+namespace {
+
+// Writes the tensor to the output file, or prints it. As text, it takes `lines` lines.
+absl::Status Emit(const Arguments& arguments, const Tensor& tensor, uint64_t lines,
+                  const Grid& grid = {}) {
+  TensorView view = tensor.view();
+  if (!arguments.output) {
+    formats::PrintRows(view, lines, std::cout);
+    return absl::OkStatus();
+  }
+  const std::string& path = *arguments.output;
+  if (formats::IsText(path) && lines > 0) view.spec.shape = {lines, tensor.spec.elements() / lines};
+  return WriteTensor(path, arguments.table, view, grid);
+}
+
+// How many lines an interp's result takes as text: one for each row of the points.
+uint64_t LinesFor(const TensorSpec& points, const Shape& result) {
+  const Shape& shape = points.shape;
+  if (shape.size() >= 2)
+    return TensorSpec{points.dtype, {shape.begin(), shape.end() - 1}}.elements();
+  return !shape.empty() && !result.empty() && shape[0] == result[0] ? shape[0] : 1;
+}
+
+}  // namespace
+
+absl::Status GetCommand(const Client& client, const Arguments& arguments) {
+  LUTD_ASSIGN_OR_RETURN(const StoredTable table, client.Get(arguments.table));
+  const TensorSpec& spec = table.tensor.spec;
+  LUTD_RETURN_IF_ERROR(Emit(arguments, table.tensor, spec.shape.at(0), table.grid));
+  if (!arguments.output) return absl::OkStatus();
+  const std::string& path = *arguments.output;
+  std::cout << ToText(TableSummary{arguments.table, spec, table.grid, table.info.hot});
+  std::vector<std::string> lost = formats::PartsLost(path, spec, table.grid);
+  if (!table.info.hot.empty()) lost.emplace_back("its hot rows");
+  if (!lost.empty()) {
+    Warn(Quote(path) + " holds the table's values, but not " + absl::StrJoin(lost, " or ") +
+         "; `lutctl export` keeps everything");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GatherCommand(const Client& client, const Arguments& arguments) {
+  Tensor indices = arguments.indices;
+  if (arguments.input) {
+    LUTD_ASSIGN_OR_RETURN(indices, ReadInput(*arguments.input, DType::kInt64));
+  }
+  LUTD_ASSIGN_OR_RETURN(const Tensor rows,
+                        client.Gather(arguments.table, indices.view(), arguments.mode));
+  return Emit(arguments, rows, indices.spec.elements());
+}
+
+absl::Status PoolCommand(const Client& client, const Arguments& arguments) {
+  const auto read = [&](const std::string& word, DType text_dtype) {
+    return ReadInput(word, text_dtype, arguments.offsets ? 1 : 2);
+  };
+  LUTD_ASSIGN_OR_RETURN(const Tensor indices, read(arguments.input.value_or(""), DType::kInt64));
+  PoolRequest request{.table = arguments.table,
+                      .indices = indices.view(),
+                      .reduce = arguments.reduce,
+                      .skip_negative = arguments.skip_negative};
+  Tensor offsets;
+  if (arguments.offsets) {
+    LUTD_ASSIGN_OR_RETURN(offsets, read(*arguments.offsets, DType::kInt64));
+    request.offsets = offsets.view();
+  }
+  Tensor weights;
+  if (arguments.weights) {
+    LUTD_ASSIGN_OR_RETURN(weights, read(*arguments.weights, DType::kFloat64));
+    request.weights = weights.view();
+  }
+  LUTD_ASSIGN_OR_RETURN(const Tensor rows, client.Pool(request));
+  return Emit(arguments, rows, rows.spec.shape.at(0));
+}
+
+absl::Status InterpCommand(const Client& client, const Arguments& arguments) {
+  const std::string input = arguments.input.value_or("");
+  formats::TextInput text{DType::kFloat64};  // So that whole numbers are not taken for pixels.
+  LUTD_ASSIGN_OR_RETURN(const std::vector<NamedTensor> read,
+                        Read(formats::ParseSource(input), {}, true, &text));
+  const Tensor& points = read[0].tensor;
+  if (arguments.scale_points == true && text.was_text) {
+    return Invalid("--scale-points: ", Quote(input), " is text, which has no integer dtype whose ",
+                   "largest value could scale it; leave the flag out, or give a .npy file");
+  }
+  if (arguments.scale_points == true && !IsInteger(points.spec.dtype)) {
+    Warn("--scale-points has no effect, as " + Quote(input) + " gives " + ToString(points.spec));
+  }
+  LUTD_ASSIGN_OR_RETURN(
+      const Tensor result,
+      client.Interp({arguments.table, points.view(), arguments.method, arguments.dtype,
+                     arguments.scale_points, arguments.scale_result, arguments.outside}));
+  return Emit(arguments, result, LinesFor(points.spec, result.spec.shape));
+}
+
+}  // namespace lutd::lutctl
