@@ -35,9 +35,8 @@ def make_looks() -> list[Path]:
 
 
 def grade(client: lutd.Client, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return client.interp(
-        "look", picture, method="tetrahedral", dtype=np.uint8, scale_points=True, scale_result=True
-    )
+    # A .cube of 0 to 1 scales pixels unasked. Saying so also suits one with another domain.
+    return client.interp("look", picture, method="tetrahedral", dtype=np.uint8, scale_points=True)
 
 
 def main() -> None:

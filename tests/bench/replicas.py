@@ -45,7 +45,7 @@ def measure(clients: list[lutd.Client], table_bytes: int, swaps: int) -> dict[st
                 ("from the put's start to the last replica", last - start),
             ):
                 spans.setdefault(name, []).append(seconds)
-    clients[0].delete(NAME)
+    clients[0].delete(NAME, purge=True)
     return spans
 
 

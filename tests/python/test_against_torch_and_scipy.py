@@ -107,7 +107,7 @@ def embedding_bag(torch, table, indices, offsets, weights, reduce):
 def test_pool(shared, torch, rng, place, dtype, width):
     rows = TABLE_BYTES[place] // size_of(dtype) // width
     table, exact = random_table(rng, (rows, width), dtype)
-    shared.put("t", table)
+    shared.put("t", table, drop_grid=True)
     lengths = np.concatenate([[0, 1, 700], rng.integers(0, 40, 200), [0]])
     layouts = [
         (rng.integers(rows, size=(300, 9)), None),
@@ -145,7 +145,7 @@ def test_pool(shared, torch, rng, place, dtype, width):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_max_keeps_a_nan_wherever_it_is_in_the_bag(shared, dtype):
-    shared.put("t", cast(np.array([np.nan, -1, -np.inf]), dtype)[0])
+    shared.put("t", cast(np.array([np.nan, -1, -np.inf]), dtype)[0], drop_grid=True)
     pooled = shared.pool("t", [[0, 1, 2], [1, 0, 2], [1, 2, 0], [2, 1, 2], [2, 2, 2]], reduce="max")
     assert_array_equal(pooled, [np.nan, np.nan, np.nan, -1, -np.inf])
 
@@ -198,7 +198,7 @@ def test_interp(shared, rng, place, dtype, axes, spacing):
         positions = [np.linspace(r.first, r.last, n) for r, n in zip(grid, lengths, strict=True)]
     else:
         grid = positions = [np.cumsum(rng.uniform(0.01, 1, length)) - 3 for length in lengths]
-    shared.put("t", table, grid=grid)
+    shared.put("t", table, grid=grid, outside="clamp")
 
     count = min(2000, 100_000 // channels + 50)
     points = np.stack(
@@ -249,6 +249,7 @@ def test_shapers_and_curves(shared, rng):
         [lutd.Range(0, 1), lutd.Range(-1, 2), np.linspace(0, 1, 50) ** 2],
         shapers=[lutd.Shaper(lutd.Range(-2, 2), shaped), None, None],
         per_channel=True,
+        outside="clamp",
     )
     shared.put("t", curves, grid=grid)
     points = rng.uniform(-3, 3, (500, 3))

@@ -21,7 +21,7 @@ def test_a_gather_gives_an_array_of_the_callers_own(client):
     generation = client.put("t", SQUARES)
     rows = client.gather("t", [[3, -1]])
 
-    assert (type(generation), generation) == (int, 1)
+    assert (type(generation), generation) == (lutd.Generation, 1)
     assert_array_equal(rows, SQUARES[[[3, -1]]], strict=True)
     assert type(rows) is np.ndarray
     assert rows.flags.owndata
@@ -102,12 +102,19 @@ def test_a_table_comes_back_with_its_own_generation(client):
         lutd.Grid([lutd.Range(-1, 1), np.float32([0, 0.5])]),
         lutd.Grid([[0, 1, 5], [1, 2]], shapers=[None, lutd.Shaper(lutd.Range(0, 4), [2, 1, 1.5])]),
         lutd.Grid([lutd.Range(0, 1), lutd.Range(0, 2)], per_channel=True),
+        lutd.Grid([lutd.Range(0, 1), lutd.Range(0, 2)], outside="nan", color=True),
     ],
 )
 def test_a_grid_comes_back(client, grid):
     client.put("t", np.zeros((3, 2)), grid=grid)
     assert client.get("t").grid == grid
     assert client.list().tables["t"].grid_axes == 2
+
+
+def test_status_says_where_the_tables_are(connect, start, tmp_path):
+    for flag, store in (("--in-memory", "memory"), ("--data-dir=tables", tmp_path / "tables")):
+        with connect(start(flag).address) as client:
+            assert client.status().store == str(store)
 
 
 def test_status_counts_lookups(client):
@@ -140,6 +147,10 @@ def test_an_error_is_a_builtin_one_with_a_code(client, name, indices, builtin, c
 def test_mistakes_in_options_are_named(client):
     with pytest.raises(ValueError, match=r"mode must be one of .*'wrap'.* not 'warp'"):
         client.gather("t", [0], mode="warp")
+    with pytest.raises(ValueError, match=r"outside must be one of .*'clamp'.* not 'clip'"):
+        client.interp("t", [0], outside="clip")
+    with pytest.raises(ValueError, match="outside must be one of"):
+        client.put("t", SQUARES, outside="clip")
     with pytest.raises(ValueError, match="'flaot' is not a dtype"):
         client.interp("t", [0], dtype="flaot")
     with pytest.raises(ValueError, match="knots for each axis"):

@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -100,6 +101,11 @@ def test_what_cannot_stay_on_the_gpu_is_refused(client, daemon):
         other.gather("t", array)
     with pytest.raises(TypeError, match="on the GPU"):
         client.put("u", array)
+
+
+def test_a_forked_child_neither_uses_nor_releases_a_buffer(daemon):
+    program = Path(__file__).with_name("forking.py")
+    subprocess.run([sys.executable, program, "device_buffers", daemon.address], check=True)
 
 
 def test_memory_comes_back_and_shows_nothing_old(daemon):

@@ -2,8 +2,6 @@
 
 import gc
 import os
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -48,6 +46,9 @@ def test_every_kind_of_lookup_takes_a_lane_and_gives_what_grpc_does(client, daem
         lutd.Pool("t", [1, 2, -1, 3], offsets=[0, 1], weights=[1, 0.5, 9, 2], skip_negative=True),
         lutd.Pool("t", [[1, 2], [3, 4]], reduce="max"),
         lutd.Interp("t", [0.5, 998.25], dtype=np.float64),
+        lutd.Interp("t", [-1, 1000], outside="nan"),
+        lutd.Interp("t", np.uint8([51]), scale_points=True, scale_result=False, dtype=np.uint8),
+        lutd.Interp("t", np.uint8([0]), scale_points=False, scale_result=True, dtype=np.uint8),
     ]
     local = client.lookup(lookups)
     wait_until(lambda: requests(daemon, "Lane") == 1)
@@ -224,26 +225,6 @@ def test_a_closed_client_opens_no_lane(connect, daemon):
             call()
         assert isinstance(raised.value, lutd.Error)
     wait_until(lambda: daemon.metrics()[SHARED_BYTES] == 0)
-
-
-def test_a_forked_child_does_not_write_to_its_parents_lane(daemon):
-    """gRPC may hang in a forked child, so an alarm ends the child."""
-    program = (
-        "import os, signal, sys, lutd\n"
-        "client = lutd.Client(sys.argv[1])\n"
-        "client.gather('t', [1])\n"
-        "segment = client._connection._lanes.session._idle[0].segment[4096:]\n"
-        "before = segment.tobytes()\n"
-        "if os.fork() == 0:\n"
-        "    signal.alarm(2)\n"
-        "    try:\n"
-        "        client.gather('t', [7], timeout=1)\n"
-        "    finally:\n"
-        "        os._exit(0)\n"
-        "os.wait()\n"
-        "os._exit(segment.tobytes() != before)"
-    )
-    assert subprocess.run([sys.executable, "-c", program, daemon.address]).returncode == 0
 
 
 def test_neither_end_spins_while_idle(start_local):

@@ -118,7 +118,7 @@ def test_pool_reduces_each_bag(client, data, table, reduce, padded, ragged):
 )
 def test_interp_on_one_axis_is_numpys(client, data, knots, points):
     values = data.draw(hnp.arrays(float, len(knots), elements=st.floats(-100, 100)))
-    client.put("t", values, grid=[knots])
+    client.put("t", values, grid=[knots], outside="clamp")
     with np.errstate(invalid="ignore"):  # Some of the NaNs signal.
         expected = np.where(np.isnan(points), np.nan, np.interp(points, knots, values))
 

@@ -77,7 +77,7 @@ def test_a_watch_says_only_what_it_missed(connect, durable, signal):
 
 
 def test_a_watch_learns_that_tables_in_memory_are_gone(connect, start):
-    in_memory = Supervisor(start)
+    in_memory = Supervisor(start, "--in-memory")
     with connect(ADDRESS) as client, client.watch() as watch:
         client.put("t", [1])
         first = next(watch)

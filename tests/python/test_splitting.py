@@ -53,6 +53,30 @@ def test_a_bad_index_has_its_position_in_the_whole(client):
             client.lookup([lookup])
 
 
+@pytest.mark.parametrize("listen", ["127.0.0.1:0", "unix:lutd.sock"])
+@pytest.mark.parametrize(
+    ("shape", "grid", "points_per_row"),
+    [
+        ((2,), lutd.Grid([[0, 1]]), 3),
+        ((2, 3), lutd.Grid([[0, 1]]), 3),
+        ((2, 2, 2), lutd.Grid([[0, 1]] * 3), 1),
+        ((2, 2, 2, 3), lutd.Grid([[0, 1]] * 3), 1),
+        ((2, 3), lutd.Grid([[0, 1]] * 3, per_channel=True), 1),
+    ],
+)
+def test_a_point_outside_has_its_position_in_the_whole(
+    start, monkeypatch, listen, shape, grid, points_per_row
+):
+    points = np.zeros((100, 3))
+    points[77, 0] = 5
+    with lutd.Client(start(listen=[listen]).address) as client:
+        client.put("t", np.zeros(shape), grid=grid)
+        for piece_bytes in (MIB, 500):
+            monkeypatch.setattr(lutd._requests, "_PIECE_BYTES", piece_bytes)
+            with pytest.raises(lutd.OutOfRangeError, match=rf"position {77 * points_per_row}\b"):
+                client.interp("t", points)
+
+
 @pytest.mark.parametrize("count", [4, MIB], ids=["whole", "split"])
 def test_what_is_malformed_is_so_at_any_size(shared, count):
     shared.put("t", np.zeros((2, 2)), grid=[[0, 1], [0, 1]])

@@ -72,9 +72,54 @@ def test_a_rollback_copies_an_earlier_version(client):
     with pytest.raises(lutd.NotFoundError):
         client.rollback("t", 99)
 
-    client.delete("t")
+
+def test_a_rollback_brings_back_a_deleted_table(client):
+    client.put("t", [0])
+    client.put("t", TABLE, grid=[lutd.Range(0, 1)], hot=range(2))
+    deletion = client.delete("t")
+
+    assert client.list().tables == {}
+    info = client.list(deleted=True).tables["t"]
+    assert (info.generation, info.shape) == (deletion, TABLE.shape)
+    spans = [(version.generation, version.end_generation) for version in client.history("t")]
+    assert spans == [(2, deletion), (1, 2)]
     with pytest.raises(lutd.NotFoundError):
-        client.history("t")
+        client.patch("t", 0, 1)
+
+    client.rollback("t")
+    table = client.get("t")
+    assert np.array_equal(table.array, TABLE)
+    assert (table.grid, table.hot) == (lutd.Grid([lutd.Range(0, 1)]), range(2))
+    assert client.history("t")[0].end_generation == 0
+    assert client.list(deleted=True).tables == {}
+
+
+def test_a_purge_leaves_nothing_to_bring_back(client):
+    client.update(lutd.Put(name, [1]) for name in "abc")
+    client.delete("a", purge=True)
+    client.update([lutd.Delete("b", purge=True), lutd.Delete("c")])
+    assert list(client.list(deleted=True).tables) == ["c"]
+    client.delete("c", purge=True)
+
+    for name in "abc":
+        for call in (client.history, client.rollback):
+            with pytest.raises(lutd.NotFoundError):
+                call(name)
+
+
+def test_several_tables_go_back_to_one_generation(client):
+    client.put("users", [1])
+    client.put("items", [2])
+    moment = client.put("other", [3])
+    client.patch("users", 0, 4)
+    client.delete("items")
+    with pytest.raises(lutd.NotFoundError):
+        client.rollback(["users", "nope"], moment)
+    with pytest.raises(lutd.InvalidArgumentError, match="a Rollback for each"):
+        client.rollback(["users", "items"], moment, if_generation=4)
+
+    assert client.rollback(["users", "items"], moment) == 6
+    assert [client.gather(name, 0) for name in ("users", "items")] == [1, 2]
 
 
 def test_one_transaction_holds_changes_of_all_kinds(client):

@@ -26,6 +26,7 @@ from ._errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from ._generations import Generation
 from ._grid import Grid, Range, Shaper
 from ._lookups import Gather, Interp, Pool, Results
 from ._reports import Counters, Listing, Status, Table, TableInfo, Version
@@ -49,6 +50,7 @@ __all__ = [
     "Error",
     "FailedPreconditionError",
     "Gather",
+    "Generation",
     "Grid",
     "Interp",
     "InvalidArgumentError",

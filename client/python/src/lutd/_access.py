@@ -1,19 +1,21 @@
 """How a client proves who it is, and checks who the daemon is."""
 
+import ipaddress
 import os
 import re
 import ssl
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import grpc
 
 from ._errors import InvalidArgumentError
 
 _File: TypeAlias = str | os.PathLike[str]
+_FILES = ("ca", "cert", "key")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +32,25 @@ class Tls:
     """The name that the daemon's certificate must have, if it is not the address's host."""
 
 
-def token_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
+def choose_tls(tls: Tls | bool | None) -> Tls | None:
+    """What the client's argument means here and now: with the environment, and absolute paths."""
+    if tls is None:
+        files = {name: os.environ.get(f"LUTD_TLS_{name.upper()}") or None for name in _FILES}
+        tls = any(files.values()) and Tls(**files)
+    if isinstance(tls, bool):
+        return Tls() if tls else None
+    if not isinstance(tls, Tls):
+        raise TypeError(f"tls must be a lutd.Tls or a bool, not {type(tls).__name__}")
+    paths = {name: getattr(tls, name) for name in _FILES}
+    absolute: dict[str, Any] = {
+        name: path and Path(path).absolute() for name, path in paths.items()
+    }
+    return replace(tls, **absolute)
+
+
+def token_metadata(token: str | None, source: str) -> tuple[tuple[str, str], ...]:
     """The headers of every call."""
-    source = "LUTD_TOKEN" if token is None else "the token"
-    if token is None and not (token := os.environ.get("LUTD_TOKEN")):
+    if token is None:
         return ()
     # Checked here, because gRPC's error for a bad header would show the token.
     if not re.fullmatch("[!-~]+", token):
@@ -43,21 +60,32 @@ def token_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
     return (("authorization", f"Bearer {token}"),)
 
 
+def is_local(address: str) -> bool:
+    """Whether gRPC can only reach this machine there. In doubt, it is not."""
+    if address.startswith(("unix:", "unix-abstract:")):
+        return True
+    if address.startswith(("ipv4:", "ipv6:")):
+        return all(map(_is_loopback, address[5:].removeprefix("///").split(",")))
+    # This leaves dns://SERVER/HOST as it is, since that server may answer anything.
+    return _is_loopback(re.sub("^dns:(///)?", "", address))
+
+
+def _is_loopback(endpoint: str) -> bool:
+    """Any name but localhost may resolve elsewhere by the time gRPC connects."""
+    if not (match := re.fullmatch(r"(?:\[([0-9a-f:.]+)\]|([\w.]+))(?::\d+)?", endpoint.lower())):
+        return False
+    try:
+        ip = ipaddress.ip_address(match[1] or match[2])
+    except ValueError:
+        return match[2] == "localhost"
+    return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
+
+
 def channel_maker(
-    address: str, tls: Tls | bool | None, options: Sequence[tuple[str, int | str]]
+    address: str, tls: Tls | None, options: Sequence[tuple[str, int | str]]
 ) -> Callable[[], grpc.Channel]:
     if tls is None:
-        files = {
-            field: os.environ.get(f"LUTD_TLS_{field.upper()}") or None
-            for field in ("ca", "cert", "key")
-        }
-        tls = any(files.values()) and Tls(**files)
-    if tls is False:
         return partial(grpc.insecure_channel, address, options)
-    if tls is True:
-        tls = Tls()
-    if not isinstance(tls, Tls):
-        raise TypeError(f"tls must be a lutd.Tls or a bool, not {type(tls).__name__}")
     if tls.server_name:
         options = (*options, ("grpc.ssl_target_name_override", tls.server_name))
     return partial(grpc.secure_channel, address, _credentials(tls), options)

@@ -7,11 +7,12 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _reports
-from ._changes import Change, Delete, Patch, Put, Rollback, update
+from ._changes import Change, Delete, Patch, Put, rollbacks, update
 from ._client import BaseClient
 from ._closing import AsyncClosing
 from ._dtypes import Array
 from ._empty import Device, empty
+from ._generations import Generation
 from ._grid import Axes, Grid, Outside
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
 from ._reports import Listing, Status, Table, Version
@@ -27,15 +28,25 @@ class AsyncClient(BaseClient, AsyncClosing):
     async def put(
         self,
         name: str,
-        array: ArrayLike,
+        array: ArrayLike | Table,
         *,
         grid: Grid | Axes | None = None,
+        outside: Outside | None = None,
+        drop_grid: bool = False,
         hot: range | None = None,
         if_generation: int | None = None,
         timeout: float | None = None,
-    ) -> int:
+    ) -> Generation:
         """See `Client.put`."""
-        put = Put(name, array, grid=grid, hot=hot, if_generation=if_generation)
+        put = Put(
+            name,
+            array,
+            grid=grid,
+            outside=outside,
+            drop_grid=drop_grid,
+            hot=hot,
+            if_generation=if_generation,
+        )
         return await self.update([put], timeout=timeout)
 
     async def patch(
@@ -46,32 +57,41 @@ class AsyncClient(BaseClient, AsyncClosing):
         *,
         if_generation: int | None = None,
         timeout: float | None = None,
-    ) -> int:
+    ) -> Generation:
         """See `Client.patch`."""
         patch = Patch(name, indices, rows, if_generation=if_generation)
         return await self.update([patch], timeout=timeout)
 
     async def rollback(
         self,
-        name: str,
+        name: str | Iterable[str],
         generation: int | None = None,
         *,
         if_generation: int | None = None,
         timeout: float | None = None,
-    ) -> int:
+    ) -> Generation:
         """See `Client.rollback`."""
-        rollback = Rollback(name, generation, if_generation=if_generation)
-        return await self.update([rollback], timeout=timeout)
+        return await self.update(rollbacks(name, generation, if_generation), timeout=timeout)
 
     async def delete(
-        self, name: str, *, if_generation: int | None = None, timeout: float | None = None
-    ) -> int:
+        self,
+        name: str,
+        *,
+        purge: bool = False,
+        if_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> Generation:
         """See `Client.delete`."""
-        return await self.update([Delete(name, if_generation=if_generation)], timeout=timeout)
+        delete = Delete(name, purge=purge, if_generation=if_generation)
+        return await self.update([delete], timeout=timeout)
 
-    async def update(self, changes: Iterable[Change], *, timeout: float | None = None) -> int:
+    async def update(
+        self, changes: Iterable[Change], *, timeout: float | None = None
+    ) -> Generation:
         """See `Client.update`."""
-        return await self._connection.run_async(update(changes), timeout)
+        return await self._connection.run_async(
+            update(changes, self._connection.policy.catalogs), timeout
+        )
 
     async def gather(
         self,
@@ -183,9 +203,9 @@ class AsyncClient(BaseClient, AsyncClosing):
         """See `Client.watch`."""
         return AsyncWatch(self._connection, names)
 
-    async def list(self, *, timeout: float | None = None) -> Listing:
+    async def list(self, *, deleted: bool = False, timeout: float | None = None) -> Listing:
         """See `Client.list`."""
-        return await self._connection.run_async(_reports.list_tables(), timeout)
+        return await self._connection.run_async(_reports.list_tables(deleted), timeout)
 
     async def status(self, *, timeout: float | None = None) -> Status:
         """See `Client.status`."""

@@ -5,10 +5,6 @@ stands for the GPU's memory, and so is cut into pieces like any other.
 """
 
 import bisect
-import ctypes
-import mmap
-import os
-import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,42 +12,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ._cuda import Gpu
+from . import _forks
+from ._cuda import Gpu, check_process
 from ._dtypes import Array, DType
-from ._errors import InvalidArgumentError, ResourceExhaustedError
+from ._errors import InvalidArgumentError
+from ._mappings import Mapping, when_freed
 
 ALIGNMENT = 16  # The kernel reads and writes tensors in units of this many bytes.
-
-_MAP_NORESERVE = 0x4000
-
-# The module mmap would keep a descriptor open for each buffer.
-_LIBC = ctypes.CDLL(None, use_errno=True)
-_LIBC.mmap.restype = ctypes.c_ssize_t
-
-
-class _Mapping:
-    """Mapped memory. Arrays in it have it as their NumPy base, which keeps it mapped."""
-
-    def __init__(self, fd: int, size: int) -> None:
-        flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
-        if fd < 0:
-            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
-        length, access = ctypes.c_size_t(size), mmap.PROT_READ | mmap.PROT_WRITE
-        start = _LIBC.mmap(None, length, access, flags, fd, ctypes.c_long(0))
-        if start == -1:
-            reason = os.strerror(ctypes.get_errno())
-            raise ResourceExhaustedError(f"cannot map the daemon's memory: {reason}")
-        self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (start, False)}
-        when_freed(self, _LIBC.munmap, ctypes.c_void_p(start), length)
-
-
-def when_freed(owner: object, function: Callable[..., object], *arguments: object) -> None:
-    """Calls `function` when `owner` is freed, but not at exit, when it may still be in use."""
-    weakref.finalize(owner, function, *arguments).atexit = False
-
-
-def map_bytes(fd: int, size: int) -> Array:
-    return np.asarray(_Mapping(fd, size))
 
 
 def address_of(array: Array) -> int:
@@ -65,7 +32,7 @@ class Buffer:
     size: int  # The bytes that the user asked for.
     start: int
     device_start: int | None
-    mapping: "weakref.ref[_Mapping]"
+    mapping: "weakref.ref[Mapping]"
 
 
 class _Index:
@@ -73,11 +40,10 @@ class _Index:
 
     def __init__(self, start_of: Callable[[Buffer], Any]) -> None:
         self._start_of = start_of
-        self._lock = threading.Lock()
         self.buffers: list[Buffer] = []
 
     def add(self, buffer: Buffer) -> None:
-        with self._lock:
+        with _forks.LOCK:
             buffers = [each for each in self.buffers if each.mapping()]
             bisect.insort(buffers, buffer, key=self._start_of)
             self.buffers = buffers
@@ -105,17 +71,24 @@ class DeviceArray:
         self.shape: tuple[int, ...] = shadow.shape
         self.dtype: DType = shadow.dtype
         self.device = f"cuda:{gpu.ordinal}"
-        self._shadow = shadow
-        self.__cuda_array_interface__ = {
+        self._shadow, self._device_start = shadow, device_start
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        check_process()
+        return {
             "version": 3,
             "shape": self.shape,
             "typestr": self.dtype.str,
-            "data": (device_start if shadow.size else 0, False),
+            "data": (self._device_start if self._shadow.size else 0, False),
             "strides": None,
         }
 
     def __array__(self, *arguments: object, **options: object) -> NoReturn:
         raise TypeError("a DeviceArray is on the GPU; copy it with PyTorch or CuPy")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a DeviceArray serves only the process that made it, and cannot be copied")
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
@@ -131,7 +104,7 @@ def adopt(
     release: Callable[[], None],
 ) -> Array | DeviceArray:
     """Maps a buffer, and gives an array of the shape and the dtype of `like` that keeps it."""
-    mapping, device_start = _Mapping(-1 if gpu else fd, whole_size), None
+    mapping, device_start = Mapping(-1 if gpu else fd, whole_size, 0 if gpu else like.nbytes), None
     when_freed(mapping, release)
     if gpu:
         device_start = gpu.map(fd, whole_size)
@@ -167,7 +140,7 @@ def is_shadow(array: Array) -> bool:
 def check_on_host(array: Array) -> None:
     if is_shadow(array):
         raise InvalidArgumentError(
-            "GPU memory serves only the client that made it, until its daemon stops, and no "
-            f"stream; a part of it must start on a multiple of {ALIGNMENT} bytes, and a result "
-            "must end on one, or where the buffer does"
+            "GPU memory serves only the client that made it, in that process, until its daemon "
+            f"stops, and no stream; a part of it must start on a multiple of {ALIGNMENT} "
+            "bytes, and a result must end on one, or where the buffer does"
         )

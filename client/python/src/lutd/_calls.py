@@ -5,7 +5,6 @@ I/O. A connection carries out each step, and sends its reply or throws its error
 """
 
 import contextlib
-import operator
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias, TypeVar
 
 from ._dtypes import Array
-from ._errors import InvalidArgumentError, timeout_error
+from ._errors import timeout_error
 from ._protos import Fields, Message
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -58,6 +57,13 @@ class Allocate:
     is_on_device: bool
 
 
+@dataclass(frozen=True)
+class Pause:
+    """Waits a moment. If the timeout has passed, it fails with this message instead."""
+
+    waiting_for: str
+
+
 class Pending(Protocol):
     """A request that has been sent. It is not tried again."""
 
@@ -69,7 +75,7 @@ class Pending(Protocol):
 
 
 T = TypeVar("T")
-Step: TypeAlias = Call | Lookups | StartLookups | Pending | Allocate
+Step: TypeAlias = Call | Lookups | StartLookups | Pending | Allocate | Pause
 Steps: TypeAlias = Generator[Step, Message, T]
 
 
@@ -91,11 +97,3 @@ class Deadline:
             yield
         finally:
             lock.release()
-
-
-def to_generation(value: int | None) -> int | None:
-    if value is None:
-        return None
-    if not 0 <= (number := operator.index(value)) < 2**64:
-        raise InvalidArgumentError(f"{number} is not a generation")
-    return number

@@ -14,6 +14,9 @@ from ._dtypes import Array, DType
 from ._protos import Message
 from ._tensors import to_tensor
 
+# Narrowing takes many temporary arrays. At this size they stay in the CPU's cache.
+_CHUNK_ELEMENTS = 1 << 16
+
 
 def cast(values: ArrayLike, table: Message) -> Array:
     """The values as a Tensor message of that type stores them. Raises ValueError."""
@@ -21,11 +24,17 @@ def cast(values: ArrayLike, table: Message) -> Array:
     with np.errstate(all="ignore"):  # The checks here say more than NumPy's warnings.
         if not _dtypes.is_narrow(dtype):
             return _cast(values, dtype)
-        source = _numbers(values)
-        flat = source.reshape(-1)  # NumPy 1 has other rules for the dtypes of scalars.
-        result = _dtypes.narrow(flat.real, dtype)
-        _check_numbers(values, flat, _dtypes.widen(result), _dtypes.NAMES[table.dtype])
-        return result.reshape(source.shape)
+        return _cast_narrow(values, dtype, _dtypes.NAMES[table.dtype])
+
+
+def _cast_narrow(values: ArrayLike, dtype: DType, name: str) -> Array:
+    source = _numbers(values)
+    flat, result = source.reshape(-1), np.empty(source.size, dtype)
+    for first in range(0, flat.size, _CHUNK_ELEMENTS):
+        part = slice(first, first + _CHUNK_ELEMENTS)
+        result[part] = _dtypes.narrow(flat[part].real, dtype)
+        _check_numbers(values, flat[part], _dtypes.widen(result[part]), name, first)
+    return result.reshape(source.shape)
 
 
 def _cast(values: Any, dtype: DType) -> Array:
@@ -52,7 +61,9 @@ def _convert(array: Array, dtype: DType) -> Array:
     return (array if dtype.kind == "c" else array.real).astype(dtype)
 
 
-def _check_numbers(values: ArrayLike, source: Array, result: Array, dtype: str) -> None:
+def _check_numbers(
+    values: ArrayLike, source: Array, result: Array, dtype: str, first: int = 0
+) -> None:
     # Neither test is enough alone: the comparison may round, and the round trip may wrap twice.
     kept = (result == source) & (_convert(result, source.dtype) == source)
     kept |= np.isnan(source) & np.isnan(result)
@@ -63,7 +74,7 @@ def _check_numbers(values: ArrayLike, source: Array, result: Array, dtype: str) 
             kept |= rounded
         elif (kept | rounded).all():
             hint = "; to round the rows, convert them first or pass a list"
-    _check(source, kept, dtype, hint)
+    _check(source, kept, dtype, hint, first)
 
 
 def _cast_record(values: ArrayLike, dtype: DType) -> Array:
@@ -94,8 +105,8 @@ def _cast_struct(values: Any, dtype: DType) -> Array:
     return result
 
 
-def _check(source: Array, kept: Array, dtype: str, hint: str = "") -> None:
+def _check(source: Array, kept: Array, dtype: str, hint: str = "", first: int = 0) -> None:
     if not kept.all():
-        position = int(np.argmin(kept))
-        value = source.flat[position]
+        bad = int(np.argmin(kept))
+        value, position = source.flat[bad], first + bad
         raise ValueError(f"{dtype} cannot hold {value}, at position {position} of the rows{hint}")

@@ -4,19 +4,21 @@ import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._calls import MAX_MESSAGE_BYTES, Call, Steps, to_generation
+from . import _dtypes
+from ._calls import MAX_MESSAGE_BYTES, Call, Steps
 from ._casts import cast
-from ._dtypes import stored_as
 from ._errors import InvalidArgumentError, ResourceExhaustedError
-from ._grid import Axes, Grid, encode_grid
-from ._protos import Fields, GetHistoryRequest, Message, UpdateRequest
-from ._tensors import bytes_of, to_indices, to_tensor
+from ._generations import Catalogs, Generation, check_catalog, generation_of, to_generation
+from ._grid import Axes, Grid, Outside, encode_grid
+from ._protos import Fields, GetHistoryRequest, Message, TensorMessage, UpdateRequest
+from ._reports import Table, get_status
+from ._tensors import Tensor, bytes_of, to_indices, to_tensor
 
 _CHUNK_BYTES = 1 << 20
 
@@ -30,9 +32,11 @@ class Put:
     """`Client.put`, as one change of a transaction."""
 
     name: str
-    array: ArrayLike
+    array: ArrayLike | Table
     _: KW_ONLY
     grid: Grid | Axes | None = None
+    outside: Outside | None = None
+    drop_grid: bool = False
     hot: range | None = None
     if_generation: int | None = None
 
@@ -64,41 +68,66 @@ class Delete:
 
     name: str
     _: KW_ONLY
+    purge: bool = False
     if_generation: int | None = None
 
 
 Change: TypeAlias = Put | Patch | Rollback | Delete
 
 
-def update(changes: Iterable[Change]) -> Steps[int]:
+def rollbacks(
+    names: str | Iterable[str], generation: int | None, if_generation: int | None
+) -> list[Rollback]:
+    names = [names] if isinstance(names, str) else list(names)
+    if if_generation is not None and len(names) > 1:
+        raise InvalidArgumentError(
+            "each table has a generation of its own; for if_generation on several, "
+            "pass a Rollback for each to `update`"
+        )
+    return [Rollback(name, generation, if_generation=if_generation) for name in names]
+
+
+def update(changes: Iterable[Change], catalogs: Catalogs) -> Steps[Generation]:
+    # The conditions come first: the replies to this method's own calls say nothing about them.
+    targets = [(change, _target(change, catalogs)) for change in changes]
+    moments = [change.generation for change, _ in targets if isinstance(change, Rollback)]
+    if any(isinstance(moment, Generation) for moment in moments):
+        status = yield from get_status()
+        for moment in moments:
+            check_catalog(moment, status.catalog_id)
     # gRPC swallows what an iterator of requests raises, so all that can fail is done beforehand.
     messages = []
-    for change in changes:
-        messages.append((yield from _messages(change)))
+    for change, target in targets:
+        messages.append((yield from _messages(change, target)))
     reply = yield Call("Update", itertools.chain(*messages, [UpdateRequest(commit={})]))
-    return int(reply.generation)
+    return generation_of(reply)
 
 
-def _messages(change: Change) -> Steps[Iterable[Message]]:
+def _target(change: Change, catalogs: Catalogs) -> Fields:
+    """The fields that every kind of change has."""
+    if not isinstance(change, Change):
+        raise TypeError(
+            f"a change is a Put, a Patch, a Rollback or a Delete, not {type(change).__name__}"
+        )
+    return {
+        "name": change.name,
+        "if_generation": to_generation(change.if_generation),
+        "if_catalog_id": catalogs.id_for(change.if_generation),
+    }
+
+
+def _messages(change: Change, target: Fields) -> Steps[Iterable[Message]]:
     match change:
         case Put():
-            return _put_messages(change)
+            return _put_messages(change, target)
         case Patch():
             history = yield Call("GetHistory", GetHistoryRequest(name=change.name))
-            return [_patch_message(change, history.versions[0].table)]
+            return [_patch_message(change, target, history.versions[0].table)]
         case Rollback():
-            fields = {**_target(change), "generation": to_generation(change.generation)}
+            fields = {**target, "generation": to_generation(change.generation)}
             return [UpdateRequest(roll_back_table=fields)]
         case Delete():
-            return [UpdateRequest(delete_table=_target(change))]
-    raise TypeError(
-        f"a change is a Put, a Patch, a Rollback or a Delete, not {type(change).__name__}"
-    )
-
-
-def _target(change: Change) -> Fields:
-    """The fields that every kind of change has."""
-    return {"name": change.name, "if_generation": to_generation(change.if_generation)}
+            return [UpdateRequest(delete_table={**target, "purge": change.purge})]
 
 
 def _encode_hot(hot: range) -> Fields:
@@ -109,15 +138,43 @@ def _encode_hot(hot: range) -> Fields:
     return {"first": hot.start, "end": hot.stop}
 
 
-def _put_messages(put: Put) -> Iterator[Message]:
-    table = to_tensor(put.array)
+def _as_stored(table: Table, name: str) -> Tensor:
+    """The table's array in the table's dtype. Its owner may have replaced either."""
+    record = table._record if table.dtype == "record" else None
+    type_fields = {"dtype": _dtypes.number_of(table.dtype), "record": record}
+    try:
+        return Tensor(type_fields, to_tensor(cast(table.array, TensorMessage(**type_fields))).array)
+    except ValueError as error:
+        raise InvalidArgumentError(
+            f"table {name!r}: {error}; to store the array's own dtype, put it in place of the Table"
+        ) from None
+
+
+def _grid_of(put: Put) -> Grid:
+    if put.grid is not None:
+        grid = put.grid if isinstance(put.grid, Grid) else Grid(put.grid)
+    elif isinstance(put.array, Table) and put.array.grid and not put.drop_grid:
+        grid = put.array.grid
+    else:
+        grid = Grid(())
+    return grid if put.outside is None else replace(grid, outside=put.outside)
+
+
+def _put_messages(put: Put, target: Fields) -> Iterator[Message]:
+    hot = put.hot
+    if isinstance(put.array, Table):
+        table = _as_stored(put.array, put.name)
+        hot = put.array.hot if hot is None else hot
+    else:
+        table = to_tensor(put.array)
     data = bytes_of(table.array).data
     header = {
-        **_target(put),
+        **target,
         "table": {**table.type_fields, "shape": table.array.shape},
         "crc32": zlib.crc32(data),
-        "grid": None if put.grid is None else encode_grid(put.grid if isinstance(put.grid, Grid) else Grid(put.grid)),
-        "hot": None if put.hot is None else _encode_hot(put.hot),
+        "grid": encode_grid(_grid_of(put)),
+        "drop_grid": put.drop_grid,
+        "hot": None if hot is None else _encode_hot(hot),
     }
     chunks = (
         UpdateRequest(data=bytes(data[start : start + _CHUNK_BYTES]))
@@ -126,11 +183,11 @@ def _put_messages(put: Put) -> Iterator[Message]:
     return itertools.chain([UpdateRequest(put_table=header)], chunks)
 
 
-def _patch_message(patch: Patch, table: Message) -> Message:
+def _patch_message(patch: Patch, target: Fields, table: Message) -> Message:
     indices = to_indices(patch.indices)
     shape = (*indices.array.shape, *table.shape[1:])
     # As raw bytes, since NumPy would not copy a struct's padding.
-    element = np.dtype((np.void, stored_as(table).itemsize))
+    element = np.dtype((np.void, _dtypes.stored_as(table).itemsize))
     size = math.prod(shape) * element.itemsize + indices.array.size * _BYTES_PER_INDEX
     if size > _MAX_PATCH_BYTES:
         raise ResourceExhaustedError(
@@ -143,9 +200,9 @@ def _patch_message(patch: Patch, table: Message) -> Message:
     except ValueError as error:
         raise InvalidArgumentError(f"table {patch.name!r}: {error}") from None
     data = rows.tobytes()
-    record = table.record if table.HasField("record") else None
+    record = _dtypes.record_of(table)
     fields = {
-        **_target(patch),
+        **target,
         "indices": indices.encode(),
         "rows": {"dtype": table.dtype, "record": record, "shape": shape, "data": data},
         "crc32": zlib.crc32(data),

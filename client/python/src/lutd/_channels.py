@@ -6,17 +6,21 @@ written, grpc.aio often replaces the reason with an internal error of its own.
 
 import asyncio
 import contextlib
+import functools
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
 
-from ._access import Tls, channel_maker, token_metadata
+from . import _forks
+from ._access import channel_maker
 from ._calls import MAX_MESSAGE_BYTES, Call, Deadline, T
-from ._errors import UnavailableError, closed_error, from_grpc
+from ._errors import FailedPreconditionError, UnavailableError, closed_error, from_grpc
 from ._protos import Message, Stub, make_stub
 from ._retries import RetryPolicy
+from ._settings import Settings
 
 _REPLICA_OPTIONS = (
     ("grpc.lb_policy_name", "round_robin"),
@@ -35,6 +39,7 @@ def _channel_options(address: str) -> tuple[tuple[str, int | str], ...]:
     return (
         ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
         ("grpc.enable_http_proxy", 0),  # `http_proxy` is meant for the web.
+        ("grpc.address_http_proxy_enabled_addresses", ""),  # gRPC's own proxy ignores that switch.
         ("grpc.use_local_subchannel_pool", 1),  # Each channel gets its own connection.
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 1000),
@@ -50,16 +55,19 @@ def _channel_options(address: str) -> tuple[tuple[str, int | str], ...]:
 class Channels:
     """A client's gRPC channels, each made when it is first used. Threads may share them."""
 
-    def __init__(
-        self, address: str, tls: Tls | bool | None, token: str | None, policy: RetryPolicy
-    ) -> None:
+    def __init__(self, settings: Settings, policy: RetryPolicy) -> None:
+        address = settings.address
         self.closed = False
         self._policy = policy
-        self._metadata = token_metadata(token)
-        self._make_channel = channel_maker(address, tls, _channel_options(address))
+        self._metadata = settings.metadata()
+        self._make_channel = channel_maker(address, settings.tls, _channel_options(address))
         self._lock = threading.Lock()
         self._channels: list[tuple[grpc.Channel, Stub]] = []
-        self._stub = self._stub_of(0)
+        _forks.track(self)
+
+    def leave_to_parent(self) -> None:
+        _forks.never_free(self._channels)
+        self._lock, self._channels = threading.Lock(), []
 
     def close(self) -> None:
         with self._lock:
@@ -70,10 +78,10 @@ class Channels:
     def open(self, method: str, request: Message | Iterator[Message]) -> Any:
         """Starts a call that lasts until it is cancelled. Raises only if the client is closed."""
         with self.translating_errors():
-            return self._stub[method](request, metadata=self._metadata)
+            return self._stub_of(0)[method](request, metadata=self._metadata)
 
     def call(self, call: Call, deadline: Deadline) -> Message:
-        method = self._stub[call.method]
+        method = self._stub_of(0)[call.method]
         with self.translating_errors():
             if call.read_replies is None:
                 return method(call.request, **self._options(deadline))
@@ -86,7 +94,7 @@ class Channels:
                 with _cancelling(self.start(call, deadline)) as future:
                     await completion(future)
                 return future.result()
-            method = self._stub[call.method]
+            method = self._stub_of(0)[call.method]
             with _cancelling(method(call.request, **self._options(deadline))) as replies:
                 return await asyncio.to_thread(call.read_replies, map(self._policy.note, replies))
 
@@ -116,9 +124,34 @@ class Channels:
     def _stub_of(self, number: int) -> Stub:
         with self._lock:
             while len(self._channels) <= number and not self.closed:
+                _check_fork_support()
                 channel = self._make_channel()
                 self._channels.append((channel, make_stub(channel)))
+            if not self._channels:
+                raise closed_error("client")
             return self._channels[number % len(self._channels)][1]
+
+
+@functools.cache
+def _first_process() -> int:
+    """The process, this one or an ancestor, that first made a channel."""
+    return os.getpid()
+
+
+def _check_fork_support() -> None:
+    """Without gRPC's own handlers, a forked child's calls would hang, whatever their timeouts."""
+    is_off = os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "").lower() in (
+        "0",
+        "false",
+        "no",
+        "f",
+        "n",
+    )
+    if _first_process() != os.getpid() and is_off:
+        raise FailedPreconditionError(
+            "GRPC_ENABLE_FORK_SUPPORT is off, so a forked child cannot connect if its parent has; "
+            "unset it, or start the child with 'spawn'"
+        )
 
 
 async def completion(future: Any) -> None:

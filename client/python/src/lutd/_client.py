@@ -7,16 +7,21 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _reports
 from ._access import Tls
-from ._changes import Change, Delete, Patch, Put, Rollback, update
+from ._changes import Change, Delete, Patch, Put, rollbacks, update
+from ._channels import names_replicas
 from ._closing import Closing
 from ._connection import Connection
 from ._dtypes import Array
 from ._empty import Device, empty
+from ._generations import Generation
 from ._grid import Axes, Grid, Outside
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
+from ._min_generation import MinGeneration
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
+from ._retries import RetryPolicy
 from ._rows import Rows
+from ._settings import settle
 from ._streams import Stream
 from ._watches import Watch
 
@@ -35,12 +40,17 @@ class BaseClient:
         retry_for: float = 10,
         tls: Tls | bool | None = None,
         token: str | None = None,
+        insecure: bool | None = None,
     ) -> None:
-        self._connection = Connection(address, timeout, retry_for, tls, token)
+        settings = settle(address, timeout, tls, token, insecure)
+        policy = RetryPolicy(retry_for, MinGeneration(is_needed=names_replicas(settings.address)))
+        self._connection = Connection(settings, policy)
 
 
 class Client(BaseClient, Closing):
-    """A connection to a daemon, which the first call makes. Threads may share it.
+    """A connection to a daemon, which the first call makes.
+
+    Threads may share it. In a forked child, or once unpickled, it makes a connection of its own.
 
     `address` is HOST:PORT or unix:PATH; by default $LUTD_SERVER, or else 127.0.0.1:7470. `timeout`
     is the default for every method: in seconds, for all of the pieces that the method sends.
@@ -53,7 +63,8 @@ class Client(BaseClient, Closing):
 
     `tls` is a `Tls`, True to trust the system's authorities, or False; by default it follows
     $LUTD_TLS_CA, $LUTD_TLS_CERT and $LUTD_TLS_KEY, and is off without them. `token` is a bearer
-    token; by default $LUTD_TOKEN.
+    token; by default $LUTD_TOKEN. Without TLS it goes only to loopback or a Unix socket, unless
+    `insecure` is True or $LUTD_INSECURE is 1.
 
     Tables and batches may be of any size. Results are new NumPy arrays, in which bfloat16 and
     float8 are widened to float32. With `out`, which has the result's shape and dtype, a lookup
@@ -63,20 +74,36 @@ class Client(BaseClient, Closing):
     def put(
         self,
         name: str,
-        array: ArrayLike,
+        array: ArrayLike | Table,
         *,
         grid: Grid | Axes | None = None,
+        outside: Outside | None = None,
+        drop_grid: bool = False,
         hot: range | None = None,
         if_generation: int | None = None,
         timeout: float | None = None,
-    ) -> int:
+    ) -> Generation:
         """Creates or replaces a table, and returns the new generation.
 
-        `grid` is for `interp`: a `Grid`, or just its axes. `hot`, such as `range(4096)`, names the
-        rows to keep on chip if not all fit. With `if_generation`, it raises `AbortedError` unless
-        the table's last change has that generation; 0 means no table.
+        A `Table` from `get` keeps its stored dtype, its grid and its hot rows, unless the options
+        give others.
+
+        `grid` is for `interp`: a `Grid`, or just its axes. `outside` sets the grid's. A table that
+        has a grid must get one again, unless `drop_grid` is set. `hot`, such as `range(4096)`,
+        names the rows to keep on chip if not all fit.
+
+        With `if_generation`, it raises `AbortedError` unless the table's last change has that
+        generation, in the catalog in which that was read; 0 means no table.
         """
-        put = Put(name, array, grid=grid, hot=hot, if_generation=if_generation)
+        put = Put(
+            name,
+            array,
+            grid=grid,
+            outside=outside,
+            drop_grid=drop_grid,
+            hot=hot,
+            if_generation=if_generation,
+        )
         return self.update([put], timeout=timeout)
 
     def patch(
@@ -87,7 +114,7 @@ class Client(BaseClient, Closing):
         *,
         if_generation: int | None = None,
         timeout: float | None = None,
-    ) -> int:
+    ) -> Generation:
         """Replaces some rows, like NumPy's `table[indices] = rows`, and returns the new generation.
 
         The rows are broadcast, and take the table's dtype. A value that this would change raises
@@ -98,32 +125,42 @@ class Client(BaseClient, Closing):
 
     def rollback(
         self,
-        name: str,
+        name: str | Iterable[str],
         generation: int | None = None,
         *,
         if_generation: int | None = None,
         timeout: float | None = None,
-    ) -> int:
+    ) -> Generation:
         """Makes a copy of an earlier version the table's new one, and returns the new generation.
 
-        `generation` is one from `history`; by default that of the version before the current one.
+        That is the version that it had at `generation`, or else before its last change, which may
+        have been its deletion. Several tables go back in one transaction.
         """
-        rollback = Rollback(name, generation, if_generation=if_generation)
-        return self.update([rollback], timeout=timeout)
+        return self.update(rollbacks(name, generation, if_generation), timeout=timeout)
 
     def delete(
-        self, name: str, *, if_generation: int | None = None, timeout: float | None = None
-    ) -> int:
-        """Deletes a table with its history, and returns the new generation."""
-        return self.update([Delete(name, if_generation=if_generation)], timeout=timeout)
+        self,
+        name: str,
+        *,
+        purge: bool = False,
+        if_generation: int | None = None,
+        timeout: float | None = None,
+    ) -> Generation:
+        """Deletes a table, and returns the new generation.
 
-    def update(self, changes: Iterable[Change], *, timeout: float | None = None) -> int:
+        `rollback` can bring it back, by default for seven days. `purge` erases all of its versions
+        for good, also if it is already deleted.
+        """
+        delete = Delete(name, purge=purge, if_generation=if_generation)
+        return self.update([delete], timeout=timeout)
+
+    def update(self, changes: Iterable[Change], *, timeout: float | None = None) -> Generation:
         """Applies all of the changes or none, and returns the new generation.
 
         After a `ConnectionError` or a `TimeoutError` it is unknown which. `if_generation` makes
         trying again safe.
         """
-        return self._connection.run(update(changes), timeout)
+        return self._connection.run(update(changes, self._connection.policy.catalogs), timeout)
 
     def gather(
         self,
@@ -245,7 +282,7 @@ class Client(BaseClient, Closing):
         return self._connection.run(steps, timeout)
 
     def history(self, name: str, *, timeout: float | None = None) -> list[Version]:
-        """Describes the versions of a table that are kept, from the current one to the oldest."""
+        """Describes the versions of a table that are kept, from the newest to the oldest."""
         return self._connection.run(_reports.get_history(name), timeout)
 
     def watch(self, names: str | Iterable[str] = ()) -> Watch:
@@ -255,9 +292,9 @@ class Client(BaseClient, Closing):
         """
         return Watch(self._connection, names)
 
-    def list(self, *, timeout: float | None = None) -> Listing:
-        """Describes every table."""
-        return self._connection.run(_reports.list_tables(), timeout)
+    def list(self, *, deleted: bool = False, timeout: float | None = None) -> Listing:
+        """Describes every table, or else the deleted ones that `rollback` can bring back."""
+        return self._connection.run(_reports.list_tables(deleted), timeout)
 
     def status(self, *, timeout: float | None = None) -> Status:
         """Describes the daemon, and counts what it has done."""

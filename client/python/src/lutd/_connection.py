@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-import os
+import copy
 import time
 from typing import Any, cast
 
 from grpc import StatusCode
 
-from ._access import Tls
+from . import _forks
 from ._batches import encode_request
 from ._calls import (
     MAX_MESSAGE_BYTES,
@@ -16,35 +16,36 @@ from ._calls import (
     Call,
     Deadline,
     Lookups,
+    Pause,
     Pending,
     StartLookups,
     Step,
     Steps,
     T,
 )
-from ._channels import Channels, completion, names_replicas
-from ._errors import Error, ResourceExhaustedError, UnavailableError, closed_error
+from ._channels import Channels, completion
+from ._errors import (
+    DeadlineExceededError,
+    Error,
+    ResourceExhaustedError,
+    UnavailableError,
+    closed_error,
+)
 from ._lanes import Lanes, socket_path
-from ._min_generation import MinGeneration, Seen
+from ._min_generation import Seen
 from ._protos import GetLaneKeyRequest, Message
 from ._retries import Retries, RetryPolicy
+from ._settings import Settings
+
+_PAUSE_SECONDS = 0.001
 
 
 class Connection:
-    def __init__(
-        self,
-        address: str | None,
-        timeout: float | None,
-        retry_for: float,
-        tls: Tls | bool | None,
-        token: str | None,
-    ) -> None:
-        address = address or os.environ.get("LUTD_SERVER") or "127.0.0.1:7470"
-        path = socket_path(address)
-        self.min_generation = MinGeneration(is_needed=names_replicas(address))
-        self.policy = policy = RetryPolicy(retry_for, self.min_generation)
-        self._timeout = timeout
-        self._channels = channels = Channels(address, tls, token, policy)
+    def __init__(self, settings: Settings, policy: RetryPolicy) -> None:
+        path = socket_path(settings.address)
+        self.policy, self.min_generation = policy, policy.min_generation
+        self._settings = settings
+        self._channels = channels = Channels(settings, policy)
         self.open = channels.open
 
         def get_key(deadline: Deadline) -> bytes:
@@ -52,6 +53,11 @@ class Connection:
             return bytes(policy.note(reply).key)
 
         self._lanes = Lanes(path, get_key) if path else None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy connects anew, but knows the generations that this one has seen."""
+        with _forks.LOCK:
+            return Connection, (self._settings, copy.deepcopy(self.policy))
 
     @property
     def closed(self) -> bool:
@@ -63,7 +69,7 @@ class Connection:
             self._lanes.close()
 
     def deadline(self, timeout: float | None) -> Deadline:
-        return Deadline(self._timeout if timeout is None else timeout)
+        return Deadline(self._settings.timeout if timeout is None else timeout)
 
     def run(self, steps: Steps[T], timeout: float | None) -> T:
         """Runs the steps on this thread. It needs no event loop, since nothing suspends."""
@@ -97,6 +103,11 @@ class Connection:
 
     async def _take(self, step: Step, deadline: Deadline, blocks: bool) -> Message | Error:
         """Tries a step as often as the policy allows, and returns its reply or its last error."""
+        if isinstance(step, Pause):
+            if deadline.seconds_left() == 0:
+                return DeadlineExceededError(step.waiting_for)
+            await _sleep(_PAUSE_SECONDS, blocks)
+            return closed_error("client") if self.closed else None
         retries = Retries(self.policy, deadline)
         while True:
             try:
@@ -106,14 +117,16 @@ class Connection:
                 self.policy.note(error)
                 if not _may_repeat(step) or (pause := retries.pause_after(error)) is None:
                     return error
-            if blocks:
-                time.sleep(pause)
-            else:
-                await asyncio.sleep(pause)
+            await _sleep(pause, blocks)
             if self.closed:
                 return closed_error("client")
 
-    async def _try(self, step: Step, deadline: Deadline, blocks: bool) -> Message:
+    async def _try(
+        self,
+        step: Call | Lookups | StartLookups | Pending | Allocate,
+        deadline: Deadline,
+        blocks: bool,
+    ) -> Message:
         seen = self.min_generation.seen
         match step:
             case Lookups():
@@ -157,11 +170,13 @@ class Connection:
         if not self._lanes:
             return None
         try:
-            return self._lanes.start(request, deadline, may_block=blocks)
+            unsent = self._lanes.prepare(request, deadline, may_block=blocks)
         except BlockingIOError:
             if blocks:
                 raise
-        return await asyncio.to_thread(self._lanes.start, request, deadline, may_block=True)
+            # The thread outlives a cancelled task, so it must not be the one to send.
+            unsent = await asyncio.to_thread(self._lanes.prepare, request, deadline, may_block=True)
+        return unsent and self._lanes.send(unsent, deadline)
 
     def _allocate(self, step: Allocate, deadline: Deadline) -> Message:
         try:
@@ -187,6 +202,13 @@ class _GrpcPending:
 
     def abandon(self) -> None:
         self._future.cancel()
+
+
+async def _sleep(seconds: float, blocks: bool) -> None:
+    if blocks:
+        time.sleep(seconds)
+    else:
+        await asyncio.sleep(seconds)
 
 
 def _call_for(request: Lookups, seen: Seen) -> Call:

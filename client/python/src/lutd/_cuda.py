@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import os
 from collections.abc import Iterator
 from ctypes import byref, c_int, c_uint64
 
@@ -13,17 +14,26 @@ _LOCATION_IS_DEVICE, _READ_AND_WRITE = 1, 3  # In a CUmemAccessDesc.
 
 
 @functools.cache
-def _driver() -> ctypes.CDLL:
+def _driver() -> tuple[ctypes.CDLL, int]:
+    """The driver, and the process that loaded it."""
     try:
-        return ctypes.CDLL("libcuda.so.1")
+        return ctypes.CDLL("libcuda.so.1"), os.getpid()
     except OSError:
         raise FailedPreconditionError("this process has no CUDA driver") from None
 
 
+def check_process() -> None:
+    if _driver()[1] != os.getpid():
+        raise FailedPreconditionError(
+            "a forked child cannot use GPU memory if its parent has; start it with 'spawn'"
+        )
+
+
 def _call(name: str, *arguments: object) -> None:
+    check_process()
     # ctypes would cut a plain integer to 32 bits. Passing 64 also suits narrower parameters.
     wide = (c_uint64(each) if isinstance(each, int) else each for each in arguments)
-    if error := getattr(_driver(), name)(*wide):
+    if error := getattr(_driver()[0], name)(*wide):
         raise FailedPreconditionError(f"cannot use GPU memory: {name} gave CUDA error {error}")
 
 
@@ -54,7 +64,7 @@ class Gpu:
         return start.value
 
     def unmap(self, start: int, size: int) -> None:
-        with contextlib.suppress(Error), self._current():  # CUDA fails in a forked child.
+        with contextlib.suppress(Error), self._current():  # A forked child leaves it to its parent.
             _call("cuCtxSynchronize")  # Unmapping does not wait for kernels.
             with contextlib.suppress(Error):
                 _call("cuMemUnmap", start, size)

@@ -77,6 +77,13 @@ def stored_as(tensor: Message) -> DType:
     return np.dtype((np.void, tensor.record.size_bytes))
 
 
+def record_of(tensor: Message) -> Fields | None:
+    """The fields of a Tensor message's record, if it has one."""
+    if not tensor.HasField("record"):
+        return None
+    return {"size_bytes": tensor.record.size_bytes, "description": tensor.record.description}
+
+
 def is_narrow(dtype: DType) -> bool:
     return _BY_DTYPE.get(dtype) in NARROW.values()
 

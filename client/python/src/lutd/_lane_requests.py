@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-from . import _buffers, _dtypes
+from . import _buffers, _dtypes, _late_writes
 from ._buffers import ALIGNMENT
 from ._calls import Deadline, Lookups
 from ._dtypes import Array
@@ -47,6 +47,7 @@ class Plan:
         self._lookups = [member for each in request.lookups for member in self._lookup(each)]
 
         in_place = None if request.out is None else self._in_place(request.out, is_written=True)
+        self.out_in_place = request.out if in_place else None
         self.output = in_place or _Place(_OWN_SEGMENT, self.segment_bytes)
         if not in_place:
             self.segment_bytes += _padded(request.result_bytes)
@@ -117,13 +118,19 @@ class Plan:
 class LanePending:
     """Once it is finished, it reads like a LookupResponse, until the end of its `with`."""
 
-    def __init__(self, session: Session, lane: Lane, plan: Plan) -> None:
-        self._session, self._lane, self._plan = session, lane, plan
+    def __init__(self, session: Session, lane: Lane, plan: Plan, frame: bytearray) -> None:
+        self._session, self._lane, self.plan, self._frame = session, lane, plan, frame
         for offset, array in plan.copies:
             lane.segment[offset : offset + array.nbytes] = bytes_of(array)
         self.catalog_id = session.catalog_id
         self.generation = 0
         self.results: list[Result] = []
+
+    def send(self, deadline: Deadline) -> None:
+        if (out := self.plan.out_in_place) is not None:
+            _late_writes.expect(self._lane.link, out)
+        with self._abandoning():
+            self._lane.link.send(self._frame, deadline)
 
     async def ready(self, deadline: Deadline) -> None:
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
@@ -139,14 +146,14 @@ class LanePending:
     def finish(self, deadline: Deadline) -> Self:
         with self._abandoning():
             reply = self._lane.link.receive(deadline)
+        _late_writes.forget(self._lane.link)
         try:
             self.generation = reply.expect(Kind.RESULTS).number()
         except Error:
             self._session.give_back(self._lane)
             raise
-        output, (buffer, offset) = self._plan.request.out, self._plan.output
-        if output is None or buffer == _OWN_SEGMENT:
-            output = self._lane.segment[offset:]
+        if (output := self.plan.out_in_place) is None:
+            output = self._lane.segment[self.plan.output.offset :]
         for _ in range(reply.number()):
             dtype = reply.number()
             shape = tuple(reply.number() for _ in range(reply.number()))
@@ -157,7 +164,10 @@ class LanePending:
         return self
 
     def abandon(self) -> None:
-        self._lane.link.hang_up()
+        if self.plan.out_in_place is None:
+            self._lane.link.hang_up()  # That cancels it. Nothing reads this lane's segment again.
+        else:
+            self._lane.link.retire()
 
     @contextlib.contextmanager
     def _abandoning(self) -> Iterator[None]:

@@ -1,19 +1,20 @@
 """The messages of a lane, and the socket that carries them. proto/lane/messages.h defines them."""
 
+import contextlib
 import enum
 import operator
 import os
 import secrets
 import select
 import socket
-import weakref
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
-from ._buffers import when_freed
+from . import _forks
 from ._calls import Deadline
 from ._dtypes import Array
 from ._errors import UnavailableError, from_message, timeout_error
+from ._mappings import when_freed
 from ._protos import ErrorMessage
 
 VERSION = 2
@@ -21,6 +22,7 @@ MAX_FRAME_BYTES = 256 << 10
 
 _NAME_PREFIX = b"\0lutd-lane/"
 _HEADER_BYTES = 4
+_POLL_SECONDS = 0.1  # How soon a thread that waits on a link sees that another has retired it.
 
 Member: TypeAlias = int | bytes
 
@@ -91,11 +93,15 @@ class Link:
 
     def __init__(self, path: str) -> None:
         self._received = b""
+        self._is_retired = False
         self._fds: list[int] = []
         try:
-            self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-            when_freed(self, _close, self._socket, self._fds)
-            _LINKS.add(self)
+            with _forks.LOCK:
+                self._socket = socket.socket(
+                    socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK
+                )
+                when_freed(self, _close, self._socket, self._fds)
+                _forks.track(self)
             self._socket.bind(_NAME_PREFIX + secrets.token_hex(16).encode())
             self._socket.connect(path)
         except OSError as error:
@@ -141,6 +147,19 @@ class Link:
         if not self.is_hung_up():
             self._socket.shutdown(socket.SHUT_RDWR)
 
+    def retire(self) -> None:
+        """Ends the lane, but leaves the hanging up to the daemon. Any thread may call it.
+
+        Once `is_hung_up`, the daemon has thus finished with the lane's last request.
+        """
+        self._is_retired = True
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def leave_to_parent(self) -> None:
+        """A forked child must neither use nor prolong its parent's lanes."""
+        _close(self._socket, self._fds)
+
     def _read(self) -> None:
         try:
             data, control, _, _ = self._socket.recvmsg(
@@ -159,26 +178,20 @@ class Link:
 
     def _await(self, events: int, deadline: Deadline) -> None:
         left = deadline.seconds_left()
-        if not self._poll(events, None if left is None else min(left, 3600)) and left == 0:
+        if self._poll(events, _POLL_SECONDS if left is None else min(left, _POLL_SECONDS)):
+            return
+        if self._is_retired:
+            raise UnavailableError("the lane is closed")
+        if left == 0:
             raise timeout_error()
 
-    def _poll(self, events: int, seconds: float | None) -> bool:
+    def _poll(self, events: int, seconds: float) -> bool:
         poll = select.poll()
         poll.register(self._socket, events)
-        return bool(poll.poll(None if seconds is None else seconds * 1000))
+        return bool(poll.poll(seconds * 1000))
 
 
 def _close(connection: socket.socket, fds: list[int]) -> None:
     connection.close()
-    for fd in fds:
-        os.close(fd)
-
-
-def _leave_to_parent() -> None:
-    """Closes a forked child's sockets, so that it neither uses nor prolongs its parent's lanes."""
-    for link in _LINKS:
-        link._socket.close()
-
-
-_LINKS: weakref.WeakSet[Link] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_leave_to_parent)
+    while fds:
+        os.close(fds.pop())

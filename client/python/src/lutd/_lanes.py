@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from . import _forks
 from ._buffers import DeviceArray
 from ._calls import Deadline, Lookups
 from ._cuda import find_gpu
@@ -32,6 +33,10 @@ class Lanes:
         self._open_again_at = 0.0
         self._is_closed = False
         self.session: Session | None = None
+        _forks.track(self)
+
+    def leave_to_parent(self) -> None:
+        self._opening, self.session = threading.Lock(), None
 
     def close(self) -> None:
         self._is_closed = True
@@ -39,10 +44,8 @@ class Lanes:
         if session:
             session.close()
 
-    def start(self, request: Lookups, deadline: Deadline, may_block: bool) -> LanePending | None:
+    def prepare(self, request: Lookups, deadline: Deadline, may_block: bool) -> LanePending | None:
         """None if gRPC should take the request. Raises BlockingIOError where it would wait."""
-        if (session := self.session) and session.is_inherited():
-            self.session = None
         if not (session := self.session or self._try_to_open(deadline, may_block)):
             return None
         plan = Plan(request, session.name)
@@ -55,13 +58,21 @@ class Lanes:
             if not (lane := session.take_idle(plan.segment_bytes)):
                 _check(may_block)
                 lane = session.open_lane(plan.segment_bytes, plan.uses_device, deadline)
-            if len(frame := plan.frame(lane)) > MAX_FRAME_BYTES:
-                session.give_back(lane)
-                return None
-            pending = LanePending(session, lane, plan)
-            lane.link.send(frame, deadline)
         except Error:
             if self._check_on_daemon() and plan.uses_device:
+                raise
+            return None
+        if len(frame := plan.frame(lane)) > MAX_FRAME_BYTES:
+            session.give_back(lane)
+            return None
+        return LanePending(session, lane, plan, frame)
+
+    def send(self, pending: LanePending, deadline: Deadline) -> LanePending | None:
+        """None if gRPC should take the request after all."""
+        try:
+            pending.send(deadline)
+        except Error:
+            if self._check_on_daemon() and pending.plan.uses_device:
                 raise
             return None
         return pending

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ._buffers import DeviceArray
 from ._dtypes import Array
+from ._generations import Generation
 from ._grid import Outside
 
 Input: TypeAlias = ArrayLike | DeviceArray
@@ -63,5 +64,5 @@ class Results:
     """An array for each lookup of a request, and the one generation that they all read."""
 
     arrays: tuple[Array, ...]
-    generation: int
+    generation: Generation
     catalog_id: str

@@ -1,10 +1,10 @@
 """Keeps a client of several replicas from reading an older generation than it has seen."""
 
 import copy
-import threading
 from dataclasses import replace
 from typing import NamedTuple
 
+from . import _forks
 from ._calls import Call
 from ._errors import Error, behind_error
 from ._protos import Message
@@ -40,7 +40,6 @@ class MinGeneration:
 
     def __init__(self, is_needed: bool) -> None:
         self._is_needed = is_needed
-        self._lock = threading.Lock()
         self.seen = Seen()
 
     def note(self, reply: Message) -> None:
@@ -48,7 +47,7 @@ class MinGeneration:
             return
         generation = getattr(reply, "generation", 0)
         if (catalog_id, generation) != self.seen:
-            with self._lock:
+            with _forks.LOCK:
                 if catalog_id != self.seen.catalog_id or generation > self.seen.generation:
                     self.seen = Seen(catalog_id, generation)
 
@@ -58,7 +57,7 @@ class MinGeneration:
 
     def drop_for(self, error: Error) -> bool:
         """Forgets what the client has seen, if the error shows that the catalog was replaced."""
-        with self._lock:
+        with _forks.LOCK:
             if is_gone := self._has_caused(error) and error._catalog_id != self.seen.catalog_id:
                 self.seen = Seen()
         return is_gone

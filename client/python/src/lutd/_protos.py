@@ -26,6 +26,7 @@ ListTablesRequest = _CLASSES["lutd.v1.ListTablesRequest"]
 LookupRequest = _CLASSES["lutd.v1.LookupRequest"]
 ReadTableRequest = _CLASSES["lutd.v1.ReadTableRequest"]
 StreamLookupsRequest = _CLASSES["lutd.v1.StreamLookupsRequest"]
+TensorMessage = _CLASSES["lutd.v1.Tensor"]
 UpdateRequest = _CLASSES["lutd.v1.UpdateRequest"]
 WatchTablesRequest = _CLASSES["lutd.v1.WatchTablesRequest"]
 

@@ -2,17 +2,19 @@
 
 import itertools
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from . import _dtypes
-from ._calls import Call, Steps, T, to_generation
+from ._calls import Call, Steps, T
 from ._dtypes import Array
 from ._errors import DataLossError
+from ._generations import Generation, check_catalog, generation_of, to_generation
 from ._grid import Grid, decode_grid
 from ._protos import (
+    Fields,
     GetHistoryRequest,
     GetStatusRequest,
     ListTablesRequest,
@@ -35,7 +37,7 @@ class TableInfo:
     dtype: str
     """The daemon's name for it, such as "float32", "bfloat16" or "record"."""
     shape: tuple[int, ...]
-    generation: int
+    generation: Generation
     """The generation of the table's last change, which is what `if_generation` is compared with."""
     crc32: int
     placement: str
@@ -51,11 +53,13 @@ class TableInfo:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table(TableInfo):
-    """A table that was read back."""
+    """A table that was read back. `put` takes it, and stores its `dtype`, `grid` and `hot` too."""
 
     array: Array
+    """bfloat16 and float8 are widened to float32."""
     grid: Grid | None
     catalog_id: str
+    _record: Fields | None = field(default=None, repr=False)  # Even if NumPy cannot read it.
 
     # Compares by identity, since the inherited methods would ignore the data.
     __eq__ = object.__eq__
@@ -67,7 +71,7 @@ class Listing:
     """The catalog at one generation."""
 
     tables: dict[str, TableInfo]
-    generation: int
+    generation: Generation
     catalog_id: str
 
 
@@ -75,7 +79,9 @@ class Listing:
 class Version:
     """A version of a table that the daemon keeps."""
 
-    generation: int
+    generation: Generation
+    end_generation: Generation
+    """That of the transaction that replaced or deleted it; 0 if it is the current version."""
     origin: str
     """One of "put", "patch" and "rollback"."""
     commit_time: datetime
@@ -104,8 +110,10 @@ class Status:
 
     backend: str
     device: str
+    store: str = ""
+    """Where the tables are kept: "memory", "postgresql", or the absolute path of a folder."""
     catalog_id: str
-    generation: int
+    generation: Generation
     tables: int
     table_bytes: int
     max_table_bytes: int
@@ -117,7 +125,7 @@ class Status:
 
 def _decode(kind: type[T], message: Message, **converted: Any) -> T:
     """Fills a dataclass from the message's fields of the same names."""
-    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    names = {each.name for each in fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: getattr(message, name) for name in names - converted.keys()}, **converted)
 
 
@@ -125,22 +133,29 @@ def _decode_type(table: Message) -> dict[str, Any]:
     return {"dtype": _dtypes.NAMES.get(table.dtype, "unspecified"), "shape": tuple(table.shape)}
 
 
-def decode_info(info: Message) -> TableInfo:
+def _decode_info(info: Message, catalog_id: str) -> TableInfo:
     return _decode(
         TableInfo,
         info,
         **_decode_type(info.table),
+        generation=Generation(info.generation, catalog_id),
         placement=_PLACEMENTS.get(info.placement, "unspecified").replace("_", "-"),
         hot=range(info.hot.first, info.hot.end),
         rows_on_chip=range(info.rows_on_chip.first, info.rows_on_chip.end),
     )
 
 
-def _decode_version(version: Message) -> Version:
+def decode_infos(infos: Iterable[Message], catalog_id: str) -> dict[str, TableInfo]:
+    return {info.name: _decode_info(info, catalog_id) for info in infos}
+
+
+def _decode_version(version: Message, catalog_id: str) -> Version:
     return _decode(
         Version,
         version,
         **_decode_type(version.table),
+        generation=Generation(version.generation, catalog_id),
+        end_generation=Generation(version.end_generation, catalog_id),
         origin=_ORIGINS.get(version.origin, "unspecified"),
         commit_time=_EPOCH + timedelta(milliseconds=version.commit_time_unix_ms),
     )
@@ -148,17 +163,19 @@ def _decode_version(version: Message) -> Version:
 
 def get_history(name: str) -> Steps[list[Version]]:
     reply = yield Call("GetHistory", GetHistoryRequest(name=name))
-    return [_decode_version(version) for version in reply.versions]
+    return [_decode_version(version, reply.catalog_id) for version in reply.versions]
 
 
-def list_tables() -> Steps[Listing]:
-    reply = yield Call("ListTables", ListTablesRequest())
-    return _decode(Listing, reply, tables={info.name: decode_info(info) for info in reply.tables})
+def list_tables(deleted: bool = False) -> Steps[Listing]:
+    reply = yield Call("ListTables", ListTablesRequest(deleted=deleted))
+    tables = decode_infos(reply.tables, reply.catalog_id)
+    return _decode(Listing, reply, tables=tables, generation=generation_of(reply))
 
 
 def get_status() -> Steps[Status]:
     reply = yield Call("GetStatus", GetStatusRequest())
-    return _decode(Status, reply, counters=_decode(Counters, reply.counters))
+    counters = _decode(Counters, reply.counters)
+    return _decode(Status, reply, counters=counters, generation=generation_of(reply))
 
 
 def read_table(name: str, min_generation: int, at_generation: int | None) -> Steps[Table]:
@@ -168,18 +185,24 @@ def read_table(name: str, min_generation: int, at_generation: int | None) -> Ste
         at_generation=to_generation(at_generation),
     )
     table: Table = yield Call("ReadTable", request, _read_pieces)
+    check_catalog(at_generation, table.catalog_id)
     return table
 
 
 def _read_pieces(pieces: Iterator[Message]) -> Table:
     if (first := next(pieces, None)) is None:
         raise DataLossError("no data arrived")
-    info = decode_info(first.info)
+    info = _decode_info(first.info, first.catalog_id)
     builder, crc32 = ArrayBuilder(first.info.table, info.shape), 0
     for data in (piece.data for piece in itertools.chain([first], pieces)):
         builder.append(data)
         crc32 = zlib.crc32(data, crc32)
     if crc32 != info.crc32:
         raise DataLossError(f"table {info.name!r}: the data fails its CRC-32")
-    grid = decode_grid(first.grid)
-    return Table(**vars(info), array=builder.finish(), grid=grid, catalog_id=first.catalog_id)
+    return Table(
+        **vars(info),
+        array=builder.finish(),
+        grid=decode_grid(first.grid),
+        catalog_id=first.catalog_id,
+        _record=_dtypes.record_of(first.info.table),
+    )

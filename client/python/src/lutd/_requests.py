@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from . import _buffers
+from . import _buffers, _late_writes
 from ._batches import Batch, to_batch
-from ._calls import Lookups, Pending, StartLookups, Steps, to_generation
+from ._calls import Lookups, Pending, StartLookups, Steps
 from ._dtypes import Array
 from ._errors import (
     Error,
@@ -19,6 +19,7 @@ from ._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from ._generations import Generation, check_catalog, generation_of, to_generation
 from ._lookups import Lookup, Results
 from ._protos import Fields, Message
 from ._reports import list_tables
@@ -42,13 +43,17 @@ def look_up(
     lookups = list(lookups)
     batches = [to_batch(lookup) for lookup in lookups]
     request = whole_request(batches, min_generation, at_generation)
-    if not (outs := [batch.out.array for batch in batches if batch.out]):
-        return (yield from _look_up(batches, request))
+    outs = [batch.out.array for batch in batches if batch.out]
     inputs = [array for batch in batches for array in batch.inputs]
     for number, out in enumerate(outs):
         if any(np.may_share_memory(out, other) for other in (*inputs, *outs[:number])):
             raise InvalidArgumentError("`out` overlaps an input, or another `out`")
+    yield from _late_writes.keep_clear(inputs, outs)
     results = yield from _look_up(batches, request)
+    check_catalog(at_generation, results.catalog_id)
+    if not outs:
+        return results
+    yield from _late_writes.keep_clear([], outs)  # This call may have given up a lane of its own.
     pairs = zip(lookups, results.arrays, strict=True)
     return replace(results, arrays=tuple(new if of.out is None else of.out for of, new in pairs))
 
@@ -67,7 +72,7 @@ def whole_request(batches: list[Batch], min_generation: int, at_generation: int 
 
 def decode_results(reply: Message, outs: Iterable[Tensor | None] | None = None) -> Results:
     arrays = tuple(map(to_array, reply.results, outs or itertools.repeat(None)))
-    return Results(arrays=arrays, generation=reply.generation, catalog_id=reply.catalog_id)
+    return Results(arrays=arrays, generation=generation_of(reply), catalog_id=reply.catalog_id)
 
 
 def _look_up(batches: list[Batch], request: Lookups) -> Steps[Results]:
@@ -112,9 +117,8 @@ class _SplitRequest:
         for batch in self._batches:
             arrays.append((yield from self._run_batch(batch)))
         assert self._generation is not None
-        return Results(
-            arrays=tuple(arrays), generation=self._generation, catalog_id=self._catalog_id
-        )
+        generation = Generation(self._generation, self._catalog_id)
+        return Results(arrays=tuple(arrays), generation=generation, catalog_id=self._catalog_id)
 
     def _run_batch(self, batch: Batch) -> Steps[Array]:
         with (yield from self._send(self._request(batch.probes()))) as reply:

@@ -8,6 +8,7 @@ from grpc import StatusCode
 
 from ._calls import Deadline, T
 from ._errors import Error, InvalidArgumentError, UnavailableError
+from ._generations import Catalogs
 from ._min_generation import MinGeneration
 
 _FIRST_PAUSE_SECONDS = 0.025
@@ -36,6 +37,7 @@ class RetryPolicy:
             raise InvalidArgumentError(f"retry_for must be 0 or more seconds, not {retry_for}")
         self.retry_for = retry_for
         self.min_generation = min_generation
+        self.catalogs = Catalogs()
         # Until the daemon has answered, a failure most likely means a wrong address.
         self.answered = False
 
@@ -44,6 +46,7 @@ class RetryPolicy:
         if not isinstance(outcome, Error) or outcome.code not in _LOCAL_CODES or outcome._serving:
             self.answered = True
         self.min_generation.note(outcome)
+        self.catalogs.note(outcome)
         return outcome
 
 

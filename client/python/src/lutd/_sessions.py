@@ -15,6 +15,7 @@ from ._cuda import find_gpu
 from ._dtypes import Array
 from ._errors import Error, ResourceExhaustedError, UnavailableError
 from ._lane_wire import VERSION, Kind, Link, Reader, frame
+from ._mappings import map_segment
 
 _SMALL_SEGMENT_BYTES = 256 << 10
 LARGE_SEGMENT_BYTES = (8 << 20) + _SMALL_SEGMENT_BYTES  # For a piece's inputs and its results.
@@ -50,15 +51,11 @@ class Session:
     def is_over(self) -> bool:
         return self._control.is_hung_up()
 
-    def is_inherited(self) -> bool:
-        """Whether this process is a forked child, whose parent owns the segments."""
-        return self._control.fileno() < 0
-
     def close(self) -> None:
         self._control.hang_up()
         with self._borrowing:
             for lane in self._lanes:
-                lane.link.hang_up()
+                lane.link.retire()
             self._idle.clear()
 
     def take_idle(self, segment_bytes: int) -> Lane | None:
@@ -81,7 +78,7 @@ class Session:
         )
         try:
             link, _ = self._connect(size, deadline)
-            lane = Lane(link, _buffers.map_bytes(_fd_of(link), size))
+            lane = Lane(link, map_segment(_fd_of(link), size))
         except (UnavailableError, ResourceExhaustedError):
             self._ask_again_at = time.monotonic() + _SECONDS_AFTER_REFUSAL
             raise

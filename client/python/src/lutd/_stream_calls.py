@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from . import _forks
 from ._connection import Connection
 from ._errors import Error, closed_error, from_message
 from ._protos import Message
@@ -40,6 +41,10 @@ class StreamCalls:
             self._closed = True
             if self._call is not None:
                 self._call.cancel()
+
+    def leave_to_parent(self) -> None:
+        _forks.never_free(self._call)
+        self._lock, self._call = threading.Lock(), None
 
     def _post(self, number: int) -> None:
         request, min_generation = self._unanswered[number]
@@ -84,7 +89,7 @@ class StreamCalls:
                 outcome = behind
                 break
             progressed = True
-            self._connection.min_generation.note(outcome.response)
+            self._connection.policy.note(outcome.response)
             with self._lock:
                 self._unanswered.pop(outcome.id, None)
             self._deliver(outcome)

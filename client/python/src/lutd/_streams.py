@@ -1,9 +1,11 @@
 """Many requests on one call."""
 
 import asyncio
+import collections
 import queue
 from collections.abc import Callable, Iterable
 
+from . import _forks
 from ._batches import encode_request, to_batch
 from ._calls import MAX_MESSAGE_BYTES
 from ._channels import on_this_loop
@@ -11,12 +13,14 @@ from ._closing import AsyncClosing, Closing
 from ._connection import Connection
 from ._errors import (
     Error,
+    FailedPreconditionError,
     InvalidArgumentError,
     ResourceExhaustedError,
     closed_error,
     from_message,
     timeout_error,
 )
+from ._generations import check_catalog
 from ._lookups import Lookup, Results
 from ._protos import Message, StreamLookupsRequest
 from ._requests import decode_results, whole_request
@@ -30,9 +34,15 @@ class _BaseStream:
         self._connection = connection
         self._sent = 0
         self._received = 0
+        self._at_generations: collections.deque[int | None] = collections.deque()
         self._arrived: dict[int, Message] = {}
         self._end: Error | None = None
         self._calls = StreamCalls(connection, deliver)
+        _forks.track(self)
+
+    def leave_to_parent(self) -> None:
+        self._end = FailedPreconditionError("the stream is the parent process's; open another")
+        self._calls.leave_to_parent()
 
     def send(
         self,
@@ -54,6 +64,7 @@ class _BaseStream:
                 f"the request takes {size} bytes; the limit is {MAX_MESSAGE_BYTES}"
             )
         self._calls.send(message)
+        self._at_generations.append(at_generation)
         self._sent += 1
 
     def _must_wait(self) -> bool:
@@ -72,8 +83,10 @@ class _BaseStream:
             raise self._end
         reply = self._arrived.pop(self._received)
         self._received += 1
+        at_generation = self._at_generations.popleft()
         if reply.HasField("error"):
             raise from_message(reply.error)
+        check_catalog(at_generation, reply.response.catalog_id)
         return decode_results(reply.response)
 
     def _close(self) -> None:

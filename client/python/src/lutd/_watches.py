@@ -7,13 +7,15 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from . import _forks
 from ._channels import on_this_loop
 from ._closing import AsyncClosing, Closing
 from ._connection import Connection
 from ._errors import Error, UnavailableError
+from ._generations import Generation, generation_of
 from ._min_generation import Seen
 from ._protos import Message, WatchTablesRequest
-from ._reports import TableInfo, decode_info
+from ._reports import TableInfo, decode_infos
 from ._retries import Retries, pauses
 
 
@@ -21,7 +23,7 @@ from ._retries import Retries, pauses
 class WatchEvent:
     """How the watched tables differ from what the earlier events said."""
 
-    generation: int
+    generation: Generation
     catalog_id: str
     changed: dict[str, TableInfo]
     """The tables that are new or have changed, by name."""
@@ -42,6 +44,11 @@ class _BaseWatch:
         self._closed = False
         self._first_retries = Retries(connection.policy)
         self._pauses: Iterator[float] | None = None  # Set once there has been a reply.
+        _forks.track(self)
+
+    def leave_to_parent(self) -> None:
+        _forks.never_free(self._call)
+        self._call = None
 
     def _is_open(self) -> bool:
         return not (self._closed or self._connection.closed)
@@ -68,9 +75,9 @@ class _BaseWatch:
         except UnavailableError as behind:
             return self._accept(behind)
         event = WatchEvent(
-            generation=outcome.generation,
+            generation=generation_of(outcome),
             catalog_id=outcome.catalog_id,
-            changed={info.name: decode_info(info) for info in outcome.changed},
+            changed=decode_infos(outcome.changed, outcome.catalog_id),
             deleted=tuple(outcome.deleted),
         )
         is_news = event.changed or event.deleted or event.catalog_id != self._request.catalog_id
