@@ -21,7 +21,7 @@ using detail::Strategy;
 
 // Each block runs one tile, and reads the table from device memory.
 template <Operation kOperation>
-__global__ void __launch_bounds__(detail::kThreadsPerBlock)
+__global__ void __launch_bounds__(detail::kThreadsPerBlock, 1)
     RunOneTile(const __grid_constant__ detail::TableDescriptor table,
                const __grid_constant__ detail::Lookup lookup, uint64_t* first_bad) {
   const detail::CudaBlock block;
