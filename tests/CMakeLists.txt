@@ -32,9 +32,14 @@ endfunction()
 add_library(lutd_shared_cuda SHARED $<TARGET_OBJECTS:lutd_cuda>)
 target_link_libraries(lutd_shared_cuda PRIVATE lutd_cuda)
 
-add_library(lutd_test_support STATIC
-  support/device_buffers.cc support/model.cc support/reference.cc support/reference_math.cc)
-target_link_libraries(lutd_test_support PUBLIC lutd_engine lutd_store lutd_host GTest::gtest_main)
+# Inputs and expected results. Instrumented, they would take longer than the code under test.
+add_library(lutd_reference STATIC support/random.cc support/reference.cc support/reference_math.cc)
+target_link_libraries(lutd_reference PUBLIC lutd_common PRIVATE GTest::gtest)
+target_compile_options(lutd_reference PRIVATE -O2 -fno-sanitize=all)
+
+add_library(lutd_test_support STATIC support/device_buffers.cc support/model.cc)
+target_link_libraries(lutd_test_support
+  PUBLIC lutd_reference lutd_engine lutd_store lutd_host GTest::gtest_main)
 
 # The tests and the fuzzers spend most of their time in these. At -O0, some tests would run into the
 # daemon's timeouts.

@@ -33,4 +33,4 @@ find_package(benchmark CONFIG REQUIRED)
 add_executable(lutd-round-trip launch_baseline.cu round_trip.cc)
 lutd_cuda_architectures(lutd-round-trip 75:90)
 target_link_libraries(lutd-round-trip PRIVATE
-  lutd_engine lutd_store lutd_shared_cuda CUDA::cudart_static benchmark::benchmark)
+  lutd_engine lutd_reference lutd_store lutd_shared_cuda CUDA::cudart_static benchmark::benchmark)

@@ -29,7 +29,9 @@ __global__ void __launch_bounds__(Reader::kMaxThreads, 1) PoolScalars(const Laun
     }
 #pragma unroll
     for (uint32_t u = 0; u < kUnroll; ++u) {
-      for (int lane = 1; lane < kLanes; lane *= 2) sums[u] += __shfl_xor_sync(~0U, sums[u], lane);
+      for (uint32_t lane = 1; lane < kLanes; lane *= 2) {
+        sums[u] += __shfl_xor_sync(~0U, sums[u], lane);
+      }
       if (first % kLanes == 0) launch.Write((first + u * blockDim.x) / kLanes, sums[u]);
     }
   });

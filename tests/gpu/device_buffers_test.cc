@@ -164,7 +164,7 @@ TEST_P(DeviceBuffersTest, GathersUnderSwapsAndLoad) {
     }
   };
   const std::array clients = {std::jthread(gather, 1), std::jthread(gather, 2)};
-  for (uint64_t generation = 2; generation < (GetParam().is_gpu ? 300 : 25); ++generation) {
+  for (uint64_t generation = 2; generation < (GetParam().is_gpu ? 300U : 25U); ++generation) {
     swap(generation);
     while (replies < generation) std::this_thread::yield();
   }

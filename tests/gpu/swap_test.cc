@@ -1,6 +1,7 @@
 // Changing tables: what it does to the chip, and what it must not do to lookups.
 #include <atomic>
 #include <future>
+#include <numeric>
 #include <iostream>
 #include <thread>
 #include <vector>
@@ -69,9 +70,7 @@ class SwapLoad {
     std::array<std::vector<uint32_t>, 2> tables;
     for (const int table : {0, 1}) {
       tables[table].resize(Rows(generation, table));
-      for (uint32_t row = 0; row < tables[table].size(); ++row) {
-        tables[table][row] = Value(generation, table, row);
-      }
+      std::iota(tables[table].begin(), tables[table].end(), Value(generation, table, 0));
     }
     finished_ =
         Must(client_.Update({PutChange{"a", ViewOf(tables[0])}, PutChange{"b", ViewOf(tables[1])}}))

@@ -65,7 +65,8 @@ TEST(Payloads, AcceptOnlyWhatProtobufDoes) {
                             "\x78\x81\x01\x79________\x7a\x02__\x7b\x0a\x01\xff\x7c\x7d____";
   EXPECT_TRUE(ParseBothWays(whole).ok());
   for (size_t size = 0; size <= whole.size(); ++size) {
-    for (const char* const tail : {"", "\x7c", "\x7e"}) {  // A stray group end, and no wire type.
+    // As tags, '|' is a stray end of a group, and '~' has no wire type.
+    for (const char* const tail : {"", "|", "~"}) {
       const std::string text = whole.substr(0, size) + tail;
       EXPECT_EQ(ParseBothWays(text).ok(), v1::LookupRequest().ParseFromString(text)) << size;
     }

@@ -122,7 +122,8 @@ absl::Status Request::Add(const LookupSpec& lookup, const Version& version,
 // Returns where the result goes.
 absl::StatusOr<std::byte*> Request::AddInPlace(const LookupSpec& lookup,
                                                const ResolvedLookup& resolved) {
-  LUTD_CHECK(lookup.input.size() == 1 && lookup.weights.size() <= 1);
+  LUTD_CHECK(lookup.input.size() == 1);
+  LUTD_CHECK(lookup.weights.size() <= 1);
   const TensorSpec& input = InputOf(lookup.request).spec;
   const resident::Work& work = resolved.work;
   LUTD_RETURN_IF_ERROR(CheckLimit("the length of the input", input.elements(), kMaxJobItems));
