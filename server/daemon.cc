@@ -18,10 +18,8 @@
 #include "kernels/backend/host/host_backend.h"
 #include "server/access.h"
 #include "server/flags.h"
+#include "server/open_store.h"
 #include "server/rpc/server.h"
-#include "server/store/memory_store.h"
-#include "server/store/repair.h"
-#include "server/store/sql_store.h"
 #include "server/tuning.h"
 
 namespace lutd::server {
@@ -49,28 +47,6 @@ sigset_t SetUpProcess() {
   return stop_signals;
 }
 
-// For messages. Empty for the store in memory, and never the URL, which may hold a password.
-std::string NameOfStore(const Flags& flags) {
-  if (!flags.store_url.empty()) return "the database of --store";
-  return flags.data_dir.empty() ? "" : Quote(flags.data_dir);
-}
-
-absl::StatusOr<std::unique_ptr<store::Store>> OpenStore(const Flags& flags) {
-  if (NameOfStore(flags).empty()) return store::MakeMemoryStore(flags.keep_versions);
-  const store::SqlOptions options{flags.keep_versions, flags.recover};
-  LUTD_ASSIGN_OR_RETURN(std::unique_ptr<store::Store> store,
-                        flags.data_dir.empty() ? store::OpenPostgresStore(flags.store_url, options)
-                                               : store::OpenSqliteStore(flags.data_dir, options));
-  if (!flags.recover) return store;
-  LUTD_ASSIGN_OR_RETURN(const std::vector<store::Repair> repairs, store::RepairTables(*store));
-  for (const auto& [name, generation] : repairs) {
-    spdlog::warn(
-        "table {} was damaged, and {}", Quote(name),
-        generation == 0 ? "is deleted" : absl::StrCat("is back at generation ", generation));
-  }
-  return store;
-}
-
 absl::StatusOr<std::unique_ptr<backend::Backend>> ChooseBackend(const Flags& flags) {
   backend::CudaOptions cuda{.device = flags.device};
   backend::HostOptions host{.streams_host_memory = true};
@@ -92,25 +68,23 @@ absl::StatusOr<std::unique_ptr<backend::Backend>> ChooseBackend(const Flags& fla
 
 absl::StatusOr<std::unique_ptr<engine::Engine>> StartEngine(const Flags& flags,
                                                             const DaemonHooks& hooks) {
+  LUTD_ASSIGN_OR_RETURN(std::unique_ptr<store::Store> store, OpenStore(flags));
   const std::string name = NameOfStore(flags);
-  const auto about_store = [&](const absl::Status& status, const char* advice) {
-    if (name.empty()) return status;
-    return absl::FailedPreconditionError(absl::StrCat("cannot use ", name, ": ", status.message(),
-                                                      absl::IsDataLoss(status) ? advice : ""));
-  };
-  absl::StatusOr<std::unique_ptr<store::Store>> store = OpenStore(flags);
-  if (absl::IsInvalidArgument(store.status()))
-    return Invalid("--store: ", store.status().message());
-  if (!store.ok()) return about_store(store.status(), "; restore a backup");
   LUTD_ASSIGN_OR_RETURN(std::unique_ptr<backend::Backend> backend, ChooseBackend(flags));
   if (hooks.wrap_backend) backend = hooks.wrap_backend(std::move(backend));
-  auto engine = engine::Engine::Start(std::move(backend), *std::move(store), flags.engine);
+  auto engine = engine::Engine::Start(std::move(backend), std::move(store), flags.engine);
   if (!engine.ok()) {
-    return about_store(engine.status(), "; --recover goes back to its last whole version");
+    if (flags.in_memory) return engine;
+    return absl::FailedPreconditionError(absl::StrCat(
+        "cannot use ", name, ": ", engine.status().message(),
+        absl::IsDataLoss(engine.status()) ? "; --recover goes back to its last whole version"
+                                          : ""));
   }
   const DaemonStatus status = (*engine)->Status();
-  spdlog::info("{} tables at generation {}, kept {}", status.tables, status.generation,
-               name.empty() ? "in memory only" : "in " + name);
+  spdlog::info("{} tables at generation {}, kept in {}", status.tables, status.generation,
+               flags.in_memory           ? "memory only"
+               : flags.store_url.empty() ? Quote(status.store)
+                                         : name);
   return engine;
 }
 
@@ -157,10 +131,16 @@ absl::Status Serve(const Flags& flags, const DaemonHooks& hooks) {
 
   constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
   absl::Status store;
+  absl::Status tidying;
   while (engine->fault().ok() && !absl::IsAborted(store) &&
          sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
     const absl::Status before = std::exchange(store, engine->store_status());
     LogChange(before, store);
+    // A replica that has lost its database has said so already.
+    if (std::exchange(tidying, engine->tidying_status()).ok() && !tidying.ok() && store.ok()) {
+      spdlog::warn("cannot erase what the store no longer needs: {}",
+                   std::string(tidying.message()));
+    }
     if (hooks.on_tick) hooks.on_tick(*engine);
   }
   if (engine->fault().ok()) {

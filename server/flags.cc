@@ -1,7 +1,10 @@
 #include "server/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "common/errors.h"
 #include "common/sizes.h"
@@ -16,15 +19,29 @@ rpc::Address ParseAddress(const std::string& flag, const std::string& text) {
   return *std::move(address);
 }
 
+// As Abseil reads one, or with a number of days in front: 7d, 1d12h.
+std::optional<absl::Duration> ParseDuration(const std::string& text) {
+  const size_t unit = text.find('d');
+  double days = 0;
+  if (unit != std::string::npos && !absl::SimpleAtod(text.substr(0, unit), &days))
+    return std::nullopt;
+  const std::string rest = unit == std::string::npos ? text : text.substr(unit + 1);
+  absl::Duration duration;
+  const bool is_days_alone = unit != std::string::npos && rest.empty();
+  if (!is_days_alone && !absl::ParseDuration(rest, &duration)) return std::nullopt;
+  return absl::Hours(24) * days + duration;
+}
+
 void AddDuration(CLI::App& app, const std::string& flag, auto& value, absl::Duration least,
-                 const std::string& help) {
-  const auto parse = [flag, least, &value](const std::string& text) {
-    absl::Duration duration;
-    if (!absl::ParseDuration(text, &duration) || duration < least || duration > absl::Hours(24)) {
-      throw CLI::ValidationError(flag, Quote(text) + " is not a duration like 500ms or 5s, from " +
-                                           absl::FormatDuration(least) + " up to 24h");
+                 const std::string& help, int most_days = 1) {
+  const auto parse = [flag, least, most_days, &value](const std::string& text) {
+    const std::optional<absl::Duration> duration = ParseDuration(text);
+    if (!duration || *duration < least || *duration > absl::Hours(24) * most_days) {
+      throw CLI::ValidationError(
+          flag, absl::StrCat(Quote(text), " is not a duration like 500ms or 5s, from ",
+                             absl::FormatDuration(least), " up to ", most_days, "d"));
     }
-    value = absl::ToChronoMilliseconds(duration);
+    value = absl::ToChronoMilliseconds(*duration);
   };
   app.add_option_function<std::string>(flag, parse, help)->type_name("DURATION");
 }
@@ -60,14 +77,44 @@ void AddSize(CLI::App& app, const std::string& flag, auto& value, uint64_t least
 
 void AddStorage(CLI::App& app, Flags& flags) {
   CLI::Option* const data_dir = AddPath(app, "--data-dir", flags.data_dir, "DIR",
-                                        "Keep tables there; without it, a restart loses them");
-  AddPath(app, "--store", flags.store_url, "URL",
-          "Keep tables in PostgreSQL, with other replicas: postgresql://USER@HOST/DATABASE")
-      ->excludes(data_dir);
-  AddCount(app, "--keep-versions", flags.keep_versions, 100,
-           "Of each table, for history and rollback; the current one counts");
-  app.add_flag("--recover", flags.recover,
-               "Roll damaged tables back or delete them, and take a new catalog id");
+                                        "Keep tables there [$STATE_DIRECTORY, or else "
+                                        "$XDG_STATE_HOME/lutd, or else ~/.local/state/lutd]");
+  CLI::Option* const url =
+      AddPath(app, "--store", flags.store_url, "URL",
+              "Keep tables in PostgreSQL, with other replicas: postgresql://USER@HOST/DATABASE")
+          ->excludes(data_dir);
+  CLI::Option* const in_memory =
+      app.add_flag("--in-memory", flags.in_memory,
+                   "Keep tables only until the daemon ends; the default if the first port is 0")
+          ->excludes(data_dir, url);
+  app.add_option(
+         "--keep-versions", flags.store.keep_versions,
+         "A table's newest versions to keep, and as many of its puts [4, or more if last given]")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100).description(""));
+  AddDuration(app, "--keep-deleted", flags.store.keep_deleted, absl::ZeroDuration(),
+              "How long a rollback can bring back a deleted table [7d, or more if last given]",
+              /*most_days=*/3650);
+  app.add_flag("--recover", flags.store.recover,
+               "After a restore or damage: set damaged versions aside, and take a new catalog id")
+      ->excludes(in_memory);
+}
+
+// Overwrites the password of a URL, whether that is before its host or among its options.
+void BlankPasswords(char* argument) {
+  const std::string text = argument;
+  const size_t scheme = text.find("://");
+  if (scheme == std::string::npos) return;
+  const auto blank = [&](size_t first, size_t end) {
+    for (size_t i = first; i < std::min(end, text.size()); ++i) argument[i] = '*';
+  };
+  const size_t colon = text.find(':', scheme + 1);
+  const size_t at = text.rfind('@');
+  if (at != std::string::npos && colon < at) blank(colon + 1, at);
+  constexpr std::string_view kKey = "password=";  // Also ends sslpassword.
+  for (size_t key = text.find(kKey); key != std::string::npos; key = text.find(kKey, key + 1)) {
+    blank(key + kKey.size(), text.find('&', key));
+  }
 }
 
 void AddAccess(CLI::App& app, Flags& flags) {
@@ -153,12 +200,17 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    std::for_each_n(argv, argc, BlankPasswords);
     for (const std::string& text : listen) flags.listen.push_back(ParseAddress("--listen", text));
     if (metrics) flags.metrics = ParseAddress("--metrics", *metrics);
     if (flags.metrics && flags.metrics->is_unix())
       throw CLI::ValidationError("--metrics", "use HOST:PORT");
-    if (flags.recover && flags.data_dir.empty() && flags.store_url.empty())
-      throw CLI::RequiresError("--recover", "--data-dir or --store");
+    const rpc::Address& first = flags.listen.front();
+    if (!first.is_unix() && first.port == 0 && flags.data_dir.empty() && flags.store_url.empty()) {
+      if (flags.store.recover)
+        throw CLI::RequiresError("--recover with port 0", "--data-dir or --store");
+      flags.in_memory = true;
+    }
     flags.bounds.inflight_bytes = flags.engine.max_inflight_bytes;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kUsageExitStatus;

@@ -10,6 +10,7 @@
 #include "server/engine/engine.h"
 #include "server/rpc/admission/admission.h"
 #include "server/rpc/transport/address.h"
+#include "server/store/sql_store.h"
 
 namespace lutd::server {
 
@@ -22,10 +23,10 @@ struct Flags {
   int device = 0;
   bool insecure = false;
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(5);
-  std::string data_dir;   // Each path is empty if it is not given.
-  std::string store_url;  // May hold a password.
-  uint32_t keep_versions = store::kDefaultKeepVersions;
-  bool recover = false;
+  bool in_memory = false;  // Also for a throwaway daemon.
+  std::string data_dir;    // Each path is empty if it is not given.
+  std::string store_url;   // May hold a password.
+  store::SqlOptions store;
   std::string tls_cert;
   std::string tls_key;
   std::string tls_client_ca;
@@ -35,7 +36,8 @@ struct Flags {
   rpc::Bounds bounds;
 };
 
-// Returns the flags, or an exit status after printing help or an error.
+// Returns the flags, or an exit status after printing help or an error. Blanks any password in
+// `argv`, where `ps` would show it.
 std::variant<Flags, int> ParseFlags(int argc, char** argv);
 
 }  // namespace lutd::server

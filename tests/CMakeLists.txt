@@ -52,6 +52,7 @@ add_executable(lutd-unit-test
   unit/dispatcher_test.cc
   unit/engine_test.cc
   unit/fault_test.cc
+  unit/history_test.cc
   unit/job_test.cc
   unit/latencies_test.cc
   unit/launch_plan_test.cc

@@ -97,6 +97,7 @@ class Relay:
     """Passes a replica's connections on to the database, except as a test tells it to."""
 
     def __init__(self, database):
+        self.bytes_passed = 0
         self.drops_notifications = False
         self.loses_next_commit = False  # Drops the next commit's reply, and the connection.
         self._freezes_at_chunk = False
@@ -134,6 +135,7 @@ class Relay:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 self._is_open.wait()
+                self.bytes_passed += len(data)
                 if self.loses_next_commit and b"COMMIT\0Z" in data:
                     self.loses_next_commit = False
                     break

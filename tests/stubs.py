@@ -43,6 +43,19 @@ def put(name, values, **fields):
     return table.UpdateRequest(put_table={"name": name, "table": to_tensor(values), **fields})
 
 
+def patch(name, indices, rows, **fields):
+    change = {"name": name, "indices": to_tensor(indices), "rows": to_tensor(rows)}
+    return table.UpdateRequest(patch_table=change | fields)
+
+
+def roll_back(name, generation=0, **fields):
+    return table.UpdateRequest(roll_back_table={"name": name, "generation": generation, **fields})
+
+
+def delete(name, **fields):
+    return table.UpdateRequest(delete_table={"name": name, **fields})
+
+
 def gather(name, indices, **fields):
     return lookup.Lookup(table=name, gather={"indices": to_tensor(indices), **fields})
 

@@ -68,6 +68,8 @@ class Backend {
   // long as the back end, because freeing it would wait for the kernel.
   virtual std::error_code AllocateDevice(size_t size_bytes, DeviceMemory& memory) = 0;
   virtual std::byte* AllocateMapped(size_t size_bytes) = 0;
+  // Whether all freed device memory is kept for later allocations, rather than only a little.
+  virtual void KeepFreedMemory(bool keep) = 0;
 
   // Device memory, with its old contents, that another process can map through `fd`. The caller
   // closes that. An error here or in Pin is no fault.

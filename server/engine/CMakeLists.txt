@@ -11,6 +11,8 @@ add_library(lutd_engine STATIC
   dispatch/kernel_control.cc
   dispatch/resident_kernel.cc
   engine.cc
+  engine_store.cc
+  memory/master_copier.cc
   memory/segments.cc
   placement/packing.cc
   placement/placement.cc)

@@ -1,7 +1,5 @@
 #include "server/engine/engine.h"
 
-#include <ranges>
-#include <thread>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -25,12 +23,6 @@ constexpr std::chrono::milliseconds kCatchUpTime{100};
 
 }  // namespace
 
-auto Engine::LockStore() {
-  std::unique_lock<std::mutex> lock(commit_mutex_);
-  ++store_lock_changes_;
-  return absl::Cleanup([this, lock = std::move(lock)] { ++store_lock_changes_; });
-}
-
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<backend::Backend> backend,
                                                       std::unique_ptr<store::Store> store,
                                                       const EngineOptions& options) {
@@ -45,14 +37,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<backend::B
                                             {arena, options.max_inflight_bytes}, options));
   Catalog empty;
   LUTD_RETURN_IF_ERROR(engine->PlaceOnChip(empty));
-  LUTD_RETURN_IF_ERROR(engine->CatchUp());
-  if (store::Feed* const feed = engine->store_->feed()) {
-    engine->first_generation_ = engine->catalogs_.current()->generation;
-    engine->follower_.emplace(*feed, [&self = *engine] {
-      const auto lock = self.LockStore();
-      return self.CatchUp();
-    });
-  }
+  LUTD_RETURN_IF_ERROR(engine->LoadStore());
   return engine;
 }
 
@@ -64,12 +49,16 @@ Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store:
       store_(std::move(store)),
       max_read_bytes_(options.max_read_bytes),
       catalogs_(store_->catalog_id(), options.retain_for, options.max_retained_bytes),
-      loader_(versions_, catalogs_, *store_),
+      copier_(*backend_, dispatcher_),
+      loader_(versions_, catalogs_, *store_, copier_),
       arena_(arena),
       segments_(*backend_, dispatcher_, options.max_shared_bytes,
                 options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
       dispatcher_(*backend_, std::move(kernel), options.park_after),
-      reclaimer_(Every(kReclaimInterval, [this] { segments_.Reclaim(/*is_urgent=*/false); })) {}
+      reclaimer_(Every(kReclaimInterval, [this] {
+        segments_.Reclaim(/*is_urgent=*/false);
+        if (fault().ok()) copier_.ReleaseIdleMemory();
+      })) {}
 
 absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
                                      const Consistency& consistency, const Caller& caller) {
@@ -109,73 +98,6 @@ absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
   return catalogs_.Get(consistency);
 }
 
-absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
-  const auto lock = LockStore();
-  absl::StatusOr<store::Store::Isolation> writing = IsolateToWrite(caller);
-  LUTD_RETURN_IF_ERROR(RefuseIfReplica(writing.status()));
-  LUTD_ASSIGN_OR_RETURN(const auto changes, transaction.Prepare(*catalogs_.current(), *store_));
-  LUTD_RETURN_IF_ERROR(caller.Check());
-  absl::StatusOr<uint64_t> generation = store_->Commit(changes);
-  writing->reset();
-  if (!generation.ok()) {
-    // A store may report a failure and yet have committed. Lookups must then see the change too.
-    transaction = Begin();
-    CatchUp().IgnoreError();
-    return generation;
-  }
-  LUTD_RETURN_IF_ERROR(Apply(*generation, transaction.EditsAt(*generation)));
-  ++commits_;
-  return generation;
-}
-
-absl::StatusOr<store::Store::Isolation> Engine::IsolateToWrite(const Caller& caller) {
-  for (;;) {
-    LUTD_RETURN_IF_ERROR(CatchUp());  // First without the lock, so other replicas need not wait.
-    absl::StatusOr<store::Store::Isolation> writing = store_->Isolate(store::Store::Access::kWrite);
-    if (writing.ok()) LUTD_RETURN_IF_ERROR(CatchUp());
-    if (!absl::IsDeadlineExceeded(writing.status())) return writing;
-    LUTD_RETURN_IF_ERROR(caller.Check());
-  }
-}
-
-// If a replica cannot follow its store, the request is not at fault, and another replica may serve
-// it. So the client gets UNAVAILABLE, whatever the store said.
-absl::Status Engine::RefuseIfReplica(const absl::Status& status) const {
-  if (status.ok() || !follower_ || absl::IsUnavailable(status) || absl::IsCancelled(status)) {
-    return status;
-  }
-  return MakeError(ErrorReason::kStoreUnavailable,
-                   "this replica cannot follow its store: ", status.message());
-}
-
-absl::Status Engine::CatchUp() {
-  LUTD_RETURN_IF_ERROR(fault());
-  LUTD_ASSIGN_OR_RETURN(const store::Store::Isolation reading,
-                        store_->Isolate(store::Store::Access::kRead));
-  const Snapshot catalog = catalogs_.current();
-  LUTD_ASSIGN_OR_RETURN(const uint64_t generation, store_->Generation());
-  if (generation == catalog->generation) return absl::OkStatus();
-  LUTD_ASSIGN_OR_RETURN(const store::Manifest manifest, store_->List());
-  if (manifest.generation < catalog->generation) {
-    return absl::DataLossError(absl::StrCat("the store has gone back from generation ",
-                                            catalog->generation, " to ", manifest.generation));
-  }
-  CatalogEdits edits;
-  for (const auto& [name, table] : catalog->tables) {
-    if (!manifest.tables.contains(name)) edits[name] = {};
-  }
-  for (const auto& [name, generations] : manifest.tables) {
-    if (catalog->GenerationOf(name) == generations.back()) continue;
-    const auto version = loader_.Load({name, generations.back()});
-    if (absl::IsResourceExhausted(version.status()) && store_->feed() != nullptr) {
-      LUTD_RETURN_IF_ERROR(loader_.CheckNoRestartWouldHelp(manifest));
-    }
-    if (!version.ok()) return AboutTable(name, version.status());
-    edits[name] = {*version, generations.back()};
-  }
-  return Apply(manifest.generation, edits);
-}
-
 absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
   auto next = std::make_shared<Catalog>(*catalogs_.current());
   next->generation = generation;
@@ -208,36 +130,6 @@ absl::Status Engine::PlaceOnChip(Catalog& catalog) {
   return dispatcher_.Apply(std::move(plan));
 }
 
-absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& name,
-                                                          const Caller& caller) const {
-  // A store answers nothing while it writes or loads, which for a large table takes long. So wait
-  // here for the work in progress, where the caller can still give up.
-  for (const uint64_t seen = store_lock_changes_; seen % 2 == 1 && seen == store_lock_changes_;) {
-    LUTD_RETURN_IF_ERROR(caller.Check());
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  const absl::StatusOr<store::Store::Isolation> reading =
-      store_->Isolate(store::Store::Access::kRead);
-  LUTD_RETURN_IF_ERROR(RefuseIfReplica(reading.status()));
-  // A commit may drop versions between two of the store's answers. If it drops all, start again.
-  LUTD_ASSIGN_OR_RETURN(store::Manifest manifest, store_->List());
-  for (;;) {
-    if (!manifest.tables.contains(name)) return NoSuchTable(name);
-    std::vector<VersionInfo> versions;
-    for (const uint64_t generation : std::views::reverse(manifest.tables.at(name))) {
-      const absl::StatusOr<store::StoredVersion> stored = store_->Open({name, generation});
-      if (absl::IsNotFound(stored.status())) break;
-      if (!stored.ok()) return AboutTable(name, stored.status());
-      versions.push_back({generation, stored->origin, stored->commit_time,
-                          stored->data->header().spec, stored->data->crc32()});
-    }
-    if (!versions.empty()) return versions;
-    const uint64_t listed = manifest.generation;
-    LUTD_ASSIGN_OR_RETURN(manifest, store_->List());
-    if (manifest.generation == listed) return absl::DataLossError("the store's index is damaged");
-  }
-}
-
 Listing Engine::List() const {
   const Snapshot catalog = catalogs_.current();
   Listing listing{catalog_id(), catalog->generation, {}};
@@ -259,7 +151,8 @@ DaemonStatus Engine::Status() const {
           .sms = kernel.blocks,
           .cluster_size = kernel.cluster_size,
           .on_chip_bytes_per_sm = device.chip.table_bytes_per_block,
-          .counters = dispatcher_.counters()};
+          .counters = copier_.counters(),
+          .store = store_->location()};
 }
 
 EngineStats Engine::Stats() const {

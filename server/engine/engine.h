@@ -24,10 +24,12 @@
 #include "server/engine/catalog/loader.h"
 #include "server/engine/catalog/recent_catalogs.h"
 #include "server/engine/catalog/store_follower.h"
+#include "server/engine/catalog/store_tidier.h"
 #include "server/engine/catalog/transaction.h"
 #include "server/engine/catalog/version.h"
 #include "server/engine/dispatch/dispatcher.h"
 #include "server/engine/lookup_spec.h"
+#include "server/engine/memory/master_copier.h"
 #include "server/engine/memory/pinned_arena.h"
 #include "server/engine/memory/segments.h"
 #include "server/store/store.h"
@@ -87,8 +89,9 @@ class Engine {
   }
   const backend::Device& device() const { return backend_->device(); }
 
-  Transaction Begin() { return Transaction(loader_); }
-  // Returns the new generation, which every lookup that starts afterwards sees.
+  Transaction Begin() { return Transaction(loader_, catalog_id()); }
+  // Returns the new generation, which every lookup that starts afterwards sees. With a purge, it
+  // returns once the store has erased the bytes.
   absl::StatusOr<uint64_t> Commit(Transaction transaction, const Caller& caller = {});
 
   // A replica that is behind waits a moment for the generation that is asked for.
@@ -103,6 +106,8 @@ class Engine {
 
   const std::string& catalog_id() const { return catalogs_.catalog_id(); }
   Listing List() const;
+  // The deleted tables that a rollback can bring back, each with the generation of its deletion.
+  absl::StatusOr<Listing> ListDeleted(const Caller& caller = {}) const;
   DaemonStatus Status() const;
   EngineStats Stats() const;
 
@@ -112,14 +117,20 @@ class Engine {
   // Why a replica does not follow its store just now. It goes on serving what it has. ABORTED is
   // final: only a new engine can serve what the store has.
   absl::Status store_status() const { return follower_ ? follower_->status() : absl::OkStatus(); }
+  // Why the store cannot erase what it no longer needs just now.
+  absl::Status tidying_status() const { return tidier_->status(); }
 
  private:
   Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store::Store> store,
          std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> arena,
          const EngineOptions& options);
 
+  // The rest, but for the last two, is in engine_store.cc.
+  absl::Status LoadStore();
   // Lets one commit or one catch-up run at a time, until the result is destroyed.
   [[nodiscard]] auto LockStore();
+  absl::StatusOr<uint64_t> CommitAndApply(Transaction transaction, const Caller& caller);
+  absl::StatusOr<store::Store::Isolation> IsolateToRead(const Caller& caller) const;
   // Catches up, and keeps other replicas from committing.
   absl::StatusOr<store::Store::Isolation> IsolateToWrite(const Caller& caller);
   absl::Status RefuseIfReplica(const absl::Status& status) const;
@@ -134,6 +145,7 @@ class Engine {
   const std::unique_ptr<store::Store> store_;  // May hold versions.
   const uint64_t max_read_bytes_;
   RecentCatalogs catalogs_;
+  MasterCopier copier_;
   Loader loader_;
   PinnedArena arena_;
   std::atomic<uint32_t> requests_ = 0;
@@ -147,7 +159,8 @@ class Engine {
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
   std::jthread reclaimer_;
   uint64_t first_generation_ = 0;  // That a replica started at. Others may hold earlier ones.
-  std::optional<StoreFollower> follower_;
+  std::optional<StoreTidier> tidier_;
+  std::optional<StoreFollower> follower_;  // Last, since its end cuts short the tidier's waits too.
 };
 
 }  // namespace lutd::engine

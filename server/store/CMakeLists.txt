@@ -6,12 +6,21 @@ endif()
 find_package(SQLite3 REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 add_library(lutd_store STATIC
-  manifest.cc
+  catalog_rows.cc
+  chunk_index.cc
+  chunks.cc
+  format1.cc
+  history.cc
   memory_store.cc
   postgres_database.cc
+  postgres_schema.cc
   postgres_store.cc
   sql_store.cc
+  sql_tidying.cc
+  sql_writer.cc
+  sqlite_database.cc
   sqlite_store.cc
+  store_folder.cc
   version_record.cc)
 target_link_libraries(lutd_store
   PUBLIC lutd_common

@@ -4,13 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
 #include <span>
 #include <string_view>
 #include <variant>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "common/macros.h"
 
 namespace lutd::store {
@@ -20,8 +20,8 @@ class Database {
  public:
   // Values reach the database only as parameters, and never as SQL text. A statement calls them
   // $1, $2 and so on, and must first mention them in that order.
-  using Parameters =
-      std::initializer_list<std::variant<uint64_t, std::string_view, std::span<const std::byte>>>;
+  using Parameter = std::variant<uint64_t, std::string_view, std::span<const std::byte>>;
+  using Parameters = absl::Span<const Parameter>;
 
   // Valid during one call of a `RowCallback`.
   class Row {
@@ -43,9 +43,9 @@ class Database {
   }
 
   // The integer that a query gives, or 0 if it gives no row.
-  absl::StatusOr<uint64_t> Integer(const char* sql) {
+  absl::StatusOr<uint64_t> Integer(const char* sql, Parameters parameters = {}) {
     uint64_t value = 0;
-    LUTD_RETURN_IF_ERROR(Run(sql, {}, [&](const Row& row) { value = row.Integer(0); }));
+    LUTD_RETURN_IF_ERROR(Run(sql, parameters, [&](const Row& row) { value = row.Integer(0); }));
     return value;
   }
 

@@ -9,9 +9,11 @@
 
 namespace lutd::store {
 
-// Starts empty, at generation 0, with a fresh catalog id. It copies no data, but keeps the masters
-// alive in device memory. Replaced versions take up `max_replaced_bytes` there at most.
-std::unique_ptr<Store> MakeMemoryStore(uint32_t keep_versions = 1,
+// Starts empty, at generation 0, with a fresh catalog id. It keeps versions by keeping their
+// masters alive in device memory. Versions that differ little share one master, and have the rest
+// of their chunks in host memory. Replaced and deleted versions take up `max_replaced_bytes` at
+// most.
+std::unique_ptr<Store> MakeMemoryStore(const Retention& retention = {.versions = 1, .deleted = {}},
                                        uint64_t max_replaced_bytes = 512 * kMiB);
 
 }  // namespace lutd::store

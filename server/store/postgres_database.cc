@@ -4,7 +4,6 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
-#include <array>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -19,7 +18,6 @@
 namespace lutd::store {
 namespace {
 
-constexpr std::chrono::seconds kLongestSilence{5};
 constexpr std::chrono::milliseconds kTick{50};  // How soon a wait notices `closing`.
 
 // The server's numbers for its types, and for values that travel as bytes rather than as text.
@@ -72,11 +70,15 @@ std::string OneLine(const char* text) {
 
 }  // namespace
 
-PostgresDatabase::PostgresDatabase(PGconn* connection, std::stop_token closing)
-    : connection_(connection, PQfinish), closing_(std::move(closing)) {}
+PostgresDatabase::PostgresDatabase(PGconn* connection, std::stop_token closing,
+                                   std::chrono::seconds longest_silence)
+    : connection_(connection, PQfinish),
+      closing_(std::move(closing)),
+      longest_silence_(longest_silence) {}
 
 absl::StatusOr<PostgresDatabase> PostgresDatabase::Connect(const std::string& url,
-                                                           std::stop_token closing) {
+                                                           std::stop_token closing,
+                                                           std::chrono::seconds longest_silence) {
   LUTD_RETURN_IF_ERROR(CheckUrl(url));
   // The URL overrides the options before it, and not those after. Only a primary will do: a standby
   // lags, and so would seem to have lost transactions.
@@ -92,7 +94,7 @@ absl::StatusOr<PostgresDatabase> PostgresDatabase::Connect(const std::string& ur
   }
   // Connects in blocking mode, since only then does libpq go on to the next host after a timeout.
   PGconn* const connection = PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1);
-  PostgresDatabase database(connection, std::move(closing));
+  PostgresDatabase database(connection, std::move(closing), longest_silence);
   if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, 1) != 0) {
     return database.Lose();
   }
@@ -112,7 +114,7 @@ absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters,
   was_locked_out_ = false;
   LUTD_RETURN_IF_ERROR(loss_);
   PGconn* const connection = connection_.get();
-  const bool is_script = parameters.size() == 0 && !on_row;
+  const bool is_script = parameters.empty() && !on_row;
   if (!(is_script ? PQsendQuery(connection, sql) != 0 : Send(sql, parameters))) return Lose();
   while (const int unsent = PQflush(connection)) {
     LUTD_RETURN_IF_ERROR(unsent < 0 ? Lose() : AwaitServer(POLLIN | POLLOUT));
@@ -129,13 +131,11 @@ absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters,
 }
 
 bool PostgresDatabase::Send(const char* sql, Parameters parameters) {
-  constexpr size_t kMost = 4;
-  LUTD_CHECK(parameters.size() <= kMost);
-  std::array<uint64_t, kMost> numbers{};
-  std::array<Oid, kMost> types{};
-  std::array<const char*, kMost> values{};
-  std::array<int, kMost> lengths{};
-  std::array<int, kMost> formats{};
+  std::vector<uint64_t> numbers(parameters.size());
+  std::vector<Oid> types(parameters.size());
+  std::vector<const char*> values(parameters.size());
+  std::vector<int> lengths(parameters.size());
+  std::vector<int> formats(parameters.size());
   int count = 0;
   const auto add = [&](Oid type, const void* value, size_t size_bytes) {
     types[count] = type;
@@ -183,9 +183,9 @@ absl::StatusOr<bool> PostgresDatabase::Poll(int events, std::chrono::millisecond
 }
 
 absl::Status PostgresDatabase::AwaitServer(int events) {
-  LUTD_ASSIGN_OR_RETURN(const bool is_ready, Poll(events, kLongestSilence));
+  LUTD_ASSIGN_OR_RETURN(const bool is_ready, Poll(events, longest_silence_));
   if (is_ready) return absl::OkStatus();
-  return Lose(absl::StrCat("it has not answered for ", kLongestSilence.count(), " s"));
+  return Lose(absl::StrCat("it has not answered for ", longest_silence_.count(), " s"));
 }
 
 // Closing the connection makes a server that recovers later roll back, and release its locks.

@@ -14,12 +14,13 @@ struct pg_result;
 
 namespace lutd::store {
 
-// The connection counts as lost if the server is silent for some seconds, or once `closing` is
+// The connection counts as lost if the server is silent for `longest_silence`, or once `closing` is
 // requested. From then on every call gives the same UNAVAILABLE at once.
 class PostgresDatabase final : public Database {
  public:
   // INVALID_ARGUMENT for a malformed URL. No error shows the password.
-  static absl::StatusOr<PostgresDatabase> Connect(const std::string& url, std::stop_token closing);
+  static absl::StatusOr<PostgresDatabase> Connect(const std::string& url, std::stop_token closing,
+                                                  std::chrono::seconds longest_silence);
 
   // Returns once a channel that the connection listens to has been notified, or the time is up.
   absl::Status AwaitNotification(std::chrono::milliseconds timeout);
@@ -29,7 +30,8 @@ class PostgresDatabase final : public Database {
   bool was_locked_out() const { return was_locked_out_; }
 
  private:
-  PostgresDatabase(pg_conn* connection, std::stop_token closing);
+  PostgresDatabase(pg_conn* connection, std::stop_token closing,
+                   std::chrono::seconds longest_silence);
 
   absl::Status Execute(const char* sql, Parameters parameters, const RowCallback& on_row) override;
   bool Send(const char* sql, Parameters parameters);
@@ -44,6 +46,7 @@ class PostgresDatabase final : public Database {
 
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   std::stop_token closing_;
+  std::chrono::seconds longest_silence_;
   absl::Status loss_;
   bool was_locked_out_ = false;
 };

@@ -10,15 +10,19 @@
 #include "common/macros.h"
 #include "common/random_id.h"
 #include "server/store/postgres_database.h"
+#include "server/store/postgres_schema.h"
 #include "server/store/sql_store.h"
 
 namespace lutd::store {
 namespace {
 
-using Row = Database::Row;
-
 constexpr std::chrono::milliseconds kPollInterval{500};  // In case a notification is lost.
 constexpr uint64_t kKeptCommits = 100'000;
+
+// How long the server may take over a statement: any of the daily work, and one of a migration or
+// a vacuum.
+constexpr std::chrono::seconds kLongestSilence{5};
+constexpr std::chrono::hours kLongestMaintenance{1};
 
 // A replica that freezes or vanishes in the middle of a transaction must not keep the others out.
 constexpr const char* kSessionSettings = R"(
@@ -29,21 +33,6 @@ constexpr const char* kSessionSettings = R"(
   SET tcp_keepalives_idle = 10;
   SET tcp_keepalives_interval = 5;
   SET tcp_keepalives_count = 4;
-)";
-
-// Chunks are not compressed, which would take longer than all the rest of a commit.
-constexpr const char* kPostgresSchema = R"(
-  CREATE TABLE catalog (
-    format bigint NOT NULL, id text PRIMARY KEY, generation bigint NOT NULL,
-    checksum bigint NOT NULL);
-  CREATE TABLE versions (
-    name text COLLATE "C", generation bigint, record_crc32 bigint NOT NULL, record text NOT NULL,
-    PRIMARY KEY (name, generation));
-  CREATE TABLE chunks (
-    name text COLLATE "C", generation bigint, start bigint, data bytea NOT NULL,
-    PRIMARY KEY (name, generation, start));
-  ALTER TABLE chunks ALTER data SET STORAGE EXTERNAL;
-  CREATE TABLE commits (generation bigint PRIMARY KEY, token text NOT NULL);
 )";
 
 // A reader's snapshot keeps the versions that other replicas drop meanwhile. A writer needs none,
@@ -62,25 +51,6 @@ constexpr const char* kEndFrozenWriter = R"(
     AND wait_event_type = 'Client' AND state_change < now() - interval '30s';
 )";
 
-absl::Status CreateUnlessThere(Database& db) {
-  // Replicas that start together do this one at a time. The lock's number spells "lutd".
-  LUTD_RETURN_IF_ERROR(
-      db.Run("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 0;"
-             "SELECT pg_advisory_xact_lock(x'6c757464'::bigint)"));
-  LUTD_ASSIGN_OR_RETURN(const uint64_t schemas,
-                        db.Integer("SELECT count(*) FROM pg_namespace WHERE nspname = 'lutd'"));
-  if (schemas == 0) LUTD_RETURN_IF_ERROR(db.Run("CREATE SCHEMA lutd"));
-  LUTD_ASSIGN_OR_RETURN(const uint64_t tables,
-                        db.Integer("SELECT count(*) FROM pg_tables WHERE schemaname = 'lutd'"));
-  if (tables == 0) {
-    const std::string id = NewCatalogId();
-    LUTD_RETURN_IF_ERROR(db.Run(kPostgresSchema));
-    LUTD_RETURN_IF_ERROR(db.Run("INSERT INTO catalog VALUES ($1, $2, 0, $3)",
-                                {kFormatVersion, id, uint64_t{ChecksumOf(id, {})}}));
-  }
-  return db.Run("COMMIT");
-}
-
 class PostgresStore final : public SqlStore, Feed {
  public:
   PostgresStore(std::string url, const SqlOptions& options)
@@ -89,10 +59,15 @@ class PostgresStore final : public SqlStore, Feed {
   absl::Status ConnectAndStart() {
     LUTD_RETURN_IF_ERROR(Connect());
     const auto lock = Lock();
-    LUTD_RETURN_IF_ERROR(CreateUnlessThere(*db_));
+    LUTD_ASSIGN_OR_RETURN(const bool is_prepared, IsSchemaPrepared(*db_));
+    if (!is_prepared) {
+      LUTD_ASSIGN_OR_RETURN(PostgresDatabase patient, OpenSession(kLongestMaintenance));
+      LUTD_RETURN_IF_ERROR(PrepareSchema(patient, options_));
+    }
     return Start();
   }
 
+  std::string location() const override { return "postgresql"; }
   Feed* feed() override { return this; }
 
  private:
@@ -103,13 +78,19 @@ class PostgresStore final : public SqlStore, Feed {
     std::string token = {};
   };
 
+  absl::StatusOr<PostgresDatabase> OpenSession(std::chrono::seconds longest_silence) const {
+    LUTD_ASSIGN_OR_RETURN(auto db,
+                          PostgresDatabase::Connect(url_, closing_.get_token(), longest_silence));
+    LUTD_RETURN_IF_ERROR(db.Run(kSessionSettings));
+    return db;
+  }
+
   // Holds no lock while it connects, so that updates are refused meanwhile rather than held up.
   absl::Status Connect() {
     listener_.reset();
-    LUTD_ASSIGN_OR_RETURN(auto listener, PostgresDatabase::Connect(url_, closing_.get_token()));
+    LUTD_ASSIGN_OR_RETURN(auto listener, OpenSession(kLongestSilence));
     LUTD_RETURN_IF_ERROR(listener.Run("LISTEN lutd"));
-    LUTD_ASSIGN_OR_RETURN(auto db, PostgresDatabase::Connect(url_, closing_.get_token()));
-    LUTD_RETURN_IF_ERROR(db.Run(kSessionSettings));
+    LUTD_ASSIGN_OR_RETURN(auto db, OpenSession(kLongestSilence));
     listener_ = std::move(listener);
     const auto lock = Lock();
     db_ = std::make_unique<PostgresDatabase>(std::move(db));
@@ -129,8 +110,13 @@ class PostgresStore final : public SqlStore, Feed {
   void Close() override { closing_.request_stop(); }
 
   absl::Status Begin(Access access) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const absl::Status status = db_->Run(access == Access::kWrite ? kBeginWrite : kBeginRead);
-    if (!db_->was_locked_out()) return status.ok() ? CheckHistory() : status;
+    LUTD_RETURN_IF_ERROR(final_error_);
+    absl::Status status = db_->Run(access == Access::kWrite ? kBeginWrite : kBeginRead);
+    if (!db_->was_locked_out()) {
+      if (status.ok()) status = CheckHistory();
+      if (absl::IsAborted(status)) final_error_ = status;
+      return status;
+    }
     db_->Run(kEndFrozenWriter).IgnoreError();  // If it fails, the next Begin reports why.
     return absl::DeadlineExceededError("another replica is committing");
   }
@@ -138,8 +124,8 @@ class PostgresStore final : public SqlStore, Feed {
   absl::Status Finish(uint64_t generation) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     CommitRow next{generation, RandomId()};
     LUTD_RETURN_IF_ERROR(
-        db_->Run("WITH forgotten AS (DELETE FROM commits WHERE generation = $1 - $2) "
-                 "INSERT INTO commits VALUES ($1, $3)",
+        db_->Run("WITH forgotten AS (DELETE FROM tokens WHERE generation <= $1 - $2) "
+                 "INSERT INTO tokens VALUES ($1, $3)",
                  {generation, kKeptCommits, next.token}));
     absl::Status status = db_->Run("NOTIFY lutd; COMMIT");
     if (status.ok()) newest_ = std::move(next);
@@ -148,28 +134,37 @@ class PostgresStore final : public SqlStore, Feed {
                      generation, " was committed: ", status.message());
   }
 
+  // Has PostgreSQL free the deleted rows now. If that fails, its autovacuum will.
+  absl::Status Scrub() override {
+    absl::StatusOr<PostgresDatabase> patient = OpenSession(kLongestMaintenance);
+    if (patient.ok()) patient->Run("VACUUM (SKIP_LOCKED) chunks, versions").IgnoreError();
+    return absl::OkStatus();
+  }
+
   // Checks that the database's history includes the newest commit that this store has seen.
   absl::Status CheckHistory() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    uint64_t format = 0;
+    LUTD_ASSIGN_OR_RETURN(const uint64_t format, ReadSchemaFormat(*db_));
+    if (format == 0) return absl::DataLossError("the store is damaged: it has no catalog");
+    LUTD_RETURN_IF_ERROR(CheckFormatVersion(format));
+    if (format < kFormatVersion) {
+      return absl::AbortedError("the database now holds a backup in an earlier format");
+    }
     std::string id;
     uint64_t generation = 0;
     LUTD_RETURN_IF_ERROR(
-        db_->Run("SELECT format, id, generation FROM catalog", {}, [&](const Row& row) {
-          format = row.Integer(0);
-          id = row.Bytes(1);
-          generation = row.Integer(2);
+        db_->Run("SELECT catalog_id, generation FROM catalog", {}, [&](const Database::Row& row) {
+          id = row.Bytes(0);
+          generation = row.Integer(1);
         }));
-    if (format == 0) return absl::DataLossError("the store is damaged: it has no catalog");
-    LUTD_RETURN_IF_ERROR(CheckFormatVersion(format));
     if (!catalog_id().empty() && id != catalog_id()) {
       return absl::AbortedError("the database now has another catalog id");
     }
 
     std::map<uint64_t, std::string> tokens;
     LUTD_RETURN_IF_ERROR(
-        db_->Run("SELECT generation, token FROM commits WHERE generation IN ($1, $2)",
+        db_->Run("SELECT generation, token FROM tokens WHERE generation IN ($1, $2)",
                  {newest_.generation, generation},
-                 [&](const Row& row) { tokens[row.Integer(0)] = row.Bytes(1); }));
+                 [&](const Database::Row& row) { tokens[row.Integer(0)] = row.Bytes(1); }));
     if (tokens[newest_.generation] == newest_.token) {
       newest_ = {generation, tokens[generation]};
       return absl::OkStatus();
@@ -180,7 +175,7 @@ class PostgresStore final : public SqlStore, Feed {
     // A commit was lost. A new catalog id tells clients, and replicas that started since.
     LUTD_RETURN_IF_ERROR(db_->Run("ROLLBACK"));
     LUTD_RETURN_IF_ERROR(db_->Run(kBeginWrite));
-    LUTD_RETURN_IF_ERROR(RenewCatalogId().status());
+    LUTD_RETURN_IF_ERROR(RenewCatalog());
     return absl::AbortedError(absl::StrCat("the database has lost generation ", newest_.generation,
                                            ", so its catalog now has a new id"));
   }
@@ -190,6 +185,7 @@ class PostgresStore final : public SqlStore, Feed {
   std::optional<PostgresDatabase> listener_;  // For the thread that awaits the feed.
   std::unique_ptr<PostgresDatabase> db_ ABSL_GUARDED_BY(mutex_);
   CommitRow newest_ ABSL_GUARDED_BY(mutex_);
+  absl::Status final_error_ ABSL_GUARDED_BY(mutex_);  // So that every thread hears the first.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "server/store/sql_store.h"
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -7,81 +8,72 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
-#include "common/crc32.h"
+#include "common/errors.h"
 #include "common/macros.h"
-#include "server/store/version_record.h"
+#include "server/store/catalog_rows.h"
+#include "server/store/sql_writer.h"
 
 namespace lutd::store {
-namespace {
 
-using Row = Database::Row;
-
-uint32_t Crc32Of(std::string_view text) { return Crc32(std::as_bytes(std::span(text))); }
-
-absl::Status Insert(Database& db, const VersionRecord& record, const TableData& data) {
-  const VersionKey& key = record.key;
-  const std::string json = record.ToJson();
-  LUTD_RETURN_IF_ERROR(db.Run("INSERT INTO versions VALUES ($1, $2, $3, $4)",
-                              {key.name, key.generation, uint64_t{Crc32Of(json)}, json}));
-  return data.ForEachChunk([&](uint64_t offset, std::span<const std::byte> bytes) {
-    return db.Run("INSERT INTO chunks VALUES ($1, $2, $3, $4)",
-                  {key.name, key.generation, offset, bytes});
-  });
-}
-
-// Deletes one chunk at a time, since a statement that takes long looks like a server that hangs.
-absl::Status Delete(Database& db, const VersionKey& key) {
-  const auto& [name, generation] = key;
-  std::vector<uint64_t> starts;
-  LUTD_RETURN_IF_ERROR(db.Run("SELECT start FROM chunks WHERE name = $1 AND generation = $2",
-                              {name, generation},
-                              [&](const Row& row) { starts.push_back(row.Integer(0)); }));
-  for (const uint64_t start : starts) {
-    LUTD_RETURN_IF_ERROR(
-        db.Run("DELETE FROM chunks WHERE name = $1 AND generation = $2 AND start = $3",
-               {name, generation, start}));
-  }
-  return db.Run("DELETE FROM versions WHERE name = $1 AND generation = $2", {name, generation});
-}
-
-absl::Status WriteCatalog(Database& db, const std::string& id, const Manifest& manifest) {
-  return db.Run("UPDATE catalog SET id = $1, generation = $2, checksum = $3",
-                {id, manifest.generation, uint64_t{ChecksumOf(id, manifest)}});
-}
-
-}  // namespace
-
-class SqlStore::Chunks final : public TableData {
+class SqlStore::StoredData final : public TableData {
  public:
-  Chunks(SqlStore& store, VersionRecord record) : store_(store), record_(std::move(record)) {}
+  StoredData(SqlStore& store, std::string name, TableHeader header, uint32_t crc32,
+             std::shared_ptr<const ChunkIndex> index)
+      : store_(store),
+        name_(std::move(name)),
+        header_(std::move(header)),
+        crc32_(crc32),
+        index_(std::move(index)) {}
 
-  const TableHeader& header() const override { return record_.header; }
-  uint32_t crc32() const override { return record_.crc32; }
+  const TableHeader& header() const override { return header_; }
+  uint32_t crc32() const override { return crc32_; }
 
- private:
   absl::Status Read(uint64_t offset, std::span<std::byte> into) const override {
     LUTD_ASSIGN_OR_RETURN(const Isolation reading, store_.Isolate(Access::kRead));
-    bool found = false;
-    LUTD_RETURN_IF_ERROR(store_.db().Run(
-        "SELECT data FROM chunks WHERE name = $1 AND generation = $2 AND start = $3",
-        {record_.key.name, record_.key.generation, offset}, [&](const Row& row) {
-          found = row.Bytes(0).size() == into.size();
-          if (found) std::memcpy(into.data(), row.Bytes(0).data(), into.size());
-        }));
-    return found ? absl::OkStatus() : absl::DataLossError("its data is damaged: some is missing");
+    LUTD_ASSIGN_OR_RETURN(const std::string bytes,
+                          ReadChunks(store_.db(), name_, index_->ChunksOf({offset, into.size()})));
+    if (bytes.size() != into.size()) return absl::DataLossError("its data does not fit its shape");
+    std::memcpy(into.data(), bytes.data(), bytes.size());
+    return absl::OkStatus();
   }
 
+ private:
   SqlStore& store_;
-  const VersionRecord record_;
+  const std::string name_;
+  const TableHeader header_;
+  const uint32_t crc32_;
+  const std::shared_ptr<const ChunkIndex> index_;
 };
 
 absl::Status SqlStore::Start() {
-  LUTD_ASSIGN_OR_RETURN(const Isolation isolation,
-                        Isolate(options_.renew_catalog_id ? Access::kWrite : Access::kRead));
-  LUTD_RETURN_IF_ERROR(
-      db().Run("SELECT id FROM catalog", {}, [&](const Row& row) { catalog_id_ = row.Bytes(0); }));
-  if (!options_.renew_catalog_id) return List().status();
-  LUTD_ASSIGN_OR_RETURN(catalog_id_, RenewCatalogId());
+  // A write waits for the commits of other replicas, however long they take.
+  const auto write = [this](const auto& work) {
+    for (;;) {
+      const absl::StatusOr<Isolation> writing = Isolate(Access::kWrite);
+      if (!absl::IsDeadlineExceeded(writing.status()))
+        return writing.ok() ? work() : writing.status();
+    }
+  };
+  const auto lock = Lock();
+  LUTD_RETURN_IF_ERROR(List().status());
+  if (options_.recover) {
+    LUTD_RETURN_IF_ERROR(
+        write([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return RenewCatalog(); }));
+  }
+  if (options_.keep_versions || options_.keep_deleted) {
+    LUTD_RETURN_IF_ERROR(write([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) -> absl::Status {
+      LUTD_ASSIGN_OR_RETURN(CatalogRow catalog, CatalogRow::Read(db()));
+      const Retention stored = std::exchange(catalog.retention, RetentionGiven(catalog.retention));
+      if (stored == catalog.retention) return absl::OkStatus();
+      LUTD_RETURN_IF_ERROR(catalog.Write(db()));
+      return CommitQuietly();
+    }));
+  }
+  LUTD_ASSIGN_OR_RETURN(const Isolation reading, Isolate(Access::kRead));
+  LUTD_ASSIGN_OR_RETURN(const CatalogRow catalog, CatalogRow::Read(db()));
+  catalog_id_ = catalog.id;
+  // The last daemon may have ended in the middle of a purge.
+  if (IsUntidy().value_or(false)) ++erasures_;
   return absl::OkStatus();
 }
 
@@ -106,79 +98,114 @@ absl::StatusOr<uint64_t> SqlStore::Generation() {
 
 absl::StatusOr<Manifest> SqlStore::List() {
   LUTD_ASSIGN_OR_RETURN(const Isolation reading, Isolate(Access::kRead));
-  Manifest manifest;
-  uint64_t checksum = 0;
-  LUTD_RETURN_IF_ERROR(
-      db().Run("SELECT generation, checksum FROM catalog", {}, [&](const Row& row) {
-        manifest.generation = row.Integer(0);
-        checksum = row.Integer(1);
-      }));
-  LUTD_RETURN_IF_ERROR(db().Run(
-      "SELECT name, generation FROM versions ORDER BY name, generation", {}, [&](const Row& row) {
-        manifest.tables[std::string(row.Bytes(0))].push_back(row.Integer(1));
-      }));
-  if (checksum == ChecksumOf(catalog_id_, manifest)) return manifest;
-  return absl::DataLossError("the list of tables is damaged: its checksum does not match");
+  return ReadManifest(db());
 }
 
-absl::StatusOr<StoredVersion> SqlStore::Open(const VersionKey& key) {
+absl::StatusOr<History> SqlStore::HistoryOf(const std::string& name) {
   LUTD_ASSIGN_OR_RETURN(const Isolation reading, Isolate(Access::kRead));
-  absl::StatusOr<VersionRecord> record = absl::NotFoundError("the version is not kept");
-  LUTD_RETURN_IF_ERROR(
-      db().Run("SELECT record_crc32, record FROM versions WHERE name = $1 AND generation = $2",
-               {key.name, key.generation}, [&](const Row& row) {
-                 record = absl::DataLossError("its record is damaged: the CRC-32 does not match");
-                 if (row.Integer(0) == Crc32Of(row.Bytes(1)))
-                   record = VersionRecord::FromJson(row.Bytes(1));
-               }));
-  LUTD_RETURN_IF_ERROR(record.status());
-  if (record->key != key) return absl::DataLossError("its record is damaged: it is another's");
-  return StoredVersion{record->origin, record->commit_time,
-                       std::make_shared<Chunks>(*this, *record)};
+  LUTD_ASSIGN_OR_RETURN(History history, ReadHistory(db(), name));
+  if (!history.deleted_at) return history;
+  LUTD_ASSIGN_OR_RETURN(const Retention retention, ReadRetention());
+  return history.HasExpired(Now(), retention) ? History{} : history;
 }
 
-absl::StatusOr<uint64_t> SqlStore::Commit(std::span<const Change> changes) {
-  LUTD_ASSIGN_OR_RETURN(const Isolation writing, Isolate(Access::kWrite));
-  LUTD_ASSIGN_OR_RETURN(Manifest manifest, List());
-  LUTD_ASSIGN_OR_RETURN(const auto dropped, manifest.Advance(changes, options_.keep_versions));
-  const StoredVersion::Time now = StoredVersion::Now();
-  for (const auto& [name, origin, condition, data] : changes) {
-    if (!origin) continue;
-    const VersionRecord record{
-        {name, manifest.generation}, *origin, now, data->header(), data->crc32()};
-    LUTD_RETURN_IF_ERROR(AboutTable(name, Insert(db(), record, *data)));
+absl::StatusOr<VersionSummary> SqlStore::Describe(const VersionKey& key) {
+  LUTD_ASSIGN_OR_RETURN(const Isolation reading, Isolate(Access::kRead));
+  LUTD_ASSIGN_OR_RETURN(const VersionRecord record, ReadRecord(db(), key));
+  return record.summary;
+}
+
+absl::StatusOr<Contents> SqlStore::Open(const VersionKey& key, const Contents& held) {
+  LUTD_ASSIGN_OR_RETURN(const Isolation reading, Isolate(Access::kRead));
+  LUTD_ASSIGN_OR_RETURN(const VersionRecord record, ReadRecord(db(), key));
+  const VersionSummary& summary = record.summary;
+  const uint64_t size_bytes = summary.spec.size_bytes();
+  const ChunkIndex known = held.index ? *held.index : ChunkIndex{};
+  LUTD_ASSIGN_OR_RETURN(ChunkIndex read, ReadIndex(db(), key.name, record.root, size_bytes, known));
+  const auto index = std::make_shared<ChunkIndex>(std::move(read));
+  if (index->Crc32OfData(size_bytes) != summary.crc32) {
+    return absl::DataLossError("its data is damaged: the CRC-32 does not match");
   }
-  // Deletes last, since SQLite writes a page twice if one transaction frees and reuses it.
-  for (const VersionKey& key : dropped) LUTD_RETURN_IF_ERROR(Delete(db(), key));
-  LUTD_RETURN_IF_ERROR(WriteCatalog(db(), catalog_id_, manifest));
-  LUTD_RETURN_IF_ERROR(Finish(manifest.generation));
-  is_in_transaction_ = false;
-  return manifest.generation;
+
+  TableHeader header{.spec = summary.spec, .hot = summary.hot};
+  if (held.index && known.root.grid == record.root.grid) {
+    header.grid = held.data->header().grid;
+  } else if (!record.root.grid.empty()) {
+    LUTD_ASSIGN_OR_RETURN(const std::string text, ReadChunks(db(), key.name, record.root.grid));
+    LUTD_ASSIGN_OR_RETURN(header.grid, GridFromJson(text));
+  }
+  return Contents{
+      std::make_shared<StoredData>(*this, key.name, std::move(header), summary.crc32, index), index,
+      held.data, index->DifferencesFrom(known, size_bytes)};
 }
 
-absl::StatusOr<std::string> SqlStore::RenewCatalogId() {
-  LUTD_ASSIGN_OR_RETURN(const Manifest manifest, List());
-  std::string id = NewCatalogId();
-  LUTD_RETURN_IF_ERROR(WriteCatalog(db(), id, manifest));
+absl::StatusOr<Committed> SqlStore::Commit(std::span<const Change> changes) {
+  absl::StatusOr<Committed> committed = Write(changes);
+  if (ReasonOf(committed.status()) != ErrorReason::kOutOfCapacity) return committed;
+  return MakeError(ErrorReason::kOutOfCapacity, committed.status().message(),
+                   "; a deleted table keeps its room until `lutctl rm --purge` erases it");
+}
+
+absl::StatusOr<Committed> SqlStore::Write(std::span<const Change> changes) {
+  LUTD_ASSIGN_OR_RETURN(const Isolation writing, Isolate(Access::kWrite));
+  LUTD_ASSIGN_OR_RETURN(CatalogRow catalog, CatalogRow::Read(db()));
+  Committed committed{++catalog.generation, {}};
+  SqlWriter writer(db(), catalog);
+  const Time now = Now();
+  for (const Change& change : changes) {
+    LUTD_ASSIGN_OR_RETURN(committed.indexes.emplace_back(),
+                          writer.Apply(change, now, RetentionGiven(catalog.retention)));
+  }
+  LUTD_RETURN_IF_ERROR(CheckTableCount(catalog.table_count));
+  LUTD_RETURN_IF_ERROR(catalog.Write(db()));
+  const absl::Status status = Finish(catalog.generation);
+  if (writer.has_erased()) ++erasures_;
+  LUTD_RETURN_IF_ERROR(status);
+  is_in_transaction_ = false;
+  return committed;
+}
+
+// A condition on a generation that the store has lost must never be met again, even if one backup
+// is restored twice. So the generation goes at least to the clock's milliseconds.
+absl::Status SqlStore::RenewCatalog() {
+  constexpr uint64_t kLeastJump = 1'000'000'000;
+  LUTD_ASSIGN_OR_RETURN(CatalogRow catalog, CatalogRow::Read(db()));
+  catalog.id = NewCatalogId();
+  catalog.generation =
+      std::max<uint64_t>(catalog.generation + kLeastJump, Now().time_since_epoch().count());
+  LUTD_RETURN_IF_ERROR(catalog.Write(db()));
+  return CommitQuietly();
+}
+
+absl::Status SqlStore::CommitQuietly() {
   LUTD_RETURN_IF_ERROR(db().Run("COMMIT"));
   is_in_transaction_ = false;
-  return id;
+  return absl::OkStatus();
+}
+
+Retention SqlStore::RetentionGiven(const Retention& stored) const {
+  return {options_.keep_versions.value_or(std::max(stored.versions, Retention{}.versions)),
+          options_.keep_deleted.value_or(std::max(stored.deleted, Retention{}.deleted))};
+}
+
+absl::StatusOr<Retention> SqlStore::ReadRetention() {
+  LUTD_ASSIGN_OR_RETURN(const CatalogRow catalog, CatalogRow::Read(db()));
+  return RetentionGiven(catalog.retention);
 }
 
 absl::Status CheckFormatVersion(uint64_t format) {
   if (format <= kFormatVersion) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat("it has format version ", format,
-                                                    ", which is newer than this release's ",
-                                                    kFormatVersion, "; upgrade lutd"));
+  return absl::AbortedError(absl::StrCat("the store has format version ", format,
+                                         ", which is newer than this release's ", kFormatVersion,
+                                         "; upgrade lutd"));
 }
 
-uint32_t ChecksumOf(const std::string& catalog_id, const Manifest& manifest) {
-  std::string text = absl::StrCat(catalog_id, " ", manifest.generation, "\n");
-  for (const auto& [name, generations] : manifest.tables) {
-    for (const uint64_t generation : generations)
-      absl::StrAppend(&text, name, " ", generation, "\n");
-  }
-  return Crc32Of(text);
+absl::Status AboutMigration(const absl::Status& status) {
+  const absl::Status told =
+      WithPrefix(status, "it cannot migrate from format 1, and is unchanged: ");
+  if (ReasonOf(status) != ErrorReason::kOutOfCapacity) return told;
+  return MakeError(ErrorReason::kOutOfCapacity, told.message(),
+                   "; free as much room as its tables take, and start again");
 }
 
 }  // namespace lutd::store

@@ -1,196 +1,119 @@
-// The store in SQLite: the connection, and the files in its folder.
-#include <fcntl.h>
-#include <sqlite3.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
-#include <cerrno>
-#include <system_error>
+// The store in SQLite.
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/errors.h"
-#include "common/file_descriptor.h"
 #include "common/macros.h"
+#include "server/store/catalog_rows.h"
+#include "server/store/format1.h"
 #include "server/store/sql_store.h"
+#include "server/store/sqlite_database.h"
+#include "server/store/store_folder.h"
 
 namespace lutd::store {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr uint64_t kApplicationId = 0x6c757464;  // "lutd"
+constexpr uint64_t kPageBytes = 4096;
 
-constexpr const char* kSchema = R"(
-  PRAGMA page_size = 16384;
+// For a draft, which needs no journal.
+//
+// SQLite keeps the start of a row in a page of its tree, and when it rebalances that, leaves stale
+// copies behind that nothing ever wipes. `padding` gives each chunk's row a length of which the
+// tree holds only the least, 489 bytes, and fills those. All data is then in overflow pages, of
+// 4,092 bytes each. See "Cell Payload Overflow Pages" in SQLite's file format.
+constexpr const char* kSqliteSchema = R"(
+  PRAGMA page_size = 4096;
+  PRAGMA auto_vacuum = INCREMENTAL;
   PRAGMA journal_mode = OFF;
+  PRAGMA synchronous = OFF;
+  PRAGMA secure_delete = ON;
+  BEGIN;
   PRAGMA application_id = 0x6c757464;
-  PRAGMA user_version = 1;
-  CREATE TABLE catalog (id TEXT NOT NULL, generation INTEGER NOT NULL, checksum INTEGER NOT NULL);
+  PRAGMA user_version = 2;
+  CREATE TABLE catalog (
+    catalog_id TEXT, generation INTEGER, next_chunk_id INTEGER, keep_versions INTEGER,
+    keep_deleted_ms INTEGER, table_count INTEGER, sum_of_crc32s INTEGER, checksum INTEGER);
+  INSERT INTO catalog DEFAULT VALUES;
+  CREATE TABLE tables (
+    name TEXT NOT NULL PRIMARY KEY, generation INTEGER NOT NULL, deleted_ms INTEGER NOT NULL,
+    history TEXT NOT NULL, crc32 INTEGER NOT NULL);
+  CREATE INDEX tables_by_deletion ON tables (deleted_ms);
   CREATE TABLE versions (
-    name TEXT NOT NULL, generation INTEGER NOT NULL, record_crc32 INTEGER NOT NULL,
-    record TEXT NOT NULL, PRIMARY KEY (name, generation));
+    name TEXT NOT NULL, generation INTEGER NOT NULL, next_chunk_id INTEGER NOT NULL,
+    record_crc32 INTEGER NOT NULL, record TEXT NOT NULL, PRIMARY KEY (name, generation));
   CREATE TABLE chunks (
-    name TEXT NOT NULL, generation INTEGER NOT NULL, start INTEGER NOT NULL,
-    data BLOB NOT NULL, PRIMARY KEY (name, generation, start));
+    name TEXT NOT NULL, id INTEGER NOT NULL,
+    padding BLOB AS (zeroblob(489 + (16000 - length(data)) % 4092)) STORED,
+    data BLOB NOT NULL, PRIMARY KEY (name, id));
+  CREATE TABLE garbage (
+    name TEXT NOT NULL, first_id INTEGER NOT NULL, end_id INTEGER NOT NULL, crc32 INTEGER NOT NULL,
+    PRIMARY KEY (name, first_id)) WITHOUT ROWID;
 )";
 
 // Uses a rollback journal, since SQLite takes damage to a write-ahead log for its end, and would
-// silently drop acknowledged transactions. The journal's file is kept, so that a small transaction
-// still works on a full disk. Freed pages are not wiped, which would write each table twice.
+// silently drop acknowledged transactions. The journal's file is kept, as its reserve. Every freed
+// page is wiped, or part of it could live on in a reused one, out of a purge's reach. For the same
+// reason, no copy of a page goes to a temporary file.
 constexpr const char* kSettings = R"(
   PRAGMA journal_mode = PERSIST;
-  PRAGMA journal_size_limit = 67108864;
+  PRAGMA journal_size_limit = 524288;
   PRAGMA synchronous = FULL;
-  PRAGMA secure_delete = OFF;
+  PRAGMA secure_delete = ON;
+  PRAGMA temp_store = MEMORY;
   PRAGMA cell_size_check = ON;
 )";
+static_assert(kJournalReserveBytes == 524288);
 
-// How long a commit waits for a reader outside the daemon, such as a backup.
-constexpr int kBusyTimeoutMs = 5000;
+constexpr const char* kFormat1Views = R"(
+  PRAGMA cell_size_check = ON;
+  PRAGMA temp_store = MEMORY;
+  CREATE TEMP VIEW catalog_1 AS SELECT * FROM catalog;
+  CREATE TEMP VIEW versions_1 AS SELECT * FROM versions;
+  CREATE TEMP VIEW chunks_1 AS SELECT * FROM chunks;
+  BEGIN;
+)";
 
-int Bind(sqlite3_stmt* statement, int index, uint64_t value) {
-  return sqlite3_bind_int64(statement, index, static_cast<int64_t>(value));
-}
-
-int Bind(sqlite3_stmt* statement, int index, std::string_view text) {
-  return sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_STATIC,
-                             SQLITE_UTF8);
-}
-
-int Bind(sqlite3_stmt* statement, int index, std::span<const std::byte> bytes) {
-  return sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), SQLITE_STATIC);
-}
-
-class SqliteRow final : public Database::Row {
- public:
-  explicit SqliteRow(sqlite3_stmt* statement) : statement_(statement) {}
-
-  uint64_t Integer(int column) const override { return sqlite3_column_int64(statement_, column); }
-
-  std::string_view Bytes(int column) const override {
-    const auto* start = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-    return {start, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
-  }
-
- private:
-  sqlite3_stmt* statement_;
-};
-
-class SqliteDatabase final : public Database {
- public:
-  // Makes the file if there is none.
-  static absl::StatusOr<SqliteDatabase> Open(const fs::path& path) {
-    sqlite3* connection = nullptr;
-    const int code = sqlite3_open(path.c_str(), &connection);
-    SqliteDatabase database(connection);
-    if (code != SQLITE_OK) return database.Error(code);
-    sqlite3_busy_timeout(connection, kBusyTimeoutMs);
-    return database;
-  }
-
- private:
-  explicit SqliteDatabase(sqlite3* connection) : connection_(connection, sqlite3_close) {}
-
-  absl::Status Execute(const char* sql, Parameters parameters, const RowCallback& on_row) override {
-    while (*sql != '\0') {
-      sqlite3_stmt* statement = nullptr;
-      errno = 0;
-      int code = sqlite3_prepare_v2(connection_.get(), sql, -1, &statement, &sql);
-      const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement,
-                                                                        sqlite3_finalize);
-      if (code == SQLITE_OK && statement == nullptr) break;  // Only white space was left.
-      for (int i = 0; code == SQLITE_OK && i < sqlite3_bind_parameter_count(statement); ++i) {
-        LUTD_CHECK(std::cmp_less(i, parameters.size()));
-        code = std::visit([&](auto value) { return Bind(statement, i + 1, value); },
-                          parameters.begin()[i]);
-      }
-      if (code != SQLITE_OK) return Error(code);
-      while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
-        if (on_row) on_row(SqliteRow(statement));
-      }
-      if (code != SQLITE_DONE) return Error(code);
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Error(int code) const {
-    // Reads errno itself, since a failed commit does not set sqlite3_system_errno.
-    const int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? errno : 0;
-    if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG) {
-      return MakeError(ErrorReason::kOutOfCapacity, "the disk is full");
-    }
-    // The message is escaped, since it may hold text from the file. SQLITE_ERROR is a statement
-    // that does not fit the schema. Ours are fixed, so the schema must be damaged.
-    const std::string message = Quote(sqlite3_errmsg(connection_.get()));
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR) {
-      return absl::DataLossError(absl::StrCat("the store is damaged: ", message));
-    }
-    return MakeError(ErrorReason::kStoreUnavailable, "the store failed: ", message,
-                     cause == 0 ? "" : ": ",
-                     cause == 0 ? "" : std::generic_category().message(cause));
-  }
-
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
-};
-
-absl::Status Cannot(const char* verb, const fs::path& path, int error = errno) {
-  return absl::UnavailableError(absl::StrCat("cannot ", verb, " ", Quote(path.string()), ": ",
-                                             std::generic_category().message(error)));
-}
-
-absl::Status Sync(const fs::path& path) {
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  return file.get() >= 0 && fsync(file.get()) == 0 ? absl::OkStatus() : Cannot("sync", path);
-}
-
-absl::Status MakeFolder(const fs::path& path) {
-  std::error_code ignored;
-  if (fs::exists(path, ignored)) return absl::OkStatus();
-  LUTD_RETURN_IF_ERROR(MakeFolder(path.parent_path()));
-  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return Cannot("make", path);
-  return Sync(path.parent_path());
-}
-
-absl::StatusOr<FileDescriptor> LockFile(const fs::path& path) {
-  FileDescriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (lock.get() < 0) return Cannot("open", path);
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
-  if (errno != EWOULDBLOCK) return Cannot("lock", path);
-  return absl::FailedPreconditionError("it is in use by another lutd");
-}
-
-// Builds the file under another name, and then renames it. An empty lutd.db is therefore always
-// damage, and never a creation that was cut short.
-absl::Status CreateDatabase(const fs::path& path) {
-  const fs::path draft = path.string() + ".new";
-  unlink(draft.c_str());
-  unlink((path.string() + "-journal").c_str());  // Left over from a database that was deleted.
-  {
-    const std::string id = NewCatalogId();
-    LUTD_ASSIGN_OR_RETURN(SqliteDatabase database, SqliteDatabase::Open(draft));
-    LUTD_RETURN_IF_ERROR(database.Run(kSchema));
-    LUTD_RETURN_IF_ERROR(
-        database.Run("INSERT INTO catalog VALUES ($1, 0, $2)", {id, uint64_t{ChecksumOf(id, {})}}));
-  }
-  LUTD_RETURN_IF_ERROR(Sync(draft));
-  if (rename(draft.c_str(), path.c_str()) != 0) return Cannot("make", path);
-  return Sync(path.parent_path());
-}
-
-absl::Status CheckFormat(Database& database) {
-  LUTD_ASSIGN_OR_RETURN(const uint64_t application, database.Integer("PRAGMA application_id"));
-  LUTD_ASSIGN_OR_RETURN(const uint64_t format, database.Integer("PRAGMA user_version"));
+absl::StatusOr<uint64_t> ReadFileFormat(const std::filesystem::path& file) {
+  LUTD_ASSIGN_OR_RETURN(SqliteDatabase db, SqliteDatabase::Open(file));
+  LUTD_ASSIGN_OR_RETURN(const uint64_t application, db.Integer("PRAGMA application_id"));
+  LUTD_ASSIGN_OR_RETURN(const uint64_t format, db.Integer("PRAGMA user_version"));
   if (application != kApplicationId || format == 0) {
     return absl::DataLossError("lutd.db is damaged, or was not written by lutd");
   }
-  return CheckFormatVersion(format);
+  LUTD_RETURN_IF_ERROR(CheckFormatVersion(format));
+  return format;
+}
+
+// Gives the folder a database in the current format, with the tables of the one that it has, if
+// any.
+absl::Status BuildDatabase(const StoreFolder& folder) {
+  return folder.ReplaceDatabase([&](const std::filesystem::path& draft) -> absl::Status {
+    LUTD_ASSIGN_OR_RETURN(SqliteDatabase db, SqliteDatabase::Open(draft));
+    LUTD_RETURN_IF_ERROR(db.Run(kSqliteSchema));
+    CatalogRow catalog;
+    if (folder.has_database()) {
+      LUTD_ASSIGN_OR_RETURN(SqliteDatabase old, SqliteDatabase::Open(folder.database()));
+      LUTD_RETURN_IF_ERROR(old.Run(kFormat1Views));
+      LUTD_ASSIGN_OR_RETURN(catalog, MigrateFormat1(old, db));
+    }
+    LUTD_RETURN_IF_ERROR(catalog.Write(db));
+    return db.Run("COMMIT");
+  });
 }
 
 class SqliteStore final : public SqlStore {
  public:
-  SqliteStore(FileDescriptor folder_lock, SqliteDatabase db, const SqlOptions& options)
-      : SqlStore(options), folder_lock_(std::move(folder_lock)), db_(std::move(db)) {}
+  SqliteStore(StoreFolder folder, SqliteDatabase db, const SqlOptions& options)
+      : SqlStore(options), folder_(std::move(folder)), db_(std::move(db)) {}
+
+  std::string location() const override { return folder_.path(); }
+
+  absl::Status Scrub() override {
+    LUTD_ASSIGN_OR_RETURN(const Isolation reading, Isolate(Access::kRead));
+    // A read plays back any transaction that has failed half-way.
+    LUTD_RETURN_IF_ERROR(Generation().status());
+    return folder_.WipeJournal();
+  }
 
  private:
   Database& db() override { return db_; }
@@ -199,34 +122,40 @@ class SqliteStore final : public SqlStore {
   }
   absl::Status Finish(uint64_t /*generation*/) override { return db_.Run("COMMIT"); }
 
-  FileDescriptor folder_lock_;
+  absl::StatusOr<bool> HasFreeRoom() override {
+    // A copy that was made by other means than SQLite's may have lost the ability to shrink.
+    LUTD_ASSIGN_OR_RETURN(const uint64_t can_shrink, db_.Integer("PRAGMA auto_vacuum"));
+    LUTD_ASSIGN_OR_RETURN(const uint64_t pages, db_.Integer("PRAGMA freelist_count"));
+    return can_shrink != 0 && pages != 0;
+  }
+
+  // Allows for the pages that chunks take beyond their bytes.
+  absl::Status ReturnRoom(uint64_t bytes) override {
+    const uint64_t pages = CeilDiv(bytes + bytes / 8, kPageBytes);
+    return db_.Run(absl::StrCat("PRAGMA incremental_vacuum(", pages, ")").c_str());
+  }
+
+  StoreFolder folder_;
   SqliteDatabase db_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const fs::path& path,
+absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const std::filesystem::path& path,
                                                        const SqlOptions& options) {
-  std::error_code error;
-  // SQLite may take a relative path that starts with "file:" for a URI.
-  const fs::path folder = fs::absolute(path, error);
-  if (error) return Cannot("find", path, error.value());
-  LUTD_RETURN_IF_ERROR(MakeFolder(folder));
-  LUTD_ASSIGN_OR_RETURN(FileDescriptor lock, LockFile(folder / "lock"));
-
-  const fs::path file = folder / "lutd.db";
-  if (access(file.c_str(), R_OK | W_OK) != 0) {
-    // A dangling link is an error: its target may be on a disk that is not mounted.
-    if (const int cause = errno; cause != ENOENT || fs::is_symlink(file, error)) {
-      return Cannot("use", file, cause);
-    }
-    LUTD_RETURN_IF_ERROR(CreateDatabase(file));
+  LUTD_ASSIGN_OR_RETURN(StoreFolder folder, StoreFolder::Open(path, options.recover));
+  if (!folder.has_database()) LUTD_RETURN_IF_ERROR(BuildDatabase(folder));
+  LUTD_ASSIGN_OR_RETURN(const uint64_t format, ReadFileFormat(folder.database()));
+  if (format == 1) {
+    if (options.on_migration) options.on_migration();
+    LUTD_RETURN_IF_ERROR(AboutMigration(BuildDatabase(folder)));
   }
-  LUTD_ASSIGN_OR_RETURN(SqliteDatabase database, SqliteDatabase::Open(file));
-  LUTD_RETURN_IF_ERROR(CheckFormat(database));
-  LUTD_RETURN_IF_ERROR(database.Run(kSettings));
-  auto store = std::make_unique<SqliteStore>(std::move(lock), std::move(database), options);
+  LUTD_ASSIGN_OR_RETURN(SqliteDatabase db, SqliteDatabase::Open(folder.database()));
+  LUTD_RETURN_IF_ERROR(db.Run(kSettings));
+  auto store = std::make_unique<SqliteStore>(std::move(folder), std::move(db), options);
   LUTD_RETURN_IF_ERROR(store->Start());
+  // That sets up the journal's reserve. A daemon can serve without it, so a full disk is no error.
+  store->Scrub().IgnoreError();
   return store;
 }
 

@@ -52,12 +52,38 @@ Axis AxisFromJson(const Json& json) {
   return axis;
 }
 
+Json RefsToJson(const ChunkRefs& refs) {
+  Json json = Json::array();
+  for (const auto& [id, crc32] : refs) json.push_back(Json::array({id, crc32}));
+  return json;
+}
+
+ChunkRefs RefsFromJson(const Json& json) {
+  ChunkRefs refs;
+  for (const Json& ref : json) refs.push_back({ref.at(0), ref.at(1)});
+  return refs;
+}
+
+// Format 1 does not have the key, and all its tables clamp.
+Outside OutsideIn(const Json& json) {
+  return Named(json.value("outside", "clamp"), Outside::kExtrapolate);
+}
+
+Time TimeFromJson(const Json& json) { return Time(Time::duration(json.get<int64_t>())); }
+
+template <class T>
+absl::StatusOr<T> Parse(const char* what, std::string_view text, const auto& convert) {
+  try {
+    return convert(Json::parse(text));
+  } catch (const std::exception& error) {
+    return absl::DataLossError(absl::StrCat("its ", what, " is damaged: ", Quote(error.what())));
+  }
+}
+
 }  // namespace
 
 std::string VersionRecord::ToJson() const {
-  const auto& [spec, grid, hot] = header;
-  Json axes = Json::array();
-  for (const Axis& axis : grid.axes) axes.push_back(AxisToJson(axis));
+  const auto& [commit_time, spec, grid_axes, hot, crc32, outside] = summary;
   return Json{{"name", key.name},
               {"generation", key.generation},
               {"origin", NameOf(origin)},
@@ -66,31 +92,73 @@ std::string VersionRecord::ToJson() const {
               {"shape", spec.shape},
               {"record_bytes", spec.record.size_bytes},
               {"record_description", spec.record.description},
-              {"axes", std::move(axes)},
-              {"per_channel", grid.per_channel},
+              {"grid_axes", grid_axes},
+              {"outside", NameOf(outside)},
               {"hot", Json::array({hot.first, hot.end})},
-              {"crc32", crc32}}
+              {"crc32", crc32},
+              {"nodes", RefsToJson(root.nodes)},
+              {"grid", RefsToJson(root.grid)}}
       .dump();
 }
 
 absl::StatusOr<VersionRecord> VersionRecord::FromJson(std::string_view text) {
-  try {
-    const Json json = Json::parse(text);
-    TableHeader header{{Named(json.at("dtype"), DType::kRecord),
-                        json.at("shape"),
-                        {json.at("record_bytes"), json.at("record_description")}},
-                       {{}, json.at("per_channel")},
-                       {json.at("hot").at(0), json.at("hot").at(1)}};
-    for (const Json& axis : json.at("axes")) header.grid.axes.push_back(AxisFromJson(axis));
+  return Parse<VersionRecord>("record", text, [](const Json& json) {
     return VersionRecord{{json.at("name"), json.at("generation")},
                          Named(json.at("origin"), Origin::kRollback),
-                         StoredVersion::Time(StoredVersion::Time::duration(
-                             json.at("commit_time_unix_ms").get<int64_t>())),
-                         std::move(header),
-                         json.at("crc32")};
-  } catch (const std::exception& error) {
-    return absl::DataLossError(absl::StrCat("its record is damaged: ", Quote(error.what())));
+                         {TimeFromJson(json.at("commit_time_unix_ms")),
+                          {Named(json.at("dtype"), DType::kRecord),
+                           json.at("shape"),
+                           {json.at("record_bytes"), json.at("record_description")}},
+                          json.value("grid_axes", 0U),
+                          {json.at("hot").at(0), json.at("hot").at(1)},
+                          json.at("crc32"),
+                          OutsideIn(json)},
+                         {RefsFromJson(json.value("nodes", Json::array())),
+                          RefsFromJson(json.value("grid", Json::array()))}};
+  });
+}
+
+std::string GridToJson(const Grid& grid) {
+  Json axes = Json::array();
+  for (const Axis& axis : grid.axes) axes.push_back(AxisToJson(axis));
+  return Json{{"axes", std::move(axes)},
+              {"per_channel", grid.per_channel},
+              {"outside", NameOf(grid.outside)},
+              {"color", grid.color}}
+      .dump();
+}
+
+absl::StatusOr<Grid> GridFromJson(std::string_view text) {
+  return Parse<Grid>("grid", text, [](const Json& json) {
+    Grid grid{.per_channel = json.at("per_channel"),
+              .outside = OutsideIn(json),
+              .color = json.value("color", false)};
+    for (const Json& axis : json.at("axes")) grid.axes.push_back(AxisFromJson(axis));
+    return grid;
+  });
+}
+
+std::string HistoryToJson(const History& history) {
+  Json json;
+  for (const auto& [generation, origin, end_generation, is_set_aside] : history.versions) {
+    json["versions"].push_back(
+        Json::array({generation, NameOf(origin), end_generation, is_set_aside}));
   }
+  if (history.deleted_at) json["deleted_unix_ms"] = history.deleted_at->time_since_epoch().count();
+  return json.dump();
+}
+
+absl::StatusOr<History> HistoryFromJson(std::string_view text) {
+  return Parse<History>("history", text, [](const Json& json) {
+    History history;
+    for (const Json& each : json.at("versions")) {
+      history.versions.push_back(
+          {each.at(0), Named(each.at(1), Origin::kRollback), each.at(2), each.at(3)});
+    }
+    if (json.contains("deleted_unix_ms"))
+      history.deleted_at = TimeFromJson(json["deleted_unix_ms"]);
+    return history;
+  });
 }
 
 }  // namespace lutd::store

@@ -32,6 +32,12 @@ def read_address(process: "subprocess.Popen[str]") -> str:
     return read_line(process).split()[-1]
 
 
+def bytes_written(pid: int) -> int:
+    """All that the process has handed to `write` and its kin, on any file system."""
+    fields = dict(line.split(": ") for line in Path(f"/proc/{pid}/io").read_text().splitlines())
+    return int(fields["wchar"])
+
+
 def require(condition: bool, otherwise: str) -> None:
     if not condition:
         raise SystemExit(f"{Path(sys.argv[0]).name}: {otherwise}")

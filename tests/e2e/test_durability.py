@@ -2,12 +2,12 @@
 
 import gzip
 import itertools
-import json
 import random
 import resource
 import shutil
 import sqlite3
 import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
@@ -16,9 +16,10 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-from describe import describe, listing
-from programs import ANY_PORT, ROOT, errors_of, run
-from stubs import commit, failure, put, read_table, rows_of, table, to_tensor
+from bench.processes import output_of
+from describe import describe, expected_of, listing
+from programs import ANY_PORT, BIN, ROOT, errors_of, run
+from stubs import commit, delete, fails, failure, patch, put, read_table, roll_back, rows_of
 
 FLAGS = ("--backend=host", "--data-dir=data")
 DATABASE = Path("data/lutd.db")
@@ -42,12 +43,11 @@ def transaction(generation):
     steps = [put("large", large_at(generation)), put(f"turn{generation % 2}", [generation])]
     if generation == 1:
         return [*steps, put("log", np.zeros(1 << 14, np.int32))]
-    row = {"indices": to_tensor(generation), "rows": to_tensor(np.int32(generation))}
-    steps.append(table.UpdateRequest(patch_table={"name": "log", **row}))
-    steps.append(table.UpdateRequest(delete_table={"name": f"turn{1 - generation % 2}"}))
+    steps.append(patch("log", generation, np.int32(generation)))
+    steps.append(delete(f"turn{1 - generation % 2}", purge=generation % 3 == 0))
     if generation <= 3:
         return [*steps, put("flip", [generation % 2])]
-    return [*steps, table.UpdateRequest(roll_back_table={"name": "flip"})]
+    return [*steps, roll_back("flip")]
 
 
 def tables_at(generation):
@@ -136,18 +136,26 @@ def test_a_full_disk_refuses_whole_transactions_and_loses_none(start, small_disk
         except grpc.RpcError as error:
             assert error.code().name == "RESOURCE_EXHAUSTED"  # noqa: PT017
             assert "the disk is full" in error.details()  # noqa: PT017
+            assert "rm --purge" in error.details()  # noqa: PT017
             refused += 1
     assert refused > 3
     assert listing(daemon.stub).generation == generation == len(expected) // 2
     np.testing.assert_equal(tables_of(daemon), expected)
     assert "the disk is full" in daemon.log
 
-    commit(daemon.stub, table.UpdateRequest(delete_table={"name": "a0"}))
+    commit(daemon.stub, delete("a0", purge=True))
     expected["c"] = expected.pop("a0")[: 1 << 19]
     commit(daemon.stub, put("c", expected["c"]))
     with daemon.paused():
         shutil.copytree(folder, "copy")
     np.testing.assert_equal(tables_of(start("--data-dir=copy")), expected)
+
+
+def test_a_swap_on_a_full_disk_first_erases_what_was_pushed_out(small_disk):
+    daemon, _ = small_disk
+    for value in range(12):
+        commit(daemon.stub, put("t", np.full(950_000, value, np.uint8)))
+    assert rows_of(daemon.stub, "t", 0) == 11
 
 
 def test_a_second_daemon_is_refused_and_the_first_goes_on(start):
@@ -159,10 +167,10 @@ def test_a_second_daemon_is_refused_and_the_first_goes_on(start):
 def test_a_newer_format_is_refused_and_left_alone(start):
     start(*FLAGS).stop()
     with closing(sqlite3.connect(DATABASE)) as database:
-        database.executescript("PRAGMA user_version = 2; PRAGMA journal_mode = WAL")
+        database.executescript("PRAGMA user_version = 3; PRAGMA journal_mode = WAL")
     before = DATABASE.read_bytes()
     for flags in ([], ["--recover"]):
-        assert "format version 2, which is newer" in refusal(*flags)
+        assert "format version 3, which is newer" in refusal(*flags)
     assert DATABASE.read_bytes() == before
 
 
@@ -187,8 +195,33 @@ def test_a_damaged_table_is_refused_until_the_operator_recovers(start):
     assert read_table(daemon.stub, "t").tobytes() == b"the first version"
     assert "table 't' was damaged, and is back at generation 1" in daemon.log
     assert listing(daemon.stub).catalog_id != catalog_id
-    back = table.UpdateRequest(roll_back_table={"name": "t", "generation": 2})
-    assert failure(commit, daemon.stub, back)[0] == "DATA_LOSS"
+    assert failure(commit, daemon.stub, roll_back("t", 2))[0] == "DATA_LOSS"
+
+    for value in range(9):
+        commit(daemon.stub, put("t", [value]))
+    assert b"the secund version" in DATABASE.read_bytes()
+    commit(daemon.stub, delete("t", purge=True))
+    assert b"the secund version" not in DATABASE.read_bytes()
+
+
+def test_no_condition_from_before_a_restore_is_met(start):
+    daemon = start(*FLAGS)
+    commit(daemon.stub, put("t", [1]))
+    backup = DATABASE.read_bytes()
+    lost = [commit(daemon.stub, put("t", [2]))]
+    old_id = listing(daemon.stub).catalog_id
+    for _ in range(2):
+        daemon.stop()
+        DATABASE.write_bytes(backup)
+        daemon = start(*FLAGS, "--recover")
+        with fails("ABORTED", old_id):
+            commit(daemon.stub, put("t", [4], if_generation=1, if_catalog_id=old_id))
+        written = commit(daemon.stub, put("t", [3], if_generation=1))
+        for generation in lost:
+            with fails("ABORTED"):
+                commit(daemon.stub, put("t", [4], if_generation=generation))
+        lost.append(written)
+    assert 10**9 < lost[1] < lost[2] < 2**53
 
 
 def test_tables_that_no_longer_fit_are_not_dropped(start):
@@ -223,8 +256,16 @@ def test_every_released_format_opens_whole(start, fixture):
     """Never change a fixture. A new format gets a new folder."""
     DATABASE.parent.mkdir()
     DATABASE.write_bytes(gzip.decompress((fixture / "lutd.db.gz").read_bytes()))
+    for _ in range(2):  # The first start may migrate it.
+        daemon = start(*FLAGS)
+        assert describe(daemon.stub) == expected_of(fixture)
+        daemon.stop()
     daemon = start(*FLAGS)
-    expected = json.loads((fixture / "expected.json").read_text())
-    assert describe(daemon.stub) == expected
-    commit(daemon.stub, table.UpdateRequest(roll_back_table={"name": "versions", "generation": 2}))
+    commit(daemon.stub, roll_back("versions", 2))
     assert read_table(daemon.stub, "versions").tolist() == [1, 2, 3]
+
+
+def test_the_benchmark_of_patches_runs():
+    flags = [f"--bin={BIN}", "--backend=host", "--megabytes=1", "--repeats=2"]
+    output = output_of(sys.executable, ROOT / "tests/bench/patches.py", *flags)
+    assert "patch of 1 row" in output

@@ -1,18 +1,30 @@
 """--store: what replicas do when they race, and when their database misbehaves."""
 
 import gzip
-import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from bench.processes import output_of
-from describe import describe, listing
+from describe import describe, expected_of, generations, listing
 from postgres import PASSWORD
 from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, errors_of, run, wait_until
-from stubs import commit, failure, gather, put, read_table, request, rows_of, table, to_tensor
+from stubs import (
+    commit,
+    delete,
+    fails,
+    failure,
+    gather,
+    patch,
+    put,
+    read_table,
+    request,
+    roll_back,
+    rows_of,
+)
 
 LOSS, RETURN = "cannot follow the store", "following the store again"
 
@@ -30,6 +42,13 @@ def refusal(*flags, status=1):
     [
         "StoreTest.BringsBackTablesOnBothSidesOfAChunk",
         "StoreTest.KeepsTheGenerationOfAnEmptyCatalog",
+        "StoreTest.APutSharesNoChunkThatOnlyHasTheSameCrc",
+        "HistoryTest.ARollbackBringsBackADeletedTable/lasting",
+        "HistoryTest.APurgeLeavesNothingToGoBackTo/lasting",
+        "HistoryTest.ADeletedTableExpires/lasting",
+        "HistoryTest.OnlyPutsPushOutAPut/lasting",
+        "HistoryTest.TablesGoBackTogetherToOneGeneration/lasting",
+        "HistoryTest.EveryKeptVersionComesBackAfterRandomChanges/lasting",
         "Model.FaultsOfTheDeviceAndTheStore",
     ],
 )
@@ -40,9 +59,8 @@ def test_it_passes_the_tests_of_the_store_on_disk(database, name):
 
 
 def test_replicas_that_start_and_write_together_agree(start, database):
-    def patch(row):
-        fields = {"name": "t", "indices": to_tensor(row), "rows": to_tensor(row + 1)}
-        return commit(replicas[row % 3].stub, table.UpdateRequest(patch_table=fields))
+    def patch_row(row):
+        return commit(replicas[row % 3].stub, patch("t", row, row + 1))
 
     def claim(replica):
         return commit(replica.stub, put("u", [1], if_generation=0))
@@ -51,7 +69,7 @@ def test_replicas_that_start_and_write_together_agree(start, database):
         replicas = list(threads.map(lambda _: start(*database.flags), range(3)))
         assert len({listing(replica.stub).catalog_id for replica in replicas}) == 1
         commit(replicas[0].stub, put("t", np.zeros(60, int)))
-        assert sorted(threads.map(patch, range(60))) == list(range(2, 62))
+        assert sorted(threads.map(patch_row, range(60))) == list(range(2, 62))
         errors = [claimed.exception() for claimed in [threads.submit(claim, r) for r in replicas]]
     assert [error.code().name for error in errors if error] == ["ABORTED"] * 2
     for replica in replicas:
@@ -64,7 +82,7 @@ def test_a_replica_that_lags_builds_on_what_it_has_not_heard_of(start, database,
     relay.drops_notifications = True
     for value in (1, 2, 3):
         commit(first.stub, put("t", [value]))
-    commit(second.stub, table.UpdateRequest(roll_back_table={"name": "t"}))
+    commit(second.stub, roll_back("t"))
     assert rows_of(second.stub, "t", 0) == 2
     await_generation(second, commit(first.stub, put("t", [5])))  # By polling.
 
@@ -77,7 +95,43 @@ def test_a_table_loads_whole_while_another_replica_drops_it(start, database):
         commit(first.stub, put("t", np.full(size, generation, np.uint8)))
     await_generation(second, 12)
     assert LOSS not in second.log
-    assert database.sql("SELECT count(*) FROM lutd.chunks") == "1"
+    wait_until(lambda: database.sql("SELECT count(*) FROM lutd.chunks") == "2")  # With its node.
+
+
+def test_a_replica_fetches_only_what_differs(start, database, relay):
+    writer, follower = start(*database.flags), start(*relay.flags)
+    table = np.arange(3 << 20)
+    await_generation(follower, commit(writer.stub, put("t", table)))
+    assert relay.bytes_passed > table.nbytes
+    before = relay.bytes_passed
+    await_generation(follower, commit(writer.stub, patch("t", 5, -1)))
+    with follower.paused():  # For so long that the version which it holds is dropped.
+        for row in range(1, 9):
+            commit(writer.stub, patch("t", row * 300_000, -1))
+    await_generation(follower, 10)
+    table[5] = table[300_000:2_400_001:300_000] = -1
+    np.testing.assert_equal(read_table(follower.stub, "t"), table)
+    await_generation(follower, commit(writer.stub, roll_back("t", 1)))
+    longer = np.arange(len(table) + 10)
+    await_generation(follower, commit(writer.stub, put("t", longer)))
+    np.testing.assert_equal(read_table(follower.stub, "t"), longer)
+    assert relay.bytes_passed - before < 1 << 20
+
+
+def test_a_replica_without_the_flag_cuts_no_history(start, database):
+    plain, keeper = start(*database.flags), start(*database.flags, "--keep-versions=8")
+    for value in range(8):
+        commit((keeper, plain)[value % 2].stub, put("t", [value]))
+    assert len(generations(plain.stub, "t")) == 8
+
+
+def test_a_replica_that_lags_drops_no_grid(start, database, relay):
+    first, second = start(*database.flags), start(*relay.flags)
+    relay.drops_notifications = True
+    commit(first.stub, put("t", [1.0, 2.0], grid={"axes": [{"range": {"last": 100}}]}))
+    with fails("FAILED_PRECONDITION", "drop_grid"):
+        commit(second.stub, put("t", [2.0, 4.0]))
+    commit(second.stub, put("t", [2.0, 4.0], drop_grid=True))
 
 
 def test_an_update_waits_for_another_replica_s_long_one(start, database):
@@ -157,7 +211,7 @@ def test_a_full_replica_serves_what_it_has_until_the_tables_fit(start, database)
     code, message = failure(commit, small.stub, put("t", [3]))
     assert (code, message.split(":")[0]) == ("UNAVAILABLE", "this replica cannot follow its store")
 
-    await_generation(small, commit(large.stub, table.UpdateRequest(delete_table={"name": "wide"})))
+    await_generation(small, commit(large.stub, delete("wide")))
     code, message = failure(small.stub.Lookup, request(gather("t", 0), at_generation=2))
     assert code == "FAILED_PRECONDITION"
     assert message.split(";")[0] == "this replica skipped generation 2"
@@ -195,17 +249,31 @@ def test_damage_and_a_newer_format_are_refused(start, database):
         commit(replica.stub, put("t", [value]))
     catalog_id = listing(replica.stub).catalog_id
     replica.stop()
-    database.sql("UPDATE lutd.chunks SET data = set_byte(data, 0, 7) WHERE generation = 2")
+    database.sql("UPDATE lutd.chunks SET data = set_byte(data, 0, 7) WHERE id = 3")
     assert "table 't': its data is damaged" in refusal(*database.flags)
     replica = start(*database.flags, "--recover")
     assert rows_of(replica.stub, "t", 0) == 1
     assert listing(replica.stub).catalog_id != catalog_id
 
-    database.sql("DELETE FROM lutd.versions WHERE generation = 3")
+    database.sql("DELETE FROM lutd.tables")
     assert "the list of tables is damaged" in refusal(*database.flags)
-    database.sql("UPDATE lutd.catalog SET format = 2")
-    assert "format version 2, which is newer" in refusal(*database.flags)
-    assert "format version 2" in failure(commit, replica.stub, put("t", [3]))[1]
+    database.sql("UPDATE lutd.catalog SET format = 3")
+    assert "format version 3, which is newer" in refusal(*database.flags)
+    assert replica.process.wait(timeout=30) == 1
+    assert "format version 3" in replica.log
+
+
+def test_recover_refuses_a_database_with_no_catalog(database):
+    assert "it holds no catalog" in refusal(*database.flags, "--recover")
+    assert database.sql("SELECT count(*) FROM pg_namespace WHERE nspname = 'lutd'") == "0"
+
+
+def test_the_process_list_shows_no_password(start, database):
+    head, tail = database.url.split(f":{PASSWORD}")
+    for flags in (["--store", database.url], [f"--store={head}{tail}?password={PASSWORD}"]):
+        arguments = Path(f"/proc/{start(*flags).process.pid}/cmdline").read_text()
+        assert tail in arguments
+        assert PASSWORD not in arguments
 
 
 def test_no_error_shows_the_password(start, database):
@@ -232,8 +300,8 @@ def test_every_released_format_opens_whole(start, database, fixture):
     """Never change a fixture. A new format gets a new folder."""
     database.sql(gzip.decompress(fixture.read_bytes()).decode())
     replica = start(*database.flags)
-    assert describe(replica.stub) == json.loads(fixture.with_name("expected.json").read_text())
-    commit(replica.stub, table.UpdateRequest(roll_back_table={"name": "versions", "generation": 2}))
+    assert describe(replica.stub) == expected_of(fixture.parent)
+    commit(replica.stub, roll_back("versions", 2))
     assert read_table(replica.stub, "versions").tolist() == [1, 2, 3]
 
 

@@ -41,7 +41,7 @@ inline std::unique_ptr<engine::Engine> StartSmallEngine() {
        .max_inflight_bytes = 64 * kKiB,
        .max_read_bytes = kMiB,
        .max_shared_bytes = kMiB},
-      store::MakeMemoryStore(3));
+      store::MakeMemoryStore({.versions = 3}));
   std::array<float, 24> values{};
   std::iota(values.begin(), values.end(), 0);
   const Grid cube{{{}, {}, {Knots{0, 2}}}};

@@ -17,17 +17,32 @@ TEST_P(DeviceTest, LookupsFollowPatchesAndRollbacksInEveryPlace) {
     const Tensor original = table_;
     const Tensor indices = random_.Indices(DType::kInt64, 1000, rows);
     const Tensor patch = random_.Table(1000, 4);
-    const uint64_t generation = Must(client_->Patch("t", indices.view(), patch.view())).generation;
+    Must(client_->Patch("t", indices.view(), patch.view()));
     table_ = ReferencePatch(original, indices, patch);
     ExpectGather(indices);
     EXPECT_TRUE(Same(Must(client_->Get("t")).tensor, table_));
 
-    // This store keeps only the current version.
-    EXPECT_TRUE(Fails(client_->Rollback("t"), kNotFound));
-    Must(client_->Rollback("t", generation));
+    Must(client_->Rollback("t"));
+    table_ = original;
     ExpectGather(indices);
     EXPECT_EQ(Must(client_->History("t")).at(0).origin, Origin::kRollback);
   }
+}
+
+// The kernel copies the rest of the master, which past 1 GiB takes a second job.
+TEST_P(DeviceTest, APatchOfALargeTableKeepsAllOtherRows) {
+  const uint64_t rows = (GetParam().is_gpu ? kGiB + 5 * kMiB : 5 * kMiB) / 100;
+  Tensor table = random_.Table(rows, 100);
+  Must(client_->Put("t", table.view()));
+  const Counters before = engine_->Status().counters;
+  for (int time = 0; time < 3; ++time) {
+    const Tensor indices = random_.Indices(DType::kInt64, 2, rows);
+    const Tensor patch = random_.Table(2, 100);
+    Must(client_->Patch("t", indices.view(), patch.view()));
+    table = ReferencePatch(table, indices, patch);
+  }
+  EXPECT_TRUE(Same(Must(client_->Get("t")).tensor, table));
+  EXPECT_EQ(engine_->Status().counters.lookups_device_memory, before.lookups_device_memory);
 }
 
 TEST_P(DeviceTest, OneTileMayTakeLongerThanTheStallTimeout) {

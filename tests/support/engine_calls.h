@@ -66,10 +66,11 @@ inline auto CurrentVersion(const engine::Engine& engine, const std::string& name
 
 inline Tensor ReadBack(const store::TableData& table) {
   Tensor tensor{table.header().spec, {}};
-  Must(table.ForEachChunk([&](uint64_t /*offset*/, std::span<const std::byte> bytes) {
-    tensor.bytes.insert(tensor.bytes.end(), bytes.begin(), bytes.end());
-    return absl::OkStatus();
-  }));
+  Must(table.ForEach(store::Extents::All(table.size_bytes()),
+                     [&](uint64_t /*offset*/, std::span<const std::byte> bytes) {
+                       tensor.bytes.insert(tensor.bytes.end(), bytes.begin(), bytes.end());
+                       return absl::OkStatus();
+                     }));
   return tensor;
 }
 

@@ -22,6 +22,7 @@ class FaultyBackend : public backend::Backend {
   // The host back end's poller then sleeps through new jobs.
   std::atomic<bool> hangs = false;
 
+  std::atomic<uint64_t> moved_bytes = 0;  // Between the host and the device.
   std::function<void()> on_launch;
   resident::Mailbox* mailbox = nullptr;  // Of the last launch.
 
@@ -32,6 +33,7 @@ class FaultyBackend : public backend::Backend {
     return fail_allocations ? Fault() : real_->AllocateDevice(size_bytes, memory);
   }
   std::error_code Upload(std::byte* to, std::span<const std::byte> from) override {
+    moved_bytes += from.size();
     return fail_uploads ? Fault() : real_->Upload(to, from);
   }
   std::error_code Launch(const resident::KernelArgs& args,
@@ -47,6 +49,7 @@ class FaultyBackend : public backend::Backend {
 
   const backend::Device& device() const override { return real_->device(); }
   std::byte* AllocateMapped(size_t size) override { return real_->AllocateMapped(size); }
+  void KeepFreedMemory(bool keep) override { real_->KeepFreedMemory(keep); }
   std::error_code AllocateExported(size_t size_bytes, backend::DeviceMemory& memory,
                                    int& fd) override {
     return real_->AllocateExported(size_bytes, memory, fd);
@@ -55,6 +58,7 @@ class FaultyBackend : public backend::Backend {
   void Unpin(std::byte* pages) override { real_->Unpin(pages); }
   uint64_t MemoryInUse() override { return real_->MemoryInUse(); }
   std::error_code Download(std::span<std::byte> to, const std::byte* from) override {
+    moved_bytes += to.size();
     return real_->Download(to, from);
   }
   std::error_code Join() override { return real_->Join(); }

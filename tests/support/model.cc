@@ -79,8 +79,9 @@ class ModelTest {
     if (folder_ != nullptr) options.stall_timeout = std::chrono::milliseconds(500);
     auto device = std::make_unique<FaultyBackend>(std::move(backend));
     auto store = std::make_unique<FaultyStore>(
-        folder_ != nullptr ? Must(OpenLastingStore(*folder_, {keep_versions_}))
-                           : store::MakeMemoryStore());
+        folder_ != nullptr
+            ? Must(OpenLastingStore(*folder_, {keep_versions_, std::chrono::milliseconds(0)}))
+            : store::MakeMemoryStore());
     device_ = device.get();
     store_ = store.get();
     engine_ = StartEngine(std::move(device), options, std::move(store));
@@ -118,7 +119,7 @@ class ModelTest {
                      std::optional<uint64_t> condition, engine::Transaction& transaction) {
     const uint64_t hot_end = random.OneIn(2) ? 0 : random.Below(table.spec.shape[0] + 1);
     const RowRange hot{hot_end - random.Size(hot_end), hot_end};
-    Must(transaction.Put({name, table.spec, std::nullopt, condition, {}, hot}));
+    Must(transaction.Put({name, table.spec, std::nullopt, {condition}, {}, hot}));
     const std::span<const std::byte> bytes = table.bytes;
     const size_t cut = random.Below(bytes.size() + 1);
     Must(transaction.Append(bytes.first(cut)));
@@ -141,7 +142,7 @@ class ModelTest {
       if (random.OneIn(4)) condition = conditions[name] = seen[name].generation + random.Below(2);
       auto& tensor = changes[name].tensor;
       if (random.OneIn(12)) {
-        Must(transaction.Delete(name, condition));
+        Must(transaction.Delete(name, {condition}));
         continue;
       }
       const uint64_t row_bytes = random.Pick(kRowBytes);
@@ -149,6 +150,7 @@ class ModelTest {
                                                   : largest_table_bytes_ >> random.Below(7);
       tensor = std::make_shared<Tensor>(
           random.Table(size_bytes / std::max<uint64_t>(row_bytes, 1), row_bytes));
+      changes[name].is_put = true;
       Upload(random, name, *tensor, condition, transaction);
     }
     if (!random.OneIn(10)) {
@@ -192,7 +194,7 @@ class ModelTest {
     std::vector<absl::StatusCode> refusals;
     for (const auto& [name, change] : changes) {
       const uint64_t last_change = next[name].generation;
-      next[name].Replace(change.tensor, generation, keep_versions_);
+      next[name].Replace(change, generation, keep_versions_);
       if (!change.tensor) next.erase(name);
       if (conditions.contains(name) && conditions.at(name) != last_change) {
         refusals.push_back(kAborted);
@@ -316,7 +318,7 @@ class ModelTest {
     return false;
   }
 
-  // Returns their size.
+  // Returns the size of all their versions.
   uint64_t CheckTables() {
     SCOPED_TRACE("seed " + std::to_string(seed_));
     const ModelCatalog expected = CatalogAt(committed_);
@@ -328,7 +330,8 @@ class ModelTest {
       EXPECT_TRUE(Same(ReadBack(*table.version), *expected.at(name).tensor));
       EXPECT_EQ(table.generation, expected.at(name).generation);
       EXPECT_EQ(Must(engine_->Versions(name)).size(), expected.at(name).kept.size());
-      table_bytes += table.version->spec().size_bytes();
+      for (const auto& [generation, tensor] : expected.at(name).kept)
+        table_bytes += tensor->bytes.size();
     }
     return table_bytes;
   }

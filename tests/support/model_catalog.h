@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,14 +15,32 @@
 namespace lutd::test {
 
 struct ModelTable {
-  void Replace(std::shared_ptr<const Tensor> next, uint64_t at, uint32_t keep_versions) {
-    kept[generation = at] = tensor = std::move(next);
-    if (kept.size() > keep_versions) kept.erase(kept.begin());
+  // Keeps the newest versions, the puts, and the version before each put. Only a put pushes out
+  // puts.
+  void Replace(const ModelTable& change, uint64_t at, uint32_t keep_versions) {
+    if (change.is_put) {
+      puts.push_back(at);
+      protected_generations.insert({generation, at});
+      if (puts.size() > keep_versions) puts.erase(puts.begin());
+      if (puts.size() == keep_versions) {
+        std::erase_if(protected_generations, [&](uint64_t each) { return each < puts.front(); });
+      }
+    }
+    kept[generation = at] = tensor = change.tensor;
+    newest.push_back(at);
+    if (newest.size() > keep_versions) newest.erase(newest.begin());
+    std::erase_if(kept, [&](const auto& each) {
+      return each.first < newest.front() && !protected_generations.contains(each.first);
+    });
   }
 
   std::shared_ptr<const Tensor> tensor;
   uint64_t generation = 0;
   std::map<uint64_t, std::shared_ptr<const Tensor>> kept = {};  // By generation.
+  bool is_put = false;                                          // Of a change.
+  std::vector<uint64_t> newest = {};
+  std::vector<uint64_t> puts = {};
+  std::set<uint64_t> protected_generations = {};
 };
 using ModelCatalog = std::map<std::string, ModelTable>;
 

@@ -14,6 +14,7 @@
 #include "tests/support/engine_calls.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/random.h"
+#include "tests/support/reference.h"
 
 namespace lutd::test {
 
@@ -33,6 +34,28 @@ class EngineFixture : public testing::Test {
     Tensor table = random_.Table(rows, row_bytes);
     Must(PutTable(*engine_, name, table.view()));
     return table;
+  }
+
+  // Replaces random rows of the table, whose contents are given, and returns the new ones.
+  Tensor Patch(const Tensor& table, uint64_t count) {
+    const Tensor indices = random_.Indices(DType::kInt64, count, table.spec.shape[0]);
+    TensorSpec spec = table.spec;
+    spec.shape[0] = count;
+    const Tensor rows = random_.Fill(spec);
+    Must(Patch({"t", indices.view(), rows.view()}));
+    return ReferencePatch(table, indices, rows);
+  }
+
+  absl::Status Patch(const engine::PatchSpec& patch) {
+    return Commit(*engine_, [&](auto& change) { return change.PatchRows(patch); });
+  }
+
+  // Newest first.
+  std::vector<uint64_t> KeptGenerations(const std::string& name = "t") {
+    std::vector<uint64_t> kept;
+    for (const VersionInfo& version : Must(engine_->Versions(name)))
+      kept.push_back(version.generation);
+    return kept;
   }
 
   absl::Status PutFloats(uint64_t size_bytes) {

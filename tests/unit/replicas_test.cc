@@ -44,7 +44,8 @@ struct Replica {
   // Commits a generation straight to the store, so that the engine skips it.
   void Miss() const {
     const auto version = CurrentVersion(*engine, "t");
-    Must(store->Commit(std::array{store::Change{"t", Origin::kPut, std::nullopt, version}}));
+    Must(store->Commit(
+        std::array{store::Change{.name = "t", .origin = Origin::kPut, .contents = {version}}}));
   }
 
   bool has_served() const { return engine->Status().counters.lookups_per_sm != 0; }

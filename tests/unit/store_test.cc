@@ -7,6 +7,7 @@
 #include <limits>
 #include <string>
 
+#include "common/crc32.h"
 #include "kernels/backend/host/host_backend.h"
 #include "server/engine/engine.h"
 #include "server/store/repair.h"
@@ -57,7 +58,8 @@ class StoreTest : public EngineFixture {
 TEST_F(StoreTest, BringsBackTablesOnBothSidesOfAChunk) {
   Must(Restart());
   std::map<std::string, Tensor> tables;
-  for (const uint64_t size : {uint64_t{0}, uint64_t{1}, kMiB - 1, kMiB, 2 * kMiB + 1}) {
+  for (const uint64_t size :
+       {uint64_t{0}, uint64_t{1}, store::kStoredChunkBytes, kMiB - 1, 16 * kMiB + 1}) {
     tables[std::to_string(size)] = Put(std::to_string(size), size);
   }
   const std::string id = engine_->catalog_id();
@@ -84,18 +86,21 @@ TEST_F(StoreTest, KeepsTheGenerationOfAnEmptyCatalog) {
 TEST_F(StoreTest, ARecordReadsBackExactly) {
   using Limits = std::numeric_limits<double>;
   const Knots knots = {-Limits::max(), -0.0, Limits::denorm_min(), 0.1, 1e23, Limits::max()};
-  const store::VersionRecord record{
-      {"t", UINT64_MAX},
-      Origin::kPatch,
-      store::StoredVersion::Now(),
-      {{DType::kRecord, {INT64_MAX, 0}, {3, std::string("'; DROP \"\0\n\xc3\xa9", 13)}},
-       {{{knots}, {Range{1.0 / 3, 2}, Shaper{{-1, 1}, knots}}}, true},
-       {1, 2}},
-      UINT32_MAX};
+  const Grid grid{
+      {{knots}, {Range{1.0 / 3, 2}, Shaper{{-1, 1}, knots}}}, true, Outside::kNan, true};
+  const Grid read_grid = Must(store::GridFromJson(store::GridToJson(grid)));
+  EXPECT_EQ(read_grid, grid);
+  EXPECT_TRUE(std::signbit(std::get<Knots>(read_grid.axes[0].positions)[1]));
+
+  const TensorSpec spec{
+      DType::kRecord, {INT64_MAX, 0}, {3, std::string("'; DROP \"\0\n\xc3\xa9", 13)}};
+  const store::VersionRecord record{{"t", UINT64_MAX},
+                                    Origin::kPatch,
+                                    {store::Now(), spec, 2, {1, 2}, UINT32_MAX, Outside::kNan},
+                                    {{{UINT64_MAX, UINT32_MAX}}, {{1, 2}, {3, 4}}}};
   const store::VersionRecord read = Must(store::VersionRecord::FromJson(record.ToJson()));
-  EXPECT_EQ(read.header, record.header);
+  EXPECT_EQ(read.summary.spec, spec);
   EXPECT_EQ(read.ToJson(), record.ToJson());
-  EXPECT_TRUE(std::signbit(std::get<Knots>(read.header.grid.axes[0].positions)[1]));
   EXPECT_TRUE(Fails(store::VersionRecord::FromJson("{}"), kDataLoss));
 }
 
@@ -103,6 +108,18 @@ TEST_F(StoreTest, TheFileStopsGrowing) {
   Must(Restart({.keep_versions = 2}));
   for (int swap = 0; swap < 20; ++swap) Put("t", kMiB);
   EXPECT_LT(std::filesystem::file_size(file_), 4 * kMiB);
+}
+
+TEST_F(StoreTest, APutSharesNoChunkThatOnlyHasTheSameCrc) {
+  Must(Restart());
+  const std::string_view first = "plumless";
+  const std::string_view second = "buckeroo";
+  ASSERT_EQ(Crc32(first), Crc32(second));
+  for (const std::string_view text : {first, second}) {
+    Must(PutTable(*engine_, {"t", {DType::kUint8, {8}}}, std::as_bytes(std::span(text))));
+  }
+  Must(Restart());
+  EXPECT_EQ(Read().bytes[0], std::byte{'b'});
 }
 
 TEST_F(StoreTest, NoDamageGivesWrongTables) {
@@ -167,6 +184,12 @@ TEST_F(StoreTest, RepairGoesBackToTheNewestWholeVersion) {
   EXPECT_EQ(engine_->List().tables.size(), 2);
   EXPECT_TRUE(Same(Read("back"), good));
   EXPECT_TRUE(Same(Read("fine"), fine));
+
+  // What was set aside is not pushed out, and does not expire.
+  Must(Restart({.keep_versions = 1, .keep_deleted = std::chrono::milliseconds(0)}));
+  Put("back", 100);
+  EXPECT_EQ(KeptGenerations("back"), (std::vector<uint64_t>{8, 5, 4}));
+  EXPECT_EQ(KeptGenerations("gone"), std::vector<uint64_t>{6});
 }
 
 }  // namespace

@@ -18,21 +18,10 @@ using Generations = std::vector<uint64_t>;
 
 class VersionsTest : public EngineFixture {
  protected:
-  VersionsTest() { Restart(store::MakeMemoryStore(3)); }
+  VersionsTest() { Restart(store::MakeMemoryStore({.versions = 3})); }
 
   void Restart(std::unique_ptr<store::Store> store, const engine::EngineOptions& options = {}) {
     Start(/*blocks=*/2, options, std::move(store));
-  }
-
-  absl::Status Patch(const engine::PatchSpec& patch) {
-    return Commit(*engine_, [&](auto& change) { return change.PatchRows(patch); });
-  }
-
-  Generations Kept(const std::string& name = "t") {
-    Generations kept;
-    for (const VersionInfo& version : Must(engine_->Versions(name)))
-      kept.push_back(version.generation);
-    return kept;
   }
 };
 
@@ -60,10 +49,10 @@ TEST_F(VersionsTest, ABadPatchChangesNothing) {
   EXPECT_TRUE(Fails(Patch({"t", ViewOf(zero), ViewOf(table)}), kInvalidArgument));
   EXPECT_TRUE(Fails(Patch({"t", ViewOf(zero), ViewOf(row), 7}), kInvalidArgument, "CRC-32"));
   EXPECT_TRUE(Fails(Patch({"u", ViewOf(zero), ViewOf(row)}), kNotFound));
-  EXPECT_TRUE(Fails(Patch({"t", ViewOf(zero), ViewOf(table), std::nullopt, 5}), kAborted));
+  EXPECT_TRUE(Fails(Patch({"t", ViewOf(zero), ViewOf(table), std::nullopt, {5}}), kAborted));
   const std::vector<uint8_t> many(kMaxPatchBytes / kPatchBytesPerIndex);
   EXPECT_TRUE(Fails(Patch({"t", ViewOf(many), ViewOf(many)}), kResourceExhausted));
-  EXPECT_EQ(Kept(), Generations{1});
+  EXPECT_EQ(KeptGenerations(), Generations{1});
   EXPECT_EQ(engine_->Status().table_bytes, sizeof table);
 }
 
@@ -89,55 +78,73 @@ TEST_F(VersionsTest, PatchesAndRollbacksCarryTheGridAndTheHotRows) {
                 ViewOf(table).bytes));
   Must(Patch({"t", ViewOf(std::array{0}), ViewOf(std::array{9.0F})}));
   EXPECT_EQ(CurrentVersion(*engine_, "t")->header(), header);
-  Put("t", 10);
+  Must(PutTable(*engine_, {.name = "t", .spec = {DType::kUint8, {0}}, .drop_grid = true}, {}));
   Must(RollBack(1));
   EXPECT_EQ(CurrentVersion(*engine_, "t")->header(), header);
   EXPECT_TRUE(Same(Read(), ViewOf(table)));
 }
 
-TEST_F(VersionsTest, KeepsTheLastFewAndForgetsADeletedTable) {
+TEST_F(VersionsTest, KeepsTheLastFew) {
   EXPECT_TRUE(Fails(RollBack(), kNotFound, "no table named 't'"));
   Put("t", 1);
   EXPECT_TRUE(Fails(RollBack(), kNotFound, "no earlier version"));
   Put("other", 1);
   const Tensor third = Put("t", 3);
   Put("t", 4);
-  Must(RollBack());
-  EXPECT_TRUE(Same(Read(), third));
-  EXPECT_EQ(Kept(), (Generations{5, 4, 3}));
-  EXPECT_EQ(Must(engine_->Versions("t"))[0].origin, Origin::kRollback);
+  Put("t", 5);
   EXPECT_TRUE(Fails(RollBack(1), kNotFound, "only of 3, 4, 5"));
-  DeleteTable(*engine_, "t");
-  EXPECT_TRUE(Fails(engine_->Versions("t"), kNotFound));
-  Put("t", 1);
-  EXPECT_EQ(Kept(), Generations{7});
+  Must(RollBack(3));
+  EXPECT_TRUE(Same(Read(), third));
+  EXPECT_EQ(Must(engine_->Versions("t"))[0].origin, Origin::kRollback);
 }
 
 TEST_F(VersionsTest, InMemoryEarlierVersionsAreDroppedForNewTables) {
-  Restart(store::MakeMemoryStore(3), {.max_table_bytes = 400});
+  Restart(store::MakeMemoryStore({.versions = 3}), {.max_table_bytes = 400});
   for (int swap = 0; swap < 3; ++swap) Put("t", 100);
   Put("u", 200);
-  EXPECT_EQ(Kept(), (Generations{3, 2}));
+  EXPECT_EQ(KeptGenerations(), (Generations{3, 2}));
 }
 
 TEST_F(VersionsTest, InMemoryARollbackNeedsNoFreeBytes) {
-  Restart(store::MakeMemoryStore(3), {.max_table_bytes = 250});
+  Restart(store::MakeMemoryStore({.versions = 3}), {.max_table_bytes = 250});
   const Tensor first = Put("t", 100);
   Put("t", 100);
   for (int time = 0; time < 3; ++time) Must(RollBack());
   EXPECT_TRUE(Same(Read(), first));
-  EXPECT_EQ(Kept(), (Generations{5, 4, 3}));
   EXPECT_TRUE(Fails(engine_->Begin().Put({"u", {DType::kUint8, {151}}}), kResourceExhausted));
-  EXPECT_EQ(Kept(), (Generations{5, 4, 3}));
+  EXPECT_EQ(KeptGenerations(), (Generations{5, 4, 3, 2, 1}));
   Put("u", 150);
 }
 
 TEST_F(VersionsTest, InMemoryEarlierVersionsHaveABudget) {
-  Restart(store::MakeMemoryStore(9, /*max_replaced_bytes=*/250));
-  for (int swap = 0; swap < 4; ++swap) Put("t", 100);
-  for (int swap = 0; swap < 2; ++swap) Put("large", 1000);
-  EXPECT_EQ(Kept(), (Generations{4, 3, 2}));
-  EXPECT_EQ(Kept("large"), Generations{6});
+  Restart(store::MakeMemoryStore({.versions = 9}, /*max_replaced_bytes=*/250'000));
+  for (int swap = 0; swap < 4; ++swap) Put("t", 100'000);
+  for (int swap = 0; swap < 2; ++swap) Put("large", 1'000'000);
+  EXPECT_EQ(KeptGenerations(), (Generations{4, 3, 2}));
+  EXPECT_EQ(KeptGenerations("large"), Generations{6});
+  DeleteTable(*engine_, "t");
+  EXPECT_EQ(KeptGenerations(), (Generations{4, 3}));
+}
+
+TEST_F(VersionsTest, InMemoryPatchedVersionsShareOneMaster) {
+  Restart(store::MakeMemoryStore({.versions = 9}, /*max_replaced_bytes=*/250'000),
+          {.max_retained_bytes = 0});
+  const Tensor put = Put("t", 1'000'000);
+  for (int row = 0; row < 800'000; row += 100'000) {
+    Must(Patch({"t", ViewOf(std::array{row}), ViewOf(std::array<uint8_t, 1>{})}));
+  }
+  EXPECT_EQ(engine_->Status().table_bytes, 1'000'000);
+  EXPECT_LT(KeptGenerations().size(), 9);  // The budget takes patches first.
+  Must(RollBack(1));
+  EXPECT_TRUE(Same(Read(), put));
+}
+
+TEST_F(VersionsTest, InMemoryAnExpiredTableIsFreedWithoutACall) {
+  Restart(store::MakeMemoryStore({.deleted = std::chrono::milliseconds(50)}),
+          {.max_retained_bytes = 0});
+  Put("t", 1000);
+  DeleteTable(*engine_, "t");
+  EXPECT_TRUE(Eventually([&] { return engine_->Status().table_bytes == 0; }));
 }
 
 TEST_F(VersionsTest, AWatchSumsUpWhatItMissed) {

@@ -121,6 +121,12 @@ class CudaBackend final : public Backend {
     return mapped_.emplace_back(detail::AllocatePinned(size_bytes)).get();
   }
 
+  void KeepFreedMemory(bool keep) override {
+    cudaSetDevice(ordinal_);
+    SetPoolSlack(keep ? UINT64_MAX : kPoolSlackBytes);
+    cudaStreamSynchronize(copy_stream_.get());  // Lets the pool shrink.
+  }
+
   std::error_code AllocateExported(size_t size_bytes, DeviceMemory& memory, int& fd) override {
     return ExportMemory(ordinal_, size_bytes, memory, fd);
   }
@@ -211,9 +217,11 @@ class CudaBackend final : public Backend {
     cudaMemPool_t pool = nullptr;
     LUTD_RETURN_IF_CUDA_ERROR(cudaMemPoolCreate(&pool, &properties));
     pool_.reset(pool);
-    uint64_t slack = kPoolSlackBytes;
-    return detail::ToErrorCode(
-        cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &slack));
+    return detail::ToErrorCode(SetPoolSlack(kPoolSlackBytes));
+  }
+
+  cudaError_t SetPoolSlack(uint64_t slack_bytes) {
+    return cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolAttrReleaseThreshold, &slack_bytes);
   }
 
   // Setting the kernels' attributes also loads their code now. If that were left until the first

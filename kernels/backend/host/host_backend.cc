@@ -60,6 +60,8 @@ class HostBackend final : public Backend {
     return mapped_.emplace_back(Allocate(size_bytes)).get();
   }
 
+  void KeepFreedMemory(bool /*keep*/) override {}
+
   std::error_code AllocateExported(size_t /*size_bytes*/, DeviceMemory& /*memory*/,
                                    int& /*fd*/) override {
     return std::make_error_code(std::errc::not_supported);

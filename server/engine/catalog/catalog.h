@@ -17,7 +17,8 @@ namespace lutd::engine {
 
 struct Table {
   std::shared_ptr<const Version> version;
-  uint64_t generation = 0;  // Of its last change.
+  uint64_t generation = 0;                                   // Of its last change.
+  std::shared_ptr<const store::ChunkIndex> index = nullptr;  // Where the store has the version.
   Residency residency = {};
 
   TableInfo Describe(std::string name) const {
@@ -32,6 +33,13 @@ struct Catalog {
   absl::StatusOr<const Table*> Find(std::string_view name) const {
     if (const auto table = tables.find(name); table != tables.end()) return &table->second;
     return NoSuchTable(name);
+  }
+
+  // What a store needs to tell how another version differs. Empty if the table is absent.
+  store::Contents ContentsOf(std::string_view name) const {
+    const auto table = tables.find(name);
+    if (table == tables.end()) return {};
+    return {table->second.version, table->second.index};
   }
 
   // 0 if it is absent.

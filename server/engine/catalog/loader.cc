@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
+#include "common/crc32.h"
 #include "common/errors.h"
 #include "common/macros.h"
 #include "server/engine/caller.h"
@@ -41,20 +42,44 @@ absl::StatusOr<std::shared_ptr<Version>> Loader::Reserve(const store::TableHeade
   }
 }
 
-absl::StatusOr<std::shared_ptr<Version>> Loader::Copy(const store::TableData& source,
-                                                      const Patch* patch) {
-  LUTD_ASSIGN_OR_RETURN(std::shared_ptr<Version> copy, Reserve(source.header()));
-  LUTD_RETURN_IF_ERROR(source.ForEachChunk([&](uint64_t offset, std::span<std::byte> bytes) {
-    if (patch != nullptr) patch->Apply(offset, bytes);
-    return copy->Append(bytes);
-  }));
+absl::StatusOr<std::shared_ptr<Version>> Loader::CopyBase(const store::TableHeader& header,
+                                                          const store::Contents& contents) {
+  LUTD_ASSIGN_OR_RETURN(std::shared_ptr<Version> copy, Reserve(header));
+  if (contents.differences.size_bytes() < copy->size_bytes()) {
+    LUTD_RETURN_IF_ERROR(copier_.Copy(AsVersion(contents.base), copy));
+  }
   return copy;
 }
 
-absl::StatusOr<std::shared_ptr<const Version>> Loader::Load(const store::VersionKey& key) {
-  LUTD_ASSIGN_OR_RETURN(const store::StoredVersion stored, store_.Open(key));
-  if (auto version = std::dynamic_pointer_cast<const Version>(stored.data)) return version;
-  return Copy(*stored.data);
+absl::StatusOr<store::Contents> Loader::Apply(const Patch& patch, const Table& table) {
+  const Version& base = *table.version;
+  store::Contents contents{nullptr, table.index, table.version, patch.ChunksIn(base.size_bytes())};
+  LUTD_ASSIGN_OR_RETURN(const std::shared_ptr<Version> copy, CopyBase(base.header(), contents));
+  uint32_t crc32 = base.crc32();
+  LUTD_RETURN_IF_ERROR(
+      base.ForEach(contents.differences, [&](uint64_t offset, std::span<std::byte> bytes) {
+        const uint32_t before = Crc32(bytes);
+        patch.Apply(offset, bytes);
+        // A CRC is linear, so the whole one changes by that of the extent, moved to its place.
+        crc32 = JoinCrc32(before ^ Crc32(bytes), crc32, base.size_bytes() - offset - bytes.size());
+        return copy->Write(offset, bytes);
+      }));
+  copy->Seal(crc32);
+  contents.data = copy;
+  return contents;
+}
+
+absl::StatusOr<store::Contents> Loader::Load(const store::VersionKey& key, const Catalog& catalog) {
+  LUTD_ASSIGN_OR_RETURN(store::Contents contents, store_.Open(key, catalog.ContentsOf(key.name)));
+  if (AsVersion(contents.data)) return contents;
+  const store::TableData& stored = *contents.data;
+  LUTD_ASSIGN_OR_RETURN(const std::shared_ptr<Version> copy, CopyBase(stored.header(), contents));
+  LUTD_RETURN_IF_ERROR(stored.ForEach(
+      contents.differences,
+      [&](uint64_t offset, std::span<std::byte> bytes) { return copy->Write(offset, bytes); }));
+  copy->Seal(stored.crc32());
+  contents.data = copy;
+  return contents;
 }
 
 absl::Status Loader::CheckNoRestartWouldHelp(const store::Manifest& manifest) {
@@ -64,12 +89,12 @@ absl::Status Loader::CheckNoRestartWouldHelp(const store::Manifest& manifest) {
   for (const auto& [name, table] : catalog->tables) {
     together_bytes += ChargedBytes(table.version->header());
   }
-  for (const auto& [name, generations] : manifest.tables) {
-    LUTD_ASSIGN_OR_RETURN(const store::StoredVersion stored,
-                          store_.Open({name, generations.back()}));
+  for (const auto& [name, generation] : manifest.tables) {
+    LUTD_ASSIGN_OR_RETURN(const store::Contents stored,
+                          store_.Open({name, generation}, catalog->ContentsOf(name)));
     const uint64_t size_bytes = ChargedBytes(stored.data->header());
     alone_bytes += size_bytes;
-    if (catalog->GenerationOf(name) != generations.back()) together_bytes += size_bytes;
+    if (catalog->GenerationOf(name) != generation) together_bytes += size_bytes;
   }
   if (together_bytes <= versions_.max_bytes() || alone_bytes > versions_.max_bytes()) {
     return absl::OkStatus();

@@ -7,6 +7,7 @@
 #include "server/engine/catalog/patch.h"
 #include "server/engine/catalog/recent_catalogs.h"
 #include "server/engine/catalog/version.h"
+#include "server/engine/memory/master_copier.h"
 #include "server/store/store.h"
 
 namespace lutd::engine {
@@ -14,25 +15,37 @@ namespace lutd::engine {
 // Thread-safe. If memory is short, it drops replaced versions early to fit a new one.
 class Loader {
  public:
-  Loader(VersionAllocator& versions, RecentCatalogs& catalogs, store::Store& store)
-      : versions_(versions), catalogs_(catalogs), store_(store) {}
+  Loader(VersionAllocator& versions, RecentCatalogs& catalogs, store::Store& store,
+         MasterCopier& copier)
+      : versions_(versions), catalogs_(catalogs), store_(store), copier_(copier) {}
 
   // Checks the header, and returns an empty version.
   absl::StatusOr<std::shared_ptr<Version>> Reserve(const store::TableHeader& header);
 
-  absl::StatusOr<std::shared_ptr<Version>> Copy(const store::TableData& source,
-                                                const Patch* patch = nullptr);
-  // Copies nothing if the store has kept the version in device memory.
-  absl::StatusOr<std::shared_ptr<const Version>> Load(const store::VersionKey& key);
+  // In both, only the chunks that differ pass through the host, and the data of the result is a
+  // `Version`. `Load` copies nothing if the store has kept that very version in device memory.
+  absl::StatusOr<store::Contents> Apply(const Patch& patch, const Table& table);
+  absl::StatusOr<store::Contents> Load(const store::VersionKey& key, const Catalog& catalog);
 
   // To catch up, a replica must hold its current tables and all their replacements at once. Gives
   // ABORTED if those never fit but the manifest's tables alone would, so that only a restart helps.
   absl::Status CheckNoRestartWouldHelp(const store::Manifest& manifest);
 
  private:
+  // Returns a version that lacks only the differences.
+  absl::StatusOr<std::shared_ptr<Version>> CopyBase(const store::TableHeader& header,
+                                                    const store::Contents& contents);
+
   VersionAllocator& versions_;
   RecentCatalogs& catalogs_;
   store::Store& store_;
+  MasterCopier& copier_;
 };
+
+// The version behind data that is in device memory. Null for other data.
+inline std::shared_ptr<const Version> AsVersion(
+    const std::shared_ptr<const store::TableData>& data) {
+  return std::dynamic_pointer_cast<const Version>(data);
+}
 
 }  // namespace lutd::engine

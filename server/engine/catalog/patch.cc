@@ -38,6 +38,12 @@ absl::Status Patch::FitTo(const TensorSpec& table) {
   return absl::OkStatus();
 }
 
+store::Extents Patch::ChunksIn(uint64_t table_bytes) const {
+  store::Extents chunks;
+  for (const auto& [start, source] : moves_) chunks.Cover(start, start + row_bytes_, table_bytes);
+  return chunks;
+}
+
 void Patch::Apply(uint64_t offset, std::span<std::byte> bytes) const {
   const uint64_t end = offset + bytes.size();
   auto move = std::ranges::partition_point(

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "lutd/tensor.h"
+#include "server/store/table_data.h"
 
 namespace lutd::engine {
 
@@ -17,8 +18,11 @@ class Patch {
   // Copies both, which have passed CheckPatch.
   Patch(const TensorView& indices, const TensorView& rows);
 
-  // Comes before `Apply`.
+  // Comes before the rest.
   absl::Status FitTo(const TensorSpec& table);
+
+  // The chunks of the table that hold any of the rows.
+  store::Extents ChunksIn(uint64_t table_bytes) const;
 
   // `bytes` are the table's from `offset` on.
   void Apply(uint64_t offset, std::span<std::byte> bytes) const;

@@ -1,33 +1,25 @@
 #include "server/engine/catalog/transaction.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "common/checks.h"
 #include "common/crc32.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "lutd/limits.h"
 
 namespace lutd::engine {
-namespace {
-
-absl::StatusOr<uint64_t> ChooseGeneration(std::span<const uint64_t> kept, uint64_t wanted) {
-  if (wanted == 0 && kept.size() >= 2) return kept[kept.size() - 2];
-  if (wanted == 0) return absl::NotFoundError("no earlier version is kept");
-  if (std::ranges::binary_search(kept, wanted)) return wanted;
-  return absl::NotFoundError(absl::StrCat("no version of generation ", wanted, " is kept, only of ",
-                                          absl::StrJoin(kept, ", ")));
-}
-
-}  // namespace
 
 absl::Status Transaction::Put(const PutSpec& put) {
-  LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin({put.name, Origin::kPut, put.if_generation}));
+  LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin(put.name, Origin::kPut, put.condition));
+  if (put.drop_grid && !put.grid.axes.empty()) {
+    return AboutTable(put.name, Invalid("a put cannot both have a grid and set drop_grid"));
+  }
+  draft->drop_grid = put.drop_grid;
   const auto version = loader_->Reserve({put.spec, put.grid, put.hot});
   if (!version.ok()) return AboutTable(put.name, version.status());
-  draft->version = filling_ = *version;
+  changes_.back().contents.data = filling_ = *version;
   expected_crc32_ = put.crc32;
   return absl::OkStatus();
 }
@@ -38,8 +30,7 @@ absl::Status Transaction::Append(std::span<const std::byte> bytes) {
 }
 
 absl::Status Transaction::PatchRows(const PatchSpec& patch) {
-  LUTD_ASSIGN_OR_RETURN(Draft* const draft,
-                        Begin({patch.name, Origin::kPatch, patch.if_generation}));
+  LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin(patch.name, Origin::kPatch, patch.condition));
   absl::Status status = CheckPatch(patch.indices, patch.rows, patch_bytes_);
   status.Update(CheckCrc32(Crc32(patch.rows.bytes), patch.crc32));
   if (status.ok()) draft->patch.emplace(patch.indices, patch.rows);
@@ -47,14 +38,16 @@ absl::Status Transaction::PatchRows(const PatchSpec& patch) {
 }
 
 absl::Status Transaction::RollBack(const std::string& name, uint64_t generation,
-                                   std::optional<uint64_t> if_generation) {
-  LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin({name, Origin::kRollback, if_generation}));
+                                   const Condition& condition) {
+  LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin(name, Origin::kRollback, condition));
   draft->earlier_generation = generation;
   return absl::OkStatus();
 }
 
-absl::Status Transaction::Delete(const std::string& name, std::optional<uint64_t> if_generation) {
-  return Begin({name, std::nullopt, if_generation}).status();
+absl::Status Transaction::Delete(const std::string& name, const Condition& condition, bool purge) {
+  LUTD_RETURN_IF_ERROR(Begin(name, std::nullopt, condition).status());
+  changes_.back().purge = purge;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::span<const store::Change>> Transaction::Prepare(const Catalog& catalog,
@@ -64,36 +57,44 @@ absl::StatusOr<std::span<const store::Change>> Transaction::Prepare(const Catalo
   // The store checks these again. Checking first makes a patch of a table that has since changed
   // shape fail with ABORTED, and not as a patch of the wrong shape.
   for (const store::Change& change : changes_) {
-    LUTD_RETURN_IF_ERROR(change.Check(catalog.GenerationOf(change.name)));
+    LUTD_ASSIGN_OR_RETURN(const store::History history, store.HistoryOf(change.name));
+    LUTD_RETURN_IF_ERROR(history.Check(change));
   }
   for (store::Change& change : changes_) {
-    Draft& draft = drafts_.at(change.name);
-    if (change.origin && change.origin != Origin::kPut) {
-      const Version& current = *catalog.tables.at(change.name).version;
-      const auto version = Derive(change.name, draft, current, store);
-      if (!version.ok()) return AboutTable(change.name, version.status());
-      draft.version = *version;
-    }
-    change.data = draft.version;
+    if (!change.origin) continue;
+    absl::StatusOr<store::Contents> contents = Build(change, catalog, store);
+    if (!contents.ok()) return AboutTable(change.name, contents.status());
+    change.contents = *std::move(contents);
   }
   return changes_;
 }
 
-CatalogEdits Transaction::EditsAt(uint64_t generation) const {
+CatalogEdits Transaction::EditsOf(const store::Committed& committed) const {
   CatalogEdits edits;
-  for (const auto& [name, draft] : drafts_) edits[name] = {draft.version, generation};
+  for (size_t i = 0; i < changes_.size(); ++i) {
+    edits[changes_[i].name] = {AsVersion(changes_[i].contents.data), committed.generation,
+                               committed.indexes[i]};
+  }
   return edits;
 }
 
-absl::StatusOr<Transaction::Draft*> Transaction::Begin(store::Change change) {
+absl::StatusOr<Transaction::Draft*> Transaction::Begin(const std::string& name,
+                                                       std::optional<Origin> origin,
+                                                       const Condition& condition) {
   LUTD_RETURN_IF_ERROR(EndPut());
-  LUTD_RETURN_IF_ERROR(CheckName(change.name));
+  LUTD_RETURN_IF_ERROR(CheckName(name));
   LUTD_RETURN_IF_ERROR(
       CheckLimit("the number of changes", changes_.size() + 1, kMaxChangesPerTransaction));
-  const auto [draft, is_new] = drafts_.emplace(change.name, Draft{});
-  if (!is_new)
-    return AboutTable(change.name, Invalid("a transaction may change a table only once"));
-  changes_.push_back(std::move(change));
+  const auto [draft, is_new] = drafts_.emplace(name, Draft{});
+  if (!is_new) return AboutTable(name, Invalid("a transaction may change a table only once"));
+  const uint64_t required = condition.generation.value_or(0);
+  if (required != 0 && !condition.catalog_id.empty() && condition.catalog_id != *catalog_id_) {
+    return absl::AbortedError(
+        absl::StrCat("table ", Quote(name), " is in catalog ", Quote(*catalog_id_),
+                     ", but the change requires generation ", required, " of catalog ",
+                     Quote(condition.catalog_id), "; read the table again"));
+  }
+  changes_.push_back({name, origin, condition.generation});
   return &draft->second;
 }
 
@@ -105,20 +106,31 @@ absl::Status Transaction::EndPut() {
   return AboutTable(changes_.back().name, status);
 }
 
-absl::StatusOr<std::shared_ptr<const Version>> Transaction::Derive(const std::string& name,
-                                                                   Draft& draft,
-                                                                   const Version& current,
-                                                                   store::Store& store) {
+absl::StatusOr<store::Contents> Transaction::Build(const store::Change& change,
+                                                   const Catalog& catalog, store::Store& store) {
+  Draft& draft = drafts_.at(change.name);
   if (draft.patch) {
-    LUTD_RETURN_IF_ERROR(draft.patch->FitTo(current.spec()));
-    return loader_->Copy(current, &*draft.patch);
+    const Table& table = catalog.tables.at(change.name);
+    LUTD_RETURN_IF_ERROR(draft.patch->FitTo(table.version->spec()));
+    return loader_->Apply(*draft.patch, table);
   }
-  if (!manifest_) {
-    LUTD_ASSIGN_OR_RETURN(manifest_, store.List());
+  if (change.origin == Origin::kRollback) {
+    if (draft.earlier_generation > catalog.generation) {
+      return absl::NotFoundError(absl::StrCat("there is no generation ", draft.earlier_generation,
+                                              " yet; the catalog is at ", catalog.generation));
+    }
+    LUTD_ASSIGN_OR_RETURN(const store::History history, store.HistoryOf(change.name));
+    LUTD_ASSIGN_OR_RETURN(const uint64_t generation, history.VersionAt(draft.earlier_generation));
+    return loader_->Load({change.name, generation}, catalog);
   }
-  LUTD_ASSIGN_OR_RETURN(const uint64_t generation,
-                        ChooseGeneration(manifest_->tables[name], draft.earlier_generation));
-  return loader_->Load({name, generation});
+  const store::Contents current = catalog.ContentsOf(change.name);
+  if (current.data && !current.data->header().grid.axes.empty() &&
+      change.contents.data->header().grid.axes.empty() && !draft.drop_grid) {
+    return absl::FailedPreconditionError(
+        "it has a grid, and the put has none; give the grid again, or let it go with drop_grid "
+        "(lutctl's --drop-grid)");
+  }
+  return store::Contents{change.contents.data, current.index};
 }
 
 }  // namespace lutd::engine

@@ -1,6 +1,7 @@
 // Changes to tables, collected until they are committed.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -21,13 +22,20 @@
 
 namespace lutd::engine {
 
+// What a change requires of its table.
+struct Condition {
+  std::optional<uint64_t> generation = std::nullopt;  // 0 for a table that is absent.
+  std::string catalog_id = {};  // In which that was read. Empty if the client does not say.
+};
+
 struct PutSpec {
   std::string name;
   TensorSpec spec;
   std::optional<uint32_t> crc32 = std::nullopt;
-  std::optional<uint64_t> if_generation = std::nullopt;
+  Condition condition = {};
   Grid grid = {};
   RowRange hot = {};  // The rows to keep on chip if not all fit.
+  bool drop_grid = false;
 };
 
 struct PatchSpec {
@@ -35,7 +43,7 @@ struct PatchSpec {
   TensorView indices;
   TensorView rows;
   std::optional<uint32_t> crc32 = std::nullopt;  // Of the rows.
-  std::optional<uint64_t> if_generation = std::nullopt;
+  Condition condition = {};
 };
 
 // Table data goes to device memory as it arrives, where no lookup sees it before the commit.
@@ -43,17 +51,20 @@ struct PatchSpec {
 // For one thread at a time.
 class Transaction {
  public:
-  explicit Transaction(Loader& loader) : loader_(&loader) {}
+  Transaction(Loader& loader, const std::string& catalog_id)
+      : loader_(&loader), catalog_id_(&catalog_id) {}
 
   // Reserves memory for a table, whose data the following calls to Append give.
   absl::Status Put(const PutSpec& put);
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status PatchRows(const PatchSpec& patch);
-  // Generation 0 means the version before the current one.
+  // To the version that the table had at that generation of the catalog, or for 0, before its last
+  // change.
   absl::Status RollBack(const std::string& name, uint64_t generation,
-                        std::optional<uint64_t> if_generation = std::nullopt);
-  absl::Status Delete(const std::string& name,
-                      std::optional<uint64_t> if_generation = std::nullopt);
+                        const Condition& condition = {});
+  absl::Status Delete(const std::string& name, const Condition& condition = {}, bool purge = false);
+
+  bool has_purge() const { return std::ranges::any_of(changes_, &store::Change::purge); }
 
   // Checks that the transaction is whole, and builds the versions that follow from others. Returns
   // the changes for the store. Nothing else may be committed in between.
@@ -61,25 +72,25 @@ class Transaction {
                                                          store::Store& store);
 
   // Once the store has committed the changes.
-  CatalogEdits EditsAt(uint64_t generation) const;
+  CatalogEdits EditsOf(const store::Committed& committed) const;
 
  private:
   struct Draft {
-    std::shared_ptr<const Version> version = nullptr;
+    bool drop_grid = false;  // For a put.
     std::optional<Patch> patch = std::nullopt;
     uint64_t earlier_generation = 0;  // For a rollback.
   };
 
-  absl::StatusOr<Draft*> Begin(store::Change change);
+  absl::StatusOr<Draft*> Begin(const std::string& name, std::optional<Origin> origin,
+                               const Condition& condition);
   absl::Status EndPut();
-  absl::StatusOr<std::shared_ptr<const Version>> Derive(const std::string& name, Draft& draft,
-                                                        const Version& current,
-                                                        store::Store& store);
+  absl::StatusOr<store::Contents> Build(const store::Change& change, const Catalog& catalog,
+                                        store::Store& store);
 
   Loader* loader_;
+  const std::string* catalog_id_;
   std::vector<store::Change> changes_;
   std::map<std::string, Draft> drafts_;
-  std::optional<store::Manifest> manifest_;  // Read for the first rollback.
   uint64_t patch_bytes_ = 0;
   std::shared_ptr<Version> filling_;  // The last change's, if that is a put.
   std::optional<uint32_t> expected_crc32_;

@@ -29,10 +29,20 @@ absl::Status Version::Append(std::span<const std::byte> bytes) {
   if (bytes.size() > spec().size_bytes() - filled_bytes_) {
     return CheckLength(spec(), filled_bytes_ + bytes.size());
   }
-  LUTD_RETURN_IF_ERROR(DeviceStatus(backend_.Upload(master_.get() + filled_bytes_, bytes)));
+  LUTD_RETURN_IF_ERROR(Write(filled_bytes_, bytes));
   crc32_ = Crc32(bytes, crc32_);
   filled_bytes_ += bytes.size();
   return absl::OkStatus();
+}
+
+absl::Status Version::Write(uint64_t offset, std::span<const std::byte> bytes) {
+  LUTD_CHECK(offset + bytes.size() <= size_bytes());
+  return DeviceStatus(backend_.Upload(master_.get() + offset, bytes));
+}
+
+void Version::Seal(uint32_t crc32) {
+  filled_bytes_ = size_bytes();
+  crc32_ = crc32;
 }
 
 absl::Status Version::Read(uint64_t offset, std::span<std::byte> into) const {

@@ -22,14 +22,20 @@ namespace lutd::engine {
 // What a table counts for against the limit.
 uint64_t ChargedBytes(const store::TableHeader& header);
 
-// One version of a table. It is filled once, from front to back, and is then shared as const.
+// One version of a table. It is filled once, and is then shared as const.
 // Whatever may read it on the device holds a reference until the device is done.
 class Version final : public store::TableData {
  public:
   Version(backend::Backend& backend, store::TableHeader header, backend::DeviceMemory master,
           const resident::TableDescriptor& descriptor);
 
+  // Fills it from front to back.
   absl::Status Append(std::span<const std::byte> bytes);
+  // Or fills it in any order, after which `Seal` says that it is whole.
+  absl::Status Write(uint64_t offset, std::span<const std::byte> bytes);
+  std::byte* master() { return master_.get(); }
+  void Seal(uint32_t crc32);
+
   absl::Status Read(uint64_t offset, std::span<std::byte> into) const override;
 
   const store::TableHeader& header() const override { return header_; }

@@ -78,8 +78,9 @@ void SetError(const absl::Status& error, v1::StreamLookupsResponse& response) {
   convert::ToProto(error, *response.mutable_error());
 }
 
-std::optional<uint64_t> ConditionOf(const auto& change) {
-  return change.has_if_generation() ? std::optional(change.if_generation()) : std::nullopt;
+engine::Condition ConditionOf(const auto& change) {
+  if (!change.has_if_generation()) return {};
+  return {change.if_generation(), change.if_catalog_id()};
 }
 
 std::optional<uint32_t> Crc32Of(const auto& change) {
@@ -91,8 +92,9 @@ absl::Status AddPut(const v1::PutTable& put, engine::Transaction& transaction) {
   if (!table.ok()) return AboutTable(put.name(), table.status());
   absl::StatusOr<Grid> grid = convert::FromProto(put.grid());
   if (!grid.ok()) return AboutTable(put.name(), grid.status());
-  LUTD_RETURN_IF_ERROR(transaction.Put({put.name(), table->spec, Crc32Of(put), ConditionOf(put),
-                                        *std::move(grid), convert::FromProto(put.hot())}));
+  LUTD_RETURN_IF_ERROR(
+      transaction.Put({put.name(), table->spec, Crc32Of(put), ConditionOf(put), *std::move(grid),
+                       convert::FromProto(put.hot()), put.drop_grid()}));
   return transaction.Append(table->bytes);
 }
 
@@ -113,7 +115,8 @@ absl::Status AddStep(const v1::UpdateRequest& step, engine::Transaction& transac
     return transaction.RollBack(change.name(), change.generation(), ConditionOf(change));
   }
   if (!step.has_delete_table()) return Invalid("a step of the update is empty");
-  return transaction.Delete(step.delete_table().name(), ConditionOf(step.delete_table()));
+  const v1::DeleteTable& change = step.delete_table();
+  return transaction.Delete(change.name(), ConditionOf(change), change.purge());
 }
 
 absl::Status Update(engine::Engine& engine, Call& call) {
@@ -136,9 +139,10 @@ absl::Status Update(engine::Engine& engine, Call& call) {
   return call.Write(std::move(response), nullptr, /*is_last=*/true);
 }
 
-absl::Status ListTables(engine::Engine& engine, const v1::ListTablesRequest& /*request*/,
-                        v1::ListTablesResponse& response, const Call& /*call*/) {
-  const Listing listing = engine.List();
+absl::Status ListTables(engine::Engine& engine, const v1::ListTablesRequest& request,
+                        v1::ListTablesResponse& response, const Call& call) {
+  LUTD_ASSIGN_OR_RETURN(const Listing listing,
+                        request.deleted() ? engine.ListDeleted(call.caller()) : engine.List());
   for (const TableInfo& table : listing.tables) convert::ToProto(table, *response.add_tables());
   SetGeneration(engine, listing.generation, response);
   return absl::OkStatus();
@@ -157,7 +161,7 @@ absl::Status ReadTable(engine::Engine& engine, Call& call) {
     SetGeneration(engine, catalog->generation, *piece);
     version = table->version;
   }
-  if (!version->grid().axes.empty()) convert::ToProto(version->grid(), *piece->mutable_grid());
+  if (version->grid() != Grid{}) convert::ToProto(version->grid(), *piece->mutable_grid());
 
   const uint64_t size_bytes = version->spec().size_bytes();
   for (uint64_t offset = 0; offset == 0 || offset < size_bytes; offset += kChunkBytes) {
