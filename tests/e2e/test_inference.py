@@ -289,7 +289,7 @@ def test_a_drain_ends_a_stream_at_its_next_request(start):
 
 
 def test_every_call_needs_a_token_and_tls_works(start, tls, ours):
-    Path("tokens").write_text("lookup reader\nupdate writer\n")
+    Path("tokens").write_text("lookup the-token-of-a-reader\nupdate the-token-of-a-writer\n")
     daemon = start("--backend=host", *tls, "--tokens=tokens")
     credentials = grpc.ssl_channel_credentials(ours.ca.read_bytes())
     with grpc.secure_channel(daemon.address, credentials, CHANNEL_OPTIONS) as channel:
@@ -297,10 +297,10 @@ def test_every_call_needs_a_token_and_tls_works(start, tls, ours):
             replies = channel.stream_stream(f"/{SERVICE}/{method}")(iter([b""]))
             assert failure(next, replies)[0] == "UNAUTHENTICATED"
     Path("t.csv").write_text("7\n")
-    Path("mine").write_text("writer")
+    Path("mine").write_text("the-token-of-a-writer")
     daemon.lutctl("put", "t.csv", "--token-file=mine", f"--tls-ca={ours.ca}")
 
-    reader = {"headers": {"authorization": "Bearer reader"}}
+    reader = {"headers": {"authorization": "Bearer the-token-of-a-reader"}}
     with connect(daemon, ssl=True, root_certificates=ours.ca) as client:
         assert client.is_server_live(**reader)
         assert client.is_server_ready(**reader)
