@@ -33,7 +33,8 @@ add_library(lutd_shared_cuda SHARED $<TARGET_OBJECTS:lutd_cuda>)
 target_link_libraries(lutd_shared_cuda PRIVATE lutd_cuda)
 
 # Inputs and expected results. Instrumented, they would take longer than the code under test.
-add_library(lutd_reference STATIC support/random.cc support/reference.cc support/reference_math.cc)
+add_library(lutd_reference STATIC
+  support/random.cc support/reference.cc support/reference_interp.cc support/reference_math.cc)
 target_link_libraries(lutd_reference PUBLIC lutd_common PRIVATE GTest::gtest)
 target_compile_options(lutd_reference PRIVATE -O2 -fno-sanitize=all)
 
@@ -104,6 +105,8 @@ add_executable(lutd-device-test
   gpu/device_buffers_test.cc
   gpu/device_test.cc
   gpu/gather_test.cc
+  gpu/interp_edges_test.cc
+  gpu/interp_pixels_test.cc
   gpu/interp_test.cc
   gpu/lane_test.cc
   gpu/parking_test.cc

@@ -97,7 +97,7 @@ class Completion {
 
   constexpr uint64_t word() const { return word_; }
   constexpr uint16_t stamp() const { return static_cast<uint16_t>(word_ >> 48); }
-  // The position of the first index out of range, or `kNoBadIndex`.
+  // The position of the first index or point out of range, or `kNoBadIndex`.
   constexpr uint64_t first_bad() const { return word_ & kNoBadIndex; }
 
  private:

@@ -6,6 +6,7 @@
 #include "kernels/resident/job.h"
 #include "lutd/detail/sizes.h"
 #include "lutd/detail/table/grid_ref.h"
+#include "lutd/detail/table/numbers.h"
 
 namespace lutd::resident {
 

@@ -110,7 +110,7 @@ LUTD_DEVICE void RunTiles(const Block& block, BlockState& state) {
   } else if (lookup.operation == Operation::kPool) {
     RunStreamed(block, state, StreamedPool(block, table, lookup, run, state.first_bad));
   } else {
-    RunStreamed(block, state, StreamedInterp(block, table, lookup, run, stage));
+    RunStreamed(block, state, StreamedInterp(block, table, lookup, run, stage, state.first_bad));
   }
 }
 

@@ -1,5 +1,6 @@
 add_library(lutd_engine STATIC
   catalog/recent_catalogs.cc
+  catalog/axes.cc
   catalog/loader.cc
   catalog/packed_grid.cc
   catalog/patch.cc
@@ -7,6 +8,7 @@ add_library(lutd_engine STATIC
   catalog/version.cc
   dispatch/request.cc
   dispatch/dispatcher.cc
+  dispatch/out_of_range.cc
   dispatch/resolve.cc
   dispatch/kernel_control.cc
   dispatch/resident_kernel.cc

@@ -254,7 +254,7 @@ TEST_P(DeviceBuffersTest, InterpolatesAsAClientWould) {
   for (const Shape& shape : shapes) {
     const uint64_t rank = std::max<uint64_t>(shape.size() - 1, 1);
     Put(RandomNumbers(random_, {DType::kFloat32, shape}, -300, 300),
-        {std::vector(rank, Axis{Range{-3, 101.5}})});
+        {.axes = std::vector(rank, Axis{Range{-3, 101.5}}), .outside = Outside::kClamp});
     const uint64_t channels = shape.size() == 1 ? 1 : shape.back();
     const uint64_t count = 2200 * kKiB / std::max(4 * rank, 2 * channels) + random_.Below(5000);
     Tensor points = RandomNumbers(random_, {DType::kFloat32, {count, rank}}, -20, 125);
@@ -262,7 +262,9 @@ TEST_P(DeviceBuffersTest, InterpolatesAsAClientWould) {
       for (int i = 0; i < 10; ++i) Set(points, random_.Below(count * rank), odd);
     }
     for (const InterpMethod method : {InterpMethod::kLinear, InterpMethod::kTetrahedral}) {
-      ExpectSameAsStaged(InterpRequest{"t", points.view(), method});
+      InterpRequest interp{"t", points.view(), method};
+      if (random_.OneIn(2)) interp.outside = Outside::kNan;
+      ExpectSameAsStaged(interp);
     }
   }
 }

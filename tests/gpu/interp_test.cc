@@ -5,6 +5,7 @@
 
 #include "lutd/limits.h"
 #include "tests/gpu/device_test.h"
+#include "tests/support/reference_interp.h"
 #include "tests/support/reference_math.h"
 
 namespace lutd::test {
@@ -12,16 +13,9 @@ namespace {
 
 using Values = std::vector<long double>;
 
-constexpr std::array kMethods = {InterpMethod::kLinear, InterpMethod::kNearest,
-                                 InterpMethod::kTetrahedral};
-
 testing::AssertionResult Interpolates(const Client& client, const Tensor& table, const Grid& grid,
                                       const InterpRequest& interp) {
-  const absl::StatusOr<Tensor> result = client.Interp(interp);
-  if (!result.ok()) return testing::AssertionFailure() << result.status();
-  return Close(*result, ReferenceInterp(table, grid, interp, result->spec.dtype))
-         << "; table " << ToString(table.spec) << ", points " << ToString(interp.points.spec)
-         << ", method " << static_cast<int>(interp.method);
+  return IsInterpOf(client.Interp(interp), table, grid, interp);
 }
 
 // From about 0 to about 100.
@@ -42,25 +36,38 @@ DType AnyNumberType(Random& random) {
   return random.OneIn(2) ? random.Pick(kRealTypes) : random.Pick(kIndexTypes);
 }
 
+// Half of the tables of floats have some entries that are not finite.
+Tensor RandomEntries(Random& random, const TensorSpec& spec) {
+  const bool has_holes = IsReal(spec.dtype) && random.OneIn(2);
+  std::vector<double> entries(spec.elements());
+  for (double& entry : entries) {
+    entry = has_holes && random.OneIn(8)
+                ? random.Pick(std::array<double, 3>{NAN, HUGE_VAL, -HUGE_VAL})
+                : random.Between(-300, 300);
+  }
+  return TensorOf(spec, entries);
+}
+
 TEST_P(DeviceTest, InterpolatesOnAnyGrid) {
-  for (int round = 0; round < 150; ++round) {
+  for (int round = 0; round < 250; ++round) {
     const uint64_t rank = 1 + random_.Below(3);
-    Grid grid{{}, random_.OneIn(5)};
+    Grid grid{{}, random_.OneIn(5), random_.Pick(kOutsides)};
     Shape shape = {1 + random_.Size(20)};
     for (uint64_t i = 0; i < rank; ++i) {
       if (i != 0 && !grid.per_channel) shape.push_back(1 + random_.Size(20));
       grid.axes.push_back(RandomAxis(random_, shape.back()));
     }
     shape.push_back(grid.per_channel ? rank : random_.Pick(std::array{1, 2, 3, 4, 17}));
-    Put(RandomNumbers(random_, {AnyNumberType(random_), shape}, -300, 300), grid);
+    Put(RandomEntries(random_, {AnyNumberType(random_), shape}), grid);
     ASSERT_EQ(Must(client_->Get("t")).grid, grid);
 
     for (const InterpMethod method : kMethods) {
       const Shape points_shape = {random_.Size(1500), rank};
       const Tensor points =
           RandomNumbers(random_, {AnyNumberType(random_), points_shape}, -20, 125);
-      ASSERT_TRUE(Interpolates(*client_, table_, grid,
-                               {"t", points.view(), method, AnyNumberType(random_)}));
+      InterpRequest interp{"t", points.view(), method, AnyNumberType(random_)};
+      if (random_.OneIn(2)) interp.outside = random_.Pick(kOutsides);
+      ASSERT_TRUE(Interpolates(*client_, table_, grid, interp)) << "round " << round;
     }
   }
 }
@@ -83,6 +90,7 @@ TEST_P(DeviceTest, InterpolatesWhereTheTableIs) {
 
 TEST_P(DeviceTest, InterpolatesRowsLargerThanATile) {
   Put(RandomNumbers(random_, {DType::kUint8, {4, 10'001}}, 0, 256));
+  EXPECT_TRUE(Interpolates(*client_, table_, grid_, {"t", ViewOf(std::array{0.25, 2.5, 3.0})}));
   EXPECT_TRUE(Interpolates(*client_, table_, grid_, {"t", ViewOf(std::array{0.25, 2.5, 7.0})}));
   Put(random_.Table(2, kMaxRowBytes));
   EXPECT_TRUE(Fails(client_->Interp({"t", ViewOf(std::array{0.5})}), kResourceExhausted,
@@ -93,7 +101,7 @@ TEST_P(DeviceTest, InterpolatesEdgeCasesExactly) {
   const auto at = [&](const std::vector<double>& points, InterpMethod method, DType dtype) {
     return ValuesOf(Must(client_->Interp({"t", ViewOf(points), method, dtype})).view());
   };
-  Put(TensorOf({DType::kInt16, {4}}, {-300, 1, 2, 300}));
+  Put(TensorOf({DType::kInt16, {4}}, {-300, 1, 2, 300}), {.outside = Outside::kClamp});
   EXPECT_EQ(at({0.5, 1.5, 1.51, 2.5, -HUGE_VAL, HUGE_VAL}, InterpMethod::kNearest, DType::kFloat32),
             (Values{-300, 1, 2, 2, -300, 300}));
   EXPECT_EQ(at({0, 1.5, 3, NAN}, InterpMethod::kLinear, DType::kInt8), (Values{-128, 2, 127, 0}));
@@ -112,7 +120,8 @@ TEST_P(DeviceTest, InterpolationRoundsTiesDownAtAnySpacing) {
   std::vector<double> numbers(65);
   std::iota(numbers.begin(), numbers.end(), 0);
   for (const double step : {49, 75, 77, 91, 105}) {
-    Put(TensorOf({DType::kFloat32, {65}}, numbers), {{{Range{0, 64 * step}}}});
+    Put(TensorOf({DType::kFloat32, {65}}, numbers),
+        {.axes = {{Range{0, 64 * step}}}, .outside = Outside::kClamp});
     std::vector<double> midpoints = numbers;
     for (double& x : midpoints) x = (x + 0.5) * step;
     EXPECT_TRUE(

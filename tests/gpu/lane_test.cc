@@ -51,7 +51,8 @@ TEST_P(DeviceTest, LaneServesEveryKindOfLookupAtOnce) {
   for (int i = 0; i < 100; ++i) {
     lookups.emplace_back(GatherRequest{"t", shared.view(), GatherMode::kClip});
     lookups.emplace_back(PoolRequest{"t", indices.view(), ViewOf(offsets), weights.view()});
-    lookups.emplace_back(InterpRequest{"t", weights.view(), InterpMethod::kNearest, DType::kInt8});
+    lookups.emplace_back(InterpRequest{
+        "t", weights.view(), InterpMethod::kNearest, DType::kInt8, {}, {}, Outside::kClamp});
     if (i != 0 && i != 99) continue;
     const LookupResults remote = Must(client_->Lookup(lookups));
     const LookupResults results = Must(local.Lookup(lookups));

@@ -32,9 +32,11 @@ __global__ void __launch_bounds__(detail::kThreadsPerBlock, 1)
   const bool is_staged = lookup.tiling.strategy == Strategy::kStaged;
   if constexpr (kOperation == Operation::kInterp) {
     if (is_staged) {
-      detail::StagedInterp(block, table, lookup, run, {stage}).Run(rows);
+      const detail::StagedInterp interp(block, table, lookup, run, {stage});
+      detail::AtomicMin(*first_bad, interp.Run(rows).first_bad);
     } else {
-      detail::StreamedInterp(block, table, lookup, run, stage).Run(rows, /*is_whole=*/false);
+      detail::StreamedInterp(block, table, lookup, run, stage, *first_bad)
+          .Run(rows, /*is_whole=*/false);
     }
   } else if (is_staged) {
     const auto no_heartbeat = [](uint32_t /*value*/) {};
@@ -52,7 +54,7 @@ class OperationsTest : public LibraryTest, public ::testing::WithParamInterface<
   static constexpr uint32_t kRows = 1025;
   static constexpr uint32_t kCount = 100'000;
 
-  // Returns the position of the first bad index.
+  // Returns the position of the first bad index or point.
   template <Operation kOperation, class Input>
   uint64_t Launch(detail::Lookup lookup, const std::vector<Input>& input,
                   const DeviceArray<Row>& out, detail::BagSizes bags = {}) {
@@ -60,8 +62,8 @@ class OperationsTest : public LibraryTest, public ::testing::WithParamInterface<
     for (uint32_t i = 0; i < kRows; ++i)
       rows[i] = {static_cast<float>(i), static_cast<float>(2 * i)};
     detail::GridRef grid{};
-    grid.axes[0] = {
-        {0, 1, 1, kRows}, {}, sizeof(Row), detail::AxisRef::kAbsent, detail::AxisRef::kAbsent};
+    grid.axes[0] = {{0, 1, 1, kRows}, sizeof(Row)};
+    grid.axes[0].extent.bounds.fill({0, kRows - 1});
     const DeviceArray<Row> master(rows);
     const DeviceArray<detail::GridRef> device_grid(std::vector{grid});
     const detail::TableDescriptor table{.id = 0,
@@ -110,15 +112,18 @@ TEST_P(OperationsTest, PoolsAndFindsABadIndex) {
   EXPECT_EQ(Launch<Operation::kPool>(lookup, indices, sums, kBags), 70'001);
 }
 
-TEST_P(OperationsTest, Interpolates) {
+TEST_P(OperationsTest, InterpolatesAndFindsAPointOutside) {
   std::vector<float> points(kCount);
   for (size_t i = 0; i < kCount; ++i) points[i] = static_cast<float>(Hash(i) % (4 * kRows - 3)) / 4;
   detail::Lookup lookup{};
-  lookup.interp = {1, sizeof(Row), 1, kFloat, InterpMethod::kLinear, false};
+  lookup.interp = {1, sizeof(Row), 1, kFloat, InterpMethod::kLinear, false, Outside::kRaise};
 
   const DeviceArray<Row> values = Poisoned<Row>(kCount);
-  Launch<Operation::kInterp>(lookup, points, values);
+  EXPECT_EQ(Launch<Operation::kInterp>(lookup, points, values), detail::kNoBadIndex);
   EXPECT_TRUE(Holds(values, [&](size_t i) { return Row{points[i], 2 * points[i]}; }));
+
+  points[70'001] = points[90'000] = kRows;
+  EXPECT_EQ(Launch<Operation::kInterp>(lookup, points, values), 70'001);
 }
 
 INSTANTIATE_TEST_SUITE_P(Strategies, OperationsTest,

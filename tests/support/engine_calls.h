@@ -60,6 +60,13 @@ inline absl::StatusOr<engine::Reply> LookUp(engine::Engine& engine, LookupReques
   return engine.Lookup({&lookup, 1}, consistency);
 }
 
+// A copy of the first result.
+inline absl::StatusOr<Tensor> ResultOf(const absl::StatusOr<engine::Reply>& reply) {
+  if (!reply.ok()) return reply.status();
+  const auto& [spec, bytes] = reply->results[0];
+  return Tensor{spec, {bytes.begin(), bytes.end()}};
+}
+
 inline auto CurrentVersion(const engine::Engine& engine, const std::string& name) {
   return Must(Must(engine.Read())->Find(name))->version;
 }

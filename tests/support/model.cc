@@ -20,6 +20,8 @@
 #include "tests/support/lasting_store.h"
 #include "tests/support/model_catalog.h"
 #include "tests/support/random.h"
+#include "tests/support/reference_interp.h"
+#include "tests/support/reference_math.h"
 #include "tests/support/scratch_folder.h"
 
 namespace lutd::test {
@@ -51,6 +53,7 @@ class ModelTest {
         for (int step = 0; step < steps && !testing::Test::HasFailure() && IsUp(); ++step) {
           if (folder_ == nullptr && random.OneIn(steps / 3)) GatherInPlace(random, buffers[thread]);
           if (folder_ != nullptr && thread == 0 && step == steps / 4) BreakDevice();
+          if (random.OneIn(10)) Interpolate(random);
           random.OneIn(5) ? Transact(random) : LookUp(random);
         }
       });
@@ -273,6 +276,28 @@ class ModelTest {
     } else {
       EXPECT_TRUE(AnyExplains(reply.status(), oldest, newest, gathers)) << reply.status();
     }
+  }
+
+  // Between the rows of a table, and now and then beyond them, at a generation that is known.
+  void Interpolate(Random& random) {
+    const uint64_t generation = committed_;
+    const ModelCatalog catalog = CatalogAt(generation);
+    const auto found = catalog.find(random.Pick(kNames));
+    if (found == catalog.end() || found->second.tensor->bytes.empty()) return;
+    const Tensor& table = *found->second.tensor;
+    const uint64_t count = 1 + random.Size(400 / table.spec.row_bytes());
+    const double beyond = random.OneIn(2) ? 0 : 2 + static_cast<double>(table.spec.shape[0]) / 8;
+    const Tensor points =
+        RandomNumbers(random, {random.OneIn(2) ? DType::kFloat32 : DType::kFloat64, {count}},
+                      -beyond, static_cast<double>(table.spec.shape[0] - 1) + beyond);
+    InterpRequest interp{found->first, points.view(), random.Pick(kMethods)};
+    if (!random.OneIn(3)) interp.outside = random.Pick(kOutsides);
+
+    const absl::StatusOr<engine::Reply> reply =
+        test::LookUp(*engine_, interp, {.at_generation = generation});
+    if (IsDeviceFault(reply.status()) || absl::IsFailedPrecondition(reply.status())) return;
+    lookups_sent_ += count;
+    EXPECT_TRUE(IsInterpOf(ResultOf(reply), table, {}, interp));
   }
 
   // Large enough to be streamed or routed. It reads a generation whose table is known, since the

@@ -34,7 +34,7 @@ class PlanTest : public testing::Test {
     Work work = Gather(points, Access::kDevice);
     work.lookup.operation = Operation::kInterp;
     work.lookup.input_type = table_.element;
-    work.lookup.interp = {1, table_.row_bytes, 1, table_.element, method, false};
+    work.lookup.interp = {1, table_.row_bytes, 1, table_.element, method, false, Outside::kRaise};
     return work;
   }
 
@@ -77,6 +77,9 @@ TEST_F(PlanTest, StreamsOnlyLargeLookupsThatNeedNoBus) {
 TEST_F(PlanTest, StagesWhatTheStreamedLoopsCannotTake) {
   EXPECT_EQ(StrategyOf(Pool(10'000, 385, Access::kDevice)), Strategy::kStaged);
   EXPECT_EQ(StrategyOf(Interp(1 << 20, InterpMethod::kNearest)), Strategy::kStaged);
+  Work extrapolation = Interp(1 << 20, InterpMethod::kLinear);
+  extrapolation.lookup.interp.outside = Outside::kExtrapolate;
+  EXPECT_EQ(StrategyOf(extrapolation), Strategy::kStaged);
   table_.has_even_grid = false;
   EXPECT_EQ(StrategyOf(Interp(1 << 20, InterpMethod::kLinear)), Strategy::kStaged);
   table_.rows = kGiB;

@@ -11,15 +11,10 @@
 #include "common/macros.h"
 #include "kernels/resident/master.h"
 #include "lutd/limits.h"
+#include "server/engine/catalog/axes.h"
 
 namespace lutd::engine {
 namespace {
-
-resident::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
-  if (length <= 1) return {range.first, 0, 0, length};
-  const double step = (range.last - range.first) / static_cast<double>(length - 1);
-  return {range.first, step, 1 / step, length};
-}
 
 absl::Status CheckRange(const char* what, const Range& range, uint64_t length) {
   const bool rises = range.first < range.last || (length == 1 && range.first == range.last);
@@ -62,19 +57,17 @@ resident::AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_by
     numbers.insert(numbers.end(), more.begin(), more.end());
     return static_cast<uint32_t>(numbers.size() - more.size());
   };
-  resident::AxisRef packed{
-      {0, 0, 0, length}, {}, 0, resident::AxisRef::kAbsent, resident::AxisRef::kAbsent};
-  if (length <= 1) return packed;
-  packed.stride_bytes = stride_bytes;
-  if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
+  resident::AxisRef packed{.spacing = SpacingOf(EndsOf(axis), length),
+                           .stride_bytes = length > 1 ? stride_bytes : 0,
+                           .extent = ExtentOf(axis, length)};
+  if (const auto* knots = std::get_if<Knots>(&axis.positions); knots != nullptr && length > 1) {
     packed.knots_at = append(*knots);
     for (size_t i = 1; i < length; ++i) numbers.push_back(1 / ((*knots)[i] - (*knots)[i - 1]));
-  } else {
-    packed.spacing = SpacingOf(std::get<Range>(axis.positions), length);
   }
-  if (axis.shaper) {
-    packed.shaper_spacing = SpacingOf(axis.shaper->domain, axis.shaper->values.size());
-    packed.shaper_at = append(axis.shaper->values);
+  if (const std::optional<Shaper>& shaper = axis.shaper) {
+    packed.shaper_at = append(shaper->values);
+    packed.shaper_spacing = SpacingOf(shaper->domain, shaper->values.size());
+    packed.shaper_extent = ExtentOf(shaper->domain, shaper->values.size());
   }
   return packed;
 }
@@ -82,7 +75,7 @@ resident::AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_by
 }  // namespace
 
 absl::Status CheckGrid(const TensorSpec& table, const Grid& grid) {
-  if (grid == Grid{}) return absl::OkStatus();
+  if (grid.axes.empty() && !grid.per_channel) return absl::OkStatus();
   const size_t axes = grid.axes.size();
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of the grid's axes", axes, kMaxGridAxes));
   LUTD_RETURN_IF_ERROR(
@@ -120,7 +113,7 @@ bool IsEven(const Grid& grid) {
 std::vector<std::byte> PackGrid(const TensorSpec& table, const Grid& grid) {
   resident::GridRef packed{.axes = {}, .per_channel = grid.per_channel};
   std::vector<double> numbers;
-  const Axis row_numbers{Range{0, static_cast<double>(table.shape[0]) - 1}};
+  const Axis row_numbers = RowNumbers(table);
   const std::span axes = grid.axes.empty() ? std::span(&row_numbers, 1) : std::span(grid.axes);
   uint64_t stride_bytes = table.row_bytes();
   for (size_t i = 0; i < axes.size(); ++i) {

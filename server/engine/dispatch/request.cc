@@ -7,8 +7,8 @@
 #include "common/errors.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
-#include "common/numbers.h"
 #include "common/sizes.h"
+#include "server/engine/dispatch/out_of_range.h"
 #include "server/engine/memory/pinned_arena.h"
 #include "server/engine/memory/stream_copy.h"
 
@@ -65,29 +65,12 @@ class ArenaWriter {
   std::byte* next_;
 };
 
-absl::Status BadIndexError(const LookupSpec& spec, const Task& task, backend::Backend& backend) {
-  const resident::Lookup& lookup = task.work.lookup;
-  const NumberType type = lookup.input_type;
-  uint64_t bits = 0;
-  const std::byte* const stored = lookup.input + task.first_bad * type.size_bytes;
-  if (spec.memory == Memory::kPageable) {
-    std::memcpy(&bits, stored, type.size_bytes);
-  } else {
-    LUTD_RETURN_IF_ERROR(DeviceStatus(
-        backend.Download({reinterpret_cast<std::byte*>(&bits), type.size_bytes}, stored)));
-  }
-  const IndexValue index(bits, type);
-  const bool could_skip = index.negative && lookup.operation == resident::Operation::kPool;
-  return NoSuchRow(index, spec.first_position + task.first_bad, task.work.table->rows,
-                   could_skip ? "; skip_negative would leave it out" : "");
-}
-
 }  // namespace
 
 absl::StatusOr<Request> Request::Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
                                        const backend::Device& device) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(lookups.size()));
-  Request request(lookups);
+  Request request(catalog, lookups);
   for (const LookupSpec& lookup : lookups) {
     const std::string& name = TableOf(lookup.request);
     LUTD_ASSIGN_OR_RETURN(const Table* table, catalog.Find(name));
@@ -184,7 +167,9 @@ absl::StatusOr<std::vector<TensorView>> Request::Finish(backend::Backend& backen
   for (const Task& task : tasks_) {
     if (task.first_bad == resident::kNoBadIndex) continue;
     const LookupSpec& spec = lookups_[task.index];
-    return AboutTable(TableOf(spec.request), BadIndexError(spec, task, backend));
+    const std::string& name = TableOf(spec.request);
+    LUTD_ASSIGN_OR_RETURN(const Table* table, catalog_->Find(name));
+    return AboutTable(name, OutOfRangeError(spec, task, *table->version, backend));
   }
   return std::move(results_);
 }

@@ -21,7 +21,7 @@ namespace lutd::engine {
 // The catalog and the lookups must outlive the request.
 class Request {
  public:
-  // Checks all that can be checked without reading the indices.
+  // Checks all that can be checked without reading the indices or the points.
   static absl::StatusOr<Request> Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
                                        const backend::Device& device);
 
@@ -32,16 +32,18 @@ class Request {
   // Copies the pageable inputs to `arena_bytes()` of pinned memory, and returns the work to run.
   std::span<Task> CopyInputs(std::byte* pinned);
 
-  // Once the tasks have run: a result for each lookup, or the first bad index.
+  // Once the tasks have run: a result for each lookup, or the first bad index or point.
   absl::StatusOr<std::vector<TensorView>> Finish(backend::Backend& backend) &&;
 
  private:
-  explicit Request(std::span<const LookupSpec> lookups) : lookups_(lookups) {}
+  Request(const Catalog& catalog, std::span<const LookupSpec> lookups)
+      : catalog_(&catalog), lookups_(lookups) {}
 
   absl::Status Add(const LookupSpec& lookup, const Version& version, const backend::Device& device);
   absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
   absl::StatusOr<std::byte*> AddInPlace(const LookupSpec& lookup, const ResolvedLookup& resolved);
 
+  const Catalog* catalog_;
   std::span<const LookupSpec> lookups_;
   std::vector<TensorView> results_;     // One for each lookup.
   absl::InlinedVector<Task, 1> tasks_;  // One for each lookup that has work to do.

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
 
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
 #include "common/numbers.h"
 #include "lutd/limits.h"
+#include "server/engine/catalog/axes.h"
 
 namespace lutd::engine {
 namespace {
@@ -70,6 +72,50 @@ uint64_t EntriesPerPoint(InterpMethod method, uint64_t axes) {
   return method == InterpMethod::kLinear ? uint64_t{1} << axes : axes + 1;
 }
 
+// Whether integer points are divided by their type's largest value, as pixels are.
+absl::StatusOr<bool> ScalesPoints(const InterpRequest& interp, const Grid& grid) {
+  const DType dtype = interp.points.spec.dtype;
+  if (!IsInteger(dtype)) return false;
+  if (interp.scale_points) return *interp.scale_points;
+  if (SpansZeroToOne(grid)) return dtype == DType::kUint8 || dtype == DType::kUint16;
+  if (!grid.color) return false;
+  return Invalid("the grid takes colours but does not span 0 to 1, so ", std::string(NameOf(dtype)),
+                 " points could mean two things: set scale_points to ", "divide them by ",
+                 NumberType::Of(dtype).largest(), ", or no_scale_points to take them as they are");
+}
+
+// Whether an integer result is multiplied by its type's largest value. A table of integers holds
+// pixels' values already.
+bool ScalesResult(const InterpRequest& interp, const Version& version, bool scales_points) {
+  const Grid& grid = version.grid();
+  return interp.scale_result.value_or(scales_points && IsReal(version.spec().dtype) &&
+                                      (grid.color || SpansZeroToOne(grid)));
+}
+
+// All but `result_bytes`, with the defaults filled in.
+absl::StatusOr<resident::InterpArgs> OptionsOf(const InterpRequest& interp, const Version& version,
+                                               uint8_t rank) {
+  const Grid& grid = version.grid();
+  const DType result = interp.dtype.value_or(DefaultResultType(version.spec().dtype));
+  const Outside outside = interp.outside.value_or(grid.outside);
+  if (outside == Outside::kNan && IsInteger(result)) {
+    return Invalid("outside is nan, which a result of ", std::string(NameOf(result)),
+                   " cannot hold: set dtype to a float, or outside to raise, clamp or extrapolate");
+  }
+  LUTD_ASSIGN_OR_RETURN(const bool scales_points, ScalesPoints(interp, grid));
+  const uint64_t divisor = scales_points ? NumberType::Of(interp.points.spec.dtype).largest() : 1;
+  const bool is_linear =
+      interp.method == InterpMethod::kTetrahedral && (rank == 1 || grid.per_channel);
+  return resident::InterpArgs{
+      .point_scale = 1 / static_cast<double>(divisor),
+      .result_bytes = 0,
+      .rank = rank,
+      .result_type = NumberType::Of(result),
+      .method = is_linear ? InterpMethod::kLinear : interp.method,
+      .scale_result = IsInteger(result) && ScalesResult(interp, version, scales_points),
+      .outside = outside};
+}
+
 absl::StatusOr<ResolvedLookup> ResolveAs(const InterpRequest& interp, const Version& version) {
   const TensorSpec& table = version.spec();
   const Grid& grid = version.grid();
@@ -89,23 +135,17 @@ absl::StatusOr<ResolvedLookup> ResolveAs(const InterpRequest& interp, const Vers
   const std::span<const uint64_t> row = std::span(table.shape).subspan(grid_axes);
 
   ResolvedLookup resolved = Begin(Operation::kInterp, version, interp.points, points, row);
-  resolved.result.dtype = interp.dtype.value_or(DefaultResultType(table.dtype));
+  resident::Lookup& lookup = resolved.work.lookup;
+  LUTD_ASSIGN_OR_RETURN(lookup.interp, OptionsOf(interp, version, rank));
+  resolved.result.dtype = lookup.interp.result_type.dtype;
   const uint64_t channels = TensorSpec{.shape = {row.begin(), row.end()}}.elements();
   const uint64_t row_bytes = channels * SizeOf(resolved.result.dtype);
   LUTD_RETURN_IF_ERROR(CheckLimit("the size of one point's result", row_bytes, kMaxRowBytes));
-  resident::Lookup& lookup = resolved.work.lookup;
   if (channels == 0) lookup.count = 0;
   if (lookup.count == 0) return resolved;
   if (table.shape[0] == 0) return Invalid("the table has no rows to interpolate between");
 
-  const bool scale_points = interp.scale_points == true && IsInteger(lookup.input_type.dtype);
-  lookup.interp = {
-      .point_scale = scale_points ? 1 / static_cast<double>(lookup.input_type.largest()) : 1,
-      .result_bytes = static_cast<uint32_t>(row_bytes),
-      .rank = static_cast<uint8_t>(rank),
-      .result_type = NumberType::Of(resolved.result.dtype),
-      .method = interp.method,
-      .scale_result = interp.scale_result == true && IsInteger(resolved.result.dtype)};
+  lookup.interp.result_bytes = static_cast<uint32_t>(row_bytes);
   resolved.read_bytes = lookup.count * channels * table.element_bytes() *
                         EntriesPerPoint(interp.method, grid.per_channel ? 1 : rank);
   return resolved;

@@ -4,12 +4,14 @@
 // output.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/arch/words.h"
+#include "lutd/detail/interp/point_locator.h"
 #include "lutd/detail/interp/stencil.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/staged_input.h"
@@ -33,26 +35,35 @@ class StagedInterp {
 
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) const {
     AwaitFetch(block_);
-    const bool in_float =
-        descriptor_.element.fits_float() && lookup_.interp.result_type.fits_float();
-    in_float ? Interpolate<float>(table) : Interpolate<double>(table);
-    return {extent_.lookups()};
+    // Far from the grid, weights are large and cancel, which would leave a float few digits.
+    const bool in_float = descriptor_.element.fits_float() &&
+                          lookup_.interp.result_type.fits_float() &&
+                          lookup_.interp.outside != Outside::kExtrapolate;
+    uint32_t first_outside = kNoPoint;
+    in_float ? Interpolate<float>(table, first_outside) : Interpolate<double>(table, first_outside);
+    const bool raises = first_outside != kNoPoint && lookup_.interp.outside == Outside::kRaise;
+    return {extent_.lookups(), raises ? extent_.first_item + first_outside : kNoBadIndex};
   }
 
  private:
+  static constexpr uint32_t kNoPoint = UINT32_MAX;
+
   template <class Real>
-  LUTD_DEVICE void Interpolate(const TableRef<Block>& table) const {
+  LUTD_DEVICE void Interpolate(const TableRef<Block>& table, uint32_t& first_outside) const {
     const InterpArgs& args = lookup_.interp;
     const NumberType& element = descriptor_.element;
     const NumberType& result = args.result_type;
     const Real scale = args.scale_result ? static_cast<Real>(result.largest()) : 1;
+    // So many 16-bit floats are the rounding of some knot, that moving them all there would make
+    // steps of a fine curve. Such a point moves only if its value is otherwise not finite.
+    const bool is_coarse = IsReal(lookup_.input_type.dtype) && lookup_.input_type.size_bytes == 2;
 
     LUTD_NO_UNROLL
     for (uint32_t at = block_.thread() * kVectorBytes; at < extent_.size_bytes;
          at += Block::kThreads * kVectorBytes) {
       Vector vector{};
       Stencil<Real> stencil(args.method);
-      uint32_t stencil_point = UINT32_MAX;
+      uint32_t stencil_point = kNoPoint;
       LUTD_NO_UNROLL
       for (uint32_t i = 0; i < kVectorBytes && at + i < extent_.size_bytes;
            i += result.size_bytes) {
@@ -60,14 +71,21 @@ class StagedInterp {
         const uint32_t point = lookup_.tiling.rows_per_byte.Times(byte);
         const uint32_t channel =
             (byte - point * lookup_.tiling.row_bytes) >> stdx::countr_zero(result.size_bytes);
-        if (point != stencil_point || grid_.per_channel) stencil = StencilAt<Real>(point, channel);
-        stencil_point = point;
-
-        const Real value = stencil.Apply([&](uint64_t offset) {
-          const std::byte* const entry =
-              table.Find(offset + uint64_t{channel} * element.size_bytes);
-          return Decode<Real>(element, LoadBits(entry, element.size_bytes));
-        });
+        Real value = 0;
+        LUTD_NO_UNROLL
+        for (bool snaps = !is_coarse;; snaps = true) {
+          const bool is_retry = snaps && is_coarse;
+          if (point != stencil_point || grid_.per_channel || is_retry) {
+            stencil = StencilAt<Real>(point, channel, snaps, first_outside);
+          }
+          stencil_point = is_retry ? kNoPoint : point;
+          value = stencil.Apply([&](uint64_t offset) {
+            const std::byte* const entry =
+                table.Find(offset + uint64_t{channel} * element.size_bytes);
+            return Decode<Real>(element, LoadBits(entry, element.size_bytes));
+          });
+          if (snaps || std::isfinite(value)) break;
+        }
         const uint64_t bits = Encode(result, value * scale) << i % 8 * 8;
         vector.low |= i < 8 ? bits : 0;
         vector.high |= i < 8 ? 0 : bits;
@@ -76,23 +94,24 @@ class StagedInterp {
     }
   }
 
+  // If it `snaps`, a coordinate that is a knot rounded to the points' dtype is on that knot.
   template <class Real>
-  LUTD_DEVICE Stencil<Real> StencilAt(uint32_t point, uint32_t channel) const {
+  LUTD_DEVICE Stencil<Real> StencilAt(uint32_t point, uint32_t channel, bool snaps,
+                                      uint32_t& first_outside) const {
+    const InterpArgs& args = lookup_.interp;
+    const NumberType& type = lookup_.input_type;
     const uint32_t first_axis = grid_.per_channel ? channel : 0;
-    const uint32_t rank = grid_.per_channel ? 1 : lookup_.interp.rank;
-    Stencil<Real> stencil(lookup_.interp.method);
-    bool is_nan = false;
+    const uint32_t rank = grid_.per_channel ? 1 : args.rank;
+    PointLocator locator(grid_, args.outside, type.dtype, snaps ? RoundingOf(type.dtype) : 0);
+    Stencil<Real> stencil(args.method);
     LUTD_NO_UNROLL
     for (uint32_t i = first_axis; i < first_axis + rank; ++i) {
       const AxisRef& axis = grid_.axes[i];
-      const double x =
-          Decode<double>(lookup_.input_type, coordinates_[point * lookup_.interp.rank + i]) *
-          lookup_.interp.point_scale;
-      const AxisPosition position = grid_.Locate(axis, x);
-      stencil.AddAxis(axis.stride_bytes, position.index, position.fraction);
-      is_nan |= std::isnan(x);
+      const double x = Decode<double>(type, coordinates_[point * args.rank + i]) * args.point_scale;
+      stencil.AddAxis(axis.stride_bytes, locator.Locate(axis, x));
     }
-    stencil.Finish(is_nan);
+    stencil.Finish(locator.gives_nan());
+    if (locator.is_outside()) first_outside = std::min(first_outside, point);
     return stencil;
   }
 

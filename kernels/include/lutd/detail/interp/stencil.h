@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
+#include "lutd/detail/table/grid_ref.h"
 #include "lutd/limits.h"
 #include "lutd/lookup.h"
 
@@ -18,44 +19,52 @@ class Stencil {
   Stencil() = default;
   LUTD_DEVICE explicit Stencil(InterpMethod method) : method_(method) {}
 
-  // Call this for each axis, and then Finish. Fractions are clamped to 0..1, and NaN is 0.
-  LUTD_DEVICE void AddAxis(Offset stride_bytes, Offset index, double fraction) {
+  // Call this for each axis, and then Finish.
+  LUTD_DEVICE void AddAxis(Offset stride_bytes, const AxisPosition& position) {
+    auto index = static_cast<Offset>(position.index);
+    Weights<Real> weights;
     if (method_ == InterpMethod::kNearest) {
-      index += fraction > 0.5 ? 1 : 0;
-      fraction = 0;
+      index += position.fraction > 0.5 ? 1 : 0;
+    } else {
+      weights = position.weights<Real>();
     }
     corner_ += index * stride_bytes;
-    const Real far = Saturate(static_cast<Real>(fraction));
-    // Without the test, a NaN fraction would give both ends a weight of 0.
-    const Edge edge{stride_bytes, far == 0 ? 1 : Saturate(static_cast<Real>(1 - fraction)), far};
-    edges_ = {edge, edges_[0], edges_[1]};
+    edges_ = {Edge{stride_bytes, weights.near, weights.far}, edges_[0], edges_[1]};
     if (method_ == InterpMethod::kLinear) terms_ *= 2;
     if (method_ == InterpMethod::kTetrahedral) terms_ += 1;
   }
 
-  LUTD_DEVICE void Finish(bool is_nan) {
+  LUTD_DEVICE void Finish(bool gives_nan) {
     if (method_ == InterpMethod::kTetrahedral) {
-      Order(edges_[0], edges_[1]);
-      Order(edges_[1], edges_[2]);
-      Order(edges_[0], edges_[1]);
+      // Only the axes that there are, since a fraction that extrapolates may be below 0.
+      if (terms_ > 2) Order(edges_[0], edges_[1]);
+      if (terms_ > 3) {
+        Order(edges_[1], edges_[2]);
+        Order(edges_[0], edges_[1]);
+      }
+      edges_[0].near = 1 - edges_[0].far;
     }
-    if (is_nan) edges_[0].near = NAN;
+    if (gives_nan) edges_[0].near = NAN;
   }
 
-  // `entry` gives the number at an offset in the table.
+  // `entry` gives the number at an offset in the table. A corner of weight 0 counts for nothing.
   LUTD_DEVICE Real Apply(const auto& entry) const {
     Real sum = -0.0;
     LUTD_NO_UNROLL
-    for (uint32_t i = 0; i < terms_; ++i) AddTerm(i, entry, sum);
+    for (uint32_t i = 0; i < terms_; ++i) {
+      const Term term = TermOf(i);
+      if (term.weight != 0) Add(term, entry, sum);
+    }
     return sum;
   }
 
-  // The same, for a method and a number of axes that the compiler knows.
+  // Faster, for a method and a number of axes that the compiler knows. It tests no weight, so an
+  // entry that is not finite may make it NaN where Apply is not. Any other value is Apply's.
   LUTD_DEVICE Real ApplyUnrolled(const auto& entry) const {
     Real sum = -0.0;
     LUTD_UNROLL
     for (uint32_t i = 0; i < 1U << kMaxGridAxes; ++i) {
-      if (i < terms_) AddTerm(i, entry, sum);
+      if (i < terms_) Add(TermOf(i), entry, sum);
     }
     return sum;
   }
@@ -67,8 +76,8 @@ class Stencil {
     for (uint32_t i = 0; i < 1U << kMaxGridAxes; i += 2) {
       if (i >= terms_) continue;
       const std::array<Real, 2> ends = pair(OfBox(i).offset);
-      AddTerm(i, [&](Offset /*offset*/) { return ends[0]; }, sum);
-      AddTerm(i + 1, [&](Offset /*offset*/) { return ends[1]; }, sum);
+      Add(OfBox(i), [&](Offset /*offset*/) { return ends[0]; }, sum);
+      Add(OfBox(i + 1), [&](Offset /*offset*/) { return ends[1]; }, sum);
     }
     return sum;
   }
@@ -100,13 +109,14 @@ class Stencil {
     Real weight;
   };
 
-  LUTD_DEVICE void AddTerm(uint32_t i, const auto& entry, Real& sum) const {
-    const Term term = method_ == InterpMethod::kTetrahedral ? OfSimplex(i) : OfBox(i);
+  LUTD_DEVICE Term TermOf(uint32_t i) const {
+    return method_ == InterpMethod::kTetrahedral ? OfSimplex(i) : OfBox(i);
+  }
+
+  static LUTD_DEVICE void Add(const Term& term, const auto& entry, Real& sum) {
     // An explicit fma, so that every loop rounds in the same way.
     sum = std::fma(term.weight, entry(term.offset), sum);
   }
-
-  static LUTD_DEVICE Real Saturate(Real x) { return std::fmin(std::fmax(x, Real{0}), Real{1}); }
 
   static LUTD_DEVICE void Order(Edge& a, Edge& b) {
     const Edge first = a;

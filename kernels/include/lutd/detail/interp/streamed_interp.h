@@ -2,6 +2,10 @@
 //
 // A lane makes the stencil of one point. The warp then passes stencils round, so that neighbouring
 // lanes take neighbouring channels, and both the table's reads and the stores coalesce.
+//
+// All that is rare shows as a NaN: a point outside the grid, and a corner of weight 0 whose entry
+// is not finite. So the loop tests only for that, and a warp that finds one does its pass again
+// with care.
 #pragma once
 
 #include <algorithm>
@@ -12,11 +16,10 @@
 #include <type_traits>
 
 #include "lutd/detail/arch/portable.h"
+#include "lutd/detail/interp/even_axis.h"
 #include "lutd/detail/interp/stencil.h"
 #include "lutd/detail/lookup/index_stream.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/table/grid_ref.h"
-#include "lutd/detail/table/numbers.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
@@ -25,7 +28,8 @@ template <class Block>
 class StreamedInterp {
  public:
   LUTD_DEVICE StreamedInterp(const Block& block, const TableDescriptor& descriptor,
-                             const Lookup& lookup, const TileRun& run, std::byte* stage)
+                             const Lookup& lookup, const TileRun& run, std::byte* stage,
+                             uint64_t& first_bad)
       : block_(block),
         descriptor_(descriptor),
         lookup_(lookup),
@@ -33,7 +37,8 @@ class StreamedInterp {
         row_bytes_(lookup.tiling.row_bytes),
         rows_per_byte_(row_bytes_),
         output_(lookup.output + extent_.offset),
-        stage_(stage) {}
+        stage_(stage),
+        first_bad_(first_bad) {}
 
   LUTD_DEVICE uint32_t lookups() const { return extent_.lookups(); }
 
@@ -45,19 +50,8 @@ class StreamedInterp {
  private:
   using PointStencil = Stencil<float, uint32_t>;
 
-  // As EvenSpacing::Locate, in fewer instructions.
-  struct Axis {
-    LUTD_DEVICE void AddTo(PointStencil& stencil, double x) const {
-      const uint32_t cell = std::min(FloorToUnsigned((x - first) * per_step), last_cell);
-      stencil.AddAxis(stride_bytes, cell, (x - first - cell * step) * per_step);
-    }
-
-    double first;
-    double step;
-    double per_step;
-    uint32_t last_cell;
-    uint32_t stride_bytes;
-  };
+  // See Stencil::ApplyUnrolled and Stencil::Apply.
+  enum class Sum : uint8_t { kFast, kCareful };
 
   LUTD_DEVICE void RunOn(const auto& table) const {
     if (lookup_.interp.method == InterpMethod::kTetrahedral) {
@@ -78,7 +72,11 @@ class StreamedInterp {
     constexpr uint32_t kPoints = (kIsLocal ? 16 : 8) >> kRank;
     constexpr uint32_t kStep = kPoints * Block::kThreads;
     constexpr uint32_t kPointBytes = kRank * sizeof(float);
-    const std::array<Axis, kRank> axes = Axes<kRank>();
+    std::array<EvenAxis, kRank> axes;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kRank; ++i) {
+      axes[i] = EvenAxis::Of(descriptor_.grid->axes[i], lookup_.interp.outside);
+    }
     // Whether a cell's corners lie side by side in twos, so that one load takes both. Corners that
     // are loaded apart mostly share a line, which is one read of L2 but two of a peer.
     const bool has_pairs =
@@ -108,36 +106,59 @@ class StreamedInterp {
       LUTD_UNROLL
       for (uint32_t i = 0; i < kPoints; ++i) {
         stencils[i] = PointStencil(kMethod);
-        bool is_nan = false;
+        bool is_inside = true;
         LUTD_UNROLL
         for (uint32_t axis = 0; axis < kRank; ++axis) {
-          axes[axis].AddTo(stencils[i], points[i][axis]);
-          is_nan |= std::isnan(points[i][axis]);
+          stencils[i].AddAxis(axes[axis].stride_bytes, axes[axis].Locate(points[i][axis]));
+          is_inside &= axes[axis].Includes(points[i][axis]);
         }
-        stencils[i].Finish(is_nan);
+        stencils[i].Finish(/*gives_nan=*/!is_inside);
       }
       points = fetch(first + kStep);
       const uint32_t ahead = first + 2 * kStep;
       Prefetch(input, ahead * kPointBytes,
                std::min(ahead + kPoints * Block::kLanes, extent_.items) * kPointBytes,
                block_.lane(), Block::kLanes);
-      if constexpr (!kIsLocal && kMethod == InterpMethod::kLinear) {
-        if (has_pairs) {
-          WriteColumn(stencils, (first + block_.lane()) * sizeof(float), [&](const auto& stencil) {
-            return stencil.ApplyToPairs([&](uint32_t offset) { return LoadPair(table, offset); });
-          });
-          continue;
-        }
+      float total = 0;
+      if (kIsLocal || !has_pairs) {
+        total = WriteRows<kRank, Sum::kFast>(table, stencils, first);
+      } else if constexpr (!kIsLocal) {
+        total = WriteColumn(
+            stencils, (first + block_.lane()) * sizeof(float), [&](const auto& stencil) {
+              return stencil.ApplyToPairs([&](uint32_t offset) { return LoadPair(table, offset); });
+            });
       }
-      WriteRows<kRank>(table, stencils, first);
+      if (block_.AnyLane(std::isnan(total))) {
+        if (lookup_.interp.outside == Outside::kRaise) ReportOutside(axes, fetch(first), first);
+        WriteRows<kRank, Sum::kCareful>(table, stencils, first);
+      }
     }
   }
 
+  // Reports the first of the thread's points in one pass that is outside, if any is.
+  template <size_t kRank, size_t kPoints>
+  LUTD_DEVICE void ReportOutside(const std::array<EvenAxis, kRank>& axes,
+                                 const std::array<std::array<float, kRank>, kPoints>& points,
+                                 uint32_t first) const {
+    uint32_t found = UINT32_MAX;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kPoints; ++i) {
+      LUTD_UNROLL
+      for (uint32_t axis = 0; axis < kRank; ++axis) {
+        if (!axes[axis].Excludes(points[i][axis])) continue;
+        found = std::min(found, first + i * Block::kLanes + block_.lane());
+      }
+    }
+    if (found < extent_.items) AtomicMin(first_bad_, extent_.first_item + found);
+  }
+
   // For the warp's points from `first` on. Stencil i of lane n is that of point i * kLanes + n.
-  template <uint32_t kRank, size_t kPoints>
-  LUTD_DEVICE void WriteRows(const TableRef<Block>& table,
-                             const std::array<PointStencil, kPoints>& stencils,
-                             uint32_t first) const {
+  // Like WriteColumn, it returns the total of the thread's values, which is NaN if any is.
+  template <uint32_t kRank, Sum kSum, size_t kPoints>
+  LUTD_DEVICE float WriteRows(const TableRef<Block>& table,
+                              const std::array<PointStencil, kPoints>& stencils,
+                              uint32_t first) const {
+    float total = 0;
     LUTD_NO_UNROLL
     for (uint32_t at = block_.lane() * sizeof(float); at < Block::kLanes * row_bytes_;
          at += Block::kLanes * sizeof(float)) {
@@ -148,30 +169,34 @@ class StreamedInterp {
         LUTD_UNROLL
         for (PointStencil& stencil : mine) stencil = stencil.OfLane<kRank>(block_, lane);
       }
-      WriteColumn(mine, first * row_bytes_ + at,
-                  [&](const auto& stencil) { return ValueAt(table, stencil, column); });
+      total += WriteColumn(mine, first * row_bytes_ + at, [&](const auto& stencil) {
+        return ValueAt<kSum>(table, stencil, column);
+      });
     }
+    return total;
   }
 
   // Narrow rows in this SM gain nothing from the shuffles. Each lane makes its own point's row, and
   // the rows pass through the stage, since stores of parts of lines are slow in L2.
-  template <uint32_t kRank, size_t kPoints>
-  LUTD_DEVICE void WriteRows(LocalRef table, const std::array<PointStencil, kPoints>& stencils,
-                             uint32_t first) const {
+  template <uint32_t kRank, Sum kSum, size_t kPoints>
+  LUTD_DEVICE float WriteRows(LocalRef table, const std::array<PointStencil, kPoints>& stencils,
+                              uint32_t first) const {
     if (row_bytes_ == sizeof(float)) {
-      WriteColumn(stencils, (first + block_.lane()) * sizeof(float),
-                  [&](const auto& stencil) { return ValueAt(table, stencil, 0); });
-      return;
+      return WriteColumn(stencils, (first + block_.lane()) * sizeof(float),
+                         [&](const auto& stencil) { return ValueAt<kSum>(table, stencil, 0); });
     }
     using Word = Pack<float, std::min(Block::kLanes, 4U)>;  // Divides the warp's rows.
     static_assert(Block::kThreads * kVectorBytes <= kStageBytes);
     std::byte* const rows = stage_ + block_.warp() * Block::kLanes * kVectorBytes;
+    float total = 0;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kPoints; ++i) {
       block_.SyncWarp();
       LUTD_NO_UNROLL
       for (uint32_t column = 0; column < row_bytes_; column += sizeof(float)) {
-        StoreAs(rows + block_.lane() * row_bytes_ + column, ValueAt(table, stencils[i], column));
+        const float value = ValueAt<kSum>(table, stencils[i], column);
+        total += value;
+        StoreAs(rows + block_.lane() * row_bytes_ + column, value);
       }
       block_.SyncWarp();
       const uint32_t start = (first + i * Block::kLanes) * row_bytes_;
@@ -182,13 +207,15 @@ class StreamedInterp {
         if (start + at < end) StoreOnce(output_ + (start + at), LoadAs<Word>(rows + at));
       }
     }
+    return total;
   }
 
+  template <Sum kSum>
   static LUTD_DEVICE float ValueAt(const auto& table, const PointStencil& stencil,
                                    uint32_t column) {
     const auto part = table.From(column);
-    return stencil.ApplyUnrolled(
-        [&](uint32_t offset) { return part.template Load<float>(offset); });
+    const auto entry = [&](uint32_t offset) { return part.template Load<float>(offset); };
+    return kSum == Sum::kFast ? stencil.ApplyUnrolled(entry) : stencil.Apply(entry);
   }
 
   // Two neighbours. Three times in four they share a vector, and then take one read.
@@ -204,30 +231,19 @@ class StreamedInterp {
 
   // The first stencil's value goes to byte `at` of the run's output.
   template <size_t kPoints>
-  LUTD_DEVICE void WriteColumn(const std::array<PointStencil, kPoints>& stencils, uint32_t at,
-                               const auto& value_of) const {
+  LUTD_DEVICE float WriteColumn(const std::array<PointStencil, kPoints>& stencils, uint32_t at,
+                                const auto& value_of) const {
     std::array<float, kPoints> values;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kPoints; ++i) values[i] = value_of(stencils[i]);
+    float total = 0;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kPoints; ++i) {
       const uint32_t to = at + i * Block::kLanes * row_bytes_;
       if (to < extent_.size_bytes) StoreOnce(output_ + to, values[i]);
+      total += values[i];
     }
-  }
-
-  template <uint32_t kRank>
-  LUTD_DEVICE std::array<Axis, kRank> Axes() const {
-    const GridRef& grid = *descriptor_.grid;
-    std::array<Axis, kRank> axes;
-    LUTD_UNROLL
-    for (uint32_t i = 0; i < kRank; ++i) {
-      const EvenSpacing& spacing = grid.axes[i].spacing;
-      axes[i] = {spacing.first, spacing.step, spacing.per_step,
-                 static_cast<uint32_t>(spacing.last_cell()),
-                 static_cast<uint32_t>(grid.axes[i].stride_bytes)};
-    }
-    return axes;
+    return total;
   }
 
   const Block& block_;
@@ -238,6 +254,7 @@ class StreamedInterp {
   const SmallReciprocal rows_per_byte_;
   std::byte* const output_;
   std::byte* const stage_;
+  uint64_t& first_bad_;
 };
 
 }  // namespace lutd::detail

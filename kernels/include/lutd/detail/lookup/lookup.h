@@ -59,9 +59,10 @@ struct InterpArgs {
   NumberType result_type;
   InterpMethod method;
   bool scale_result;
+  Outside outside;
 };
 
-// The host checks every size and address. The operations check only the indices.
+// The host checks every size and address. The operations check only indices and points.
 struct Lookup {
   const std::byte* input;  // Indices or points.
   std::byte* output;
@@ -76,8 +77,8 @@ struct Lookup {
   Tiling tiling;
 };
 
-// An operation reports the position of its first index that is out of range, or this. Positions
-// have 48 bits.
+// An operation reports the position of its first index or point that is out of range, or this.
+// Positions have 48 bits.
 inline constexpr uint64_t kNoBadIndex = (uint64_t{1} << 48) - 1;
 
 // The most that a staged tile writes and reads.
