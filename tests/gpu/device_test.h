@@ -23,9 +23,9 @@
 
 namespace lutd::test {
 
-// The tests that repeat a step thousands of times divide the count by this.
+// The longest tests divide their steps or their sizes by this.
 #ifdef ABSL_HAVE_ADDRESS_SANITIZER
-inline constexpr int kSanitizerSlowdown = 10;
+inline constexpr int kSanitizerSlowdown = 16;
 #else
 inline constexpr int kSanitizerSlowdown = 1;
 #endif

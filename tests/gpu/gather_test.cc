@@ -39,7 +39,7 @@ TEST_P(DeviceTest, GathersOnBothSidesOfEachPlacementBoundary) {
 }
 
 TEST_P(DeviceTest, GathersFromOneRowTo256MiB) {
-  const Tensor large = random_.Table(256 * kMiB, 1);
+  const Tensor large = random_.Table(256 * kMiB / kSanitizerSlowdown, 1);
   for (const uint64_t row_bytes : kRowBytes) {
     Put(random_.Table(1, row_bytes));
     ExpectGather(random_.Indices(DType::kInt64, 1000, 1));
@@ -62,13 +62,14 @@ TEST_P(DeviceTest, GathersAnyNumberOfIndices) {
 }
 
 TEST_P(DeviceTest, GathersSixteenMillionIndices) {
+  constexpr uint64_t kCount = (1 << 24) / kSanitizerSlowdown;
   for (const uint64_t table_bytes : {16 * kKiB, largest_on_chip_bytes(), 16 * kMiB}) {
     Put(random_.Table(table_bytes / 4, 4));
-    ExpectGather(random_.Indices(DType::kUint32, 1 << 24, table_bytes / 4));
+    ExpectGather(random_.Indices(DType::kUint32, kCount, table_bytes / 4));
 
     // The client split that request. With narrower rows, as many indices fit one job.
     Put(random_.Table(table_bytes / 3, 3));
-    const Tensor indices = random_.Indices(DType::kInt32, 1 << 24, table_bytes / 3);
+    const Tensor indices = random_.Indices(DType::kInt32, kCount, table_bytes / 3);
     const engine::Reply reply = Must(LookUp(*engine_, GatherRequest{"t", indices.view()}));
     EXPECT_TRUE(Same(reply.results[0], ReferenceGather(table_, indices).rows));
   }
