@@ -282,7 +282,8 @@ TEST_P(DeviceBuffersTest, PoolsAndInterpolatesAcrossHotRows) {
   }
 
   table_.spec.shape = {176'500, 12};
-  Must(client_->Update({PutChange{.name = "t", .table = table_.view(), .hot = {7001, 20'000}}}));
+  Must(client_->Update(
+      {PutChange{.name = "t", .table = table_.view(), .hot = {7001, 20'000}, .drop_grid = true}}));
   Tensor indices = random_.Indices(DType::kInt32, 320'000, 30'000);
   indices.spec.shape = {20'000, 16};
   ExpectSameAsStaged(PoolRequest{"t", indices.view()});

@@ -41,7 +41,8 @@ void DeviceTest::Serve() {
 void DeviceTest::Put(Tensor table, Grid grid) {
   table_ = std::move(table);
   grid_ = std::move(grid);
-  Must(client_->Put("t", table_.view(), grid_));
+  Must(client_->Update({PutChange{
+      .name = "t", .table = table_.view(), .grid = grid_, .drop_grid = grid_.axes.empty()}}));
 }
 
 void DeviceTest::ExpectGather(const Tensor& indices, GatherMode mode) {
