@@ -69,15 +69,21 @@ absl::StatusOr<Manifest> ReadManifest(Database& db) {
 
 absl::StatusOr<History> ReadHistory(Database& db, const std::string& name) {
   absl::StatusOr<History> history = History{};
-  LUTD_RETURN_IF_ERROR(db.Run("SELECT generation, history, crc32 FROM tables WHERE name = $1",
-                              {name}, [&](const Database::Row& row) {
-                                const std::string_view text = row.Bytes(1);
-                                history = TableCrc32(name, row.Integer(0), text) == row.Integer(2)
-                                              ? HistoryFromJson(text)
-                                              : absl::DataLossError("its history is damaged");
-                              }));
-  if (!history.ok()) return AboutTable(name, history.status());
-  return history;
+  bool is_deleted = false;
+  LUTD_RETURN_IF_ERROR(
+      db.Run("SELECT generation, history, crc32, deleted_ms FROM tables WHERE name = $1", {name},
+             [&](const Database::Row& row) {
+               const std::string_view text = row.Bytes(1);
+               history = TableCrc32(name, row.Integer(0), text) == row.Integer(2)
+                             ? HistoryFromJson(text)
+                             : absl::DataLossError("its history is damaged");
+               is_deleted = row.Integer(0) == 0 && row.Integer(3) != 0;
+             }));
+  if (history.ok()) return history;
+  // No start checks a deleted table, so its damage must not stand in the way of the name. It counts
+  // as one version that is set aside, and has no record.
+  if (is_deleted) return History{{{0, Origin::kPut, 1, /*is_set_aside=*/true}}, Time::max()};
+  return AboutTable(name, history.status());
 }
 
 absl::Status WriteHistory(Database& db, const std::string& name, const History& before,

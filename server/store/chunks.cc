@@ -133,7 +133,7 @@ absl::StatusOr<bool> HasGarbage(Database& db) {
 
 // Erases each run from its end. Those chunks tend to lie at the end of SQLite's file, which can
 // then shrink without moving anything.
-absl::StatusOr<bool> EraseGarbage(Database& db, uint64_t count) {
+absl::StatusOr<bool> EraseGarbage(Database& db, uint64_t count, bool only_forget) {
   while (count > 0) {
     std::optional<GarbageRun> run;
     bool is_whole = false;
@@ -156,8 +156,10 @@ absl::StatusOr<bool> EraseGarbage(Database& db, uint64_t count) {
     }
     count -= std::max<uint64_t>(ids.size(), 1);
     if (ids.empty()) continue;
-    LUTD_RETURN_IF_ERROR(db.Run("DELETE FROM chunks WHERE name = $1 AND id >= $2 AND id < $3",
-                                {run->name, ids.back(), run->end_id}));
+    if (!only_forget) {
+      LUTD_RETURN_IF_ERROR(db.Run("DELETE FROM chunks WHERE name = $1 AND id >= $2 AND id < $3",
+                                  {run->name, ids.back(), run->end_id}));
+    }
     run->end_id = ids.back();
     if (ids.size() == wanted && run->end_id > run->first_id) LUTD_RETURN_IF_ERROR(run->Insert(db));
   }

@@ -51,7 +51,8 @@ absl::Status DiscardAll(Database& db, const std::string& name, uint64_t end_id);
 
 absl::StatusOr<bool> HasGarbage(Database& db);
 
-// Erases up to `count` chunks of garbage. Returns false if it ran out of them.
-absl::StatusOr<bool> EraseGarbage(Database& db, uint64_t count);
+// Erases up to `count` chunks of garbage. Returns false if it ran out of them. With `only_forget`
+// they stay in the database, and only stop counting as garbage.
+absl::StatusOr<bool> EraseGarbage(Database& db, uint64_t count, bool only_forget = false);
 
 }  // namespace lutd::store

@@ -95,6 +95,7 @@ class SqlStore : public LockingStore {
   absl::StatusOr<std::vector<std::string>> ListExpired() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<bool> IsUntidy();
   absl::Status TidyOnce(uint64_t budget_bytes);
+  absl::Status GetPastDamage();
 
   std::string catalog_id_;
   int isolations_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "common/errors.h"
 #include "common/macros.h"
 #include "server/store/catalog_rows.h"
 #include "server/store/sql_store.h"
@@ -51,12 +52,14 @@ absl::StatusOr<bool> SqlStore::Tidy(uint64_t budget_bytes) {
   LUTD_ASSIGN_OR_RETURN(bool is_untidy, IsUntidy());
   if (is_untidy && budget_bytes != 0) {
     const auto lock = Lock();  // So that no commit adds garbage before the second look.
-    // A transaction needs room for a copy of what it changes. On a full disk only a small one has
-    // it.
+    // A transaction needs room for a copy of what it changes, which on a full disk only a small one
+    // has. A small one also stops short of a damaged page.
     absl::Status status = TidyOnce(budget_bytes);
-    while (absl::IsResourceExhausted(status) && budget_bytes > kStoredChunkBytes) {
+    while ((absl::IsResourceExhausted(status) || absl::IsDataLoss(status)) &&
+           budget_bytes > kStoredChunkBytes) {
       status = TidyOnce(budget_bytes /= 4);
     }
+    if (absl::IsDataLoss(status)) LUTD_RETURN_IF_ERROR(GetPastDamage());
     LUTD_RETURN_IF_ERROR(status);
     erasures = erasures_;
     LUTD_ASSIGN_OR_RETURN(is_untidy, IsUntidy());
@@ -84,6 +87,19 @@ absl::Status SqlStore::TidyOnce(uint64_t budget_bytes) {
   LUTD_RETURN_IF_ERROR(EraseGarbage(db(), CeilDiv(budget_bytes, kStoredChunkBytes)).status());
   LUTD_RETURN_IF_ERROR(ReturnRoom(budget_bytes));
   return CommitQuietly();
+}
+
+// A database cannot delete a row on a damaged page. Left in the garbage, such a chunk would fail
+// every commit that meets it.
+absl::Status SqlStore::GetPastDamage() {
+  const auto take_one = [this](bool only_forget) -> absl::Status {
+    LUTD_ASSIGN_OR_RETURN(const Isolation writing, Isolate(Access::kWrite));
+    LUTD_RETURN_IF_ERROR(EraseGarbage(db(), 1, only_forget).status());
+    return CommitQuietly();
+  };
+  const absl::Status status = take_one(/*only_forget=*/false);
+  if (absl::IsDataLoss(status)) LUTD_RETURN_IF_ERROR(take_one(/*only_forget=*/true));
+  return WithPrefix(status, "one chunk stays in the database: ");
 }
 
 }  // namespace lutd::store

@@ -122,21 +122,28 @@ class SqliteStore final : public SqlStore {
   }
   absl::Status Finish(uint64_t /*generation*/) override { return db_.Run("COMMIT"); }
 
-  absl::StatusOr<bool> HasFreeRoom() override {
+  absl::StatusOr<bool> HasFreeRoom() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     // A copy that was made by other means than SQLite's may have lost the ability to shrink.
     LUTD_ASSIGN_OR_RETURN(const uint64_t can_shrink, db_.Integer("PRAGMA auto_vacuum"));
     LUTD_ASSIGN_OR_RETURN(const uint64_t pages, db_.Integer("PRAGMA freelist_count"));
-    return can_shrink != 0 && pages != 0;
+    return can_shrink != 0 && pages != 0 && !has_met_damage_;
   }
 
   // Allows for the pages that chunks take beyond their bytes.
-  absl::Status ReturnRoom(uint64_t bytes) override {
+  absl::Status ReturnRoom(uint64_t bytes) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (has_met_damage_) return absl::OkStatus();
     const uint64_t pages = CeilDiv(bytes + bytes / 8, kPageBytes);
-    return db_.Run(absl::StrCat("PRAGMA incremental_vacuum(", pages, ")").c_str());
+    const absl::Status status =
+        db_.Run(absl::StrCat("PRAGMA incremental_vacuum(", pages, ")").c_str());
+    has_met_damage_ = absl::IsDataLoss(status);
+    return status;
   }
 
   StoreFolder folder_;
   SqliteDatabase db_;
+  // A damaged page cannot be moved, so the file cannot shrink past it. Erasing goes on without
+  // that.
+  bool has_met_damage_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace

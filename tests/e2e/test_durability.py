@@ -17,8 +17,8 @@ import grpc
 import numpy as np
 import pytest
 from bench.processes import output_of
-from describe import describe, expected_of, listing
-from programs import ANY_PORT, BIN, ROOT, errors_of, run
+from describe import deleted, describe, expected_of, listing
+from programs import ANY_PORT, BIN, ROOT, errors_of, run, wait_until
 from stubs import commit, delete, fails, failure, patch, put, read_table, roll_back, rows_of
 
 FLAGS = ("--backend=host", "--data-dir=data")
@@ -202,6 +202,44 @@ def test_a_damaged_table_is_refused_until_the_operator_recovers(start):
     assert b"the secund version" in DATABASE.read_bytes()
     commit(daemon.stub, delete("t", purge=True))
     assert b"the secund version" not in DATABASE.read_bytes()
+
+
+def test_a_damaged_page_stops_neither_recovery_nor_later_commits(start):
+    daemon = start(*FLAGS)
+    commit(daemon.stub, put("first", np.zeros(1 << 20, np.uint8)))
+    for letter in b"ab":
+        commit(daemon.stub, put("t", np.full(100_000, letter, np.uint8)))
+    daemon.stop()
+    file = bytearray(DATABASE.read_bytes())
+    page = file.index(b"b" * 4092) // 4096 * 4096
+    file[page : page + 4096] = bytes(4096)
+    # The second page tells each later one's place in its chain. Now nothing leads to the next.
+    file[4096 + 5 * (page // 4096 - 1)] = 0
+    DATABASE.write_bytes(file)
+    assert "--recover" in refusal()
+
+    daemon = start(*FLAGS, "--recover")
+    assert rows_of(daemon.stub, "t", 0) == ord("a")
+    commit(daemon.stub, delete("first", purge=True))
+    with fails("DATA_LOSS", "one chunk stays in the database"):
+        commit(daemon.stub, delete("t", purge=True))
+    wait_until(lambda: b"a" * 100 not in DATABASE.read_bytes())
+    commit(daemon.stub, put("t", np.arange(100_000)))
+    assert rows_of(daemon.stub, "t", 7) == 7
+
+
+def test_a_deleted_table_s_damaged_history_blocks_nothing(start):
+    daemon = start(*FLAGS)
+    commit(daemon.stub, put("t", [1]), put("u", [2]))
+    commit(daemon.stub, delete("t"), delete("u"))
+    daemon.stop()
+    with closing(sqlite3.connect(DATABASE)) as database, database:
+        database.execute("UPDATE tables SET history = '{' WHERE name = 't'")
+    daemon = start(*FLAGS, "--keep-deleted=0")
+    wait_until(lambda: list(deleted(daemon.stub)) == ["t"])  # It is set aside, and does not expire.
+    assert failure(commit, daemon.stub, roll_back("t"))[0] == "DATA_LOSS"
+    commit(daemon.stub, delete("t", purge=True))
+    commit(daemon.stub, put("t", [3]))
 
 
 def test_no_condition_from_before_a_restore_is_met(start):

@@ -131,7 +131,7 @@ TEST_F(VersionsTest, InMemoryPatchedVersionsShareOneMaster) {
           {.max_retained_bytes = 0});
   const Tensor put = Put("t", 1'000'000);
   for (int row = 0; row < 800'000; row += 100'000) {
-    Must(Patch({"t", ViewOf(std::array{row}), ViewOf(std::array<uint8_t, 1>{})}));
+    Must(Patch({"t", ViewOf(std::array{row}), ViewOf(std::array<uint8_t, 1>{}, {1, 1})}));
   }
   EXPECT_EQ(engine_->Status().table_bytes, 1'000'000);
   EXPECT_LT(KeptGenerations().size(), 9);  // The budget takes patches first.
