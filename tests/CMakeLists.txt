@@ -87,10 +87,17 @@ target_link_libraries(lutd-proto-test PRIVATE lutd_convert GTest::gtest_main)
 lutd_leave_out_of_bundle(lutd-proto-test)
 lutd_discover(lutd-proto-test FILTER "*")
 
-add_executable(lutd-replicas-test unit/replicas_test.cc)
-target_link_libraries(lutd-replicas-test PRIVATE lutd_test_support lutd_rpc lutd::client)
-lutd_leave_out_of_bundle(lutd-replicas-test)
-lutd_discover(lutd-replicas-test FILTER "*")
+add_executable(lutd-client-test
+  client/conditions_test.cc
+  client/export_test.cc
+  client/fork_test.cc
+  client/late_writes_test.cc
+  client/loopback_test.cc
+  client/splitting_test.cc
+  unit/replicas_test.cc)
+target_link_libraries(lutd-client-test PRIVATE lutd_test_support lutd_rpc lutd::client)
+lutd_leave_out_of_bundle(lutd-client-test)
+lutd_discover(lutd-client-test FILTER "*")
 
 add_executable(lutd-faulty support/faulty_daemon.cc)
 target_link_libraries(lutd-faulty PRIVATE lutd_daemon lutd_shared_cuda)

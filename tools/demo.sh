@@ -15,8 +15,6 @@ echo "$ready"
 export LUTD_SERVER=${ready##* }
 
 "$bin/lutd-demo" "$LUTD_SERVER" "$pictures"
-for report in list status; do
-  printf '\n$ lutctl %s\n' "$report"
-  "$bin/lutctl" "$report"
-done
+printf '\n$ lutctl status\n'
+"$bin/lutctl" status
 echo

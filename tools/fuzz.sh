@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 readonly runs=${1-100000} seed=${2-1} folder=build/fuzz
 
 tools/build.sh address lutd_fuzzers
-for parser in csv cube npy safetensors requests lane; do
+for parser in csv cube export npy safetensors requests lane; do
   # Each run starts from the seeds alone, whatever earlier ones found.
   corpus=$folder/corpus/$parser log=$folder/$parser.log
   rm -rf "$corpus" && mkdir -p "$corpus"

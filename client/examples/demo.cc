@@ -7,11 +7,13 @@
 #include <atomic>
 #include <cmath>
 #include <complex>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <future>
 #include <iostream>
 #include <numbers>
+#include <random>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -29,6 +31,8 @@ constexpr int kSwaps = 101;
 
 using Picture = std::vector<uint16_t>;
 using Palette = std::vector<uint8_t>;  // [kLevels, 3]
+
+std::atomic<bool> is_interrupted = false;
 
 template <class T>
 T OrThrow(absl::StatusOr<T> result) {
@@ -90,6 +94,13 @@ class Demo {
  public:
   explicit Demo(std::string address) : address_(std::move(address)), client_(address_) {}
 
+  // Leaves nothing in the daemon's store, also after an error.
+  ~Demo() {
+    if (first_generation_ == 0) return;
+    const absl::Status status = client_.Delete(table_, /*purge=*/true).status();
+    if (!status.ok()) std::cerr << "lutd-demo: " << table_ << " is left: " << status << '\n';
+  }
+
   void Run(const std::filesystem::path& folder) {
     std::filesystem::create_directories(folder);
     WritePng(folder / "input.png", PNG_FORMAT_LINEAR_Y, picture_.data());
@@ -99,19 +110,25 @@ class Demo {
     std::cout << "swapped the palette " << kSwaps << " times under " << kClients << " clients; all "
               << replies << " replies matched the palette of their generation\n";
     WritePng(folder / "after.png", PNG_FORMAT_RGB, Colour(client_, kHeight).bytes.data());
+    const lutd::TableInfo info = OrThrow(client_.Get(table_)).info;
+    std::cout << "the palette is " << ToString(info.spec) << ", and its placement is "
+              << NameOf(info.residency.placement) << ", with " << info.residency.copies
+              << " copies on chip\n";
   }
 
  private:
   uint64_t PutPalette(uint64_t swap) const {
-    return OrThrow(client_.Put("palette", lutd::ViewOf(palettes_[swap % 2], {kLevels, 3})))
-        .generation;
+    if (is_interrupted) throw std::runtime_error("interrupted");
+    lutd::PutChange put{table_, lutd::ViewOf(palettes_[swap % 2], {kLevels, 3})};
+    if (swap == 0) put.if_generation = 0;  // So that it replaces nobody's table.
+    return OrThrow(client_.Update({put})).generation;
   }
 
   // Colours the top of the picture, and checks every pixel of the reply.
   lutd::Tensor Colour(const lutd::Client& client, uint64_t lines) const {
     const std::span levels = std::span(picture_).first(lines * kWidth);
     lutd::LookupResults reply = OrThrow(
-        client.Lookup({lutd::GatherRequest{"palette", lutd::ViewOf(levels, {lines, kWidth})}}));
+        client.Lookup({lutd::GatherRequest{table_, lutd::ViewOf(levels, {lines, kWidth})}}));
     const Palette& palette = palettes_[(reply.generation - first_generation_) % 2];
     const std::span<const uint8_t> pixels = reply.tensors[0].values<uint8_t>();
     for (size_t i = 0; i < 3 * levels.size(); ++i) {
@@ -144,6 +161,7 @@ class Demo {
 
   const std::string address_;
   const lutd::Client client_;
+  const std::string table_ = "demo-palette-" + std::to_string(std::random_device()());
   const Picture picture_ = DrawPicture();
   const std::array<Palette, 2> palettes_ = {MakePalette({0.0, 0.1, 0.2}),
                                             MakePalette({0.75, 0.45, 0.35})};
@@ -157,6 +175,8 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: lutd-demo ADDRESS FOLDER\n";
     return 2;
   }
+  for (const int signal : {SIGINT, SIGTERM})
+    std::signal(signal, [](int) { is_interrupted = true; });
   Demo(argv[1]).Run(argv[2]);
 } catch (const std::exception& error) {
   std::cerr << "lutd-demo: " << error.what() << '\n';

@@ -24,14 +24,6 @@ constexpr int kUsageExitStatus = 2;
 
 using Command = absl::Status (*)(const Client&, const Arguments&);
 
-// Where the daemon's advice names a field of the protocol, this names the flag that sets it.
-std::string FlagsFor(const std::string& message) {
-  const auto names = [&](const char* word) { return absl::StrContains(message, word); };
-  if (names("drop_grid") && !names("--drop-grid")) return " (--drop-grid)";
-  if (names("no_scale_points")) return " (--scale-points or --no-scale-points)";
-  return "";
-}
-
 // Defines the commands and their options, parses them, and runs the command that was chosen.
 class CommandLine {
  public:
@@ -81,7 +73,12 @@ class CommandLine {
     if (status.ok()) return EXIT_SUCCESS;
     std::cerr << "lutctl: " << absl::StatusCodeToString(status.code()) << ": ";
     if (absl::IsUnavailable(status)) std::cerr << "lutd at " << Quote(arguments_.server) << ": ";
-    std::cerr << status.message() << FlagsFor(std::string(status.message())) << '\n';
+    std::cerr << status.message();
+    // The daemon's advice names the fields of the protocol.
+    if (absl::StrContains(status.message(), "no_scale_points")) {
+      std::cerr << " (lutctl's --scale-points and --no-scale-points)";
+    }
+    std::cerr << '\n';
     return EXIT_FAILURE;
   }
 

@@ -1,9 +1,11 @@
+import json
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from programs import BIN, ROOT
+from programs import BIN, ROOT, run
 
 
 def test_the_demo_colours_one_picture_two_ways_on_chip():
@@ -20,3 +22,12 @@ def test_the_demo_colours_one_picture_two_ways_on_chip():
         palette[levels] = picture
         assert np.array_equal(palette[levels], picture)
         assert len(np.unique(palette, axis=0)) > 100
+
+
+def test_the_demo_leaves_a_daemon_as_it_found_it(daemon):
+    Path("palette.csv").write_text("7\n")
+    daemon.lutctl("put", "palette.csv")
+    before = daemon.report("list")["tables"]
+    assert "placement is per-sm" in run("lutd-demo", daemon.address, "out", check=True).stdout
+    assert daemon.report("list")["tables"] == before
+    assert json.loads(daemon.lutctl("list", "--deleted", "--json"))["tables"] == []

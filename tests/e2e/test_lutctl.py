@@ -20,7 +20,8 @@ POINT = np.dtype([("at", "<f4", (2,)), ("größe", ">u2"), ("tag", "S3")], align
 def daemon(daemon):
     """At generation 1, with PAIRS as 't'."""
     np.save("t.npy", PAIRS)
-    assert daemon.lutctl("put", "t.npy") == "generation 1\n"
+    output = daemon.lutctl("put", "t.npy")
+    assert output == "generation 1\nt is float32[3, 2]; no grid; outside: raise\n"
     return daemon
 
 
@@ -54,7 +55,7 @@ def test_widens_bfloat16_for_numpy(daemon):
     data = b"\x80\x3f\x20\xc0"
     header = {"name": "u", "table": {"dtype": "DATA_TYPE_BFLOAT16", "shape": [2], "data": data}}
     commit(daemon.stub, table.UpdateRequest(put_table=header))
-    daemon.lutctl("get", "u", "-o", "u.npy")
+    assert "not its dtype (bfloat16)" in daemon.try_lutctl("get", "u", "-o", "u.npy").stderr
     assert_array_equal(np.load("u.npy"), np.array([1, -2.5], np.float32), strict=True)
 
 
@@ -107,10 +108,11 @@ def test_draws_progress_only_for_long_transfers_at_a_terminal(daemon):
 
 
 def test_one_put_is_one_transaction(daemon):
-    assert daemon.lutctl("put", "a=t.npy", "b=t.npy", "--if-generation", "a=0") == "generation 2\n"
+    output = daemon.lutctl("put", "a=t.npy", "b=t.npy", "--if-generation", "a=0")
+    assert output.startswith("generation 2\n")
     errors = daemon.lutctl_errors("put", "c=t.npy", "t.npy", "--if-generation", "t=2")
     assert "ABORTED: table 't' is at generation 1" in errors
-    assert daemon.lutctl("rm", "a", "t") == "generation 3\n"
+    assert daemon.lutctl("rm", "a", "t").startswith("generation 3\n")
     assert [entry["name"] for entry in daemon.report("list")["tables"]] == ["b"]
 
 
@@ -127,6 +129,7 @@ def test_list_json(daemon):
         "copies": status["sms"],
         "sms_per_copy": 1,
         "grid_axes": 0,
+        "outside": "raise",
         "hot": {"first": 0, "end": 0},
         "rows_on_chip": {"first": 0, "end": 3},
     }
@@ -205,6 +208,14 @@ def test_names_a_daemon_that_is_not_there():
         "put t.csv --axes 4",
         "put t.npy --axes 1",
         "put t.safetensors#a --if-generation t=1",
+        "put t.npy --outside wrap",
+        "put t.npy --if-catalog c",
+        "put t.npy --if-generation t=1 --if-catalog=",
+        "rollback",
+        "rollback t 7 --if-generation 7=1",
+        "export",
+        "import",
+        "interp t -i t.npy --scale-points --no-scale-points",
         "pool t",
         "pool t -i t.npy --reduce min",
         "interp t",
@@ -227,6 +238,8 @@ def test_wrong_usage(arguments):
         "patch",
         "rollback",
         "rm",
+        "export",
+        "import",
         "history",
         "list",
         "status",

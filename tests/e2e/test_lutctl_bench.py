@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -25,10 +26,15 @@ def bench(daemon, *arguments):
     return json.loads(daemon.lutctl("bench", "--json", *arguments))
 
 
+def assert_nothing_is_left(daemon):
+    for flags in [], ["--deleted"]:
+        assert json.loads(daemon.lutctl("list", "--json", *flags))["tables"] == []
+
+
 @contextmanager
 def under_way(daemon, *arguments):
     command = [BIN / "lutctl", "--server", daemon.address, "bench", "--json", *arguments]
-    with running(*command, stderr=subprocess.PIPE) as process:
+    with running("env", "--default-signal=HUP", *command, stderr=subprocess.PIPE) as process:
         wait_until(lambda: daemon.metrics()['lutd_requests_total{method="Lookup"}'] > 5)
         yield process
 
@@ -50,7 +56,7 @@ def test_a_closed_loop_reports_what_the_daemon_served(daemon, via, flags):
     latencies = [report["latency_us"][key] for key in ("p50", "p90", "p99", "p99.9", "max")]
     assert latencies == sorted(latencies)
     assert latencies[0] > 0
-    assert daemon.report("list")["tables"] == []
+    assert_nothing_is_left(daemon)
 
 
 @pytest.mark.parametrize(("lanes", "clients", "via"), [(1, 1, "grpc"), (3, 2, "both")])
@@ -94,11 +100,27 @@ def test_rows_are_checked(daemon):
     assert "it changed" in errors
 
 
-def test_a_signal_ends_it_with_a_report_and_no_table(daemon):
-    with under_way(daemon, "--duration=1h") as process:
-        process.terminate()
-        assert "latency_us" in json.loads(process.communicate(timeout=60)[0])
-    assert daemon.report("list")["tables"] == []
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_it_with_a_report_and_no_table(daemon, number):
+    with under_way(daemon, "--duration=1m") as process:
+        process.send_signal(number)
+        assert "latency_us" in json.loads(process.communicate(timeout=50)[0])
+    assert_nothing_is_left(daemon)
+
+
+def test_a_failure_leaves_no_table(daemon):
+    assert "RESOURCE_EXHAUSTED" in daemon.lutctl_errors("bench", f"--lookups={2**31}")
+    assert daemon.report("list")["generation"] == 2
+    assert_nothing_is_left(daemon)
+
+
+def test_a_table_that_a_user_puts_under_its_name_is_not_purged(daemon):
+    Path("t.csv").write_text("7\n")
+    with under_way(daemon, "--duration=50s") as process:
+        (entry,) = daemon.report("list")["tables"]
+        daemon.lutctl("put", f"{entry['name']}=t.csv")
+        assert "someone else has changed it" in process.communicate(timeout=60)[1]
+    assert daemon.lutctl("get", entry["name"]) == "7\n"
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,8 @@ def test_pool(daemon, files, flags, output):
 
 def test_interp_between_row_numbers(daemon):
     Path("x.txt").write_text("0.25\n1.5\n9\n")
+    assert "OUT_OF_RANGE" in daemon.lutctl_errors("interp", "t", "-i", "x.txt")
+    daemon.lutctl("put", "m.safetensors#t", "--outside=clamp")
     assert daemon.lutctl("interp", "t", "-i", "x.txt") == "1.25 12.5\n3 30\n4 40\n"
     assert daemon.lutctl("interp", "t", "-i", "x.txt", "--method=nearest") == "1 10\n2 20\n4 40\n"
 

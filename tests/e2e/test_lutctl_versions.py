@@ -74,14 +74,13 @@ def test_history_and_rollback(daemon):
 
     versions = json.loads(daemon.lutctl("history", "t", "--json"))["versions"]
     origins = [(5, "rollback"), (4, "rollback"), (3, "patch"), (2, "patch")]
-    assert [(each["generation"], each["origin"]) for each in versions] == origins
+    assert [(each["generation"], each["origin"]) for each in versions[:4]] == origins
     assert versions[1]["crc32"] == versions[3]["crc32"]
     assert datetime.fromisoformat(versions[0]["commit_time"]) <= datetime.now(UTC)
     _, *lines = daemon.lutctl("history", "t").splitlines()
-    assert [line.split()[0] for line in lines] == list("5432")
-    assert "is kept, only of 2, 3, 4, 5" in daemon.try_lutctl("rollback", "t", 1).stderr
+    assert [line.split()[0] for line in lines] == [str(each["generation"]) for each in versions]
     assert "NOT_FOUND" in daemon.try_lutctl("history", "absent").stderr
-    for word in ("0", "-1", "x"):
+    for word in ("0", "-1", 2**64):
         assert daemon.try_lutctl("rollback", "t", word).returncode == 2
 
 
@@ -94,8 +93,76 @@ def test_watch_prints_each_change_and_outlasts_a_restart(start):
         assert text.stdout.readline() == "generation 1: t is int64[1]\n"
         assert json.loads(data.stdout.readline())["changed"][0]["shape"] == [1]
         daemon.kill()
-        daemon = start(listen=[daemon.address])
+        daemon = start("--in-memory", listen=[daemon.address])
         assert text.stdout.readline() == "generation 0: t is deleted\n"
         assert json.loads(data.stdout.readline())["deleted"] == ["t"]
         daemon.lutctl("put", "t.csv")
         assert text.stdout.readline() == "generation 1: t is int64[1]\n"
+
+
+def names(daemon, *flags):
+    listing = json.loads(daemon.lutctl("list", "--json", *flags))
+    return {entry["name"]: entry["generation"] for entry in listing["tables"]}
+
+
+def test_a_deleted_table_comes_back(daemon):
+    original = contents(daemon)
+    daemon.lutctl("rm", "t")
+    assert (names(daemon), names(daemon, "--deleted")) == ({}, {"t": 2})
+    assert daemon.lutctl("list", "--deleted").splitlines()[1].split()[::5] == ["t", "2"]
+    assert "deleted in generation 2" in daemon.lutctl("history", "t")
+    (version,) = json.loads(daemon.lutctl("history", "t", "--json"))["versions"]
+    assert (version["generation"], version["end_generation"]) == (1, 2)
+    daemon.lutctl("rollback", "t")
+    assert (contents(daemon), names(daemon, "--deleted")) == (original, {})
+
+
+def test_rm_says_how_to_undo_it_whatever_the_names(daemon):
+    daemon.lutctl("put", "--", "7=t.npy", "-x=t.npy")
+    for deleted in ["t"], ["t", "7"], ["-x", "7"]:
+        undo = daemon.lutctl("rm", "--", *deleted).partition(": lutctl ")[2]
+        assert not set(deleted) & set(names(daemon))
+        daemon.lutctl(*undo.split())
+        assert sorted(names(daemon)) == ["-x", "7", "t"]
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_purge_is_for_good(daemon, is_deleted):
+    if is_deleted:
+        daemon.lutctl("rm", "t")
+    assert "rollback" not in daemon.lutctl("rm", "--purge", "t")
+    assert names(daemon, "--deleted") == {}
+    for command in "rollback", "history":
+        assert "NOT_FOUND" in daemon.lutctl_errors(command, "t")
+
+
+def test_several_tables_go_back_to_one_generation_together(daemon):
+    Path("new.csv").write_text("9\n")
+    daemon.lutctl("put", "u=t.npy")
+    original = daemon.lutctl("get", "t")
+    daemon.lutctl("put", "t=new.csv", "u=new.csv")
+    assert "NOT_FOUND" in daemon.lutctl_errors("rollback", "t", "u", 1)  # There was no 'u' yet.
+    assert daemon.lutctl("get", "t") == "9\n"
+    assert daemon.lutctl("rollback", "t", "u", 2) == "generation 4\n"
+    assert daemon.lutctl("get", "t") == daemon.lutctl("get", "u") == original
+
+
+def test_a_condition_holds_only_in_its_catalog(daemon, start):
+    other = start()
+    old = json.loads(other.lutctl("put", "t.npy", "--json"))
+    assert old["generation"] == names(daemon)["t"]
+    Path("row.csv").write_text("0\n")
+    Path("rows.csv").write_text("7,8\n")
+    condition = f"--if-generation=t={old['generation']}"
+    for change in "put t.npy", "rm t", "rollback t 1", "patch t -i row.csv --rows rows.csv":
+        errors = daemon.lutctl_errors(*change.split(), condition, "--if-catalog", old["catalog_id"])
+        assert "ABORTED" in errors
+    current = json.loads(daemon.lutctl("history", "t", "--json"))["catalog_id"]
+    done = json.loads(daemon.lutctl("rm", "t", condition, "--if-catalog", current, "--json"))
+    assert (done["catalog_id"], done["generation"]) == (current, 2)
+
+
+def test_status_shows_the_store(daemon):
+    store = str(Path("data").resolve()) if Path("data").exists() else "memory"
+    assert daemon.report("status")["store"] == store
+    assert ["store", store] in [line.split(None, 1) for line in daemon.lutctl("status").split("\n")]

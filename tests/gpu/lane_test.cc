@@ -1,10 +1,12 @@
 // A client on this machine gets through shared memory what any other gets through gRPC.
 #include <algorithm>
 #include <atomic>
+#include <memory>
 #include <thread>
 #include <vector>
 
 #include "tests/gpu/device_test.h"
+#include "tests/support/child_process.h"
 #include "tests/support/reference.h"
 #include "tests/support/reference_math.h"
 
@@ -169,6 +171,25 @@ TEST_P(DeviceTest, LaneClientOutlivesItsServer) {
     Serve();
   }
   ExpectGathered(local.Gather("t", Shared(local, indices).view()), indices);
+}
+
+TEST_P(DeviceTest, LaneBuffersOutlastAChildThatDestroysThem) {
+  Put(random_.Table(100, 4));
+  const Tensor indices = random_.Indices(DType::kInt32, 1000, 100);
+  auto local = std::make_unique<Client>(NewLocalClient());
+  const Location location = GetParam().is_gpu ? Location::kDevice : Location::kHost;
+  auto in = std::make_unique<Buffer>(Must(local->Empty(indices.spec, location)));
+  ASSERT_FALSE(backend_->Upload(in->bytes.data(), indices.bytes));
+  ChildProcess child([&] {
+    const bool is_private = !in->is_shared();
+    in.reset();
+    local.reset();
+    return is_private;
+  });
+  EXPECT_TRUE(child.Succeeds());
+  const uint64_t shared_bytes = engine_->Stats().shared_bytes;
+  ExpectGathered(local->Gather("t", in->view()), indices);
+  EXPECT_GT(engine_->Stats().shared_bytes, shared_bytes);  // So it went by a lane.
 }
 
 TEST_P(DeviceTest, LaneKeepsIndicesAndRowsOnTheGpu) {
