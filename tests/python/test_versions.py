@@ -45,17 +45,17 @@ def test_a_patch_too_large_for_a_message_says_what_to_do(shared):
 
 
 def test_history_describes_the_versions_that_are_kept(connect, start):
-    with connect(start("--keep-versions=3").address) as client:
-        client.put("t", [0])
+    with connect(start("--keep-versions=2").address) as client:
         client.put("t", TABLE)
+        client.patch("t", 0, 9)
         client.patch("t", [0, 1, 2], 0)
-        client.rollback("t")
+        client.rollback("t", 1)
         history = client.history("t")
 
     assert [(each.generation, each.origin, each.crc32) for each in history] == [
         (4, "rollback", zlib.crc32(TABLE)),
         (3, "patch", zlib.crc32(bytes(24))),
-        (2, "put", zlib.crc32(TABLE)),
+        (1, "put", zlib.crc32(TABLE)),
     ]
     for version in history:
         assert (type(version), version.dtype, version.shape) == (lutd.Version, "float32", (3, 2))
