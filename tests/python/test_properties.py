@@ -48,7 +48,7 @@ def assert_same_bits(actual, expected):
 @seeded
 @given(table=tables())
 def test_a_table_comes_back_as_it_was(shared, table):
-    shared.put("t", table)
+    shared.put("t", table, drop_grid=True)
     assert_same_bits(shared.get("t").array, table)
 
 
@@ -59,7 +59,7 @@ def test_a_table_comes_back_as_it_was(shared, table):
     mode=st.sampled_from(["raise", "wrap", "clip", "fill"]),
 )
 def test_gather_is_take(client, table, indices, mode):
-    client.put("t", table)
+    client.put("t", table, drop_grid=True)
     rows, flat = len(table), indices.ravel().tolist()  # Python's integers cannot overflow.
     bad = [position for position, index in enumerate(flat) if not -rows <= index < rows]
     if mode == "raise" and bad:
@@ -101,7 +101,7 @@ def test_pool_reduces_each_bag(client, data, table, reduce, padded, ragged):
         if rows := [table[indices.flat[i]].astype(float) * factors.flat[i] for i in members]:
             expected[bag] = getattr(np, reduce)(rows, axis=0)
 
-    client.put("t", table)
+    client.put("t", table, drop_grid=True)
     offsets = starts[:-1] if ragged else None
     pooled = client.pool(
         "t", indices, offsets=offsets, weights=weights, reduce=reduce, skip_negative=padded
