@@ -108,7 +108,7 @@ TEST_F(ExportTest, EveryCutAndEveryFlippedBitIsRefused) {
   Must(client_.Put("b", ViewOf(std::array{3.0, 4.0}), {{{Knots{1, 2}}}}));
   Must(client_.Export(path_));
   std::ifstream file(path_, std::ios::binary);
-  const std::string whole(std::istreambuf_iterator(file), {});
+  const std::string whole(std::istreambuf_iterator<char>(file), {});
   Must(ReadExport(whole));
   EXPECT_TRUE(Fails(ReadExport(whole + whole), kInvalidArgument, "more follows"));
   for (size_t at = 0; at < whole.size(); ++at) {

@@ -47,13 +47,19 @@ LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
 
 #endif
 
+// Not inlined, or its mask would occupy registers in every loop.
+template <class Real>
+LUTD_DEVICE_COLD Real DecodeInteger(NumberType type, uint64_t bits) {
+  if (bits <= type.largest()) return static_cast<Real>(bits);
+  return static_cast<Real>(static_cast<int64_t>(bits | ~type.mask()));
+}
+
 template <class Real>
 LUTD_DEVICE Real Decode(NumberType type, uint64_t bits) {
   if (type.dtype == DType::kFloat32) return stdx::bit_cast<float>(static_cast<uint32_t>(bits));
   if (type.dtype == DType::kFloat64) return static_cast<Real>(stdx::bit_cast<double>(bits));
   if (IsReal(type.dtype)) return WidenBits(type.dtype, static_cast<uint16_t>(bits));
-  if (bits <= type.largest()) return static_cast<Real>(bits);
-  return static_cast<Real>(static_cast<int64_t>(bits | ~type.mask()));
+  return DecodeInteger<Real>(type, bits);
 }
 
 // Saturates, and takes NaN as 0. Not inlined, or its limits would occupy registers in every loop.
