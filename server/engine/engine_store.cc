@@ -42,7 +42,7 @@ absl::Status Engine::LoadStore() {
 }
 
 absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
-  const bool has_purge = transaction.has_purge();
+  const bool has_purge = !transaction.PurgedNames().empty();
   tidier_->NoteCommit();
   absl::StatusOr<uint64_t> generation = CommitAndApply(std::move(transaction), caller);
   tidier_->NoteCommit();
@@ -63,6 +63,7 @@ absl::StatusOr<uint64_t> Engine::CommitAndApply(Transaction transaction, const C
     writing->reset();
     if (committed.ok()) {
       LUTD_RETURN_IF_ERROR(Apply(committed->generation, transaction.EditsOf(*committed)));
+      catalogs_.Forget(transaction.PurgedNames());
       ++commits_;
       return committed->generation;
     }

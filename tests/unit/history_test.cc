@@ -89,7 +89,9 @@ TEST_P(HistoryTest, APurgeLeavesNothingToGoBackTo) {
   Put("u", 3);
   DeleteTable(*engine_, "u");
   for (const char* name : {"t", "u"}) {
+    Must(Must(engine_->Read({.at_generation = 2}))->Find(name));
     Must(Purge(name));
+    EXPECT_TRUE(Fails(Must(engine_->Read({.at_generation = 2}))->Find(name), kNotFound));
     EXPECT_TRUE(Fails(engine_->Versions(name), kNotFound));
     EXPECT_TRUE(Fails(Purge(name), kNotFound));
   }

@@ -49,8 +49,7 @@ absl::StatusOr<Snapshot> RecentCatalogs::Get(const Consistency& consistency) con
   }
   if (wanted == newest) return current_;
   if (wanted > newest) return Behind(wanted, newest, catalog_id_);
-  const auto kept = std::ranges::lower_bound(
-      replaced_, wanted, {}, [](const Replaced& entry) { return entry.catalog->generation; });
+  const auto kept = std::ranges::lower_bound(replaced_, wanted, {}, GenerationOf);
   const Snapshot& next = kept == replaced_.end() ? current_ : kept->catalog;
   if (next->generation == wanted) return next;
   if (kept != replaced_.begin()) return Skipped(wanted, next->generation);
@@ -80,6 +79,26 @@ void RecentCatalogs::Publish(Snapshot next) {
   replaced_.push_back({std::move(old), Clock::now() + retain_for_, cost_bytes});
   retained_bytes_ += cost_bytes;
   while (retained_bytes_ > max_retained_bytes_) PopOldest();
+}
+
+void RecentCatalogs::Forget(std::span<const std::string> names) {
+  if (names.empty()) return;
+  MutexLock lock(mutex_);
+  const std::deque<Replaced> before = replaced_;
+  lock.Unlock();
+  // Copies each without the lock, which lookups take.
+  for (const Replaced& entry : before) {
+    const auto holds = [&](const std::string& name) {
+      return entry.catalog->tables.contains(name);
+    };
+    if (std::ranges::none_of(names, holds)) continue;
+    auto without = std::make_shared<Catalog>(*entry.catalog);
+    for (const std::string& name : names) without->tables.erase(name);
+    const MutexLock relock(mutex_);
+    const auto kept = std::ranges::lower_bound(replaced_, without->generation, {}, GenerationOf);
+    if (kept != replaced_.end() && kept->catalog == entry.catalog)
+      kept->catalog = std::move(without);
+  }
 }
 
 bool RecentCatalogs::DropOldest() {

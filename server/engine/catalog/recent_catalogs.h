@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <span>
 #include <string>
 #include <thread>
 
@@ -33,6 +34,9 @@ class RecentCatalogs {
   // `next` has a later generation than the current one. One thread at a time.
   void Publish(Snapshot next);
 
+  // Takes purged tables out of the replaced catalogs, whose other tables stay readable.
+  void Forget(std::span<const std::string> names);
+
   // Gives up the oldest replaced catalog early. Returns false if there is none.
   bool DropOldest();
 
@@ -44,6 +48,8 @@ class RecentCatalogs {
     Clock::time_point expiry;
     uint64_t cost_bytes;  // Of the catalog itself, and the versions that no later one has.
   };
+
+  static uint64_t GenerationOf(const Replaced& entry) { return entry.catalog->generation; }
 
   void PopOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Expire(const std::stop_token& stop);

@@ -50,6 +50,14 @@ absl::Status Transaction::Delete(const std::string& name, const Condition& condi
   return absl::OkStatus();
 }
 
+std::vector<std::string> Transaction::PurgedNames() const {
+  std::vector<std::string> names;
+  for (const store::Change& change : changes_) {
+    if (change.purge) names.push_back(change.name);
+  }
+  return names;
+}
+
 absl::StatusOr<std::span<const store::Change>> Transaction::Prepare(const Catalog& catalog,
                                                                     store::Store& store) {
   LUTD_RETURN_IF_ERROR(EndPut());

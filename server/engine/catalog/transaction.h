@@ -1,7 +1,6 @@
 // Changes to tables, collected until they are committed.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -64,7 +63,7 @@ class Transaction {
                         const Condition& condition = {});
   absl::Status Delete(const std::string& name, const Condition& condition = {}, bool purge = false);
 
-  bool has_purge() const { return std::ranges::any_of(changes_, &store::Change::purge); }
+  std::vector<std::string> PurgedNames() const;
 
   // Checks that the transaction is whole, and builds the versions that follow from others. Returns
   // the changes for the store. Nothing else may be committed in between.

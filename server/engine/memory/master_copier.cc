@@ -29,6 +29,10 @@ constexpr std::chrono::minutes kKeepFreedMemoryFor{1};
 absl::Status MasterCopier::Copy(const std::shared_ptr<const Version>& from,
                                 const std::shared_ptr<Version>& to) {
   const uint64_t size_bytes = std::min(from->size_bytes(), to->size_bytes());
+  // Where the device is the host, a plain copy is faster than its simulated kernel.
+  if (backend_.device().streams_host_memory) {
+    return to->Write(0, {from->descriptor().master, size_bytes});
+  }
   uint64_t done = 0;
   while (size_bytes >= kSmallestGatherBytes && size_bytes - done >= kCopyRowBytes) {
     const uint32_t rows = std::min<uint64_t>((size_bytes - done) / kCopyRowBytes, kCopyRowsPerJob);
