@@ -1,8 +1,8 @@
 // Changing tables: what it does to the chip, and what it must not do to lookups.
 #include <atomic>
 #include <future>
-#include <numeric>
 #include <iostream>
+#include <numeric>
 #include <thread>
 #include <vector>
 
