@@ -81,10 +81,9 @@ absl::StatusOr<std::unique_ptr<engine::Engine>> StartEngine(const Flags& flags,
                                           : ""));
   }
   const DaemonStatus status = (*engine)->Status();
+  const std::string place = flags.store_url.empty() ? Quote(status.store) : name;
   spdlog::info("{} tables at generation {}, kept in {}", status.tables, status.generation,
-               flags.in_memory           ? "memory only"
-               : flags.store_url.empty() ? Quote(status.store)
-                                         : name);
+               flags.in_memory ? "memory only" : place);
   return engine;
 }
 

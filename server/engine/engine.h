@@ -89,7 +89,7 @@ class Engine {
   }
   const backend::Device& device() const { return backend_->device(); }
 
-  Transaction Begin() { return Transaction(loader_, catalog_id()); }
+  Transaction Begin() { return {loader_, catalog_id()}; }
   // Returns the new generation, which every lookup that starts afterwards sees. With a purge, it
   // returns once the store has erased the bytes.
   absl::StatusOr<uint64_t> Commit(Transaction transaction, const Caller& caller = {});
@@ -159,7 +159,7 @@ class Engine {
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
   std::jthread reclaimer_;
   uint64_t first_generation_ = 0;  // That a replica started at. Others may hold earlier ones.
-  std::optional<StoreTidier> tidier_;
+  std::unique_ptr<StoreTidier> tidier_;
   std::optional<StoreFollower> follower_;  // Last, since its end cuts short the tidier's waits too.
 };
 

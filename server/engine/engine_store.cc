@@ -1,4 +1,5 @@
 // The part of the engine that commits to its store, follows it and asks it.
+#include <memory>
 #include <ranges>
 #include <thread>
 #include <utility>
@@ -30,7 +31,7 @@ auto Engine::LockStore() {
 
 absl::Status Engine::LoadStore() {
   LUTD_RETURN_IF_ERROR(CatchUp());
-  tidier_.emplace(*store_);
+  tidier_ = std::make_unique<StoreTidier>(*store_);
   if (store::Feed* const feed = store_->feed()) {
     first_generation_ = catalogs_.current()->generation;
     follower_.emplace(*feed, [this] {

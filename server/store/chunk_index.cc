@@ -98,8 +98,7 @@ Extents ChunkIndex::DifferencesFrom(const ChunkIndex& other, uint64_t table_byte
 
 absl::StatusOr<ChunkIndex> ReadIndex(Database& db, const std::string& name, const IndexRoot& root,
                                      uint64_t table_bytes, const ChunkIndex& known) {
-  const absl::Status misfit =
-      absl::DataLossError("its index is damaged: it does not fit its shape");
+  absl::Status misfit = absl::DataLossError("its index is damaged: it does not fit its shape");
   if (root.nodes.size() != CeilDiv(table_bytes, kNodeSpanBytes)) return misfit;
   ChunkIndex index{root};
   for (size_t place = 0; place < root.nodes.size(); ++place) {

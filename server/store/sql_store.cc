@@ -201,8 +201,7 @@ absl::Status CheckFormatVersion(uint64_t format) {
 }
 
 absl::Status AboutMigration(const absl::Status& status) {
-  const absl::Status told =
-      WithPrefix(status, "it cannot migrate from format 1, and is unchanged: ");
+  absl::Status told = WithPrefix(status, "it cannot migrate from format 1, and is unchanged: ");
   if (ReasonOf(status) != ErrorReason::kOutOfCapacity) return told;
   return MakeError(ErrorReason::kOutOfCapacity, told.message(),
                    "; free as much room as its tables take, and start again");

@@ -53,13 +53,16 @@ def test_a_copy_has_a_records_description_as_it_was(shared, module_daemon, descr
     assert stored(module_daemon, "copy") == stored(module_daemon, "r")
 
 
-@pytest.mark.parametrize("grid", [GRID, lutd.Grid([], outside="clamp"), None])
-def test_a_copy_has_the_grid_and_the_hot_rows(client, grid):
-    client.put("t", CURVE, grid=grid, hot=range(1, 3))
+@pytest.mark.parametrize(
+    ("grid", "outside"), [(GRID, GRID.outside), (None, "nan"), (None, "raise")]
+)
+def test_a_copy_has_the_grid_and_the_hot_rows(client, grid, outside):
+    client.put("t", CURVE, grid=grid, outside=outside, hot=range(1, 3))
     client.update([lutd.Put("copy", client.get("t"))])
 
     copy = client.get("copy")
     assert (copy.dtype, copy.grid, copy.hot) == ("bfloat16", grid, range(1, 3))
+    assert copy.outside == client.list().tables["copy"].outside == outside
     assert (copy.array.dtype, copy.array.tolist()) == (np.float32, [0, 1, 2, 100])
 
 

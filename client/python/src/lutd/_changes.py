@@ -153,8 +153,8 @@ def _as_stored(table: Table, name: str) -> Tensor:
 def _grid_of(put: Put) -> Grid:
     if put.grid is not None:
         grid = put.grid if isinstance(put.grid, Grid) else Grid(put.grid)
-    elif isinstance(put.array, Table) and put.array.grid and not put.drop_grid:
-        grid = put.array.grid
+    elif isinstance(put.array, Table) and not put.drop_grid:
+        grid = put.array.grid or Grid((), outside=put.array.outside)
     else:
         grid = Grid(())
     return grid if put.outside is None else replace(grid, outside=put.outside)

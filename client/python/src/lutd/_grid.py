@@ -91,8 +91,14 @@ def encode_grid(grid: Grid) -> Fields:
     return {"axes": axes, "per_channel": grid.per_channel, "outside": outside, "color": grid.color}
 
 
+def decode_outside(number: int) -> Outside:
+    return cast(Outside, OUTSIDE.names.get(number, "raise"))
+
+
 def decode_grid(grid: Message) -> Grid | None:
-    """None for the default grid."""
+    """None if it says no more than `TableInfo.outside` does."""
+    if not grid.axes and not grid.color:
+        return None
 
     def positions(axis: Message) -> Range | Iterable[float]:
         if axis.HasField("range"):
@@ -104,11 +110,10 @@ def decode_grid(grid: Message) -> Grid | None:
             return None
         return Shaper(Range(axis.shaper.domain.first, axis.shaper.domain.last), axis.shaper.values)
 
-    decoded = Grid(
+    return Grid(
         map(positions, grid.axes),
         shapers=map(shaper, grid.axes),
         per_channel=grid.per_channel,
-        outside=cast(Outside, OUTSIDE.names.get(grid.outside, "raise")),
+        outside=decode_outside(grid.outside),
         color=grid.color,
     )
-    return None if decoded == Grid(()) else decoded

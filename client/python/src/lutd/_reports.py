@@ -12,7 +12,7 @@ from ._calls import Call, Steps, T
 from ._dtypes import Array
 from ._errors import DataLossError
 from ._generations import Generation, check_catalog, generation_of, to_generation
-from ._grid import Grid, decode_grid
+from ._grid import Grid, Outside, decode_grid, decode_outside
 from ._protos import (
     Fields,
     GetHistoryRequest,
@@ -49,6 +49,8 @@ class TableInfo:
     """As it was put, whether or not these rows are on chip. Empty if there are none."""
     rows_on_chip: range = range(0)
     """The whole rows that each copy holds."""
+    outside: Outside = "raise"
+    """What an interp does with a point outside the grid, or without one, outside the rows."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -140,6 +142,7 @@ def _decode_info(info: Message, catalog_id: str) -> TableInfo:
         **_decode_type(info.table),
         generation=Generation(info.generation, catalog_id),
         placement=_PLACEMENTS.get(info.placement, "unspecified").replace("_", "-"),
+        outside=decode_outside(info.outside),
         hot=range(info.hot.first, info.hot.end),
         rows_on_chip=range(info.rows_on_chip.first, info.rows_on_chip.end),
     )
