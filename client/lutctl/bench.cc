@@ -64,7 +64,7 @@ absl::Status BenchCommand(const Client& client, const Arguments& arguments) {
   LUTD_ASSIGN_OR_RETURN(const Tensor table,
                         load::RandomTable(arguments.load.rows, arguments.load.row_bytes));
   // A deleted table would meet the put's condition, and lose its history to the purge.
-  const absl::Status taken = client.History(name).status();
+  absl::Status taken = client.History(name).status();
   if (taken.ok()) return AboutTable(name, absl::AlreadyExistsError("it exists; try again"));
   if (!absl::IsNotFound(taken)) return taken;
 
