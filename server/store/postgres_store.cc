@@ -137,7 +137,7 @@ class PostgresStore final : public SqlStore, Feed {
   // Has PostgreSQL free the deleted rows now. If that fails, its autovacuum will.
   absl::Status Scrub() override {
     absl::StatusOr<PostgresDatabase> patient = OpenSession(kLongestMaintenance);
-    if (patient.ok()) patient->Run("VACUUM (SKIP_LOCKED) chunks, versions").IgnoreError();
+    if (patient.ok()) patient->Run("VACUUM chunks, versions").IgnoreError();
     return absl::OkStatus();
   }
 

@@ -119,6 +119,7 @@ def test_replicas_that_start_together_migrate_once(start, old_database):
     assert sum("migrating" in replica.log for replica in replicas) == 1
     for replica in replicas:
         assert describe(replica.stub) == expected_of(FIXTURE)
+        assert replica.stop() == 0
     old_database.sql(old_database.dump())  # A backup of the result can be restored.
 
 

@@ -71,6 +71,7 @@ def test_the_same_client_uses_the_buffer_again_in_place(client, daemon):
 
 
 def test_after_ctrl_c(daemon, elsewhere):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with lutd.Client(daemon.address) as client:
         out = warm_buffer(client)
 

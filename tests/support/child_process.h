@@ -18,7 +18,8 @@ class ChildProcess {
  public:
   // Forks at once. The child waits for Start or Succeeds before it calls `check`.
   explicit ChildProcess(const std::function<bool()>& check) {
-    LUTD_CHECK(start_ != MAP_FAILED && sem_init(start_, /*pshared=*/1, 0) == 0);
+    LUTD_CHECK(start_ != MAP_FAILED);
+    LUTD_CHECK(sem_init(start_, /*pshared=*/1, 0) == 0);
     pid_ = fork();
     LUTD_CHECK(pid_ >= 0);
     if (pid_ != 0) return;
