@@ -171,7 +171,7 @@ uint64_t StreamRequests(const std::string& address, const Tensor& table, uint64_
 
 TEST_P(DeviceTest, RequestsUnderLoadAddNoLaunchAndNoLoad) {
   constexpr uint64_t kClients = 8;
-  const uint64_t requests = GetParam().is_gpu ? 1'000'000 : 40'000 / kSanitizerSlowdown;
+  const uint64_t requests = GetParam().is_gpu ? 1'000'000 : 40'960 / kSanitizerSlowdown;
   Put(random_.Table(largest_on_chip_bytes() / 4, 4));
   Counters expected = Must(client_->Status()).counters;
   (chip().blocks.size() > 1 ? expected.lookups_cluster : expected.lookups_per_sm) += 32 * requests;
