@@ -1,5 +1,6 @@
 // .cube files, in the dialects of Iridas and of DaVinci Resolve. A table is written in Resolve's if
 // it has a shaper.
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
@@ -45,7 +46,11 @@ constexpr uint64_t SwapRedAndBlue(uint64_t entry, uint64_t size) {
   return (entry % size * size + entry / size % size) * size + entry / size / size;
 }
 
+// In video range, black and white are the codes 64 and 940 of 10 bits.
+constexpr double VideoToFullRange(double level) { return (level * 1023 - 64) / (940 - 64); }
+
 std::optional<size_t> NumbersAfter(const std::string& keyword) {
+  if (keyword == "LUT_IN_VIDEO_RANGE" || keyword == "LUT_OUT_VIDEO_RANGE") return 0;
   if (keyword == "LUT_1D_SIZE" || keyword == "LUT_3D_SIZE") return 1;
   if (keyword == "LUT_1D_INPUT_RANGE" || keyword == "LUT_3D_INPUT_RANGE") return 2;
   if (keyword == "DOMAIN_MIN" || keyword == "DOMAIN_MAX") return 3;
@@ -56,7 +61,8 @@ absl::StatusOr<Triple> ParseNumbers(const Line& line, std::span<const std::strin
                                     size_t count) {
   if (words.size() != count) {
     return Invalid(AtLine(line.number, Quote(Trim(line.text)), " should have ", count,
-                          count == 1 ? " number" : " numbers, with spaces between them"));
+                          count == 1 ? " number" : " numbers",
+                          count > 1 ? ", with spaces between them" : ""));
   }
   Triple values = {};
   for (size_t i = 0; i < count; ++i) {
@@ -73,8 +79,20 @@ absl::StatusOr<Triple> ParseNumbers(const Line& line, std::span<const std::strin
   return values;
 }
 
-absl::Status ParseLine(const Line& line, Cube& cube, std::vector<std::string>& warnings) {
+// Some tools start the file with free text. A line that could be a damaged row or a misspelt
+// keyword does not count as that, since skipping it could change the table.
+bool IsFreeText(std::span<const std::string_view> words) {
+  const size_t numbers = std::ranges::count_if(
+      words, [](std::string_view word) { return ParseNumber(word).has_value(); });
+  if (words.empty() || (numbers >= 2 && numbers + 1 >= words.size())) return false;
+  const std::string first = absl::AsciiStrToUpper(
+      std::string(std::ranges::find_if(words[0], absl::ascii_isalpha), words[0].end()));
+  return !first.starts_with("LUT_") && !first.starts_with("DOMAIN_");
+}
+
+absl::Status ParseLine(const Line& line, Cube& cube) {
   const std::vector<std::string_view> words = SplitCells(line.text, ' ');
+  if (cube.settings.empty() && cube.entries.empty() && IsFreeText(words)) return absl::OkStatus();
   if (words.empty() || words[0].empty() || !absl::ascii_isalpha(words[0][0]) ||
       ParseNumber(words[0])) {
     LUTD_ASSIGN_OR_RETURN(cube.entries.emplace_back(), ParseNumbers(line, words, kCubeChannels));
@@ -83,12 +101,10 @@ absl::Status ParseLine(const Line& line, Cube& cube, std::vector<std::string>& w
   }
   const std::string keyword = absl::AsciiStrToUpper(std::string(words[0]));
   if (keyword == "TITLE") return absl::OkStatus();
-  if (keyword == "LUT_IN_VIDEO_RANGE" || keyword == "LUT_OUT_VIDEO_RANGE") {
-    warnings.push_back(AtLine(line.number, keyword, " is ignored: no levels are rescaled"));
-    return absl::OkStatus();
-  }
   const std::optional<size_t> count = NumbersAfter(keyword);
-  if (!count) return Invalid(AtLine(line.number, Quote(words[0]), " is not a keyword of .cube"));
+  if (!count)
+    return Invalid(AtLine(line.number, Quote(words[0]), " is not a keyword of .cube; ",
+                          "if the line is a remark, start it with #"));
   if (const Setting* const earlier = cube.Find(keyword)) {
     return Invalid(AtLine(line.number, keyword, " is on line ", earlier->line, " too"));
   }
@@ -124,6 +140,10 @@ absl::StatusOr<Domain> TableDomain(const Cube& cube, const std::string& keyword,
     if (range != nullptr && ends != Range{range->values[0], range->values[1]}) {
       return Invalid(AtLine(range->line, keyword, " disagrees with DOMAIN_MIN and DOMAIN_MAX"));
     }
+    // The table then takes full-range points, without resampling its entries.
+    if (first && cube.Find("LUT_IN_VIDEO_RANGE") != nullptr && ends.first < ends.last) {
+      ends = {VideoToFullRange(ends.first), VideoToFullRange(ends.last)};
+    }
     if (ends.first >= ends.last) {
       return Invalid(AtLine(line, "the domain must rise, and is ", ends.first, " to ", ends.last));
     }
@@ -153,11 +173,17 @@ absl::StatusOr<Grid> MakeGrid(const Cube& cube, uint64_t size_1d, uint64_t size_
   return grid;
 }
 
-Tensor MakeTable(const Cube& cube, uint64_t size_1d, uint64_t size_3d) {
+absl::StatusOr<Tensor> MakeTable(const Cube& cube, uint64_t size_1d, uint64_t size_3d) {
+  const Setting* const video = cube.Find("LUT_OUT_VIDEO_RANGE");
   std::vector<float> values;
   for (uint64_t i = 0; i < cube.entries.size() - (size_3d > 0 ? size_1d : 0); ++i) {
     const Triple& entry = cube.entries[size_3d > 0 ? size_1d + SwapRedAndBlue(i, size_3d) : i];
-    for (const double value : entry) values.push_back(static_cast<float>(value));
+    for (const double value : entry) {
+      values.push_back(static_cast<float>(video != nullptr ? VideoToFullRange(value) : value));
+      if (video != nullptr && !std::isfinite(values.back())) {
+        return Invalid(AtLine(video->line, "in full range, ", value, " does not fit float32"));
+      }
+    }
   }
   Shape shape = size_3d > 0 ? Shape(3, size_3d) : Shape{size_1d};
   shape.push_back(kCubeChannels);
@@ -241,7 +267,7 @@ absl::StatusOr<FileContents> ParseCube(std::string bytes) {
   FileContents contents;
   Cube cube;
   LUTD_ASSIGN_OR_RETURN(const std::vector<Line> lines, ContentLines(bytes, Dialect::kPlain));
-  for (const Line& line : lines) LUTD_RETURN_IF_ERROR(ParseLine(line, cube, contents.warnings));
+  for (const Line& line : lines) LUTD_RETURN_IF_ERROR(ParseLine(line, cube));
 
   LUTD_ASSIGN_OR_RETURN(const uint64_t size_1d, TableSize(cube, "LUT_1D_SIZE", kMaxCube1dSize));
   LUTD_ASSIGN_OR_RETURN(const uint64_t size_3d, TableSize(cube, "LUT_3D_SIZE", kMaxCube3dSize));
@@ -259,7 +285,8 @@ absl::StatusOr<FileContents> ParseCube(std::string bytes) {
     }
   }
   LUTD_ASSIGN_OR_RETURN(Grid grid, MakeGrid(cube, size_1d, size_3d));
-  contents.tensors.push_back({"", MakeTable(cube, size_1d, size_3d), std::move(grid)});
+  LUTD_ASSIGN_OR_RETURN(Tensor table, MakeTable(cube, size_1d, size_3d));
+  contents.tensors.push_back({"", std::move(table), std::move(grid)});
   return contents;
 }
 

@@ -43,11 +43,28 @@ TEST_F(CubeTest, ReadsAShaper) {
   EXPECT_EQ(cube.grid.axes.at(1), (Axis{Range{0, 8}, Shaper{{-1, 4}, {2, 5}}}));
 }
 
-TEST_F(CubeTest, WarnsOfKeywordsThatItIgnores) {
-  const FileContents contents = Must(file_.Read(
-      std::string("LUT_3D_SIZE 2\nLUT_1D_INPUT_RANGE -1 3\nLUT_IN_VIDEO_RANGE\n") + kCorners));
-  EXPECT_EQ(contents.warnings.size(), 2);
+TEST_F(CubeTest, WarnsOfARangeThatItIgnores) {
+  const FileContents contents =
+      Must(file_.Read(std::string("LUT_3D_SIZE 2\nLUT_1D_INPUT_RANGE -1 3\n") + kCorners));
+  EXPECT_EQ(contents.warnings.size(), 1);
   EXPECT_EQ(contents.tensors[0].grid, ColorGrid(std::vector<Axis>(3)));
+}
+
+TEST_F(CubeTest, SkipsFreeTextBeforeTheKeywords) {
+  const std::string plain = std::string("LUT_3D_SIZE 2\n") + kCorners;
+  const std::string text = "Made with some tool\n3D LUT, version 2\n-----\n2024 grade\n";
+  EXPECT_TRUE(Same(file_.First(text + plain).tensor, file_.First(plain).tensor));
+}
+
+TEST_F(CubeTest, AppliesVideoRangeToTheInputOfTheShaperAndTheOutputOfTheTable) {
+  const NamedTensor cube = file_.First(
+      std::string("LUT_1D_SIZE 2\nLUT_3D_SIZE 2\nLUT_IN_VIDEO_RANGE\nLUT_OUT_VIDEO_RANGE\n"
+                  "0 0 0\n1 1 1\n") +
+      kCorners);
+  const Range codes{-64. / 876, 959. / 876};
+  EXPECT_EQ(cube.grid.axes.at(2), (Axis{Range{0, 1}, Shaper{codes, {0, 1}}}));
+  EXPECT_FLOAT_EQ(cube.tensor.values<float>()[0], codes.first);
+  EXPECT_FLOAT_EQ(cube.tensor.values<float>()[12], codes.last);
 }
 
 TEST_F(CubeTest, SaysWhatIsWrong) {
@@ -59,6 +76,11 @@ TEST_F(CubeTest, SaysWhatIsWrong) {
       {"LUT_1D_SIZE 2\n0 0 0\n1 1 1\n2 2 2", "line 4: the data ends after 3 rows"},
       {"LUT_1D_SIZE 2\nLUT_1D_SIZE 3", "line 2: LUT_1D_SIZE is on line 1 too"},
       {"DOMAIN_MAXX 1 1 1", "line 1: 'DOMAIN_MAXX' is not a keyword"},
+      {"DOMIAN_MAX 2 2 2", "line 1: 'DOMIAN_MAX' is not a keyword"},
+      {"LUT_OUT_VIDEO", "line 1: 'LUT_OUT_VIDEO' is not a keyword"},
+      {"LUT_1D_SIZE 2\nsome text", "line 2: 'some' is not a keyword"},
+      {"LUT_IN_VIDEO_RANGE 0", "should have 0 numbers"},
+      {"LUT_1D_SIZE 2\nLUT_OUT_VIDEO_RANGE\n0 0 0\n1 1 3e38", "line 2: in full range, 3e+38 does"},
       {"0 0", "line 1: '0 0' should have 3 numbers"},
       {"0 0,5 0", "line 1: '0,5' is not a finite number"},
       {"nan 0 0", "line 1: 'nan' is not a finite number"},
