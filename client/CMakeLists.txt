@@ -1,20 +1,34 @@
 find_package(FastFloat CONFIG REQUIRED)
 find_package(Iconv REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(PkgConfig REQUIRED)
+# libzip's own CMake package also asks for its programs, which Debian packs apart.
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
 add_library(lutd_formats STATIC
+  formats/archive.cc
   formats/csv.cc
   formats/csv_layout.cc
   formats/cube.cc
   formats/file_io.cc
   formats/files.cc
+  formats/json_walk.cc
   formats/lines.cc
   formats/npy.cc
+  formats/npy_header.cc
+  formats/npz.cc
   formats/numbers.cc
-  formats/safetensors.cc)
+  formats/numpy_types.cc
+  formats/print_rows.cc
+  formats/safetensors.cc
+  formats/shards.cc)
+# The client needs only this file. As an object apart, it brings neither the readers nor libzip.
+set_source_files_properties(formats/file_io.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(lutd_formats PUBLIC include)
 target_link_libraries(lutd_formats
   PUBLIC lutd_common
-  PRIVATE absl::cleanup FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json)
+  PRIVATE absl::cleanup absl::str_format FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json
+    PkgConfig::libzip)
 
 add_library(lutd_lane_client STATIC
   lane/device_mapping.cc lane/late_writes.cc lane/mappings.cc lane/session.cc lane/transport.cc)
@@ -46,20 +60,27 @@ target_link_libraries(lutd_client
 foreach(part IN ITEMS common convert formats lane lane_client proto tls)
   target_sources(lutd_client PRIVATE $<TARGET_OBJECTS:lutd_${part}>)
 endforeach()
+# lutdConfig.cmake looks for libzip under the name that lutctl loads it by, such as libzip.so.4, so
+# that users of the client need no development package for it.
+list(GET libzip_LINK_LIBRARIES 0 libzip_file)
+file(REAL_PATH "${libzip_file}" libzip_file)
+string(REGEX MATCH "libzip\\.(a|so(\\.[0-9]+)?)" libzip_name "${libzip_file}")
+set_target_properties(lutd_client PROPERTIES
+  LUTD_LIBZIP_NAME "${libzip_name}" EXPORT_PROPERTIES LUTD_LIBZIP_NAME)
 
 # The parts of lutctl that need neither gRPC nor CLI11.
 add_library(lutd_lutctl STATIC
+  formats/png_file.cc
   lutctl/arguments.cc lutctl/bench.cc lutctl/changes.cc lutctl/inputs.cc lutctl/lookups.cc
-  lutctl/queries.cc lutctl/reports.cc
+  lutctl/pictures.cc lutctl/queries.cc lutctl/reports.cc
   lutctl/load/load.cc lutctl/load/report.cc lutctl/load/workload.cc)
 target_link_libraries(lutd_lutctl
-  PUBLIC lutd::client absl::time PRIVATE absl::str_format nlohmann_json::nlohmann_json)
+  PUBLIC lutd::client absl::time PRIVATE absl::str_format nlohmann_json::nlohmann_json PNG::PNG)
 
 add_executable(lutctl lutctl/health.cc lutctl/main.cc)
 target_link_libraries(lutctl PRIVATE lutd_lutctl lutd_convert lutd_health_proto CLI11::CLI11)
 target_compile_definitions(lutctl PRIVATE LUTD_VERSION="${PROJECT_VERSION}")
 
-find_package(PNG REQUIRED)
 add_executable(lutd-demo examples/demo.cc)
 target_link_libraries(lutd-demo PRIVATE lutd::client PNG::PNG)
 

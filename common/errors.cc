@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
@@ -75,6 +76,15 @@ std::string Quote(std::string_view text) {
   constexpr size_t kMaxShown = 200;
   const std::string shown(text.substr(0, kMaxShown));
   return "'" + absl::CHexEscape(shown) + (text.size() > kMaxShown ? "'..." : "'");
+}
+
+std::string Printable(std::string_view message) {
+  std::string text;
+  for (const char c : message) {
+    const std::string character(1, c);
+    text += absl::ascii_isprint(c) ? character : absl::CHexEscape(character);
+  }
+  return text;
 }
 
 }  // namespace lutd

@@ -36,4 +36,7 @@ absl::Status Expired(uint64_t wanted, uint64_t oldest);
 // printable ASCII, and so is safe in an error message, a log line or a terminal.
 std::string Quote(std::string_view text);
 
+// Escapes all but printable ASCII, for a library's message that may repeat a user's text.
+std::string Printable(std::string_view message);
+
 }  // namespace lutd

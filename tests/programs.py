@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 BIN = Path(os.environ.get("LUTD_BIN", ROOT / "build/bin")).absolute()
 ANY_PORT = "127.0.0.1:0"
 DATA = Path(os.environ.get("LUTD_TEST_DATA", ROOT.parent / "shared/data")).absolute()
+CASES = DATA.with_name("cases")
 NO_DAEMON = "--server=unix:absent.sock"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 ANY_METRICS_PORT = f"--metrics={ANY_PORT}"

@@ -36,7 +36,7 @@ install_build_packages() {
   install_packages g++ cmake ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc \
     libabsl-dev libbenchmark-dev libcli11-dev libfast-float-dev libgmock-dev libgrpc++-dev \
     libgtest-dev libhiredis-dev libpng-dev libpq-dev libprotobuf-dev libspdlog-dev \
-    libsqlite3-dev libssl-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev "$@"
+    libsqlite3-dev libssl-dev libzip-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev "$@"
 }
 
 # Unpacks packages into a folder. Installing a server's package would start the server.

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <utility>
 
@@ -26,6 +27,26 @@ absl::Status WriteInPlace(const std::filesystem::path& path,
 
 }  // namespace
 
+absl::Status CheckInflation(uint64_t inflated_bytes, uint64_t file_bytes, const char* advice) {
+  constexpr uint64_t kAlwaysAllowedBytes = 256 * kMiB;
+  constexpr uint64_t kMaxRatio = 100;
+  const uint64_t limit = std::max(kAlwaysAllowedBytes, SaturatingMultiply(file_bytes, kMaxRatio));
+  if (inflated_bytes <= limit) return absl::OkStatus();
+  return MakeError(ErrorReason::kLimitExceeded, "it would inflate to ", inflated_bytes,
+                   " bytes, and the limit for a file of its size is ", limit, "; ", advice);
+}
+
+absl::StatusOr<std::string> ReadAll(std::istream& file) {
+  std::string bytes;
+  std::array<char, 64 * kKiB> piece;
+  while (file) {
+    file.read(piece.data(), piece.size());
+    bytes.append(piece.data(), file.gcount());
+  }
+  if (file.bad()) return LastSystemError();
+  return bytes;
+}
+
 bool IsSpecialFile(const std::filesystem::path& path) {
   std::error_code ignored;
   const std::filesystem::file_status status = std::filesystem::status(path, ignored);
@@ -38,7 +59,7 @@ absl::Status TryWriteFile(const std::filesystem::path& path,
   // A link stays a link, and a file that is there keeps its permissions and their protection.
   std::error_code error;
   const std::filesystem::path target = std::filesystem::weakly_canonical("." / path, error);
-  if (error) return {absl::ErrnoToStatusCode(error.value()), error.message()};
+  if (error) return ToStatus(error);
   struct stat old{};
   const bool is_replaced = stat(target.c_str(), &old) == 0;
   if (is_replaced && access(target.c_str(), W_OK) != 0) return LastSystemError();

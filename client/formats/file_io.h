@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/errors.h"
@@ -27,9 +27,19 @@ inline absl::Status AboutFile(const std::filesystem::path& path, const absl::Sta
   return WithPrefix(status, Quote(path.native()), ": ");
 }
 
-inline absl::Status LastSystemError() {
-  return {absl::ErrnoToStatusCode(errno), std::generic_category().message(errno)};
+inline absl::Status ToStatus(std::error_code error) {
+  return {absl::ErrnoToStatusCode(error.value()), error.message()};
 }
+
+inline absl::Status LastSystemError() { return ToStatus({errno, std::generic_category()}); }
+
+inline absl::Status CutShort(const char* what, uint64_t size_bytes, uint64_t present_bytes) {
+  return Invalid("it is cut short: its ", what, " takes ", size_bytes, " bytes, and ",
+                 present_bytes, " are there");
+}
+
+// Refuses a small file that would unpack to very much. `advice` says how else to give the data.
+absl::Status CheckInflation(uint64_t inflated_bytes, uint64_t file_bytes, const char* advice);
 
 // A pipe has no size, and counts as UINT64_MAX.
 inline uint64_t SizeOfFile(const std::filesystem::path& path) {
@@ -45,13 +55,12 @@ absl::Status ReadExactly(std::istream& file, uint64_t size_bytes, const char* wh
     file.read(reinterpret_cast<char*>(&into[before]),
               static_cast<std::streamsize>(into.size() - before));
     if (file.bad()) return LastSystemError();
-    if (file.eof()) {
-      return Invalid("it is cut short: its ", what, " takes ", size_bytes, " bytes, and ",
-                     before + file.gcount(), " are there");
-    }
+    if (file.eof()) return CutShort(what, size_bytes, before + file.gcount());
   }
   return absl::OkStatus();
 }
+
+absl::StatusOr<std::string> ReadAll(std::istream& file);
 
 // Whether the path names something that can only be written in place, such as a pipe or a device.
 bool IsSpecialFile(const std::filesystem::path& path);

@@ -1,46 +1,49 @@
 #include "lutd/files.h"
 
-#include <array>
 #include <fstream>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "client/formats/archive.h"
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
+#include "client/formats/npy_header.h"
 #include "client/formats/numbers.h"
 #include "common/checks.h"
 #include "common/macros.h"
+#include "common/numbers.h"
 #include "lutd/npy.h"
 
 namespace lutd::formats {
 namespace {
 
-absl::StatusOr<std::string> ReadAll(std::istream& file) {
-  std::string bytes;
-  std::array<char, 64 * kKiB> piece;
-  while (file) {
-    file.read(piece.data(), piece.size());
-    bytes.append(piece.data(), file.gcount());
-  }
-  if (file.bad()) return LastSystemError();
-  return bytes;
+absl::StatusOr<std::unique_ptr<Archive>> OpenArchive(FileFormat format, std::istream& file,
+                                                     const std::filesystem::path& path) {
+  if (format == FileFormat::kNpz) return OpenNpz(path);
+  if (format == FileFormat::kShardIndex) return OpenShards(file, path);
+  return OpenSafetensors(file);
 }
 
-absl::StatusOr<FileContents> Parse(const std::filesystem::path& path, ReadOptions options,
+absl::StatusOr<FileContents> Parse(const Source& source, ReadOptions options, Wanted wanted,
                                    TextInput* text_input) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return LastSystemError();
-  const bool starts_like_npy = file.peek() == 0x93;
+  const std::filesystem::path path = source.path;
+  std::ifstream opened;
+  if (source.stream == nullptr) opened.open(path, std::ios::binary);
+  if (!opened) return LastSystemError();
+  std::istream& file = source.stream == nullptr ? opened : *source.stream;
+  const bool starts_like_npy = file.peek() == kNpyFirstByte;
   if (file.bad()) return LastSystemError();
   const FileFormat format =
       FormatOf(path).value_or(starts_like_npy ? FileFormat::kNpy : FileFormat::kTxt);
-  if (options.tensor && format != FileFormat::kSafetensors) {
-    return Invalid("only a .safetensors file has named tensors");
-  }
+  if (format == FileFormat::kPng) return Invalid("only `lutctl interp` reads a PNG, as its points");
   if (options.axes > 0 && format < FileFormat::kCsv) {
     return Invalid("only a text file's columns can be read as coordinates");
   }
-  if (format == FileFormat::kSafetensors) return ParseSafetensors(file, options.tensor);
+  if (HasNamedTensors(path)) {
+    LUTD_ASSIGN_OR_RETURN(const std::unique_ptr<Archive> archive, OpenArchive(format, file, path));
+    return ReadArchive(*archive, source, wanted);
+  }
+  if (source.tensor) return Invalid("only .safetensors, .npz and an index have named tensors");
   if (format == FileFormat::kNpy) {
     FileContents contents;
     LUTD_ASSIGN_OR_RETURN(contents.tensors.emplace_back().tensor, ParseNpy(file, SizeOfFile(path)));
@@ -55,22 +58,46 @@ absl::StatusOr<FileContents> Parse(const std::filesystem::path& path, ReadOption
   return ParseCsv(std::move(bytes), options);
 }
 
-// Parses the file, names its tensors, and converts them to the dtype in `options`.
-absl::StatusOr<FileContents> Read(const std::filesystem::path& path, const ReadOptions& options,
-                                  TextInput* text_input) {
-  LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(path, options, text_input));
-  const bool has_names = FormatOf(path) == FileFormat::kSafetensors;
-  for (auto& [name, tensor, grid] : contents.tensors) {
-    if (!has_names) name = path.stem();
-    if (!options.dtype || tensor.spec.dtype == *options.dtype) continue;
-    absl::StatusOr<Tensor> converted = Convert(tensor, *options.dtype, contents.warnings);
-    if (!converted.ok() && has_names) {
-      return Invalid("tensor ", Quote(name), ": ", converted.status().message());
+// NumPy saves the types of ml_dtypes as raw bytes, so only the user can say which they are.
+// Returns the dtype that the tensor's bytes would suit, if it has such bytes.
+std::optional<DType> UnnamedFloat(const TensorSpec& spec) {
+  const std::string& descr = spec.record.description;
+  if (descr == "'<V2'" || descr == "'|V2'") return DType::kBfloat16;
+  if (descr == "'<V1'" || descr == "'|V1'") return DType::kFloat8E4M3;
+  return std::nullopt;
+}
+
+absl::Status TakeDtype(Tensor& tensor, std::optional<DType> dtype,
+                       std::vector<std::string>& warnings) {
+  if (const std::optional<DType> likely = UnnamedFloat(tensor.spec)) {
+    const std::string advice = absl::StrCat(ToString(tensor.spec), " is raw bytes; if they are ",
+                                            std::string(NameOf(*likely)), ", put it with --dtype ",
+                                            std::string(NameOf(*likely)));
+    // Plain NumPy gives raw bytes no byte order.
+    if (!dtype && tensor.spec.record.description[1] == '<') warnings.push_back(advice);
+    if (!dtype) return absl::OkStatus();
+    if (!IsNarrowFloat(*dtype) || *dtype == DType::kFloat16 || SizeOf(*dtype) != SizeOf(*likely)) {
+      return Invalid(advice);
     }
-    LUTD_ASSIGN_OR_RETURN(tensor, std::move(converted));
+    tensor.spec = {*dtype, tensor.spec.shape};
+  }
+  if (!dtype || tensor.spec.dtype == *dtype) return absl::OkStatus();
+  LUTD_ASSIGN_OR_RETURN(tensor, Convert(tensor, *dtype, warnings));
+  return absl::OkStatus();
+}
+
+// Parses the file, names its tensors, and converts them to the dtype in `options`.
+absl::StatusOr<FileContents> Read(const Source& source, const ReadOptions& options, Wanted wanted,
+                                  TextInput* text_input) {
+  LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(source, options, wanted, text_input));
+  const bool has_names = HasNamedTensors(source.path);
+  for (auto& [name, tensor, grid] : contents.tensors) {
+    if (!has_names) name = std::filesystem::path(source.path).stem();
+    const absl::Status taken = TakeDtype(tensor, options.dtype, contents.warnings);
+    LUTD_RETURN_IF_ERROR(has_names ? WithPrefix(taken, "tensor ", Quote(name), ": ") : taken);
   }
   for (std::string& warning : contents.warnings) {
-    warning = absl::StrCat(Quote(path.native()), ": ", warning);
+    warning = absl::StrCat(Quote(source.path), ": ", warning);
   }
   return contents;
 }
@@ -78,7 +105,7 @@ absl::StatusOr<FileContents> Read(const std::filesystem::path& path, const ReadO
 absl::Status Write(const std::filesystem::path& path, const std::string& name,
                    const TensorView& tensor, const Grid& grid) {
   const std::optional<FileFormat> format = FormatOf(path);
-  if (!format) return Invalid("its name must end in ", kExtensions);
+  if (!IsWritable(path)) return Invalid("its name must end in ", kExtensions);
   LUTD_RETURN_IF_ERROR(CheckLength(tensor.spec, tensor.bytes.size()));
   if (format == FileFormat::kSafetensors) return WriteSafetensors(path, name, tensor);
   if (format == FileFormat::kCube) return WriteCube(path, tensor, grid);
@@ -92,6 +119,9 @@ std::optional<FileFormat> FormatOf(const std::filesystem::path& path) {
   const std::string extension = absl::AsciiStrToLower(path.extension().native());
   if (extension == ".npy") return FileFormat::kNpy;
   if (extension == ".safetensors") return FileFormat::kSafetensors;
+  if (extension == ".npz") return FileFormat::kNpz;
+  if (extension == ".json") return FileFormat::kShardIndex;
+  if (extension == ".png") return FileFormat::kPng;
   if (extension == ".cube") return FileFormat::kCube;
   if (extension == ".csv") return FileFormat::kCsv;
   if (extension == ".tsv") return FileFormat::kTsv;
@@ -101,6 +131,18 @@ std::optional<FileFormat> FormatOf(const std::filesystem::path& path) {
 
 bool IsText(const std::filesystem::path& path) {
   return FormatOf(path).value_or(FileFormat::kTxt) >= FileFormat::kCsv;
+}
+
+bool IsWritable(const std::filesystem::path& path) {
+  const std::optional<FileFormat> format = FormatOf(path);
+  return format && format != FileFormat::kNpz && format != FileFormat::kShardIndex &&
+         format != FileFormat::kPng;
+}
+
+bool HasNamedTensors(const std::filesystem::path& path) {
+  const std::optional<FileFormat> format = FormatOf(path);
+  return format == FileFormat::kSafetensors || format == FileFormat::kNpz ||
+         format == FileFormat::kShardIndex;
 }
 
 std::vector<std::string> PartsLost(const std::filesystem::path& path, const TensorSpec& spec,
@@ -125,22 +167,17 @@ std::vector<std::string> PartsLost(const std::filesystem::path& path, const Tens
 }
 
 Source ParseSource(const std::string& word) {
-  // A '#' names a tensor only after ".safetensors". Anywhere else it is part of the file's name.
+  // A '#' names a tensor only after a file that has names. Elsewhere it is part of the path.
   for (size_t at = word.find('#'); at != std::string::npos; at = word.find('#', at + 1)) {
     const std::string path = word.substr(0, at);
-    if (FormatOf(path) == FileFormat::kSafetensors) return {path, word.substr(at + 1)};
+    if (HasNamedTensors(path)) return {path, word.substr(at + 1)};
   }
   return {word};
 }
 
-absl::StatusOr<FileContents> ReadSource(const Source& source, ReadOptions options, bool only_one,
-                                        TextInput* text_input) {
-  options.tensor = source.tensor;
-  absl::StatusOr<FileContents> contents = Read(source.path, options, text_input);
-  if (only_one && contents.ok() && contents->tensors.size() > 1) {
-    contents = Invalid("it has ", contents->tensors.size(), " tensors; pick one, as in ",
-                       Quote(source.path + "#" + contents->tensors[0].name));
-  }
+absl::StatusOr<FileContents> ReadSource(const Source& source, const ReadOptions& options,
+                                        Wanted wanted, TextInput* text_input) {
+  absl::StatusOr<FileContents> contents = Read(source, options, wanted, text_input);
   if (!contents.ok()) return AboutFile(source.path, contents.status());
   return contents;
 }
@@ -151,7 +188,7 @@ namespace lutd {
 
 absl::StatusOr<FileContents> ReadTensors(const std::filesystem::path& path,
                                          const ReadOptions& options) {
-  return formats::ReadSource({path, options.tensor}, options, /*only_one=*/false);
+  return formats::ReadSource({path, options.tensor}, options, formats::Wanted::kAll);
 }
 
 absl::Status WriteTensor(const std::filesystem::path& path, const std::string& name,

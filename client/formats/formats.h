@@ -13,8 +13,19 @@
 namespace lutd::formats {
 
 // The text formats come last, from kCsv on.
-enum class FileFormat : uint8_t { kNpy, kSafetensors, kCube, kCsv, kTsv, kTxt };
+enum class FileFormat : uint8_t {
+  kNpy,
+  kSafetensors,
+  kNpz,
+  kShardIndex,
+  kPng,
+  kCube,
+  kCsv,
+  kTsv,
+  kTxt
+};
 
+// Of the files that WriteTensor writes.
 inline constexpr const char* kExtensions = ".npy, .safetensors, .cube, .csv, .tsv or .txt";
 
 // Goes by the extension, and returns nothing for an unknown one.
@@ -22,11 +33,14 @@ std::optional<FileFormat> FormatOf(const std::filesystem::path& path);
 
 // An unknown extension counts as text.
 bool IsText(const std::filesystem::path& path);
+bool IsWritable(const std::filesystem::path& path);
+bool HasNamedTensors(const std::filesystem::path& path);
 
 // A command line's FILE or FILE#TENSOR.
 struct Source {
   std::string path;
   std::optional<std::string> tensor = std::nullopt;
+  std::istream* stream = nullptr;  // If set, it is read in place of opening `path`.
 };
 Source ParseSource(const std::string& word);
 
@@ -36,9 +50,16 @@ struct TextInput {
   bool was_text = false;
 };
 
-// Like ReadTensors, and names the file in errors. With `only_one`, several tensors are an error.
-absl::StatusOr<FileContents> ReadSource(const Source& source, ReadOptions options, bool only_one,
-                                        TextInput* text_input = nullptr);
+// What to take from a file with named tensors, if the source picks none.
+enum class Wanted : uint8_t {
+  kAll,     // Those whose dtype and rank lutd can hold.
+  kTables,  // Those that can be tables under their own names.
+  kOne,     // Several are an error.
+};
+
+// Like ReadTensors, and names the file in errors.
+absl::StatusOr<FileContents> ReadSource(const Source& source, const ReadOptions& options,
+                                        Wanted wanted, TextInput* text_input = nullptr);
 
 // Returns what of a table would not come back from a file of that name, such as "its grid".
 std::vector<std::string> PartsLost(const std::filesystem::path& path, const TensorSpec& spec,
@@ -47,9 +68,6 @@ std::vector<std::string> PartsLost(const std::filesystem::path& path, const Tens
 // Reserves memory ahead of the data only if the header claims at most `max_reserved_bytes`.
 absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t max_reserved_bytes);
 
-// `file` must be able to seek.
-absl::StatusOr<FileContents> ParseSafetensors(std::istream& file,
-                                              const std::optional<std::string>& only);
 absl::StatusOr<FileContents> ParseCube(std::string bytes);
 absl::StatusOr<FileContents> ParseCsv(std::string bytes, const ReadOptions& options);
 

@@ -189,16 +189,4 @@ std::string FormatElement(const TensorSpec& spec, const std::byte* element) {
   return value < 0 ? Shortest(static_cast<int64_t>(value)) : Shortest(static_cast<uint64_t>(value));
 }
 
-void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out) {
-  const uint64_t columns = rows == 0 ? 0 : tensor.spec.elements() / rows;
-  const std::byte* element = tensor.bytes.data();
-  for (uint64_t row = 0; row < rows && out; ++row) {
-    for (uint64_t column = 0; column < columns; ++column) {
-      out << (column == 0 ? "" : " ") << FormatElement(tensor.spec, element);
-      element += tensor.spec.element_bytes();
-    }
-    out << '\n';
-  }
-}
-
 }  // namespace lutd::formats

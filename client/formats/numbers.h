@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <ostream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -64,8 +63,5 @@ std::string Shortest(T number) {
 
 // Formats a number as Shortest does, a bool as 0 or 1, and a record in hex.
 std::string FormatElement(const TensorSpec& spec, const std::byte* element);
-
-// Prints the tensor's elements in order, as `rows` lines of equal length, with spaces between them.
-void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out);
 
 }  // namespace lutd::formats

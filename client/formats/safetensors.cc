@@ -2,18 +2,17 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "client/formats/archive.h"
 #include "client/formats/file_io.h"
-#include "client/formats/formats.h"
+#include "client/formats/json_walk.h"
 #include "common/macros.h"
 #include "common/tensors.h"
 
 namespace lutd::formats {
 namespace {
 
-using Json = nlohmann::json;
 using DtypeName = std::pair<std::string_view, DType>;
 
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
@@ -40,90 +39,111 @@ constexpr auto kDtypeNames = std::to_array<DtypeName>({
 
 struct Entry {
   std::string name;
-  std::string type_code;
-  Shape shape;
-  uint64_t begin = 0;  // From the end of the header.
-  uint64_t end = 0;
+  std::string type_code = {};
+  bool has_shape = false;
+  Shape shape = {};
+  Shape offsets = {};  // Of its start and its end, from the end of the header.
 };
 
-// Returns the list at `key`, or nothing unless it is a list of unsigned integers.
-std::optional<Shape> SizesAt(const Json& object, const char* key) {
-  const auto list = object.find(key);
-  if (list == object.end() || !list->is_array()) return std::nullopt;
-  Shape sizes;
-  for (const Json& size : *list) {
-    if (!size.is_number_unsigned()) return std::nullopt;
-    sizes.push_back(size.get<uint64_t>());
+absl::Status Malformed(const Entry& entry) {
+  return Invalid("tensor ", Quote(entry.name),
+                 " needs a dtype, a shape and two data_offsets in order");
+}
+
+// Takes a value that lies within the entry, at `keys`.
+absl::Status AddToEntry(JsonPath keys, const Json& value, Entry& entry) {
+  if (keys.empty()) return value.is_object() ? absl::OkStatus() : Malformed(entry);
+  if (keys[0] == "dtype") {
+    if (!value.is_string()) return Malformed(entry);
+    entry.type_code = value.get<std::string>();
+  } else if (keys[0] == "shape" || keys[0] == "data_offsets") {
+    if (keys.size() == 1 ? !value.is_array() : !value.is_number_unsigned()) return Malformed(entry);
+    entry.has_shape |= keys[0] == "shape";
+    Shape& sizes = keys[0] == "shape" ? entry.shape : entry.offsets;
+    if (keys.size() == 1) sizes.clear();
+    if (keys.size() == 2) sizes.push_back(value.get<uint64_t>());
+    if (sizes.size() > kMaxListedRank) {
+      return Invalid("tensor ", Quote(entry.name), " lists more than the limit of ", kMaxListedRank,
+                     " numbers in its ", keys[0]);
+    }
   }
-  return sizes;
+  return absl::OkStatus();
 }
 
 // Returns the header's entries, in the order of their data.
-absl::StatusOr<std::vector<Entry>> ParseHeader(const std::string& text, uint64_t data_bytes) {
-  const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) return Invalid("its header is not a JSON object");
+absl::StatusOr<std::vector<Entry>> ReadEntries(std::istream& file, uint64_t header_bytes) {
   std::vector<Entry> entries;
-  for (const auto& [name, value] : header.get_ref<const Json::object_t&>()) {
-    if (name == kMetadata) continue;
-    const auto dtype = value.find("dtype");
-    const std::optional<Shape> shape = SizesAt(value, "shape");
-    const std::optional<Shape> offsets = SizesAt(value, "data_offsets");
-    if (dtype == value.end() || !dtype->is_string() || !shape || !offsets || offsets->size() != 2 ||
-        offsets->front() > offsets->back()) {
-      return Invalid("tensor ", Quote(name),
-                     " needs a dtype, a shape and two data_offsets in order");
-    }
-    entries.push_back({name, dtype->get<std::string>(), *shape, offsets->front(), offsets->back()});
-  }
-  std::ranges::stable_sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
-
-  // The format allows no gaps, so this also catches a tensor hidden by another of the same name.
-  uint64_t end = 0;
+  const auto visit = [&](JsonPath keys, const Json& value) -> absl::Status {
+    if (keys[0] == kMetadata) return absl::OkStatus();
+    if (keys.size() == 1) entries.push_back({keys[0]});
+    LUTD_RETURN_IF_ERROR(CheckListed(entries.size()));
+    return AddToEntry(keys.subspan(1), value, entries.back());
+  };
+  LUTD_RETURN_IF_ERROR(WalkJsonObject(file, header_bytes, "its header", visit));
   for (const Entry& entry : entries) {
-    if (entry.begin != end) {
-      return Invalid("tensor ", Quote(entry.name), " starts at byte ", entry.begin,
-                     " of the data, but those before it end at ", end);
+    const Shape& offsets = entry.offsets;
+    if (entry.type_code.empty() || !entry.has_shape || offsets.size() != 2 ||
+        offsets[0] > offsets[1]) {
+      return Malformed(entry);
     }
-    end = entry.end;
   }
-  if (end != data_bytes) {
-    return Invalid(end > data_bytes ? "it is cut short: " : "", "its tensors take ", end,
-                   " bytes, and ", data_bytes, " are there");
-  }
+  std::ranges::stable_sort(entries, {}, &Entry::offsets);
   return entries;
 }
 
-absl::StatusOr<Tensor> ReadEntry(std::istream& file, uint64_t data_start, const Entry& entry) {
-  const auto* const code = std::ranges::find(kDtypeNames, entry.type_code, &DtypeName::first);
-  if (code == kDtypeNames.end()) {
-    return Invalid("tensor ", Quote(entry.name), " has dtype ", Quote(entry.type_code),
-                   ", which a table cannot");
+// The format allows no gaps between tensors, and no overlaps.
+absl::Status CheckCoverage(const std::vector<Entry>& entries, uint64_t data_bytes) {
+  uint64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.offsets[0] != end) {
+      return Invalid("tensor ", Quote(entry.name), " starts at byte ", entry.offsets[0],
+                     " of the data, but those before it end at ", end);
+    }
+    end = entry.offsets[1];
   }
-  const TensorSpec spec{code->second, entry.shape};
-  if (spec.size_bytes() != entry.end - entry.begin) {
-    return Invalid("tensor ", Quote(entry.name), " has ", entry.end - entry.begin, " bytes, but ",
-                   ToString(spec), " takes ", spec.size_bytes());
-  }
-  LUTD_ASSIGN_OR_RETURN(Tensor tensor, ReserveTensor(spec));
-  file.seekg(static_cast<std::streamoff>(data_start + entry.begin));
-  LUTD_RETURN_IF_ERROR(ReadExactly(file, spec.size_bytes(), "data", tensor.bytes));
-  return tensor;
+  if (end == data_bytes) return absl::OkStatus();
+  return Invalid(end > data_bytes ? "it is cut short: " : "", "its tensors take ", end,
+                 " bytes, and ", data_bytes, " are there");
 }
 
-std::string SomeNames(const std::vector<Entry>& entries) {
-  constexpr size_t kMaxShown = 8;
-  std::string names = Quote(entries[0].name);
-  for (size_t i = 1; i < std::min(entries.size(), kMaxShown); ++i) {
-    absl::StrAppend(&names, ", ", Quote(entries[i].name));
+class Safetensors final : public Archive {
+ public:
+  Safetensors(std::istream& file, uint64_t data_start, std::vector<Entry> entries)
+      : file_(file), data_start_(data_start), entries_(std::move(entries)) {}
+
+  std::vector<std::string> Names() const override { return NamesOf(entries_); }
+
+  absl::StatusOr<TensorSpec> Describe(size_t index) override {
+    const Entry& entry = entries_[index];
+    const auto* const code = std::ranges::find(kDtypeNames, entry.type_code, &DtypeName::first);
+    if (code == kDtypeNames.end()) {
+      return absl::UnimplementedError(
+          absl::StrCat("it has dtype ", Quote(entry.type_code), ", which a table cannot"));
+    }
+    TensorSpec spec{code->second, entry.shape};
+    const uint64_t size_bytes = entry.offsets[1] - entry.offsets[0];
+    if (spec.size_bytes() == size_bytes) return spec;
+    return Invalid("it has ", size_bytes, " bytes, but ", ToString(spec), " takes ",
+                   spec.size_bytes());
   }
-  if (entries.size() <= kMaxShown) return names;
-  return absl::StrCat(names, " and ", entries.size() - kMaxShown, " more");
-}
+
+  absl::StatusOr<Tensor> Read(size_t index) override {
+    LUTD_ASSIGN_OR_RETURN(const TensorSpec spec, Describe(index));
+    LUTD_ASSIGN_OR_RETURN(Tensor tensor, ReserveTensor(spec));
+    file_.seekg(static_cast<std::streamoff>(data_start_ + entries_[index].offsets[0]));
+    LUTD_RETURN_IF_ERROR(ReadExactly(file_, spec.size_bytes(), "data", tensor.bytes));
+    return tensor;
+  }
+
+ private:
+  std::istream& file_;
+  const uint64_t data_start_;
+  const std::vector<Entry> entries_;
+};
 
 }  // namespace
 
-absl::StatusOr<FileContents> ParseSafetensors(std::istream& file,
-                                              const std::optional<std::string>& only) {
+absl::StatusOr<std::unique_ptr<Archive>> OpenSafetensors(std::istream& file) {
   std::string length_field;
   uint64_t length = 0;
   LUTD_RETURN_IF_ERROR(ReadExactly(file, sizeof length, "header's length", length_field));
@@ -131,26 +151,12 @@ absl::StatusOr<FileContents> ParseSafetensors(std::istream& file,
   if (length > kMaxHeaderBytes) {
     return Invalid("it is not a .safetensors file: it starts with ", Quote(length_field));
   }
-  std::string header;
-  LUTD_RETURN_IF_ERROR(ReadExactly(file, length, "header", header));
-  const uint64_t data_start = sizeof length + length;
   if (!file.seekg(0, std::ios::end)) return Invalid("a .safetensors file cannot be a pipe");
-  const auto size_bytes = static_cast<uint64_t>(file.tellg());
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Entry> entries,
-                        ParseHeader(header, size_bytes - data_start));
-  if (entries.empty()) return Invalid("it has no tensors");
-
-  FileContents contents;
-  for (const Entry& entry : entries) {
-    if (only && entry.name != *only) continue;
-    LUTD_ASSIGN_OR_RETURN(Tensor tensor, ReadEntry(file, data_start, entry));
-    contents.tensors.push_back({entry.name, std::move(tensor)});
-  }
-  if (only && contents.tensors.empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("it has no tensor named ", Quote(*only), ", only ", SomeNames(entries)));
-  }
-  return contents;
+  const uint64_t rest_bytes = static_cast<uint64_t>(file.tellg()) - sizeof length;
+  if (length > rest_bytes) return CutShort("header", length, rest_bytes);
+  LUTD_ASSIGN_OR_RETURN(std::vector<Entry> entries, ReadEntries(file.seekg(sizeof length), length));
+  LUTD_RETURN_IF_ERROR(CheckCoverage(entries, rest_bytes - length));
+  return std::make_unique<Safetensors>(file, sizeof length + length, std::move(entries));
 }
 
 absl::Status WriteSafetensors(const std::filesystem::path& path, const std::string& name,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iostream>
 
 #include "absl/strings/numbers.h"
 #include "client/formats/numbers.h"
@@ -45,19 +46,23 @@ absl::Status CheckChanged(const char* flag, const auto& by_table,
 
 }  // namespace
 
+formats::Source ParseInput(const std::string& word) {
+  return word == "-" ? formats::Source{.path = word, .stream = &std::cin}
+                     : formats::ParseSource(word);
+}
+
 TableFile ParseTableFile(const std::string& word) {
   const size_t equals = word.find('=');
   if (equals == std::string::npos || word.find_first_of("/#") < equals) {
-    return {std::nullopt, formats::ParseSource(word)};
+    return {std::nullopt, ParseInput(word)};
   }
-  return {word.substr(0, equals), formats::ParseSource(word.substr(equals + 1))};
+  return {word.substr(0, equals), ParseInput(word.substr(equals + 1))};
 }
 
 std::optional<std::vector<std::string>> TableNames(const std::vector<TableFile>& files) {
   std::vector<std::string> names;
   for (const auto& [name, source] : files) {
-    if (!name && !source.tensor &&
-        formats::FormatOf(source.path) == formats::FileFormat::kSafetensors) {
+    if (!name && !source.tensor && formats::HasNamedTensors(source.path)) {
       return std::nullopt;
     }
     names.push_back(

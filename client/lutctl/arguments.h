@@ -28,6 +28,9 @@ struct TableFile {
   formats::Source source;
 };
 
+// FILE[#TENSOR], or - for standard input.
+formats::Source ParseInput(const std::string& word);
+
 TableFile ParseTableFile(const std::string& word);
 
 // Returns the names of the tables, or nothing if only reading a file would tell.

@@ -1,6 +1,7 @@
 // The commands that change tables. Each is one transaction.
 #include <algorithm>
 #include <iostream>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -8,6 +9,7 @@
 #include "client/lutctl/commands.h"
 #include "client/lutctl/inputs.h"
 #include "client/lutctl/reports.h"
+#include "common/checks.h"
 #include "common/macros.h"
 
 namespace lutd::lutctl {
@@ -20,35 +22,60 @@ RowRange HotRowsOf(const std::string& name, const HotRows& hot) {
 
 // Gives the changes the conditions of the command line, commits them, and prints the outcome.
 absl::StatusOr<Committed> Commit(const Client& client, const Arguments& arguments,
-                                 std::vector<TableChange> changes) {
+                                 std::vector<TableChange> changes,
+                                 std::vector<TableSummary> tables_put = {}) {
   const auto add_condition = [&](auto& change) {
     const auto condition = arguments.conditions.find(change.name);
     if (condition == arguments.conditions.end()) return;
     change.if_generation = condition->second;
     change.if_catalog_id = arguments.if_catalog_id;
   };
-  std::vector<TableSummary> tables;
-  for (TableChange& change : changes) {
-    std::visit(add_condition, change);
-    if (const auto* const put = std::get_if<PutChange>(&change)) {
-      tables.push_back({put->name, put->table.spec, put->grid, put->hot});
+  for (TableChange& change : changes) std::visit(add_condition, change);
+  LUTD_ASSIGN_OR_RETURN(Committed committed, client.Update(changes));
+  Print(arguments, Transfer{committed.catalog_id, committed.generation, std::move(tables_put)});
+  return committed;
+}
+
+absl::StatusOr<std::vector<NamedTensor>> ReadTables(const Arguments& arguments) {
+  std::vector<NamedTensor> tables;
+  std::map<std::string, std::string> paths;  // By table.
+  for (const auto& [name, source] : arguments.files) {
+    const ReadOptions options{arguments.dtype, formats::IsText(source.path) ? arguments.axes : 0};
+    const formats::Wanted wanted = name ? formats::Wanted::kOne : formats::Wanted::kTables;
+    LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, options, wanted));
+    if (name) read[0].name = *name;
+    for (NamedTensor& table : read) {
+      if (const absl::Status named = CheckName(table.name); !name && !named.ok()) {
+        return Invalid(named.message(), "; give it one with NAME=FILE");
+      }
+      if (const auto [other, is_new] = paths.emplace(table.name, source.path); !is_new) {
+        return Invalid("table ", Quote(table.name), " is given twice, by ", Quote(other->second),
+                       " and by ", Quote(source.path), "; name one with NAME=FILE[#TENSOR]");
+      }
+      tables.push_back(std::move(table));
     }
   }
-  LUTD_ASSIGN_OR_RETURN(Committed committed, client.Update(changes));
-  Print(arguments, Transfer{committed.catalog_id, committed.generation, std::move(tables)});
-  return committed;
+  return tables;
+}
+
+// Describes the puts, each with the table that has its name now.
+absl::StatusOr<std::vector<TableSummary>> Summarize(const Client& client,
+                                                    const std::vector<TableChange>& puts) {
+  LUTD_ASSIGN_OR_RETURN(const Listing before, client.List());
+  std::vector<TableSummary> tables;
+  for (const TableChange& change : puts) {
+    const auto& put = std::get<PutChange>(change);
+    tables.push_back({put.name, put.table.spec, put.grid, put.hot});
+    const auto old = std::ranges::find(before.tables, put.name, &TableInfo::name);
+    if (old != before.tables.end()) tables.back().replaced = old->spec;
+  }
+  return tables;
 }
 
 }  // namespace
 
 absl::Status PutCommand(const Client& client, const Arguments& arguments) {
-  std::vector<NamedTensor> tables;
-  for (const auto& [name, source] : arguments.files) {
-    const ReadOptions options{arguments.dtype, formats::IsText(source.path) ? arguments.axes : 0};
-    LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, options, name.has_value()));
-    if (name) read[0].name = *name;
-    std::ranges::move(read, std::back_inserter(tables));
-  }
+  LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> tables, ReadTables(arguments));
   std::vector<std::string> names;
   std::vector<TableChange> changes;
   for (auto& [name, tensor, grid] : tables) {
@@ -61,7 +88,8 @@ absl::Status PutCommand(const Client& client, const Arguments& arguments) {
                                    .drop_grid = arguments.drop_grid && grid.axes.empty()});
   }
   LUTD_RETURN_IF_ERROR(CheckNamedTables(arguments.conditions, arguments.hot, names));
-  return Commit(client, arguments, std::move(changes)).status();
+  LUTD_ASSIGN_OR_RETURN(std::vector<TableSummary> summaries, Summarize(client, changes));
+  return Commit(client, arguments, std::move(changes), std::move(summaries)).status();
 }
 
 absl::Status ImportCommand(const Client& client, const Arguments& arguments) {
@@ -93,10 +121,11 @@ absl::Status PatchCommand(const Client& client, const Arguments& arguments) {
                         ReadInput(arguments.input.value_or(""), DType::kInt64, 1));
   LUTD_ASSIGN_OR_RETURN(const auto versions, client.History(name));
   const TensorSpec& table = versions.at(0).spec;
-  const formats::Source source = formats::ParseSource(arguments.rows.value_or(""));
+  const formats::Source source = ParseInput(arguments.rows.value_or(""));
   const auto dtype =
       formats::HoldsOneNumber(table.dtype) ? std::optional(table.dtype) : std::nullopt;
-  LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, {dtype}, true));
+  LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read,
+                        Read(source, {dtype}, formats::Wanted::kOne));
   Tensor& rows = read[0].tensor;
 
   // Text has only lines and columns, so its rows take the table's shape if their sizes agree.

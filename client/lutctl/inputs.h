@@ -13,11 +13,20 @@ void Warn(const std::string& warning);
 
 // Takes the arguments of formats::ReadSource.
 absl::StatusOr<std::vector<NamedTensor>> Read(const formats::Source& source,
-                                              const ReadOptions& options, bool only_one,
+                                              const ReadOptions& options, formats::Wanted wanted,
                                               formats::TextInput* text_input = nullptr);
 
 // Reads a lookup's input. Text has no dtype, so it is read as `text_dtype`. It has no rank either:
 // a `text_rank` of 1 flattens a single line, and 2 makes each line of a single column a bag.
 absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, int text_rank = 0);
+
+struct Points {
+  Tensor tensor;
+  bool was_text = false;
+  bool was_png = false;
+};
+
+// Reads an interp's input. Text is read as float64, so that whole numbers are not taken for pixels.
+absl::StatusOr<Points> ReadPoints(const std::string& word);
 
 }  // namespace lutd::lutctl

@@ -2,9 +2,12 @@
 #include <iostream>
 
 #include "absl/strings/str_join.h"
-#include "client/formats/numbers.h"
+#include "client/formats/file_io.h"
+#include "client/formats/png_file.h"
+#include "client/formats/print_rows.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/inputs.h"
+#include "client/lutctl/pictures.h"
 #include "client/lutctl/reports.h"
 #include "common/checks.h"
 #include "common/errors.h"
@@ -12,6 +15,8 @@
 
 namespace lutd::lutctl {
 namespace {
+
+bool IsPng(const std::string& path) { return formats::FormatOf(path) == formats::FileFormat::kPng; }
 
 // Writes the tensor to the output file, or prints it. As text, it takes `lines` lines.
 absl::Status Emit(const Arguments& arguments, const Tensor& tensor, uint64_t lines,
@@ -22,6 +27,7 @@ absl::Status Emit(const Arguments& arguments, const Tensor& tensor, uint64_t lin
     return absl::OkStatus();
   }
   const std::string& path = *arguments.output;
+  if (IsPng(path)) return formats::AboutFile(path, formats::WritePng(path, view));
   if (formats::IsText(path) && lines > 0) view.spec.shape = {lines, tensor.spec.elements() / lines};
   return WriteTensor(path, arguments.table, view, grid);
 }
@@ -87,22 +93,24 @@ absl::Status PoolCommand(const Client& client, const Arguments& arguments) {
 
 absl::Status InterpCommand(const Client& client, const Arguments& arguments) {
   const std::string input = arguments.input.value_or("");
-  formats::TextInput text{DType::kFloat64};  // So that whole numbers are not taken for pixels.
-  LUTD_ASSIGN_OR_RETURN(const std::vector<NamedTensor> read,
-                        Read(formats::ParseSource(input), {}, true, &text));
-  const Tensor& points = read[0].tensor;
-  if (arguments.scale_points == true && text.was_text) {
+  LUTD_ASSIGN_OR_RETURN(const Points read, ReadPoints(input));
+  const Tensor& points = read.tensor;
+  if (arguments.scale_points == true && read.was_text) {
     return Invalid("--scale-points: ", Quote(input), " is text, which has no integer dtype whose ",
                    "largest value could scale it; leave the flag out, or give a .npy file");
   }
   if (arguments.scale_points == true && !IsInteger(points.spec.dtype)) {
     Warn("--scale-points has no effect, as " + Quote(input) + " gives " + ToString(points.spec));
   }
-  LUTD_ASSIGN_OR_RETURN(
-      const Tensor result,
-      client.Interp({arguments.table, points.view(), arguments.method, arguments.dtype,
-                     arguments.scale_points, arguments.scale_result, arguments.outside}));
-  return Emit(arguments, result, LinesFor(points.spec, result.spec.shape));
+  const InterpRequest request{arguments.table,  points.view(),          arguments.method,
+                              arguments.dtype,  arguments.scale_points, arguments.scale_result,
+                              arguments.outside};
+  const PngEnds png{.input = read.was_png, .output = IsPng(arguments.output.value_or(""))};
+  LUTD_ASSIGN_OR_RETURN(const Tensor result, png.input || png.output
+                                                 ? InterpPicture(client, request, png)
+                                                 : client.Interp(request));
+  const Shape& shape = result.spec.shape;
+  return Emit(arguments, result, png.input ? shape[0] * shape[1] : LinesFor(points.spec, shape));
 }
 
 }  // namespace lutd::lutctl

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "client/formats/formats.h"
 #include "client/formats/numbers.h"
@@ -13,6 +14,7 @@
 #include "client/lutctl/load/flags.h"
 #include "client/lutctl/options.h"
 #include "client/lutctl/progress_bar.h"
+#include "common/checks.h"
 #include "common/errors.h"
 #include "common/macros.h"
 #include "lutd/limits.h"
@@ -23,6 +25,23 @@ namespace {
 constexpr int kUsageExitStatus = 2;
 
 using Command = absl::Status (*)(const Client&, const Arguments&);
+
+// Checks what no single option can.
+absl::Status CheckArguments(const Arguments& arguments) {
+  // gRPC would write it to its log as it is.
+  if (std::ranges::any_of(arguments.server, absl::ascii_iscntrl)) {
+    return Invalid("--server: ", Quote(arguments.server), " has a control character");
+  }
+  std::vector inputs = {arguments.input, arguments.offsets, arguments.weights, arguments.rows};
+  for (const auto& [name, source] : arguments.files) {
+    if (!name && source.stream != nullptr) return Invalid("standard input needs a name: NAME=-");
+    inputs.emplace_back(source.path);
+  }
+  if (std::ranges::count(inputs, std::optional<std::string>("-")) > 1) {
+    return Invalid("only one file can be -, which is standard input");
+  }
+  return absl::OkStatus();
+}
 
 // Defines the commands and their options, parses them, and runs the command that was chosen.
 class CommandLine {
@@ -35,11 +54,16 @@ class CommandLine {
         ->envname("LUTD_SERVER")
         ->type_name("ADDR");
     access_.AddTo(app_);
-    app_.footer("Files are " + std::string(formats::kExtensions) +
-                ".\nFILE#TENSOR picks a tensor of a .safetensors file.\n"
-                "lutctl COMMAND --help has the command's options and an example.");
+    app_.footer(
+        "Files are .npy, .npz, .safetensors or their index.json, .cube, .csv, .tsv or .txt, and "
+        "for\n"
+        "interp, .png. FILE#TENSOR picks a tensor by its name, and - is standard input.\n"
+        "lutctl COMMAND --help has the command's options and an example.");
+    app_.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+      return Printable(error.what()) + "\nRun with --help for more information.\n";
+    });
     AddPut();
-    AddLookup("get", GetCommand, "Read a table back", "palette -o palette.npy");
+    AddLookup("get", GetCommand, "Read a table back", "palette -o palette.npy", ".cube");
     AddGather();
     AddPool();
     AddInterp();
@@ -65,6 +89,7 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
       if (run_ == nullptr) throw CLI::RequiredError("A command");
+      OrUsageError(CheckArguments(arguments_));
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? EXIT_SUCCESS : kUsageExitStatus;
     }
@@ -73,7 +98,7 @@ class CommandLine {
     if (status.ok()) return EXIT_SUCCESS;
     std::cerr << "lutctl: " << absl::StatusCodeToString(status.code()) << ": ";
     if (absl::IsUnavailable(status)) std::cerr << "lutd at " << Quote(arguments_.server) << ": ";
-    std::cerr << status.message();
+    std::cerr << Printable(std::string(status.message()));
     // The daemon's advice names the fields of the protocol.
     if (absl::StrContains(status.message(), "no_scale_points")) {
       std::cerr << " (lutctl's --scale-points and --no-scale-points)";
@@ -134,19 +159,20 @@ class CommandLine {
     OrUsageError(CheckNamedTables(arguments_.conditions, {}, names));
   }
 
-  // Adds a command that takes one table, and gives a tensor.
+  // Adds a command that takes one table, and gives a tensor. It writes `own_extension` beside
+  // those that suit any tensor.
   CLI::App& AddLookup(const std::string& name, Command run, const std::string& help,
-                      const std::string& example) {
+                      const std::string& example, const std::string& own_extension = "") {
     CLI::App& command = AddTable(AddCommand(name, run, help, example));
-    const bool has_grid = run == GetCommand;
-    const std::string extensions =
-        has_grid ? formats::kExtensions : ".npy, .safetensors, .csv, .tsv or .txt";
+    const std::string extensions = ".npy, .safetensors, " + own_extension +
+                                   (own_extension.empty() ? "" : ", ") + ".csv, .tsv or .txt";
     AddFile(command, "-o,--output", arguments_.output,
             "A " + extensions + " file; without it, rows are printed")
         ->check([=](const std::string& path) {
-          const bool known = formats::FormatOf(path) &&
-                             (has_grid || formats::FormatOf(path) != formats::FileFormat::kCube);
-          return known ? "" : Quote(path) + " must end in " + extensions;
+          const auto format = formats::FormatOf(path);
+          const bool is_own = format && format == formats::FormatOf("file" + own_extension);
+          const bool suits_any = formats::IsWritable(path) && format != formats::FileFormat::kCube;
+          return is_own || suits_any ? "" : Quote(path) + " must end in " + extensions;
         });
     return command;
   }
@@ -230,9 +256,9 @@ class CommandLine {
   void AddInterp() {
     using enum InterpMethod;
     CLI::App& interp = AddLookup("interp", InterpCommand, "Interpolate between a table's entries",
-                                 "look -i photo.npy --dtype uint8 -o graded.npy");
+                                 "look -i photo.png -o graded.png", ".png");
     AddFile(interp, "-i,--input", arguments_.input,
-            "Points; on a grid of 2 or 3 axes, their last axis holds the coordinates")
+            "A PNG, or points; on a grid of 2 or 3 axes, their last axis holds the coordinates")
         ->required();
     AddChoice<InterpMethod>(
         interp, "--method", arguments_.method,
@@ -250,6 +276,13 @@ class CommandLine {
                "Multiply an integer result by its type's largest value [if the points are scaled, "
                "and the table holds floats]",
                "Only round an integer result");
+    interp.callback([this] {
+      const DType dtype = arguments_.dtype.value_or(DType::kUint8);
+      if (formats::FormatOf(arguments_.output.value_or("")) == formats::FileFormat::kPng &&
+          dtype != DType::kUint8 && dtype != DType::kUint16) {
+        throw CLI::ValidationError("--dtype", "a PNG holds uint8 or uint16");
+      }
+    });
   }
 
   void AddPatch() {
@@ -327,6 +360,6 @@ int main(int argc, char** argv) try {
   std::ios::sync_with_stdio(false);
   return lutd::lutctl::CommandLine().Run(argc, argv);
 } catch (const std::exception& error) {
-  std::cerr << "lutctl: " << error.what() << '\n';
+  std::cerr << "lutctl: " << lutd::Printable(error.what()) << '\n';
   return EXIT_FAILURE;
 }

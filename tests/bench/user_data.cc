@@ -58,7 +58,7 @@ absl::StatusOr<UserData> MakeUserData(Tensor table, const Tensor& indices) {
 
 absl::StatusOr<UserData> ReadUserData(const std::string& table, const std::string& indices) {
   const auto read = [](const std::string& word) {
-    return formats::ReadSource(formats::ParseSource(word), {}, /*only_one=*/true);
+    return formats::ReadSource(formats::ParseSource(word), {}, formats::Wanted::kOne);
   };
   LUTD_ASSIGN_OR_RETURN(FileContents table_file, read(table));
   LUTD_ASSIGN_OR_RETURN(const FileContents index_file, read(indices));

@@ -8,21 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from programs import DATA
+from safetensors.numpy import save_file
 
 CUBES = DATA / "cube"
 ROWS = np.array([[1, 10], [2, 20], [4, 40]], np.float32)
 DRAG = "speed,angle,drag\n30,5,6.0\n10,0,1.0\n30,0,4.0\n10,5,1.5\n"
-
-
-def save_safetensors(path, **tensors):
-    header, data = {}, b""
-    for name, values in tensors.items():
-        dtype = {"float32": "F32", "int64": "I64"}[values.dtype.name]
-        offsets = [len(data), len(data) + values.nbytes]
-        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": offsets}
-        data += values.tobytes()
-    text = json.dumps(header).encode()
-    Path(path).write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
 def tables(daemon):
@@ -35,7 +25,7 @@ def tables(daemon):
 @pytest.fixture
 def daemon(daemon):
     """With ROWS as 't'."""
-    save_safetensors("m.safetensors", t=ROWS, ids=np.array([2, 0]))
+    save_file({"t": ROWS, "ids": np.array([2, 0])}, "m.safetensors")
     daemon.lutctl("put", "m.safetensors#t")
     return daemon
 
@@ -51,8 +41,8 @@ def test_takes_names_and_tensors_from_safetensors(daemon):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("put u=m.safetensors", "it has 2 tensors; pick one, as in 'm.safetensors#t'"),
-        ("put m.safetensors#x", "no tensor named 'x', only 't', 'ids'"),
+        ("put u=m.safetensors", "it has 2 tensors; pick one, as in 'm.safetensors#ids'"),
+        ("put m.safetensors#x", "no tensor named 'x', only 'ids', 't'"),
         ("put m.safetensors --if-generation x=0", "does not change 'x'"),
         ("put a#1.csv --dtype uint8", "'a#1.csv': line 2: '2.5' in column 1 does not fit uint8"),
         ("gather t -i a#1.csv", "line 2: '2.5' in column 1 does not fit int64"),
@@ -161,3 +151,26 @@ def test_published_cubes_match_opencolorio(daemon, cube):
             points = CUBES / "points.npy"
             daemon.lutctl("interp", name, "-i", points, "--method", method, "-o", "out.npy")
             assert_allclose(np.load("out.npy") / scale, expected / scale, 0, 1e-5, strict=True)
+
+
+def test_a_dash_is_standard_input(daemon):
+    assert daemon.try_lutctl("gather", "t", "-i", "-", input="2\n0\n").stdout == "4 40\n1 10\n"
+    assert daemon.try_lutctl("pool", "t", "-i", "-", input="2,1\n").stdout == "6 60\n"
+    assert daemon.try_lutctl("interp", "t", "-i", "-", input="0.5\n").stdout == "1.5 15\n"
+    np.save("u.npy", np.int8([5, 6]))
+    with open("u.npy", "rb") as file:
+        assert "u is int8[2]" in daemon.try_lutctl("put", "u=-", stdin=file).stdout
+    assert "NAME=-" in daemon.lutctl_errors("put", "-", status=2)
+    assert "only one" in daemon.lutctl_errors("pool", "t", "-i", "-", "--weights", "-", status=2)
+
+
+def test_prints_the_fields_of_a_struct(daemon):
+    inner = [("on", "?"), ("z", "c8")]
+    fields = [("id", ">u8"), ("at", "f4", (2,)), ("tag", "S4"), ("name", ">U4"), ("inner", inner)]
+    rows = [(2**64 - 1, (0.1, -2), b"a b", "größ", (True, 1j)), (7, (0, 1), b"", "\x1b'", (0, 2))]
+    np.save("s.npy", np.array(rows, np.dtype(fields, align=True)))
+    daemon.lutctl("put", "s.npy")
+    assert daemon.lutctl("gather", "s", "0", "1").splitlines() == [
+        "18446744073709551615 0.1 -2 'a b' 'größ' 1 0+1j",
+        r"7 0 1 '' '\x1b\'' 0 2+0j",
+    ]

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <string>
 
-#include "client/formats/numbers.h"
+#include "client/formats/print_rows.h"
 #include "common/crc32.h"
 #include "tests/formats/scratch_file.h"
 #include "tests/support/assertions.h"
@@ -91,6 +91,10 @@ TEST_F(NpyTest, SaysWhatIsWrong) {
   EXPECT_TRUE(refuses(File("'<i2'", "(-1,)", ""), "header"));
   EXPECT_TRUE(refuses(File("'<i2'", "('a',)", ""), "not a shape"));
   EXPECT_TRUE(refuses(File("'<q2'", "(0,)", ""), "'<q2' is not a NumPy dtype"));
+  EXPECT_TRUE(refuses(File("'<f16'", "(0,)", ""), "save it as float64"));
+  EXPECT_TRUE(refuses(File("'>c32'", "(0,)", ""), "save it as complex128"));
+  EXPECT_TRUE(
+      Fails(Read(File("'<i2'", "(1,1,1,1,1,1,1,1,1)", "")), kResourceExhausted, "rank is 9"));
   EXPECT_TRUE(refuses(File("[('a', '<i2'), ('b', '|O')]", "(0,)", ""), "Python objects"));
 }
 
@@ -122,6 +126,18 @@ TEST_F(NpyTest, WidensWhatNumPyLacks) {
   EXPECT_TRUE(Same(RoundTrip(tensor), ViewOf(std::array{1.5F, -2.5F})));
 }
 
+TEST_F(NpyTest, TakesRawBytesForAFloatOnlyIfTold) {
+  const std::string bytes = File("'<V2'", "(2,)", std::string("\x80\x3f\0\x40", 4));
+  const Tensor tensor = file_.First(bytes, {DType::kBfloat16}).tensor;
+  EXPECT_EQ(tensor.spec, (TensorSpec{DType::kBfloat16, {2}}));
+  EXPECT_TRUE(Same(RoundTrip(tensor), ViewOf(std::array{1.F, 2.F})));
+  EXPECT_EQ(ToString(file_.First(bytes).tensor.spec), "record2[2]");
+  EXPECT_EQ(Must(file_.Read(bytes)).warnings.size(), 1);
+  for (const DType other : {DType::kFloat16, DType::kFloat32, DType::kFloat8E4M3, DType::kInt16}) {
+    EXPECT_TRUE(file_.Refuses(bytes, "--dtype bfloat16", {other}));
+  }
+}
+
 TEST(Text, PrintsOneRowALine) {
   const auto print = [](const TensorView& tensor, uint64_t rows) {
     std::ostringstream out;
@@ -133,6 +149,12 @@ TEST(Text, PrintsOneRowALine) {
   const std::array parts = {1.5F, -2.0F};
   EXPECT_EQ(print({{DType::kComplex64, {1}}, ViewOf(parts).bytes}, 1), "1.5-2j\n");
   EXPECT_EQ(print({{DType::kRecord, {2}, {4}}, ViewOf(parts).bytes}, 2), "0000c03f\n000000c0\n");
+  const auto record = [&](const char* description) {
+    return print({{DType::kRecord, {1}, {8, description}}, ViewOf(parts).bytes}, 1);
+  };
+  EXPECT_EQ(record("[('', '|V2'), ('n', '>u2'), ('none', '<f4', (9, 0)), ('x', '<f4')]"),
+            "49215 -2\n");
+  EXPECT_EQ(record("[('x', '<f4', (3,))]"), "0000c03f000000c0\n");  // Its size is wrong.
 }
 
 }  // namespace

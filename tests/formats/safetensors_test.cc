@@ -57,7 +57,11 @@ TEST_F(SafetensorsTest, PicksOneTensor) {
   const std::string bytes =
       File("{" + Entry("a", "F4", "2", "1,2") + "," + Entry("b", "U8", "1", "0,1") + "}", "\7x");
   EXPECT_TRUE(Same(file_.First(bytes, {.tensor = "b"}).tensor, ViewOf(std::array<uint8_t, 1>{7})));
-  EXPECT_TRUE(file_.Refuses(bytes, "tensor 'a' has dtype 'F4'"));
+  EXPECT_TRUE(file_.Refuses(bytes, "tensor 'a': it has dtype 'F4'", {.tensor = "a"}));
+  const FileContents all = Must(file_.Read(bytes));
+  ASSERT_EQ(all.tensors.size(), 1);
+  EXPECT_EQ(all.tensors[0].name, "b");
+  EXPECT_NE(all.warnings.at(0).find("left out tensor 'a'"), std::string::npos);
   EXPECT_TRUE(
       Fails(file_.Read(bytes, {.tensor = "c"}), kNotFound, "no tensor named 'c', only 'b', 'a'"));
 }
@@ -78,6 +82,13 @@ TEST_F(SafetensorsTest, SaysWhatIsWrong) {
   EXPECT_TRUE(file_.Refuses(File("{}", ""), "no tensors"));
   EXPECT_TRUE(file_.Refuses(File(R"({"a":1})", ""), "tensor 'a' needs a dtype"));
   EXPECT_TRUE(file_.Refuses(one("-1", "0,2", "xx"), "tensor 'a' needs a dtype"));
+  EXPECT_TRUE(file_.Refuses(one("[1]", "0,2", "xx"), "tensor 'a' needs a dtype"));
+  EXPECT_TRUE(file_.Refuses(one("1", "0,1,2", "xx"), "tensor 'a' needs a dtype"));
+  EXPECT_TRUE(file_.Refuses(File(R"({"a":{"dtype":"U8","data_offsets":[0,1]}})", "x"), "a shape"));
+  EXPECT_TRUE(file_.Refuses(File("{} {}", ""), "not a JSON object: see its byte 4"));
+  EXPECT_TRUE(file_.Refuses(
+      File("{" + Entry("a", "U8", "1", "0,1") + "," + Entry("a", "U8", "1", "1,2") + "}", "xx"),
+      "two tensors named 'a'"));
   EXPECT_TRUE(file_.Refuses(one("1", "0,2", "x"), "cut short: its tensors take 2 bytes, and 1"));
   EXPECT_TRUE(file_.Refuses(one("1", "0,2", "xxx"), "take 2 bytes, and 3"));
   EXPECT_TRUE(file_.Refuses(one("1", "1,3", "xxx"), "starts at byte 1"));

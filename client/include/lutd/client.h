@@ -97,7 +97,7 @@ struct TableSummary {
   TensorSpec spec;
   Grid grid = {};
   RowRange hot = {};
-  std::optional<TensorSpec> replaced = std::nullopt;  // What had this name as an import began.
+  std::optional<TensorSpec> replaced = std::nullopt;  // What had this name as the transfer began.
 };
 
 // The tables that an export or an import has moved.

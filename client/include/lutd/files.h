@@ -1,4 +1,5 @@
-// Tables in files: .npy, .safetensors, .cube, and CSV or other text. docs/files.md has the rules.
+// Tables in files: .npy, .npz, .safetensors or an index of them, .cube, and CSV or other text.
+// docs/files.md has the rules.
 //
 //   absl::StatusOr<lutd::FileContents> file = lutd::ReadTensors("look.cube");
 //   const lutd::NamedTensor& look = file->tensors.front();
@@ -23,12 +24,12 @@ struct ReadOptions {
   std::optional<DType> dtype = std::nullopt;
   // Takes this many of a text file's first columns as the coordinates of a grid.
   uint32_t axes = 0;
-  // Reads only this tensor of a .safetensors file.
+  // Reads only this tensor of a .safetensors file, of an index of them, or of an .npz file.
   std::optional<std::string> tensor = std::nullopt;
 };
 
 struct NamedTensor {
-  std::string name;  // Its own in a .safetensors file, and otherwise the file's stem.
+  std::string name;  // Its own in a file that names its tensors, and otherwise the file's stem.
   Tensor tensor;
   Grid grid = {};
 };

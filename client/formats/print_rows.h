@@ -1,0 +1,15 @@
+// Prints tensors for people to read.
+#pragma once
+
+#include <cstdint>
+#include <ostream>
+
+#include "lutd/tensor.h"
+
+namespace lutd::formats {
+
+// Prints the tensor's elements in order, as `rows` lines of equal length, with spaces between them.
+// A struct gives each of its fields, a string is in quotes, and other records are in hex.
+void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out);
+
+}  // namespace lutd::formats
