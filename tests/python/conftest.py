@@ -79,6 +79,24 @@ def module_daemon(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def lane_daemon(tmp_path_factory):
+    """One daemon for a whole module, whose second address opens a lane."""
+    folder = tmp_path_factory.mktemp("lutd")
+    daemon = Daemon(folder / "lutd.log", [], [ANY_PORT, f"unix:{folder}/lutd.sock"], {})
+    yield daemon
+    assert daemon.stop() == 0, daemon.log
+
+
+@pytest.fixture(params=["tcp", "lane", "tcp-split", "lane-split"])
+def client_by_route(request, connect, lane_daemon, monkeypatch):
+    """Each kind of client, with each way in which a request can travel."""
+    if request.param.endswith("split"):
+        monkeypatch.setattr(lutd._requests, "_PIECE_BYTES", 2000)
+    with connect(lane_daemon.addresses[request.param.startswith("lane")]) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
 def shared(module_daemon):
     """A blocking client of the module's daemon."""
     with lutd.Client(module_daemon.address, timeout=60) as client:

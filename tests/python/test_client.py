@@ -131,7 +131,7 @@ def test_status_counts_lookups(client):
         ("nope", [0], KeyError, "NOT_FOUND", "nope"),
         ("t", [0.5], ValueError, "INVALID_ARGUMENT", "integers"),
         ("t", [True], ValueError, "INVALID_ARGUMENT", "integers"),
-        ("t", [[0], [1, 2]], ValueError, "INVALID_ARGUMENT", "sequence"),
+        ("t", [[0], [1, 2]], ValueError, "INVALID_ARGUMENT", "lengths 1 and 2"),
     ],
 )
 def test_an_error_is_a_builtin_one_with_a_code(client, name, indices, builtin, code, text):

@@ -1,9 +1,11 @@
-"""Points outside a grid, pixels, and entries that are not finite, by lane and by gRPC."""
+"""Points in their forms, pixels, falling axes and entries that are not finite, by lane and gRPC."""
+
+import dataclasses
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from programs import ANY_PORT, Daemon
 from scipy.interpolate import RegularGridInterpolator
 
 import lutd
@@ -11,19 +13,20 @@ import lutd
 PICTURE = np.random.default_rng(0).integers(256, size=(40, 50, 3), dtype=np.uint8)
 
 
-@pytest.fixture(scope="module")
-def daemon(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lutd")
-    daemon = Daemon(folder / "lutd.log", [], [ANY_PORT, f"unix:{folder}/lutd.sock"], {})
-    yield daemon
-    assert daemon.stop() == 0, daemon.log
+@pytest.fixture
+def daemon(lane_daemon):
+    return lane_daemon
 
 
-@pytest.fixture(params=["tcp", "lane", "tcp-split", "lane-split"])
-def client(request, connect, daemon, monkeypatch):
-    if request.param.endswith("split"):
-        monkeypatch.setattr(lutd._requests, "_PIECE_BYTES", 2000)
-    with connect(daemon.addresses[request.param.startswith("lane")]) as client:
+@pytest.fixture
+def client(client_by_route):
+    return client_by_route
+
+
+@pytest.fixture
+def blocking(daemon):
+    """For tests of a put, which travels in only one way."""
+    with lutd.Client(daemon.address) as client:
         yield client
 
 
@@ -60,15 +63,9 @@ def test_row_numbers_have_an_outside_too(client):
     assert client.interp("rows", 3) == 4
 
 
-@pytest.mark.parametrize("axes", [1, 2, 3])
-def test_each_outside_gives_what_scipy_does(client, axes):
-    rng = np.random.default_rng(axes)
-    grid = [lutd.Range(-1, 2), np.array([0, 0.25, 1, 1.5]), lutd.Range(0, 1)][:axes]
-    positions = [np.linspace(-1, 2, 4), np.array([0, 0.25, 1, 1.5]), np.linspace(0, 1, 4)][:axes]
-    table, points = rng.random((4,) * axes + (2,)), rng.uniform(-1.5, 2.5, (500, axes))
-    nearest = points.clip([axis[0] for axis in positions], [axis[-1] for axis in positions])
-    client.put("t", table, grid=grid)
-
+def compare_with_scipy(client, positions, table, points, **tolerance):
+    """Interpolates the table "t" with each method and each `outside` that SciPy has."""
+    nearest = points.clip([min(axis) for axis in positions], [max(axis) for axis in positions])
     for method in ("linear", "nearest"):
         for outside, where, fill in (
             ("clamp", nearest, np.nan),
@@ -77,7 +74,17 @@ def test_each_outside_gives_what_scipy_does(client, axes):
         ):
             expected = RegularGridInterpolator(positions, table, method, False, fill)(where)
             result = client.interp("t", points.squeeze(), method=method, outside=outside)
-            assert_allclose(result, expected, rtol=0, atol=1e-11)
+            assert_allclose(result, expected, **tolerance)
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_each_outside_gives_what_scipy_does(client, axes):
+    rng = np.random.default_rng(axes)
+    grid = [lutd.Range(-1, 2), np.array([0, 0.25, 1, 1.5]), lutd.Range(0, 1)][:axes]
+    positions = [np.linspace(-1, 2, 4), np.array([0, 0.25, 1, 1.5]), np.linspace(0, 1, 4)][:axes]
+    table, points = rng.random((4,) * axes + (2,)), rng.uniform(-1.5, 2.5, (500, axes))
+    client.put("t", table, grid=grid)
+    compare_with_scipy(client, positions, table, points, rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2"])
@@ -120,3 +127,149 @@ def test_a_knot_gives_its_entry_even_beside_infinity(client, method, axis):
     entries, knots = np.array([1, 2, np.inf, 4]), np.linspace(0.1, 0.7, 4)
     client.put("t", entries, grid=[axis])
     assert_array_equal(client.interp("t", knots, method=method), np.interp(knots, knots, entries))
+
+
+def test_wide_integers_are_not_clamped_as_if_they_were_colours(client):
+    identity = np.moveaxis(np.indices((2, 2, 2), float), 0, -1)
+    unit = [lutd.Range(0, 1)] * 3
+    curves = lutd.Grid(unit, per_channel=True, color=True, outside="clamp")
+    for table, grid in (
+        ([[0.0] * 3, [1.0] * 3], curves),
+        (identity, lutd.Grid(unit, outside="clamp")),
+    ):
+        client.put("t", table, grid=grid)
+        for pixels in ([[255, 128, 0]], PICTURE[:9].astype(np.int32), (np.uint8([9]), 0, 0)):
+            with pytest.raises(lutd.InvalidArgumentError, match="uint8 or uint16"):
+                client.interp("t", pixels)
+    assert client.interp("t", [1, 1, 0]).tolist() == [1, 1, 0]
+    for option in ({"scale_points": False}, {"outside": "clamp"}):
+        assert client.interp("t", [255, 128, 0], **option).tolist() == [1, 1, 0]
+
+    with client.stream() as stream:
+        for points in ([255, 128, 0], [1, 0, 0]):
+            stream.send([lutd.Interp("t", points)])
+        with pytest.raises(lutd.InvalidArgumentError, match="uint8 or uint16"):
+            stream.receive()
+        assert stream.receive().arrays[0].tolist() == [1, 0, 0]
+
+    client.put("t", identity, grid=unit, outside="extrapolate")
+    assert client.interp("t", [3, 2, 0]).tolist() == [3, 2, 0]
+    client.put("t", identity, grid=[lutd.Range(0, 2)] * 3, outside="clamp")
+    assert client.interp("t", [3, 1, 0]).tolist() == [1, 0.5, 0]
+    client.put("t", [0.0, 1.0], grid=unit[:1], outside="clamp")
+    assert client.interp("t", [3, 1, 0]).tolist() == [1, 1, 0]
+
+
+def test_a_tuple_has_the_coordinates_along_each_axis_as_in_scipy(client):
+    knots, table = [[0, 1, 4], [0, 2]], np.random.default_rng(0).random((3, 2))
+    client.put("t", table, grid=knots)
+    xs, ys = np.array([0.5, 2]), np.array([1, 0])
+    for points in (
+        (xs, ys),
+        (xs.tolist(), ys.tolist()),
+        (xs, 1),
+        (np.linspace(0, 4, 200)[:, None], ys),
+        (0.5, 1),
+        [xs, ys],
+        pd.DataFrame({"y": xs, "x": ys}, index=[9, 4]),
+    ):
+        expected = RegularGridInterpolator(knots, table)(points)
+        assert_allclose(client.interp("t", points), expected.squeeze(), strict=True)
+
+
+def test_points_that_could_be_misread_are_refused(blocking):
+    blocking.put("t", [0.0, 1.0], grid=[[0, 1]])
+    assert blocking.interp("t", ([0.5, 1],)).tolist() == blocking.interp("t", (0.5, 1)).tolist()
+    for points, text in (
+        (([0, 1], [1, 0]), "has one and not 2"),
+        (((0, 1), (1, 0)), "tuple of tuples"),
+        (([0, 1], [0, 1, 1]), "broadcast"),
+        ((pd.Series([0, 1]), pd.Series([0, 1])[::-1]), "different indexes"),
+        ((np.ma.masked_equal([0, 1], 1), 0), "masked"),
+        (pd.DataFrame({"time": [2**53 + 1], "x": [0.5]}), "would change"),
+    ):
+        with pytest.raises(lutd.InvalidArgumentError, match=text):
+            blocking.interp("t", points)
+
+
+FALLING = [
+    np.array([1000, 850, 500, 10]),
+    np.geomspace(1e5, 1e-7, 9),
+    np.array([0.9, 0.3, 0.1, 0]),
+    np.array([89.9, 0.1, 1e-17, -0.3, -45.7]),
+    np.array([-0.01, -0.7, -3.3]),
+    1.7e9 - np.array([0, 0.1, 0.3]),
+    np.array([-122.0001, -122.0002, -122.0004]),
+    lutd.Range(90, -90),
+    lutd.Range(0.7, 0.1),
+    lutd.Range(-0.1, -0.7),
+]
+
+
+def positions_of(axis):
+    return np.linspace(axis.first, axis.last, 8) if isinstance(axis, lutd.Range) else axis
+
+
+@pytest.mark.parametrize("axis", FALLING, ids=lambda axis: str(positions_of(axis)[-1]))
+def test_a_falling_axis_gives_what_scipy_does(blocking, axis):
+    rng, knots = np.random.default_rng(0), positions_of(axis)
+    positions = [knots, np.array([0, 1, 3]), knots]
+    table = rng.random([len(each) for each in positions])
+    blocking.put("t", table, grid=[axis, positions[1], axis])
+    assert blocking.get("t").grid == lutd.Grid([axis, positions[1], axis])
+    # As many points in each cell, and some beyond each end.
+    cells = [rng.integers(len(each) - 1, size=300) for each in positions]
+    points = np.transpose(
+        [
+            each[cell] + np.diff(each)[cell] * rng.choice(np.arange(-31, 132, 2) / 97.3, 300)
+            for each, cell in zip(positions, cells, strict=True)
+        ]
+    )
+    compare_with_scipy(blocking, positions, table, points, rtol=1e-9, atol=1e-9)
+    with pytest.raises(lutd.OutOfRangeError):
+        blocking.interp("t", points)
+
+
+@pytest.mark.parametrize("axis", FALLING, ids=lambda axis: str(positions_of(axis)[-1]))
+def test_a_falling_knot_gives_its_entry_even_beside_nan(blocking, axis):
+    knots = positions_of(axis)
+    for parity in (0, 1):
+        entries = np.where(np.arange(len(knots)) % 2 == parity, np.nan, 7)
+        blocking.put("t", entries, grid=[axis])
+        assert_array_equal(blocking.interp("t", knots), entries)
+
+
+def test_a_falling_axis_leaves_each_row_its_number(blocking, daemon):
+    blocking.put("t", [1.0, 2.0, 4.0], grid=[[30, 20, 10]])
+    blocking.patch("t", [0], [0])
+    assert blocking["t"][[0, 2]].tolist() == blocking.interp("t", [30, 10]).tolist() == [0, 4]
+    assert blocking.interp("t", [25, 15], method="nearest").tolist() == [0, 2]
+
+    table = blocking.get("t")
+    blocking.put("copy", dataclasses.replace(table, array=2 * table.array))
+    assert (table.array.tolist(), blocking.get("copy").grid.axes) == ([0, 2, 4], ((30, 20, 10),))
+    np.save("points.npy", [25.0, 10.0])
+    daemon.lutctl("interp", "copy", "-i", "points.npy", "-o", "result.npy")
+    assert np.load("result.npy").tolist() == [2, 8]
+
+
+def test_only_a_falling_axis_from_one_to_zero_takes_pixels(blocking):
+    blocking.put("t", [0.0, 1.0], grid=[[1, 0]])
+    assert_allclose(blocking.interp("t", np.uint8([51])), [0.8])
+    blocking.put("t", [0.0, 1.0], grid=[[0.75, 0]], outside="clamp")
+    assert blocking.interp("t", np.uint8([51])) == 0
+
+
+@pytest.mark.parametrize(
+    ("grid", "text"),
+    [
+        ([[3, 1, 2]], "rise or fall throughout, but knot 2 is 2.0 after 1.0"),
+        ([[3, 3, 2]], "rise or fall throughout"),
+        ([[1, 1e-20, 1e-30]], "too close"),
+        ([[1, 0, -1e-9]], "too close"),
+        (lutd.Grid([[3, 2, 1]], shapers=[lutd.Shaper(lutd.Range(0, 1), [1, 3])]), "shaper"),
+    ],
+)
+def test_a_falling_axis_that_cannot_be_served_is_refused(blocking, grid, text):
+    with pytest.raises(lutd.InvalidArgumentError, match=f"axis 0 of the grid: .*{text}"):
+        blocking.put("t", [1.0, 2.0, 3.0], grid=grid)

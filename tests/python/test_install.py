@@ -13,7 +13,7 @@ PROGRAM = """
 import sys, lutd
 with lutd.Client() as client:
     client.put("t", [5, 6])
-    print(lutd.__file__, client["t"][1], "torch" in sys.modules)
+    print(lutd.__file__, client["t"][1], bool({"pandas", "pyarrow", "torch"} & set(sys.modules)))
 """
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from . import _reports
 from ._changes import Change, Delete, Patch, Put, rollbacks, update
@@ -15,6 +15,7 @@ from ._empty import Device, empty
 from ._generations import Generation
 from ._grid import Axes, Grid, Outside
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
+from ._readers import AnyArray
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
 from ._rows import Rows
@@ -28,7 +29,7 @@ class AsyncClient(BaseClient, AsyncClosing):
     async def put(
         self,
         name: str,
-        array: ArrayLike | Table,
+        array: AnyArray | Table,
         *,
         grid: Grid | Axes | None = None,
         outside: Outside | None = None,
@@ -52,8 +53,8 @@ class AsyncClient(BaseClient, AsyncClosing):
     async def patch(
         self,
         name: str,
-        indices: ArrayLike,
-        rows: ArrayLike,
+        indices: AnyArray,
+        rows: AnyArray,
         *,
         if_generation: int | None = None,
         timeout: float | None = None,
@@ -111,10 +112,12 @@ class AsyncClient(BaseClient, AsyncClosing):
         name: str,
         indices: Input,
         *,
-        offsets: ArrayLike | None = None,
+        offsets: AnyArray | None = None,
         weights: Input | None = None,
         reduce: Reduce = "sum",
         skip_negative: bool = False,
+        padding_idx: int | None = None,
+        include_last_offset: bool = False,
         out: Any = None,
         timeout: float | None = None,
     ) -> Array:
@@ -126,6 +129,8 @@ class AsyncClient(BaseClient, AsyncClosing):
             weights=weights,
             reduce=reduce,
             skip_negative=skip_negative,
+            padding_idx=padding_idx,
+            include_last_offset=include_last_offset,
             out=out,
         )
         return (await self.lookup([pool], timeout=timeout)).arrays[0]

@@ -9,16 +9,18 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from . import _buffers, _dtypes
+from ._bags import to_bags
 from ._calls import Lookups
 from ._choices import METHOD, MODE, OUTSIDE, REDUCE
 from ._dtypes import Array
 from ._errors import InvalidArgumentError
 from ._lookups import Gather, Interp, Lookup, Pool
+from ._outlines import Doubt
+from ._points import to_points
 from ._protos import Fields, LookupRequest, Message
-from ._tensors import Tensor, on_device, to_indices, to_output, to_tensor
+from ._tensors import Tensor, on_device, reading, to_indices, to_output, to_tensor
 
 _MAX_GRID_AXES = 3
 
@@ -27,6 +29,7 @@ class Batch(ABC):
     items: int
     # The result's shape is this, followed by that of the first probe's, without its first axis.
     outer_shape: tuple[int, ...]
+    doubt: Doubt | None = None
 
     def __init__(self, lookup: Lookup, *inputs: Tensor | None) -> None:
         if not isinstance(lookup.name, str):
@@ -80,17 +83,22 @@ class _GatherBatch(Batch):
 class _PoolBatch(Batch):
     def __init__(self, pool: Pool) -> None:
         reduce = REDUCE.number_of(pool.reduce)
-        self._options = {"reduce": reduce, "skip_negative": pool.skip_negative}
-        self._indices = on_device(pool.indices) or to_indices(pool.indices)
-        self._offsets = None if pool.offsets is None else to_indices(pool.offsets)
-        self._weights = None if pool.weights is None else _to_weights(pool.weights)
+        try:
+            self._bags = bags = to_bags(pool)
+        except ValueError as error:
+            raise InvalidArgumentError(f"table {pool.name!r}: {error}") from None
+        if bags.reduce != pool.reduce:
+            reduce = REDUCE.number_of(bags.reduce)
+        self._options = {"reduce": reduce, "skip_negative": bags.skip_negative}
+        self._indices = to_tensor(bags.indices)
+        self._offsets = None if bags.offsets is None else to_tensor(bags.offsets)
+        self._weights = None if bags.weights is None else to_tensor(bags.weights)
         super().__init__(pool, self._indices, self._offsets, self._weights)
-        self._check_shapes()
         self.items = len((self._offsets or self._indices).array)
         self.outer_shape = (self.items,)
 
     def whole(self) -> Fields:
-        return self._encode(slice(None), self._offsets, 0)
+        return self._fields(self._indices, self._offsets, self._weights, 0)
 
     def piece(self, first: int, end: int) -> Fields:
         if self._offsets is None:
@@ -108,35 +116,21 @@ class _PoolBatch(Batch):
         return super().is_aligned(item if self._offsets is None else int(self._bounds[item]))
 
     def _encode(self, part: slice, offsets: Tensor | None, position: int) -> Fields:
-        fields = {
-            "indices": self._indices.like(self._indices.array[part]),
-            "offsets": offsets,
-            "weights": self._weights and self._weights.like(self._weights.array[part]),
-            "first_position": position,
-        }
-        return {"table": self.name, "pool": {**fields, **self._options}}
+        weights = self._weights and self._weights.like(self._weights.array[part])
+        return self._fields(
+            self._indices.like(self._indices.array[part]), offsets, weights, position
+        )
 
-    # The daemon makes these checks too, but the pieces of a malformed pool could each pass them.
-    def _check_shapes(self) -> None:
-        shape = self._indices.array.shape
-        if self._offsets is None and len(shape) != 2:
-            raise self._invalid(f"without offsets, indices must be [bags, length], not {shape}")
-        if self._offsets and (len(shape), self._offsets.array.ndim) != (1, 1):
-            raise self._invalid("offsets, and the indices that they divide, must have one axis")
-        if self._weights and self._weights.array.shape != shape:
-            raise self._invalid(f"indices are {shape}, but weights {self._weights.array.shape}")
+    def _fields(
+        self, indices: Tensor, offsets: Tensor | None, weights: Tensor | None, position: int
+    ) -> Fields:
+        fields = {"indices": indices, "offsets": offsets, "weights": weights}
+        return {"table": self.name, "pool": {**fields, "first_position": position, **self._options}}
 
     @cached_property
     def _bounds(self) -> Array:
-        """Where each bag starts, and then where the last one ends."""
-        assert self._offsets
-        if not _dtypes.NAMES[self._offsets.type_fields["dtype"]].startswith(("int", "uint")):
-            raise self._invalid("offsets must be integers")
-        count = self._indices.array.size
-        bounds = np.append(self._offsets.array.astype(np.int64), count)
-        if bounds[0] != 0 or (bounds[1:] < bounds[:-1]).any():
-            raise self._invalid(f"offsets must start at 0, never fall, and not pass {count}")
-        return bounds
+        with reading(f"table {self.name!r}"):
+            return self._bags.bounds()
 
     @cached_property
     def _bytes_before(self) -> Array:
@@ -144,9 +138,6 @@ class _PoolBatch(Batch):
         each = sum(tensor.array.itemsize for tensor in (self._indices, self._weights) if tensor)
         offsets_bytes = np.arange(self._bounds.size) * self._bounds.itemsize
         return np.asarray(self._bounds * each + offsets_bytes)
-
-    def _invalid(self, reason: str) -> InvalidArgumentError:
-        return InvalidArgumentError(f"table {self.name!r}: {reason}")
 
 
 class _InterpBatch(Batch):
@@ -158,10 +149,11 @@ class _InterpBatch(Batch):
             **_yes_or_no("scale_points", interp.scale_points),
             **_yes_or_no("scale_result", interp.scale_result),
         }
-        self._points = on_device(interp.points) or to_tensor(interp.points)
+        given = to_points(interp)
+        if given.coordinates or given.may_be_pixels:
+            self.doubt = Doubt(interp.name, given.coordinates, given.may_be_pixels)
+        self._points = to_tensor(given.array)
         points = self._points.array
-        if interp.scale_points and points.dtype.kind == "i" and not hasattr(interp.points, "dtype"):
-            raise InvalidArgumentError("scale_points needs an array, whose dtype gives the scale")
         # Only the daemon knows whether the last axis holds a point's coordinates. So that axis is
         # never split if it is short enough to hold them.
         last = points.shape[-1] if points.ndim else 1
@@ -224,10 +216,3 @@ def encode_request(request: Lookups) -> Message:
 def _yes_or_no(option: str, value: bool | None) -> Fields:
     """The two fields of an option that is left to the daemon if neither is set."""
     return {option: bool(value), f"no_{option}": value is not None and not value}
-
-
-def _to_weights(values: ArrayLike) -> Tensor:
-    tensor = on_device(values) or to_tensor(values)
-    if tensor.array.dtype.kind == "i" and not hasattr(values, "dtype"):  # [1, 2] means [1.0, 2.0].
-        return to_tensor(tensor.array.astype(np.float64))
-    return tensor

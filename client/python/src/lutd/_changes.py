@@ -8,7 +8,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from . import _dtypes
 from ._calls import MAX_MESSAGE_BYTES, Call, Steps
@@ -16,9 +15,12 @@ from ._casts import cast
 from ._errors import InvalidArgumentError, ResourceExhaustedError
 from ._generations import Catalogs, Generation, check_catalog, generation_of, to_generation
 from ._grid import Axes, Grid, Outside, encode_grid
+from ._labels import check_columns, check_patch_labels, check_table_labels
 from ._protos import Fields, GetHistoryRequest, Message, TensorMessage, UpdateRequest
+from ._readers import AnyArray, read
 from ._reports import Table, get_status
-from ._tensors import Tensor, bytes_of, to_indices, to_tensor
+from ._tensors import Tensor, bytes_of, reading, to_indices, to_tensor
+from ._values import Frame
 
 _CHUNK_BYTES = 1 << 20
 
@@ -32,7 +34,7 @@ class Put:
     """`Client.put`, as one change of a transaction."""
 
     name: str
-    array: ArrayLike | Table
+    array: AnyArray | Table
     _: KW_ONLY
     grid: Grid | Axes | None = None
     outside: Outside | None = None
@@ -46,8 +48,8 @@ class Patch:
     """`Client.patch`, as one change of a transaction."""
 
     name: str
-    indices: ArrayLike
-    rows: ArrayLike
+    indices: AnyArray
+    rows: AnyArray
     _: KW_ONLY
     if_generation: int | None = None
 
@@ -138,16 +140,28 @@ def _encode_hot(hot: range) -> Fields:
     return {"first": hot.start, "end": hot.stop}
 
 
-def _as_stored(table: Table, name: str) -> Tensor:
+def _as_stored(table: Table, grid: Grid) -> Tensor:
     """The table's array in the table's dtype. Its owner may have replaced either."""
     record = table._record if table.dtype == "record" else None
     type_fields = {"dtype": _dtypes.number_of(table.dtype), "record": record}
     try:
-        return Tensor(type_fields, to_tensor(cast(table.array, TensorMessage(**type_fields))).array)
+        array, labels = cast(table.array, TensorMessage(**type_fields))
     except ValueError as error:
-        raise InvalidArgumentError(
-            f"table {name!r}: {error}; to store the array's own dtype, put it in place of the Table"
+        raise ValueError(
+            f"{error}; to store the array's own dtype, put it in place of the Table"
         ) from None
+    check_table_labels(labels, grid)
+    return Tensor(type_fields, to_tensor(array).array)
+
+
+def _as_given(given: AnyArray, grid: Grid) -> Tensor:
+    found = read(given)
+    check_table_labels(found.labels, grid)
+    if isinstance(found, Frame):
+        check_columns(found.names, grid)
+        # Records cannot be interpolated, so on a grid the columns must find one dtype.
+        found = found.as_matrix() if grid.axes or found.is_matrix() else found.as_records()
+    return to_tensor(found.whole())
 
 
 def _grid_of(put: Put) -> Grid:
@@ -161,18 +175,20 @@ def _grid_of(put: Put) -> Grid:
 
 
 def _put_messages(put: Put, target: Fields) -> Iterator[Message]:
-    hot = put.hot
-    if isinstance(put.array, Table):
-        table = _as_stored(put.array, put.name)
-        hot = put.array.hot if hot is None else hot
-    else:
-        table = to_tensor(put.array)
+    hot, grid = put.hot, _grid_of(put)
+    with reading(f"table {put.name!r}"):
+        if isinstance(put.array, Table):
+            table = _as_stored(put.array, grid)
+            hot = put.array.hot if hot is None else hot
+        else:
+            table = _as_given(put.array, grid)
+        grid_fields = encode_grid(grid, table.array)
     data = bytes_of(table.array).data
     header = {
         **target,
         "table": {**table.type_fields, "shape": table.array.shape},
         "crc32": zlib.crc32(data),
-        "grid": encode_grid(_grid_of(put)),
+        "grid": grid_fields,
         "drop_grid": put.drop_grid,
         "hot": None if hot is None else _encode_hot(hot),
     }
@@ -195,10 +211,11 @@ def _patch_message(patch: Patch, target: Fields, table: Message) -> Message:
             f"{_MAX_PATCH_BYTES}; put the whole table instead"
         )
     rows = np.empty(shape, element)
-    try:
-        rows[...] = cast(patch.rows, table).view(element)
-    except ValueError as error:
-        raise InvalidArgumentError(f"table {patch.name!r}: {error}") from None
+    with reading(f"table {patch.name!r}"):
+        given, labels = cast(patch.rows, table)
+        if labels is not None:
+            check_patch_labels(labels, read(patch.indices).as_matrix(), given.ndim == len(shape))
+        rows[...] = given.view(element)
     data = rows.tobytes()
     record = _dtypes.record_of(table)
     fields = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from . import _reports
 from ._access import Tls
@@ -17,6 +17,7 @@ from ._generations import Generation
 from ._grid import Axes, Grid, Outside
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
 from ._min_generation import MinGeneration
+from ._readers import AnyArray
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
 from ._retries import RetryPolicy
@@ -74,7 +75,7 @@ class Client(BaseClient, Closing):
     def put(
         self,
         name: str,
-        array: ArrayLike | Table,
+        array: AnyArray | Table,
         *,
         grid: Grid | Axes | None = None,
         outside: Outside | None = None,
@@ -86,7 +87,7 @@ class Client(BaseClient, Closing):
         """Creates or replaces a table, and returns the new generation.
 
         A `Table` from `get` keeps its stored dtype, its grid and its hot rows, unless the options
-        give others.
+        give others. A DataFrame or an Arrow table with columns of several dtypes becomes records.
 
         `grid` is for `interp`: a `Grid`, or just its axes. `outside` sets the grid's. A table that
         has a grid must get one again, unless `drop_grid` is set. `hot`, such as `range(4096)`,
@@ -109,8 +110,8 @@ class Client(BaseClient, Closing):
     def patch(
         self,
         name: str,
-        indices: ArrayLike,
-        rows: ArrayLike,
+        indices: AnyArray,
+        rows: AnyArray,
         *,
         if_generation: int | None = None,
         timeout: float | None = None,
@@ -182,17 +183,23 @@ class Client(BaseClient, Closing):
         name: str,
         indices: Input,
         *,
-        offsets: ArrayLike | None = None,
+        offsets: AnyArray | None = None,
         weights: Input | None = None,
         reduce: Reduce = "sum",
         skip_negative: bool = False,
+        padding_idx: int | None = None,
+        include_last_offset: bool = False,
         out: Any = None,
         timeout: float | None = None,
     ) -> Array:
         """Reduces each bag of rows to one row, like PyTorch's `embedding_bag`.
 
-        `indices` is [bags, length], or flat with the `offsets` at which the bags start. `weights`
-        has its shape, and goes only with "sum". `skip_negative` lets -1 pad a bag.
+        `indices` is [bags, length], a ragged list of bags, or flat with the `offsets` at which the
+        bags start; with `include_last_offset`, those end with the number of indices. `weights` has
+        the indices' shape, and makes a "sum" or a "mean" a weighted one.
+
+        A bag leaves out an index that is `padding_idx`, masked or null, one whose weight is False,
+        and with `skip_negative` one that is negative.
         """
         pool = Pool(
             name,
@@ -201,6 +208,8 @@ class Client(BaseClient, Closing):
             weights=weights,
             reduce=reduce,
             skip_negative=skip_negative,
+            padding_idx=padding_idx,
+            include_last_offset=include_last_offset,
             out=out,
         )
         return self.lookup([pool], timeout=timeout).arrays[0]
@@ -220,8 +229,9 @@ class Client(BaseClient, Closing):
     ) -> Array:
         """Interpolates between a table's entries, at points on its grid.
 
-        On a grid of several axes, the last axis of `points` holds the coordinates. `dtype` is the
-        result's. `outside` overrides the grid's, which by default raises `OutOfRangeError`.
+        On a grid of several axes, the last axis of `points` holds the coordinates. As in SciPy, a
+        tuple `(xs, ys)` has an array for each instead. `dtype` is the result's. `outside` overrides
+        the grid's, which by default raises `OutOfRangeError`.
 
         `scale_points` divides integer points by their type's largest value, and `scale_result`
         multiplies an integer result by its own. Unless they are False, both happen to pixels:

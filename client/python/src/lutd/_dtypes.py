@@ -24,18 +24,20 @@ NARROW = {
     "float8_e4m3fn": _NUMBERS["float8_e4m3"],
     "float8_e5m2": _NUMBERS["float8_e5m2"],
 }
-_DTYPES: dict[int, DType] = {
+DTYPES: dict[int, DType] = {
     number: np.dtype(name).newbyteorder("<")
     for name, number in _NUMBERS.items()
     if number not in NARROW.values() and name not in ("unspecified", "record")
 } | {number: np.dtype(getattr(ml_dtypes, name)) for name, number in NARROW.items()}
-SIZES = {number: dtype.itemsize for number, dtype in _DTYPES.items()}
-_BY_DTYPE = {dtype: number for number, dtype in _DTYPES.items()}
+SIZES = {number: dtype.itemsize for number, dtype in DTYPES.items()}
+_BY_DTYPE = {dtype: number for number, dtype in DTYPES.items()}
 _FROM_A_LIBRARY = 2  # `isbuiltin` of a dtype that is not NumPy's own. No record may have one.
 
 
 def describe(dtype: DType) -> tuple[Fields, DType]:
     """The fields of a Tensor that name `dtype`, and the dtype in which its elements travel."""
+    if (number := _BY_DTYPE.get(dtype)) is not None:  # The usual case, and by far the quickest.
+        return {"dtype": number}, dtype
     if dtype.hasobject:
         raise InvalidArgumentError(f"an array of dtype {dtype} holds objects, not plain data")
     if (number := _BY_DTYPE.get(little := dtype.newbyteorder("<"))) is not None:
@@ -66,8 +68,8 @@ def number_of(dtype: DTypeLike) -> int:
 
 def stored_as(tensor: Message) -> DType:
     """The dtype of a Tensor message's data."""
-    if tensor.dtype in _DTYPES:
-        return _DTYPES[tensor.dtype]
+    if tensor.dtype in DTYPES:
+        return DTYPES[tensor.dtype]
     # Any client may have written the description. One with objects would read data as pointers.
     with contextlib.suppress(Exception):
         dtype: DType = npy.descr_to_dtype(ast.literal_eval(tensor.record.description))
@@ -86,6 +88,22 @@ def record_of(tensor: Message) -> Fields | None:
 
 def is_narrow(dtype: DType) -> bool:
     return _BY_DTYPE.get(dtype) in NARROW.values()
+
+
+def is_number(dtype: DType) -> bool:
+    return dtype.kind in "biufc" or is_narrow(dtype)
+
+
+def convert(numbers: Array, dtype: DType) -> Array:
+    """`astype`, without its warning about an imaginary part."""
+    return (numbers if dtype.kind == "c" else numbers.real).astype(dtype)
+
+
+def is_kept(source: Array, result: Array) -> Array:
+    """Which numbers came through a conversion unchanged."""
+    # Neither test is enough alone: the comparison may round, and the round trip may wrap twice.
+    kept = (result == source) & (convert(result, source.dtype) == source)
+    return np.asarray(kept | np.isnan(source) & np.isnan(result))
 
 
 def widen(values: Array) -> Array:

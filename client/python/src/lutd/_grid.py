@@ -1,12 +1,21 @@
 """Where a table's entries lie, for interpolation between them."""
 
+import numbers
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Literal, SupportsFloat, TypeAlias, cast
+from typing import Any, Literal, SupportsFloat, TypeAlias, cast
 
+import numpy as np
+
+from . import _dtypes, _mirrors
+from ._arrow import speaks_arrow
 from ._choices import OUTSIDE
+from ._dtypes import Array
 from ._errors import InvalidArgumentError
 from ._protos import Fields, Message
+from ._readers import read
+from ._tensors import reading
+from ._values import exactly
 
 
 @dataclass(frozen=True)
@@ -15,6 +24,9 @@ class Range:
 
     first: float
     last: float
+
+    def __post_init__(self) -> None:
+        _to_floats([self.first, self.last], "a Range")
 
 
 @dataclass(frozen=True, init=False)
@@ -25,19 +37,17 @@ class Shaper:
     values: tuple[float, ...]
 
     def __init__(self, domain: Range, values: Iterable[SupportsFloat]) -> None:
-        try:
-            vars(self).update(domain=domain, values=tuple(map(float, values)))
-        except (TypeError, ValueError):
-            raise InvalidArgumentError(f"expected a sequence of numbers, not {values!r}") from None
+        vars(self).update(domain=domain, values=_to_floats(values, "a shaper's values"))
 
 
+Positions: TypeAlias = Range | tuple[float, ...]
 Axes: TypeAlias = Iterable[Range | Iterable[SupportsFloat]]
 Outside: TypeAlias = Literal["raise", "clamp", "nan", "extrapolate"]
 
 
 @dataclass(frozen=True, init=False)
 class Grid:
-    """The positions along a table's first 1 to 3 axes: each a `Range`, or knots that rise.
+    """The positions along a table's first 1 to 3 axes: a `Range` or knots, rising or falling.
 
     `shapers` has a `Shaper` or None for each axis. With `per_channel` the table has the shape
     [rows, len(axes)] instead, and each column is a curve along its own axis. With no axes, the
@@ -47,7 +57,7 @@ class Grid:
     colours, as in a .cube file: unless all axes span 0 to 1, integer ones then need `scale_points`.
     """
 
-    axes: tuple[Range | tuple[float, ...], ...]
+    axes: tuple[Positions, ...]
     shapers: tuple[Shaper | None, ...]
     per_channel: bool
     outside: Outside
@@ -63,14 +73,15 @@ class Grid:
         color: bool = False,
     ) -> None:
         OUTSIDE.number_of(outside)
-        try:
-            axes = tuple(
-                axis if isinstance(axis, Range) else tuple(map(float, axis)) for axis in axes
-            )
-        except (TypeError, ValueError):
+        given: list[Any] = list(axes) if isinstance(axes, Iterable) else [None]
+        if not all(isinstance(axis, Range) or _is_sequence(axis) for axis in given):
             raise InvalidArgumentError(
                 "a grid is a list with a Range or a list of knots for each axis, even for one"
-            ) from None
+            )
+        axes = tuple(
+            axis if isinstance(axis, Range) else _to_floats(axis, f"the knots of axis {number}")
+            for number, axis in enumerate(given)
+        )
         shapers = (None,) * len(axes) if shapers is None else tuple(shapers)
         if len(shapers) != len(axes):
             raise InvalidArgumentError(f"the grid has {len(axes)} axes but {len(shapers)} shapers")
@@ -79,14 +90,82 @@ class Grid:
         )
 
 
-def encode_grid(grid: Grid) -> Fields:
-    axes: list[Fields] = [
-        {"range": asdict(axis)} if isinstance(axis, Range) else {"knots": {"values": axis}}
-        for axis in grid.axes
-    ]
-    for axis, shaper in zip(axes, grid.shapers, strict=True):
+def _is_sequence(given: Any) -> bool:
+    is_array = hasattr(given, "__dlpack__") or speaks_arrow(given)
+    return (is_array or isinstance(given, Iterable)) and getattr(given, "ndim", 1) != 0
+
+
+def _to_floats(given: Any, what: str) -> tuple[float, ...]:
+    with reading(what):
+        array = read(given).as_matrix().whole()
+        if array.dtype.kind == "O" and array.ndim == 0 and isinstance(given, Iterable):
+            array = read(list(given)).as_matrix().whole()  # Such as a generator.
+        if array.dtype.kind == "O" and all(map(_is_decimal, array.flat)):
+            array = array.astype(np.float64)
+        if array.ndim != 1 or array.dtype.kind == "c" or not _dtypes.is_number(array.dtype):
+            raise ValueError(f"expected a list of numbers, not {array.dtype}{list(array.shape)}")
+        return tuple(exactly(array, np.dtype(np.float64)).tolist())
+
+
+def _is_decimal(item: object) -> bool:
+    """Whether it is a number, such as a Fraction, that loses no more than a float's literal."""
+    return isinstance(item, SupportsFloat) and (
+        not isinstance(item, numbers.Integral) or float(item) == item
+    )
+
+
+def ends_of(axis: Positions) -> tuple[float, float]:
+    return (axis.first, axis.last) if isinstance(axis, Range) else (axis[0], axis[-1])
+
+
+def spans_zero_to_one(grid: Grid) -> bool:
+    """Whether the daemon takes uint8 and uint16 points on it for pixels."""
+    pairs = zip(grid.axes, grid.shapers, strict=True)
+    return all(
+        sorted(ends_of(shaper.domain if shaper else axis)) == [0, 1] for axis, shaper in pairs
+    )
+
+
+def _negated(axis: Positions) -> Positions:
+    if isinstance(axis, Range):
+        return Range(0.0 - float(axis.first), 0.0 - float(axis.last))
+    return tuple(0.0 - knot for knot in axis)  # Unlike -knot, this never gives -0.0.
+
+
+def _mirror_of(axis: Positions) -> Shaper | None:
+    """None unless the axis falls."""
+    first, last = ends_of(axis) if axis else (0, 0)
+    if not -_mirrors.LARGEST < last < first < _mirrors.LARGEST:
+        return None
+    coordinates = _mirrors.mirror_for(float(first), float(last))
+    return Shaper(Range(coordinates[0], coordinates[-1]), [0.0 - each for each in coordinates])
+
+
+def _encode_axis(axis: Positions, shaper: Shaper | None, table: Array) -> Fields:
+    if _mirror_of(axis):
         if shaper:
-            axis["shaper"] = {"domain": asdict(shaper.domain), "values": shaper.values}
+            raise ValueError(
+                "it falls, and so cannot have a shaper; negate it and the shaper's values"
+            )
+        if isinstance(axis, tuple):
+            _mirrors.check_knots(axis)
+            # Elsewhere a coordinate that misses its knot by a rounding error does no harm.
+            if _dtypes.is_number(table.dtype) and not np.isfinite(table).all():
+                axis = _mirrors.as_mirrored(axis)
+        axis, shaper = _negated(axis), _mirror_of(axis)
+    fields: Fields = (
+        {"range": asdict(axis)} if isinstance(axis, Range) else {"knots": {"values": axis}}
+    )
+    if shaper:
+        fields["shaper"] = {"domain": asdict(shaper.domain), "values": shaper.values}
+    return fields
+
+
+def encode_grid(grid: Grid, table: Array) -> Fields:
+    axes = []
+    for number, (axis, shaper) in enumerate(zip(grid.axes, grid.shapers, strict=True)):
+        with reading(f"axis {number} of the grid"):
+            axes.append(_encode_axis(axis, shaper, table))
     outside = OUTSIDE.number_of(grid.outside)
     return {"axes": axes, "per_channel": grid.per_channel, "outside": outside, "color": grid.color}
 
@@ -95,24 +174,26 @@ def decode_outside(number: int) -> Outside:
     return cast(Outside, OUTSIDE.names.get(number, "raise"))
 
 
+def _decode_axis(message: Message) -> tuple[Positions, Shaper | None]:
+    axis: Positions = tuple(message.knots.values)
+    if message.HasField("range"):
+        axis = Range(message.range.first, message.range.last)
+    if not message.HasField("shaper"):
+        return axis, None
+    domain = message.shaper.domain
+    shaper = Shaper(Range(domain.first, domain.last), list(message.shaper.values))
+    return (falling, None) if shaper == _mirror_of(falling := _negated(axis)) else (axis, shaper)
+
+
 def decode_grid(grid: Message) -> Grid | None:
     """None if it says no more than `TableInfo.outside` does."""
     if not grid.axes and not grid.color:
         return None
 
-    def positions(axis: Message) -> Range | Iterable[float]:
-        if axis.HasField("range"):
-            return Range(axis.range.first, axis.range.last)
-        return tuple(axis.knots.values)
-
-    def shaper(axis: Message) -> Shaper | None:
-        if not axis.HasField("shaper"):
-            return None
-        return Shaper(Range(axis.shaper.domain.first, axis.shaper.domain.last), axis.shaper.values)
-
+    axes = list(map(_decode_axis, grid.axes))
     return Grid(
-        map(positions, grid.axes),
-        shapers=map(shaper, grid.axes),
+        [axis for axis, _ in axes],
+        shapers=[shaper for _, shaper in axes],
         per_channel=grid.per_channel,
         outside=decode_outside(grid.outside),
         color=grid.color,

@@ -3,14 +3,15 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from ._buffers import DeviceArray
 from ._dtypes import Array
 from ._generations import Generation
 from ._grid import Outside
+from ._readers import AnyArray
 
-Input: TypeAlias = ArrayLike | DeviceArray
+Input: TypeAlias = AnyArray | DeviceArray
 Mode: TypeAlias = Literal["raise", "wrap", "clip", "fill"]
 Reduce: TypeAlias = Literal["sum", "mean", "max"]
 Method: TypeAlias = Literal["linear", "nearest", "tetrahedral"]
@@ -34,10 +35,12 @@ class Pool:
     name: str
     indices: Input
     _: KW_ONLY
-    offsets: ArrayLike | None = None
+    offsets: AnyArray | None = None
     weights: Input | None = None
     reduce: Reduce = "sum"
     skip_negative: bool = False
+    padding_idx: int | None = None
+    include_last_offset: bool = False
     out: Any = None
 
 

@@ -3,8 +3,10 @@
 import collections
 import contextlib
 import itertools
+import operator
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -20,7 +22,8 @@ from ._errors import (
     UnavailableError,
 )
 from ._generations import Generation, check_catalog, generation_of, to_generation
-from ._lookups import Lookup, Results
+from ._lookups import Gather, Lookup, Pool, Results
+from ._outlines import outline_at, settle_doubts
 from ._protos import Fields, Message
 from ._reports import list_tables
 from ._tensors import ArrayBuilder, Tensor, bytes_of, to_array
@@ -41,6 +44,8 @@ def look_up(
     lookups: Iterable[Lookup], min_generation: int, at_generation: int | None
 ) -> Steps[Results]:
     lookups = list(lookups)
+    if any(map(counts_from_the_end, lookups)):
+        return (yield from _look_up_with_rows(lookups, min_generation, at_generation))
     batches = [to_batch(lookup) for lookup in lookups]
     request = whole_request(batches, min_generation, at_generation)
     outs = [batch.out.array for batch in batches if batch.out]
@@ -51,11 +56,49 @@ def look_up(
     yield from _late_writes.keep_clear(inputs, outs)
     results = yield from _look_up(batches, request)
     check_catalog(at_generation, results.catalog_id)
+    if doubts := [batch.doubt for batch in batches if batch.doubt]:
+        yield from settle_doubts(doubts, results.generation)
     if not outs:
         return results
     yield from _late_writes.keep_clear([], outs)  # This call may have given up a lane of its own.
     pairs = zip(lookups, results.arrays, strict=True)
     return replace(results, arrays=tuple(new if of.out is None else of.out for of, new in pairs))
+
+
+def counts_from_the_end(lookup: Lookup) -> TypeGuard[Pool]:
+    """Whether it is a pool with a negative `padding_idx`, which needs the number of rows."""
+    if not isinstance(lookup, Pool) or lookup.padding_idx is None:
+        return False
+    return operator.index(lookup.padding_idx) < 0
+
+
+def _look_up_with_rows(
+    lookups: list[Lookup], min_generation: int, at_generation: int | None
+) -> Steps[Results]:
+    """Counts the tables' rows at one generation, and then reads that generation."""
+    nothing = [Gather(each.name, []) for each in lookups if counts_from_the_end(each)]
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        generation = (yield from look_up(nothing, min_generation, at_generation)).generation
+        try:
+            resolved = []
+            for lookup in lookups:
+                resolved.append((yield from _resolve_padding(lookup, generation)))
+            return (yield from look_up(resolved, min_generation, generation))
+        except FailedPreconditionError:
+            if at_generation is not None or not attempts_left:
+                raise
+    raise AssertionError("the last attempt returns or raises")
+
+
+def _resolve_padding(lookup: Lookup, generation: Generation) -> Steps[Lookup]:
+    if not counts_from_the_end(lookup):
+        return lookup
+    rows = (yield from outline_at(lookup.name, generation)).rows
+    if (padding_idx := rows + operator.index(lookup.padding_idx or 0)) < 0:
+        raise InvalidArgumentError(
+            f"table {lookup.name!r}: padding_idx is {lookup.padding_idx}, but there are {rows} rows"
+        )
+    return replace(lookup, padding_idx=padding_idx)
 
 
 def whole_request(batches: list[Batch], min_generation: int, at_generation: int | None) -> Lookups:
@@ -98,6 +141,8 @@ def _is_small(batches: list[Batch]) -> bool:
     outs = [batch.out.array for batch in batches if batch.out]
     if len(batches) > 1 and any(map(_buffers.locate, outs)):
         return False  # Only a request with one lookup can write its result in place.
+    if not outs and sum(batch.input_bytes for batch in batches) <= _PIECE_BYTES:
+        return True
     inputs = [array for batch in batches for array in batch.inputs]
     return max(copied_bytes(inputs), copied_bytes(outs)) <= _PIECE_BYTES
 

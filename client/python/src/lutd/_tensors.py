@@ -1,21 +1,22 @@
 """Arrays on their way to the daemon, and on their way back."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from . import _buffers, _dtypes
 from ._buffers import DeviceArray
 from ._dtypes import Array
 from ._errors import DataLossError, InvalidArgumentError
 from ._protos import Fields, Message
+from ._readers import is_torch, read
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(
+    eq=False, slots=True
+)  # Not frozen, since that slows the making of several for each call.
 class Tensor:
     """An array in the wire's layout. It shares the caller's memory if that has the layout too."""
 
@@ -24,21 +25,28 @@ class Tensor:
 
     def like(self, part: Array) -> "Tensor":
         """A tensor of the same type that holds a part of the array."""
-        return Tensor(self.type_fields, part)
+        return self if part is self.array else Tensor(self.type_fields, part)
 
     def encode(self) -> Fields:
         _buffers.check_on_host(self.array)
         return {**self.type_fields, "shape": self.array.shape, "data": self.array.tobytes()}
 
 
-def to_tensor(values: ArrayLike) -> Tensor:
-    torch = sys.modules.get("torch")  # Nobody can hold a tensor without having imported it.
-    if torch is not None and isinstance(values, torch.Tensor):
-        return _from_torch(torch, values)
-    try:
-        array = _as_array(values)
-    except ValueError as error:
-        raise InvalidArgumentError(str(error)) from None
+class reading:
+    """A context that turns a ValueError about an input into the client's error, which names it."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ValueError):
+            raise InvalidArgumentError(f"{self._what}: {error}") from None
+
+
+def to_tensor(array: Array) -> Tensor:
     type_fields, dtype = _dtypes.describe(array.dtype)
     if "record" in type_fields:
         # NumPy copies a struct field by field, which would send stray memory as its padding.
@@ -47,11 +55,14 @@ def to_tensor(values: ArrayLike) -> Tensor:
     return Tensor(type_fields, np.asarray(array, dtype, order="C"))
 
 
-def to_indices(values: ArrayLike) -> Tensor:
-    tensor = to_tensor(values)
-    if tensor.array.size == 0 and not hasattr(values, "dtype"):  # NumPy takes [] for floats.
-        return to_tensor(tensor.array.astype(np.int64))
-    return tensor
+def to_indices(given: Any, what: str = "indices") -> Tensor:
+    if type(given) is np.ndarray:
+        return to_tensor(given)
+    with reading(what):
+        values = read(given).as_matrix()
+        array = values.whole()
+    is_untyped = array.size == 0 and not values.is_typed  # NumPy takes [] for floats.
+    return to_tensor(array.astype(np.int64) if is_untyped else array)
 
 
 def on_device(values: Any) -> Tensor | None:
@@ -60,7 +71,7 @@ def on_device(values: Any) -> Tensor | None:
         return None
     if isinstance(values, DeviceArray):
         return to_tensor(values._shadow)
-    if hasattr(values, "data_ptr"):
+    if is_torch(values):
         if not (values.is_cuda and values.is_contiguous()) or values.is_conj() or values.is_neg():
             return None
         address = values.data_ptr()
@@ -72,8 +83,8 @@ def on_device(values: Any) -> Tensor | None:
         return None
     if (shadow := _buffers.shadow_at(address, values.nbytes)) is None:
         return None
-    number = _dtypes.number_of(values.dtype)
-    return Tensor({"dtype": number}, shadow.view(f"V{_dtypes.SIZES[number]}").reshape(values.shape))
+    dtype = _dtypes.DTYPES[_dtypes.number_of(values.dtype)]
+    return to_tensor(shadow.view(dtype).reshape(values.shape))
 
 
 def to_output(out: Any) -> Tensor:
@@ -81,8 +92,9 @@ def to_output(out: Any) -> Tensor:
     if shadow := on_device(out):
         return shadow
     is_array = isinstance(out, np.ndarray)
-    if is_array or (hasattr(out, "data_ptr") and out.is_cpu):
-        tensor = to_tensor(out)
+    if is_array or (is_torch(out) and out.is_cpu):
+        with reading("`out`"):
+            tensor = to_tensor(out if type(out) is np.ndarray else read(out).as_matrix().whole())
         address = _buffers.address_of(out) if is_array else out.data_ptr()
         is_copy = tensor.array.size != 0 and _buffers.address_of(tensor.array) != address
         if tensor.array.flags.writeable and not is_copy:
@@ -91,30 +103,6 @@ def to_output(out: Any) -> Tensor:
         "`out` must be a contiguous, writable, little-endian array: in host memory, or on a "
         f"multiple of {_buffers.ALIGNMENT} bytes in GPU memory from `empty`"
     )
-
-
-def _as_array(values: ArrayLike) -> Array:
-    array = np.asarray(values)
-    # NumPy rounds a list of integers to floats if some need uint64 and others would fit int64.
-    if isinstance(values, list | tuple) and array.dtype == np.float64 and (array >= 2**63).any():
-        items = np.asarray(values, object)
-        if all(isinstance(item, int) for item in items.flat):
-            if items.min() < 0:
-                raise ValueError("the integers fit neither int64 nor uint64")
-            return items.astype(np.uint64)
-    return array
-
-
-def _from_torch(torch: Any, tensor: Any) -> Tensor:
-    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
-    name = str(tensor.dtype).removeprefix("torch.")
-    if name in _dtypes.NARROW:
-        bits = tensor.view(torch.int16 if name == "bfloat16" else torch.uint8)
-        return to_tensor(bits.numpy().view(name))
-    try:
-        return to_tensor(tensor.numpy())
-    except TypeError as error:
-        raise InvalidArgumentError(str(error)) from None
 
 
 def bytes_of(array: Array) -> Array:
