@@ -10,27 +10,26 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/loopback.h"
 
 namespace lutd::client {
 namespace {
 
 // Takes HOST or HOST:PORT, with an IPv6 host in brackets.
-bool IsLoopback(absl::string_view endpoint) {
+bool IsLocalEndpoint(absl::string_view endpoint) {
   const size_t colon = endpoint.find_last_not_of("0123456789");
   const bool has_port = colon != absl::string_view::npos && endpoint[colon] == ':';
   absl::string_view host = has_port ? endpoint.substr(0, colon) : endpoint;
   if (absl::ConsumePrefix(&host, "[") && absl::ConsumeSuffix(&host, "]")) {
     in6_addr ip{};
-    if (inet_pton(AF_INET6, std::string(host).c_str(), &ip) != 1) return false;
-    return IN6_IS_ADDR_LOOPBACK(&ip) ||
-           (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[12] == IN_LOOPBACKNET);
+    return inet_pton(AF_INET6, std::string(host).c_str(), &ip) == 1 && IsLoopback(ip);
   }
   if (absl::StartsWith(endpoint, "[")) return false;
   in_addr ip{};
   if (inet_pton(AF_INET, std::string(host).c_str(), &ip) != 1) {
     return absl::EqualsIgnoreCase(host, "localhost");
   }
-  return ntohl(ip.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  return IsLoopback(ip);
 }
 
 }  // namespace
@@ -41,9 +40,9 @@ bool IsLocalAddress(std::string_view address) {
   const bool is_list = absl::ConsumePrefix(&rest, "ipv4:") || absl::ConsumePrefix(&rest, "ipv6:");
   // That leaves the slashes of dns://SERVER/HOST in place, whose server may answer anything.
   if (is_list || absl::ConsumePrefix(&rest, "dns:")) absl::ConsumePrefix(&rest, "///");
-  if (!is_list) return IsLoopback(rest);
+  if (!is_list) return IsLocalEndpoint(rest);
   const std::vector<absl::string_view> endpoints = absl::StrSplit(rest, ',', absl::SkipEmpty());
-  return !endpoints.empty() && std::ranges::all_of(endpoints, IsLoopback);
+  return !endpoints.empty() && std::ranges::all_of(endpoints, IsLocalEndpoint);
 }
 
 }  // namespace lutd::client

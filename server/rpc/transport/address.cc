@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/errors.h"
+#include "common/loopback.h"
 #include "common/macros.h"
 
 namespace lutd::rpc {
@@ -47,12 +48,10 @@ absl::StatusOr<Resolved> Resolve(const Address& address) {
   return Resolved(first, &freeaddrinfo);
 }
 
-bool IsLoopback(const sockaddr* address) {
-  if (address->sa_family == AF_INET6) {
-    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr);
-  }
-  const uint32_t ip = ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr);
-  return ip >> 24 == IN_LOOPBACKNET;
+bool HasLoopbackIp(const sockaddr* address) {
+  return address->sa_family == AF_INET6
+             ? IsLoopback(reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr)
+             : IsLoopback(reinterpret_cast<const sockaddr_in*>(address)->sin_addr);
 }
 
 constexpr int kSocketType = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
@@ -115,7 +114,7 @@ absl::StatusOr<bool> IsLocal(const Address& address) {
   if (address.is_unix()) return true;
   LUTD_ASSIGN_OR_RETURN(const Resolved resolved, Resolve(address));
   for (const addrinfo* entry = resolved.get(); entry != nullptr; entry = entry->ai_next) {
-    if (!IsLoopback(entry->ai_addr)) return false;
+    if (!HasLoopbackIp(entry->ai_addr)) return false;
   }
   return true;
 }
