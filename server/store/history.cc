@@ -68,6 +68,7 @@ std::vector<uint64_t> History::Apply(const Change& change, uint64_t new_generati
     }
   }
   versions = std::move(kept);
+  std::erase_if(jumps, [&](const auto& jump) { return jump.second < versions.front().generation; });
   return dropped;
 }
 
@@ -85,6 +86,11 @@ absl::StatusOr<uint64_t> History::VersionAt(uint64_t at) const {
     return versions[versions.size() - 2].generation;
   }
   const uint64_t moment = at == 0 ? last.generation - 1 : at;
+  for (const auto& [from, to] : jumps) {
+    if (moment <= from || moment >= to) continue;
+    return absl::NotFoundError(absl::StrCat(
+        "generation ", moment, " is lost: the store was recovered at generation ", from));
+  }
   for (const KeptVersion& version : versions) {
     const bool had_ended = version.end_generation != 0 && version.end_generation <= moment;
     if (version.generation <= moment && !had_ended) return version.generation;

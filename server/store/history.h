@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -68,6 +69,9 @@ struct History {
   std::vector<KeptVersion> versions = {};  // Oldest first.
   // Set while the table is deleted. It lies far ahead if a version is set aside.
   std::optional<Time> deleted_at = std::nullopt;
+  // The generations from and to which the catalog has jumped while the table existed. What the
+  // table was in between is unknown: a restore may have lost those transactions.
+  std::vector<std::pair<uint64_t, uint64_t>> jumps = {};
 };
 
 absl::Status CheckTableCount(uint64_t tables);

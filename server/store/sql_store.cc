@@ -170,9 +170,16 @@ absl::StatusOr<Committed> SqlStore::Write(std::span<const Change> changes) {
 absl::Status SqlStore::RenewCatalog() {
   constexpr uint64_t kLeastJump = 1'000'000'000;
   LUTD_ASSIGN_OR_RETURN(CatalogRow catalog, CatalogRow::Read(db()));
+  LUTD_ASSIGN_OR_RETURN(const Manifest manifest, ReadManifest(db()));
   catalog.id = NewCatalogId();
   catalog.generation =
       std::max<uint64_t>(catalog.generation + kLeastJump, Now().time_since_epoch().count());
+  for (const auto& [name, generation] : manifest.tables) {
+    LUTD_ASSIGN_OR_RETURN(const History before, ReadHistory(db(), name));
+    History after = before;
+    after.jumps.emplace_back(manifest.generation, catalog.generation);
+    LUTD_RETURN_IF_ERROR(WriteHistory(db(), name, before, after, catalog));
+  }
   LUTD_RETURN_IF_ERROR(catalog.Write(db()));
   return CommitQuietly();
 }

@@ -145,6 +145,7 @@ std::string HistoryToJson(const History& history) {
         Json::array({generation, NameOf(origin), end_generation, is_set_aside}));
   }
   if (history.deleted_at) json["deleted_unix_ms"] = history.deleted_at->time_since_epoch().count();
+  if (!history.jumps.empty()) json["jumps"] = history.jumps;
   return json.dump();
 }
 
@@ -157,6 +158,7 @@ absl::StatusOr<History> HistoryFromJson(std::string_view text) {
     }
     if (json.contains("deleted_unix_ms"))
       history.deleted_at = TimeFromJson(json["deleted_unix_ms"]);
+    history.jumps = json.value("jumps", history.jumps);
     return history;
   });
 }

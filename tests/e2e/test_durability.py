@@ -262,6 +262,25 @@ def test_no_condition_from_before_a_restore_is_met(start):
     assert 10**9 < lost[1] < lost[2] < 2**53
 
 
+def test_a_rollback_to_a_generation_that_a_restore_lost_is_refused(start):
+    daemon = start(*FLAGS)
+    commit(daemon.stub, put("t", [1]))
+    last_kept = commit(daemon.stub, put("other", [1]))
+    backup = DATABASE.read_bytes()
+    lost = commit(daemon.stub, put("t", [2]))
+    daemon.stop()
+    DATABASE.write_bytes(backup)
+    start(*FLAGS, "--recover").stop()
+    daemon = start(*FLAGS)
+    recovered = listing(daemon.stub).generation
+    for kept in (last_kept, recovered):
+        commit(daemon.stub, put("t", [3]))
+        with fails("NOT_FOUND", "generation 3 is lost: the store was recovered at generation 2"):
+            commit(daemon.stub, roll_back("t", lost))
+        commit(daemon.stub, roll_back("t", kept))
+        assert rows_of(daemon.stub, "t", 0) == 1
+
+
 def test_tables_that_no_longer_fit_are_not_dropped(start):
     daemon = start(*FLAGS)
     commit(daemon.stub, put("t", np.zeros(1000)))
