@@ -98,7 +98,8 @@ absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
   return catalogs_.Get(consistency);
 }
 
-absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
+absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits,
+                           std::span<const std::string> purged) {
   auto next = std::make_shared<Catalog>(*catalogs_.current());
   next->generation = generation;
   for (const auto& [name, table] : edits) {
@@ -112,7 +113,7 @@ absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits) {
     abandoned_.insert(std::move(next));
     return status;
   }
-  catalogs_.Publish(std::move(next));
+  catalogs_.Publish(std::move(next), purged);
   return absl::OkStatus();
 }
 

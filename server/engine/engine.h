@@ -136,7 +136,8 @@ class Engine {
   absl::Status RefuseIfReplica(const absl::Status& status) const;
   // Applies what the store has, and the engine has not.
   absl::Status CatchUp();
-  absl::Status Apply(uint64_t generation, const CatalogEdits& edits);
+  absl::Status Apply(uint64_t generation, const CatalogEdits& edits,
+                     std::span<const std::string> purged);
   // Moves the catalog's tables on chip, and notes in it where they went.
   absl::Status PlaceOnChip(Catalog& catalog);
 

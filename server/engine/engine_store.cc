@@ -1,8 +1,11 @@
 // The part of the engine that commits to its store, follows it and asks it.
 #include <memory>
 #include <ranges>
+#include <set>
+#include <string>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -19,6 +22,19 @@ absl::StatusOr<store::VersionSummary> Summarise(store::Store& store, const store
   absl::StatusOr<store::VersionSummary> summary = store.Describe(key);
   if (absl::IsDataLoss(summary.status())) return store::VersionSummary{{}, {DType::kUint8, {0}}};
   return summary;
+}
+
+// Those of the tables whose whole history the store has erased since that generation.
+absl::StatusOr<std::vector<std::string>> ErasedSince(uint64_t generation, store::Store& store,
+                                                     const std::set<std::string>& names) {
+  std::vector<std::string> erased;
+  for (const std::string& name : names) {
+    const absl::StatusOr<store::History> history = store.HistoryOf(name);
+    if (absl::IsDataLoss(history.status())) continue;  // Lookups do not need it.
+    LUTD_RETURN_IF_ERROR(history.status());
+    if (history->versions.empty() || history->first_generation > generation) erased.push_back(name);
+  }
+  return erased;
 }
 
 }  // namespace
@@ -63,8 +79,8 @@ absl::StatusOr<uint64_t> Engine::CommitAndApply(Transaction transaction, const C
     const absl::StatusOr<store::Committed> committed = store_->Commit(changes);
     writing->reset();
     if (committed.ok()) {
-      LUTD_RETURN_IF_ERROR(Apply(committed->generation, transaction.EditsOf(*committed)));
-      catalogs_.Forget(transaction.PurgedNames());
+      LUTD_RETURN_IF_ERROR(
+          Apply(committed->generation, transaction.EditsOf(*committed), transaction.PurgedNames()));
       ++commits_;
       return committed->generation;
     }
@@ -125,7 +141,14 @@ absl::Status Engine::CatchUp() {
     if (!loaded.ok()) return AboutTable(name, loaded.status());
     edits[name] = {AsVersion(loaded->data), table_generation, loaded->index};
   }
-  return Apply(manifest.generation, edits);
+  // The manifest does not show a purge: the table may have been deleted already, or put again.
+  std::set<std::string> replaced = catalogs_.DeletedNames();
+  for (const auto& [name, table] : edits) {
+    if (catalog->tables.contains(name)) replaced.insert(name);
+  }
+  LUTD_ASSIGN_OR_RETURN(const std::vector<std::string> purged,
+                        ErasedSince(catalog->generation, *store_, replaced));
+  return Apply(manifest.generation, edits, purged);
 }
 
 absl::StatusOr<store::Store::Isolation> Engine::IsolateToRead(const Caller& caller) const {

@@ -54,6 +54,7 @@ std::vector<uint64_t> History::Apply(const Change& change, uint64_t new_generati
   }
 
   deleted_at.reset();
+  if (versions.empty()) first_generation = new_generation;
   versions.push_back({new_generation, *change.origin});
   const uint64_t oldest_put =
       change.origin == Origin::kPut ? NthNewestPut(versions, retention.versions) : 0;

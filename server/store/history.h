@@ -72,6 +72,9 @@ struct History {
   // The generations from and to which the catalog has jumped while the table existed. What the
   // table was in between is unknown: a restore may have lost those transactions.
   std::vector<std::pair<uint64_t, uint64_t>> jumps = {};
+  // Of the put that began this history, or 0 if that is unknown. Whatever had the table's name
+  // before then has been erased.
+  uint64_t first_generation = 0;
 };
 
 absl::Status CheckTableCount(uint64_t tables);

@@ -146,6 +146,7 @@ std::string HistoryToJson(const History& history) {
   }
   if (history.deleted_at) json["deleted_unix_ms"] = history.deleted_at->time_since_epoch().count();
   if (!history.jumps.empty()) json["jumps"] = history.jumps;
+  if (history.first_generation != 0) json["first_generation"] = history.first_generation;
   return json.dump();
 }
 
@@ -159,6 +160,7 @@ absl::StatusOr<History> HistoryFromJson(std::string_view text) {
     if (json.contains("deleted_unix_ms"))
       history.deleted_at = TimeFromJson(json["deleted_unix_ms"]);
     history.jumps = json.value("jumps", history.jumps);
+    history.first_generation = json.value("first_generation", uint64_t{0});
     return history;
   });
 }

@@ -118,6 +118,27 @@ def test_a_replica_fetches_only_what_differs(start, database, relay):
     assert relay.bytes_passed - before < 1 << 20
 
 
+def test_a_purge_reaches_the_earlier_generations_of_every_replica(start, database):
+    writer, follower = start(*database.flags, "--keep-versions=1"), start(*database.flags)
+    purged, kept = ("live", "deleted", "put_again"), ("only_deleted", "swapped")
+    await_generation(follower, commit(writer.stub, *(put(name, [1]) for name in purged + kept)))
+    await_generation(follower, commit(writer.stub, delete("deleted")))
+    with follower.paused():
+        commit(writer.stub, *(delete(name, purge=True) for name in purged))
+        last = commit(writer.stub, put("put_again", [2]), put("swapped", [2]), delete(kept[0]))
+    await_generation(follower, last)
+    assert rows_of(follower.stub, "put_again", 0) == 2
+
+    def outcome(name):
+        call = follower.stub.Lookup.future(request(gather(name, 0), at_generation=1))
+        return call.code().name
+
+    outcomes = [outcome(name) for name in purged + kept]
+    if "FAILED_PRECONDITION" in outcomes:
+        pytest.skip("this machine is so slow that generation 1 has expired")
+    assert outcomes == ["NOT_FOUND"] * 3 + ["OK"] * 2
+
+
 def test_a_replica_without_the_flag_cuts_no_history(start, database):
     plain, keeper = start(*database.flags), start(*database.flags, "--keep-versions=8")
     for value in range(8):

@@ -24,6 +24,15 @@ uint64_t BytesOnlyIn(const Catalog& old, const Catalog& next) {
   return bytes;
 }
 
+// The catalog itself if it has none of those tables, and otherwise a copy.
+Snapshot Without(const Snapshot& catalog, std::span<const std::string> names) {
+  const auto holds = [&](const std::string& name) { return catalog->tables.contains(name); };
+  if (std::ranges::none_of(names, holds)) return catalog;
+  auto copy = std::make_shared<Catalog>(*catalog);
+  for (const std::string& name : names) copy->tables.erase(name);
+  return copy;
+}
+
 }  // namespace
 
 RecentCatalogs::RecentCatalogs(std::string catalog_id, std::chrono::milliseconds retain_for,
@@ -64,10 +73,23 @@ Snapshot RecentCatalogs::AwaitNewer(uint64_t generation, std::chrono::millisecon
   return current_;
 }
 
-void RecentCatalogs::Publish(Snapshot next) {
-  Snapshot old = current();
+std::set<std::string> RecentCatalogs::DeletedNames() const {
+  std::set<std::string> names;
+  const MutexLock lock(mutex_);
+  for (const Replaced& entry : replaced_) names.insert(entry.deleted.begin(), entry.deleted.end());
+  return names;
+}
+
+void RecentCatalogs::Publish(Snapshot next, std::span<const std::string> purged) {
+  Forget(purged);
+  const Snapshot whole = current();  // So that the purged tables are freed after the lock.
+  Snapshot old = Without(whole, purged);
   LUTD_CHECK(next->generation > old->generation);
   const uint64_t cost_bytes = BytesOnlyIn(*old, *next) + (old->tables.size() + 1) * kEntryBytes;
+  std::vector<std::string> deleted;
+  for (const auto& [name, table] : old->tables) {
+    if (!next->tables.contains(name)) deleted.push_back(name);
+  }
 
   const MutexLock lock(mutex_);
   current_ = std::move(next);
@@ -76,7 +98,7 @@ void RecentCatalogs::Publish(Snapshot next) {
   // that.
   if (old->generation == 0 && current_->generation != 1) return;
   if (replaced_.empty()) changed_.notify_one();
-  replaced_.push_back({std::move(old), Clock::now() + retain_for_, cost_bytes});
+  replaced_.push_back({std::move(old), Clock::now() + retain_for_, cost_bytes, std::move(deleted)});
   retained_bytes_ += cost_bytes;
   while (retained_bytes_ > max_retained_bytes_) PopOldest();
 }
@@ -88,16 +110,10 @@ void RecentCatalogs::Forget(std::span<const std::string> names) {
   lock.Unlock();
   // Copies each without the lock, which lookups take.
   for (const Replaced& entry : before) {
-    const auto holds = [&](const std::string& name) {
-      return entry.catalog->tables.contains(name);
-    };
-    if (std::ranges::none_of(names, holds)) continue;
-    auto without = std::make_shared<Catalog>(*entry.catalog);
-    for (const std::string& name : names) without->tables.erase(name);
+    Snapshot without = Without(entry.catalog, names);
     const MutexLock relock(mutex_);
     const auto kept = std::ranges::lower_bound(replaced_, without->generation, {}, GenerationOf);
-    if (kept != replaced_.end() && kept->catalog == entry.catalog)
-      kept->catalog = std::move(without);
+    if (kept != replaced_.end() && kept->catalog == entry.catalog) kept->catalog.swap(without);
   }
 }
 

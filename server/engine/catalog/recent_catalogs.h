@@ -5,9 +5,11 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <set>
 #include <span>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
@@ -31,11 +33,12 @@ class RecentCatalogs {
   // The current catalog, once it is past `generation` or the time is up.
   Snapshot AwaitNewer(uint64_t generation, std::chrono::milliseconds timeout) const;
 
-  // `next` has a later generation than the current one. One thread at a time.
-  void Publish(Snapshot next);
+  // The names of the tables that a replaced catalog has, and the next one has not.
+  std::set<std::string> DeletedNames() const;
 
-  // Takes purged tables out of the replaced catalogs, whose other tables stay readable.
-  void Forget(std::span<const std::string> names);
+  // `next` has a later generation than the current one. The `purged` tables leave all earlier
+  // catalogs, whose other tables stay readable. One thread at a time.
+  void Publish(Snapshot next, std::span<const std::string> purged);
 
   // Gives up the oldest replaced catalog early. Returns false if there is none.
   bool DropOldest();
@@ -47,10 +50,12 @@ class RecentCatalogs {
     Snapshot catalog;
     Clock::time_point expiry;
     uint64_t cost_bytes;  // Of the catalog itself, and the versions that no later one has.
+    std::vector<std::string> deleted;  // Its tables that the next catalog lacks.
   };
 
   static uint64_t GenerationOf(const Replaced& entry) { return entry.catalog->generation; }
 
+  void Forget(std::span<const std::string> names);
   void PopOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Expire(const std::stop_token& stop);
 
