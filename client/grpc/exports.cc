@@ -64,8 +64,9 @@ class Exporter {
       // A replaced generation soon expires, but a table that has not changed is as good in a later.
       if (absl::IsFailedPrecondition(status) && written.size() == before) {
         status = ReadTable(call_, table.name, {.min_generation = listing_.generation}, copy);
-        if (absl::IsNotFound(status)) status = Changed(table);
       }
+      // A purge also takes a table out of the generation that listed it.
+      if (absl::IsNotFound(status)) return Changed(table);
       LUTD_RETURN_IF_ERROR(status);
     }
     v1::UpdateRequest end;

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <iterator>
 #include <sstream>
+#include <utility>
 
 #include "client/formats/export_file.h"
 #include "tests/client/local_daemon.h"
@@ -89,6 +90,17 @@ TEST_F(ExportTest, StartsAgainRatherThanMixTwoGenerations) {
   ImportToANewDaemon();
   EXPECT_EQ(RowsOf("a"), std::vector{2});
   EXPECT_EQ(RowsOf("b"), std::vector{2});
+}
+
+TEST_F(ExportTest, StartsAgainIfATableIsPurgedMeanwhile) {
+  for (const char* const name : {"a", "b"}) daemon_.Put(name, {0});
+  bool is_purged = false;
+  const auto purge = [&](uint64_t /*done*/, uint64_t /*total*/) {
+    if (!std::exchange(is_purged, true)) Must(client_.Delete("b", /*purge=*/true));
+  };
+  const Transfer exported = Must(Client(daemon_.address(), {.on_progress = purge}).Export(path_));
+  EXPECT_EQ(exported.generation, 3);
+  EXPECT_EQ(exported.tables.size(), 1);
 }
 
 TEST_F(ExportTest, LeavesTheOldFileIfItGivesUp) {
