@@ -72,7 +72,7 @@ absl::Status MakePrivate(const fs::path& path) {
   return Cannot("keep other users from", path);
 }
 
-// Goes by the name too, since a backup may be compressed or packed.
+// Goes by the name too, since a backup may be compressed, packed, or an export.
 bool LooksLikeBackup(const fs::path& path) {
   const std::string name = absl::AsciiStrToLower(path.filename().string());
   for (const char* const suffix : {kJournalSuffix, kDraftSuffix}) {
@@ -83,9 +83,11 @@ bool LooksLikeBackup(const fs::path& path) {
   if (!fs::is_regular_file(path, ignored)) return false;
   std::array<char, 16> start{};
   std::ifstream(path, std::ios::binary).read(start.data(), start.size() - 1);
+  static constexpr std::array kParts = {".db",  ".sql", ".bak", "backup", ".dump", ".lutd", ".tar",
+                                        ".tgz", ".gz",  ".xz",  ".bz2",   ".zst",  ".zip",  ".7z"};
   const auto is_in_name = [&](const char* part) { return absl::StrContains(name, part); };
   return std::string_view(start.data()) == "SQLite format 3" ||
-         std::ranges::any_of(std::array{".db", ".sqlite", ".bak", "backup"}, is_in_name);
+         std::ranges::any_of(kParts, is_in_name);
 }
 
 absl::Status CheckHoldsNoBackup(const fs::path& folder) {
@@ -93,10 +95,10 @@ absl::Status CheckHoldsNoBackup(const fs::path& folder) {
   for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator();
        entry.increment(error)) {
     if (!LooksLikeBackup(entry->path())) continue;
-    return absl::FailedPreconditionError(
-        absl::StrCat("it holds ", Quote(entry->path().filename().string()), " but no ",
-                     kDatabaseName, "; to restore a backup, name its database ", kDatabaseName,
-                     " and start with --recover, or move it away to start empty"));
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it holds ", Quote(entry->path().filename().string()), " but no ", kDatabaseName,
+        "; to restore a backup, name its database ", kDatabaseName,
+        " and start with --recover; to start empty, or to import an export, move it away"));
   }
   return error ? Cannot("list", folder, error.value()) : absl::OkStatus();
 }

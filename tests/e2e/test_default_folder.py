@@ -92,7 +92,9 @@ def test_only_the_owner_can_read_the_files(start, fixture):
     assert modes == {"lock": 0o600, "lutd.db": 0o600, "lutd.db-journal": 0o600}
 
 
-@pytest.mark.parametrize("name", ["backup.db", "monday", "lutd.db.gz", "copy/lutd.db"])
+@pytest.mark.parametrize(
+    "name", ["backup.db", "monday", "lutd.db.gz", "monday.gz", "lutd.tar.gz", "copy/lutd.db"]
+)
 def test_a_misnamed_backup_does_not_start_empty(start, name):
     start("--data-dir=old").stop()
     backup = Path("data", name)
@@ -104,6 +106,13 @@ def test_a_misnamed_backup_does_not_start_empty(start, name):
         errors = errors_of("lutd", f"--listen={ANY_PORT}", "--data-dir=data", *flags)
         assert f"it holds '{top}' but no lutd.db" in errors
     assert [entry.name for entry in Path("data").iterdir()] == [top]
+
+
+def test_an_export_is_a_backup_too(daemon):
+    Path("data").mkdir()
+    daemon.lutctl("export", "data/tables.lutd")
+    errors = errors_of("lutd", f"--listen={ANY_PORT}", "--data-dir=data")
+    assert "it holds 'tables.lutd' but no lutd.db" in errors
 
 
 def test_other_files_are_no_backup(start):
