@@ -64,7 +64,8 @@ absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& c
   absl::StatusOr<uint64_t> generation = CommitAndApply(std::move(transaction), caller);
   tidier_->NoteCommit();
   if (!generation.ok() || !has_purge) return generation;
-  LUTD_RETURN_IF_ERROR(WithPrefix(tidier_->Finish(caller), "generation ", *generation,
+  LUTD_RETURN_IF_ERROR(WithPrefix(tidier_->ReduceTo(store::Backlog::kOldVersions, caller),
+                                  "generation ", *generation,
                                   " is committed, but the purged bytes are not erased yet: "));
   return generation;
 }
@@ -85,8 +86,9 @@ absl::StatusOr<uint64_t> Engine::CommitAndApply(Transaction transaction, const C
       return committed->generation;
     }
     // The disk may be full only of what is waiting to be erased.
+    constexpr store::Backlog kTidy = store::Backlog::kNone;
     if (ReasonOf(committed.status()) == ErrorReason::kOutOfCapacity && !has_tidied &&
-        store_->Tidy(0).value_or(false) && tidier_->Finish(caller).ok()) {
+        store_->Tidy(0).value_or(kTidy) != kTidy && tidier_->ReduceTo(kTidy, caller).ok()) {
       continue;
     }
     // A store may report a failure and yet have committed. Lookups must then see the change too.

@@ -42,6 +42,8 @@ absl::Status FetchChunks(Database& db, const std::string& name, std::span<const 
 struct GarbageRun {
   uint64_t crc32() const { return Crc32(absl::StrCat(name, " ", first_id, " ", end_id)); }
 
+  bool is_whole_table() const { return first_id == 0; }
+
   absl::Status Insert(Database& db) const {
     return db.Run("INSERT INTO garbage VALUES ($1, $2, $3, $4)", {name, first_id, end_id, crc32()});
   }
@@ -49,7 +51,22 @@ struct GarbageRun {
   std::string name;
   uint64_t first_id;
   uint64_t end_id;
+  bool is_damaged = false;
 };
+
+// The run to erase next: that of a whole table if there is one, so that no stream of swaps can
+// keep a purge waiting.
+absl::StatusOr<std::optional<GarbageRun>> NextGarbageRun(Database& db) {
+  std::optional<GarbageRun> run;
+  LUTD_RETURN_IF_ERROR(db.Run(
+      "SELECT * FROM (SELECT * FROM garbage WHERE first_id = 0 LIMIT 1) AS whole_table UNION ALL "
+      "SELECT * FROM (SELECT * FROM garbage LIMIT 1) AS any_run ORDER BY first_id LIMIT 1",
+      {}, [&](const Database::Row& row) {
+        run = {std::string(row.Bytes(0)), row.Integer(1), row.Integer(2)};
+        run->is_damaged = run->crc32() != row.Integer(3);
+      }));
+  return run;
+}
 
 }  // namespace
 
@@ -124,30 +141,23 @@ absl::Status DiscardAll(Database& db, const std::string& name, uint64_t end_id) 
   return GarbageRun{name, 0, end_id}.Insert(db);
 }
 
-absl::StatusOr<bool> HasGarbage(Database& db) {
-  bool has_any = false;
-  LUTD_RETURN_IF_ERROR(db.Run("SELECT name FROM garbage LIMIT 1", {},
-                              [&](const Database::Row& /*row*/) { has_any = true; }));
-  return has_any;
+absl::StatusOr<Backlog> BacklogOfGarbage(Database& db) {
+  LUTD_ASSIGN_OR_RETURN(const std::optional<GarbageRun> run, NextGarbageRun(db));
+  if (!run) return Backlog::kNone;
+  return run->is_whole_table() ? Backlog::kErasure : Backlog::kOldVersions;
 }
 
 // Erases each run from its end. Those chunks tend to lie at the end of SQLite's file, which can
 // then shrink without moving anything.
 absl::StatusOr<bool> EraseGarbage(Database& db, uint64_t count, bool only_forget) {
   while (count > 0) {
-    std::optional<GarbageRun> run;
-    bool is_whole = false;
-    LUTD_RETURN_IF_ERROR(db.Run("SELECT name, first_id, end_id, crc32 FROM garbage LIMIT 1", {},
-                                [&](const Database::Row& row) {
-                                  run = {std::string(row.Bytes(0)), row.Integer(1), row.Integer(2)};
-                                  is_whole = run->crc32() == row.Integer(3);
-                                }));
+    LUTD_ASSIGN_OR_RETURN(std::optional<GarbageRun> run, NextGarbageRun(db));
     if (!run) return false;
     LUTD_RETURN_IF_ERROR(db.Run("DELETE FROM garbage WHERE name = $1 AND first_id = $2",
                                 {run->name, run->first_id}));
     const uint64_t wanted = std::min(count, kChunksPerStatement);
     std::vector<uint64_t> ids;
-    if (is_whole) {
+    if (!run->is_damaged) {
       LUTD_RETURN_IF_ERROR(
           db.Run("SELECT id FROM chunks WHERE name = $1 AND id >= $2 AND id < $3 ORDER BY id DESC "
                  "LIMIT $4",

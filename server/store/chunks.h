@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/store/database.h"
+#include "server/store/store.h"
 
 namespace lutd::store {
 
@@ -49,10 +50,10 @@ class ChunkWriter {
 absl::Status Discard(Database& db, const std::string& name, std::vector<uint64_t> ids);
 absl::Status DiscardAll(Database& db, const std::string& name, uint64_t end_id);
 
-absl::StatusOr<bool> HasGarbage(Database& db);
+absl::StatusOr<Backlog> BacklogOfGarbage(Database& db);
 
-// Erases up to `count` chunks of garbage. Returns false if it ran out of them. With `only_forget`
-// they stay in the database, and only stop counting as garbage.
+// Erases up to `count` chunks of garbage, first those from `DiscardAll`. Returns false if it ran
+// out of them. With `only_forget` they stay in the database, and only stop counting as garbage.
 absl::StatusOr<bool> EraseGarbage(Database& db, uint64_t count, bool only_forget = false);
 
 }  // namespace lutd::store

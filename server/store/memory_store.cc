@@ -125,7 +125,7 @@ class MemoryStore final : public LockingStore {
     return Committed{manifest_.generation, decltype(Committed::indexes)(changes.size())};
   }
 
-  absl::StatusOr<bool> Tidy(uint64_t /*budget_bytes*/) override {
+  absl::StatusOr<Backlog> Tidy(uint64_t /*budget_bytes*/) override {
     const auto lock = Lock();
     for (auto table = tables_.begin(); table != tables_.end();) {
       if (!HasExpired(table->second)) {
@@ -135,7 +135,7 @@ class MemoryStore final : public LockingStore {
       replaced_bytes_ -= table->second.counted_bytes;
       table = tables_.erase(table);
     }
-    return false;
+    return Backlog::kNone;
   }
 
   // Of all tables' versions, puts go last. Otherwise the one that was replaced longest ago goes.

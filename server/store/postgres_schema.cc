@@ -21,6 +21,7 @@ constexpr const char* kCreateTables = R"(
   CREATE TABLE garbage (
     name text COLLATE "C", first_id bigint, end_id bigint NOT NULL, crc32 bigint NOT NULL,
     PRIMARY KEY (name, first_id));
+  CREATE INDEX garbage_of_whole_tables ON garbage (name) WHERE first_id = 0;
   CREATE TABLE tokens (generation bigint PRIMARY KEY, token text NOT NULL);
 )";
 

@@ -73,7 +73,7 @@ absl::Status SqlStore::Start() {
   LUTD_ASSIGN_OR_RETURN(const CatalogRow catalog, CatalogRow::Read(db()));
   catalog_id_ = catalog.id;
   // The last daemon may have ended in the middle of a purge.
-  if (IsUntidy().value_or(false)) ++erasures_;
+  if (ReadBacklog().value_or(Backlog::kNone) == Backlog::kErasure) ++erasures_;
   return absl::OkStatus();
 }
 

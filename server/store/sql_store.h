@@ -62,7 +62,7 @@ class SqlStore : public LockingStore {
   absl::StatusOr<VersionSummary> Describe(const VersionKey& key) final;
   absl::StatusOr<Contents> Open(const VersionKey& key, const Contents& held) final;
   absl::StatusOr<Committed> Commit(std::span<const Change> changes) final;
-  absl::StatusOr<bool> Tidy(uint64_t budget_bytes) final;
+  absl::StatusOr<Backlog> Tidy(uint64_t budget_bytes) final;
 
  protected:
   // Gives the catalog a new id and a far later generation, and commits the open transaction.
@@ -93,7 +93,7 @@ class SqlStore : public LockingStore {
   absl::StatusOr<Retention> ReadRetention() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Committed> Write(std::span<const Change> changes);
   absl::StatusOr<std::vector<std::string>> ListExpired() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<bool> IsUntidy();
+  absl::StatusOr<Backlog> ReadBacklog();
   absl::Status TidyOnce(uint64_t budget_bytes);
   absl::Status GetPastDamage();
 

@@ -39,18 +39,18 @@ absl::StatusOr<std::vector<std::string>> SqlStore::ListExpired() {
       db(), "SELECT name FROM tables WHERE deleted_ms > 0 AND deleted_ms <= $1 LIMIT 8", retention);
 }
 
-absl::StatusOr<bool> SqlStore::IsUntidy() {
+absl::StatusOr<Backlog> SqlStore::ReadBacklog() {
   LUTD_ASSIGN_OR_RETURN(const Isolation reading, Isolate(Access::kRead));
   LUTD_ASSIGN_OR_RETURN(const std::vector<std::string> expired, ListExpired());
-  LUTD_ASSIGN_OR_RETURN(const bool has_garbage, HasGarbage(db()));
-  if (has_garbage || !expired.empty()) return true;
-  return HasFreeRoom();
+  LUTD_ASSIGN_OR_RETURN(const bool has_free_room, HasFreeRoom());
+  if (has_free_room || !expired.empty()) return Backlog::kErasure;
+  return BacklogOfGarbage(db());
 }
 
-absl::StatusOr<bool> SqlStore::Tidy(uint64_t budget_bytes) {
+absl::StatusOr<Backlog> SqlStore::Tidy(uint64_t budget_bytes) {
   uint64_t erasures = erasures_;
-  LUTD_ASSIGN_OR_RETURN(bool is_untidy, IsUntidy());
-  if (is_untidy && budget_bytes != 0) {
+  LUTD_ASSIGN_OR_RETURN(Backlog backlog, ReadBacklog());
+  if (backlog != Backlog::kNone && budget_bytes != 0) {
     const auto lock = Lock();  // So that no commit adds garbage before the second look.
     // A transaction needs room for a copy of what it changes, which on a full disk only a small one
     // has. A small one also stops short of a damaged page.
@@ -62,12 +62,12 @@ absl::StatusOr<bool> SqlStore::Tidy(uint64_t budget_bytes) {
     if (absl::IsDataLoss(status)) LUTD_RETURN_IF_ERROR(GetPastDamage());
     LUTD_RETURN_IF_ERROR(status);
     erasures = erasures_;
-    LUTD_ASSIGN_OR_RETURN(is_untidy, IsUntidy());
+    LUTD_ASSIGN_OR_RETURN(backlog, ReadBacklog());
   }
-  if (is_untidy || scrubbed_erasures_ >= erasures) return is_untidy;
+  if (backlog == Backlog::kErasure || scrubbed_erasures_ >= erasures) return backlog;
   LUTD_RETURN_IF_ERROR(Scrub());
   scrubbed_erasures_ = erasures;
-  return false;
+  return backlog;
 }
 
 absl::Status SqlStore::TidyOnce(uint64_t budget_bytes) {

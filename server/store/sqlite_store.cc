@@ -48,18 +48,21 @@ constexpr const char* kSqliteSchema = R"(
   CREATE TABLE garbage (
     name TEXT NOT NULL, first_id INTEGER NOT NULL, end_id INTEGER NOT NULL, crc32 INTEGER NOT NULL,
     PRIMARY KEY (name, first_id)) WITHOUT ROWID;
+  CREATE INDEX garbage_of_whole_tables ON garbage (name) WHERE first_id = 0;
 )";
 
 // Uses a rollback journal, since SQLite takes damage to a write-ahead log for its end, and would
 // silently drop acknowledged transactions. The journal's file is kept, as its reserve. Every freed
 // page is wiped, or part of it could live on in a reused one, out of a purge's reach. For the same
-// reason, no copy of a page goes to a temporary file.
+// reason, no copy of a page goes to a temporary file. The cache, of 16 MiB, holds all that one step
+// of tidying touches, so a page that the step cuts off the file's end is not written first.
 constexpr const char* kSettings = R"(
   PRAGMA journal_mode = PERSIST;
   PRAGMA journal_size_limit = 524288;
   PRAGMA synchronous = FULL;
   PRAGMA secure_delete = ON;
   PRAGMA temp_store = MEMORY;
+  PRAGMA cache_size = -16384;
   PRAGMA cell_size_check = ON;
 )";
 static_assert(kJournalReserveBytes == 524288);

@@ -53,6 +53,13 @@ struct Committed {
   std::vector<std::shared_ptr<const ChunkIndex>> indexes;  // One for each change.
 };
 
+// What a store has yet to tidy.
+enum class Backlog : uint8_t {
+  kNone,
+  kOldVersions,  // Only the remains of versions that were pushed out.
+  kErasure,      // Also those of a purged or expired table, or room to give back.
+};
+
 // Returns a random id, so that no two catalogs have the same.
 inline std::string NewCatalogId() { return RandomId().substr(0, 16); }
 
@@ -109,9 +116,9 @@ class Store {
   virtual absl::StatusOr<Committed> Commit(std::span<const Change> changes) = 0;
 
   // Removes the deleted tables that have expired. Erases about `budget_bytes` of what no version
-  // needs any more, and gives the room back. Returns false once nothing is left to do; a budget of
-  // 0 only asks that. Not within an isolation.
-  virtual absl::StatusOr<bool> Tidy(uint64_t budget_bytes) = 0;
+  // needs any more, purged and expired tables first, and gives the room back. Returns what is left
+  // to do; a budget of 0 only asks that. Not within an isolation.
+  virtual absl::StatusOr<Backlog> Tidy(uint64_t budget_bytes) = 0;
 
   // Lets go of a replaced version that takes up device memory. Returns false if there is none.
   virtual bool ShedOldest() { return false; }

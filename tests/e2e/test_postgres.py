@@ -42,6 +42,7 @@ def refusal(*flags, status=1):
     [
         "StoreTest.BringsBackTablesOnBothSidesOfAChunk",
         "StoreTest.KeepsTheGenerationOfAnEmptyCatalog",
+        "StoreTest.APurgeDoesNotWaitForOtherTablesOldVersions",
         "StoreTest.APutSharesNoChunkThatOnlyHasTheSameCrc",
         "HistoryTest.ARollbackBringsBackADeletedTable/lasting",
         "HistoryTest.APurgeLeavesNothingToGoBackTo/lasting",

@@ -126,6 +126,16 @@ def test_a_purge_gives_the_room_back_at_once(start, store):
         commit(daemon.stub, roll_back("goes"))
 
 
+@pytest.mark.parametrize(("name", "times"), [("first", 3.5), ("last", 1.5)])
+def test_a_purge_writes_little_more_than_it_must(start, name, times):
+    daemon = start(*FLAGS)
+    for each in ("first", "last"):
+        commit(daemon.stub, put(each, noise(8 * MIB)))
+    before = bytes_written(daemon.process.pid)
+    commit(daemon.stub, delete(name, purge=True))
+    assert bytes_written(daemon.process.pid) - before < times * 8 * MIB
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_purge_leaves_no_trace_in_the_folder(start, seed):
     """Tables of all sizes come and go, so that pages are split, merged and reused."""

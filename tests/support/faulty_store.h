@@ -44,7 +44,9 @@ class FaultyStore final : public store::Store {
                                        const store::Contents& held) override {
     return real_->Open(key, held);
   }
-  absl::StatusOr<bool> Tidy(uint64_t budget_bytes) override { return real_->Tidy(budget_bytes); }
+  absl::StatusOr<store::Backlog> Tidy(uint64_t budget_bytes) override {
+    return real_->Tidy(budget_bytes);
+  }
   bool ShedOldest() override { return real_->ShedOldest(); }
 
  private:

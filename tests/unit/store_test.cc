@@ -1,6 +1,7 @@
 // The SQLite store: tables come back from it unchanged, and damaged ones never do.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -108,6 +109,23 @@ TEST_F(StoreTest, TheFileStopsGrowing) {
   Must(Restart({.keep_versions = 2}));
   for (int swap = 0; swap < 20; ++swap) Put("t", kMiB);
   EXPECT_LT(std::filesystem::file_size(file_), 4 * kMiB);
+}
+
+// Otherwise a table that is swapped without pause would keep the purge waiting for ever.
+TEST_F(StoreTest, APurgeDoesNotWaitForOtherTablesOldVersions) {
+  Start(/*blocks=*/1, {.max_inflight_bytes = kMiB});
+  const std::unique_ptr<store::Store> store = Must(OpenLastingStore(folder_, {.keep_versions = 1}));
+  const auto put = [&](const std::string& name, uint64_t size_bytes) {
+    Put(name, size_bytes);
+    return store::Change{
+        .name = name, .origin = Origin::kPut, .contents = {CurrentVersion(*engine_, name)}};
+  };
+  Must(store->Commit(std::array{put("a", kMiB), put("z", 100'000)}));
+  Must(store->Commit(
+      std::array{put("a", 1), store::Change{.name = "z", .origin = std::nullopt, .purge = true}}));
+  EXPECT_EQ(Must(store->Tidy(0)), store::Backlog::kErasure);
+  EXPECT_EQ(Must(store->Tidy(200'000)), store::Backlog::kOldVersions);
+  EXPECT_EQ(Must(store->Tidy(kMiB)), store::Backlog::kNone);
 }
 
 TEST_F(StoreTest, APutSharesNoChunkThatOnlyHasTheSameCrc) {

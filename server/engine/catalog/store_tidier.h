@@ -28,12 +28,12 @@ class StoreTidier {
   // Commits come first. While they keep coming, it takes only one small step a second.
   void NoteCommit() { is_busy_ = true; }
 
-  // Does all that there is to do, on the caller's thread and in large steps.
-  absl::Status Finish(const Caller& caller) {
+  // Works on the caller's thread and in large steps, until the backlog is no more than `goal`.
+  absl::Status ReduceTo(store::Backlog goal, const Caller& caller) {
     for (;;) {
-      const absl::StatusOr<bool> has_more = store_.Tidy(kLargeStepBytes);
-      if (!absl::IsDeadlineExceeded(has_more.status()) && !has_more.value_or(false)) {
-        return has_more.status();
+      const absl::StatusOr<store::Backlog> left = store_.Tidy(kLargeStepBytes);
+      if (!absl::IsDeadlineExceeded(left.status()) && left.value_or(goal) <= goal) {
+        return left.status();
       }
       LUTD_RETURN_IF_ERROR(caller.Check());
       std::this_thread::sleep_for(kPause);
@@ -50,17 +50,18 @@ class StoreTidier {
   static constexpr std::chrono::seconds kInterval{1};
   static constexpr std::chrono::milliseconds kPause{1};  // Lets others have the store's lock.
   static constexpr uint64_t kSmallStepBytes = 512 * kKiB;
-  static constexpr uint64_t kLargeStepBytes = 16 * kMiB;
+  static constexpr uint64_t kLargeStepBytes = 4 * kMiB;  // A commit waits for one step.
 
   void Run(const std::stop_token& stop) {
     while (SleepFor(kInterval, stop)) {
       const bool was_busy = is_busy_.exchange(false);
-      absl::StatusOr<bool> has_more;
+      absl::StatusOr<store::Backlog> left;
       do {
-        has_more = store_.Tidy(kSmallStepBytes);
-      } while (has_more.value_or(false) && !was_busy && SleepFor(kPause, stop) && !is_busy_);
+        left = store_.Tidy(kSmallStepBytes);
+      } while (left.ok() && *left != store::Backlog::kNone && !was_busy && SleepFor(kPause, stop) &&
+               !is_busy_);
       const MutexLock lock(mutex_);
-      if (!absl::IsDeadlineExceeded(has_more.status())) status_ = has_more.status();
+      if (!absl::IsDeadlineExceeded(left.status())) status_ = left.status();
     }
   }
 
