@@ -273,7 +273,7 @@ class ModelTest {
       EXPECT_TRUE(Fails(reply, kCancelled));
     } else if (absl::IsFailedPrecondition(reply.status())) {
       EXPECT_LT(newest, NewestBegun()) << "only a replaced generation can expire";
-    } else {
+    } else if (!consistency.at_generation || !IsErasedSince(oldest, reply.status())) {
       EXPECT_TRUE(AnyExplains(reply.status(), oldest, newest, gathers)) << reply.status();
     }
   }
@@ -296,6 +296,7 @@ class ModelTest {
     const absl::StatusOr<engine::Reply> reply =
         test::LookUp(*engine_, interp, {.at_generation = generation});
     if (IsDeviceFault(reply.status()) || absl::IsFailedPrecondition(reply.status())) return;
+    if (IsErasedSince(generation, reply.status())) return;
     lookups_sent_ += count;
     EXPECT_TRUE(IsInterpOf(ResultOf(reply), table, {}, interp));
   }
@@ -331,6 +332,18 @@ class ModelTest {
     for (size_t i = 0; i < reply.results.size(); ++i) {
       ASSERT_TRUE(Same(reply.results[i], outcome.results[i])) << "lookup " << i;
     }
+  }
+
+  // The store in a folder keeps no deleted table. An engine that has to catch up with such a delete
+  // takes the table out of its earlier generations too, as after a purge.
+  bool IsErasedSince(uint64_t generation, const absl::Status& status) {
+    while (folder_ != nullptr && absl::IsNotFound(status) && generation < NewestBegun()) {
+      const ModelCatalog later = CatalogAt(++generation);
+      for (const std::string name : kNames) {
+        if (!later.contains(name) && Fails(status, kNotFound, "'" + name + "'")) return true;
+      }
+    }
+    return false;
   }
 
   // An error does not name its generation, so any that the request could have seen will do.
