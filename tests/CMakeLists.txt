@@ -48,6 +48,10 @@ if(LUTD_SANITIZE)
   set_property(TARGET lutd_common lutd_engine lutd_formats lutd_host lutd_test_support
     APPEND PROPERTY COMPILE_OPTIONS -O1)
 endif()
+# Recording coverage for the fuzzers would slow the operations' inner loops several times over.
+if(LUTD_SANITIZE MATCHES "fuzzer")
+  target_compile_options(lutd_host PRIVATE -fno-sanitize=fuzzer-no-link)
+endif()
 
 add_executable(lutd-unit-test
   unit/dispatcher_test.cc
@@ -93,6 +97,7 @@ add_executable(lutd-client-test
   client/fork_test.cc
   client/late_writes_test.cc
   client/loopback_test.cc
+  client/server_test.cc
   client/splitting_test.cc
   unit/replicas_test.cc)
 target_link_libraries(lutd-client-test PRIVATE lutd_test_support lutd_rpc lutd::client)

@@ -15,8 +15,9 @@ for parser in csv cube export npy safetensors requests lane; do
   rm -rf "$corpus" && mkdir -p "$corpus"
   share=1
   [[ $parser != @(requests|lane) ]] || share=10 # Each input starts an engine.
+  # In a short run, the entropic schedule's bookkeeping takes longer than the inputs do.
   if ! "build/address/bin/lutd-fuzz-$parser" -runs=$((runs / share)) -seed="$seed" -max_len=512 \
-    -timeout=10 -reload=0 -artifact_prefix="$folder/$parser-" \
+    -entropic=0 -timeout=10 -reload=0 -artifact_prefix="$folder/$parser-" \
     "$corpus" "tests/fuzz/seeds/$parser" 2>"$log"; then
     tail -n 60 "$log" >&2
     exit 1

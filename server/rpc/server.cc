@@ -134,8 +134,7 @@ class GrpcServer final : public Server {
     const auto deadline = Clock::now() + timeout;
     // gRPC's Shutdown would wait for a blocked connection even after its deadline.
     disconnect_at_ = deadline + kMonitorInterval;
-    server_->Shutdown(std::chrono::system_clock::now() + timeout);
-    service_.Stop();
+    service_.Stop(*server_, timeout);
     lanes_.Close(deadline);
   }
 

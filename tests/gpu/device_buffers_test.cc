@@ -69,6 +69,7 @@ class DeviceBuffersTest : public DeviceTest {
 TEST_P(DeviceBuffersTest, GathersRowsOfEverySizeFromEveryPlace) {
   for (const uint64_t row_bytes : {1, 2, 3, 4, 6, 8, 12, 16, 24, 256, 2047, 32'768}) {
     for (const uint64_t table_bytes : TableSizes()) {
+      if (SkipsCase()) continue;
       Put(random_.Table(table_bytes / row_bytes, row_bytes));
       const Counters before = engine_->Status().counters;
       const uint64_t count = row_bytes < 1000 ? Many(row_bytes) : 5 * kMiB / row_bytes;
@@ -89,6 +90,7 @@ TEST_P(DeviceBuffersTest, GathersWithEveryIndexType) {
     for (const uint64_t rows : {200UL, TableSizes()[1] / row_bytes}) {
       Put(random_.Table(rows, row_bytes));
       for (const DType type : {DType::kInt8, DType::kUint16, DType::kUint32, DType::kUint64}) {
+        if (SkipsCase()) continue;
         const uint64_t count = 2200 * kKiB / SizeOf(type) + random_.Below(5000);
         ExpectGatherInPlace(random_.Indices(type, count, rows));
       }
@@ -135,13 +137,10 @@ TEST_P(DeviceBuffersTest, GathersHotRowsAndOthers) {
 // Two clients' jobs are streamed, routed or neither as the table changes under them.
 TEST_P(DeviceBuffersTest, GathersUnderSwapsAndLoad) {
   const std::vector<uint64_t> sizes = TableSizes();
-  const auto value = [](uint64_t generation, uint32_t row) {
-    return static_cast<uint32_t>(generation) * 0x9e3779b9 + row;
-  };
+  const auto first = [](uint64_t generation) -> uint32_t { return generation * 0x9e3779b9; };
   const auto rows = [&](uint64_t generation) { return sizes[generation / 3 % sizes.size()] / 4; };
   const auto swap = [&](uint64_t generation) {
-    std::vector<uint32_t> table(rows(generation));
-    for (uint32_t row = 0; row < table.size(); ++row) table[row] = value(generation, row);
+    const std::vector<uint32_t> table = CountingTable(first(generation), rows(generation));
     ASSERT_EQ(Must(client_->Put("t", ViewOf(table))).generation, generation);
   };
   swap(1);
@@ -156,11 +155,8 @@ TEST_P(DeviceBuffersTest, GathersUnderSwapsAndLoad) {
           random.Indices(DType::kUint32, count, rows(engine_->List().generation));
       const InPlaceReply reply = Must(
           buffers.Run(*engine_, GatherRequest{"t", indices.view(), GatherMode::kWrap}, 4 * count));
-      const auto expected = [&](uint32_t i) {
-        return value(reply.generation, i % rows(reply.generation));
-      };
-      EXPECT_TRUE(std::ranges::equal(reply.result.values<uint32_t>(), indices.values<uint32_t>(),
-                                     {}, {}, expected));
+      EXPECT_TRUE(IsFromCountingTable(reply.result, indices, first(reply.generation),
+                                      rows(reply.generation)));
     }
   };
   const std::array clients = {std::jthread(gather, 1), std::jthread(gather, 2)};
@@ -174,6 +170,7 @@ TEST_P(DeviceBuffersTest, GathersUnderSwapsAndLoad) {
 TEST_P(DeviceBuffersTest, GathersIndicesThatCrowdOneSm) {
   for (const uint64_t row_bytes : {2, 4, 16}) {
     for (const uint64_t table_bytes : TableSizes()) {
+      if (SkipsCase()) continue;
       const uint64_t rows = table_bytes / row_bytes;
       Put(random_.Table(rows, row_bytes));
       Tensor indices = random_.Indices(DType::kUint32, 600'000, rows);
@@ -188,6 +185,7 @@ TEST_P(DeviceBuffersTest, GathersIndicesThatCrowdOneSm) {
 TEST_P(DeviceBuffersTest, PoolsAsAClientWould) {
   for (const DType dtype : {DType::kFloat16, DType::kBfloat16, DType::kFloat32}) {
     for (const uint64_t width : {1, 3, 8, 40}) {
+      if (SkipsCase()) continue;
       const uint64_t rows = random_.Pick(TableSizes()) / (width * SizeOf(dtype));
       Put(RandomNumbers(random_, {dtype, {rows, width}}, -2, 2));
       std::vector<int32_t> offsets(10'000);
@@ -226,6 +224,7 @@ TEST_P(DeviceBuffersTest, PoolsAsAClientWould) {
 TEST_P(DeviceBuffersTest, PoolsWideRowsFromOneSm) {
   for (const DType dtype : {DType::kFloat16, DType::kBfloat16, DType::kFloat32}) {
     for (const uint64_t row_bytes : {128, 384, 8192}) {
+      if (SkipsCase()) continue;
       const uint64_t rows = TableSizes()[0] / row_bytes;
       Put(RandomNumbers(random_, {dtype, {rows, row_bytes / SizeOf(dtype)}}, -2, 2));
       ASSERT_EQ(engine_->List().tables[0].residency.placement, Placement::kPerSm);
@@ -252,6 +251,7 @@ TEST_P(DeviceBuffersTest, InterpolatesAsAClientWould) {
       {5, 6, 7, 1}, {33, 33, 33, 3}, {700, 900, 2},  {4, 4, 4, 100}, {30, 31, 2}, {9, 9, 9, 4},
       {200'001},    {701, 903, 1},   {90'001, 1, 1}, {61, 62, 63, 1}};
   for (const Shape& shape : shapes) {
+    if (SkipsCase()) continue;
     const uint64_t rank = std::max<uint64_t>(shape.size() - 1, 1);
     Put(RandomNumbers(random_, {DType::kFloat32, shape}, -300, 300),
         {.axes = std::vector(rank, Axis{Range{-3, 101.5}}), .outside = Outside::kClamp});

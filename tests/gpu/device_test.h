@@ -76,6 +76,9 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
             {32 * capacity, &Counters::lookups_device_memory}};
   }
 
+  // Under AddressSanitizer, a sweep of large jobs takes a third of its cases.
+  bool SkipsCase() { return kSanitizerSlowdown > 1 && !random_.OneIn(3); }
+
   // Puts the table under the name "t".
   void Put(Tensor table, Grid grid = {});
 

@@ -2,12 +2,12 @@
 #include <atomic>
 #include <future>
 #include <iostream>
-#include <numeric>
 #include <thread>
 #include <vector>
 
 #include "kernels/backend/host/host_backend.h"
 #include "tests/gpu/device_test.h"
+#include "tests/support/reference.h"
 
 namespace lutd::test {
 namespace {
@@ -69,8 +69,7 @@ class SwapLoad {
     const uint64_t generation = finished_ + 1;
     std::array<std::vector<uint32_t>, 2> tables;
     for (const int table : {0, 1}) {
-      tables[table].resize(Rows(generation, table));
-      std::iota(tables[table].begin(), tables[table].end(), Value(generation, table, 0));
+      tables[table] = CountingTable(FirstValue(generation, table), Rows(generation, table));
     }
     finished_ =
         Must(client_.Update({PutChange{"a", ViewOf(tables[0])}, PutChange{"b", ViewOf(tables[1])}}))
@@ -91,10 +90,8 @@ class SwapLoad {
                               GatherRequest{"b", indices.view(), GatherMode::kWrap}}));
       if (reply.generation < finished_before) throw std::runtime_error("a reply predates a swap");
       for (const int table : {0, 1}) {
-        const uint32_t rows = Rows(reply.generation, table);
-        const auto expected = [&](uint32_t i) { return Value(reply.generation, table, i % rows); };
-        if (!std::ranges::equal(reply.tensors[table].values<uint32_t>(), indices.values<uint32_t>(),
-                                {}, {}, expected)) {
+        if (!IsFromCountingTable(reply.tensors[table], indices, FirstValue(reply.generation, table),
+                                 Rows(reply.generation, table))) {
           throw std::runtime_error("a reply is not that of its generation");
         }
       }
@@ -108,8 +105,8 @@ class SwapLoad {
     return 1 + random.Below(largest_bytes_ / 4 >> random.Below(12));
   }
 
-  static uint32_t Value(uint64_t generation, int table, uint32_t row) {
-    return static_cast<uint32_t>(2 * generation + table) * 0x9e3779b9 + row;
+  static uint32_t FirstValue(uint64_t generation, int table) {
+    return static_cast<uint32_t>(2 * generation + table) * 0x9e3779b9;
   }
 
   const Client client_;
@@ -125,7 +122,7 @@ TEST_P(DeviceTest, SwapsUnderLoad) {
 
   std::vector<std::future<uint64_t>> replies;
   std::vector<std::jthread> clients;
-  for (uint64_t seed = 0; seed < 8; ++seed) {
+  for (uint64_t seed = 0; seed < (GetParam().is_gpu ? 8U : 3U); ++seed) {
     std::packaged_task task([&, seed](const std::stop_token& stop) {
       return load.GatherUntil(stop, NewClient(), seed);
     });

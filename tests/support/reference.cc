@@ -1,6 +1,7 @@
 #include "tests/support/reference.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace lutd::test {
 namespace {
@@ -65,6 +66,18 @@ Tensor ReferencePatch(Tensor table, const Tensor& indices, const Tensor& rows) {
     source += row_bytes;
   }
   return table;
+}
+
+std::vector<uint32_t> CountingTable(uint32_t first, uint32_t rows) {
+  std::vector<uint32_t> table(rows);
+  std::iota(table.begin(), table.end(), first);
+  return table;
+}
+
+bool IsFromCountingTable(const Tensor& result, const Tensor& indices, uint32_t first,
+                         uint32_t rows) {
+  return std::ranges::equal(result.values<uint32_t>(), indices.values<uint32_t>(), {}, {},
+                            [&](uint32_t index) { return first + index % rows; });
 }
 
 }  // namespace lutd::test

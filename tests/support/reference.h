@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "lutd/lookup.h"
 #include "lutd/tensor.h"
@@ -19,5 +20,10 @@ Expected ReferenceGather(const Tensor& table, const Tensor& indices,
 
 // NumPy's `table[indices] = rows`, for int64 indices that are in range.
 Tensor ReferencePatch(Tensor table, const Tensor& indices, const Tensor& rows);
+
+// A table whose row i holds `first + i`, and whether `result` is a gather from it with kWrap.
+std::vector<uint32_t> CountingTable(uint32_t first, uint32_t rows);
+bool IsFromCountingTable(const Tensor& result, const Tensor& indices, uint32_t first,
+                         uint32_t rows);
 
 }  // namespace lutd::test

@@ -30,12 +30,15 @@ long double HalfUnit(DType dtype, long double value) {
   return std::fabs(value) * (dtype == DType::kFloat32 ? 0x1p-24 : 0x1p-53);
 }
 
+std::vector<int64_t> IntegersOf(const TensorView& tensor) {
+  const Values values = ValuesOf(tensor);
+  return {values.begin(), values.end()};
+}
+
 }  // namespace
 
 long double Largest(DType integer) {
-  return std::ldexp(1.0L,
-                    8 * static_cast<int>(SizeOf(integer)) - (IsSignedInteger(integer) ? 1 : 0)) -
-         1;
+  return UINT64_MAX >> (64 - 8 * SizeOf(integer) + (IsSignedInteger(integer) ? 1 : 0));
 }
 
 long double ValueAt(const TensorView& tensor, uint64_t i) {
@@ -79,22 +82,25 @@ Tensor RandomNumbers(Random& random, TensorSpec spec, double low, double high) {
 
 std::vector<Approximate> ReferencePool(const Tensor& table, const PoolRequest& pool) {
   const Values entries = ValuesOf(table.view());
-  const Values indices = ValuesOf(pool.indices);
+  const std::vector<int64_t> indices = IntegersOf(pool.indices);
   const Values weights = pool.weights ? ValuesOf(*pool.weights) : Values(indices.size(), 1);
-  Values starts = pool.offsets ? ValuesOf(*pool.offsets) : Values(pool.indices.spec.shape[0]);
+  std::vector<int64_t> starts =
+      pool.offsets ? IntegersOf(*pool.offsets) : std::vector<int64_t>(pool.indices.spec.shape[0]);
   for (size_t bag = 0; !pool.offsets && bag < starts.size(); ++bag) {
-    starts[bag] = bag * pool.indices.spec.shape[1];
+    starts[bag] = static_cast<int64_t>(bag * pool.indices.spec.shape[1]);
   }
-  starts.push_back(indices.size());
+  starts.push_back(std::ssize(indices));
   const uint64_t width = table.spec.row_bytes() / table.spec.element_bytes();
   const long double unit = table.spec.dtype == DType::kFloat64 ? 0x1p-53 : 0x1p-24;
 
   std::vector<Approximate> results;
+  Values terms;
   for (uint64_t at = 0; at < (starts.size() - 1) * width; ++at) {
-    Values terms;
-    for (auto i = static_cast<uint64_t>(starts[at / width]); i < starts[at / width + 1]; ++i) {
-      if (indices[i] < 0) continue;
-      terms.push_back(weights[i] * entries[static_cast<uint64_t>(indices[i]) * width + at % width]);
+    const uint64_t bag = at / width;
+    const uint64_t column = at % width;
+    terms.clear();
+    for (int64_t i = starts[bag]; i < starts[bag + 1]; ++i) {
+      if (indices[i] >= 0) terms.push_back(weights[i] * entries[indices[i] * width + column]);
     }
     if (terms.empty() || pool.reduce == Reduce::kMax) {
       results.push_back({terms.empty() ? 0 : std::ranges::max(terms), 0});

@@ -3,8 +3,10 @@
 
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <chrono>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -51,13 +53,15 @@ class GrpcService {
     pool_.Start([this](bool may_sleep) { return NextTask(may_sleep); });
   }
 
-  // To be called after the server has shut down. Waits for the calls under way.
-  void Stop() {
+  // Shuts the server down, and waits for the calls under way. They are cancelled after `timeout`.
+  void Stop(grpc::Server& server, std::chrono::milliseconds timeout) {
     {
+      // gRPC can miss a request that is made during its shutdown. The queue would then never end.
       const MutexLock lock(mutex_);
       is_stopped_ = true;
-      new_calls_->Shutdown();
     }
+    server.Shutdown(std::chrono::system_clock::now() + timeout);
+    new_calls_->Shutdown();
     pool_.Join();
     long_calls_.Add(nullptr);
     long_pool_.Join();
