@@ -14,6 +14,7 @@ for parser in csv cube export npy safetensors requests lane; do
   corpus=$folder/corpus/$parser log=$folder/$parser.log
   rm -rf "$corpus" && mkdir -p "$corpus"
   share=1
+  [[ $parser != @(npy|safetensors) ]] || share=4 # Some inputs go through files.
   [[ $parser != @(requests|lane) ]] || share=10 # Each input starts an engine.
   # In a short run, the entropic schedule's bookkeeping takes longer than the inputs do.
   if ! "build/address/bin/lutd-fuzz-$parser" -runs=$((runs / share)) -seed="$seed" -max_len=512 \

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -25,7 +26,7 @@ std::string SomeNames(const std::vector<std::string>& names) {
 
 // Returns the positions of the tensors that are asked for.
 absl::StatusOr<std::vector<size_t>> AskedFor(const std::vector<std::string>& names,
-                                             const Source& source, Wanted wanted) {
+                                             const Source& source) {
   if (names.empty()) return Invalid("it has no tensors");
   std::set<std::string_view> seen;
   for (const std::string& name : names) {
@@ -37,10 +38,6 @@ absl::StatusOr<std::vector<size_t>> AskedFor(const std::vector<std::string>& nam
     return absl::NotFoundError(absl::StrCat("it has no tensor named ", Quote(*source.tensor),
                                             ", only ", SomeNames(names)));
   }
-  if (wanted == Wanted::kOne && names.size() > 1) {
-    return Invalid("it has ", names.size(), " tensors; pick one, as in ",
-                   Quote(source.path + "#" + names[0]));
-  }
   std::vector<size_t> all(names.size());
   std::iota(all.begin(), all.end(), 0);
   return all;
@@ -50,8 +47,11 @@ absl::StatusOr<std::vector<size_t>> AskedFor(const std::vector<std::string>& nam
 absl::Status CheckUsable(const std::string& name, const absl::StatusOr<TensorSpec>& spec,
                          Wanted wanted) {
   if (!spec.ok()) return Invalid(spec.status().message());
-  if (wanted != Wanted::kTables) return CheckLimit("the rank", spec->shape.size(), kMaxRank);
+  if (wanted == Wanted::kAll || wanted == Wanted::kOne) {
+    return CheckLimit("the rank", spec->shape.size(), kMaxRank);
+  }
   LUTD_RETURN_IF_ERROR(CheckTableSpec(*spec));
+  if (wanted == Wanted::kOneTable) return absl::OkStatus();
   const absl::Status named = CheckName(name);
   return named.ok() ? named : Invalid(named.message(), "; give it one with NAME=FILE#TENSOR");
 }
@@ -63,13 +63,22 @@ absl::StatusOr<FileContents> ReadArchive(Archive& archive, const Source& source,
   const auto about = [&](size_t index, const absl::Status& status) {
     return WithPrefix(status, "tensor ", Quote(names[index]), ": ");
   };
-  LUTD_ASSIGN_OR_RETURN(const std::vector<size_t> asked_for, AskedFor(names, source, wanted));
+  LUTD_ASSIGN_OR_RETURN(const std::vector<size_t> asked_for, AskedFor(names, source));
 
   FileContents contents;
   std::vector<size_t> taken;
+  std::optional<size_t> meant;  // If one is wanted, the first that could be it.
   for (const size_t index : asked_for) {
     const absl::StatusOr<TensorSpec> spec = archive.Describe(index);
     if (!spec.ok() && !absl::IsUnimplemented(spec.status())) return about(index, spec.status());
+    const bool is_scalar = spec.ok() && spec->shape.empty();
+    if (wanted == Wanted::kOne || (wanted == Wanted::kOneTable && !is_scalar)) {
+      if (meant) {
+        return Invalid("it has ", names.size(), " tensors; pick one, as in ",
+                       Quote(source.path + "#" + names[*meant]));
+      }
+      meant = index;
+    }
     const absl::Status usable = about(index, CheckUsable(names[index], spec, wanted));
     if (usable.ok()) {
       taken.push_back(index);

@@ -52,9 +52,10 @@ struct TextInput {
 
 // What to take from a file with named tensors, if the source picks none.
 enum class Wanted : uint8_t {
-  kAll,     // Those whose dtype and rank lutd can hold.
-  kTables,  // Those that can be tables under their own names.
-  kOne,     // Several are an error.
+  kAll,       // Those whose dtype and rank lutd can hold.
+  kTables,    // Those that can be tables under their own names.
+  kOne,       // Several are an error.
+  kOneTable,  // Likewise, but scalars do not count.
 };
 
 // Like ReadTensors, and names the file in errors.

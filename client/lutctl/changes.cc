@@ -41,7 +41,7 @@ absl::StatusOr<std::vector<NamedTensor>> ReadTables(const Arguments& arguments) 
   std::map<std::string, std::string> paths;  // By table.
   for (const auto& [name, source] : arguments.files) {
     const ReadOptions options{arguments.dtype, formats::IsText(source.path) ? arguments.axes : 0};
-    const formats::Wanted wanted = name ? formats::Wanted::kOne : formats::Wanted::kTables;
+    const formats::Wanted wanted = name ? formats::Wanted::kOneTable : formats::Wanted::kTables;
     LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, options, wanted));
     if (name) read[0].name = *name;
     for (NamedTensor& table : read) {

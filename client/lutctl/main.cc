@@ -1,4 +1,6 @@
 // lutctl's command line.
+#include <sys/un.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
@@ -28,9 +30,12 @@ using Command = absl::Status (*)(const Client&, const Arguments&);
 
 // Checks what no single option can.
 absl::Status CheckArguments(const Arguments& arguments) {
-  // gRPC would write it to its log as it is.
-  if (std::ranges::any_of(arguments.server, absl::ascii_iscntrl)) {
-    return Invalid("--server: ", Quote(arguments.server), " has a control character");
+  // gRPC writes an address that it cannot use to its log, unescaped.
+  const std::string& server = arguments.server;
+  const bool is_socket = server.starts_with("unix:") &&
+                         server.size() < sizeof "unix:" + sizeof sockaddr_un::sun_path - 1;
+  if (is_socket ? std::ranges::any_of(server, absl::ascii_iscntrl) : server != Printable(server)) {
+    return Invalid("--server: ", Quote(server), " is not an address");
   }
   std::vector inputs = {arguments.input, arguments.offsets, arguments.weights, arguments.rows};
   for (const auto& [name, source] : arguments.files) {

@@ -94,6 +94,14 @@ def test_the_sample_cases(daemon):
         assert abs(np.load("out.npy") - np.load("ends.npy")).max() < 1e-6
 
 
+def test_a_name_takes_the_only_tensor_that_is_no_scalar(daemon):
+    np.savez("m.npz", steps=7, weight=ROWS)
+    assert "left out tensor 'steps'" in daemon.try_lutctl("put", "t=m.npz").stderr
+    assert_array_equal(values(daemon, "t"), ROWS)
+    np.savez("m.npz", steps=7, weight=ROWS, other=np.ones(2, "g"))
+    assert "pick one, as in 'm.npz#weight'" in refusal("t=m.npz")
+
+
 def test_says_which_tables_it_replaced(daemon):
     save_file({"weight": ROWS}, "a.safetensors")
     np.savez("b.npz", weight=ROWS[0], bias=ROWS[1])

@@ -115,7 +115,7 @@ def test_a_png_that_claims_or_inflates_to_too_much():
         "{}",
         "list --{}",
         "list --json={}",
-        "list --server={}",
+        "list --server=unix:{}",
         "put t.csv --axes={}",
         "put t.csv --dtype={}",
         "put {}.csv",
@@ -130,3 +130,8 @@ def test_arguments_stay_text_in_errors(arguments):
     assert result.returncode in (1, 2)
     assert r"x\x1b[2j\nfake" in result.stderr
     assert all(line.isascii() and line.isprintable() for line in result.stderr.split("\n"))
+
+
+def test_an_address_stays_text_in_the_log_of_grpc():
+    errors = errors_of("lutctl", "--server=ipv4:\x9b", "list", status=2)
+    assert r"'ipv4:\xc2\x9b' is not an address" in errors
