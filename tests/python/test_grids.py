@@ -1,6 +1,4 @@
-"""Points in their forms, pixels, falling axes and entries that are not finite, by lane and gRPC."""
-
-import dataclasses
+"""Points in their forms, pixels and entries that are not finite, by lane and by gRPC."""
 
 import numpy as np
 import pandas as pd
@@ -135,22 +133,15 @@ def test_wide_integers_are_not_clamped_as_if_they_were_colours(client):
     curves = lutd.Grid(unit, per_channel=True, color=True, outside="clamp")
     for table, grid in (
         ([[0.0] * 3, [1.0] * 3], curves),
-        (identity, lutd.Grid(unit, outside="clamp")),
+        (identity, lutd.Grid(unit, color=True, outside="clamp")),
     ):
         client.put("t", table, grid=grid)
         for pixels in ([[255, 128, 0]], PICTURE[:9].astype(np.int32), (np.uint8([9]), 0, 0)):
-            with pytest.raises(lutd.InvalidArgumentError, match="uint8 or uint16"):
+            with pytest.raises(lutd.OutOfRangeError, match="uint8 or uint16"):
                 client.interp("t", pixels)
     assert client.interp("t", [1, 1, 0]).tolist() == [1, 1, 0]
     for option in ({"scale_points": False}, {"outside": "clamp"}):
         assert client.interp("t", [255, 128, 0], **option).tolist() == [1, 1, 0]
-
-    with client.stream() as stream:
-        for points in ([255, 128, 0], [1, 0, 0]):
-            stream.send([lutd.Interp("t", points)])
-        with pytest.raises(lutd.InvalidArgumentError, match="uint8 or uint16"):
-            stream.receive()
-        assert stream.receive().arrays[0].tolist() == [1, 0, 0]
 
     client.put("t", identity, grid=unit, outside="extrapolate")
     assert client.interp("t", [3, 2, 0]).tolist() == [3, 2, 0]
@@ -192,84 +183,11 @@ def test_points_that_could_be_misread_are_refused(blocking):
             blocking.interp("t", points)
 
 
-FALLING = [
-    np.array([1000, 850, 500, 10]),
-    np.geomspace(1e5, 1e-7, 9),
-    np.array([0.9, 0.3, 0.1, 0]),
-    np.array([89.9, 0.1, 1e-17, -0.3, -45.7]),
-    np.array([-0.01, -0.7, -3.3]),
-    1.7e9 - np.array([0, 0.1, 0.3]),
-    np.array([-122.0001, -122.0002, -122.0004]),
-    lutd.Range(90, -90),
-    lutd.Range(0.7, 0.1),
-    lutd.Range(-0.1, -0.7),
-]
-
-
-def positions_of(axis):
-    return np.linspace(axis.first, axis.last, 8) if isinstance(axis, lutd.Range) else axis
-
-
-@pytest.mark.parametrize("axis", FALLING, ids=lambda axis: str(positions_of(axis)[-1]))
-def test_a_falling_axis_gives_what_scipy_does(blocking, axis):
-    rng, knots = np.random.default_rng(0), positions_of(axis)
-    positions = [knots, np.array([0, 1, 3]), knots]
-    table = rng.random([len(each) for each in positions])
-    blocking.put("t", table, grid=[axis, positions[1], axis])
-    assert blocking.get("t").grid == lutd.Grid([axis, positions[1], axis])
-    # As many points in each cell, and some beyond each end.
-    cells = [rng.integers(len(each) - 1, size=300) for each in positions]
-    points = np.transpose(
-        [
-            each[cell] + np.diff(each)[cell] * rng.choice(np.arange(-31, 132, 2) / 97.3, 300)
-            for each, cell in zip(positions, cells, strict=True)
-        ]
-    )
-    compare_with_scipy(blocking, positions, table, points, rtol=1e-9, atol=1e-9)
-    with pytest.raises(lutd.OutOfRangeError):
-        blocking.interp("t", points)
-
-
-@pytest.mark.parametrize("axis", FALLING, ids=lambda axis: str(positions_of(axis)[-1]))
-def test_a_falling_knot_gives_its_entry_even_beside_nan(blocking, axis):
-    knots = positions_of(axis)
-    for parity in (0, 1):
-        entries = np.where(np.arange(len(knots)) % 2 == parity, np.nan, 7)
-        blocking.put("t", entries, grid=[axis])
-        assert_array_equal(blocking.interp("t", knots), entries)
-
-
-def test_a_falling_axis_leaves_each_row_its_number(blocking, daemon):
-    blocking.put("t", [1.0, 2.0, 4.0], grid=[[30, 20, 10]])
-    blocking.patch("t", [0], [0])
-    assert blocking["t"][[0, 2]].tolist() == blocking.interp("t", [30, 10]).tolist() == [0, 4]
-    assert blocking.interp("t", [25, 15], method="nearest").tolist() == [0, 2]
-
-    table = blocking.get("t")
-    blocking.put("copy", dataclasses.replace(table, array=2 * table.array))
-    assert (table.array.tolist(), blocking.get("copy").grid.axes) == ([0, 2, 4], ((30, 20, 10),))
-    np.save("points.npy", [25.0, 10.0])
-    daemon.lutctl("interp", "copy", "-i", "points.npy", "-o", "result.npy")
-    assert np.load("result.npy").tolist() == [2, 8]
-
-
-def test_only_a_falling_axis_from_one_to_zero_takes_pixels(blocking):
-    blocking.put("t", [0.0, 1.0], grid=[[1, 0]])
-    assert_allclose(blocking.interp("t", np.uint8([51])), [0.8])
-    blocking.put("t", [0.0, 1.0], grid=[[0.75, 0]], outside="clamp")
-    assert blocking.interp("t", np.uint8([51])) == 0
-
-
-@pytest.mark.parametrize(
-    ("grid", "text"),
-    [
-        ([[3, 1, 2]], "rise or fall throughout, but knot 2 is 2.0 after 1.0"),
-        ([[3, 3, 2]], "rise or fall throughout"),
-        ([[1, 1e-20, 1e-30]], "too close"),
-        ([[1, 0, -1e-9]], "too close"),
-        (lutd.Grid([[3, 2, 1]], shapers=[lutd.Shaper(lutd.Range(0, 1), [1, 3])]), "shaper"),
-    ],
-)
-def test_a_falling_axis_that_cannot_be_served_is_refused(blocking, grid, text):
-    with pytest.raises(lutd.InvalidArgumentError, match=f"axis 0 of the grid: .*{text}"):
-        blocking.put("t", [1.0, 2.0, 3.0], grid=grid)
+def test_a_stream_refuses_a_tuple_that_could_be_misread_and_goes_on(client):
+    client.put("t", [0.0, 1.0], grid=[[0, 1]])
+    with client.stream() as stream:
+        for points in (([0, 1], [1, 0]), [1, 0]):
+            stream.send([lutd.Interp("t", points)])
+        with pytest.raises(lutd.InvalidArgumentError, match="has one and not 2"):
+            stream.receive()
+        assert stream.receive().arrays[0].tolist() == [1, 0]

@@ -80,10 +80,13 @@ absl::Status OutsideTheGrid(std::span<const uint64_t> point, uint64_t position,
     out->append(CoordinateText(type, bits));
   });
   if (point.size() > 1) text = absl::StrCat("(", text, ")");
-  if (lookup.interp.point_scale != 1) absl::StrAppend(&text, " / ", type.largest());
+  const bool is_scaled = lookup.interp.point_scale != 1;
+  if (is_scaled) absl::StrAppend(&text, " / ", type.largest());
+  const bool may_be_pixel = version.grid().color && IsInteger(type.dtype) && !is_scaled;
   return absl::OutOfRangeError(
       absl::StrCat("point ", text, " at position ", position, " is outside the grid",
                    FirstMissOf(point, lookup, version),
+                   may_be_pixel ? "; pixels must be uint8 or uint16, and scaled" : "",
                    "; to take such points, set outside to clamp, nan or extrapolate"));
 }
 

@@ -72,12 +72,14 @@ uint64_t EntriesPerPoint(InterpMethod method, uint64_t axes) {
   return method == InterpMethod::kLinear ? uint64_t{1} << axes : axes + 1;
 }
 
+bool IsPixel(DType dtype) { return dtype == DType::kUint8 || dtype == DType::kUint16; }
+
 // Whether integer points are divided by their type's largest value, as pixels are.
 absl::StatusOr<bool> ScalesPoints(const InterpRequest& interp, const Grid& grid) {
   const DType dtype = interp.points.spec.dtype;
   if (!IsInteger(dtype)) return false;
   if (interp.scale_points) return *interp.scale_points;
-  if (SpansZeroToOne(grid)) return dtype == DType::kUint8 || dtype == DType::kUint16;
+  if (SpansZeroToOne(grid)) return IsPixel(dtype);
   if (!grid.color) return false;
   return Invalid("the grid takes colours but does not span 0 to 1, so ", std::string(NameOf(dtype)),
                  " points could mean two things: set scale_points to ", "divide them by ",
@@ -92,12 +94,21 @@ bool ScalesResult(const InterpRequest& interp, const Version& version, bool scal
                                       (grid.color || SpansZeroToOne(grid)));
 }
 
+// Wide integers on a grid of colours, such as [255, 128, 0] in int64, may be pixels of any depth.
+// Clamping them to 1 would leave a picture with eight colours.
+Outside OutsideOf(const InterpRequest& interp, const Grid& grid) {
+  const DType dtype = interp.points.spec.dtype;
+  const bool may_be_pixels =
+      grid.color && IsInteger(dtype) && !IsPixel(dtype) && !interp.scale_points;
+  return interp.outside.value_or(may_be_pixels ? Outside::kRaise : grid.outside);
+}
+
 // All but `result_bytes`, with the defaults filled in.
 absl::StatusOr<resident::InterpArgs> OptionsOf(const InterpRequest& interp, const Version& version,
                                                uint8_t rank) {
   const Grid& grid = version.grid();
   const DType result = interp.dtype.value_or(DefaultResultType(version.spec().dtype));
-  const Outside outside = interp.outside.value_or(grid.outside);
+  const Outside outside = OutsideOf(interp, grid);
   if (outside == Outside::kNan && IsInteger(result)) {
     return Invalid("outside is nan, which a result of ", std::string(NameOf(result)),
                    " cannot hold: set dtype to a float, or outside to raise, clamp or extrapolate");

@@ -150,8 +150,8 @@ class _InterpBatch(Batch):
             **_yes_or_no("scale_result", interp.scale_result),
         }
         given = to_points(interp)
-        if given.coordinates or given.may_be_pixels:
-            self.doubt = Doubt(interp.name, given.coordinates, given.may_be_pixels)
+        if given.coordinates:
+            self.doubt = Doubt(interp.name, given.coordinates)
         self._points = to_tensor(given.array)
         points = self._points.array
         # Only the daemon knows whether the last axis holds a point's coordinates. So that axis is

@@ -182,13 +182,12 @@ def _put_messages(put: Put, target: Fields) -> Iterator[Message]:
             hot = put.array.hot if hot is None else hot
         else:
             table = _as_given(put.array, grid)
-        grid_fields = encode_grid(grid, table.array)
     data = bytes_of(table.array).data
     header = {
         **target,
         "table": {**table.type_fields, "shape": table.array.shape},
         "crc32": zlib.crc32(data),
-        "grid": grid_fields,
+        "grid": encode_grid(grid),
         "drop_grid": put.drop_grid,
         "hot": None if hot is None else _encode_hot(hot),
     }

@@ -7,10 +7,9 @@ from typing import Any, Literal, SupportsFloat, TypeAlias, cast
 
 import numpy as np
 
-from . import _dtypes, _mirrors
+from . import _dtypes
 from ._arrow import speaks_arrow
 from ._choices import OUTSIDE
-from ._dtypes import Array
 from ._errors import InvalidArgumentError
 from ._protos import Fields, Message
 from ._readers import read
@@ -47,7 +46,7 @@ Outside: TypeAlias = Literal["raise", "clamp", "nan", "extrapolate"]
 
 @dataclass(frozen=True, init=False)
 class Grid:
-    """The positions along a table's first 1 to 3 axes: a `Range` or knots, rising or falling.
+    """The positions along a table's first 1 to 3 axes: each a `Range`, or knots that rise.
 
     `shapers` has a `Shaper` or None for each axis. With `per_channel` the table has the shape
     [rows, len(axes)] instead, and each column is a curve along its own axis. With no axes, the
@@ -114,45 +113,7 @@ def _is_decimal(item: object) -> bool:
     )
 
 
-def ends_of(axis: Positions) -> tuple[float, float]:
-    return (axis.first, axis.last) if isinstance(axis, Range) else (axis[0], axis[-1])
-
-
-def spans_zero_to_one(grid: Grid) -> bool:
-    """Whether the daemon takes uint8 and uint16 points on it for pixels."""
-    pairs = zip(grid.axes, grid.shapers, strict=True)
-    return all(
-        sorted(ends_of(shaper.domain if shaper else axis)) == [0, 1] for axis, shaper in pairs
-    )
-
-
-def _negated(axis: Positions) -> Positions:
-    if isinstance(axis, Range):
-        return Range(0.0 - float(axis.first), 0.0 - float(axis.last))
-    return tuple(0.0 - knot for knot in axis)  # Unlike -knot, this never gives -0.0.
-
-
-def _mirror_of(axis: Positions) -> Shaper | None:
-    """None unless the axis falls."""
-    first, last = ends_of(axis) if axis else (0, 0)
-    if not -_mirrors.LARGEST < last < first < _mirrors.LARGEST:
-        return None
-    coordinates = _mirrors.mirror_for(float(first), float(last))
-    return Shaper(Range(coordinates[0], coordinates[-1]), [0.0 - each for each in coordinates])
-
-
-def _encode_axis(axis: Positions, shaper: Shaper | None, table: Array) -> Fields:
-    if _mirror_of(axis):
-        if shaper:
-            raise ValueError(
-                "it falls, and so cannot have a shaper; negate it and the shaper's values"
-            )
-        if isinstance(axis, tuple):
-            _mirrors.check_knots(axis)
-            # Elsewhere a coordinate that misses its knot by a rounding error does no harm.
-            if _dtypes.is_number(table.dtype) and not np.isfinite(table).all():
-                axis = _mirrors.as_mirrored(axis)
-        axis, shaper = _negated(axis), _mirror_of(axis)
+def _encode_axis(axis: Positions, shaper: Shaper | None) -> Fields:
     fields: Fields = (
         {"range": asdict(axis)} if isinstance(axis, Range) else {"knots": {"values": axis}}
     )
@@ -161,11 +122,8 @@ def _encode_axis(axis: Positions, shaper: Shaper | None, table: Array) -> Fields
     return fields
 
 
-def encode_grid(grid: Grid, table: Array) -> Fields:
-    axes = []
-    for number, (axis, shaper) in enumerate(zip(grid.axes, grid.shapers, strict=True)):
-        with reading(f"axis {number} of the grid"):
-            axes.append(_encode_axis(axis, shaper, table))
+def encode_grid(grid: Grid) -> Fields:
+    axes = list(map(_encode_axis, grid.axes, grid.shapers))
     outside = OUTSIDE.number_of(grid.outside)
     return {"axes": axes, "per_channel": grid.per_channel, "outside": outside, "color": grid.color}
 
@@ -174,15 +132,18 @@ def decode_outside(number: int) -> Outside:
     return cast(Outside, OUTSIDE.names.get(number, "raise"))
 
 
-def _decode_axis(message: Message) -> tuple[Positions, Shaper | None]:
-    axis: Positions = tuple(message.knots.values)
-    if message.HasField("range"):
-        axis = Range(message.range.first, message.range.last)
-    if not message.HasField("shaper"):
-        return axis, None
-    domain = message.shaper.domain
-    shaper = Shaper(Range(domain.first, domain.last), list(message.shaper.values))
-    return (falling, None) if shaper == _mirror_of(falling := _negated(axis)) else (axis, shaper)
+def _decode_positions(axis: Message) -> Positions:
+    if axis.HasField("range"):
+        return Range(axis.range.first, axis.range.last)
+    return tuple(axis.knots.values)
+
+
+def _decode_shaper(axis: Message) -> Shaper | None:
+    if not axis.HasField("shaper"):
+        return None
+    return Shaper(
+        Range(axis.shaper.domain.first, axis.shaper.domain.last), list(axis.shaper.values)
+    )
 
 
 def decode_grid(grid: Message) -> Grid | None:
@@ -190,10 +151,9 @@ def decode_grid(grid: Message) -> Grid | None:
     if not grid.axes and not grid.color:
         return None
 
-    axes = list(map(_decode_axis, grid.axes))
     return Grid(
-        [axis for axis, _ in axes],
-        shapers=[shaper for _, shaper in axes],
+        map(_decode_positions, grid.axes),
+        shapers=map(_decode_shaper, grid.axes),
         per_channel=grid.per_channel,
         outside=decode_outside(grid.outside),
         color=grid.color,

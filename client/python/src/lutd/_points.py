@@ -1,4 +1,4 @@
-"""Reads an interp's points, and notes what the daemon could misread in them."""
+"""Reads an interp's points from the forms in which they may be given."""
 
 from typing import Any, NamedTuple
 
@@ -11,15 +11,11 @@ from ._readers import read
 from ._tensors import on_device, reading
 from ._values import Frame, Values, are_equal, stack
 
-_CHANNELS = 3
-
 
 class Points(NamedTuple):
     array: Array
     coordinates: int = 0
     """For a tuple of several arrays, how many. The grid must then have as many axes."""
-    may_be_pixels: bool = False
-    """Whether they look like colours, in a dtype that the daemon does not take for pixels."""
 
 
 def to_points(interp: Interp) -> Points:
@@ -35,18 +31,9 @@ def to_points(interp: Interp) -> Points:
             values = _side_by_side(given) if isinstance(given, Frame) else given
             array, is_typed = values.whole(), values.is_typed
 
-    if array.dtype.kind not in "iu":
-        return Points(array, coordinates)
     if interp.scale_points and array.dtype.kind == "i" and not is_typed:
         raise InvalidArgumentError("scale_points needs an array, whose dtype gives the scale")
-    may_be_pixels = (
-        array.shape[-1:] == (_CHANNELS,)
-        and (array.dtype.kind == "i" or array.itemsize > 2)
-        and interp.scale_points is None
-        and interp.outside is None
-        and array.max(initial=0) > 1
-    )
-    return Points(array, coordinates, may_be_pixels)
+    return Points(array, coordinates)
 
 
 def _read_tuple(items: tuple[Any, ...]) -> Values | Frame | None:
