@@ -1,5 +1,5 @@
 find_package(FastFloat CONFIG REQUIRED)
-find_package(Iconv REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -8,7 +8,10 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
 add_library(lutd_formats STATIC
   formats/archive.cc
   formats/csv.cc
+  formats/csv_cells.cc
+  formats/csv_grid.cc
   formats/csv_layout.cc
+  formats/csv_rows.cc
   formats/cube.cc
   formats/file_io.cc
   formats/files.cc
@@ -22,12 +25,12 @@ add_library(lutd_formats STATIC
   formats/print_rows.cc
   formats/safetensors.cc
   formats/shards.cc)
-# The client needs only this file. As an object apart, it brings neither the readers nor libzip.
+# The client needs only this file. As an object apart, it brings no reader, and no libzip or ICU.
 set_source_files_properties(formats/file_io.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(lutd_formats PUBLIC include)
 target_link_libraries(lutd_formats
   PUBLIC lutd_common
-  PRIVATE absl::cleanup absl::str_format FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json
+  PRIVATE absl::cleanup absl::str_format FastFloat::fast_float ICU::uc nlohmann_json::nlohmann_json
     PkgConfig::libzip)
 
 add_library(lutd_lane_client STATIC
@@ -60,19 +63,21 @@ target_link_libraries(lutd_client
 foreach(part IN ITEMS common convert formats lane lane_client proto tls)
   target_sources(lutd_client PRIVATE $<TARGET_OBJECTS:lutd_${part}>)
 endforeach()
-# lutdConfig.cmake looks for libzip under the name that lutctl loads it by, such as libzip.so.4, so
-# that users of the client need no development package for it.
+# lutdConfig.cmake looks for libzip and ICU under the names that lutctl loads them by, such as
+# libzip.so.4, so that users of the client need no development packages for them.
 list(GET libzip_LINK_LIBRARIES 0 libzip_file)
-file(REAL_PATH "${libzip_file}" libzip_file)
-string(REGEX MATCH "libzip\\.(a|so(\\.[0-9]+)?)" libzip_name "${libzip_file}")
-set_target_properties(lutd_client PROPERTIES
-  LUTD_LIBZIP_NAME "${libzip_name}" EXPORT_PROPERTIES LUTD_LIBZIP_NAME)
+foreach(library IN ITEMS "${libzip_file}" "${ICU_UC_LIBRARY}")
+  file(REAL_PATH "${library}" library)
+  string(REGEX MATCH "lib(zip|icuuc)\\.(a|so(\\.[0-9]+)?)" name "${library}")
+  set_property(TARGET lutd_client APPEND PROPERTY LUTD_READER_LIBRARIES "${name}")
+endforeach()
+set_target_properties(lutd_client PROPERTIES EXPORT_PROPERTIES LUTD_READER_LIBRARIES)
 
 # The parts of lutctl that need neither gRPC nor CLI11.
 add_library(lutd_lutctl STATIC
   formats/png_file.cc
   lutctl/arguments.cc lutctl/bench.cc lutctl/changes.cc lutctl/inputs.cc lutctl/lookups.cc
-  lutctl/pictures.cc lutctl/queries.cc lutctl/reports.cc
+  lutctl/pictures.cc lutctl/queries.cc lutctl/reports.cc lutctl/text_flags.cc
   lutctl/load/load.cc lutctl/load/report.cc lutctl/load/workload.cc)
 target_link_libraries(lutd_lutctl
   PUBLIC lutd::client absl::time PRIVATE absl::str_format nlohmann_json::nlohmann_json PNG::PNG)

@@ -35,7 +35,7 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc \
     libabsl-dev libbenchmark-dev libcli11-dev libfast-float-dev libgmock-dev libgrpc++-dev \
-    libgtest-dev libhiredis-dev libpng-dev libpq-dev libprotobuf-dev libspdlog-dev \
+    libgtest-dev libhiredis-dev libicu-dev libpng-dev libpq-dev libprotobuf-dev libspdlog-dev \
     libsqlite3-dev libssl-dev libzip-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev "$@"
 }
 

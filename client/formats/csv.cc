@@ -1,12 +1,9 @@
-// CSV, TSV and plain text files.
-#include <algorithm>
-#include <array>
+// CSV, TSV and plain text files. The reader passes over the text several times, and keeps nothing
+// for a line or a cell.
 #include <cmath>
-#include <numeric>
-#include <span>
 #include <utility>
 
-#include "absl/strings/str_join.h"
+#include "client/formats/csv_grid.h"
 #include "client/formats/csv_layout.h"
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
@@ -21,151 +18,170 @@ namespace {
 
 // How often something happened, and where it first did.
 struct Occurrences {
-  void Add(const Line& at) {
-    if (count++ == 0) line = at.number;
+  void Add(const Line& at, const Cell& in) {
+    if (count++ == 0) line = at.number, cell = in.text;
   }
 
   uint64_t count = 0;
   uint64_t line = 0;
+  std::string_view cell;
 };
 
-absl::Status BadCell(const Line& row, const CsvColumn& column, std::string_view cell,
-                     const std::string& why) {
-  return Invalid(AtLine(row.number, cell.empty() ? "the empty cell" : Quote(cell), " in column ",
-                        column.position + 1, " ", why));
+// The cells that have one kind of decimal mark.
+struct MarkUse : Occurrences {
+  bool may_be_thousands = true;  // All are like 1,234.
+};
+
+struct Notation {
+  char decimal_mark = '.';
+  bool integers = true;  // Whether every value is an integer, and none is missing.
+};
+
+absl::Status NotANumber(const CsvLayout& layout, const Line& line, const Cell& cell,
+                        std::optional<char> decimal) {
+  const CsvRows& rows = layout.rows;
+  std::string why = "is not a number";
+  if (KindOf(cell.text) == CellKind::kNumber) {
+    why += decimal ? " with the mark that --decimal names"
+                   : " as it stands; thousands separators need --decimal . or --decimal ,";
+  } else if (layout.column_count > 1 && rows.TallyOfColumn(cell.column).text > 1) {
+    why += "; if the column holds labels or remarks, pick the others with --columns";
+  } else {
+    const bool may_be_heading =
+        line.number == rows.first.number &&
+        (rows.heading.number == 0 || (cell.column == 0 && (KindOf(cell.text) == CellKind::kWord ||
+                                                           rows.TallyOf(line).text > 1)));
+    why += "; mend it";
+    if (layout.column_count > 1) why += ", or pick other columns with --columns";
+    if (may_be_heading) why += "; if the line is a heading, say so with " + HeaderFlag(line);
+  }
+  return layout.BadCell(line, cell, why);
 }
 
-// Reads these columns into a tensor of shape [rows, columns].
-absl::StatusOr<Tensor> ReadColumns(const CsvLayout& layout, std::span<const CsvColumn> columns,
-                                   DType dtype, std::vector<std::string>& warnings) {
-  LUTD_ASSIGN_OR_RETURN(Tensor tensor,
-                        ReserveTensor({dtype, {layout.rows.size(), columns.size()}}));
-  tensor.bytes.resize(tensor.spec.size_bytes());
-  std::byte* element = tensor.bytes.data();
+// Checks that each cell is a number or missing. The first `coordinates` slots are not values.
+absl::StatusOr<Notation> FindNotation(const CsvLayout& layout, size_t coordinates,
+                                      std::optional<char> decimal) {
+  Notation notation;
+  MarkUse point;
+  MarkUse comma;
+  const auto check_line = [&](const Line& line) {
+    const bool is_heading = line.number == layout.rows.heading.number;
+    const Cells cells = is_heading ? layout.Names() : layout.rows.CellsOf(line);
+    return layout.ForEachCell(cells, [&](const Cell& cell, size_t slot) {
+      if (is_heading && slot == 0) return absl::OkStatus();
+      const bool has_comma = cell.text.find(',') != std::string_view::npos;
+      const std::optional<Number> number = decimal ? ParseGrouped(cell.text, *decimal)
+                                                   : ParseNumber(cell.text, has_comma ? ',' : '.');
+      if (!number && !IsMissing(cell.text)) return NotANumber(layout, line, cell, decimal);
+      if (slot >= coordinates && !is_heading) notation.integers &= number && number->integer;
+      if (has_comma || cell.text.find('.') != std::string_view::npos) {
+        MarkUse& use = has_comma ? comma : point;
+        use.Add(line, cell);
+        if (use.may_be_thousands) {
+          use.may_be_thousands =
+              ParseGrouped(cell.text, has_comma ? '.' : ',').value_or(Number{}).integer;
+        }
+      }
+      return absl::OkStatus();
+    });
+  };
+  if (layout.is_matrix) LUTD_RETURN_IF_ERROR(check_line(layout.rows.heading));
+  LUTD_RETURN_IF_ERROR(layout.rows.ForEach(check_line));
+
+  notation.decimal_mark = decimal.value_or(comma.count > 0 ? ',' : '.');
+  if (decimal) return notation;
+  if (point.count > 0 && comma.count > 0) {
+    return Invalid(AtLine(comma.line, Quote(comma.cell), " has a comma, and ", Quote(point.cell)),
+                   " on line ", point.line, " a point; name the decimal mark with --decimal");
+  }
+  // Semicolons go with decimal commas, and all other delimiters with decimal points.
+  const MarkUse& foreign = layout.rows.delimiter == ';' ? point : comma;
+  if (foreign.count > 0 && foreign.may_be_thousands) {
+    return Invalid(
+        AtLine(foreign.line, "the mark in ", Quote(foreign.cell), " may be for decimals ",
+               "or for thousands; name the decimal mark with --decimal . or --decimal ,"));
+  }
+  return notation;
+}
+
+// Stores each value where `grid` puts it, or without a grid, in the order of the file.
+absl::Status ReadValues(const CsvLayout& layout, char decimal_mark, const CsvGrid& grid,
+                        Tensor& tensor, std::vector<std::string>& warnings) {
+  const DType dtype = tensor.spec.dtype;
+  const size_t values = layout.column_count - grid.coordinates();
   Occurrences missing;
   Occurrences zeros;
-  for (const Line& row : layout.rows) {
-    const std::vector<std::string_view> cells = SplitCells(row.text, layout.separator);
-    for (const CsvColumn& column : columns) {
-      const std::string_view cell = cells[column.position];
-      const std::optional<Number> parsed = ParseNumber(cell, layout.decimal_mark);
+  uint64_t next_row = 0;
+  LUTD_RETURN_IF_ERROR(layout.rows.ForEach([&](const Line& line) {
+    const uint64_t row = grid.coordinates() > 0 ? grid.RowOf(line) : next_row++;
+    return layout.ForEachCell(layout.rows.CellsOf(line), [&](const Cell& cell, size_t slot) {
+      if (slot < grid.coordinates()) return absl::OkStatus();
+      const std::optional<Number> parsed = ParseGrouped(cell.text, decimal_mark);
       const Number number = parsed.value_or(Number{NAN});
-      const Fit fit = Encode(number, dtype, element);
-      if (fit == Fit::kDoesNotFit) return BadCell(row, column, cell, WhyNot(number, dtype));
-      if (fit == Fit::kRoundsToZero) zeros.Add(row);
-      if (!parsed) missing.Add(row);
-      element += SizeOf(dtype);
-    }
-  }
+      const uint64_t element = row * values + grid.ColumnOf(slot);
+      const Fit fit = Encode(number, dtype, &tensor.bytes[element * SizeOf(dtype)]);
+      if (fit == Fit::kDoesNotFit) return layout.BadCell(line, cell, WhyNot(number, dtype));
+      if (fit == Fit::kRoundsToZero) zeros.Add(line, cell);
+      if (!parsed) missing.Add(line, cell);
+      return absl::OkStatus();
+    });
+  }));
   if (missing.count > 0) {
     warnings.push_back(AtLine(missing.line, "empty cells became NaN (", missing.count, " in all)"));
   }
   if (zeros.count > 0) warnings.push_back(AtLine(zeros.line, RoundedToZero(zeros.count, dtype)));
-  return tensor;
+  return absl::OkStatus();
 }
 
-// A row's coordinates. Those past the grid's axes are 0.
-using Point = std::array<double, kMaxGridAxes>;
-
-std::string Describe(const Point& point, size_t axes) {
-  const auto append = [](std::string* text, double coordinate) { *text += Shortest(coordinate); };
-  return "(" + absl::StrJoin(point.begin(), point.begin() + axes, ", ", append) + ")";
-}
-
-// Reads a point from the first `axes` columns of each row.
-absl::StatusOr<std::vector<Point>> ReadPoints(const CsvLayout& layout, uint32_t axes) {
-  std::vector<Point> points;
-  for (const Line& row : layout.rows) {
-    const std::vector<std::string_view> cells = SplitCells(row.text, layout.separator);
-    Point& point = points.emplace_back();
-    for (uint32_t axis = 0; axis < axes; ++axis) {
-      const CsvColumn& column = layout.columns[axis];
-      const std::string_view cell = cells[column.position];
-      const Number number = ParseNumber(cell, layout.decimal_mark).value_or(Number{NAN});
-      auto* const coordinate = reinterpret_cast<std::byte*>(&point[axis]);
-      if (!std::isfinite(number.value)) {
-        return BadCell(row, column, cell, "is a coordinate, and so must be a finite number");
-      }
-      if (Encode(number, DType::kFloat64, coordinate) == Fit::kDoesNotFit) {
-        return BadCell(row, column, cell, WhyNot(number, DType::kFloat64));
-      }
-    }
-  }
-  return points;
-}
-
-// Gives the table the grid that the rows' points span, and puts its rows in that grid's row-major
-// order. Each point of the grid needs exactly one row. Returns the grid's shape.
-absl::StatusOr<Shape> SortIntoGrid(const CsvLayout& layout, uint32_t axes, NamedTensor& table) {
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Point> points, ReadPoints(layout, axes));
-  Shape shape;
-  for (uint32_t axis = 0; axis < axes; ++axis) {
-    Knots knots;
-    for (const Point& point : points) knots.push_back(point[axis]);
-    std::ranges::sort(knots);
-    knots.erase(std::ranges::unique(knots).begin(), knots.end());
-    shape.push_back(knots.size());
-    table.grid.axes.push_back({std::move(knots)});
-  }
-  const auto point_of_row = [&](uint64_t row) { return points[row]; };
-  const auto point_of_grid = [&](uint64_t position) {
-    Point point = {};
-    for (size_t axis = axes; axis-- > 0; position /= shape[axis]) {
-      point[axis] = std::get<Knots>(table.grid.axes[axis].positions)[position % shape[axis]];
-    }
-    return point;
-  };
-
-  std::vector<uint64_t> order(points.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, point_of_row);
-  const auto duplicate = std::ranges::adjacent_find(order, {}, point_of_row);
-  if (duplicate != order.end()) {
-    return Invalid(AtLine(layout.rows[duplicate[1]].number, "the point ",
-                          Describe(points[*duplicate], axes), " is on line ",
-                          layout.rows[*duplicate].number, " too"));
-  }
-  const uint64_t row_bytes = table.tensor.spec.row_bytes();
-  std::vector<std::byte> sorted(table.tensor.bytes.size());
-  for (uint64_t i = 0, size = TensorSpec{.shape = shape}.elements(); i < size; ++i) {
-    if (i == order.size() || points[order[i]] != point_of_grid(i)) {
-      return Invalid("its coordinates span a grid of ", absl::StrJoin(shape, " x "),
-                     " points, but no line has ", Describe(point_of_grid(i), axes));
-    }
-    std::copy_n(&table.tensor.bytes[order[i] * row_bytes], row_bytes, &sorted[i * row_bytes]);
-  }
-  table.tensor.bytes = std::move(sorted);
-  return shape;
-}
-
-}  // namespace
-
-absl::StatusOr<FileContents> ParseCsv(std::string bytes, const ReadOptions& options) {
+absl::Status CheckOptions(const ReadOptions& options) {
   if (options.axes > kMaxGridAxes) {
     return Invalid("a grid has at most ", kMaxGridAxes, " axes, not ", options.axes);
   }
   if (options.dtype && !HoldsOneNumber(*options.dtype)) {
     return Invalid("text cannot be read as ", std::string(NameOf(*options.dtype)));
   }
-  FileContents contents;
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Line> lines, ContentLines(bytes, Dialect::kSpreadsheet));
-  LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindLayout(lines, contents.warnings));
-  if (layout.columns.size() <= options.axes) {
-    return Invalid("it needs ", options.axes + 1, " columns or more, for the coordinates and a ",
-                   "value, and has ", layout.columns.size());
-  }
-  const auto columns = std::span(layout.columns).subspan(options.axes);
-  const DType dtype = options.dtype.value_or(
-      std::ranges::all_of(columns, &CsvColumn::integers) ? DType::kInt64 : DType::kFloat64);
+  return CheckTextOptions(options.text);
+}
 
-  NamedTensor& table = contents.tensors.emplace_back();
-  LUTD_ASSIGN_OR_RETURN(table.tensor, ReadColumns(layout, columns, dtype, contents.warnings));
-  Shape shape = {layout.rows.size()};
-  if (options.axes > 0) {
-    LUTD_ASSIGN_OR_RETURN(shape, SortIntoGrid(layout, options.axes, table));
+}  // namespace
+
+absl::Status CheckTextOptions(const TextOptions& options) {
+  if (options.decimal && options.decimal != '.' && options.decimal != ',') {
+    return Invalid("--decimal must be a point or a comma");
   }
-  if (columns.size() > 1) shape.push_back(columns.size());
-  table.tensor.spec.shape = std::move(shape);
+  const char delimiter = options.delimiter.value_or(',');
+  if (delimiter != ' ' && delimiter != '\t' &&
+      std::string_view("!$&*,/:;=?@\\^_|~").find(delimiter) == std::string_view::npos) {
+    return Invalid("--delimiter must be a space, a tab, or a sign that is no part of numbers, ",
+                   "quotes or comments");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options) {
+  LUTD_RETURN_IF_ERROR(CheckOptions(options));
+  LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindLayout(text, options));
+  const size_t coordinates = layout.is_matrix ? 1 : options.axes;
+  LUTD_ASSIGN_OR_RETURN(const Notation notation,
+                        FindNotation(layout, coordinates, options.text.decimal));
+  if (layout.column_count <= coordinates) {
+    return Invalid("it needs ", coordinates + 1, " columns or more, for the coordinates and a ",
+                   "value, and has ", layout.column_count);
+  }
+  CsvGrid grid(layout, notation.decimal_mark, coordinates);
+  if (coordinates > 0) LUTD_RETURN_IF_ERROR(grid.FindKnots());
+
+  Shape shape = coordinates > 0 ? grid.shape() : Shape{layout.row_count};
+  const size_t values = layout.column_count - coordinates;
+  if (values > 1 && !layout.is_matrix) shape.push_back(values);
+  const DType dtype = options.dtype.value_or(notation.integers ? DType::kInt64 : DType::kFloat64);
+  FileContents contents;
+  NamedTensor& table = contents.tensors.emplace_back();
+  LUTD_ASSIGN_OR_RETURN(table.tensor, ReserveTensor({dtype, shape}));
+  table.tensor.bytes.resize(table.tensor.spec.size_bytes());
+  LUTD_RETURN_IF_ERROR(
+      ReadValues(layout, notation.decimal_mark, grid, table.tensor, contents.warnings));
+  table.grid = std::move(grid).Take();
   return contents;
 }
 

@@ -1,268 +1,299 @@
 #include "client/formats/csv_layout.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "client/formats/file_io.h"
-#include "client/formats/numbers.h"
-#include "common/macros.h"
 
 namespace lutd::formats {
 namespace {
 
-// Whether the cell is empty, or a word such as NA that stands for empty.
-bool IsMissing(std::string_view cell) {
-  constexpr auto kWords =
-      std::to_array<std::string_view>({"", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"});
-  return std::ranges::find(kWords, cell) != kWords.end();
-}
-
-using Cells = std::vector<std::string_view>;
-
-constexpr size_t kNone = std::string_view::npos;
-
-bool Has(std::string_view text, auto part) { return text.find(part) != kNone; }
-
-// Takes a point or a comma as the decimal mark.
-std::optional<Number> ParseWithEitherMark(std::string_view cell) {
-  return ParseNumber(cell, Has(cell, ',') ? ',' : '.');
-}
-
-bool IsNumber(std::string_view cell) { return ParseWithEitherMark(cell).has_value(); }
-
-bool StartsLikeNumber(std::string_view cell) {
-  // UTF-8's dashes and currency signs take three bytes from 0xE2, or two from 0xC2.
-  if (cell.size() > 3 && cell.starts_with('\xe2')) cell.remove_prefix(3);
-  if (cell.size() > 2 && cell.starts_with('\xc2')) cell.remove_prefix(2);
-  const size_t at = cell.find_first_not_of("+-.(\"'$<>~");
-  return at != kNone && absl::ascii_isdigit(cell[at]);
-}
-
-// Whether the line holds only numbers, whatever the separator turns out to be.
-bool IsAllNumbers(std::string_view line) {
-  std::string spaced(line);
-  std::ranges::replace_if(spaced, [](char c) { return Has(",;|\"", c); }, ' ');
-  const Cells cells = SplitCells(spaced, ' ');
-  return std::ranges::any_of(cells, IsNumber) &&
-         std::ranges::all_of(cells, [](auto cell) { return IsNumber(cell) || IsMissing(cell); });
-}
-
-// Whether the line looks like "0,5 1,5".
-bool IsSpacedWithDecimalCommas(std::string_view line) {
-  const Cells cells = SplitCells(line, ' ');
-  return cells.size() > 1 && std::ranges::all_of(cells, [](std::string_view cell) {
-           return IsNumber(cell) && !cell.starts_with(',') && !cell.ends_with(',');
-         });
-}
-
-// Looks only at rows of numbers, since a title may hold any punctuation.
-char FindSeparator(std::span<const Line> lines) {
-  constexpr size_t kEnoughRows = 100;
-  std::vector<std::string_view> sample;
-  for (size_t i = 0; i < lines.size() && sample.size() < kEnoughRows; ++i) {
-    if (IsAllNumbers(lines[i].text)) sample.push_back(lines[i].text);
-  }
-  if (sample.empty()) sample.push_back(lines.back().text);
-  const auto splits = [&](char separator, bool trim = true) {
-    return std::ranges::any_of(sample, [&](std::string_view line) {
-      return SplitCells(trim ? Trim(line) : line, separator).size() > 1;
-    });
-  };
-  if (splits(';')) return ';';
-  if (splits('|')) return '|';
-  // A comma between tabs is a decimal mark, unless the tabs only line the columns up.
-  if (splits('\t') && !Has(sample.front(), ",\t")) return '\t';
-  if (splits(',') && !std::ranges::all_of(sample, IsSpacedWithDecimalCommas)) return ',';
-  return !splits(' ') && splits('\t', /*trim=*/false) ? '\t' : ' ';
-}
-
-// Whether the cells name all of the columns.
-bool IsFullHeader(const Cells& cells, size_t width) {
-  return cells.size() == width && std::ranges::none_of(cells, [](std::string_view cell) {
-           return cell.empty() || IsNumber(cell);
-         });
-}
-
-// A damaged first row must not pass for a header, so a header may not start like a row.
-bool IsHeader(const Cells& cells, size_t last_row_width) {
-  if (cells[0].starts_with('#')) return false;  // A spreadsheet's error, since it is no comment.
-  if (std::ranges::any_of(cells, IsNumber)) {
-    return !IsMissing(cells[0]) && !IsNumber(cells[0]) && !StartsLikeNumber(cells[0]);
-  }
-  return cells.size() != last_row_width || !std::ranges::all_of(cells, [](std::string_view cell) {
-           return IsMissing(cell) || StartsLikeNumber(cell);
-         });
-}
-
-absl::Status NotANumber(const Line& line, size_t position, std::string_view cell, bool first_row) {
-  return Invalid(AtLine(line.number, Quote(cell), " in column ", position + 1, " is not a number"),
-                 StartsLikeNumber(cell) ? "; numbers take no units or thousands separators" : "",
-                 first_row ? "; if the line is a heading, start it with # and a space" : "");
-}
-
-// Records the cells that use one kind of decimal mark.
-struct MarkUse {
-  void Note(const Line& at, std::string_view cell, char mark) {
-    const size_t position = cell.find(mark);
-    if (position == kNone) return;
-    if (line == 0) line = at.number, first = cell;
-    const size_t start = cell.find_first_of("0123456789");
-    may_be_thousands &= start < position && position - start <= 3 && cell[start] != '0' &&
-                        cell.size() - position == 4 && cell.find_first_of("eEdD") == kNone;
-  }
-
-  uint64_t line = 0;  // Of the first such cell, or 0 if there is none.
-  std::string_view first;
-  bool may_be_thousands = true;  // All are like 1,234.
+// The lines that set the bounds of the table's width.
+struct Extent {
+  Line widest;  // The first that fills the last column in use.
+  Line shortest;
+  size_t shortest_cells = SIZE_MAX;
 };
 
-absl::StatusOr<char> ChooseMark(const MarkUse& point, const MarkUse& comma, char separator,
-                                std::vector<std::string>& warnings) {
-  if (comma.line == 0) {
-    if (separator == ';' && point.line != 0 && point.may_be_thousands) {
-      warnings.push_back(AtLine(point.line, "the point in ", Quote(point.first),
-                                " is read as a decimal mark, not as a thousands separator"));
-    }
-    return '.';
-  }
-  if (point.line != 0) {
-    return Invalid(AtLine(comma.line, Quote(comma.first), " has a comma, and ", Quote(point.first)),
-                   " on line ", point.line,
-                   " a point; use one decimal mark and no thousands separators");
-  }
-  if (separator != ';' && comma.may_be_thousands) {
-    return Invalid(AtLine(comma.line, "the comma in ", Quote(comma.first),
-                          " may mark decimals or thousands; use a decimal point, or no mark"));
-  }
-  return ',';
-}
-
-// Checks every cell of `layout.rows`, and fills in the columns and the decimal mark.
-absl::Status CheckCells(CsvLayout& layout, std::vector<std::string>& warnings) {
-  std::vector<uint64_t> filled_at;  // For each position, the first line that has something there.
-  std::vector<uint64_t> integers;
-  Line shortest;
-  size_t shortest_width = SIZE_MAX;
-  MarkUse point;
-  MarkUse comma;
-  for (const Line& row : layout.rows) {
-    const Cells cells = SplitCells(row.text, layout.separator);
-    if (cells.size() < shortest_width) shortest = row, shortest_width = cells.size();
-    filled_at.resize(std::max(filled_at.size(), cells.size()));
-    integers.resize(filled_at.size());
-    for (size_t i = 0; i < cells.size(); ++i) {
-      if (filled_at[i] == 0 && !cells[i].empty()) filled_at[i] = row.number;
-      if (IsMissing(cells[i])) continue;
-      const std::optional<Number> number = ParseWithEitherMark(cells[i]);
-      if (!number) return NotANumber(row, i, cells[i], &row == layout.rows.data());
-      if (number->integer) ++integers[i];
-      point.Note(row, cells[i], '.');
-      comma.Note(row, cells[i], ',');
+// Refuses a comment among the rows that may be a row whose first cell starts with the comment's
+// mark: a spreadsheet's error such as #Error, or one of a column of labels.
+absl::Status CheckComments(const CsvRows& rows) {
+  std::optional<bool> has_labels;
+  for (const Line& line : rows.body) {
+    if (line.comment.size() < 2 || rows.IsRow(line)) continue;
+    const Cells cells(line.comment, rows.delimiter);
+    const Tally tally(cells);
+    if (tally.cells != rows.width || tally.text != 1) continue;
+    const bool is_error =
+        absl::ascii_isupper(line.comment[1]) && cells->text.find(' ') == std::string_view::npos;
+    if (!has_labels) has_labels = rows.TallyOfColumn(0).text > 0;
+    if (tally.numbers > 0
+            ? is_error || *has_labels || line.comment.starts_with("###")
+            : is_error && (rows.heading.number != 0 || line.number > rows.first.number)) {
+      return Invalid(AtLine(line.number, Quote(line.comment), " may be a comment or a row; ",
+                            "delete it, or put its first cell in double quotes"));
     }
   }
-  for (size_t i = 0; i < filled_at.size(); ++i) {
-    if (filled_at[i] == 0) continue;
-    if (i >= shortest_width) {
-      return Invalid(AtLine(shortest.number, "it ends after column ", shortest_width, ", but line ",
-                            filled_at[i], " has a column ", i + 1));
-    }
-    layout.columns.push_back({i, integers[i] == layout.rows.size()});
-  }
-  if (layout.columns.empty()) return Invalid("it has no numbers");
-  LUTD_ASSIGN_OR_RETURN(layout.decimal_mark, ChooseMark(point, comma, layout.separator, warnings));
   return absl::OkStatus();
 }
 
-// Whether the cell is like "FF", which would be a number with 0x before it.
-bool IsBareHex(std::string_view cell) {
-  return cell.size() > 1 && std::ranges::all_of(cell, absl::ascii_isxdigit) &&
-         (std::ranges::none_of(cell, absl::ascii_islower) ||
-          std::ranges::none_of(cell, absl::ascii_isupper));
+// Counts the rows, and marks the columns in which any has something as read.
+absl::StatusOr<Extent> Measure(CsvLayout& layout, uint32_t axes) {
+  const CsvRows& rows = layout.rows;
+  Extent extent;
+  uint64_t gap = 0;  // The first empty line under a row.
+  for (const Line& line : rows.body) {
+    if (!rows.IsRow(line)) {
+      const bool is_empty = line.comment.empty() && !line.text.starts_with('#');
+      if (is_empty && gap == 0 && layout.row_count > 0) gap = line.number;
+      continue;
+    }
+    if (gap != 0 && axes == 0) {
+      return Invalid(
+          AtLine(gap, "it is empty, and to leave it out would move each later row; ",
+                 "delete it or fill it in. Only rows with coordinates (--axes) may have gaps"));
+    }
+    ++layout.row_count;
+    size_t cells = 0;
+    for (const Cell& cell : rows.CellsOf(line)) {
+      ++cells;
+      if (cell.text.empty()) continue;
+      if (cells > layout.is_read.size()) layout.is_read.resize(cells), extent.widest = line;
+      layout.is_read[cell.column] = true;
+    }
+    if (cells < extent.shortest_cells) extent.shortest = line, extent.shortest_cells = cells;
+  }
+  return extent;
 }
 
-// Two columns of integers may be one with decimal commas.
-void WarnOfDecimalCommas(const CsvLayout& layout, bool has_one_name,
-                         std::vector<std::string>& warnings) {
-  if (layout.separator != ',' || layout.columns.size() != 2 ||
-      !std::ranges::all_of(layout.columns, &CsvColumn::integers)) {
-    return;
+// pandas and R leave the column of row labels without a name: its heading is empty, or the heading
+// is a cell short. Returns how many such columns there are, or an error if they may be data.
+absl::StatusOr<size_t> CountLabels(const CsvLayout& layout, const ReadOptions& options) {
+  const CsvRows& rows = layout.rows;
+  const size_t width = layout.is_read.size();
+  const Tally names = rows.TallyOf(rows.heading);
+  const Tally first = rows.TallyOf(rows.first);
+  size_t unnamed = 0;
+  for (Cells name = layout.Names(); names.filled > 0 && !name.done(); ++name, ++unnamed) {
+    // pandas calls such a column "Unnamed: 0" when it reads the file and writes it again.
+    if (!name->text.empty() && !name->text.starts_with("Unnamed: 0")) break;
   }
-  const auto row = std::ranges::find_if(layout.rows, [&](const Line& line) {
-    const Cells cells = SplitCells(line.text, ',');
-    const bool pads = cells[1].size() > 1 && cells[1][0] == '0' && absl::ascii_isdigit(cells[1][1]);
-    return has_one_name || cells[0] == "-0" || pads;
-  });
-  if (row == layout.rows.end()) return;
-  warnings.push_back(AtLine(row->number, Quote(row->text),
-                            " is read as two columns; if its comma is a decimal mark, end the ",
-                            "line with a semicolon"));
+  const bool is_short = names.filled > 0 && names.cells + 1 == width && unnamed == 0;
+  const bool in_quotes = rows.CellsOf(rows.first)->quoted && first.quoted == 1 && width > 1 &&
+                         first.first == CellKind::kNumber && names.cells < width;
+  // The line that was taken for units may be the real heading, with its empty first cell.
+  const bool is_disputed = rows.units.number != 0 && rows.CellsOf(rows.units)->text.empty() &&
+                           rows.TallyOfColumn(0).counts_from == 0;
+  if (unnamed >= width || (unnamed == 0 && !is_short && !in_quotes && !is_disputed)) return 0;
+
+  const size_t count = std::max<size_t>(unnamed, 1);
+  const Tally labels = rows.TallyOfColumn(count - 1);
+  if (labels.filled == 0) return 0;
+  const bool counts = labels.counts_from == 0 || labels.counts_from == 1;
+  // A title may happen to be one cell short, if it has no delimiter or only spaces.
+  const bool may_be_title =
+      names.words > 0 &&
+      (rows.delimiter == ' ' ? !rows.heading.text.starts_with(' ') : names.cells == 1);
+  if (unnamed > 0) {
+    const bool is_index = labels.integers && unnamed == 1 && options.axes != 1;
+    const bool names_the_rest = names.filled + unnamed >= width;
+    if (options.axes + 1 == width && unnamed == 1) return 0;  // They can only be coordinates.
+    if (labels.text > 0 || (names_the_rest && (counts || is_index))) return count;
+  } else if (is_short) {
+    const bool are_names = labels.numbers == 0 && (labels.words > 0 || !may_be_title);
+    if (are_names || in_quotes || (counts && labels.cells > 1 && !may_be_title)) return 1;
+    if (may_be_title && !counts) return 0;
+  } else if (counts && in_quotes) {
+    return 1;
+  }
+  return Invalid(AtLine(rows.first.number, "column ", count,
+                        " has no name, and may hold row labels or data; ", "--columns ", count + 1,
+                        "- leaves it out, and --columns 1- reads it"));
 }
 
-// pandas numbers the columns of an array that has no names.
-void WarnOfColumnNumbers(const CsvLayout& layout, std::vector<std::string>& warnings) {
-  const Line& first = layout.rows[0];
-  Cells cells = SplitCells(first.text, layout.separator);
-  if (cells[0].empty()) cells.erase(cells.begin());
-  if (cells.size() < 2 || std::ranges::all_of(layout.columns, &CsvColumn::integers)) return;
-  for (size_t i = 0; i < cells.size(); ++i) {
-    if (cells[i] != std::to_string(i)) return;
+// pandas writes columns with several levels of names as several lines, which may hold numbers.
+// Under those it may write a line with only the index's name.
+absl::Status CheckLevels(const CsvLayout& layout) {
+  const CsvRows& rows = layout.rows;
+  const auto has_word = [&](const Line& line) {
+    return KindOf(rows.CellsOf(line)->text) == CellKind::kWord;
+  };
+  Cells name = ++layout.Names();
+  const std::string_view first_name = name->text;
+  ++name;
+  const bool repeats = !name.done() && name->text == first_name;
+  bool is_doubtful = rows.CellsOf(rows.first)->text.empty() || (repeats && has_word(rows.first));
+  for (Lines line = rows.body; !line.done() && has_word(*line); ++line) {
+    if (rows.TallyOf(*line).filled > 1) continue;
+    is_doubtful |=
+        line->number == rows.first.number ? rows.heading.number > 1 : !has_word(rows.sample);
+    break;
   }
-  warnings.push_back(AtLine(first.number, Quote(first.text),
-                            " is read as a row; if it numbers the columns, start it with #"));
+  if (!is_doubtful) return absl::OkStatus();
+  return Invalid(
+      AtLine(rows.first.number, Quote(rows.first.text),
+             " may be a row, or more of the heading; name the heading's last line with --header"));
+}
+
+// A line of units with none for any column that is read may be a row that has only a remark.
+absl::Status CheckUnits(const CsvLayout& layout) {
+  const Line& units = layout.rows.units;
+  if (units.number == 0) return absl::OkStatus();
+  for (const Cell& cell : layout.rows.CellsOf(units)) {
+    if (!cell.text.empty() && cell.column < layout.is_read.size() && layout.is_read[cell.column])
+      return absl::OkStatus();
+  }
+  return Invalid(AtLine(units.number, Quote(units.text),
+                        " may be units or a row; leave it out with ", HeaderFlag(units),
+                        ", or write nan in its empty cells"));
+}
+
+// A heading that was split as the rows are must have a cell for each of their columns.
+absl::Status CheckHeadingWidth(const CsvLayout& layout, const Extent& extent) {
+  const CsvRows& rows = layout.rows;
+  const std::string_view heading = rows.heading.text;
+  const size_t names = rows.TallyOf(rows.heading).cells;
+  const size_t width = layout.is_read.size();
+  bool fits = names <= 1 || names + layout.first_named >= width;
+  if (rows.delimiter == ' ') {
+    // Names may have spaces in them. But between single spaces, an empty cell cannot be seen.
+    const size_t indent = heading.starts_with(' ') && !rows.first.text.starts_with(' ') ? 1 : 0;
+    size_t spaces = std::ranges::count(rows.first.text, ' ');
+    for (const Cell& cell : rows.CellsOf(rows.first)) spaces -= std::ranges::count(cell.text, ' ');
+    fits = names + indent <= width || heading.find("  ") != std::string_view::npos ||
+           names + indent != spaces + 1;
+  }
+  if (fits) return absl::OkStatus();
+  return Invalid(AtLine(rows.heading.number, "the heading has ", names, " cells, but line ",
+                        extent.widest.number, " has ", width,
+                        "; say which to read with --columns"));
+}
+
+// Returns the first column that a word of --columns stands for, and the one after the last.
+absl::StatusOr<std::pair<size_t, size_t>> FindColumns(const CsvLayout& layout,
+                                                      std::string_view word) {
+  const size_t width = layout.is_read.size();
+  const size_t dash = word.find('-');
+  const size_t first = ParseInteger<size_t>(word.substr(0, dash)).value_or(0);
+  size_t last = first;
+  if (dash != std::string_view::npos) {
+    last = word.ends_with('-') ? width : ParseInteger<size_t>(word.substr(dash + 1)).value_or(0);
+  }
+  std::optional<std::pair<size_t, size_t>> found;
+  if (first >= 1 && first <= last && last <= width) found = {first - 1, last};
+  if (found && dash != std::string_view::npos) return *found;
+
+  const CsvRows& rows = layout.rows;
+  for (Lines line = rows.file; line->number < rows.first.number; ++line) {
+    const size_t end = rows.TallyOf(*line).cells + layout.first_named;
+    if (end < width || (end > width && rows.delimiter == ' ')) continue;
+    for (const Cell& name : rows.CellsOf(*line, layout.first_named)) {
+      if (name.text != word || word.empty() || name.column >= width) continue;
+      if (found && found->first != name.column) {
+        return Invalid("--columns: ", Quote(word), " may be column ", found->second, " or ",
+                       name.column + 1, "; give a range, such as ", found->second, "-",
+                       found->second);
+      }
+      found = {name.column, name.column + 1};
+    }
+  }
+  if (found) return *found;
+  return Invalid("--columns: ", Quote(word), " is not a name in a heading of all columns, or a ",
+                 "number or a range from 1 to ", width);
+}
+
+absl::Status PickColumns(CsvLayout& layout, const std::vector<std::string>& words) {
+  layout.is_read.assign(layout.is_read.size(), false);
+  size_t slot = 0;
+  for (const std::string& word : words) {
+    LUTD_ASSIGN_OR_RETURN(const auto range, FindColumns(layout, Trim(word)));
+    for (size_t column = range.first; column < range.second; ++column) {
+      if (layout.is_read[column]) return Invalid("--columns has column ", column + 1, " twice");
+      layout.is_read[column] = true;
+    }
+    layout.slots[range.first] = slot;
+    slot += range.second - range.first;
+  }
+  return absl::OkStatus();
+}
+
+// Whether all columns in use but the first, which is `corner`, have numbers for names.
+absl::StatusOr<bool> IsMatrix(const CsvLayout& layout, size_t corner, const ReadOptions& options) {
+  const CsvRows& rows = layout.rows;
+  const Tally names = rows.TallyOf(rows.heading);
+  const size_t width = std::count(layout.is_read.begin(), layout.is_read.end(), true);
+  if (options.axes != 2 || names.numbers == 0 || names.numbers + 1 < width) return false;
+  if (names.counts_from != 0) return true;
+  // pandas numbers the columns of an array, which may hold two coordinates and a value.
+  if (names.numbers >= width) return false;
+  const Tally labels = rows.TallyOfColumn(corner);
+  if (width < 4 || !options.text.columns.empty() || !labels.integers ||
+      (labels.counts_from != 0 && labels.monotonic())) {
+    return true;
+  }
+  return Invalid(AtLine(rows.heading.number, Quote(rows.heading.text), " may be a matrix's knots ",
+                        "(--columns 1-), or may number columns of coordinates (--columns 2-)"));
 }
 
 }  // namespace
 
-absl::StatusOr<CsvLayout> FindLayout(std::span<const Line> lines,
-                                     std::vector<std::string>& warnings) {
-  if (lines.empty()) return Invalid("it has no numbers");
-  CsvLayout layout;
-  layout.separator = FindSeparator(lines);
-  const size_t last_row_width = SplitCells(lines.back().text, layout.separator).size();
-  Cells header;  // The last one.
-  Line header_line;
-  bool named_before = false;  // Whether the header before that one named every column.
-  std::vector<uint64_t> headers_with_numbers;
-  uint64_t empty_line = 0;  // The first that follows a row.
-  for (const Line& line : lines) {
-    const Cells cells = SplitCells(line.text, layout.separator);
-    // In a file of one column, "" is how a writer tells an empty cell from a blank line.
-    if (std::ranges::all_of(cells, &std::string_view::empty) && line.text != R"("")") {
-      if (empty_line == 0 && !layout.rows.empty() && cells.size() > 1) empty_line = line.number;
-    } else if (layout.rows.empty() && IsHeader(cells, last_row_width)) {
-      named_before = IsFullHeader(header, cells.size());
-      header = cells;
-      header_line = line;
-      if (std::ranges::any_of(cells, IsNumber) || std::ranges::all_of(cells, IsBareHex)) {
-        headers_with_numbers.push_back(line.number);
-      }
-    } else {
-      layout.rows.push_back(line);
-    }
-  }
-  if (layout.rows.empty()) {
-    if (header.empty()) return Invalid("it has no numbers");
-    return Invalid("it has no row of numbers; line ", header_line.number, " starts with ",
-                   Quote(header[0]));
-  }
-  // Between the columns' names and the rows, a word among numbers is more likely a damaged row.
-  if (named_before && header.size() == last_row_width && std::ranges::any_of(header, IsNumber)) {
-    return NotANumber(header_line, 0, header[0], /*first_row=*/true);
-  }
-  LUTD_RETURN_IF_ERROR(CheckCells(layout, warnings));
+absl::Status CsvLayout::BadCell(const Line& line, const Cell& cell, const std::string& why) const {
+  Cells name = Names();
+  while (!name.done() && name->column < cell.column) ++name;
+  const bool has_name = !name.done() && name->column == cell.column && !name->text.empty() &&
+                        rows.TallyOf(rows.heading).cells + first_named == rows.width;
+  return Invalid(AtLine(line.number, cell.text.empty() ? "the empty cell" : Quote(cell.text),
+                        " in column ", cell.column + 1,
+                        has_name ? " (" + Quote(name->text) + ") " : " ", why));
+}
 
-  if (!headers_with_numbers.empty()) {
-    warnings.push_back(AtLine(headers_with_numbers.back(),
-                              "a heading with numbers in it is left out (",
-                              headers_with_numbers.size(), " in all)"));
+absl::StatusOr<CsvLayout> FindLayout(std::string_view text, const ReadOptions& options) {
+  LUTD_ASSIGN_OR_RETURN(const CsvRows rows, FindRows(text, options));
+  LUTD_RETURN_IF_ERROR(CheckComments(rows));
+  CsvLayout layout{rows};
+  std::vector<bool>& is_read = layout.is_read;
+  LUTD_ASSIGN_OR_RETURN(Extent extent, Measure(layout, options.axes));
+  // A named column stays, even if it is empty. Between spaces, a name may be several cells.
+  const size_t names = rows.TallyOf(rows.heading).cells;
+  const bool names_columns = names == rows.width || (names > 1 && rows.delimiter != ' ');
+  for (const Cell& name : layout.Names()) {
+    if (name.text.empty() || !names_columns) continue;
+    if (name.column >= is_read.size())
+      is_read.resize(name.column + 1), extent.widest = rows.heading;
+    is_read[name.column] = true;
   }
-  if (empty_line != 0 && empty_line < layout.rows.back().number) {
-    warnings.push_back(AtLine(empty_line, "rows whose cells are all empty are left out"));
+  const size_t width = is_read.size();
+  const size_t corner = std::ranges::find(is_read, true) - is_read.begin();
+
+  LUTD_ASSIGN_OR_RETURN(layout.is_matrix, IsMatrix(layout, corner, options));
+  const absl::StatusOr<size_t> labels = layout.is_matrix ? 0 : CountLabels(layout, options);
+  if ((layout.is_matrix || labels.value_or(0) > 0) && names + 1 == width) {
+    layout.first_named = 1;
   }
-  WarnOfDecimalCommas(layout, header.size() == 1, warnings);
-  WarnOfColumnNumbers(layout, warnings);
+  if (!options.text.header && labels.value_or(0) == 1) LUTD_RETURN_IF_ERROR(CheckLevels(layout));
+  if (options.text.columns.empty()) {
+    LUTD_RETURN_IF_ERROR(labels.status());
+    LUTD_RETURN_IF_ERROR(CheckHeadingWidth(layout, extent));
+    std::fill_n(is_read.begin(), *labels, false);
+  } else {
+    LUTD_RETURN_IF_ERROR(PickColumns(layout, options.text.columns));
+    layout.is_matrix =
+        layout.is_matrix && layout.slots.contains(corner) && layout.slots[corner] == 0;
+    LUTD_RETURN_IF_ERROR(CheckUnits(layout));
+  }
+  layout.column_count = std::count(is_read.begin(), is_read.end(), true);
+  if (layout.column_count == 0) return Invalid("it has no numbers");
+
+  // A row may lack cells at its end only if all that are read come before any that is not.
+  const bool reads_start = std::ranges::is_sorted(is_read, std::greater());
+  if (extent.shortest_cells < (reads_start ? layout.column_count : width)) {
+    return Invalid(AtLine(extent.shortest.number, "it ends after column ", extent.shortest_cells,
+                          ", but line ", extent.widest.number, " has a column ", width),
+                   "; complete or delete ", Quote(extent.shortest.text),
+                   ", or check --header, --decimal and --columns");
+  }
   return layout;
 }
 

@@ -263,18 +263,22 @@ absl::StatusOr<std::string> Preamble(const Grid& grid, uint64_t size) {
 
 }  // namespace
 
-absl::StatusOr<FileContents> ParseCube(std::string bytes) {
+absl::StatusOr<FileContents> ParseCube(std::string_view text) {
   FileContents contents;
   Cube cube;
-  LUTD_ASSIGN_OR_RETURN(const std::vector<Line> lines, ContentLines(bytes, Dialect::kPlain));
-  for (const Line& line : lines) LUTD_RETURN_IF_ERROR(ParseLine(line, cube));
+  uint64_t last_line = 0;
+  for (const Line& line : Lines(text, Dialect::kPlain)) {
+    if (Trim(line.text).empty()) continue;
+    LUTD_RETURN_IF_ERROR(ParseLine(line, cube));
+    last_line = line.number;
+  }
 
   LUTD_ASSIGN_OR_RETURN(const uint64_t size_1d, TableSize(cube, "LUT_1D_SIZE", kMaxCube1dSize));
   LUTD_ASSIGN_OR_RETURN(const uint64_t size_3d, TableSize(cube, "LUT_3D_SIZE", kMaxCube3dSize));
   if (size_1d == 0 && size_3d == 0) return Invalid("it has no LUT_1D_SIZE or LUT_3D_SIZE");
   const uint64_t entries = size_1d + size_3d * size_3d * size_3d;
   if (cube.entries.size() != entries) {
-    return Invalid(AtLine(cube.entries.empty() ? lines.back().number : cube.last_entry_line,
+    return Invalid(AtLine(cube.entries.empty() ? last_line : cube.last_entry_line,
                           "the data ends after ", cube.entries.size(),
                           " rows, but the file's sizes call for ", entries));
   }

@@ -7,6 +7,7 @@
 #include "client/formats/archive.h"
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
+#include "client/formats/lines.h"
 #include "client/formats/npy_header.h"
 #include "client/formats/numbers.h"
 #include "common/checks.h"
@@ -49,13 +50,13 @@ absl::StatusOr<FileContents> Parse(const Source& source, ReadOptions options, Wa
     LUTD_ASSIGN_OR_RETURN(contents.tensors.emplace_back().tensor, ParseNpy(file, SizeOfFile(path)));
     return contents;
   }
-  LUTD_ASSIGN_OR_RETURN(std::string bytes, ReadAll(file));
-  if (format == FileFormat::kCube) return ParseCube(std::move(bytes));
+  LUTD_ASSIGN_OR_RETURN(const std::string text, ReadText(file, SizeOfFile(path)));
+  if (format == FileFormat::kCube) return ParseCube(text);
   if (text_input != nullptr) {
     options.dtype = text_input->dtype;
     text_input->was_text = true;
   }
-  return ParseCsv(std::move(bytes), options);
+  return ParseCsv(text, options);
 }
 
 // NumPy saves the types of ml_dtypes as raw bytes, so only the user can say which they are.

@@ -6,6 +6,7 @@
 #include <istream>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lutd/files.h"
@@ -69,8 +70,11 @@ std::vector<std::string> PartsLost(const std::filesystem::path& path, const Tens
 // Reserves memory ahead of the data only if the header claims at most `max_reserved_bytes`.
 absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t max_reserved_bytes);
 
-absl::StatusOr<FileContents> ParseCube(std::string bytes);
-absl::StatusOr<FileContents> ParseCsv(std::string bytes, const ReadOptions& options);
+// These take what ReadText gives.
+absl::StatusOr<FileContents> ParseCube(std::string_view text);
+absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options);
+
+absl::Status CheckTextOptions(const TextOptions& options);
 
 // These take a tensor whose bytes match its spec.
 absl::Status WriteSafetensors(const std::filesystem::path& path, const std::string& name,

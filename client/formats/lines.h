@@ -1,7 +1,10 @@
-// Splits a text file into lines, and a line into cells.
+// Turns a file's bytes into text, text into lines, and a line into cells. Lines and cells are found
+// as they are visited, so they take no memory.
 #pragma once
 
 #include <cstdint>
+#include <istream>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,22 +13,74 @@
 
 namespace lutd::formats {
 
-struct Line {
-  uint64_t number = 0;  // From 1, as an editor counts.
-  std::string_view text;
-};
-
-// A spreadsheet's cells may start with '#', and its rows may be nothing but tabs.
-enum class Dialect : uint8_t { kPlain, kSpreadsheet };
-
-// Returns the lines that hold more than a comment, without their comments. They point into `bytes`,
-// which is first turned into UTF-8 if its byte-order mark says UTF-16.
-absl::StatusOr<std::vector<Line>> ContentLines(std::string& bytes, Dialect dialect);
+// Reads the rest of the file as UTF-8. `size_bytes` is a hint, and UINT64_MAX if there is none.
+absl::StatusOr<std::string> ReadText(std::istream& file, uint64_t size_bytes);
 
 std::string_view Trim(std::string_view text);
 
-// Splits at each `separator` outside double quotes, and takes spaces and quotes off the cells. A
-// space as the separator stands for any run of spaces and tabs.
-std::vector<std::string_view> SplitCells(std::string_view line, char separator);
+// Makes a range of a class that steps from item to item with `operator++`. A copy is a bookmark.
+template <class Self, class Item>
+class Cursor {
+ public:
+  Self begin() const { return static_cast<const Self&>(*this); }
+  std::default_sentinel_t end() const { return {}; }
+  bool operator==(std::default_sentinel_t /*end*/) const { return done_; }
+  const Item& operator*() const { return item_; }
+  const Item* operator->() const { return &item_; }
+  bool done() const { return done_; }
+
+ private:
+  friend Self;
+  Cursor() = default;
+
+  Item item_;
+  bool done_ = false;
+};
+
+struct Line {
+  uint64_t number = 0;       // From 1, as an editor counts.
+  std::string_view text;     // All that comes before the comment.
+  std::string_view comment;  // With the mark that starts it.
+};
+
+// A spreadsheet's cells may start with '#', and may hold line ends if they are in quotes.
+enum class Dialect : uint8_t { kPlain, kSpreadsheet };
+
+class Lines : public Cursor<Lines, Line> {
+ public:
+  Lines(std::string_view text, Dialect dialect) : rest_(text), dialect_(dialect) { ++*this; }
+  Lines& operator++();
+
+ private:
+  bool StartsComment(size_t at) const;
+
+  std::string_view rest_;
+  Dialect dialect_;
+  uint64_t next_number_ = 1;
+};
+
+struct Cell {
+  size_t column = 0;      // From 0.
+  std::string_view text;  // Without the spaces and quotes round it.
+  bool quoted = false;
+};
+
+// Splits at each `delimiter` outside double quotes. A space stands for any run of spaces and tabs.
+class Cells : public Cursor<Cells, Cell> {
+ public:
+  Cells(std::string_view line, char delimiter, size_t first_column = 0)
+      : line_(line), delimiter_(delimiter), next_column_(first_column) {
+    ++*this;
+  }
+  Cells& operator++();
+
+ private:
+  std::string_view line_;
+  char delimiter_;
+  size_t next_column_;
+  size_t start_ = 0;  // Of the next cell.
+};
+
+std::vector<std::string_view> SplitCells(std::string_view line, char delimiter);
 
 }  // namespace lutd::formats

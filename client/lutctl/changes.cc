@@ -40,7 +40,9 @@ absl::StatusOr<std::vector<NamedTensor>> ReadTables(const Arguments& arguments) 
   std::vector<NamedTensor> tables;
   std::map<std::string, std::string> paths;  // By table.
   for (const auto& [name, source] : arguments.files) {
-    const ReadOptions options{arguments.dtype, formats::IsText(source.path) ? arguments.axes : 0};
+    const ReadOptions options{.dtype = arguments.dtype,
+                              .axes = formats::IsText(source.path) ? arguments.axes : 0,
+                              .text = arguments.text.For(source.path)};
     const formats::Wanted wanted = name ? formats::Wanted::kOneTable : formats::Wanted::kTables;
     LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, options, wanted));
     if (name) read[0].name = *name;
@@ -118,14 +120,15 @@ absl::Status RemoveCommand(const Client& client, const Arguments& arguments) {
 absl::Status PatchCommand(const Client& client, const Arguments& arguments) {
   const std::string& name = arguments.table;
   LUTD_ASSIGN_OR_RETURN(const Tensor indices,
-                        ReadInput(arguments.input.value_or(""), DType::kInt64, 1));
+                        ReadInput(arguments.input.value_or(""), arguments.text, DType::kInt64, 1));
   LUTD_ASSIGN_OR_RETURN(const auto versions, client.History(name));
   const TensorSpec& table = versions.at(0).spec;
   const formats::Source source = ParseInput(arguments.rows.value_or(""));
   const auto dtype =
       formats::HoldsOneNumber(table.dtype) ? std::optional(table.dtype) : std::nullopt;
   LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read,
-                        Read(source, {dtype}, formats::Wanted::kOne));
+                        Read(source, {.dtype = dtype, .text = arguments.text.For(source.path)},
+                             formats::Wanted::kOne));
   Tensor& rows = read[0].tensor;
 
   // Text has only lines and columns, so its rows take the table's shape if their sizes agree.

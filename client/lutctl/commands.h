@@ -11,6 +11,7 @@
 #include "client/lutctl/arguments.h"
 #include "client/lutctl/load/load.h"
 #include "client/lutctl/reports.h"
+#include "client/lutctl/text_flags.h"
 #include "lutd/client.h"
 
 namespace lutd::lutctl {
@@ -24,6 +25,7 @@ struct Arguments {
   std::optional<std::string> input;
   std::optional<std::string> output;
   std::optional<DType> dtype;
+  TextFlags text;
   bool json = false;
 
   std::vector<TableFile> files;

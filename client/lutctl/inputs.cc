@@ -22,10 +22,12 @@ absl::StatusOr<std::vector<NamedTensor>> Read(const formats::Source& source,
   return std::move(contents.tensors);
 }
 
-absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, int text_rank) {
+absl::StatusOr<Tensor> ReadInput(const std::string& word, const TextFlags& flags, DType text_dtype,
+                                 int text_rank) {
   formats::TextInput text_input{text_dtype};
-  LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors,
-                        Read(ParseInput(word), {}, formats::Wanted::kOne, &text_input));
+  LUTD_ASSIGN_OR_RETURN(
+      std::vector<NamedTensor> tensors,
+      Read(ParseInput(word), {.text = flags.For(word)}, formats::Wanted::kOne, &text_input));
   Shape& shape = tensors[0].tensor.spec.shape;
   if (text_input.was_text && text_rank == 1 && shape.size() == 2 && shape[0] == 1)
     shape = {shape[1]};
@@ -33,7 +35,7 @@ absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, int 
   return std::move(tensors[0].tensor);
 }
 
-absl::StatusOr<Points> ReadPoints(const std::string& word) {
+absl::StatusOr<Points> ReadPoints(const std::string& word, const TextFlags& flags) {
   formats::Source source = ParseInput(word);
   std::ifstream file;
   if (source.stream == nullptr) {
@@ -51,7 +53,7 @@ absl::StatusOr<Points> ReadPoints(const std::string& word) {
   }
   formats::TextInput text{DType::kFloat64};
   LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read,
-                        Read(source, {}, formats::Wanted::kOne, &text));
+                        Read(source, {.text = flags.For(word)}, formats::Wanted::kOne, &text));
   return Points{.tensor = std::move(read[0].tensor), .was_text = text.was_text};
 }
 

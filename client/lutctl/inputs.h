@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/formats/formats.h"
+#include "client/lutctl/text_flags.h"
 
 namespace lutd::lutctl {
 
@@ -18,7 +19,8 @@ absl::StatusOr<std::vector<NamedTensor>> Read(const formats::Source& source,
 
 // Reads a lookup's input. Text has no dtype, so it is read as `text_dtype`. It has no rank either:
 // a `text_rank` of 1 flattens a single line, and 2 makes each line of a single column a bag.
-absl::StatusOr<Tensor> ReadInput(const std::string& word, DType text_dtype, int text_rank = 0);
+absl::StatusOr<Tensor> ReadInput(const std::string& word, const TextFlags& flags, DType text_dtype,
+                                 int text_rank = 0);
 
 struct Points {
   Tensor tensor;
@@ -27,6 +29,6 @@ struct Points {
 };
 
 // Reads an interp's input. Text is read as float64, so that whole numbers are not taken for pixels.
-absl::StatusOr<Points> ReadPoints(const std::string& word);
+absl::StatusOr<Points> ReadPoints(const std::string& word, const TextFlags& flags);
 
 }  // namespace lutd::lutctl

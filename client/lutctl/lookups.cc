@@ -61,7 +61,7 @@ absl::Status GetCommand(const Client& client, const Arguments& arguments) {
 absl::Status GatherCommand(const Client& client, const Arguments& arguments) {
   Tensor indices = arguments.indices;
   if (arguments.input) {
-    LUTD_ASSIGN_OR_RETURN(indices, ReadInput(*arguments.input, DType::kInt64));
+    LUTD_ASSIGN_OR_RETURN(indices, ReadInput(*arguments.input, arguments.text, DType::kInt64));
   }
   LUTD_ASSIGN_OR_RETURN(const Tensor rows,
                         client.Gather(arguments.table, indices.view(), arguments.mode));
@@ -70,7 +70,7 @@ absl::Status GatherCommand(const Client& client, const Arguments& arguments) {
 
 absl::Status PoolCommand(const Client& client, const Arguments& arguments) {
   const auto read = [&](const std::string& word, DType text_dtype) {
-    return ReadInput(word, text_dtype, arguments.offsets ? 1 : 2);
+    return ReadInput(word, arguments.text, text_dtype, arguments.offsets ? 1 : 2);
   };
   LUTD_ASSIGN_OR_RETURN(const Tensor indices, read(arguments.input.value_or(""), DType::kInt64));
   PoolRequest request{.table = arguments.table,
@@ -93,7 +93,7 @@ absl::Status PoolCommand(const Client& client, const Arguments& arguments) {
 
 absl::Status InterpCommand(const Client& client, const Arguments& arguments) {
   const std::string input = arguments.input.value_or("");
-  LUTD_ASSIGN_OR_RETURN(const Points read, ReadPoints(input));
+  LUTD_ASSIGN_OR_RETURN(const Points read, ReadPoints(input, arguments.text));
   const Tensor& points = read.tensor;
   if (arguments.scale_points == true && read.was_text) {
     return Invalid("--scale-points: ", Quote(input), " is text, which has no integer dtype whose ",

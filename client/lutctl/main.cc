@@ -45,7 +45,11 @@ absl::Status CheckArguments(const Arguments& arguments) {
   if (std::ranges::count(inputs, std::optional<std::string>("-")) > 1) {
     return Invalid("only one file can be -, which is standard input");
   }
-  return absl::OkStatus();
+  std::vector<std::string> paths;
+  for (const std::optional<std::string>& word : inputs) {
+    if (word) paths.push_back(formats::ParseSource(*word).path);
+  }
+  return arguments.text.CheckFiles(paths);
 }
 
 // Defines the commands and their options, parses them, and runs the command that was chosen.
@@ -191,6 +195,18 @@ class CommandLine {
     AddChoice(command, "--outside", arguments_.outside, choices, help);
   }
 
+  void AddTextFlags(CLI::App& command) {
+    for (const TextFlags::Flag& flag : TextFlags::kFlags) {
+      const auto add = [this, flag](const std::vector<std::string>& words) {
+        for (const std::string& word : words) OrUsageError(arguments_.text.Add(flag.name, word));
+      };
+      command.add_option_function<std::vector<std::string>>(flag.name, add, flag.help)
+          ->type_name(flag.value)
+          ->allow_extra_args(false)
+          ->group("For text files (FILE=VALUE is for one of them)");
+    }
+  }
+
   void AddDropGrid(CLI::App& command) {
     command.add_flag("--drop-grid", arguments_.drop_grid,
                      "Let a table with no grid replace one that has a grid");
@@ -205,7 +221,9 @@ class CommandLine {
         ->required();
     AddChoice(put, "--dtype", arguments_.dtype, DTypesWhere(formats::HoldsOneNumber),
               "Convert to one of");
-    put.add_option("--axes", arguments_.axes, "A text file's first N columns are grid coordinates")
+    put.add_option("--axes", arguments_.axes,
+                   "A text file's first N columns are grid coordinates; with 2, it may also be a "
+                   "matrix with knots in its first column and row")
         ->type_name("N")
         ->check(CLI::Range(uint64_t{0}, kMaxGridAxes).description(""));
     put.add_option("--hot", hot_,
@@ -215,6 +233,7 @@ class CommandLine {
         ->allow_extra_args(false);
     AddOutside(put, "What a point outside the grid does [raise; for a .cube, clamp]");
     AddDropGrid(put);
+    AddTextFlags(put);
     put.callback([this] {
       std::vector<TableFile>& files = arguments_.files;
       std::ranges::transform(words_, std::back_inserter(files), ParseTableFile);
@@ -239,6 +258,7 @@ class CommandLine {
     AddChoice<GatherMode>(gather, "--mode", arguments_.mode,
                           {{"raise", kRaise}, {"wrap", kWrap}, {"clip", kClip}, {"fill", kFill}},
                           "What an index outside the table does [raise]");
+    AddTextFlags(gather);
     gather.callback([this] {
       if (words_.empty() && !arguments_.input) throw CLI::RequiredError("INDEX... or -i FILE");
       arguments_.indices = OrUsageError(ParseIndices(words_));
@@ -256,6 +276,7 @@ class CommandLine {
     AddChoice<Reduce>(pool, "--reduce", arguments_.reduce,
                       {{"sum", kSum}, {"mean", kMean}, {"max", kMax}}, "How rows combine [sum]");
     pool.add_flag("--skip-negative", arguments_.skip_negative, "Leave negative indices out");
+    AddTextFlags(pool);
   }
 
   void AddInterp() {
@@ -281,6 +302,7 @@ class CommandLine {
                "Multiply an integer result by its type's largest value [if the points are scaled, "
                "and the table holds floats]",
                "Only round an integer result");
+    AddTextFlags(interp);
     interp.callback([this] {
       const DType dtype = arguments_.dtype.value_or(DType::kUint8);
       if (formats::FormatOf(arguments_.output.value_or("")) == formats::FileFormat::kPng &&
@@ -298,6 +320,7 @@ class CommandLine {
         ->required();
     AddFile(patch, "--rows", arguments_.rows, "A row for each; converted to the table's dtype")
         ->required();
+    AddTextFlags(patch);
   }
 
   void AddRollback() {

@@ -69,7 +69,7 @@ def test_a_program_built_against_the_installation_gathers(prefix, start):
     assert output_of("build/app") == "4\n9\n"
     commands = Path("build/build.ninja").read_text()
     assert str(ROOT) not in commands
-    assert not re.search(r"libpng|libzip\.so\s", commands), "it needs another -dev package"
+    assert not re.search(r"libpng|lib(zip|icuuc)\.so\s", commands), "it needs another -dev package"
 
 
 def test_it_names_two_targets_and_the_installed_daemon(prefix):
@@ -104,7 +104,7 @@ def test_without_grpc_it_has_only_the_kernels(prefix, language, wanted, complain
 def test_the_deb_depends_on_libraries_but_not_on_nvidia(deb):
     assert output_of("dpkg-deb", "--field", deb, "Version") == f"{VERSION}\n"
     depends = output_of("dpkg-deb", "--field", deb, "Depends")
-    for library in ("libc6", "libgrpc++", "libprotobuf", "libsqlite3", "libzip"):
+    for library in ("libc6", "libgrpc++", "libicu", "libprotobuf", "libsqlite3", "libzip"):
         assert library in depends
     assert not re.search("cuda|nvidia|-dev", depends)
 

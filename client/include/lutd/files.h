@@ -19,13 +19,29 @@
 
 namespace lutd {
 
+// How a text file is laid out. What is not set is taken from the file, and a file that could be
+// read in two ways is refused. Errors name these members as lutctl's flags, such as --header.
+struct TextOptions {
+  // The heading's line, from 1; all above it is left out. 0 says that there is no heading.
+  std::optional<uint64_t> header = std::nullopt;
+  // A space stands for any run of spaces and tabs.
+  std::optional<char> delimiter = std::nullopt;
+  // '.' or ','. With it, numbers may have thousands separators.
+  std::optional<char> decimal = std::nullopt;
+  // Reads only these, in this order: headings, numbers from 1, or ranges such as "2-4" and "2-".
+  std::vector<std::string> columns = {};
+};
+
 struct ReadOptions {
   // Converts to this. Fractions round to a floating-point dtype; any other change is an error.
   std::optional<DType> dtype = std::nullopt;
-  // Takes this many of a text file's first columns as the coordinates of a grid.
+  // Takes this many of a text file's first columns as the coordinates of a grid. With 2, the file
+  // may also be a matrix that has its knots in the first column and the first row.
   uint32_t axes = 0;
   // Reads only this tensor of a .safetensors file, of an index of them, or of an .npz file.
   std::optional<std::string> tensor = std::nullopt;
+  // Files of other formats ignore it.
+  TextOptions text = {};
 };
 
 struct NamedTensor {
