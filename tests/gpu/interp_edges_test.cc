@@ -1,5 +1,6 @@
 // Interpolation at a grid's knots, at its ends and beyond them, by every way to the kernel.
 #include <cmath>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +37,11 @@ testing::AssertionResult Gives(const absl::StatusOr<Tensor>& result,
 
 class InterpEdgesTest : public DeviceTest {
  protected:
+  void SetUp() override {
+    DeviceTest::SetUp();
+    if (!IsSkipped()) buffers_ = std::make_unique<DeviceBuffers>(*backend_, 32 * kMiB);
+  }
+
   absl::StatusOr<Tensor> At(const std::vector<double>& coordinates,
                             std::optional<Outside> outside = std::nullopt,
                             InterpMethod method = InterpMethod::kLinear,
@@ -63,13 +69,14 @@ class InterpEdgesTest : public DeviceTest {
   }
 
   absl::StatusOr<Tensor> InDeviceBuffers(const InterpRequest& interp) {
-    DeviceBuffers buffers(*backend_, 32 * kMiB);
-    const absl::StatusOr<InPlaceReply> reply = buffers.Run(*engine_, interp, 16 * kMiB);
+    const absl::StatusOr<InPlaceReply> reply = buffers_->Run(*engine_, interp, 16 * kMiB);
     return reply.ok() ? absl::StatusOr<Tensor>(reply->result) : reply.status();
   }
 
   // So many float32 coordinates in a device buffer are streamed.
   static constexpr uint64_t kStreamedCoordinates = 530'000;
+
+  std::unique_ptr<DeviceBuffers> buffers_;
 };
 
 TEST_P(InterpEdgesTest, DoesOutsideWhatTheRequestOrElseTheGridSays) {

@@ -17,7 +17,8 @@ struct InPlaceReply {
   Tensor result;
 };
 
-// For one thread at a time. Must not outlive the back end.
+// For one thread at a time. Must not outlive the back end. Make it before the put of its table,
+// since compute-sanitizer knows only the memory that there was at the kernel's last launch.
 class DeviceBuffers {
  public:
   DeviceBuffers(backend::Backend& backend, uint64_t capacity_bytes);
