@@ -133,6 +133,20 @@ absl::Status ReadValues(const CsvLayout& layout, char decimal_mark, const CsvGri
   return absl::OkStatus();
 }
 
+std::vector<std::string> ColumnNames(const CsvLayout& layout) {
+  const CsvRows& rows = layout.rows;
+  const size_t cells = rows.TallyOf(rows.heading).cells + layout.first_named;
+  if (layout.is_matrix || (rows.delimiter == ' ' && cells != rows.width)) return {};
+  std::vector<std::string> names(layout.column_count);
+  const auto take = [&](const Cell& name, size_t slot) {
+    names[slot] = name.text;
+    return absl::OkStatus();
+  };
+  layout.ForEachCell(layout.Names(), take).IgnoreError();
+  if (std::ranges::any_of(names, &std::string::empty)) return {};
+  return names;
+}
+
 absl::Status CheckOptions(const ReadOptions& options) {
   if (options.axes > kMaxGridAxes) {
     return Invalid("a grid has at most ", kMaxGridAxes, " axes, not ", options.axes);
@@ -181,6 +195,7 @@ absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& 
   table.tensor.bytes.resize(table.tensor.spec.size_bytes());
   LUTD_RETURN_IF_ERROR(
       ReadValues(layout, notation.decimal_mark, grid, table.tensor, contents.warnings));
+  if (layout.rows.heading.number != 0) table.columns = ColumnNames(layout);
   table.grid = std::move(grid).Take();
   return contents;
 }

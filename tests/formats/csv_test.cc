@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 
+#include "lutd/limits.h"
 #include "lutd/npy.h"
 #include "tests/formats/scratch_file.h"
 
@@ -151,7 +152,27 @@ TEST_F(CsvTest, SortsRowsIntoAGrid) {
   EXPECT_TRUE(
       file_.Refuses("1,5\n,6", "line 2: the empty cell in column 1 is a coord", {.axes = 1}));
   EXPECT_TRUE(file_.Refuses("1,5", "needs 3 columns", {.axes = 2}));
-  EXPECT_TRUE(file_.Refuses("1,2,3,4,5", "at most 3 axes", {.axes = 4}));
+}
+
+TEST_F(CsvTest, TakesAsManyCoordinatesAsAGridHasAxes) {
+  std::string row = "7";
+  for (size_t axis = 0; axis < kMaxGridAxes; ++axis) row += ",7";
+  EXPECT_EQ(file_.First(row, {.axes = kMaxGridAxes}).grid.axes.size(), kMaxGridAxes);
+  EXPECT_TRUE(file_.Refuses(row + ",7", "a grid has at most", {.axes = kMaxGridAxes + 1}));
+}
+
+TEST_F(CsvTest, NamesTheColumnsThatItReads) {
+  using Names = std::vector<std::string>;
+  for (const char* bytes : {"x,y\n1,2", "Title\nx,y\n1,2", "x,y\n,dB\n1,2", ",x,y\n0,1,2",
+                            "\"x\" \"y\"\n\"1\" 7 8", "x,,y\n1,,2"}) {
+    EXPECT_EQ(file_.First(bytes).columns, (Names{"x", "y"})) << bytes;
+  }
+  EXPECT_EQ(file_.First("v,x,y\n1,2,3", {.axes = 2, .text = {.columns = {"y", "x", "1"}}}).columns,
+            (Names{"y", "x", "v"}));
+  for (const char* bytes : {"1,2", "Title\n1,2,3", "x,,z\n1,2,3", "Wind speed  Gain\n1  2"}) {
+    EXPECT_EQ(file_.First(bytes).columns, Names{}) << bytes;
+  }
+  EXPECT_EQ(file_.First("x,0,5,9\n10,1,2,3", {.axes = 2}).columns, Names{});
 }
 
 TEST_F(CsvTest, WritesWhatReadsBackTheSame) {
