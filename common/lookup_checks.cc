@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
 #include "common/macros.h"
+#include "lutd/limits.h"
 
 namespace lutd {
 namespace {
@@ -69,7 +70,13 @@ absl::Status Check(const PoolRequest& pool) {
 }
 
 absl::Status Check(const InterpRequest& interp) {
-  LUTD_RETURN_IF_ERROR(CheckNumeric("points", interp.points.spec.dtype));
+  const TensorSpec& points = interp.points.spec;
+  LUTD_RETURN_IF_ERROR(CheckNumeric("points", points.dtype));
+  const size_t names = interp.coordinates.size();
+  LUTD_RETURN_IF_ERROR(CheckLimit("the number of coordinates", names, kMaxGridAxes));
+  if (names != 0 && (points.shape.empty() || points.shape.back() != names)) {
+    return Invalid(names, " coordinates are named, but the points are ", ToString(points));
+  }
   return interp.dtype ? CheckNumeric("a result", *interp.dtype) : absl::OkStatus();
 }
 

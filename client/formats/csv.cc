@@ -197,6 +197,9 @@ absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& 
       ReadValues(layout, notation.decimal_mark, grid, table.tensor, contents.warnings));
   if (layout.rows.heading.number != 0) table.columns = ColumnNames(layout);
   table.grid = std::move(grid).Take();
+  for (size_t i = 0; i < table.grid.axes.size() && !table.columns.empty(); ++i) {
+    if (table.columns[i].size() <= kMaxAxisNameBytes) table.grid.axes[i].name = table.columns[i];
+  }
   return contents;
 }
 

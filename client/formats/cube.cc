@@ -217,8 +217,11 @@ absl::Status CheckTable(const TensorView& tensor, const Grid& grid) {
                    "curves; this is ", ToString(spec), " with ", grid.axes.size(), " grid axes");
   }
   for (const Axis& axis : grid.axes) {
-    if (!std::holds_alternative<Range>(axis.positions)) {
+    const auto* const range = std::get_if<Range>(&axis.positions);
+    if (range == nullptr)
       return Invalid("a .cube has evenly spaced axes, and this table has knots");
+    if (axis.log || range->first > range->last) {
+      return Invalid("a .cube has neither logarithmic nor falling axes");
     }
   }
   for (uint64_t at = 0; at < tensor.bytes.size(); at += SizeOf(spec.dtype)) {

@@ -156,6 +156,8 @@ std::vector<std::string> PartsLost(const std::filesystem::path& path, const Tens
   if (is_cube ? grid.outside != Outside::kClamp : grid != Grid{}) {
     lost.emplace_back(is_cube || grid.axes.empty() ? "its `outside`" : "its grid");
   }
+  const auto has_name = [](const Axis& axis) { return !axis.name.empty(); };
+  if (is_cube && std::ranges::any_of(grid.axes, has_name)) lost.emplace_back("its axes' names");
   if ((format == FileFormat::kNpy && IsNarrowFloat(dtype) && dtype != DType::kFloat16) ||
       (is_cube && dtype != DType::kFloat32) ||
       (is_text && dtype != DType::kInt64 && dtype != DType::kFloat64)) {

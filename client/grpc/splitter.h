@@ -64,6 +64,7 @@ class Splitter {
     if (point_shape_.empty() || point_shape_[0] == points_per_item_) return std::nullopt;
     InterpRequest probe = std::get<InterpRequest>(lookup_);
     probe.points = Slice(probe.points, 0, {0});
+    probe.coordinates.clear();
     return probe;
   }
   void CountElementsAsPoints() { points_per_item_ = point_shape_.at(0); }

@@ -4,7 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "client/formats/file_io.h"
 #include "client/formats/numbers.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/inputs.h"
@@ -36,6 +38,19 @@ absl::StatusOr<Committed> Commit(const Client& client, const Arguments& argument
   return committed;
 }
 
+// Each word is the name of an axis, or else its number from 1.
+absl::Status MakeLogarithmic(const std::vector<std::string>& words, std::vector<Axis>& axes) {
+  for (const std::string& word : words) {
+    size_t number = std::ranges::find(axes, word, &Axis::name) - axes.begin() + 1;
+    if (number > axes.size() && (!absl::SimpleAtoi(word, &number) || number - 1 >= axes.size())) {
+      return Invalid("--log: ", Quote(word), " is neither the heading of an axis, nor a number ",
+                     "from 1 to ", axes.size());
+    }
+    axes[number - 1].log = true;
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<NamedTensor>> ReadTables(const Arguments& arguments) {
   std::vector<NamedTensor> tables;
   std::map<std::string, std::string> paths;  // By table.
@@ -46,6 +61,10 @@ absl::StatusOr<std::vector<NamedTensor>> ReadTables(const Arguments& arguments) 
     const formats::Wanted wanted = name ? formats::Wanted::kOneTable : formats::Wanted::kTables;
     LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read, Read(source, options, wanted));
     if (name) read[0].name = *name;
+    if (options.axes > 0) {
+      LUTD_RETURN_IF_ERROR(
+          formats::AboutFile(source.path, MakeLogarithmic(arguments.log_axes, read[0].grid.axes)));
+    }
     for (NamedTensor& table : read) {
       if (const absl::Status named = CheckName(table.name); !name && !named.ok()) {
         return Invalid(named.message(), "; give it one with NAME=FILE");

@@ -34,6 +34,7 @@ struct Arguments {
   std::string if_catalog_id;
   HotRows hot;
   uint32_t axes = 0;
+  std::vector<std::string> log_axes;
   bool drop_grid = false;
   bool purge = false;
   bool deleted = false;

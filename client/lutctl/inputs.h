@@ -26,6 +26,7 @@ struct Points {
   Tensor tensor;
   bool was_text = false;
   bool was_png = false;
+  std::vector<std::string> coordinates = {};  // From the heading of a text file.
 };
 
 // Reads an interp's input. Text is read as float64, so that whole numbers are not taken for pixels.

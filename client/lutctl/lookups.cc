@@ -102,9 +102,9 @@ absl::Status InterpCommand(const Client& client, const Arguments& arguments) {
   if (arguments.scale_points == true && !IsInteger(points.spec.dtype)) {
     Warn("--scale-points has no effect, as " + Quote(input) + " gives " + ToString(points.spec));
   }
-  const InterpRequest request{arguments.table,  points.view(),          arguments.method,
-                              arguments.dtype,  arguments.scale_points, arguments.scale_result,
-                              arguments.outside};
+  const InterpRequest request{arguments.table,   points.view(),          arguments.method,
+                              arguments.dtype,   arguments.scale_points, arguments.scale_result,
+                              arguments.outside, read.coordinates};
   const PngEnds png{.input = read.was_png, .output = IsPng(arguments.output.value_or(""))};
   LUTD_ASSIGN_OR_RETURN(const Tensor result, png.input || png.output
                                                  ? InterpPicture(client, request, png)

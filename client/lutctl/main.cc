@@ -226,6 +226,12 @@ class CommandLine {
                    "matrix with knots in its first column and row")
         ->type_name("N")
         ->check(CLI::Range(uint64_t{0}, kMaxGridAxes).description(""));
+    put.add_option("--log", arguments_.log_axes,
+                   "Interpolate in the logarithm along these axes, by heading or by number from 1")
+        ->type_name("AXIS,...")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->needs("--axes");
     put.add_option("--hot", hot_,
                    "If a table does not fit on chip, keep rows FIRST to END - 1 there; "
                    "without NAME=, for each table that has no range of its own")
@@ -284,7 +290,7 @@ class CommandLine {
     CLI::App& interp = AddLookup("interp", InterpCommand, "Interpolate between a table's entries",
                                  "look -i photo.png -o graded.png", ".png");
     AddFile(interp, "-i,--input", arguments_.input,
-            "A PNG, or points; on a grid of 2 or 3 axes, their last axis holds the coordinates")
+            "A PNG, or points; on a grid of several axes, their last axis holds the coordinates")
         ->required();
     AddChoice<InterpMethod>(
         interp, "--method", arguments_.method,

@@ -43,7 +43,7 @@ std::string RangeText(RowRange rows) {
   return rows.empty() ? "-" : absl::StrCat(rows.first, ":", rows.end);
 }
 
-std::string AxisText(const Axis& axis) {
+std::string PositionsText(const Axis& axis) {
   const auto ends = [](double first, double last) {
     return formats::Shortest(first) + " to " + formats::Shortest(last);
   };
@@ -57,7 +57,10 @@ std::string AxisText(const Axis& axis) {
 
 std::string GridText(const Grid& grid) {
   if (grid.axes.empty()) return "no grid";
-  const auto append = [](std::string* text, const Axis& axis) { *text += AxisText(axis); };
+  const auto append = [](std::string* text, const Axis& axis) {
+    if (!axis.name.empty()) *text += Quote(axis.name) + " ";
+    *text += PositionsText(axis) + (axis.log ? " (log)" : "");
+  };
   return absl::StrCat(grid.color ? "color " : "", "grid", grid.per_channel ? " per channel" : "",
                       ": ", absl::StrJoin(grid.axes, ", ", append));
 }

@@ -63,6 +63,7 @@ absl::StatusOr<LookupRequest> Read(const std::string& table, const v1::Interp& m
   LUTD_RETURN_IF_ERROR(
       ReadEnum("outside", message.outside(), Outside::kExtrapolate, interp.outside));
   LUTD_ASSIGN_OR_RETURN(interp.points, FromProto(message.points()));
+  interp.coordinates.assign(message.coordinates().begin(), message.coordinates().end());
   LUTD_RETURN_IF_ERROR(
       ReadEnum("interp method", message.method(), InterpMethod::kTetrahedral, interp.method));
   LUTD_RETURN_IF_ERROR(ReadEnum("dtype", message.dtype(), DType::kRecord, interp.dtype));
@@ -96,6 +97,7 @@ void Write(const InterpRequest& interp, uint64_t first_position, v1::Lookup& loo
   message.set_scale_result(interp.scale_result == true);
   message.set_no_scale_result(interp.scale_result == false);
   if (interp.outside) message.set_outside(static_cast<v1::Outside>(*interp.outside));
+  for (const std::string& name : interp.coordinates) message.add_coordinates(name);
   message.set_first_position(first_position);
 }
 
@@ -149,10 +151,14 @@ absl::StatusOr<Grid> FromProto(const v1::Grid& message) {
   LUTD_RETURN_IF_ERROR(ReadEnum("outside", message.outside(), Outside::kExtrapolate, grid.outside));
   for (const v1::Axis& given : message.axes()) {
     Axis& axis = grid.axes.emplace_back();
-    if (given.has_knots()) {
-      axis.positions = Knots(given.knots().values().begin(), given.knots().values().end());
-    } else if (given.has_range()) {
-      axis.positions = Range{given.range().first(), given.range().last()};
+    axis.log = given.has_log_knots() || given.has_log_range();
+    axis.name = given.name();
+    if (given.has_knots() || given.has_log_knots()) {
+      const v1::Knots& knots = axis.log ? given.log_knots() : given.knots();
+      axis.positions = Knots(knots.values().begin(), knots.values().end());
+    } else if (given.has_range() || given.has_log_range()) {
+      const v1::Range& range = axis.log ? given.log_range() : given.range();
+      axis.positions = Range{range.first(), range.last()};
     } else {
       return Invalid("an axis of the grid has neither a range nor knots");
     }
@@ -175,10 +181,13 @@ void ToProto(const Grid& grid, v1::Grid& message) {
   for (const Axis& axis : grid.axes) {
     v1::Axis& to = *message.add_axes();
     if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
-      to.mutable_knots()->mutable_values()->Assign(knots->begin(), knots->end());
+      v1::Knots& into = axis.log ? *to.mutable_log_knots() : *to.mutable_knots();
+      into.mutable_values()->Assign(knots->begin(), knots->end());
     } else {
-      set(std::get<Range>(axis.positions), *to.mutable_range());
+      set(std::get<Range>(axis.positions),
+          axis.log ? *to.mutable_log_range() : *to.mutable_range());
     }
+    to.set_name(axis.name);
     if (!axis.shaper) continue;
     const auto& [domain, values] = *axis.shaper;
     set(domain, *to.mutable_shaper()->mutable_domain());

@@ -26,7 +26,8 @@ auto Tie(Is<PoolRequest> auto& m) {
   return std::tie(m.table, m.indices, m.offsets, m.weights, m.reduce, m.skip_negative);
 }
 auto Tie(Is<InterpRequest> auto& m) {
-  return std::tie(m.table, m.points, m.method, m.dtype, m.scale_points, m.scale_result, m.outside);
+  return std::tie(m.table, m.points, m.method, m.dtype, m.scale_points, m.scale_result, m.outside,
+                  m.coordinates);
 }
 auto Tie(Is<ErrorDetails> auto& m) { return std::tie(m.reason, m.generation, m.catalog_id); }
 auto Tie(Is<Hello> auto& m) { return std::tie(m.version, m.key, m.session, m.segment_bytes); }
@@ -137,7 +138,8 @@ class Reader {
   template <class T>
   void Read(std::vector<T>& items) {
     // These bounds keep the allocation small. They exceed the limits, which the engine checks.
-    items.resize(Number(std::is_integral_v<T> ? 8 * kMaxRank : 4 * kMaxLookupsPerRequest));
+    constexpr bool kIsForEachAxis = std::is_integral_v<T> || std::is_same_v<T, std::string>;
+    items.resize(Number(kIsForEachAxis ? 8 * kMaxRank : 4 * kMaxLookupsPerRequest));
     for (T& item : items) Read(item);
   }
   template <class T>

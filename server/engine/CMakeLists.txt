@@ -7,6 +7,7 @@ add_library(lutd_engine STATIC
   catalog/transaction.cc
   catalog/version.cc
   dispatch/request.cc
+  dispatch/coordinates.cc
   dispatch/dispatcher.cc
   dispatch/out_of_range.cc
   dispatch/resolve.cc

@@ -32,6 +32,8 @@ Json AxisToJson(const Axis& axis) {
   } else {
     json["range"] = RangeToJson(std::get<Range>(axis.positions));
   }
+  if (axis.log) json["log"] = true;
+  if (!axis.name.empty()) json["name"] = axis.name;
   if (axis.shaper) {
     json["shaper"] = {{"domain", RangeToJson(axis.shaper->domain)},
                       {"values", axis.shaper->values}};
@@ -40,7 +42,7 @@ Json AxisToJson(const Axis& axis) {
 }
 
 Axis AxisFromJson(const Json& json) {
-  Axis axis;
+  Axis axis{.log = json.value("log", false), .name = json.value("name", "")};
   if (json.contains("knots")) {
     axis.positions = json.at("knots").get<Knots>();
   } else {

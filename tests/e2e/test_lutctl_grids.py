@@ -19,7 +19,7 @@ def daemon(daemon):
     Path("same.cube").write_text("LUT_3D_SIZE 2\n" + CORNERS)
     assert daemon.lutctl("put", "heat.csv", "same.cube", "--axes=1").splitlines() == [
         "generation 1",
-        "heat is float64[2]; grid: 300 to 900 in 2 knots; outside: raise",
+        "heat is float64[2]; grid: 'kelvin' 300 to 900 in 2 knots; outside: raise",
         "same is float32[2, 2, 2, 3]; color grid: 0 to 1, 0 to 1, 0 to 1; outside: clamp",
     ]
     return daemon
@@ -122,3 +122,25 @@ def test_a_corner_of_weight_zero_counts_for_nothing(daemon, case, axes, points, 
         pytest.skip(f"{path} is absent")
     daemon.lutctl("put", f"t={path}", "--axes", axes)
     assert at(daemon, "t", points) == output
+
+
+def test_named_and_logarithmic_axes_survive_a_restart_and_an_export(start):
+    rows = itertools.product((1000, 10), *[(0, 1)] * 5)
+    lines = "".join(
+        ",".join(map(str, (*row, np.log10(row[0]) + 4 * row[1]))) + "\n" for row in rows
+    )
+    Path("gain.csv").write_text("hertz,a,b,c,d,e,gain\n" + lines)
+    daemon = start("--data-dir=data")
+    assert "'Hz' is neither" in daemon.lutctl_errors("put", "gain.csv", "--axes=6", "--log=Hz")
+    assert "from 1 to 6" in daemon.lutctl_errors("put", "gain.csv", "--axes=6", "--log=0")
+    for log in ("1", "hertz"):
+        shown = daemon.lutctl("put", "gain.csv", "--axes=6", "--log", log)
+        assert "'hertz' 10 to 1000 in 2 knots (log), 'a' 0 to 1" in shown
+    assert daemon.stop() == 0
+    daemon, other = start("--data-dir=data"), start()
+    daemon.lutctl("export", "all.lutd")
+    other.lutctl("import", "all.lutd")
+
+    for points in ("100,0.5,0,0,0,0", "e,d,c,b,a,hertz\n0,0,0,0,0.5,100"):
+        assert float(at(other, "gain", points)) == pytest.approx(4, abs=1e-12)
+    assert "use the axes' names" in at(other, "gain", "a,Hz,b,c,d,e\n0.5,100,0,0,0,0")

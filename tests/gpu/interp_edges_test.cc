@@ -1,4 +1,5 @@
 // Interpolation at a grid's knots, at its ends and beyond them, by every way to the kernel.
+#include <algorithm>
 #include <cmath>
 #include <memory>
 #include <optional>
@@ -217,8 +218,10 @@ TEST_P(InterpEdgesTest, AgreesWithNumPyBesideAnInfiniteEntry) {
 
 // A third of the entries are infinite or NaN, and no step is a power of two.
 TEST_P(InterpEdgesTest, GivesEachKnotItsEntry) {
-  const std::array ranges = {Range{0, 1}, Range{-0.7, 2.9}, Range{-1.1, 1.1}};
-  for (const Shape& shape : {Shape{1001}, Shape{11, 24}, Shape{7, 10, 13}}) {
+  const std::array ranges = {Range{0, 1}, Range{2.9, -0.7}, Range{-1.1, 1.1}};
+  std::vector<Shape> shapes = {{1001}, {11, 24}, {7, 10, 13}};
+  if (GetParam().is_gpu) shapes.push_back({40, 41, 42});  // Too large for one SM.
+  for (const Shape& shape : shapes) {
     const uint64_t count = TensorSpec{.shape = shape}.elements();
     std::vector<double> entries(count);
     for (double& entry : entries) {
@@ -232,7 +235,12 @@ TEST_P(InterpEdgesTest, GivesEachKnotItsEntry) {
       const Range rows{0, static_cast<double>(shape[axis] - 1)};
       grids[0].axes.push_back({ranges[axis]});
       grids[1].axes.push_back({knots});
-      grids[2].axes.push_back({rows, Shaper{ranges[axis], Linspace(rows, shape[axis])}});
+      Shaper shaper{ranges[axis], Linspace(rows, shape[axis])};
+      if (Range& domain = shaper.domain; domain.first > domain.last) {
+        std::swap(domain.first, domain.last);
+        std::ranges::reverse(shaper.values);
+      }
+      grids[2].axes.push_back({rows, shaper});
       stride /= shape[axis];
       for (uint64_t i = 0; i < count; ++i) {
         coordinates[i * shape.size() + axis] = knots[i / stride % shape[axis]];
@@ -251,6 +259,40 @@ TEST_P(InterpEdgesTest, GivesEachKnotItsEntry) {
       const Tensor points = Points(Repeated(coordinates, times), DType::kFloat32);
       EXPECT_TRUE(Gives(InDeviceBuffers({"t", points.view(), method}), Repeated(entries, times)));
     }
+  }
+}
+
+TEST_P(InterpEdgesTest, GivesEachKnotOfALogarithmicAxisItsEntry) {
+  constexpr uint64_t kLength = 61;
+  Knots knots;
+  std::vector<double> entries;
+  for (uint64_t i = 0; i < kLength; ++i) {
+    knots.push_back(std::pow(10, 20 - 0.7 * static_cast<double>(i)));
+    entries.push_back(i % 2 == 0 ? static_cast<double>(i) : kInf);
+  }
+  for (Axis axis : {Axis{knots}, Axis{Range{1e20, 1e-22}}}) {
+    axis.log = true;
+    Put(TensorOf({DType::kFloat64, {kLength}}, entries), {{axis}});
+    EXPECT_TRUE(Gives(At(knots), entries));
+    EXPECT_TRUE(Gives(At(knots, {}, InterpMethod::kLinear, DType::kFloat32), entries));
+    EXPECT_FALSE(IsInside(0.99999e-22, DType::kFloat32));
+    EXPECT_TRUE(Gives(At({0, -1, kInf}, Outside::kClamp), {60, 60, 0}));
+    EXPECT_TRUE(Gives(At({0, -1}, Outside::kExtrapolate), {NAN, NAN}));
+  }
+}
+
+TEST_P(InterpEdgesTest, StreamsFallingAxesAndTakesOtherGridsFromDeviceBuffers) {
+  const Axis rising{Range{1, 2}, {}, false, "x"};
+  const Axis falling{Range{2, 1}, {}, false, "y"};
+  const Axis log{Range{1, 2}, {}, true, "y"};
+  for (const std::vector<Axis>& axes : {std::vector{falling, rising}, std::vector{rising, falling},
+                                        std::vector{rising, log}, std::vector(4, falling)}) {
+    Put(RandomNumbers(random_, {DType::kFloat32, Shape(axes.size(), 5)}, 0, 1), {axes});
+    const Shape shape = {kStreamedCoordinates / axes.size(), axes.size()};
+    const Tensor points = RandomNumbers(random_, {DType::kFloat32, shape}, 1, 2);
+    InterpRequest interp{"t", points.view()};
+    if (axes.size() == 2) interp.coordinates = {"x", "y"};
+    EXPECT_TRUE(Same(Must(InDeviceBuffers(interp)), Must(client_->Interp(interp))));
   }
 }
 

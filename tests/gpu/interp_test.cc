@@ -1,4 +1,5 @@
 // Interpolation gives the reference's values, whatever the grid and wherever the table is.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -18,14 +19,19 @@ testing::AssertionResult Interpolates(const Client& client, const Tensor& table,
   return IsInterpOf(client.Interp(interp), table, grid, interp);
 }
 
-// From about 0 to about 100.
+// From about 0 to about 100, or the other way.
 Axis RandomAxis(Random& random, uint64_t length) {
-  Axis axis{Range{random.Between(-5, 5), random.Between(90, 110)}};
+  const bool is_log = random.OneIn(4);
+  const bool falls = random.OneIn(3);
+  const double low = random.Between(is_log ? 0.01 : -5, 5);
+  const double high = random.Between(90, 110);
+  Axis axis{.positions = falls ? Range{high, low} : Range{low, high}, .log = is_log};
   if (random.OneIn(2)) {
-    Knots knots(length, random.Between(-5, 5));
+    Knots knots(length, low);
     for (uint64_t i = 1; i < length; ++i) {
       knots[i] = knots[i - 1] + random.Between(10, 200) / static_cast<double>(length);
     }
+    if (falls) std::ranges::reverse(knots);
     axis.positions = knots;
   }
   if (random.OneIn(3)) axis.shaper = Shaper{{-3, 99}, {120, 70, random.Between(0, 70), -9}};
@@ -50,11 +56,12 @@ Tensor RandomEntries(Random& random, const TensorSpec& spec) {
 
 TEST_P(DeviceTest, InterpolatesOnAnyGrid) {
   for (int round = 0; round < 250; ++round) {
-    const uint64_t rank = 1 + random_.Below(3);
+    const uint64_t rank = 1 + random_.Below(random_.OneIn(3) ? kMaxGridAxes : 3);
+    const uint64_t longest = rank > 3 ? 3 : 20;
     Grid grid{{}, random_.OneIn(5), random_.Pick(kOutsides)};
-    Shape shape = {1 + random_.Size(20)};
+    Shape shape = {1 + random_.Size(longest)};
     for (uint64_t i = 0; i < rank; ++i) {
-      if (i != 0 && !grid.per_channel) shape.push_back(1 + random_.Size(20));
+      if (i != 0 && !grid.per_channel) shape.push_back(1 + random_.Size(longest));
       grid.axes.push_back(RandomAxis(random_, shape.back()));
     }
     shape.push_back(grid.per_channel ? rank : random_.Pick(std::array{1, 2, 3, 4, 17}));
@@ -62,7 +69,7 @@ TEST_P(DeviceTest, InterpolatesOnAnyGrid) {
     ASSERT_EQ(Must(client_->Get("t")).grid, grid);
 
     for (const InterpMethod method : kMethods) {
-      const Shape points_shape = {random_.Size(1500), rank};
+      const Shape points_shape = {random_.Size(rank > 3 ? 300 : 1500), rank};
       const Tensor points =
           RandomNumbers(random_, {AnyNumberType(random_), points_shape}, -20, 125);
       InterpRequest interp{"t", points.view(), method, AnyNumberType(random_)};
@@ -155,11 +162,38 @@ TEST_P(DeviceTest, InterpolationKeepsItsShapeWhenSplit) {
   }
 }
 
+TEST_P(DeviceTest, MatchesCoordinatesToAxesByName) {
+  // The value is 4 T + 2 t + speed.
+  Put(TensorOf({DType::kFloat32, {2, 2, 2}}, {0, 1, 2, 3, 4, 5, 6, 7}),
+      {{{.name = "T"}, {.name = "t"}, {.name = "speed"}}});
+  for (const Client& client : {NewClient(), NewLocalClient()}) {
+    const auto at = [&](std::vector<std::string> names, std::array<float, 3> point = {1, 0.5, 0}) {
+      return client.Interp(
+          {.table = "t", .points = ViewOf(point), .coordinates = std::move(names)});
+    };
+    const auto value = [&](std::vector<std::string> names) {
+      return Must(at(std::move(names))).values<float>()[0];
+    };
+    EXPECT_EQ(value({"speed", "T", "t"}), 3);
+    EXPECT_EQ(value({"t", "Speed", "T"}), 2.5);
+    EXPECT_EQ(value({"x", "y", "z"}), 5);
+    EXPECT_EQ(value({"T", "time", ""}), 5);
+    EXPECT_TRUE(Fails(at({"speed", "y", "z"}), kInvalidArgument, "the axes 'T', 't', 'speed'"));
+    EXPECT_TRUE(Fails(at({"T", "T", "speed"}), kInvalidArgument, "use the axes' names"));
+    EXPECT_TRUE(Fails(at({"T", "t"}), kInvalidArgument, "2 coordinates are named"));
+    EXPECT_TRUE(Fails(at({"speed", "T", "t"}, {7, 0, 0}), kOutOfRange, "axis 'speed' goes"));
+  }
+}
+
 TEST_P(DeviceTest, ABadGridOrPointFailsAlone) {
   Put(RandomNumbers(random_, {DType::kFloat32, {3, 2}}, 0, 1), {{{}, {}}});
   const auto put = [&](const Grid& grid) { return client_->Put("t", table_.view(), grid); };
   EXPECT_TRUE(Fails(put({{{}, {}, {}}}), kInvalidArgument, "the grid has 3 axes"));
-  EXPECT_TRUE(Fails(put({std::vector<Axis>(4)}), kResourceExhausted, "is 4"));
+  EXPECT_TRUE(Fails(put({std::vector<Axis>(7)}), kResourceExhausted, "is 7"));
+  EXPECT_TRUE(Fails(put({{{Knots{3, 1, 2}}}}), kInvalidArgument, "knot 2 is 2 after 1"));
+  EXPECT_TRUE(Fails(put({{{Knots{2, 1, 0}, {}, true}}}), kInvalidArgument, "above 0"));
+  EXPECT_TRUE(Fails(put({{{Range{-1, -2}, {}, true}}}), kInvalidArgument, "above 0"));
+  EXPECT_TRUE(Fails(put({{{.name = std::string(1025, 'x')}}}), kResourceExhausted, "its name"));
   EXPECT_TRUE(Fails(put({{{}}, true}), kInvalidArgument, "an axis for each column"));
   EXPECT_TRUE(Fails(put({{{Knots{0, 1}}}}), kInvalidArgument, "2 knots are given for 3 entries"));
   EXPECT_TRUE(Fails(put({{{Knots{0, 1, 1}}}}), kInvalidArgument, "knot 2 is 1 after 1"));

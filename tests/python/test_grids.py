@@ -61,7 +61,7 @@ def test_row_numbers_have_an_outside_too(client):
     assert client.interp("rows", 3) == 4
 
 
-def compare_with_scipy(client, positions, table, points, **tolerance):
+def compare_with_scipy(client, positions, table, points):
     """Interpolates the table "t" with each method and each `outside` that SciPy has."""
     nearest = points.clip([min(axis) for axis in positions], [max(axis) for axis in positions])
     for method in ("linear", "nearest"):
@@ -72,7 +72,7 @@ def compare_with_scipy(client, positions, table, points, **tolerance):
         ):
             expected = RegularGridInterpolator(positions, table, method, False, fill)(where)
             result = client.interp("t", points.squeeze(), method=method, outside=outside)
-            assert_allclose(result, expected, **tolerance)
+            assert_allclose(result, expected, rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("axes", [1, 2, 3])
@@ -82,7 +82,7 @@ def test_each_outside_gives_what_scipy_does(client, axes):
     positions = [np.linspace(-1, 2, 4), np.array([0, 0.25, 1, 1.5]), np.linspace(0, 1, 4)][:axes]
     table, points = rng.random((4,) * axes + (2,)), rng.uniform(-1.5, 2.5, (500, axes))
     client.put("t", table, grid=grid)
-    compare_with_scipy(client, positions, table, points, rtol=0, atol=1e-11)
+    compare_with_scipy(client, positions, table, points)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2"])
@@ -172,7 +172,7 @@ def test_points_that_could_be_misread_are_refused(blocking):
     blocking.put("t", [0.0, 1.0], grid=[[0, 1]])
     assert blocking.interp("t", ([0.5, 1],)).tolist() == blocking.interp("t", (0.5, 1)).tolist()
     for points, text in (
-        (([0, 1], [1, 0]), "has one and not 2"),
+        (([0, 1], [1, 0]), "2 coordinates, but the grid has one axis"),
         (((0, 1), (1, 0)), "tuple of tuples"),
         (([0, 1], [0, 1, 1]), "broadcast"),
         ((pd.Series([0, 1]), pd.Series([0, 1])[::-1]), "different indexes"),
@@ -188,6 +188,86 @@ def test_a_stream_refuses_a_tuple_that_could_be_misread_and_goes_on(client):
     with client.stream() as stream:
         for points in (([0, 1], [1, 0]), [1, 0]):
             stream.send([lutd.Interp("t", points)])
-        with pytest.raises(lutd.InvalidArgumentError, match="has one and not 2"):
+        with pytest.raises(lutd.InvalidArgumentError, match="has one axis"):
             stream.receive()
         assert stream.receive().arrays[0].tolist() == [1, 0]
+
+
+AXES = {
+    "pressure": [1000, 850, 500, 10],
+    "latitude": lutd.Range(90, -90),
+    "hertz": lutd.Log(lutd.Range(1e-3, 1e6)),
+    "strain": lutd.Log([2e4, 30, 1, 1e-9]),
+    "seconds": 1.7e9 - np.array([0, 0.1, 0.3, 0.4]),
+    "angle": lutd.Range(-1, 2),
+}
+
+
+def knots_of(axis):
+    is_log, axis = (True, axis.positions) if isinstance(axis, lutd.Log) else (False, axis)
+    if isinstance(axis, lutd.Range):
+        return (np.geomspace if is_log else np.linspace)(axis.first, axis.last, 4)
+    return np.array(axis, float)
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 6])
+def test_falling_and_logarithmic_axes_give_what_scipy_does(blocking, count):
+    rng, axes = np.random.default_rng(count), list(AXES.values())[:count]
+    table, is_log = rng.random((4,) * count + (2,)), [isinstance(a, lutd.Log) for a in axes]
+    blocking.put("t", table, grid=axes)
+    assert blocking.get("t").grid == lutd.Grid(axes)
+    scales = [
+        np.log(knots_of(a)) if log else knots_of(a) for a, log in zip(axes, is_log, strict=True)
+    ]
+    # Some in each cell, and some beyond each end.
+    scaled = np.transpose(
+        [
+            each[0] + np.ptp(each) * np.sign(each[1] - each[0]) * rng.uniform(-0.05, 1.05, 400)
+            for each in scales
+        ]
+    )
+    points = scaled.copy()
+    points[:, is_log] = np.exp(scaled[:, is_log])
+    nearest = scaled.clip(np.min(scales, axis=1), np.max(scales, axis=1))
+    for method in ("linear", "nearest"):
+        for outside, where, fill in (
+            ("clamp", nearest, 0),
+            ("nan", scaled, np.nan),
+            ("extrapolate", scaled, None),
+        ):
+            expected = RegularGridInterpolator(scales, table, method, False, fill)(where)
+            result = blocking.interp("t", points.squeeze(), method=method, outside=outside)
+            assert_allclose(result, expected, rtol=0, atol=1e-11)
+
+    knots = np.stack(np.meshgrid(*map(knots_of, axes), indexing="ij"), axis=-1)
+    assert_array_equal(blocking.interp("t", knots.squeeze()), table)
+
+
+def test_a_falling_axis_leaves_each_row_its_number(blocking):
+    blocking.put("t", [1.0, 2.0, 4.0], grid=[[30, 20, 10]])
+    blocking.patch("t", [0], [0])
+    assert blocking["t"][[0, 2]].tolist() == blocking.interp("t", [30, 10]).tolist() == [0, 4]
+    assert blocking.interp("t", [25, 15], method="nearest").tolist() == [2, 4]
+
+
+def test_a_frames_columns_are_matched_to_the_axes_by_name(client):
+    rng = np.random.default_rng(0)
+    client.put("t", rng.random((4,) * 6), grid=AXES)
+    client.put("copy", client.get("t"))
+    frame = pd.DataFrame({name: rng.choice(knots_of(axis), 200) for name, axis in AXES.items()})
+    expected = client.interp("t", frame.to_numpy())
+    assert_array_equal(client.interp("copy", frame[sorted(AXES)]), expected)
+    assert_array_equal(client.interp("t", frame.set_axis(list("abcdef"), axis=1)), expected)
+    with pytest.raises(lutd.InvalidArgumentError, match="use the axes' names"):
+        client.interp("t", frame[sorted(AXES)].rename(columns={"angle": "degrees"}))
+
+
+def test_a_pivot_table_names_its_axes_and_a_curve_takes_any_columns(blocking):
+    pivot = pd.DataFrame(
+        [[1.0, 2], [3, 4]], pd.Index([30, 10], name="angle"), pd.Index([0, 5], name="speed")
+    )
+    blocking.put("t", pivot, grid=pivot.axes)
+    points = pd.DataFrame({"speed": [5], "angle": [20]})
+    assert blocking.interp("t", points).tolist() == [3]
+    blocking.put("t", [0.0, 1.0], grid={"angle": [0, 20]})
+    assert blocking.interp("t", points).tolist() == [[0.25, 1]]

@@ -13,18 +13,24 @@
 namespace lutd::test {
 namespace {
 
-// The entries of an axis, or the values of a shaper.
+// The entries of an axis, or the values of a shaper, from the lowest position to the highest.
 struct Positions {
   long double operator[](uint64_t i) const {
-    if (const auto* knots = std::get_if<Knots>(&given)) return (*knots)[i];
-    const auto [first, last] = std::get<Range>(given);
-    if (i == 0) return first;
-    return first + (static_cast<long double>(last) - first) * i / (length - 1);
+    if (const auto* knots = std::get_if<Knots>(&given)) return OnScale((*knots)[EntryOf(i)]);
+    const long double first = OnScale(ends().first);
+    return i == 0 ? first : first + (OnScale(ends().last) - first) * i / (length - 1);
   }
 
-  Range ends() const {
+  long double OnScale(long double x) const { return is_log ? std::log(std::max(x, 0.0L)) : x; }
+  uint64_t EntryOf(uint64_t i) const { return ends() == ends_as_given() ? i : length - 1 - i; }
+
+  Range ends_as_given() const {
     const auto* const knots = std::get_if<Knots>(&given);
     return knots != nullptr ? Range{knots->front(), knots->back()} : std::get<Range>(given);
+  }
+  Range ends() const {
+    const auto [first, last] = ends_as_given();
+    return {std::min(first, last), std::max(first, last)};
   }
 
   // Where an end is a matter of a few roundings, the tests say themselves what is inside.
@@ -36,6 +42,7 @@ struct Positions {
 
   std::variant<Range, Knots> given;
   uint64_t length;
+  bool is_log = false;
 };
 
 struct Cell {
@@ -47,6 +54,8 @@ struct Cell {
 // `rounding` is how far, relative to its size, `x` may be from a knot that it stands for.
 Cell FindCell(const Positions& positions, long double x, long double rounding, bool extrapolates) {
   if (positions.length == 1) return {0, 0, 0};
+  const long double error = positions.is_log ? rounding : rounding * std::fabs(x);
+  x = positions.OnScale(x);
   uint64_t low = 0;
   for (uint64_t high = positions.length - 1; high - low > 1;) {
     const uint64_t middle = std::midpoint(low, high);
@@ -57,9 +66,9 @@ Cell FindCell(const Positions& positions, long double x, long double rounding, b
   if (!extrapolates) {
     x = std::clamp(x, near, far);
     const long double knot = x - near < far - x ? near : far;
-    if (std::fabs(x - knot) < std::min(rounding * std::fabs(x), (far - near) / 4)) x = knot;
+    if (std::fabs(x - knot) < std::min(error, (far - near) / 4)) x = knot;
   }
-  return {low, low + 1, (x - near) / (far - near)};
+  return {positions.EntryOf(low), positions.EntryOf(low + 1), (x - near) / (far - near)};
 }
 
 // Of each corner, whose bit i says which end of cells[i].
@@ -101,7 +110,7 @@ class ReferenceInterp {
     bool is_unit = !grid.axes.empty();
     if (grid.axes.empty()) grid_.axes = {{Range{0, static_cast<double>(shape[0] - 1)}}};
     for (const Axis& axis : grid_.axes) {
-      axes_.push_back({axis.positions, shape[grid.per_channel ? 0 : axes_.size()]});
+      axes_.push_back({axis.positions, shape[grid.per_channel ? 0 : axes_.size()], axis.log});
       is_unit &= (axis.shaper ? axis.shaper->domain : axes_.back().ends()) == Range{0, 1};
     }
     const auto grid_axes = grid.per_channel ? 1 : std::ssize(axes_);
@@ -160,21 +169,21 @@ class ReferenceInterp {
       x = (1 - fraction) * shaper->values[low] + fraction * shaper->values[high];
       dtype = DType::kFloat32;
     }
+    is_nan_ |= axes_[axis].is_log && x <= 0 && outside_ == Outside::kExtrapolate;
     return find(axes_[axis]);
   }
 
   // Also sets `is_outside_`.
   Approximate At(uint64_t point, uint64_t channel, long double rounding) {
-    is_outside_ = false;
-    bool is_nan = false;
+    is_outside_ = is_nan_ = false;
     std::vector<Cell> cells;
     for (size_t axis = 0; axis < axes_.size(); ++axis) {
       if (grid_.per_channel && axis != channel) continue;
       const long double x = ValueAt(interp_.points, point * axes_.size() + axis) / divisor_;
-      is_nan |= std::isnan(x) || (std::isinf(x) && outside_ == Outside::kExtrapolate);
+      is_nan_ |= std::isnan(x) || (std::isinf(x) && outside_ == Outside::kExtrapolate);
       cells.push_back(CellOn(axis, x, rounding));
     }
-    if (is_nan || (is_outside_ && outside_ == Outside::kNan)) return {NAN, 0};
+    if (is_nan_ || (is_outside_ && outside_ == Outside::kNan)) return {NAN, 0};
 
     const std::vector<long double> weights = CornerWeights(cells, interp_.method);
     long double sum = 0;
@@ -205,6 +214,7 @@ class ReferenceInterp {
   long double divisor_ = 1;  // Of the points.
   long double factor_ = 1;   // Of the result.
   bool is_outside_ = false;
+  bool is_nan_ = false;
 };
 
 }  // namespace

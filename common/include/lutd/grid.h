@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -17,7 +18,7 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-// The position of each entry, rising strictly.
+// The position of each entry, rising or falling strictly.
 using Knots = std::vector<double>;
 
 // A curve that a coordinate goes through first. Its `values` are evenly spaced over `domain`, and
@@ -32,6 +33,10 @@ struct Shaper {
 struct Axis {
   std::variant<Range, Knots> positions = Range{};
   std::optional<Shaper> shaper = std::nullopt;
+  // Interpolates in the logarithm of the coordinate. The positions are then above 0, and those of a
+  // range have a constant ratio.
+  bool log = false;
+  std::string name = {};  // See InterpRequest::coordinates.
 
   bool operator==(const Axis&) const = default;
 };
@@ -49,7 +54,7 @@ enum class Outside : uint8_t {
 std::string_view NameOf(Outside outside);
 
 struct Grid {
-  // Describes the table's first 1 to 3 axes. If empty, there is one axis, of the row numbers.
+  // Describes the table's first 1 to 6 axes. If empty, there is one axis, of the row numbers.
   std::vector<Axis> axes = {};
   // If true, the table is [rows, axes.size()], and each column is a curve along its own axis.
   bool per_channel = false;

@@ -12,7 +12,8 @@ inline constexpr uint64_t kMaxLookupsPerRequest = 1024;
 inline constexpr uint64_t kMaxTables = 4096;
 inline constexpr uint64_t kMaxNameBytes = 128;
 
-inline constexpr uint64_t kMaxGridAxes = 3;
+inline constexpr uint64_t kMaxGridAxes = 6;
+inline constexpr uint64_t kMaxAxisNameBytes = 1024;
 inline constexpr uint64_t kMaxGridNumbers = uint64_t{1} << 18;  // Knots and shaper values together.
 
 // Enough to replace a full catalog with other tables.

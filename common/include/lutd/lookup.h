@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "lutd/grid.h"
 #include "lutd/tensor.h"
@@ -60,6 +61,9 @@ struct InterpRequest {
   // points are scaled, the table holds floats, and the grid is `color` or spans 0 to 1.
   std::optional<bool> scale_result = std::nullopt;
   std::optional<Outside> outside = std::nullopt;  // By default the grid's.
+  // The names of a point's coordinates, by which they are matched to the grid's axes. If there are
+  // none, or they are not the axes' names, the coordinates are in the order of the axes.
+  std::vector<std::string> coordinates = {};
 };
 
 // Later releases add alternatives.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <utility>
 
 #include "common/numbers.h"
 
@@ -20,16 +21,30 @@ double RoundedTo(DType dtype, double x) {
   return std::isfinite(rounded) ? rounded : x;
 }
 
+// Without the shaper.
+Axis Rising(const Axis& axis) {
+  Axis rising{axis.positions};
+  if (!Falls(axis)) return rising;
+  if (auto* const range = std::get_if<Range>(&rising.positions)) {
+    std::swap(range->first, range->last);
+  } else {
+    std::ranges::reverse(std::get<Knots>(rising.positions));
+  }
+  return rising;
+}
+
 // A coordinate that was meant for an end may miss it by an error of arithmetic, and then by the
-// rounding to its dtype. The first is in proportion to the larger end, as 0.3 - 3 * 0.1 shows. On
-// an axis of many decades that could be whole cells, so the gap to the next knot limits it.
-resident::Extent Widened(const Range& ends, double first_gap, double last_gap) {
+// rounding to its dtype. On a linear axis the first is in proportion to the larger end, as
+// 0.3 - 3 * 0.1 shows. Over many decades that could be whole cells, so the gap to the next knot
+// limits it.
+resident::Extent Widened(const Range& ends, double first_gap, double last_gap, double log_error) {
   resident::Extent extent{};
   for (const DType dtype : {DType::kFloat16, DType::kBfloat16, DType::kFloat32, DType::kFloat64}) {
-    const double error =
-        LargerEnd(ends) * (dtype == DType::kFloat64 ? 4 * DBL_EPSILON : FLT_EPSILON);
-    const double low = std::max(ends.first - std::min(error, first_gap / 1024), -DBL_MAX);
-    const double high = std::min(ends.last + std::min(error, last_gap / 1024), DBL_MAX);
+    const double share = (dtype == DType::kFloat64 ? 4 * DBL_EPSILON : FLT_EPSILON) + log_error;
+    const double first_error = share * (log_error != 0 ? ends.first : LargerEnd(ends));
+    const double last_error = share * LargerEnd(ends);
+    const double low = std::max(ends.first - std::min(first_error, first_gap / 1024), -DBL_MAX);
+    const double high = std::min(ends.last + std::min(last_error, last_gap / 1024), DBL_MAX);
     extent.bounds[resident::Extent::IndexOf(dtype)] = {std::min(low, RoundedTo(dtype, low)),
                                                        std::max(high, RoundedTo(dtype, high))};
   }
@@ -47,10 +62,30 @@ Range EndsOf(const Axis& axis) {
   return knots != nullptr ? Range{knots->front(), knots->back()} : std::get<Range>(axis.positions);
 }
 
+bool Falls(const Axis& axis) { return EndsOf(axis).first > EndsOf(axis).last; }
+
+Axis Straightened(const Axis& axis) {
+  Axis straight = Rising(axis);
+  if (!axis.log) return straight;
+  if (auto* const range = std::get_if<Range>(&straight.positions)) {
+    *range = {std::log(range->first), std::log(range->last)};
+  } else {
+    for (double& knot : std::get<Knots>(straight.positions)) knot = std::log(knot);
+  }
+  return straight;
+}
+
 bool SpansZeroToOne(const Grid& grid) {
   return !grid.axes.empty() && std::ranges::all_of(grid.axes, [](const Axis& axis) {
-    return (axis.shaper ? axis.shaper->domain : EndsOf(axis)) == Range{0, 1};
+    const Range ends = axis.shaper ? axis.shaper->domain : EndsOf(axis);
+    return ends == Range{0, 1} || ends == Range{1, 0};
   });
+}
+
+double LogErrorOf(const Axis& axis) {
+  if (!axis.log) return 0;
+  const auto [first, last] = EndsOf(axis);
+  return 4 * resident::kArithmeticRounding * (1 + LargerEnd({std::log(first), std::log(last)}));
 }
 
 resident::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
@@ -69,15 +104,16 @@ resident::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
       .least_slack = static_cast<float>(2 * resident::kArithmeticRounding * cells)};
 }
 
-resident::Extent ExtentOf(const Range& range, uint64_t length) {
-  const double gap = length > 1 ? SpacingOf(range, length).step : HUGE_VAL;
-  return Widened(range, gap, gap);
-}
-
 resident::Extent ExtentOf(const Axis& axis, uint64_t length) {
-  const auto* const knots = std::get_if<Knots>(&axis.positions);
-  if (knots == nullptr || length == 1) return ExtentOf(EndsOf(axis), length);
-  return Widened(EndsOf(axis), (*knots)[1] - knots->front(), knots->back() - (*knots)[length - 2]);
+  const Axis rising = Rising(axis);
+  const Range ends = EndsOf(rising);
+  double first_gap = length > 1 ? SpacingOf(ends, length).step : HUGE_VAL;
+  double last_gap = first_gap;
+  if (const auto* knots = std::get_if<Knots>(&rising.positions); knots != nullptr && length > 1) {
+    first_gap = (*knots)[1] - ends.first;
+    last_gap = ends.last - (*knots)[length - 2];
+  }
+  return Widened(ends, first_gap, last_gap, LogErrorOf(axis));
 }
 
 }  // namespace lutd::engine

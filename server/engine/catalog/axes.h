@@ -15,13 +15,20 @@ Axis RowNumbers(const TensorSpec& table);
 // The first and the last position. The axis has one at least.
 Range EndsOf(const Axis& axis);
 
+bool Falls(const Axis& axis);
+
+// The positions as the kernel takes them: rising, and on a logarithmic axis their logarithms.
+Axis Straightened(const Axis& axis);
+
 // Whether the grid has axes, and each takes coordinates from 0 to 1. For an axis with a shaper,
 // that is the shaper's domain.
 bool SpansZeroToOne(const Grid& grid);
 
-// `length` is the number of entries.
+// See AxisRef::log_error.
+double LogErrorOf(const Axis& axis);
+
+// `length` is the number of entries. A range must rise.
 resident::EvenSpacing SpacingOf(const Range& range, uint64_t length);
-resident::Extent ExtentOf(const Range& range, uint64_t length);
 resident::Extent ExtentOf(const Axis& axis, uint64_t length);
 
 }  // namespace lutd::engine

@@ -16,38 +16,47 @@
 namespace lutd::engine {
 namespace {
 
-absl::Status CheckRange(const char* what, const Range& range, uint64_t length) {
+bool RisesFinitely(const Range& range, uint64_t length) {
   const bool rises = range.first < range.last || (length == 1 && range.first == range.last);
-  if (rises && std::isfinite(range.last - range.first) &&
-      std::isfinite(SpacingOf(range, length).per_step)) {
-    return absl::OkStatus();
-  }
-  return Invalid(what, " from ", range.first, " to ", range.last, ", not a finite, rising range");
+  return rises && std::isfinite(range.last - range.first) &&
+         std::isfinite(SpacingOf(range, length).per_step);
 }
 
-absl::Status CheckKnots(const Knots& knots, uint64_t length) {
-  if (knots.size() != length)
+absl::Status CheckKnots(const Knots& knots, uint64_t length, bool is_log) {
+  if (knots.size() != length) {
     return Invalid(knots.size(), " knots are given for ", length, " entries");
-  for (size_t i = 1; i < knots.size(); ++i) {
-    if (knots[i] - knots[i - 1] >= std::numeric_limits<double>::min()) continue;
-    return Invalid("knots must rise, but knot ", i, " is ", knots[i], " after ", knots[i - 1]);
   }
-  return CheckRange("the knots go", {knots.front(), knots.back()}, length);
+  const auto at = [&](size_t i) { return is_log ? std::log(knots[i]) : knots[i]; };
+  const double sign = length > 1 && knots[1] < knots[0] ? -1 : 1;
+  for (size_t i = 1; i < length; ++i) {
+    if (sign * (at(i) - at(i - 1)) >= std::numeric_limits<double>::min()) continue;
+    return Invalid("knots must rise or fall throughout", is_log ? ", and be above 0" : "",
+                   ", but knot ", i, " is ", knots[i], " after ", knots[i - 1]);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckShaper(const Shaper& shaper) {
+  const auto& [domain, values] = shaper;
   const auto finite = [](double value) { return std::isfinite(value); };
-  if (shaper.values.size() < 2 || !std::ranges::all_of(shaper.values, finite)) {
+  if (values.size() < 2 || !std::ranges::all_of(values, finite)) {
     return Invalid("a shaper needs 2 or more values, all finite");
   }
-  return CheckRange("the shaper's domain goes", shaper.domain, shaper.values.size());
+  if (RisesFinitely(domain, values.size())) return absl::OkStatus();
+  return Invalid("the shaper's domain goes from ", domain.first, " to ", domain.last,
+                 ", not a finite, rising range");
 }
 
 absl::Status CheckAxis(const Axis& axis, uint64_t length) {
   if (length == 0) return Invalid("it has no entries");
+  LUTD_RETURN_IF_ERROR(CheckLimit("the size of its name", axis.name.size(), kMaxAxisNameBytes));
   if (axis.shaper) LUTD_RETURN_IF_ERROR(CheckShaper(*axis.shaper));
-  if (const auto* knots = std::get_if<Knots>(&axis.positions)) return CheckKnots(*knots, length);
-  return CheckRange("it goes", std::get<Range>(axis.positions), length);
+  if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
+    LUTD_RETURN_IF_ERROR(CheckKnots(*knots, length, axis.log));
+  }
+  if (RisesFinitely(EndsOf(Straightened(axis)), length)) return absl::OkStatus();
+  return Invalid("it goes from ", EndsOf(axis).first, " to ", EndsOf(axis).last,
+                 ", not a finite range", axis.log ? " above 0" : "", " that rises or falls");
 }
 
 // Adds what the axis needs to `numbers`.
@@ -57,17 +66,21 @@ resident::AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_by
     numbers.insert(numbers.end(), more.begin(), more.end());
     return static_cast<uint32_t>(numbers.size() - more.size());
   };
-  resident::AxisRef packed{.spacing = SpacingOf(EndsOf(axis), length),
-                           .stride_bytes = length > 1 ? stride_bytes : 0,
+  const Axis straight = Straightened(axis);
+  if (length == 1) stride_bytes = 0;
+  resident::AxisRef packed{.spacing = SpacingOf(EndsOf(straight), length),
+                           .stride_bytes = Falls(axis) ? -stride_bytes : stride_bytes,
+                           .origin_bytes = Falls(axis) ? (length - 1) * stride_bytes : 0,
+                           .log_error = LogErrorOf(axis),
                            .extent = ExtentOf(axis, length)};
-  if (const auto* knots = std::get_if<Knots>(&axis.positions); knots != nullptr && length > 1) {
+  if (const auto* knots = std::get_if<Knots>(&straight.positions); knots != nullptr && length > 1) {
     packed.knots_at = append(*knots);
     for (size_t i = 1; i < length; ++i) numbers.push_back(1 / ((*knots)[i] - (*knots)[i - 1]));
   }
   if (const std::optional<Shaper>& shaper = axis.shaper) {
     packed.shaper_at = append(shaper->values);
     packed.shaper_spacing = SpacingOf(shaper->domain, shaper->values.size());
-    packed.shaper_extent = ExtentOf(shaper->domain, shaper->values.size());
+    packed.shaper_extent = ExtentOf({shaper->domain}, shaper->values.size());
   }
   return packed;
 }
@@ -106,7 +119,7 @@ uint64_t CountNumbers(const Grid& grid) {
 
 bool IsEven(const Grid& grid) {
   return !grid.per_channel && std::ranges::all_of(grid.axes, [](const Axis& axis) {
-    return std::holds_alternative<Range>(axis.positions) && !axis.shaper;
+    return std::holds_alternative<Range>(axis.positions) && !axis.log && !axis.shaper;
   });
 }
 

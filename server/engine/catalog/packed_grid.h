@@ -17,7 +17,7 @@ absl::Status CheckGrid(const TensorSpec& table, const Grid& grid);
 // How many knots and shaper values it has.
 uint64_t CountNumbers(const Grid& grid);
 
-// Whether it has only ranges: no knots, shapers or per-channel curves.
+// Whether it has only linear ranges: no knots, logarithms, shapers or per-channel curves.
 bool IsEven(const Grid& grid);
 
 // A GridRef and its numbers, for a grid that has passed CheckGrid.

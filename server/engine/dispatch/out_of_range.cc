@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/checks.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "common/numbers.h"
 #include "server/engine/catalog/axes.h"
@@ -45,7 +46,7 @@ std::string MissOf(const Axis& axis, uint64_t length, double x, DType dtype) {
   if (!axis.shaper) return extent.For(dtype).Excludes(x) ? goes : "";
 
   const auto& [domain, values] = *axis.shaper;
-  if (ExtentOf(domain, values.size()).For(dtype).Excludes(x)) {
+  if (ExtentOf({domain}, values.size()).For(dtype).Excludes(x)) {
     return "has a shaper whose domain goes " + FromTo(domain);
   }
   const resident::AxisPosition at = SpacingOf(domain, values.size()).Locate(x, /*rounding=*/0);
@@ -61,14 +62,15 @@ std::string FirstMissOf(std::span<const uint64_t> point, const resident::Lookup&
   const Grid& grid = version.grid();
   const Axis row_numbers = RowNumbers(version.spec());
   for (size_t i = 0; i < point.size(); ++i) {
-    const double x =
-        resident::Decode<double>(lookup.input_type, point[i]) * lookup.interp.point_scale;
+    const uint64_t bits = point[lookup.interp.CoordinateOf(i)];
+    const double x = resident::Decode<double>(lookup.input_type, bits) * lookup.interp.point_scale;
     const std::string miss =
         MissOf(grid.axes.empty() ? row_numbers : grid.axes[i],
                version.spec().shape[grid.per_channel ? 0 : i], x, lookup.input_type.dtype);
     if (miss.empty()) continue;
     if (grid.axes.empty()) return ": its one axis, of the row numbers, " + miss;
-    return absl::StrCat(": axis ", i, " ", miss);
+    const std::string& name = grid.axes[i].name;
+    return absl::StrCat(": axis ", name.empty() ? absl::StrCat(i) : Quote(name), " ", miss);
   }
   return "";
 }

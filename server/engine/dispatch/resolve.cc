@@ -10,6 +10,7 @@
 #include "common/numbers.h"
 #include "lutd/limits.h"
 #include "server/engine/catalog/axes.h"
+#include "server/engine/dispatch/coordinates.h"
 
 namespace lutd::engine {
 namespace {
@@ -117,6 +118,7 @@ absl::StatusOr<resident::InterpArgs> OptionsOf(const InterpRequest& interp, cons
   const uint64_t divisor = scales_points ? NumberType::Of(interp.points.spec.dtype).largest() : 1;
   const bool is_linear =
       interp.method == InterpMethod::kTetrahedral && (rank == 1 || grid.per_channel);
+  LUTD_ASSIGN_OR_RETURN(const Shifts shifts, MatchCoordinates(interp.coordinates, grid));
   return resident::InterpArgs{
       .point_scale = 1 / static_cast<double>(divisor),
       .result_bytes = 0,
@@ -124,7 +126,8 @@ absl::StatusOr<resident::InterpArgs> OptionsOf(const InterpRequest& interp, cons
       .result_type = NumberType::Of(result),
       .method = is_linear ? InterpMethod::kLinear : interp.method,
       .scale_result = IsInteger(result) && ScalesResult(interp, version, scales_points),
-      .outside = outside};
+      .outside = outside,
+      .shifts = shifts};
 }
 
 absl::StatusOr<ResolvedLookup> ResolveAs(const InterpRequest& interp, const Version& version) {

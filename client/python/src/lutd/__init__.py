@@ -27,7 +27,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._generations import Generation
-from ._grid import Grid, Range, Shaper
+from ._grid import Grid, Log, Range, Shaper
 from ._lookups import Gather, Interp, Pool, Results
 from ._reports import Counters, Listing, Status, Table, TableInfo, Version
 from ._streams import AsyncStream, Stream
@@ -55,6 +55,7 @@ __all__ = [
     "Interp",
     "InvalidArgumentError",
     "Listing",
+    "Log",
     "NotFoundError",
     "OutOfRangeError",
     "Patch",

@@ -16,20 +16,17 @@ from ._calls import Lookups
 from ._choices import METHOD, MODE, OUTSIDE, REDUCE
 from ._dtypes import Array
 from ._errors import InvalidArgumentError
+from ._grid import MAX_AXES
 from ._lookups import Gather, Interp, Lookup, Pool
-from ._outlines import Doubt
 from ._points import to_points
 from ._protos import Fields, LookupRequest, Message
 from ._tensors import Tensor, on_device, reading, to_indices, to_output, to_tensor
-
-_MAX_GRID_AXES = 3
 
 
 class Batch(ABC):
     items: int
     # The result's shape is this, followed by that of the first probe's, without its first axis.
     outer_shape: tuple[int, ...]
-    doubt: Doubt | None = None
 
     def __init__(self, lookup: Lookup, *inputs: Tensor | None) -> None:
         if not isinstance(lookup.name, str):
@@ -142,22 +139,21 @@ class _PoolBatch(Batch):
 
 class _InterpBatch(Batch):
     def __init__(self, interp: Interp) -> None:
+        given = to_points(interp)
         self._options = {
+            "coordinates": given.coordinates,
             "method": METHOD.number_of(interp.method),
             "dtype": None if interp.dtype is None else _dtypes.number_of(interp.dtype),
             "outside": None if interp.outside is None else OUTSIDE.number_of(interp.outside),
             **_yes_or_no("scale_points", interp.scale_points),
             **_yes_or_no("scale_result", interp.scale_result),
         }
-        given = to_points(interp)
-        if given.coordinates:
-            self.doubt = Doubt(interp.name, given.coordinates)
         self._points = to_tensor(given.array)
         points = self._points.array
         # Only the daemon knows whether the last axis holds a point's coordinates. So that axis is
         # never split if it is short enough to hold them.
         last = points.shape[-1] if points.ndim else 1
-        self._rows = points.reshape(-1, last if 0 < last <= _MAX_GRID_AXES else 1)
+        self._rows = points.reshape(-1, last if 0 < last <= MAX_AXES else 1)
         super().__init__(interp, self._points)
         self.items, self.outer_shape = len(self._rows), points.shape[:-1]
         self._points_per_row = 1

@@ -1,7 +1,7 @@
 """Where a table's entries lie, for interpolation between them."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, SupportsFloat, TypeAlias, cast
 
@@ -15,6 +15,8 @@ from ._protos import Fields, Message
 from ._readers import read
 from ._tensors import reading
 from ._values import exactly
+
+MAX_AXES = 6
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,30 @@ class Shaper:
         vars(self).update(domain=domain, values=_to_floats(values, "a shaper's values"))
 
 
-Positions: TypeAlias = Range | tuple[float, ...]
-Axes: TypeAlias = Iterable[Range | Iterable[SupportsFloat]]
+@dataclass(frozen=True, init=False)
+class Log:
+    """An axis that is interpolated in the logarithm. A `Range` on it is as `numpy.geomspace`."""
+
+    positions: Range | tuple[float, ...]
+
+    def __init__(self, positions: Range | Iterable[SupportsFloat]) -> None:
+        if not isinstance(positions, Range):
+            positions = _to_floats(positions, "the knots of a Log")
+        vars(self).update(positions=positions)
+
+
+Positions: TypeAlias = Range | Log | tuple[float, ...]
+GivenAxis: TypeAlias = Range | Log | Iterable[SupportsFloat]
+Axes: TypeAlias = Iterable[GivenAxis] | Mapping[str, GivenAxis]
 Outside: TypeAlias = Literal["raise", "clamp", "nan", "extrapolate"]
 
 
 @dataclass(frozen=True, init=False)
 class Grid:
-    """The positions along a table's first 1 to 3 axes: each a `Range`, or knots that rise.
+    """The positions along a table's first 1 to 6 axes: each a `Range`, knots, or a `Log` of either.
+
+    An interp matches the columns of a DataFrame to the axes by their `names`. These are by default
+    the keys if `axes` is a dict, or the names of pandas' indexes and Series.
 
     `shapers` has a `Shaper` or None for each axis. With `per_channel` the table has the shape
     [rows, len(axes)] instead, and each column is a curve along its own axis. With no axes, the
@@ -61,6 +79,7 @@ class Grid:
     per_channel: bool
     outside: Outside
     color: bool
+    names: tuple[str, ...]
 
     def __init__(
         self,
@@ -70,23 +89,34 @@ class Grid:
         per_channel: bool = False,
         outside: Outside = "raise",
         color: bool = False,
+        names: Iterable[str] | None = None,
     ) -> None:
         OUTSIDE.number_of(outside)
+        if isinstance(axes, Mapping):
+            names, axes = axes.keys() if names is None else names, axes.values()
         given: list[Any] = list(axes) if isinstance(axes, Iterable) else [None]
-        if not all(isinstance(axis, Range) or _is_sequence(axis) for axis in given):
+        if not all(isinstance(axis, Range | Log) or _is_sequence(axis) for axis in given):
             raise InvalidArgumentError(
                 "a grid is a list with a Range or a list of knots for each axis, even for one"
             )
         axes = tuple(
-            axis if isinstance(axis, Range) else _to_floats(axis, f"the knots of axis {number}")
+            axis
+            if isinstance(axis, Range | Log)
+            else _to_floats(axis, f"the knots of axis {number}")
             for number, axis in enumerate(given)
         )
         shapers = (None,) * len(axes) if shapers is None else tuple(shapers)
         if len(shapers) != len(axes):
             raise InvalidArgumentError(f"the grid has {len(axes)} axes but {len(shapers)} shapers")
-        vars(self).update(
-            axes=axes, shapers=shapers, per_channel=per_channel, outside=outside, color=color
-        )
+        names = tuple(map(_name_of, given) if names is None else names)
+        if len(names) != len(axes) or not all(isinstance(name, str) for name in names):
+            raise InvalidArgumentError(f"the grid needs {len(axes)} strings as names, not {names}")
+        vars(self).update(axes=axes, shapers=shapers, names=names)
+        vars(self).update(per_channel=per_channel, outside=outside, color=color)
+
+
+def _name_of(axis: object) -> str:
+    return name if isinstance(name := getattr(axis, "name", None), str) else ""
 
 
 def _is_sequence(given: Any) -> bool:
@@ -113,17 +143,20 @@ def _is_decimal(item: object) -> bool:
     )
 
 
-def _encode_axis(axis: Positions, shaper: Shaper | None) -> Fields:
-    fields: Fields = (
-        {"range": asdict(axis)} if isinstance(axis, Range) else {"knots": {"values": axis}}
-    )
+def _encode_axis(axis: Positions, shaper: Shaper | None, name: str) -> Fields:
+    prefix, axis = ("log_", axis.positions) if isinstance(axis, Log) else ("", axis)
+    fields: Fields = {"name": name}
+    if isinstance(axis, Range):
+        fields[prefix + "range"] = asdict(axis)
+    else:
+        fields[prefix + "knots"] = {"values": axis}
     if shaper:
         fields["shaper"] = {"domain": asdict(shaper.domain), "values": shaper.values}
     return fields
 
 
 def encode_grid(grid: Grid) -> Fields:
-    axes = list(map(_encode_axis, grid.axes, grid.shapers))
+    axes = list(map(_encode_axis, grid.axes, grid.shapers, grid.names))
     outside = OUTSIDE.number_of(grid.outside)
     return {"axes": axes, "per_channel": grid.per_channel, "outside": outside, "color": grid.color}
 
@@ -133,9 +166,9 @@ def decode_outside(number: int) -> Outside:
 
 
 def _decode_positions(axis: Message) -> Positions:
-    if axis.HasField("range"):
-        return Range(axis.range.first, axis.range.last)
-    return tuple(axis.knots.values)
+    field = getattr(axis, kind := axis.WhichOneof("positions"))
+    positions = Range(field.first, field.last) if kind.endswith("range") else tuple(field.values)
+    return Log(positions) if kind.startswith("log_") else positions
 
 
 def _decode_shaper(axis: Message) -> Shaper | None:
@@ -157,4 +190,5 @@ def decode_grid(grid: Message) -> Grid | None:
         per_channel=grid.per_channel,
         outside=decode_outside(grid.outside),
         color=grid.color,
+        names=[axis.name for axis in grid.axes],
     )

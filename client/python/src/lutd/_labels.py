@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from ._dtypes import Array
-from ._grid import Grid, Positions, Range
+from ._grid import Grid, Log, Positions, Range
 from ._values import Values, are_equal
 
 _RANGE_ROUNDING = 1e-3  # The share of a step by which a label may miss its place on a Range.
@@ -62,10 +62,15 @@ def _are_numbered(labels: Array) -> bool:
 
 
 def _lie_on(labels: Array, axis: Positions) -> bool:
+    is_log, axis = (True, axis.positions) if isinstance(axis, Log) else (False, axis)
     if not isinstance(axis, Range):
         return are_equal(labels, np.array(axis))
     if labels.dtype.kind not in "iuf" or labels.ndim != 1:
         return False
+    if is_log:
+        if min(axis.first, axis.last, labels.min(initial=1)) <= 0:
+            return False
+        labels, axis = np.log(labels), Range(np.log(axis.first), np.log(axis.last))
     places = np.linspace(axis.first, axis.last, len(labels))
     step = abs(axis.last - axis.first) / max(len(labels) - 1, 1)
     return bool((abs(labels - places) <= step * _RANGE_ROUNDING).all())

@@ -89,6 +89,8 @@ class Plan:
             *_optional(0 if fields["no_scale_points"] else fields["scale_points"] or None),
             *_optional(0 if fields["no_scale_result"] else fields["scale_result"] or None),
             *_optional(fields["outside"]),
+            len(fields["coordinates"]),
+            *map(str.encode, fields["coordinates"]),
         )
 
     def _tensor(self, tensor: Tensor, may_stay: bool = True) -> tuple[Member, ...]:

@@ -1,11 +1,13 @@
 """Reads an interp's points from the forms in which they may be given."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._dtypes import Array
 from ._errors import InvalidArgumentError
+from ._grid import MAX_AXES
 from ._lookups import Interp
 from ._readers import read
 from ._tensors import on_device, reading
@@ -14,22 +16,23 @@ from ._values import Frame, Values, are_equal, stack
 
 class Points(NamedTuple):
     array: Array
-    coordinates: int = 0
-    """For a tuple of several arrays, how many. The grid must then have as many axes."""
+    coordinates: Sequence[str] = ()
+    """The names along the last axis. Empty ones make the daemon check only how many there are."""
 
 
 def to_points(interp: Interp) -> Points:
+    coordinates: Sequence[str] = ()
     if type(interp.points) is np.ndarray:
-        array, coordinates, is_typed = interp.points, 0, True
+        array, is_typed = interp.points, True
     elif shadow := on_device(interp.points):
         return Points(shadow.array)
     else:
         with reading("points"):
             given = _read_tuple(interp.points) if isinstance(interp.points, tuple) else None
-            coordinates = len(given.columns) if isinstance(given, Frame) else 0
             given = given or read(interp.points)
-            values = _side_by_side(given) if isinstance(given, Frame) else given
-            array, is_typed = values.whole(), values.is_typed
+            if isinstance(given, Frame):
+                coordinates, given = _names_of(given), _side_by_side(given)
+            array, is_typed = given.whole(), given.is_typed
 
     if interp.scale_points and array.dtype.kind == "i" and not is_typed:
         raise InvalidArgumentError("scale_points needs an array, whose dtype gives the scale")
@@ -53,7 +56,14 @@ def _read_tuple(items: tuple[Any, ...]) -> Values | Frame | None:
         raise ValueError("the Series have different indexes; align them with `pandas.concat`")
     arrays = np.broadcast_arrays(*(part.whole() for part in parts))
     columns = [part._replace(array=array) for part, array in zip(parts, arrays, strict=True)]
-    return Frame(range(len(parts)), columns)
+    if len(parts) > MAX_AXES:
+        raise ValueError(f"a tuple has an array for each axis, at most {MAX_AXES}; pass a list")
+    return Frame([""] * len(parts), columns)
+
+
+def _names_of(frame: Frame) -> list[str]:
+    """A frame that is wider than any grid can only be meant for a curve, which needs no names."""
+    return list(map(str, frame.names)) if len(frame.names) <= MAX_AXES else []
 
 
 def _side_by_side(frame: Frame) -> Values:

@@ -23,9 +23,9 @@ from ._errors import (
 )
 from ._generations import Generation, check_catalog, generation_of, to_generation
 from ._lookups import Gather, Lookup, Pool, Results
-from ._outlines import outline_at, settle_doubts
 from ._protos import Fields, Message
 from ._reports import list_tables
+from ._row_counts import count_rows
 from ._tensors import ArrayBuilder, Tensor, bytes_of, to_array
 
 # The limit on a piece's inputs, and on its results. Every daemon accepts this much.
@@ -56,8 +56,6 @@ def look_up(
     yield from _late_writes.keep_clear(inputs, outs)
     results = yield from _look_up(batches, request)
     check_catalog(at_generation, results.catalog_id)
-    if doubts := [batch.doubt for batch in batches if batch.doubt]:
-        yield from settle_doubts(doubts, results.generation)
     if not outs:
         return results
     yield from _late_writes.keep_clear([], outs)  # This call may have given up a lane of its own.
@@ -93,7 +91,7 @@ def _look_up_with_rows(
 def _resolve_padding(lookup: Lookup, generation: Generation) -> Steps[Lookup]:
     if not counts_from_the_end(lookup):
         return lookup
-    rows = (yield from outline_at(lookup.name, generation)).rows
+    rows = yield from count_rows(lookup.name, generation)
     if (padding_idx := rows + operator.index(lookup.padding_idx or 0)) < 0:
         raise InvalidArgumentError(
             f"table {lookup.name!r}: padding_idx is {lookup.padding_idx}, but there are {rows} rows"

@@ -2,18 +2,16 @@
 
 import asyncio
 import collections
-import math
 import queue
 from collections.abc import Callable, Iterable
 
 from . import _forks
 from ._batches import encode_request, to_batch
-from ._calls import MAX_MESSAGE_BYTES, Deadline, Steps
+from ._calls import MAX_MESSAGE_BYTES
 from ._channels import on_this_loop
 from ._closing import AsyncClosing, Closing
 from ._connection import Connection
 from ._errors import (
-    DeadlineExceededError,
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
@@ -22,11 +20,10 @@ from ._errors import (
     from_message,
     timeout_error,
 )
-from ._generations import check_catalog, generation_of
+from ._generations import check_catalog
 from ._lookups import Lookup, Results
-from ._outlines import Doubt, settle_doubts
 from ._protos import Message, StreamLookupsRequest
-from ._requests import counts_from_the_end, decode_results, whole_request
+from ._requests import decode_results, whole_request
 from ._stream_calls import StreamCalls
 
 
@@ -38,7 +35,6 @@ class _BaseStream:
         self._sent = 0
         self._received = 0
         self._at_generations: collections.deque[int | None] = collections.deque()
-        self._doubts: dict[int, list[Doubt]] = {}  # Of the requests that have any.
         self._arrived: dict[int, Message] = {}
         self._end: Error | None = None
         self._calls = StreamCalls(connection, deliver)
@@ -58,11 +54,6 @@ class _BaseStream:
         """Queues a request, as for `Client.lookup`. It never waits, and never splits one."""
         if self._end:
             raise self._end
-        lookups = list(lookups)
-        if any(map(counts_from_the_end, lookups)):
-            raise InvalidArgumentError(
-                "a stream cannot wait for a table's length, so padding_idx must not be negative"
-            )
         batches = list(map(to_batch, lookups))
         if any(batch.out for batch in batches):
             raise InvalidArgumentError("a lookup on a stream cannot have `out`")
@@ -74,8 +65,6 @@ class _BaseStream:
             )
         self._calls.send(message)
         self._at_generations.append(at_generation)
-        if doubts := [batch.doubt for batch in batches if batch.doubt]:
-            self._doubts[self._sent] = doubts
         self._sent += 1
 
     def _must_wait(self) -> bool:
@@ -88,19 +77,6 @@ class _BaseStream:
             self._end = event
         else:
             self._arrived[event.id] = event
-
-    def _settle_doubts(self) -> Steps[None]:
-        """Makes the next reply an error if it is wrong. After a timeout this can be run again."""
-        reply = self._arrived.get(self._received)
-        if reply is not None and reply.HasField("response"):
-            try:
-                doubts = self._doubts[self._received]
-                yield from settle_doubts(doubts, generation_of(reply.response))
-            except DeadlineExceededError:
-                raise
-            except Error as error:
-                reply.error.code, reply.error.message = error.code.value[0], str(error)
-        del self._doubts[self._received]
 
     def _take(self) -> Results:
         if self._end and self._received not in self._arrived:
@@ -116,11 +92,6 @@ class _BaseStream:
     def _close(self) -> None:
         self._end = closed_error("stream")
         self._calls.close()
-
-
-def _time_left(deadline: Deadline) -> float:
-    """For settling doubts. A caller that polls with no time to spare would never get past that."""
-    return math.inf if (seconds := deadline.seconds_left()) is None else max(seconds, 1)
 
 
 class Stream(_BaseStream, Closing):
@@ -141,8 +112,6 @@ class Stream(_BaseStream, Closing):
                 self._accept(self._events.get(timeout=deadline.seconds_left()))
         except queue.Empty:
             raise timeout_error() from None
-        if self._received in self._doubts:
-            self._connection.run(self._settle_doubts(), _time_left(deadline))
         return self._take()
 
     def close(self) -> None:
@@ -159,15 +128,12 @@ class AsyncStream(_BaseStream, AsyncClosing):
 
     async def receive(self, *, timeout: float | None = None) -> Results:
         """See `Stream.receive`. If it is cancelled, the reply is still to come."""
-        deadline = self._connection.deadline(timeout)
         try:
-            async with asyncio.timeout(deadline.seconds_left()):
+            async with asyncio.timeout(self._connection.deadline(timeout).seconds_left()):
                 while self._must_wait():
                     self._accept(await self._events.get())
         except TimeoutError:
             raise timeout_error() from None
-        if self._received in self._doubts:
-            await self._connection.run_async(self._settle_doubts(), _time_left(deadline))
         return self._take()
 
     async def close(self) -> None:

@@ -26,7 +26,7 @@ class PointLocator {
       dtype = AxisRef::kShapedType;
       rounding += kArithmeticRounding;
     }
-    gives_nan_ |= std::isnan(x);
+    gives_nan_ |= std::isnan(x) || (axis.is_log() && x <= 0 && outside_ == Outside::kExtrapolate);
     return Checked(grid_.Locate(axis, x, rounding), x, axis.extent.For(dtype));
   }
 

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/arch/words.h"
@@ -36,9 +37,9 @@ class StagedInterp {
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) const {
     AwaitFetch(block_);
     // Far from the grid, weights are large and cancel, which would leave a float few digits.
-    const bool in_float = descriptor_.element.fits_float() &&
-                          lookup_.interp.result_type.fits_float() &&
-                          lookup_.interp.outside != Outside::kExtrapolate;
+    const bool in_float =
+        descriptor_.element.fits_float() && lookup_.interp.result_type.fits_float() &&
+        lookup_.interp.outside != Outside::kExtrapolate && lookup_.interp.rank <= kMaxFastAxes;
     uint32_t first_outside = kNoPoint;
     in_float ? Interpolate<float>(table, first_outside) : Interpolate<double>(table, first_outside);
     const bool raises = first_outside != kNoPoint && lookup_.interp.outside == Outside::kRaise;
@@ -47,6 +48,9 @@ class StagedInterp {
 
  private:
   static constexpr uint32_t kNoPoint = UINT32_MAX;
+
+  template <class Real>
+  using StencilOf = Stencil<Real, std::is_same_v<Real, float> ? kMaxFastAxes : kMaxGridAxes>;
 
   template <class Real>
   LUTD_DEVICE void Interpolate(const TableRef<Block>& table, uint32_t& first_outside) const {
@@ -62,7 +66,7 @@ class StagedInterp {
     for (uint32_t at = block_.thread() * kVectorBytes; at < extent_.size_bytes;
          at += Block::kThreads * kVectorBytes) {
       Vector vector{};
-      Stencil<Real> stencil(args.method);
+      StencilOf<Real> stencil(args.method);
       uint32_t stencil_point = kNoPoint;
       LUTD_NO_UNROLL
       for (uint32_t i = 0; i < kVectorBytes && at + i < extent_.size_bytes;
@@ -96,18 +100,20 @@ class StagedInterp {
 
   // If it `snaps`, a coordinate that is a knot rounded to the points' dtype is on that knot.
   template <class Real>
-  LUTD_DEVICE Stencil<Real> StencilAt(uint32_t point, uint32_t channel, bool snaps,
-                                      uint32_t& first_outside) const {
+  LUTD_DEVICE StencilOf<Real> StencilAt(uint32_t point, uint32_t channel, bool snaps,
+                                        uint32_t& first_outside) const {
     const InterpArgs& args = lookup_.interp;
     const NumberType& type = lookup_.input_type;
     const uint32_t first_axis = grid_.per_channel ? channel : 0;
     const uint32_t rank = grid_.per_channel ? 1 : args.rank;
     PointLocator locator(grid_, args.outside, type.dtype, snaps ? RoundingOf(type.dtype) : 0);
-    Stencil<Real> stencil(args.method);
+    StencilOf<Real> stencil(args.method);
     LUTD_NO_UNROLL
     for (uint32_t i = first_axis; i < first_axis + rank; ++i) {
       const AxisRef& axis = grid_.axes[i];
-      const double x = Decode<double>(type, coordinates_[point * args.rank + i]) * args.point_scale;
+      const uint64_t bits = coordinates_[point * args.rank + args.CoordinateOf(i)];
+      const double x = Decode<double>(type, bits) * args.point_scale;
+      stencil.AddOrigin(axis.origin_bytes);
       stencil.AddAxis(axis.stride_bytes, locator.Locate(axis, x));
     }
     stencil.Finish(locator.gives_nan());

@@ -4,20 +4,24 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/table/grid_ref.h"
-#include "lutd/limits.h"
 #include "lutd/lookup.h"
 
 namespace lutd::detail {
 
-// The edges are only ever indexed by constants, so that they stay in registers.
-template <class Real, class Offset = uint64_t>
+// For up to `kMaxAxes` axes. The edges are only ever indexed by constants, so that they stay in
+// registers.
+template <class Real, uint32_t kMaxAxes, class Offset = uint64_t>
 class Stencil {
  public:
   Stencil() = default;
   LUTD_DEVICE explicit Stencil(InterpMethod method) : method_(method) {}
+
+  // See AxisRef::origin_bytes.
+  LUTD_DEVICE void AddOrigin(Offset origin_bytes) { corner_ += origin_bytes; }
 
   // Call this for each axis, and then Finish.
   LUTD_DEVICE void AddAxis(Offset stride_bytes, const AxisPosition& position) {
@@ -29,22 +33,25 @@ class Stencil {
       weights = position.weights<Real>();
     }
     corner_ += index * stride_bytes;
-    edges_ = {Edge{stride_bytes, weights.near, weights.far}, edges_[0], edges_[1]};
+    LUTD_UNROLL
+    for (uint32_t i = kMaxAxes - 1; i > 0; --i) edges_[i] = edges_[i - 1];
+    edges_[0] = {stride_bytes, weights.near, weights.far};
     if (method_ == InterpMethod::kLinear) terms_ *= 2;
     if (method_ == InterpMethod::kTetrahedral) terms_ += 1;
   }
 
   LUTD_DEVICE void Finish(bool gives_nan) {
     if (method_ == InterpMethod::kTetrahedral) {
-      // Only the axes that there are, since a fraction that extrapolates may be below 0.
-      if (terms_ > 2) Order(edges_[0], edges_[1]);
-      if (terms_ > 3) {
-        Order(edges_[1], edges_[2]);
-        Order(edges_[0], edges_[1]);
+      // Sorts only the axes that there are, since a fraction that extrapolates may be below 0.
+      LUTD_UNROLL
+      for (uint32_t sorted = 1; sorted < kMaxAxes; ++sorted) {
+        if (sorted + 1 >= terms_) continue;
+        LUTD_UNROLL
+        for (uint32_t i = sorted; i > 0; --i) Order(edges_[i - 1], edges_[i]);
       }
       edges_[0].near = 1 - edges_[0].far;
     }
-    if (gives_nan) edges_[0].near = NAN;
+    if (gives_nan) (kKeepsNear ? edges_[0].near : edges_[0].far) = NAN;
   }
 
   // `entry` gives the number at an offset in the table. A corner of weight 0 counts for nothing.
@@ -63,7 +70,7 @@ class Stencil {
   LUTD_DEVICE Real ApplyUnrolled(const auto& entry) const {
     Real sum = -0.0;
     LUTD_UNROLL
-    for (uint32_t i = 0; i < 1U << kMaxGridAxes; ++i) {
+    for (uint32_t i = 0; i < 1U << kMaxAxes; ++i) {
       if (i < terms_) Add(TermOf(i), entry, sum);
     }
     return sum;
@@ -73,7 +80,7 @@ class Stencil {
   LUTD_DEVICE Real ApplyToPairs(const auto& pair) const {
     Real sum = -0.0;
     LUTD_UNROLL
-    for (uint32_t i = 0; i < 1U << kMaxGridAxes; i += 2) {
+    for (uint32_t i = 0; i < 1U << kMaxAxes; i += 2) {
       if (i >= terms_) continue;
       const std::array<Real, 2> ends = pair(OfBox(i).offset);
       Add(OfBox(i), [&](Offset /*offset*/) { return ends[0]; }, sum);
@@ -99,7 +106,16 @@ class Stencil {
   }
 
  private:
+  // In floats, 1 - far would lose the digits of a small near weight. In doubles it is that weight,
+  // and six edges would not fit the registers if they kept it.
+  static constexpr bool kKeepsNear = std::is_same_v<Real, float>;
+
   struct Edge {
+    LUTD_DEVICE Real WeightOf(bool is_far) const {
+      if (is_far) return far;
+      return kKeepsNear ? near : 1 - far;
+    }
+
     Offset stride_bytes = 0;
     Real near = 1;  // The weights of its two ends.
     Real far = 0;
@@ -129,30 +145,32 @@ class Stencil {
   LUTD_DEVICE Term OfBox(uint32_t corner) const {
     Term term{corner_, 1};
     LUTD_UNROLL
-    for (uint32_t axis = 0; axis < kMaxGridAxes; ++axis) {
+    for (uint32_t axis = 0; axis < kMaxAxes; ++axis) {
       const Edge edge = edges_[axis];
       const bool is_far = (corner >> axis & 1) != 0;
       term.offset += is_far ? edge.stride_bytes : 0;
-      term.weight *= is_far ? edge.far : edge.near;
+      term.weight *= edge.WeightOf(is_far);
     }
     return term;
   }
 
-  // The tetrahedron's corner after `steps` steps from the cell's lowest corner towards its highest.
+  // The simplex's corner after `steps` steps from the cell's lowest corner towards its highest.
   // The axis with the largest fraction goes first.
   LUTD_DEVICE Term OfSimplex(uint32_t steps) const {
-    const auto [a, b, c] = edges_;
-    Term term{corner_, a.near};
-    if (steps > 0) term = {term.offset + a.stride_bytes, a.far - b.far};
-    if (steps > 1) term = {term.offset + b.stride_bytes, b.far - c.far};
-    if (steps > 2) term = {term.offset + c.stride_bytes, c.far};
+    Term term{corner_, edges_[0].WeightOf(/*is_far=*/false)};
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kMaxAxes; ++i) {
+      const Edge edge = edges_[i];
+      const Real next_far = i + 1 < kMaxAxes ? edges_[i + 1].far : 0;
+      if (steps > i) term = {term.offset + edge.stride_bytes, edge.far - next_far};
+    }
     return term;
   }
 
   InterpMethod method_ = InterpMethod::kNearest;
   uint32_t terms_ = 1;
   Offset corner_ = 0;  // The offset of the cell's lowest entry.
-  std::array<Edge, kMaxGridAxes> edges_{};
+  std::array<Edge, kMaxAxes> edges_{};
 };
 
 }  // namespace lutd::detail

@@ -48,7 +48,7 @@ class StreamedInterp {
   }
 
  private:
-  using PointStencil = Stencil<float, uint32_t>;
+  using PointStencil = Stencil<float, kMaxFastAxes, uint32_t>;
 
   // See Stencil::ApplyUnrolled and Stencil::Apply.
   enum class Sum : uint8_t { kFast, kCareful };
@@ -73,9 +73,11 @@ class StreamedInterp {
     constexpr uint32_t kStep = kPoints * Block::kThreads;
     constexpr uint32_t kPointBytes = kRank * sizeof(float);
     std::array<EvenAxis, kRank> axes;
+    uint32_t origin_bytes = 0;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kRank; ++i) {
       axes[i] = EvenAxis::Of(descriptor_.grid->axes[i], lookup_.interp.outside);
+      origin_bytes += descriptor_.grid->axes[i].origin_bytes;
     }
     // Whether a cell's corners lie side by side in twos, so that one load takes both. Corners that
     // are loaded apart mostly share a line, which is one read of L2 but two of a peer.
@@ -106,6 +108,7 @@ class StreamedInterp {
       LUTD_UNROLL
       for (uint32_t i = 0; i < kPoints; ++i) {
         stencils[i] = PointStencil(kMethod);
+        stencils[i].AddOrigin(origin_bytes);
         bool is_inside = true;
         LUTD_UNROLL
         for (uint32_t axis = 0; axis < kRank; ++axis) {

@@ -51,7 +51,8 @@ constexpr bool CanStream(const TableDescriptor& table, const Lookup& lookup, Bag
   return table.has_even_grid && table.element.dtype == DType::kFloat32 &&
          lookup.input_type.dtype == DType::kFloat32 && args.result_type.dtype == DType::kFloat32 &&
          args.result_bytes <= SmallReciprocal::kMaxDivisor &&
-         args.outside != Outside::kExtrapolate &&
+         args.outside != Outside::kExtrapolate && args.rank <= kMaxFastAxes &&
+         args.shifts == decltype(args.shifts){} &&
          (args.method == InterpMethod::kLinear ||
           (args.method == InterpMethod::kTetrahedral && args.rank == 3));
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -52,7 +53,12 @@ struct PoolArgs {
   bool skip_negative;
 };
 
+// The most axes on which an interp is streamed, or is worked out in floats.
+inline constexpr uint32_t kMaxFastAxes = 3;
+
 struct InterpArgs {
+  constexpr uint32_t CoordinateOf(uint32_t axis) const { return axis + shifts[axis]; }
+
   double point_scale;
   uint32_t result_bytes;  // For one point.
   uint8_t rank;           // The coordinates of a point.
@@ -60,6 +66,7 @@ struct InterpArgs {
   InterpMethod method;
   bool scale_result;
   Outside outside;
+  std::array<int8_t, kMaxGridAxes> shifts;  // All 0 if the coordinates are in the axes' order.
 };
 
 // The host checks every size and address. The operations check only indices and points.

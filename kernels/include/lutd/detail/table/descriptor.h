@@ -19,7 +19,7 @@ struct alignas(16) TableDescriptor {
   uint64_t rows;
   uint32_t row_bytes;
   NumberType element = {};
-  bool has_even_grid = false;     // Whether the grid has no knots, shapers or per-channel curves.
+  bool has_even_grid = false;     // No knots, logarithms, shapers or per-channel curves.
   const GridRef* grid = nullptr;  // In device memory. Only an interp reads it.
 };
 

@@ -102,13 +102,19 @@ struct Extent {
   std::array<Bounds, 4> bounds;
 };
 
+// Its positions rise. Those of an axis that falls are reversed, and so it is read backwards. Those
+// of a logarithmic axis are the logarithms, except in its extent.
 struct AxisRef {
   static constexpr uint32_t kAbsent = UINT32_MAX;
   // A shaper's values count as this precise, since they often come from floats.
   static constexpr DType kShapedType = DType::kFloat32;
 
-  EvenSpacing spacing;    // With knots, only its length counts.
-  uint64_t stride_bytes;  // 0 if the axis has one entry.
+  LUTD_DEVICE bool is_log() const { return log_error != 0; }
+
+  EvenSpacing spacing;        // With knots, only its length counts.
+  uint64_t stride_bytes;      // 0 if the axis has one entry. Negative, modulo 2^64, if it falls.
+  uint64_t origin_bytes = 0;  // The offset of the entry at the lowest position.
+  double log_error = 0;       // The most that rounding moves a logarithm; 0 on a linear axis.
   // Where the axis's knots and shaper values start among the grid's numbers. The knots are followed
   // by the reciprocals of their gaps, because dividing doubles takes more registers than there are.
   uint32_t knots_at = kAbsent;
@@ -118,6 +124,9 @@ struct AxisRef {
   Extent shaper_extent = {};
 };
 
+// Minus infinity for a number that is not above 0. Not inlined, since few grids need its code.
+LUTD_DEVICE_COLD double Log(double x) { return std::log(std::fmax(x, 0.0)); }
+
 // Lies in device memory, followed by its numbers: the knots and the shapers' values. It is small
 // and read often, so the cache holds it, and it takes no shared memory.
 //
@@ -125,7 +134,13 @@ struct AxisRef {
 struct alignas(kVectorBytes) GridRef {
   // For an `x` that has been through the axis's shaper, if there is one. `rounding` is that of `x`.
   LUTD_DEVICE AxisPosition Locate(const AxisRef& axis, double x, double rounding) const {
-    if (axis.knots_at == AxisRef::kAbsent) return axis.spacing.Locate(x, rounding);
+    const double error = axis.is_log() ? rounding + axis.log_error : std::fabs(x) * rounding;
+    if (axis.is_log()) x = Log(x);
+    if (axis.knots_at == AxisRef::kAbsent) {
+      AxisPosition position = axis.spacing.Locate(x, rounding);
+      if (axis.is_log()) position.slack = std::fmin(error * axis.spacing.per_step, kMaxSlack);
+      return position;
+    }
 
     uint32_t low = axis.knots_at;
     LUTD_NO_UNROLL
@@ -135,7 +150,7 @@ struct alignas(kVectorBytes) GridRef {
     const double per_gap = Number(low + axis.spacing.length);
     // The product alone may fall just short of 1 at the last knot.
     const double fraction = x == Number(low + 1) ? 1 : (x - Number(low)) * per_gap;
-    return {low - axis.knots_at, fraction, std::fmin(std::fabs(x) * rounding * per_gap, kMaxSlack)};
+    return {low - axis.knots_at, fraction, std::fmin(error * per_gap, kMaxSlack)};
   }
 
   // The value of the axis's shaper at a position in its domain.
