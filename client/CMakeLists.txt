@@ -9,8 +9,7 @@ add_library(lutd_formats STATIC
   formats/archive.cc
   formats/csv.cc
   formats/csv_cells.cc
-  formats/csv_grid.cc
-  formats/csv_layout.cc
+  formats/csv_columns.cc
   formats/csv_rows.cc
   formats/cube.cc
   formats/file_io.cc

@@ -1,14 +1,15 @@
 // CSV, TSV and plain text files. The reader passes over the text several times, and keeps nothing
 // for a line or a cell.
-#include <cmath>
-#include <utility>
+#include <unicode/unistr.h>
 
-#include "client/formats/csv_grid.h"
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "absl/strings/str_join.h"
 #include "client/formats/csv_layout.h"
 #include "client/formats/file_io.h"
 #include "client/formats/formats.h"
-#include "client/formats/numbers.h"
-#include "common/macros.h"
 #include "common/numbers.h"
 #include "common/tensors.h"
 #include "lutd/limits.h"
@@ -27,105 +28,167 @@ struct Occurrences {
   std::string_view cell;
 };
 
-// The cells that have one kind of decimal mark.
-struct MarkUse : Occurrences {
-  bool may_be_thousands = true;  // All are like 1,234.
-};
+void SortWithoutRepeats(Knots& knots) {
+  std::ranges::sort(knots);
+  knots.erase(std::ranges::unique(knots).begin(), knots.end());
+}
 
-struct Notation {
-  char decimal_mark = '.';
-  bool integers = true;  // Whether every value is an integer, and none is missing.
-};
+size_t IndexOfKnot(const Knots& knots, long double knot) {
+  return std::ranges::lower_bound(knots, static_cast<double>(knot)) - knots.begin();
+}
 
-absl::Status NotANumber(const CsvLayout& layout, const Line& line, const Cell& cell,
-                        std::optional<char> decimal) {
-  const CsvRows& rows = layout.rows;
-  std::string why = "is not a number";
+absl::Status BadCell(const CsvLayout& layout, const Line& line, const Cell& cell,
+                     const std::string& why) {
+  const Cell name = layout.CellsOf(layout.heading, layout.first_named).Seek(cell.column);
+  return Invalid(
+      AtLine(line.number, cell.text.empty() ? "the empty cell" : Quote(cell.text), " in column ",
+             cell.column + 1,
+             layout.has_names && !name.text.empty() ? " (" + Quote(name.text) + ") " : " ", why));
+}
+
+std::string WhyNoNumber(const CsvLayout& layout, const Line& line, const Cell& cell) {
   if (KindOf(cell.text) == CellKind::kNumber) {
-    why += decimal ? " with the mark that --decimal names"
-                   : " as it stands; thousands separators need --decimal . or --decimal ,";
-  } else if (layout.column_count > 1 && rows.TallyOfColumn(cell.column).text > 1) {
-    why += "; if the column holds labels or remarks, pick the others with --columns";
-  } else {
-    const bool may_be_heading =
-        line.number == rows.first.number &&
-        (rows.heading.number == 0 || (cell.column == 0 && (KindOf(cell.text) == CellKind::kWord ||
-                                                           rows.TallyOf(line).text > 1)));
-    why += "; mend it";
-    if (layout.column_count > 1) why += ", or pick other columns with --columns";
-    if (may_be_heading) why += "; if the line is a heading, say so with " + HeaderFlag(line);
+    return "is not a number as it stands; name the decimal mark, and so allow thousands "
+           "separators, with --decimal";
   }
-  return layout.BadCell(line, cell, why);
+  if (layout.column_count > 1 && layout.TallyOfColumn(cell.column).text > 1) {
+    return "is not a number; if the column holds labels or remarks, pick the others with --columns";
+  }
+  const bool may_be_heading =
+      line.number == layout.first.number && (!layout.has_names || cell.column == 0);
+  return absl::StrCat(
+      "is not a number; mend it",
+      layout.column_count > 1 ? ", or pick other columns with --columns" : "",
+      may_be_heading ? "; if the line is a heading, say so with " + HeaderFlag(line) : "");
 }
 
-// Checks that each cell is a number or missing. The first `coordinates` slots are not values.
-absl::StatusOr<Notation> FindNotation(const CsvLayout& layout, size_t coordinates,
-                                      std::optional<char> decimal) {
-  Notation notation;
-  MarkUse point;
-  MarkUse comma;
-  const auto check_line = [&](const Line& line) {
-    const bool is_heading = line.number == layout.rows.heading.number;
-    const Cells cells = is_heading ? layout.Names() : layout.rows.CellsOf(line);
-    return layout.ForEachCell(cells, [&](const Cell& cell, size_t slot) {
-      if (is_heading && slot == 0) return absl::OkStatus();
-      const bool has_comma = cell.text.find(',') != std::string_view::npos;
-      const std::optional<Number> number = decimal ? ParseGrouped(cell.text, *decimal)
-                                                   : ParseNumber(cell.text, has_comma ? ',' : '.');
-      if (!number && !IsMissing(cell.text)) return NotANumber(layout, line, cell, decimal);
-      if (slot >= coordinates && !is_heading) notation.integers &= number && number->integer;
-      if (has_comma || cell.text.find('.') != std::string_view::npos) {
-        MarkUse& use = has_comma ? comma : point;
-        use.Add(line, cell);
-        if (use.may_be_thousands) {
-          use.may_be_thousands =
-              ParseGrouped(cell.text, has_comma ? '.' : ',').value_or(Number{}).integer;
-        }
-      }
-      return absl::OkStatus();
-    });
-  };
-  if (layout.is_matrix) LUTD_RETURN_IF_ERROR(check_line(layout.rows.heading));
-  LUTD_RETURN_IF_ERROR(layout.rows.ForEach(check_line));
+// What a first pass over the cells finds.
+struct Survey {
+  bool integers = true;  // Whether every value is an integer, and none is missing.
+  std::vector<Knots> axes = {};
+};
 
-  notation.decimal_mark = decimal.value_or(comma.count > 0 ? ',' : '.');
-  if (decimal) return notation;
-  if (point.count > 0 && comma.count > 0) {
-    return Invalid(AtLine(comma.line, Quote(comma.cell), " has a comma, and ", Quote(point.cell)),
-                   " on line ", point.line, " a point; name the decimal mark with --decimal");
-  }
+// Checks that each cell is a number or missing, and that the decimal mark is beyond doubt.
+absl::StatusOr<Survey> SurveyCells(const CsvLayout& layout, const ReadOptions& options) {
+  const std::optional<char> decimal = options.text.decimal;
+  Survey survey{.axes = std::vector<Knots>(options.axes)};
   // Semicolons go with decimal commas, and all other delimiters with decimal points.
-  const MarkUse& foreign = layout.rows.delimiter == ';' ? point : comma;
-  if (foreign.count > 0 && foreign.may_be_thousands) {
-    return Invalid(
-        AtLine(foreign.line, "the mark in ", Quote(foreign.cell), " may be for decimals ",
-               "or for thousands; name the decimal mark with --decimal . or --decimal ,"));
+  const char odd_mark = layout.delimiter == ';' ? '.' : ',';
+  const char usual_mark = layout.delimiter == ';' ? ',' : '.';
+  Occurrences odd;
+  Occurrences usual;
+  bool may_be_thousands = true;  // All odd marks are as in 1,234.
+  const auto check = [&](const Line& line, const Cell& cell, size_t slot) {
+    const bool is_heading = line.number == layout.heading.number;
+    if (is_heading && slot == 0) return absl::OkStatus();
+    const std::optional<Number> parsed = ParseCell(cell.text, decimal);
+    if (!parsed && KindOf(cell.text) != CellKind::kMissing) {
+      return BadCell(layout, line, cell, WhyNoNumber(layout, line, cell));
+    }
+    const Number number = parsed.value_or(Number{NAN});
+    if (!number.integer && Has(cell.text, usual_mark)) usual.Add(line, cell);
+    if (!number.integer && Has(cell.text, odd_mark)) {
+      odd.Add(line, cell);
+      may_be_thousands &= ParseCell(cell.text, usual_mark).has_value();
+    }
+    if (!is_heading && slot >= layout.coordinates) {
+      survey.integers &= number.integer;
+      return absl::OkStatus();
+    }
+    double knot = 0;
+    if (Encode(number, DType::kFloat64, reinterpret_cast<std::byte*>(&knot)) == Fit::kDoesNotFit ||
+        !std::isfinite(knot)) {
+      return BadCell(layout, line, cell, "is a coordinate, and so must be finite and fit float64");
+    }
+    Knots& knots = survey.axes[is_heading ? 1 : slot];
+    if (knots.size() == knots.capacity()) {  // So that repeats take no room.
+      SortWithoutRepeats(knots);
+      knots.reserve(2 * knots.size());
+    }
+    knots.push_back(knot);
+    return absl::OkStatus();
+  };
+  if (layout.is_matrix) LUTD_RETURN_IF_ERROR(layout.ForEachCell(layout.heading, check));
+  for (const Line& line : layout.body) {
+    if (layout.IsRow(line)) LUTD_RETURN_IF_ERROR(layout.ForEachCell(line, check));
   }
-  return notation;
+  std::ranges::for_each(survey.axes, SortWithoutRepeats);
+  if (decimal || odd.count == 0 || (usual.count == 0 && !may_be_thousands)) return survey;
+  return Invalid(AtLine(odd.line, "the mark in ", Quote(odd.cell)),
+                 usual.count == 0 ? " may be for decimals or for thousands"
+                                  : absl::StrCat(" differs from that in ", Quote(usual.cell),
+                                                 " on line ", usual.line),
+                 "; name the decimal mark with --decimal . or --decimal ,");
 }
 
-// Stores each value where `grid` puts it, or without a grid, in the order of the file.
-absl::Status ReadValues(const CsvLayout& layout, char decimal_mark, const CsvGrid& grid,
-                        Tensor& tensor, std::vector<std::string>& warnings) {
+// The point at `position` when counting through the axes in row-major order.
+std::string DescribePoint(std::span<const Knots> axes, uint64_t position) {
+  std::vector<std::string> point(axes.size());
+  for (size_t axis = axes.size(); axis-- > 0; position /= axes[axis].size()) {
+    point[axis] = Shortest(axes[axis][position % axes[axis].size()]);
+  }
+  return "(" + absl::StrJoin(point, ", ") + ")";
+}
+
+// Stores the values in the order of the file, or of the grid that `axes` span. Each point of a grid
+// must occur exactly once.
+absl::Status StoreValues(const CsvLayout& layout, const std::vector<Knots>& axes,
+                         std::optional<char> decimal, Tensor& tensor,
+                         std::vector<std::string>& warnings) {
   const DType dtype = tensor.spec.dtype;
-  const size_t values = layout.column_count - grid.coordinates();
+  const size_t values = layout.column_count - layout.coordinates;
+  const std::span row_axes(axes.data(), layout.coordinates);
+  std::vector<size_t> places;  // Of a matrix's columns, once their knots are sorted.
+  if (layout.is_matrix) {
+    if (axes[1].size() < values) {
+      return Invalid(
+          AtLine(layout.heading.number, "each column of a matrix needs a knot of its own"));
+    }
+    const auto place = [&](const Line&, const Cell& cell, size_t slot) {
+      if (slot > 0) places.push_back(IndexOfKnot(axes[1], ParseCell(cell.text, decimal)->value));
+      return absl::OkStatus();
+    };
+    LUTD_RETURN_IF_ERROR(layout.ForEachCell(layout.heading, place));
+  }
   Occurrences missing;
   Occurrences zeros;
-  uint64_t next_row = 0;
-  LUTD_RETURN_IF_ERROR(layout.rows.ForEach([&](const Line& line) {
-    const uint64_t row = grid.coordinates() > 0 ? grid.RowOf(line) : next_row++;
-    return layout.ForEachCell(layout.rows.CellsOf(line), [&](const Cell& cell, size_t slot) {
-      if (slot < grid.coordinates()) return absl::OkStatus();
-      const std::optional<Number> parsed = ParseGrouped(cell.text, decimal_mark);
-      const Number number = parsed.value_or(Number{NAN});
-      const uint64_t element = row * values + grid.ColumnOf(slot);
-      const Fit fit = Encode(number, dtype, &tensor.bytes[element * SizeOf(dtype)]);
-      if (fit == Fit::kDoesNotFit) return layout.BadCell(line, cell, WhyNot(number, dtype));
+  uint64_t row = 0;  // It stops at the number of rows, which only a grid with holes goes past.
+  const auto store = [&](const Line& line, const Cell& cell, size_t slot) {
+    const std::optional<Number> parsed = ParseCell(cell.text, decimal);
+    const Number number = parsed.value_or(Number{NAN});
+    if (slot < layout.coordinates) {
+      const uint64_t outer = slot == 0 ? 0 : row * axes[slot].size();
+      row = std::min(outer + IndexOfKnot(axes[slot], number.value), layout.row_count);
+    } else if (row < layout.row_count) {
+      const size_t place = layout.is_matrix ? places[slot - 1] : slot - layout.coordinates;
+      const Fit fit = Encode(number, dtype, &tensor.bytes[(row * values + place) * SizeOf(dtype)]);
+      if (fit == Fit::kDoesNotFit) return BadCell(layout, line, cell, WhyNot(number, dtype));
       if (fit == Fit::kRoundsToZero) zeros.Add(line, cell);
       if (!parsed) missing.Add(line, cell);
-      return absl::OkStatus();
-    });
-  }));
+    }
+    return absl::OkStatus();
+  };
+  std::vector<bool> stored(layout.row_count + 1);
+  for (const Line& line : layout.body) {
+    if (!layout.IsRow(line)) continue;
+    LUTD_RETURN_IF_ERROR(layout.ForEachCell(line, store));
+    if (row < layout.row_count && stored[row]) {
+      return Invalid(AtLine(line.number, "the point ", DescribePoint(row_axes, row),
+                            " is on an earlier line too"));
+    }
+    stored[row++] = true;
+  }
+  Shape shape;
+  for (const Knots& knots : row_axes) shape.push_back(knots.size());
+  if (TensorSpec{.shape = shape}.elements() > layout.row_count) {
+    stored.back() = false;
+    return Invalid(
+        "its coordinates span a grid of ", absl::StrJoin(shape, " x "), " points, but no line has ",
+        DescribePoint(row_axes, std::ranges::find(stored, false) - stored.begin()),
+        shape.size() == 2 && !layout.has_names
+            ? "; if it is a matrix with knots in its first line, say " + HeaderFlag(layout.first)
+            : "");
+  }
   if (missing.count > 0) {
     warnings.push_back(AtLine(missing.line, "empty cells became NaN (", missing.count, " in all)"));
   }
@@ -133,28 +196,17 @@ absl::Status ReadValues(const CsvLayout& layout, char decimal_mark, const CsvGri
   return absl::OkStatus();
 }
 
-std::vector<std::string> ColumnNames(const CsvLayout& layout) {
-  const CsvRows& rows = layout.rows;
-  const size_t cells = rows.TallyOf(rows.heading).cells + layout.first_named;
-  if (layout.is_matrix || (rows.delimiter == ' ' && cells != rows.width)) return {};
-  std::vector<std::string> names(layout.column_count);
-  const auto take = [&](const Cell& name, size_t slot) {
-    names[slot] = name.text;
+// Of the columns that may be coordinates. A name is empty if there is none, or if it is too long.
+std::vector<std::string> CoordinateNames(const CsvLayout& layout) {
+  std::vector<std::string> names(std::min<size_t>(layout.column_count, kMaxGridAxes));
+  const auto take = [&](const Line&, const Cell& cell, size_t slot) {
+    if (slot >= names.size()) return absl::OkStatus();
+    icu::UnicodeString::fromUTF8(cell.text).toUTF8String(names[slot]);  // Makes it valid.
+    if (names[slot].size() > kMaxAxisNameBytes) names[slot].clear();
     return absl::OkStatus();
   };
-  layout.ForEachCell(layout.Names(), take).IgnoreError();
-  if (std::ranges::any_of(names, &std::string::empty)) return {};
+  if (layout.has_names && !layout.is_matrix) layout.ForEachCell(layout.heading, take).IgnoreError();
   return names;
-}
-
-absl::Status CheckOptions(const ReadOptions& options) {
-  if (options.axes > kMaxGridAxes) {
-    return Invalid("a grid has at most ", kMaxGridAxes, " axes, not ", options.axes);
-  }
-  if (options.dtype && !HoldsOneNumber(*options.dtype)) {
-    return Invalid("text cannot be read as ", std::string(NameOf(*options.dtype)));
-  }
-  return CheckTextOptions(options.text);
 }
 
 }  // namespace
@@ -172,34 +224,45 @@ absl::Status CheckTextOptions(const TextOptions& options) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options) {
-  LUTD_RETURN_IF_ERROR(CheckOptions(options));
-  LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindLayout(text, options));
-  const size_t coordinates = layout.is_matrix ? 1 : options.axes;
-  LUTD_ASSIGN_OR_RETURN(const Notation notation,
-                        FindNotation(layout, coordinates, options.text.decimal));
-  if (layout.column_count <= coordinates) {
-    return Invalid("it needs ", coordinates + 1, " columns or more, for the coordinates and a ",
-                   "value, and has ", layout.column_count);
+absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options,
+                                      std::vector<std::string>* coordinates) {
+  if (options.axes > kMaxGridAxes) {
+    return Invalid("a grid has at most ", kMaxGridAxes, " axes, not ", options.axes);
   }
-  CsvGrid grid(layout, notation.decimal_mark, coordinates);
-  if (coordinates > 0) LUTD_RETURN_IF_ERROR(grid.FindKnots());
-
-  Shape shape = coordinates > 0 ? grid.shape() : Shape{layout.row_count};
-  const size_t values = layout.column_count - coordinates;
-  if (values > 1 && !layout.is_matrix) shape.push_back(values);
-  const DType dtype = options.dtype.value_or(notation.integers ? DType::kInt64 : DType::kFloat64);
+  if (options.dtype && !HoldsOneNumber(*options.dtype)) {
+    return Invalid("text cannot be read as ", std::string(NameOf(*options.dtype)));
+  }
+  LUTD_RETURN_IF_ERROR(CheckTextOptions(options.text));
+  LUTD_ASSIGN_OR_RETURN(const CsvRows rows, FindRows(text, options));
+  LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindColumns(rows, options));
+  LUTD_ASSIGN_OR_RETURN(Survey survey, SurveyCells(layout, options));
+  if (layout.column_count <= layout.coordinates) {
+    return Invalid("it needs ", layout.coordinates + 1,
+                   " columns or more, for the coordinates and a ", "value, and has ",
+                   layout.column_count);
+  }
+  const size_t values = layout.column_count - layout.coordinates;
+  const DType dtype = options.dtype.value_or(survey.integers ? DType::kInt64 : DType::kFloat64);
   FileContents contents;
   NamedTensor& table = contents.tensors.emplace_back();
-  LUTD_ASSIGN_OR_RETURN(table.tensor, ReserveTensor({dtype, shape}));
+  LUTD_ASSIGN_OR_RETURN(table.tensor, ReserveTensor({dtype, {layout.row_count, values}}));
   table.tensor.bytes.resize(table.tensor.spec.size_bytes());
   LUTD_RETURN_IF_ERROR(
-      ReadValues(layout, notation.decimal_mark, grid, table.tensor, contents.warnings));
-  if (layout.rows.heading.number != 0) table.columns = ColumnNames(layout);
-  table.grid = std::move(grid).Take();
-  for (size_t i = 0; i < table.grid.axes.size() && !table.columns.empty(); ++i) {
-    if (table.columns[i].size() <= kMaxAxisNameBytes) table.grid.axes[i].name = table.columns[i];
+      StoreValues(layout, survey.axes, options.text.decimal, table.tensor, contents.warnings));
+
+  const std::vector<std::string> names = CoordinateNames(layout);
+  Shape shape;
+  for (Knots& knots : survey.axes) {
+    shape.push_back(knots.size());
+    table.grid.axes.push_back({.positions = std::move(knots), .name = names[shape.size() - 1]});
   }
+  if (shape.empty()) shape.push_back(layout.row_count);
+  if (values > 1 && !layout.is_matrix) shape.push_back(values);
+  table.tensor.spec.shape = shape;
+  // One column, or more than a grid has axes, can only be points on a curve, which needs no names.
+  const bool has_names = std::ranges::none_of(names, &std::string::empty);
+  if (coordinates != nullptr && has_names && values > 1 && values <= kMaxGridAxes)
+    *coordinates = names;
   return contents;
 }
 

@@ -1,4 +1,4 @@
-// What the cells of a text file hold, and which delimiter parts them.
+// What the cells of a text file hold.
 #pragma once
 
 #include <cstddef>
@@ -6,28 +6,31 @@
 #include <optional>
 #include <string_view>
 
-#include "client/formats/lines.h"
 #include "client/formats/numbers.h"
 
 namespace lutd::formats {
 
-// Whether the cell is empty, or a word such as NA that stands for empty.
-bool IsMissing(std::string_view cell);
+bool Has(std::string_view text, auto part) { return text.find(part) != std::string_view::npos; }
 
-// Like ParseNumber, and also takes thousands separators: 1,234.5 or 1.234,5 or 1 234,5 or 1'234.5.
-std::optional<Number> ParseGrouped(std::string_view cell, char decimal_mark);
+// With no `decimal` mark given, takes either. With one, also takes thousands separators, as in
+// 1,234.5 or 1.234,5 or 1 234,5 or 1'234.5.
+std::optional<Number> ParseCell(std::string_view cell, std::optional<char> decimal);
 
-// A damaged cell, such as 1O, $5, - or #REF!, is not a number, and is not fit to be a name either.
+// Whether a word that starts with '#' is a colour, or a spreadsheet's error such as #DIV/0!.
+bool IsHashValue(std::string_view word);
+
+// A missing cell is empty, or a word such as NA. A damaged one, such as 1O, $5, - or #REF!, is not
+// a number, and is not fit to be a name either.
 enum class CellKind : uint8_t { kMissing, kNumber, kWord, kDamaged };
 CellKind KindOf(std::string_view cell);
 
-// The counts by which a line is judged to be a heading or a row.
+// A summary of the cells of a line or a column.
 struct Tally {
-  Tally() = default;
-  explicit Tally(const Cells& line);
+  void Add(std::string_view cell, bool is_quoted);
 
   size_t cells = 0;
   size_t filled = 0;  // Cells that are not empty.
+  size_t indent = 0;  // Empty cells before the first that is filled.
   size_t numbers = 0;
   size_t words = 0;
   size_t text = 0;    // Words and damaged cells.
@@ -40,20 +43,7 @@ struct Tally {
   bool rising = true;
   bool falling = true;
   std::optional<long double> counts_from;  // The first, if each is an integer one above the last.
-
-  void Add(const Cell& cell);
-  bool monotonic() const { return rising || falling; }
-
- private:
-  long double last_ = 0;
+  long double last = 0;
 };
-
-struct Sample {
-  char delimiter = ',';
-  Line row;  // One with a number, and far enough down not to be a heading.
-};
-
-// Unless it is given, the delimiter is the one that yields the most numbers from the rows.
-Sample TakeSample(const Lines& lines, std::optional<char> delimiter);
 
 }  // namespace lutd::formats

@@ -1,45 +1,75 @@
-// Which cells of a text file make up its table.
+// Which cells of a text file make up its table. A line or a column is left out only if it cannot
+// be data. Where it might be, the file is refused with the flag that settles it.
+//
+// FindRows takes the delimiter from the rows, and then the heading from the lines above them.
+// FindColumns holds the heading against the rows, to tell labels from data.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "client/formats/csv_rows.h"
+#include "client/formats/csv_cells.h"
+#include "client/formats/lines.h"
+#include "common/macros.h"
+#include "lutd/files.h"
 
 namespace lutd::formats {
 
-struct CsvLayout {
-  // Calls `visit` with each cell that is read, and its slot: its place among those cells.
-  absl::Status ForEachCell(Cells cell, const auto& visit) const {
-    // A matrix's heading may lack its corner, and so start in the second column.
-    size_t slot = cell->column > 0 && is_read[0] ? 1 : 0;
-    for (; !cell.done() && cell->column < is_read.size(); ++cell) {
-      if (!is_read[cell->column]) continue;
-      if (const auto range = slots.find(cell->column); range != slots.end()) slot = range->second;
-      LUTD_RETURN_IF_ERROR(visit(*cell, slot++));
+// The lines of a table, and how they are split.
+struct CsvRows {
+  Cells CellsOf(const Line& line, size_t first_column = 0) const {
+    return {line.text, delimiter, first_column};
+  }
+  Tally TallyOf(const Line& line) const;
+  Tally TallyOfColumn(size_t column) const;
+  bool IsRow(const Line& line) const;
+
+  Lines file;         // From the line that --header names.
+  Lines body = file;  // All that follows the heading.
+  char delimiter = ',';
+  Line sample = {};   // A row from far enough down not to be a heading.
+  size_t width = 0;   // How many cells it has.
+  Line heading = {};  // The line with the columns' names. Its number is 0 if there is none.
+  Line lowest = {};   // The heading's last line, which may hold units.
+  Line first = {};    // The first row.
+};
+
+struct CsvLayout : CsvRows {
+  // Calls `visit` with the line, each cell of it that is read, and its slot: its place among those.
+  absl::Status ForEachCell(const Line& line, const auto& visit) const {
+    const size_t first_column = line.number <= lowest.number ? first_named : 0;
+    Cells cells = CellsOf(line, first_column);
+    size_t slot = 0;
+    for (const auto& [begin, end] : ranges) {
+      if (slot > 0 && begin <= cells->column) cells = CellsOf(line, first_column);
+      for (size_t column = begin; column < end; ++column) {
+        if (in_use[column]) LUTD_RETURN_IF_ERROR(visit(line, cells.Seek(column), slot++));
+      }
     }
     return absl::OkStatus();
   }
 
-  Cells Names() const { return rows.CellsOf(rows.heading, first_named); }
-
-  // An error that says where the cell is, and then `why`.
-  absl::Status BadCell(const Line& line, const Cell& cell, const std::string& why) const;
-
-  CsvRows rows;
   uint64_t row_count = 0;
-  size_t first_named = 0;               // 1 if the heading has no cell over the rows' labels.
-  std::vector<bool> is_read = {};       // For each column. Every row has all that are read.
-  std::map<size_t, size_t> slots = {};  // By the first column of each range in --columns.
-  size_t column_count = 0;              // Of those that are read.
-  bool is_matrix = false;               // The heading holds the knots of a second axis.
+  size_t column_count = 0;        // Of those that are read.
+  size_t coordinates = 0;         // How many of them come before the values.
+  std::vector<bool> in_use = {};  // For each column: whether it has a name or a value.
+  std::vector<std::pair<size_t, size_t>> ranges = {};  // The columns to read, if they are in use.
+  size_t first_named = 0;  // 1 if the heading has no cell over the rows' labels.
+  bool has_names = false;  // The heading has a cell for each column.
+  bool is_matrix = false;  // The heading holds the knots of a second axis.
 };
 
-absl::StatusOr<CsvLayout> FindLayout(std::string_view text, const ReadOptions& options);
+absl::StatusOr<CsvRows> FindRows(std::string_view text, const ReadOptions& options);
+absl::StatusOr<CsvLayout> FindColumns(const CsvRows& rows, const ReadOptions& options);
+
+// The flag that makes a heading of this line.
+std::string HeaderFlag(const Line& line);
+
+// The error for a line that may be the heading's last or the first row. `above` is the heading's
+// last line in the second case.
+absl::Status HeadingOrRow(const Line& line, const Line& above);
 
 }  // namespace lutd::formats

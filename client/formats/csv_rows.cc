@@ -1,260 +1,274 @@
-#include "client/formats/csv_rows.h"
-
+// Finds a text file's delimiter, and where its heading ends and its rows begin.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "client/formats/csv_layout.h"
 #include "client/formats/file_io.h"
 
 namespace lutd::formats {
 namespace {
 
-constexpr char kOneColumn = '\n';  // As a delimiter, it never splits a line.
-
-bool Has(std::string_view text, auto part) { return text.find(part) != std::string_view::npos; }
-
-bool HasOnly(std::string_view text, std::string_view characters) {
-  return text.find_first_not_of(characters) == std::string_view::npos;
+// Tries each delimiter on the first rows, and keeps the one under which they are most like a table.
+// The last of those rows becomes the sample.
+void FindDelimiter(CsvRows& rows, std::string_view text, std::optional<char> given) {
+  constexpr int kEnoughRows = 100;
+  struct Score {  // From the weightiest part to the lightest.
+    bool splits = false;
+    int clean_rows = 0;  // With numbers and no text.
+    int even_rows = 0;   // As wide as the line above.
+    size_t numbers = 0;  // In the last row.
+    auto operator<=>(const Score&) const = default;
+  };
+  std::string candidates = given ? std::string(1, *given) : ";|\t, ";
+  if (!given) std::erase_if(candidates, [&](char c) { return c != ',' && !Has(text, c); });
+  std::vector<Score> scores(candidates.size());
+  std::vector<size_t> cells_above(candidates.size());
+  int seen = 0;
+  for (Lines line = rows.file; !line.done() && seen < kEnoughRows; ++line) {
+    const bool has_tabs = !given && Has(Trim(line->text), '\t') && !Has(line->text, ",\t");
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      rows.delimiter = candidates[i];
+      if (has_tabs && Has(", ", rows.delimiter)) continue;  // Between tabs, these are in cells.
+      const Tally tally = rows.TallyOf(*line);
+      const bool is_even = std::exchange(cells_above[i], tally.cells) == tally.cells;
+      if (tally.numbers == 0) continue;
+      rows.sample = *line;
+      scores[i].splits |= tally.cells > 1 || rows.delimiter == ',';  // The choice for one column.
+      scores[i].clean_rows += tally.text == 0 ? 1 : 0;
+      scores[i].even_rows += is_even && tally.cells > 1 ? 1 : 0;
+      scores[i].numbers = tally.numbers;
+    }
+    if (rows.sample.number == line->number) ++seen;
+  }
+  rows.delimiter = candidates[std::ranges::max_element(scores) - scores.begin()];
 }
 
 // Whether a line above the rows is a rule such as -----, or a comment that starts with a semicolon.
 bool IsDecoration(const CsvRows& rows, const Line& line, const Tally& tally) {
-  if (rows.width > 1 && HasOnly(line.text, "-=+|: "))
+  if (rows.width > 1 && line.text.find_first_not_of("-=+|: ") == std::string_view::npos) {
     return Has(line.text, "---") || Has(line.text, "===");
+  }
   if (rows.delimiter != ';') return line.text.starts_with(';');
   return line.text.starts_with("; ") && tally.cells == 2 && tally.text == 1;
 }
 
-// Whether the line is a title, names or units, and could not be a row. `above` is the line before.
+// Whether the line is a title, names or units, and could not be a row. `above` is the line that
+// may have the names, or empty.
 bool IsHeading(const CsvRows& rows, const Line& line, const Tally& tally, const Tally& above) {
   if (tally.numbers > 0) {  // Only prose, such as "Results of run 5".
     return rows.delimiter == ' ' && tally.first == CellKind::kWord && tally.integers &&
            tally.words >= tally.numbers;
   }
+  bool has_name = tally.words > 0 && tally.cells != rows.width;
+  Cells sample = rows.CellsOf(rows.sample);
+  for (const Cell& cell : rows.CellsOf(line)) {  // A word over text may be a part of that column.
+    has_name |= KindOf(cell.text) == CellKind::kWord &&
+                KindOf(sample.Seek(cell.column).text) < CellKind::kWord;
+  }
   const bool is_under_names =
-      above.cells >= rows.width && above.filled >= std::min<size_t>(rows.width, 2);
-  if (is_under_names && tally.filled > tally.text) return false;  // It has a cell such as NA.
-  // One word under the names is a damaged value or a row's label, unless it is a unit in brackets.
-  if (is_under_names && tally.text == 1 && tally.first == CellKind::kWord) {
-    return Has("[(", rows.CellsOf(line)->text[0]);
-  }
-  if (tally.cells != rows.width) return tally.words > 0;
-  // A word over a column of text may be a part of that column.
-  for (const Cell& cell : rows.CellsOf(line)) {  // NOLINT(readability-use-anyofallof)
-    if (KindOf(cell.text) == CellKind::kWord && !rows.is_text[cell.column]) return true;
-  }
-  return false;
-}
-
-void TakeHeading(CsvRows& rows, const Lines& line) {
-  rows.heading = *line;
-  rows.body = ++line.begin();
+      above.cells >= rows.width && above.indent + above.filled >= std::min<size_t>(rows.width, 2);
+  if (!has_name || !is_under_names) return has_name;
+  // Units are never NA, and a lone first word is a label or a damaged value, unless in brackets.
+  return tally.filled == tally.text &&
+         (tally.text > 1 || tally.indent > 0 || Has("[(", rows.CellsOf(line)->text[0]));
 }
 
 // Goes down to the first line that must be a row. The body starts after the last line that cannot
 // be one, so a doubtful line is left out only if a heading follows it.
-void SkipHeadings(CsvRows& rows, std::optional<uint64_t> header) {
-  rows.heading = rows.units = {};
+void SkipHeading(CsvRows& rows, std::optional<uint64_t> header) {
+  rows.heading = rows.lowest = {};
   rows.body = rows.file;
-  rows.is_text.clear();
-  for (const Cell& cell : rows.CellsOf(rows.sample))
-    rows.is_text.push_back(KindOf(cell.text) >= CellKind::kWord);
-  rows.width = rows.is_text.size();
+  rows.width = rows.TallyOf(rows.sample).cells;
   Tally above;
   bool needs_gap = false;  // Under a line such as "Points,100", only an empty line ends the doubt.
   for (Lines line = rows.file; !line.done() && header != 0; ++line) {
     const Tally tally = rows.TallyOf(*line);
-    if (tally.filled == 0 && !line->comment.empty()) continue;
-    if (header && rows.heading.number == 0) {
-      if (tally.filled > 0) TakeHeading(rows, line);
+    if (tally.filled == 0) {
+      if (line->comment.empty()) above = {}, needs_gap = false;
+    } else if (header) {
+      rows.heading = rows.lowest = *line;
+      rows.body = ++line;
+      break;
     } else if (IsDecoration(rows, *line, tally)) {
       rows.body = ++line.begin();
-      continue;
     } else if (tally.numbers > 0 && (tally.text == 0 || tally.cells == rows.width)) {
       if (tally.first != CellKind::kWord || line->number >= rows.sample.number) break;
       needs_gap = true;
-    } else if ((!needs_gap || above.filled == 0) && IsHeading(rows, *line, tally, above)) {
-      needs_gap = false;
-      // Units leave gaps where a column has none, and the names above them stay the heading.
-      const Line names = rows.heading;
-      TakeHeading(rows, line);
-      if (names.number != 0 && above.cells == tally.cells && above.filled > tally.filled) {
-        rows.heading = names;
-        rows.units = *line;
-      }
+    } else if (!needs_gap && IsHeading(rows, *line, tally, above)) {
+      // Names stay the heading over their units. Prose of the same width is only a title.
+      const bool is_prose = rows.delimiter == ' ' || Has(rows.heading.text, ", ");
+      const bool is_units = rows.heading.number != 0 && above.cells == tally.cells &&
+                            (is_prose ? above.filled > tally.filled : above.filled >= tally.filled);
+      if (!is_units) rows.heading = *line;
+      rows.lowest = *line;
+      rows.body = ++line.begin();
+      above = tally;
+    } else if (above.filled == 0) {
+      above = tally;
     }
-    above = tally;
   }
 }
 
-// "1,5" on each line is two columns, unless a heading or the option says that it is one number.
-// Under a heading of one cell, "1,234.5" and "1 234" are one number too.
+// "1,5" on each line is two columns, unless a heading or --decimal says that it is one number.
+// Under a heading of one cell, "1,234.5" and "1 234" may be one number too.
 absl::StatusOr<bool> IsOneColumn(const CsvRows& rows, const ReadOptions& options) {
-  const TextOptions& text = options.text;
+  const std::optional<char> decimal = options.text.decimal;
   const size_t names = rows.heading.number == 0 ? 0 : rows.TallyOf(rows.heading).cells;
-  if (text.delimiter || (rows.delimiter != ',' && (rows.delimiter != ' ' || names != 1)))
-    return false;
+  if (options.text.delimiter || !Has(names == 1 ? ", " : ",", rows.delimiter)) return false;
   Line witness;  // The first row that is split, or one that no writer of two integers would write.
   bool is_odd = false;
-  for (const Line& line : rows.body) {
-    const std::string_view row = Trim(line.text);
-    if (!Has(row, rows.delimiter) || !rows.IsRow(line)) continue;
-    const bool is_number = ParseGrouped(row, text.decimal.value_or(',')) ||
-                           (names == 1 && ParseGrouped(row, text.decimal.value_or('.')));
+  for (Lines line = rows.body; !line.done(); ++line) {
+    const std::string_view row = Trim(line->text);
+    if (!Has(row, rows.delimiter) || !rows.IsRow(*line)) continue;
+    const bool is_number = ParseCell(row, decimal.value_or(',')) ||
+                           (names == 1 && ParseCell(row, decimal.value_or('.')));
     if (!is_number || row.starts_with(',') || row.ends_with(',')) return false;
     const std::string_view fraction = row.substr(row.find(rows.delimiter) + 1);
     const bool odd = row.starts_with("-0,") || (fraction.size() > 1 && fraction[0] == '0' &&
                                                 absl::ascii_isdigit(fraction[1]));
-    if (witness.number == 0 || (odd && !is_odd)) witness = line;
+    if (witness.number == 0 || (odd && !is_odd)) witness = *line;
     is_odd |= odd;
   }
-  if (witness.number == 0) return false;
-  if (text.decimal == ',') return true;
-  if (options.axes > 0) return false;
-  if (text.decimal && names == 1) return true;
-  if (names == 0 ? !is_odd : names > 1 && !Has(rows.heading.text, ", ")) return false;
-  // Words with an empty line under them may be a title, and "Gain, dB" may be one name.
-  const bool is_name = text.header || rows.IsRow(*rows.body) || !rows.body->comment.empty();
-  if (names == 1 && is_name && ParseNumber(Trim(witness.text), ',')) return true;
+  const bool may_be_one_name = Has(rows.heading.text, ", ");  // Such as "Gain, dB".
+  if (witness.number == 0) return may_be_one_name;
+  if (decimal == ',') return true;
+  if (options.axes > 0 || (names == 0 ? !is_odd : names > 1 && !may_be_one_name)) return false;
+  // Words with an empty line under them may be a title.
+  const bool is_name = options.text.header || rows.IsRow(*rows.body) || !rows.body->comment.empty();
+  if (names == 1 && (decimal || (is_name && ParseNumber(Trim(witness.text), ',')))) return true;
   return Invalid(AtLine(witness.number, Quote(witness.text), " may be one number or several; ",
                         "name its decimal mark with --decimal, or split it with --delimiter"));
 }
 
-// Returns the column before the line's first cell, if the line has a cell for each later column:
-// it may then be a heading with nothing over a column of labels.
-std::optional<size_t> FindCorner(const CsvRows& rows, const Line& line, const Tally& tally) {
-  Cells cell = rows.CellsOf(line);
-  while (cell->text.empty()) ++cell;
-  const size_t start = cell->column;
-  size_t end = start;
-  for (; !cell.done() && !cell->text.empty(); ++cell) ++end;
-  if (start == 0 || end - start < tally.filled) return std::nullopt;
-  if (!cell.done() && rows.TallyOfColumn(end).filled > 0) return std::nullopt;
-  const bool is_first = start == 1 || rows.TallyOfColumn(start - 2).filled == 0;
-  return is_first || tally.counts_from == 0 ? std::optional(start - 1) : std::nullopt;
+// A heading has nothing over a column of labels or knots: it starts with an empty cell, or is a
+// cell short. If the line has that shape, returns that column. `rest` has the rows under the line.
+std::optional<Tally> FindCorner(const Line& line, const Tally& names, const CsvRows& rest,
+                                uint32_t axes) {
+  const size_t end = names.indent + names.filled;
+  if (rest.CellsOf(line).Seek(end - 1).text.empty()) return std::nullopt;  // It has gaps.
+  if (names.indent == 0) {
+    const bool is_short =
+        end == names.cells && end + 1 == rest.width && rest.TallyOfColumn(end).filled > 0;
+    const bool is_marked = Has(" \"", line.text[0]) || (names.counts_from == 0 && end > 1);
+    if (!is_short || (axes != 2 && !is_marked)) return std::nullopt;  // A row that was cut off.
+  } else if ((end < names.cells && rest.TallyOfColumn(end).filled > 0) ||
+             (names.indent > 1 && names.counts_from != 0 &&
+              rest.TallyOfColumn(names.indent - 2).filled > 0)) {
+    return std::nullopt;  // Other columns would have no name either.
+  }
+  const Tally column = rest.TallyOfColumn(std::max<size_t>(names.indent, 1) - 1);
+  return column.filled == column.cells ? std::optional(column) : std::nullopt;
 }
 
-enum class Verdict : uint8_t { kRow, kHeading, kEither };
-
-// Judges a first row that has numbers, and no names above it. `rest` holds the rows after it.
-Verdict JudgeFirstRow(const CsvRows& rest, const Line& line, uint32_t axes) {
-  using enum Verdict;
-  const Tally tally = rest.TallyOf(line);
+// Whether a first row with no names above it is itself the heading. Gives nothing if it may be
+// either. `rest` has the rows after it.
+std::optional<bool> HasNumbersForNames(const Line& line, const CsvRows& rest, uint32_t axes) {
+  const Tally names = rest.TallyOf(line);
   const Tally sample = rest.TallyOf(rest.sample);
-  const auto is_label_and_knots = [](const Tally& of) {
-    return of.first == CellKind::kWord && of.numbers >= 3 && of.numbers + 1 == of.filled &&
-           of.monotonic();
+  const auto is_label_and_knots = [](const Tally& tally) {
+    return tally.first == CellKind::kWord && tally.numbers >= 3 &&
+           tally.numbers + 1 == tally.filled && (tally.rising || tally.falling);
   };
-  // A title that stands apart is no line of the table.
-  const bool is_on_top = rest.heading.number == 0 || rest.heading.number + 1 < line.number;
-  if (is_label_and_knots(tally) && is_on_top) {
-    if (rest.TallyOfColumn(0).text == 0) return kHeading;
-    return !tally.integers && is_label_and_knots(rest.TallyOf(rest.first)) ? kRow : kEither;
+  if (is_label_and_knots(names) &&
+      (rest.lowest.number == 0 || rest.lowest.number + 1 < line.number)) {
+    if (rest.TallyOfColumn(0).text == 0) return true;
+    if (!names.integers && is_label_and_knots(rest.TallyOf(rest.first))) return false;
+    return std::nullopt;
   }
-  if (tally.numbers == 0 || tally.numbers != tally.filled) return kRow;
+  if (names.numbers == 0 || names.numbers != names.filled) return false;
 
-  // Numbers as the names of columns, with nothing over a column of labels.
-  const bool counts = tally.counts_from == 0;
-  const bool in_quotes = tally.quoted == tally.cells && sample.quoted < sample.filled;
-  const std::optional<size_t> corner = FindCorner(rest, line, tally);
-  const bool has_corner = corner.has_value();
-  const bool lacks_corner =
-      tally.filled == tally.cells && tally.cells + 1 == rest.width &&
-      ((counts && tally.numbers > 1) || in_quotes || axes == 2 || line.text.starts_with(' '));
-  if (has_corner || lacks_corner) {
-    const Tally labels = rest.TallyOfColumn(corner.value_or(0));
-    if (labels.filled < labels.cells) return kRow;
-    if (in_quotes || labels.text > 0 || (axes == 2 && (has_corner || tally.monotonic())) ||
-        (labels.counts_from == 0 && labels.cells > 1) ||
-        (counts && has_corner && labels.integers && (tally.numbers > 1 || !sample.integers))) {
-      return kHeading;
-    }
-    return has_corner && (labels.integers || tally.monotonic()) ? kEither : kRow;
+  const bool counts = names.counts_from == 0;  // As pandas numbers the columns of an array.
+  const bool in_quotes = names.quoted == names.cells && sample.quoted < sample.filled;
+  if (const std::optional<Tally> labels = FindCorner(line, names, rest, axes)) {
+    const bool is_index =
+        (labels->counts_from == 0 && labels->cells > 1) ||
+        (counts && labels->integers && names.indent > 0 && (names.numbers > 1 || !sample.integers));
+    if (is_index || in_quotes || labels->text > 0 || axes == 2) return true;
+    return labels->integers || names.rising || names.falling ? std::nullopt : std::optional(false);
   }
-  if (in_quotes && !Has(rest.sample.text, '"')) return kEither;
-
-  // pandas numbers the columns of an array: 0,1,2.
-  if (!counts || tally.numbers < 2) return kRow;
-  for (const Line& row : rest.body) {
-    if (rest.TallyOf(row).fractions) return kEither;
+  if (in_quotes && !Has(rest.sample.text, '"')) return std::nullopt;
+  for (Lines row = rest.body; counts && names.numbers > 1 && !row.done(); ++row) {
+    if (rest.TallyOf(*row).fractions) return std::nullopt;
   }
-  return kRow;
+  return false;
 }
 
-bool FindFirst(CsvRows& rows) {
-  while (!rows.body.done() && !rows.IsRow(*rows.body)) ++rows.body;
-  rows.first = *rows.body;
-  return !rows.body.done();
-}
-
-absl::Status HeadingOrRow(const Line& line, const Line& heading) {
-  return Invalid(AtLine(line.number, Quote(line.text),
-                        " may be a heading or a row; say which with ", HeaderFlag(line),
-                        " or --header ",
-                        heading.number == 0 ? "no" : absl::StrCat(heading.number)));
+// Sets `rows.first`, and gives the lines after it.
+Lines FindFirstRow(CsvRows& rows) {
+  Lines line = rows.body;
+  while (!line.done() && !rows.IsRow(*line)) ++line;
+  rows.first = line.done() ? Line{} : *line;
+  return ++line;
 }
 
 }  // namespace
 
-bool CsvRows::IsRow(const Line& line) const {
-  // In one column, "" is how a writer tells an empty cell from a blank line, and #### is a value.
-  if (width == 1 && line.text == R"("")") return true;
-  if (width > 1 && HasOnly(line.text, "#")) return false;
-  for (const Cell& cell : CellsOf(line)) {  // NOLINT(readability-use-anyofallof)
-    if (!cell.text.empty()) return true;
-  }
-  return false;
+Tally CsvRows::TallyOf(const Line& line) const {
+  Tally tally;
+  for (const Cell& cell : CellsOf(line)) tally.Add(cell.text, cell.quoted);
+  return tally;
 }
 
 Tally CsvRows::TallyOfColumn(size_t column) const {
   Tally tally;
   for (const Line& line : body) {
-    if (!IsRow(line)) continue;
-    Cells cell = CellsOf(line);
-    while (!cell.done() && cell->column < column) ++cell;
-    tally.Add(cell.done() ? Cell{} : *cell);
+    if (IsRow(line)) tally.Add(CellsOf(line).Seek(column).text, /*is_quoted=*/false);
   }
   return tally;
 }
 
+bool CsvRows::IsRow(const Line& line) const {
+  if (!line.text.empty() && absl::ascii_isdigit(line.text[0])) return true;
+  Cells cell = CellsOf(line);
+  while (!cell.done() && cell->text.empty()) ++cell;
+  // In one column, "" is how a writer tells an empty cell from an empty line.
+  return !cell.done() || (width == 1 && line.text == R"("")");
+}
+
 std::string HeaderFlag(const Line& line) {
+  if (line.number == 0) return "--header no";
   return line.number == 1 ? "--header yes" : absl::StrCat("--header ", line.number);
 }
 
+absl::Status HeadingOrRow(const Line& line, const Line& above) {
+  return Invalid(AtLine(line.number, Quote(line.text),
+                        " may be a heading or a row; say which with ", HeaderFlag(line), " or ",
+                        HeaderFlag(above)));
+}
+
 absl::StatusOr<CsvRows> FindRows(std::string_view text, const ReadOptions& options) {
+  const std::optional<uint64_t> header = options.text.header;
   CsvRows rows{Lines(text, Dialect::kSpreadsheet)};
-  while (!rows.file.done() && rows.file->number < options.text.header) ++rows.file;
-  const Sample sample = TakeSample(rows.file, options.text.delimiter);
-  if (sample.row.number == 0)
-    return Invalid("it has no numbers", options.text.header > 0 ? " under its heading" : "");
-  rows.delimiter = sample.delimiter;
-  rows.sample = sample.row;
-  SkipHeadings(rows, options.text.header);
-  LUTD_ASSIGN_OR_RETURN(const bool is_one_column, IsOneColumn(rows, options));
+  while (!rows.file.done() && rows.file->number < header) ++rows.file;
+  FindDelimiter(rows, text, options.text.delimiter);
+  SkipHeading(rows, header);
+  LUTD_ASSIGN_OR_RETURN(const bool is_one_column,
+                        Has(text, rows.delimiter) ? IsOneColumn(rows, options) : false);
   if (is_one_column) {
-    rows.delimiter = kOneColumn;
-    SkipHeadings(rows, options.text.header);
+    rows.delimiter = '\n';  // It never splits a line.
+    SkipHeading(rows, header);
   }
-  CsvRows rest = rows;
-  if (!FindFirst(rest)) return Invalid("it has no numbers under its heading");
-  rows.first = rest.first;
-  ++rest.body;
+  const Lines after_first = FindFirstRow(rows);
+  if (rows.sample.number == 0 || rows.first.number == 0) {
+    return Invalid("it has no numbers", header > 0 ? " under its heading" : "");
+  }
   const Tally names = rows.TallyOf(rows.heading);
   // If the line that --header names is a comment, that may be the heading that was meant.
-  if (options.text.header > 0 && rows.heading.number != options.text.header && names.text == 0)
+  if (header > 0 && rows.heading.number != header && names.text == 0) {
     return HeadingOrRow(rows.heading, {});
-  // One cell at the start of a line, over several columns, is a title.
-  const bool is_title = names.filled == 1 && rows.width > 1 && names.first != CellKind::kMissing;
-  const bool has_names = names.filled > 0 && !is_title;
-  // A matrix may have the names of its axes above its knots.
-  const bool may_be_knots =
-      options.axes == 2 && names.filled < rows.width && rows.CellsOf(rows.first)->text.empty();
-  if (options.text.header || (has_names && !may_be_knots) || !FindFirst(rest)) return rows;
-
-  const Verdict verdict = JudgeFirstRow(rest, rows.first, options.axes);
-  if (verdict == Verdict::kEither) return HeadingOrRow(rows.first, rows.heading);
-  if (verdict == Verdict::kRow) return rows;
-  rest.heading = rows.first;
-  return rest;
+  }
+  // One cell at the start of a line is a title. A matrix may have its axes' names above its knots.
+  const bool is_title =
+      names.filled < rows.width && ((names.filled == 1 && names.indent == 0) ||
+                                    (options.axes == 2 && rows.CellsOf(rows.first)->text.empty()));
+  CsvRows rest = rows;
+  rest.body = after_first;
+  FindFirstRow(rest);
+  if (header || (names.filled > 0 && !is_title) || rest.first.number == 0) return rows;
+  const std::optional<bool> is_heading = HasNumbersForNames(rows.first, rest, options.axes);
+  if (!is_heading) return HeadingOrRow(rows.first, rows.lowest);
+  rest.heading = rest.lowest = rows.first;
+  return *is_heading ? rest : rows;
 }
 
 }  // namespace lutd::formats

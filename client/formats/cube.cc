@@ -91,7 +91,8 @@ bool IsFreeText(std::span<const std::string_view> words) {
 }
 
 absl::Status ParseLine(const Line& line, Cube& cube) {
-  const std::vector<std::string_view> words = SplitCells(line.text, ' ');
+  std::vector<std::string_view> words;
+  for (const Cell& cell : Cells(line.text, ' ')) words.push_back(cell.text);
   if (cube.settings.empty() && cube.entries.empty() && IsFreeText(words)) return absl::OkStatus();
   if (words.empty() || words[0].empty() || !absl::ascii_isalpha(words[0][0]) ||
       ParseNumber(words[0])) {

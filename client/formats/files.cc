@@ -56,7 +56,7 @@ absl::StatusOr<FileContents> Parse(const Source& source, ReadOptions options, Wa
     options.dtype = text_input->dtype;
     text_input->was_text = true;
   }
-  return ParseCsv(text, options);
+  return ParseCsv(text, options, text_input == nullptr ? nullptr : &text_input->coordinates);
 }
 
 // NumPy saves the types of ml_dtypes as raw bytes, so only the user can say which they are.
@@ -92,7 +92,7 @@ absl::StatusOr<FileContents> Read(const Source& source, const ReadOptions& optio
                                   TextInput* text_input) {
   LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(source, options, wanted, text_input));
   const bool has_names = HasNamedTensors(source.path);
-  for (auto& [name, tensor, grid, columns] : contents.tensors) {
+  for (auto& [name, tensor, grid] : contents.tensors) {
     if (!has_names) name = std::filesystem::path(source.path).stem();
     const absl::Status taken = TakeDtype(tensor, options.dtype, contents.warnings);
     LUTD_RETURN_IF_ERROR(has_names ? WithPrefix(taken, "tensor ", Quote(name), ": ") : taken);

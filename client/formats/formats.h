@@ -49,6 +49,7 @@ Source ParseSource(const std::string& word);
 struct TextInput {
   DType dtype;
   bool was_text = false;
+  std::vector<std::string> coordinates = {};  // Its headings, as InterpRequest takes them.
 };
 
 // What to take from a file with named tensors, if the source picks none.
@@ -72,7 +73,8 @@ absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t max_reserved_bytes)
 
 // These take what ReadText gives.
 absl::StatusOr<FileContents> ParseCube(std::string_view text);
-absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options);
+absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options,
+                                      std::vector<std::string>* coordinates = nullptr);
 
 absl::Status CheckTextOptions(const TextOptions& options);
 

@@ -4,19 +4,17 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "absl/strings/ascii.h"
+#include "client/formats/csv_cells.h"
 #include "client/formats/file_io.h"
 
 namespace lutd::formats {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-
-// Whether a cell could end at `at`, whatever the delimiter. Past either end of the text, it does.
-bool IsCellEdge(std::string_view text, size_t at) {
-  return at >= text.size() || std::string_view(" \t,;|\r\n").find(text[at]) != kNowhere;
-}
+constexpr std::string_view kCellEdges = " \t,;|\r\n";  // Whatever the delimiter turns out to be.
 
 // Finds the quote that closes the one at `open`. Two in a row stand for one in the cell.
 size_t ClosingQuote(std::string_view text, size_t open) {
@@ -25,56 +23,46 @@ size_t ClosingQuote(std::string_view text, size_t open) {
   return at;
 }
 
-// Whether a word that starts with '#' is a colour, or a spreadsheet's error such as #DIV/0!.
-bool IsHashValue(std::string_view word) {
-  const bool is_error =
-      std::ranges::none_of(word, absl::ascii_islower) &&
-      (word == "#NV" || (word.size() > 3 && (word.find('/') != kNowhere || word.ends_with('!') ||
-                                             word.ends_with('?'))));
-  return is_error || ((word.size() == 7 || word.size() == 9) &&
-                      std::ranges::all_of(word.substr(1), absl::ascii_isxdigit));
+// Whether a '#' starts a comment, and is no part of a cell. `after` starts with the '#'.
+bool StartsComment(std::string_view before, std::string_view after) {
+  const std::string_view word = after.substr(0, after.find_first_of(kCellEdges));
+  if (IsHashValue(word)) return false;
+  const char next = word.size() < after.size() ? after[word.size()] : '\n';
+  // A spreadsheet shows a value that is too wide as ####.
+  if (word.find_first_not_of('#') == kNowhere && (word.size() > 1 || next == ' ')) {
+    return next == ' ' || (before.empty() && Has("\r\n", next));
+  }
+  before = Trim(before);  // After a word it is part of a name, as in "Item #" and "Sensor #1".
+  return KindOf(before.substr(before.find_last_of(kCellEdges) + 1)) != CellKind::kWord;
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> ReadText(std::istream& file, uint64_t size_bytes) {
-  constexpr size_t kPiece = 4 * kKiB;
-  std::array<char, kPiece> bytes;
-  std::array<char, 4 * kPiece> utf8;
-  std::array<UChar, kPiece> pivot;
-  UChar* pivot_begin = pivot.data();
-  UChar* pivot_end = pivot.data();
-  const auto read = [&] { return static_cast<int32_t>(file.read(bytes.data(), kPiece).gcount()); };
-
-  // ICU takes the encoding from the byte-order mark. Its default is UTF-8, in which the letters of
-  // a code page become U+FFFD, and digits and delimiters are unharmed.
-  int32_t count = read();
-  UErrorCode error = U_ZERO_ERROR;
-  const icu::LocalUConverterPointer from(
-      ucnv_open(ucnv_detectUnicodeSignature(bytes.data(), count, nullptr, &error), &error));
-  const icu::LocalUConverterPointer to(ucnv_open("UTF-8", &error));
   std::string text;
-  if (size_bytes != UINT64_MAX) text.reserve(size_bytes + size_bytes / 2);  // Enough for UTF-16.
-  for (bool last = false; !last; count = read()) {
-    if (file.bad()) return LastSystemError();
-    last = !file;
-    const char* in = bytes.data();
-    char* out = utf8.data();
-    ucnv_convertEx(to.getAlias(), from.getAlias(), &out, utf8.end(), &in, in + count, pivot.data(),
-                   &pivot_begin, &pivot_end, pivot.end(), /*reset=*/0, static_cast<UBool>(last),
-                   &error);
-    if (U_FAILURE(error) != 0) return Invalid("it cannot be read as text: ", u_errorName(error));
-    text.append(utf8.data(), out);
+  if (size_bytes != UINT64_MAX) text.reserve(size_bytes);
+  for (std::array<char, 4 * kKiB> piece; file;) {
+    text.append(piece.data(), file.read(piece.data(), piece.size()).gcount());
   }
-
+  if (file.bad()) return LastSystemError();
+  UErrorCode error = U_ZERO_ERROR;
+  const auto size = static_cast<int32_t>(std::min<size_t>(text.size(), kGiB));
+  const char* const encoding = ucnv_detectUnicodeSignature(text.data(), size, nullptr, &error);
+  if (encoding != nullptr && encoding != std::string_view("UTF-8")) {
+    if (text.size() > kGiB) return Invalid("it is too large for ", encoding, "; save it as UTF-8");
+    const int32_t room = size / 2 * 3 + 3;
+    std::string utf8(room, '\0');
+    utf8.resize(ucnv_convert("UTF-8", encoding, utf8.data(), room, text.data(), size, &error));
+    if (U_FAILURE(error) != 0) return Invalid("it cannot be read as text: ", u_errorName(error));
+    text = std::move(utf8);
+  }
   if (text.starts_with("PK\3\4")) {
     return Invalid("it is a zip archive, such as .xlsx; save it as CSV or .npy");
   }
-  if (const auto zero = std::ranges::find(text, '\0'); zero != text.end()) {
-    return Invalid(AtLine(std::count(text.begin(), zero, '\n') + 1, "it has a zero byte, so this ",
-                          "is not text in UTF-8, or in UTF-16 with a byte-order mark"));
-  }
-  return text;
+  const std::string_view before_zero = std::string_view(text).substr(0, text.find('\0'));
+  if (before_zero.size() == text.size()) return text;
+  return Invalid(AtLine(std::ranges::count(before_zero, '\n') + 1, "it has a zero byte, so this ",
+                        "is not text in UTF-8, or in UTF-16 with a byte-order mark"));
 }
 
 std::string_view Trim(std::string_view text) {
@@ -93,46 +81,28 @@ std::string_view Trim(std::string_view text) {
   return text;
 }
 
-// Whether the '#' at `at` in the line that is being read starts a comment.
-bool Lines::StartsComment(size_t at) const {
-  if (at > 0 && rest_[at - 1] != ' ' && rest_[at - 1] != '\t') return false;
-  if (dialect_ == Dialect::kPlain) return true;
-  const std::string_view word = rest_.substr(at, rest_.find_first_of(" \t,;|\r\n", at) - at);
-  const std::string_view after = rest_.substr(at + word.size());
-  if (word.size() > 1 && word.find_first_not_of('#') == kNowhere) {
-    // A spreadsheet shows a value that is too wide as ####. A banner stands beside a comment.
-    const size_t next_line = std::min(after.find_first_not_of("\r\n"), after.size());
-    return after.starts_with(' ') ||
-           (at == 0 && !after.starts_with('\t') && (after.empty() || next_line > 0) &&
-            (!item_.comment.empty() || after.substr(next_line).starts_with("# ")));
-  }
-  // After a word it is part of a name, as in "Item #" and "Sensor #1", unless a space follows.
-  const size_t before = rest_.substr(0, at).find_last_not_of(" \t");
-  return !IsHashValue(word) && (before == kNowhere || absl::ascii_isdigit(rest_[before]) ||
-                                (word.size() == 1 && after.starts_with(' ')));
-}
-
 Lines& Lines::operator++() {
+  const auto is_edge = [&](size_t at) { return at >= rest_.size() || Has(kCellEdges, rest_[at]); };
   while (rest_.starts_with("\ufeff")) rest_.remove_prefix(3);
   done_ = rest_.empty();
   const uint64_t number = next_number_++;
-  const std::string_view start =
-      rest_.substr(std::min(rest_.find_first_not_of(" \t"), rest_.size()));
+  std::string_view start = rest_;
+  while (start.starts_with(' ') || start.starts_with('\t')) start.remove_prefix(1);
   const bool is_comment =
       start.starts_with('%') || start.starts_with("//") || start.starts_with("sep=");
   size_t comment = is_comment ? 0 : kNowhere;
   size_t end = 0;
   for (; end < rest_.size() && rest_[end] != '\n' && rest_[end] != '\r'; ++end) {
     if (comment != kNowhere) continue;
-    if (rest_[end] == '#' && StartsComment(end)) comment = end;
-    if (rest_[end] != '"' || dialect_ == Dialect::kPlain || !IsCellEdge(rest_, end - 1) ||
-        IsCellEdge(rest_, end + 1)) {
-      continue;
+    const bool has_cells = dialect_ == Dialect::kSpreadsheet;
+    if (rest_[end] == '#' && (end == 0 || absl::ascii_isblank(rest_[end - 1]))) {
+      if (!has_cells || StartsComment(rest_.substr(0, end), rest_.substr(end))) comment = end;
+    } else if (rest_[end] == '"' && has_cells && is_edge(end - 1) && !is_edge(end + 1)) {
+      const size_t close = ClosingQuote(rest_, end);
+      if (close == kNowhere || !is_edge(close + 1)) continue;
+      next_number_ += std::ranges::count(rest_.substr(end, close - end), '\n');
+      end = close;
     }
-    const size_t close = ClosingQuote(rest_, end);
-    if (close == kNowhere || !IsCellEdge(rest_, close + 1)) continue;
-    next_number_ += std::ranges::count(rest_.substr(end, close - end), '\n');
-    end = close;
   }
   comment = std::min(comment, end);
   item_ = {number, rest_.substr(0, comment), rest_.substr(comment, end - comment)};
@@ -163,12 +133,6 @@ Cells& Cells::operator++() {
   const bool quoted = text.size() >= 2 && text.starts_with('"') && text.ends_with('"');
   item_ = {next_column_++, quoted ? Trim(text.substr(1, text.size() - 2)) : text, quoted};
   return *this;
-}
-
-std::vector<std::string_view> SplitCells(std::string_view line, char delimiter) {
-  std::vector<std::string_view> cells;
-  for (const Cell& cell : Cells(line, delimiter)) cells.push_back(cell.text);
-  return cells;
 }
 
 }  // namespace lutd::formats

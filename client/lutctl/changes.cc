@@ -99,7 +99,7 @@ absl::Status PutCommand(const Client& client, const Arguments& arguments) {
   LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> tables, ReadTables(arguments));
   std::vector<std::string> names;
   std::vector<TableChange> changes;
-  for (auto& [name, tensor, grid, columns] : tables) {
+  for (auto& [name, tensor, grid] : tables) {
     names.push_back(name);
     grid.outside = arguments.outside.value_or(grid.outside);
     changes.emplace_back(PutChange{.name = name,

@@ -9,7 +9,6 @@
 #include "client/formats/png_file.h"
 #include "client/lutctl/arguments.h"
 #include "common/macros.h"
-#include "lutd/limits.h"
 
 namespace lutd::lutctl {
 
@@ -55,12 +54,9 @@ absl::StatusOr<Points> ReadPoints(const std::string& word, const TextFlags& flag
   formats::TextInput text{DType::kFloat64};
   LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read,
                         Read(source, {.text = flags.For(word)}, formats::Wanted::kOne, &text));
-  Points points{.tensor = std::move(read[0].tensor), .was_text = text.was_text};
-  // One column, or more than any grid has axes, can only be meant for a curve, which needs no
-  // names.
-  const std::vector<std::string>& names = read[0].columns;
-  if (names.size() > 1 && names.size() <= kMaxGridAxes) points.coordinates = names;
-  return points;
+  return Points{.tensor = std::move(read[0].tensor),
+                .was_text = text.was_text,
+                .coordinates = text.coordinates};
 }
 
 }  // namespace lutd::lutctl

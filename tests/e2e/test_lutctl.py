@@ -205,7 +205,7 @@ def test_names_a_daemon_that_is_not_there():
         "get t -o t.xlsx",
         "gather t 0 -o rows.cube",
         "put t.csv --dtype float",
-        "put t.csv --axes 4",
+        "put t.csv --axes 7",
         "put t.npy --axes 1",
         "put t.safetensors#a --if-generation t=1",
         "put t.npy --outside wrap",

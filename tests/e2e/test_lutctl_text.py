@@ -163,7 +163,7 @@ def as_plain_table(text, delimiter):
             cells = cells[filled[0] : filled[-1] + 1, (cells != "").any(axis=0)]
         cells = np.where(np.isin(cells, ["", "NA"]), "nan", cells)
         return np.char.replace(cells, ",", ".").astype(float)
-    except ValueError:
+    except (ValueError, IndexError):
         return None
 
 
@@ -180,6 +180,11 @@ def check_random_table(seed, load):
         return False
     filled = np.flatnonzero(~np.isnan(values).all(axis=1))
     readings = [values, as_plain_table(text, delimiter)]
+    trimmed = [line.strip() for line in text.splitlines()]
+    has_empty_column = np.isnan(values).all(axis=0).any()
+    if delimiter.isspace() and has_empty_column and delimiter not in "".join(trimmed[1:]):
+        # Blanks at the ends of lines are no columns, so what is left is a plain table too.
+        readings += [as_plain_table("\n".join(trimmed[start:]), ",") for start in (0, 1)]
     if re.search(r'^[,;|\t "]*$', text[:-1], re.MULTILINE) and filled.size:
         # An empty row before or after the others is left out.
         readings.append(values[filled[0] : filled[-1] + 1])

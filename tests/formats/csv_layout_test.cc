@@ -68,6 +68,8 @@ TEST(CsvLayout, KeepsAPlainTable) {
       {"\"1,5\",\"2,5\"\n3,4\n", "1.5 2.5 / 3 4"},
       {",2\n3,4\n,6\n", "nan 2 / 3 4 / nan 6"},
       {",0.7,0.1,0.3\n0.5,1,2,3\n", "nan 0.7 0.1 0.3 / 0.5 1 2 3"},
+      {"1,nan #c\n2,NA #d\n", "1 nan / 2 nan"},
+      {"\t1,5\n\t2,25\n", "1 5 / 2 25"},
       {"NA,NA\n1,2\n", "nan nan / 1 2"},
   });
 }
@@ -93,6 +95,8 @@ TEST(CsvLayout, LeavesOutTitlesNamesAndUnits) {
                                   "x,x.1",
                                   "\u6e29\u5ea61,\u03bb2",
                                   "\ufffd\ufffd\ufffd,\ufffd\ufffd",
+                                  "\xb5,\xd6",
+                                  "Gain, by speed\nx,y",
                                   "sep=,",
                                   "####\n# a\n####"}) {
     ExpectTables({{above + "\n10,0.5\n20,1.5\n", table}});
@@ -107,6 +111,8 @@ TEST(CsvLayout, LeavesOutTitlesNamesAndUnits) {
       {"Gain report\n\"\"\nvalue\n0.5\n", "0.5"},
       {"gain\n[dB]\n0.5\n", "0.5"},
       {"Sensor 1\n0.5\n", "0.5"},
+      {"Gain, dB\n0.5\n", "0.5"},
+      {"\xb5\n0.5\n", "0.5"},
       {"########\n# a\n########\n0.5\n", "0.5"},
       {"nm,400,410,420\n1,5,7,6\n", "1 5 7 6"},
       {"Report\n\nnm,400,410,420\n1,5,7,6\n", "1 5 7 6"},
@@ -121,7 +127,8 @@ TEST(CsvLayout, LeavesOutRowLabels) {
                                  ",0,1\n7,10,0.5\n3,20,1.5",
                                  ",2019,2020\n0,10,0.5\n1,20,1.5",
                                  ",5,3\na,10,0.5\nb,20,1.5",
-                                 ",x,y\nNew York,10,0.5\n2010,20,1.5",
+                                 ",x,y\nNew York,10,0.5\nArea 51,20,1.5",
+                                 "x y\na 10 0.5\nb 20 1.5",
                                  ",x,y\n2024-01-01 10:00,10,0.5\n2024-01-02 10:00,20,1.5",
                                  "\tx\ty\nrun 1\t10\t0.5\nrun 2\t20\t1.5",
                                  ";x;y\n0;10;0,5\n1;20;1,5",
@@ -145,7 +152,9 @@ TEST(CsvLayout, LeavesOutRowLabels) {
       {",0\n0,7\n1,9\n", "7 / 9"},
       {"\"x\"\n\"1\" 7\n\"2\" 9\n", "7 / 9"},
       {",x,y\na,,\nb,NA,NA\nc,1,2\n", "nan nan / nan nan / 1 2"},
-      {",x,y\na,,\n7,1,2\n", "nan nan / 1 2"},
+      {",x\na,\nb,1\n", "nan / 1"},
+      {",,x,y\na,p,,\nb,q,1,2\n", "nan nan / 1 2"},
+      {",x,y\na,,\n7,1,2\n", "nan nan / 1 2", {.header = 1}},
       {",x,y\n0.5,1,2\n", "0.5 1 2", {.columns = {"1-"}}},
   });
   ExpectRefusals({
@@ -154,6 +163,9 @@ TEST(CsvLayout, LeavesOutRowLabels) {
       {"Gain report\n1 2 3\n2 4 6\n", "line 2: column 1 has no name"},
       {"Date,today\n,x\n0,1.5\n1,2.5\n", "line 3: column 1 has no name"},
       {",v,v\nangle,0,5\nspeed,,\n10,1,2\n", "line 2: ... more of the heading ... --header"},
+      {",x,y\na,,\n7,1,2\n8,3,4\n", "line 2: ... more of the heading"},
+      {"\tx\nrow 0\t\n", "line 2: 'row' in column 1"},
+      {"\"8\" 10\n\"3\" 20\n", "line 1: column 1 has no name"},
       {",a,b\n,0,1\n0,1,2\n", "line 2: ... more of the heading"},
       {",a,b\n,x,y\nid,,\n0,1,2\n", "line 3: ... more of the heading"},
       {",a,b\nangle,0,0\nspeed,,\n10,1,2\n", "line 2: ... more of the heading"},
@@ -171,7 +183,7 @@ TEST(CsvLayout, RefusesAFirstLineThatMayBeEither) {
     ExpectRefusals(
         {{text, "line 1: ... may be a heading or a row ... --header yes or --header no"}});
   }
-  ExpectRefusals({{"Title\n0,1\n10,0.5\n", "line 2: ... --header 2 or --header 1"}});
+  ExpectRefusals({{"Title\n0,1\n10,0.5\n", "line 2: ... --header 2 or --header yes"}});
   ExpectTables({
       {"0,1\n10,0.5\n", "10 0.5", {.header = 1}},
       {"0,1\n10,0.5\n", "0 1 / 10 0.5", {.header = 0}},
@@ -186,9 +198,27 @@ TEST(CsvLayout, RefusesAFirstLineThatMayBeEither) {
 }
 
 TEST(CsvLayout, TakesNoDamagedValueForAHeading) {
-  for (const std::string value :
-       {"1O", "O", "O.5", "-", " -   ", "?", "\u20131.5", "\ufffd1.5", "\ufffd", "$5", "(5)", "5 V",
-        "<1", "\uff15", "about 1.5", "#DIV/0!", "#\u041d/\u0414", "Err:502", "########"}) {
+  for (const std::string value : {"1O",
+                                  "O",
+                                  "O.5",
+                                  "-",
+                                  " -   ",
+                                  "?",
+                                  "\u20131.5",
+                                  "\ufffd1.5",
+                                  "\ufffd",
+                                  "\x96",
+                                  "\xa3 5",
+                                  "$5",
+                                  "(5)",
+                                  "5 V",
+                                  "<1",
+                                  "\uff15",
+                                  "about 1.5",
+                                  "#DIV/0!",
+                                  "#\u041d/\u0414",
+                                  "Err:502",
+                                  "########"}) {
     ExpectRefusals({{value + "\n1.5\n2.5\n", "line 1: "},
                     {"y\n" + value + "\n1.5\n2.5\n", "line 2: "},
                     {"x,y\n" + value + ",7\n1.5,2.5\n", "line 2: "},
@@ -206,6 +236,9 @@ TEST(CsvLayout, TakesNoDamagedValueForAHeading) {
       {"x,y\nNA,error\n1,2\n", "line 2: 'error'"},
       {"y\n1\n#Error\n2\n", "line 3: '#Error' may be a comment or a row"},
       {"1 2\n#### 3\n4 5\n", "line 2: '#### 3' may be a comment or a row"},
+      {"7\n####\n2 # c\n", "line 2: '####' may be a comment or a row"},
+      {"1 ####\n3 ####\n", "line 1: '####' in column 2"},
+      {"1\t2\n\t####\n", "line 2: '####' in column 2"},
       {"Prices\n$5,1\n$7,2\n", "line 2: '$5'"},
       {"the 0.1 0.2 0.3\nof 0.4 0.5 0.6\n2010 0.7 0.8 0.9\n",
        "line 1: 'the' in column 1 ... --columns"},
@@ -227,7 +260,8 @@ TEST(CsvLayout, CountsTheHeadingsWidth) {
       {"a,b,c\n1,2\n", "line 2: it ends after column 2, but line 1 has a column 3"},
       {"a,b\n1,5,2,5\n", "line 1: the heading has 2 cells, but line 2 has 4 ... --columns"},
       {"0\n-6,5e-08\n", "line 1: it ends after column 1"},
-      {"0 1\n2 3 4\n5 6 7\n", "line 1: it ends after column 2"},
+      {"3 1\n2 3 4\n5 6 7\n", "line 1: it ends after column 2"},
+      {"0 1\n2 3 4\n5 6 7\n", "line 1: '0 1' may be a heading or a row"},
       {" a \"b 2\" c\n0 1  2\n", "line 1: the heading has 3 cells"},
       {" a b c\n0 1  2\n1 3  4\n", "line 1: the heading has 3 cells"},
   });
@@ -257,8 +291,9 @@ TEST(CsvLayout, AsksWhichMarkIsForDecimals) {
       {"1;950\n2;1.500\n", "line 2: the mark in '1.500' may be for decimals or ... --decimal"},
       {"1\t2,500\n2\t900\n", "line 1: the mark in '2,500'"},
       {"rpm\n2,500\n900\n", "line 2: the mark in '2,500'"},
-      {"1;2,5\n2;3.5\n", "line 1: '2,5' has a comma, and '3.5' on line 2 a point ... --decimal"},
-      {"1;2\n1.234,5;3\n", "line 2: '1.234,5' in column 1 ... thousands separators need --decimal"},
+      {"1;2,5\n2;3.5\n",
+       "line 2: the mark in '3.5' differs from that in '2,5' on line 1 ... --decimal"},
+      {"1;2\n1.234,5;3\n", "line 2: '1.234,5' in column 1 ... thousands separators ... --decimal"},
       {"1;3.5\n", "'3.5' in column 2 is not a number", {.decimal = ','}},
       {"1;12.34.567\n", "is not a number", {.decimal = ','}},
       {"1", "--decimal must be", {.decimal = ';'}},
@@ -284,7 +319,7 @@ TEST(CsvLayout, PicksColumns) {
   const std::string text = "x,y,Remarks\nm,s,\n10,0.5,\"a, b\nc\"\n20,1.5,see 3; 4\n30,2.5\n";
   ExpectRefusals({
       {"x,y,Remarks\n1,2,ok\n3,4,ok\n", "line 2: 'ok' in column 3 ('Remarks') ... --columns"},
-      {"x,note\n,ok\n1,\n", "line 2: ',ok' may be units or a row", {.columns = {"x"}}},
+      {"x,note\n,ok\n1,\n", "line 2: ',ok' may be a heading or a row", {.columns = {"x"}}},
       {text, "'z' is not a name", {.columns = {"z"}}},
       {text, "from 1 to 3", {.columns = {"0"}}},
       {text, "from 1 to 3", {.columns = {"2-4"}}},
@@ -300,6 +335,7 @@ TEST(CsvLayout, PicksColumns) {
       {"the 0.1 0.2 0.3\nof 0.4 0.5 0.6\n", "0.1 0.2 0.3 / 0.4 0.5 0.6", {.columns = {"2-"}}},
       {"\"x\" \"y\"\n\"1\" 7 8\n", "8", {.columns = {"y"}}},
       {"gain\n1,5\n2,25\n", "1.5 / 2.25", {.columns = {"1"}}},
+      {"x,note\n,ok\n1,\n", "nan / 1", {.header = 1, .columns = {"x"}}},
       {"x,y,note\n,,skipped\n1,2,ok\n", "nan nan / 1 2", {.columns = {"x", "y"}}},
   });
 }
@@ -332,7 +368,7 @@ TEST(CsvLayout, ReadsAGridHoweverItIsLaidOut) {
       {"x,y,v\n,1,0\n1,2,1\n", "line 2: the empty cell in column 1", {}, 2},
       {",5,5\n10,1,2\n", "line 1: each column of a matrix needs a knot of its own", {}, 2},
       {",5,inf\n10,1,2\n", "line 1: 'inf' in column 3", {}, 2},
-      {",0,5\n10,1,2\n10,3,4\n", "line 3: the point (10) is on line 2 too", {}, 2},
+      {",0,5\n10,1,2\n10,3,4\n", "line 3: the point (10) is on an earlier line too", {}, 2},
       {"0,0,5\n10,1,2\n30,3,4\n", "no line has (0, 1) ... --header yes", {}, 2},
   });
 }

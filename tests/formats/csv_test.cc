@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 
+#include "client/formats/formats.h"
 #include "lutd/limits.h"
 #include "lutd/npy.h"
 #include "tests/formats/scratch_file.h"
@@ -145,8 +146,8 @@ TEST_F(CsvTest, SortsRowsIntoAGrid) {
   EXPECT_TRUE(Same(curves.tensor, ViewOf(std::array<uint8_t, 4>{1, 2, 3, 4}, {2, 2})));
   EXPECT_EQ(curves.grid, (Grid{{{Knots{0.1, 0.3}}}}));
 
-  EXPECT_TRUE(
-      file_.Refuses("1,5\n2,6\n1,7", "line 3: the point (1) is on line 1 too", {.axes = 1}));
+  EXPECT_TRUE(file_.Refuses("1,5\n2,6\n1,7", "line 3: the point (1) is on an earlier line too",
+                            {.axes = 1}));
   EXPECT_TRUE(
       file_.Refuses("1,1,0\n1,2,0\n2,1,0", "2 x 2 points, but no line has (2, 2)", {.axes = 2}));
   EXPECT_TRUE(
@@ -161,18 +162,30 @@ TEST_F(CsvTest, TakesAsManyCoordinatesAsAGridHasAxes) {
   EXPECT_TRUE(file_.Refuses(row + ",7", "a grid has at most", {.axes = kMaxGridAxes + 1}));
 }
 
-TEST_F(CsvTest, NamesTheColumnsThatItReads) {
+TEST_F(CsvTest, GivesTheHeadingsOfPoints) {
   using Names = std::vector<std::string>;
-  for (const char* bytes : {"x,y\n1,2", "Title\nx,y\n1,2", "x,y\n,dB\n1,2", ",x,y\n0,1,2",
-                            "\"x\" \"y\"\n\"1\" 7 8", "x,,y\n1,,2"}) {
-    EXPECT_EQ(file_.First(bytes).columns, (Names{"x", "y"})) << bytes;
+  const auto headings = [](const char* text) {
+    Names names;
+    EXPECT_TRUE(formats::ParseCsv(text, {}, &names).ok()) << text;
+    return names;
+  };
+  for (const char* text :
+       {"x,y\n1,2", "Title\nx,y\n1,2", "x,y\n,dB\n1,2", "x,y\nm,s\n1,2", "Gain report\nx y\n1 2",
+        ",x,y\n0,1,2", "\"x\" \"y\"\n\"1\" 7 8", "x,,y\n1,,2"}) {
+    EXPECT_EQ(headings(text), (Names{"x", "y"})) << text;
   }
-  EXPECT_EQ(file_.First("v,x,y\n1,2,3", {.axes = 2, .text = {.columns = {"y", "x", "1"}}}).columns,
-            (Names{"y", "x", "v"}));
-  for (const char* bytes : {"1,2", "Title\n1,2,3", "x,,z\n1,2,3", "Wind speed  Gain\n1  2"}) {
-    EXPECT_EQ(file_.First(bytes).columns, Names{}) << bytes;
+  for (const char* text :
+       {"1,2", "x\n1", "Title\n1,2,3", "x,,z\n1,2,3", "Wind speed  Gain\n1  2"}) {
+    EXPECT_EQ(headings(text), Names{}) << text;
   }
-  EXPECT_EQ(file_.First("x,0,5,9\n10,1,2,3", {.axes = 2}).columns, Names{});
+}
+
+TEST_F(CsvTest, NamesEachAxisAfterItsHeading) {
+  const Grid grid =
+      file_.First("v,x,Ma\xdf\n1,2,3", {.axes = 2, .text = {.columns = {"3", "x", "1"}}}).grid;
+  EXPECT_EQ(grid.axes[0].name, "Ma\ufffd");
+  EXPECT_EQ(grid.axes[1].name, "x");
+  EXPECT_EQ(file_.First("x,0,5,9\n10,1,2,3", {.axes = 2}).grid.axes[1].name, "");
 }
 
 TEST_F(CsvTest, WritesWhatReadsBackTheSame) {

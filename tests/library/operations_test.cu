@@ -116,7 +116,7 @@ TEST_P(OperationsTest, InterpolatesAndFindsAPointOutside) {
   std::vector<float> points(kCount);
   for (size_t i = 0; i < kCount; ++i) points[i] = static_cast<float>(Hash(i) % (4 * kRows - 3)) / 4;
   detail::Lookup lookup{};
-  lookup.interp = {1, sizeof(Row), 1, kFloat, InterpMethod::kLinear, false, Outside::kRaise};
+  lookup.interp = {1, sizeof(Row), 1, kFloat, InterpMethod::kLinear, false, Outside::kRaise, {}};
 
   const DeviceArray<Row> values = Poisoned<Row>(kCount);
   EXPECT_EQ(Launch<Operation::kInterp>(lookup, points, values), detail::kNoBadIndex);

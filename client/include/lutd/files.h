@@ -48,9 +48,6 @@ struct NamedTensor {
   std::string name;  // Its own in a file that names its tensors, and otherwise the file's stem.
   Tensor tensor;
   Grid grid = {};
-  // From a text file's heading: the names of the columns that were read, coordinates first. Empty
-  // for a matrix, and unless each of those columns has a name.
-  std::vector<std::string> columns = {};
 };
 
 struct FileContents {
