@@ -140,7 +140,8 @@ TEST_F(CsvTest, SaysWhatIsWrong) {
 TEST_F(CsvTest, SortsRowsIntoAGrid) {
   const NamedTensor plane = file_.First("x,y,v\n2,0.1,3\n-1,7,2\n2,7,4\n-1,0.1,1", {.axes = 2});
   EXPECT_TRUE(Same(plane.tensor, ViewOf(std::array<int64_t, 4>{1, 2, 3, 4}, {2, 2})));
-  EXPECT_EQ(plane.grid, (Grid{{{Knots{-1, 2}}, {Knots{0.1, 7}}}}));
+  EXPECT_EQ(plane.grid, (Grid{{{.positions = Knots{-1, 2}, .name = "x"},
+                               {.positions = Knots{0.1, 7}, .name = "y"}}}));
 
   const NamedTensor curves = file_.First("0.3 3 4\n0.1 1 2", {DType::kUint8, 1});
   EXPECT_TRUE(Same(curves.tensor, ViewOf(std::array<uint8_t, 4>{1, 2, 3, 4}, {2, 2})));

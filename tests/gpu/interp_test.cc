@@ -193,7 +193,7 @@ TEST_P(DeviceTest, ABadGridOrPointFailsAlone) {
   EXPECT_TRUE(Fails(put({{{Knots{3, 1, 2}}}}), kInvalidArgument, "knot 2 is 2 after 1"));
   EXPECT_TRUE(Fails(put({{{Knots{2, 1, 0}, {}, true}}}), kInvalidArgument, "above 0"));
   EXPECT_TRUE(Fails(put({{{Range{-1, -2}, {}, true}}}), kInvalidArgument, "above 0"));
-  EXPECT_TRUE(Fails(put({{{.name = std::string(1025, 'x')}}}), kResourceExhausted, "its name"));
+  EXPECT_TRUE(Fails(put({{{.name = std::string(1025, 'x')}}}), kInvalidArgument, "its name"));
   EXPECT_TRUE(Fails(put({{{}}, true}), kInvalidArgument, "an axis for each column"));
   EXPECT_TRUE(Fails(put({{{Knots{0, 1}}}}), kInvalidArgument, "2 knots are given for 3 entries"));
   EXPECT_TRUE(Fails(put({{{Knots{0, 1, 1}}}}), kInvalidArgument, "knot 2 is 1 after 1"));

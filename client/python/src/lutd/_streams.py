@@ -23,7 +23,7 @@ from ._errors import (
 from ._generations import check_catalog
 from ._lookups import Lookup, Results
 from ._protos import Message, StreamLookupsRequest
-from ._requests import decode_results, whole_request
+from ._requests import counts_from_the_end, decode_results, whole_request
 from ._stream_calls import StreamCalls
 
 
@@ -54,6 +54,11 @@ class _BaseStream:
         """Queues a request, as for `Client.lookup`. It never waits, and never splits one."""
         if self._end:
             raise self._end
+        lookups = list(lookups)
+        if any(map(counts_from_the_end, lookups)):
+            raise InvalidArgumentError(
+                "a stream cannot wait for a table's length, so padding_idx must not be negative"
+            )
         batches = list(map(to_batch, lookups))
         if any(batch.out for batch in batches):
             raise InvalidArgumentError("a lookup on a stream cannot have `out`")
