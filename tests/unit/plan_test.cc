@@ -34,7 +34,8 @@ class PlanTest : public testing::Test {
     Work work = Gather(points, Access::kDevice);
     work.lookup.operation = Operation::kInterp;
     work.lookup.input_type = table_.element;
-    work.lookup.interp = {1, table_.row_bytes, 1, table_.element, method, false, Outside::kRaise, {}};
+    work.lookup.interp = {1,     table_.row_bytes, 1, table_.element, method,
+                          false, Outside::kRaise,  {}};
     return work;
   }
 
