@@ -41,20 +41,29 @@ absl::StatusOr<Tensor> TakeChannels(const TensorView& picture, const Shape& chan
   return taken;
 }
 
-// What stands for opaque.
+// What stands for white, and for opaque.
 long double FullScale(DType dtype) {
   return IsInteger(dtype) ? NumberType::Of(dtype).largest() : 1;
 }
 
-// Returns each level of alpha in `from` as an element of `to`.
-std::vector<std::byte> AlphaLevels(DType from, DType to) {
-  const uint64_t opaque = NumberType::Of(from).largest();
-  std::vector<std::byte> levels((opaque + 1) * SizeOf(to));
-  for (uint64_t level = 0; level <= opaque; ++level) {
-    const long double value = static_cast<long double>(level) / opaque * FullScale(to);
+// Returns the samples in the range of another dtype.
+absl::StatusOr<Tensor> Rescaled(const Tensor& samples, DType to) {
+  const DType from = samples.spec.dtype;
+  const uint64_t white = NumberType::Of(from).largest();
+  std::vector<std::byte> levels((white + 1) * SizeOf(to));
+  for (uint64_t level = 0; level <= white; ++level) {
+    const long double value = static_cast<long double>(level) / white * FullScale(to);
     formats::Encode({IsInteger(to) ? std::round(value) : value}, to, &levels[level * SizeOf(to)]);
   }
-  return levels;
+  LUTD_ASSIGN_OR_RETURN(Tensor rescaled, ReserveTensor({to, samples.spec.shape}));
+  rescaled.bytes.resize(rescaled.spec.size_bytes());
+  const uint64_t count = samples.spec.elements();
+  for (uint64_t i = 0; i < count; ++i) {
+    const uint64_t level =
+        from == DType::kUint16 ? samples.values<uint16_t>()[i] : samples.values<uint8_t>()[i];
+    std::copy_n(&levels[level * SizeOf(to)], SizeOf(to), &rescaled.bytes[i * SizeOf(to)]);
+  }
+  return rescaled;
 }
 
 // Returns `colors` with the last channel of `source`, in the range of their dtype.
@@ -66,46 +75,55 @@ absl::StatusOr<Tensor> WithAlpha(const Tensor& colors, const TensorView& source)
     return Invalid("the picture's alpha can only join grey or RGB, and the table gives ",
                    ToString(colors.spec));
   }
-  LUTD_ASSIGN_OR_RETURN(const Tensor alpha, TakeChannels(source, {ChannelsOf(source.spec) - 1}));
-  const std::vector<std::byte> levels = AlphaLevels(alpha.spec.dtype, dtype);
+  LUTD_ASSIGN_OR_RETURN(Tensor alpha, TakeChannels(source, {ChannelsOf(source.spec) - 1}));
+  LUTD_ASSIGN_OR_RETURN(alpha, Rescaled(alpha, dtype));
   LUTD_ASSIGN_OR_RETURN(Tensor joined, ReserveTensor({dtype, {shape[0], shape[1], channels + 1}}));
   joined.bytes.resize(joined.spec.size_bytes());
   const uint64_t color_bytes = channels * SizeOf(dtype);
-  const bool is_deep = alpha.spec.dtype == DType::kUint16;
   std::byte* out = joined.bytes.data();
   for (uint64_t pixel = 0; pixel < shape[0] * shape[1]; ++pixel) {
-    const uint64_t level =
-        is_deep ? alpha.values<uint16_t>()[pixel] : alpha.values<uint8_t>()[pixel];
     out = std::copy_n(&colors.bytes[pixel * color_bytes], color_bytes, out);
-    out = std::copy_n(&levels[level * SizeOf(dtype)], SizeOf(dtype), out);
+    out = std::copy_n(&alpha.bytes[pixel * SizeOf(dtype)], SizeOf(dtype), out);
   }
   return joined;
 }
 
-// Whether the table's colours run from 0 to about 1. Only rounded, they would all be black.
-bool HoldsFractions(const StoredTable& table) {
-  const DType dtype = table.tensor.spec.dtype;
-  if (!IsReal(dtype)) return false;
-  for (uint64_t at = 0; at < table.tensor.bytes.size() && !table.grid.color; at += SizeOf(dtype)) {
-    if (formats::Decode(dtype, &table.tensor.bytes[at]).value >= 2) return false;
+// Of those that are finite, or 0 if that is more.
+long double LargestEntry(const Tensor& table) {
+  const DType dtype = table.spec.dtype;
+  long double largest = 0;
+  if (!formats::HoldsOneNumber(dtype)) return largest;
+  for (uint64_t at = 0; at < table.bytes.size(); at += SizeOf(dtype)) {
+    const long double value = formats::Decode(dtype, &table.bytes[at]).value;
+    if (std::isfinite(value)) largest = std::max(largest, value);
   }
-  return true;
+  return largest;
 }
 
-// Fills in what the request leaves open, so that its result is a picture's samples.
+// Fills in what the request leaves open, so that its result is a picture's samples. A table of
+// samples is asked for them at its own depth.
 absl::Status AskForSamples(const StoredTable& table, InterpRequest& request) {
   const TensorSpec& points = request.points.spec;
   if (points.shape.size() != 3 && (points.shape.size() != 2 || table.grid.axes.size() > 1)) {
     return Invalid("a PNG needs points that are a picture, with a height and a width, and these ",
                    "are ", ToString(points));
   }
-  if (!request.dtype) {
-    const DType entries = table.tensor.spec.dtype;
-    request.dtype = IsSample(points.dtype) ? points.dtype : DType::kUint8;
-    if (IsSample(entries)) request.dtype = entries;
+  const DType entries = table.tensor.spec.dtype;
+  if (IsSample(entries)) {
+    if (!request.dtype || !request.scale_result) request.dtype = entries;
+    return absl::OkStatus();
   }
-  if (!request.scale_result && HoldsFractions(table)) request.scale_result = true;
-  return absl::OkStatus();
+  // Colours from 0 to about 1 would all be black if they were only rounded.
+  const long double largest = IsReal(entries) && table.grid.color ? 1 : LargestEntry(table.tensor);
+  if (!request.scale_result && largest < 2) request.scale_result = true;
+  if (request.dtype) return absl::OkStatus();
+  const bool is_deep = points.dtype == DType::kUint16;
+  request.dtype = is_deep ? DType::kUint16 : DType::kUint8;
+  if (request.scale_result || is_deep == (largest >= 256)) return absl::OkStatus();
+  return AboutTable(request.table,
+                    Invalid("its entries go up to ", static_cast<double>(largest), ", so ",
+                            is_deep ? "16 bits would be nearly black" : "8 bits would clip them",
+                            "; say which depth they are for, with --dtype uint8 or uint16"));
 }
 
 }  // namespace
@@ -126,8 +144,12 @@ absl::StatusOr<Tensor> InterpPicture(const Client& client, InterpRequest request
     LUTD_ASSIGN_OR_RETURN(colors, TakeChannels(given, channels > 2 ? Shape{0, 1, 2} : grey));
     request.points = colors.view();
   }
+  const std::optional<DType> depth = request.dtype;
   if (png.output) LUTD_RETURN_IF_ERROR(AskForSamples(table, request));
   LUTD_ASSIGN_OR_RETURN(Tensor result, client.Interp(request));
+  if (depth && depth != request.dtype) {
+    LUTD_ASSIGN_OR_RETURN(result, Rescaled(result, *depth));
+  }
   if (has_alpha) return WithAlpha(result, given);
   return result;
 }

@@ -93,6 +93,26 @@ def test_curves_and_colour_maps_give_pictures(daemon):
     assert_array_equal(graded(daemon, "negative", source="floats.npy"), ~picture[..., :3])
 
 
+def test_a_tables_range_leaves_no_picture_black_or_white(daemon):
+    levels = np.arange(256)
+    np.savez("t.npz", u8=np.uint8(levels), u16=np.uint16(levels * 257), wide=levels * 257)
+    Path("ramp.csv").write_text("x,y\n0,0\n1,1\n")
+    Path("bytes.csv").write_text("x,y\n0,0\n1,255\n")
+    daemon.lutctl("put", "t.npz", "ramp.csv", "bytes.csv", "--axes=1")
+    save(picture := noise(2))
+    deep = picture * np.uint16(257)
+    assert_array_equal(graded(daemon, "ramp"), picture, strict=True)
+    assert_array_equal(graded(daemon, "u16", "--dtype=uint8"), picture, strict=True)
+    assert_array_equal(graded(daemon, "u8", "--dtype=uint16"), deep, strict=True)
+    assert_array_equal(graded(daemon, "wide", "--dtype=uint16"), deep, strict=True)
+    unscaled = graded(daemon, "u8", "--dtype=uint16", "--no-scale-result")
+    assert_array_equal(unscaled[..., 0], picture[..., 0])
+    assert "would clip" in daemon.lutctl_errors("interp", "wide", "-i", "in.png", "-o", "out.png")
+    save(deep)
+    assert "black" in daemon.lutctl_errors("interp", "bytes", "-i", "in.png", "-o", "out.png")
+    assert_array_equal(graded(daemon, "bytes", "--dtype=uint8"), picture, strict=True)
+
+
 def test_video_range_on_both_sides_leaves_an_identity_as_it_is(daemon):
     flags = "LUT_IN_VIDEO_RANGE\nLUT_OUT_VIDEO_RANGE\n"
     Path("video.cube").write_text(f"LUT_1D_SIZE 2\n{flags}0 0 0\n1 1 1\n")
