@@ -267,6 +267,14 @@ absl::StatusOr<std::string> Preamble(const Grid& grid, uint64_t size) {
 
 }  // namespace
 
+bool StartsLikeCube(std::string_view text) {
+  for (Lines line(text.substr(0, 64 * kKiB), Dialect::kPlain); !line.done(); ++line) {
+    const std::string keyword = absl::AsciiStrToUpper(std::string(Cells(line->text, ' ')->text));
+    if (keyword == "LUT_1D_SIZE" || keyword == "LUT_3D_SIZE") return true;
+  }
+  return false;
+}
+
 absl::StatusOr<FileContents> ParseCube(std::string_view text) {
   FileContents contents;
   Cube cube;

@@ -25,6 +25,13 @@ absl::StatusOr<std::unique_ptr<Archive>> OpenArchive(FileFormat format, std::ist
   return OpenSafetensors(file);
 }
 
+// For a file that is not plain text. If its name suggests that it is, --columns was meant for it.
+absl::Status CheckNoColumns(const std::filesystem::path& path, const ReadOptions& options) {
+  if (options.axes == 0 && (options.text.columns.empty() || !IsText(path))) return absl::OkStatus();
+  return Invalid("only a text file's columns can be ",
+                 options.axes > 0 ? "read as coordinates" : "picked");
+}
+
 absl::StatusOr<FileContents> Parse(const Source& source, ReadOptions options, Wanted wanted,
                                    TextInput* text_input) {
   const std::filesystem::path path = source.path;
@@ -37,9 +44,7 @@ absl::StatusOr<FileContents> Parse(const Source& source, ReadOptions options, Wa
   const FileFormat format =
       FormatOf(path).value_or(starts_like_npy ? FileFormat::kNpy : FileFormat::kTxt);
   if (format == FileFormat::kPng) return Invalid("only `lutctl interp` reads a PNG, as its points");
-  if (options.axes > 0 && format < FileFormat::kCsv) {
-    return Invalid("only a text file's columns can be read as coordinates");
-  }
+  if (format < FileFormat::kCsv) LUTD_RETURN_IF_ERROR(CheckNoColumns(path, options));
   if (HasNamedTensors(path)) {
     LUTD_ASSIGN_OR_RETURN(const std::unique_ptr<Archive> archive, OpenArchive(format, file, path));
     return ReadArchive(*archive, source, wanted);
@@ -51,7 +56,11 @@ absl::StatusOr<FileContents> Parse(const Source& source, ReadOptions options, Wa
     return contents;
   }
   LUTD_ASSIGN_OR_RETURN(const std::string text, ReadText(file, SizeOfFile(path)));
-  if (format == FileFormat::kCube) return ParseCube(text);
+  if (format == FileFormat::kCube ||
+      (format == FileFormat::kTxt && !options.text.header && StartsLikeCube(text))) {
+    LUTD_RETURN_IF_ERROR(CheckNoColumns(path, options));
+    return ParseCube(text);
+  }
   if (text_input != nullptr) {
     options.dtype = text_input->dtype;
     text_input->was_text = true;

@@ -72,6 +72,7 @@ std::vector<std::string> PartsLost(const std::filesystem::path& path, const Tens
 absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t max_reserved_bytes);
 
 // These take what ReadText gives.
+bool StartsLikeCube(std::string_view text);
 absl::StatusOr<FileContents> ParseCube(std::string_view text);
 absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options,
                                       std::vector<std::string>* coordinates = nullptr);

@@ -145,9 +145,10 @@ absl::Status PatchCommand(const Client& client, const Arguments& arguments) {
   const formats::Source source = ParseInput(arguments.rows.value_or(""));
   const auto dtype =
       formats::HoldsOneNumber(table.dtype) ? std::optional(table.dtype) : std::nullopt;
+  formats::TextInput text{dtype.value_or(DType::kFloat64)};
   LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read,
                         Read(source, {.dtype = dtype, .text = arguments.text.For(source.path)},
-                             formats::Wanted::kOne));
+                             formats::Wanted::kOne, &text));
   Tensor& rows = read[0].tensor;
 
   // Text has only lines and columns, so its rows take the table's shape if their sizes agree.
@@ -155,7 +156,7 @@ absl::Status PatchCommand(const Client& client, const Arguments& arguments) {
   wanted.shape.insert(wanted.shape.end(), table.shape.begin() + 1, table.shape.end());
   const uint64_t lines = rows.spec.shape.empty() ? 1 : rows.spec.shape[0];
   const uint64_t count = indices.spec.elements();
-  if (formats::IsText(source.path) && wanted.elements() == rows.spec.elements() &&
+  if (text.was_text && wanted.elements() == rows.spec.elements() &&
       (lines == count || lines == 1 || count == 1)) {
     rows.spec = wanted;
   }

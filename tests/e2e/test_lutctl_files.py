@@ -164,6 +164,19 @@ def test_a_dash_is_standard_input(daemon):
     assert "only one" in daemon.lutctl_errors("pool", "t", "-i", "-", "--weights", "-", status=2)
 
 
+def test_standard_input_is_taken_for_what_it_holds(daemon):
+    cube = 'TITLE "negative"\nLUT_1D_SIZE 2\n1 1 1\n0 0 0\n'
+    assert "color grid" in daemon.try_lutctl("put", "look=-", input=cube).stdout
+    Path("which.txt").write_text("0\n1\n")
+    np.save("line.npy", np.float32([[0, 1, 2, 0]]))
+    for command, message in [
+        ("patch t -i which.txt --rows -", "must be float32[2, 2]"),
+        ("put u=- --columns 2-", "only a text file's columns"),
+    ]:
+        with open("line.npy", "rb") as file:
+            assert message in daemon.lutctl_errors(*command.split(), stdin=file)
+
+
 def test_prints_the_fields_of_a_struct(daemon):
     inner = [("on", "?"), ("z", "c8")]
     fields = [("id", ">u8"), ("at", "f4", (2,)), ("tag", "S4"), ("name", ">U4"), ("inner", inner)]
