@@ -87,7 +87,13 @@ bool IsFreeText(std::span<const std::string_view> words) {
   if (words.empty() || (numbers >= 2 && numbers + 1 >= words.size())) return false;
   const std::string first = absl::AsciiStrToUpper(
       std::string(std::ranges::find_if(words[0], absl::ascii_isalpha), words[0].end()));
-  return !first.starts_with("LUT_") && !first.starts_with("DOMAIN_");
+  if (first.starts_with("LUT_") || first.starts_with("DOMAIN_")) return false;
+  std::string spelt;  // As a keyword that was written with spaces or dashes.
+  for (const std::string_view word : words) {
+    if (!ParseNumber(word)) spelt.append(spelt.empty() ? "" : "_").append(word);
+  }
+  std::ranges::replace(spelt, '-', '_');
+  return !NumbersAfter(absl::AsciiStrToUpper(spelt));
 }
 
 absl::Status ParseLine(const Line& line, Cube& cube) {

@@ -77,6 +77,8 @@ TEST_F(CubeTest, SaysWhatIsWrong) {
       {"LUT_1D_SIZE 2\nLUT_1D_SIZE 3", "line 2: LUT_1D_SIZE is on line 1 too"},
       {"DOMAIN_MAXX 1 1 1", "line 1: 'DOMAIN_MAXX' is not a keyword"},
       {"DOMIAN_MAX 2 2 2", "line 1: 'DOMIAN_MAX' is not a keyword"},
+      {"DOMAIN MAX 2 2 2", "line 1: 'DOMAIN' is not a keyword"},
+      {"lut-in-video-range", "line 1: 'lut-in-video-range' is not a keyword"},
       {"LUT_OUT_VIDEO", "line 1: 'LUT_OUT_VIDEO' is not a keyword"},
       {"LUT_1D_SIZE 2\nsome text", "line 2: 'some' is not a keyword"},
       {"LUT_IN_VIDEO_RANGE 0", "should have 0 numbers"},
