@@ -196,16 +196,31 @@ absl::Status StoreValues(const CsvLayout& layout, const std::vector<Knots>& axes
   return absl::OkStatus();
 }
 
+// Returns the comment right above the rows if it has a word for each column, as numpy.savetxt
+// writes a heading.
+std::optional<Line> NamesInComment(const CsvLayout& layout) {
+  Lines line = layout.body;
+  while (line->number + 1 < layout.first.number) ++line;
+  const size_t start = line->comment.find_first_not_of("#%/ ");
+  if (!Trim(line->text).empty() || start == std::string_view::npos) return std::nullopt;
+  const Line names{line->number, line->comment.substr(start)};
+  const Tally tally = layout.TallyOf(names);
+  if (tally.words != tally.cells || tally.cells != layout.in_use.size()) return std::nullopt;
+  return names;
+}
+
 // Of the columns that may be coordinates. A name is empty if there is none, or if it is too long.
 std::vector<std::string> CoordinateNames(const CsvLayout& layout) {
   std::vector<std::string> names(std::min<size_t>(layout.column_count, kMaxGridAxes));
   const auto take = [&](const Line&, const Cell& cell, size_t slot) {
-    if (slot >= names.size()) return absl::OkStatus();
+    const bool is_name = !layout.is_matrix || (slot == 0 && KindOf(cell.text) == CellKind::kWord);
+    if (slot >= names.size() || !is_name) return absl::OkStatus();
     icu::UnicodeString::fromUTF8(cell.text).toUTF8String(names[slot]);  // Makes it valid.
     if (names[slot].size() > kMaxAxisNameBytes) names[slot].clear();
     return absl::OkStatus();
   };
-  if (layout.has_names && !layout.is_matrix) layout.ForEachCell(layout.heading, take).IgnoreError();
+  const std::optional<Line> heading = layout.has_names ? layout.heading : NamesInComment(layout);
+  if (heading) layout.ForEachCell(*heading, take).IgnoreError();
   return names;
 }
 

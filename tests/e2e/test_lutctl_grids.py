@@ -144,3 +144,14 @@ def test_named_and_logarithmic_axes_survive_a_restart_and_an_export(start):
     for points in ("100,0.5,0,0,0,0", "e,d,c,b,a,hertz\n0,0,0,0,0.5,100"):
         assert float(at(other, "gain", points)) == pytest.approx(4, abs=1e-12)
     assert "use the axes' names" in at(other, "gain", "a,Hz,b,c,d,e\n0.5,100,0,0,0,0")
+
+
+def test_a_matrixs_corner_and_numpys_comment_name_coordinates(daemon):
+    rows = [(speed, angle, 10 * speed + angle) for speed in (1, 3) for angle in (1, 2, 4)]
+    np.savetxt("long.txt", rows, header="speed angle drag")
+    Path("pivot.csv").write_text("speed,1,2,4\n1,11,12,14\n3,31,32,34\n")
+    daemon.lutctl("put", "long.txt", "pivot.csv", "--axes=2")
+    assert at(daemon, "long", "# angle,speed\n2,3\n") == "32\n"
+    assert at(daemon, "long", "# angle, then speed, swapped\n3,2\n") == "32\n"
+    assert at(daemon, "pivot", "speed,angle\n3,2\n") == "32\n"
+    assert "use the axes' names" in at(daemon, "pivot", "angle,speed\n2,3\n")
