@@ -159,7 +159,9 @@ class CommandLine {
                     "The catalog_id that --json gave with those generations; fail under another")
         ->type_name("ID")
         ->needs(if_generation)
-        ->check([](const std::string& id) { return id.empty() ? "the id is empty" : ""; });
+        ->check([](const std::string& id) {
+          return id.empty() || id != Printable(id) ? Quote(id) + " is not an id" : "";
+        });
     return command;
   }
 
@@ -230,8 +232,7 @@ class CommandLine {
                    "Interpolate in the logarithm along these axes, by heading or by number from 1")
         ->type_name("AXIS,...")
         ->delimiter(',')
-        ->allow_extra_args(false)
-        ->needs("--axes");
+        ->allow_extra_args(false);
     put.add_option("--hot", hot_,
                    "If a table does not fit on chip, keep rows FIRST to END - 1 there; "
                    "without NAME=, for each table that has no range of its own")
@@ -246,6 +247,9 @@ class CommandLine {
       const auto is_text = [](const TableFile& file) { return formats::IsText(file.source.path); };
       if (arguments_.axes > 0 && std::ranges::none_of(files, is_text)) {
         throw CLI::ValidationError("--axes", "it is for text files, and none is given");
+      }
+      if (arguments_.axes == 0 && !arguments_.log_axes.empty()) {
+        throw CLI::RequiresError("--log", "--axes");
       }
       arguments_.conditions = OrUsageError(ParseConditions(conditions_));
       arguments_.hot = OrUsageError(ParseHotRows(hot_));

@@ -209,6 +209,7 @@ def test_names_a_daemon_that_is_not_there():
         "put t.npy --axes 1",
         "put t.safetensors#a --if-generation t=1",
         "put t.npy --outside wrap",
+        "put t.csv --axes 0 --log 1",
         "put t.npy --if-catalog c",
         "put t.npy --if-generation t=1 --if-catalog=",
         "rollback",

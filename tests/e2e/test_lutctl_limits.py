@@ -119,6 +119,7 @@ def test_a_png_that_claims_or_inflates_to_too_much():
         "put t.csv --axes={}",
         "put t.csv --dtype={}",
         "put {}.csv",
+        "rm t --if-generation=t=1 --if-catalog={}",
         "gather t {}",
         "get t -o {}",
         "bench --rate={}",
