@@ -275,9 +275,11 @@ absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& 
   if (values > 1 && !layout.is_matrix) shape.push_back(values);
   table.tensor.spec.shape = shape;
   // One column, or more than a grid has axes, can only be points on a curve, which needs no names.
-  const bool has_names = std::ranges::none_of(names, &std::string::empty);
-  if (coordinates != nullptr && has_names && values > 1 && values <= kMaxGridAxes)
+  if (coordinates != nullptr && values > 1 && values <= kMaxGridAxes &&
+      !std::ranges::all_of(names, &std::string::empty)) {
     *coordinates = names;
+    std::ranges::replace(*coordinates, "", "?");  // A curve refuses an empty name.
+  }
   return contents;
 }
 

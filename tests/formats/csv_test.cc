@@ -175,10 +175,10 @@ TEST_F(CsvTest, GivesTheHeadingsOfPoints) {
         ",x,y\n0,1,2", "\"x\" \"y\"\n\"1\" 7 8", "x,,y\n1,,2"}) {
     EXPECT_EQ(headings(text), (Names{"x", "y"})) << text;
   }
-  for (const char* text :
-       {"1,2", "x\n1", "Title\n1,2,3", "x,,z\n1,2,3", "Wind speed  Gain\n1  2"}) {
+  for (const char* text : {"1,2", "x\n1", "Title\n1,2,3", "Wind speed  Gain\n1  2"}) {
     EXPECT_EQ(headings(text), Names{}) << text;
   }
+  EXPECT_EQ(headings("x,,z\n1,2,3"), (Names{"x", "?", "z"}));
 }
 
 TEST_F(CsvTest, NamesEachAxisAfterItsHeading) {

@@ -176,6 +176,7 @@ TEST_P(DeviceTest, MatchesCoordinatesToAxesByName) {
     };
     EXPECT_EQ(value({"speed", "T", "t"}), 3);
     EXPECT_EQ(value({"t", "Speed", "T"}), 2.5);
+    EXPECT_EQ(value({"t (s)", "speed [m/s]", "T (K)"}), 2.5);
     EXPECT_EQ(value({"x", "y", "z"}), 5);
     EXPECT_EQ(value({"T", "time", ""}), 5);
     EXPECT_TRUE(Fails(at({"speed", "y", "z"}), kInvalidArgument, "the axes 'T', 't', 'speed'"));

@@ -82,7 +82,8 @@ TEST(Payloads, RefuseTooManyFields) {
   EXPECT_TRUE(absl::IsResourceExhausted(ParseBothWays("\x7b" + empty_lookups + "\x7c")));
 
   v1::LookupRequest packed;
-  packed.add_lookups()->mutable_gather()->mutable_indices()->mutable_shape()->Resize(8 * kLimit, 1);
+  v1::Tensor& indices = *packed.add_lookups()->mutable_gather()->mutable_indices();
+  for (uint64_t i = 0; i < 8 * kLimit; ++i) indices.add_shape(1);
   EXPECT_TRUE(absl::IsResourceExhausted(ParseBothWays(packed.SerializeAsString())));
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "common/errors.h"
 #include "common/numbers.h"
 
 namespace lutd::engine {
@@ -55,6 +56,11 @@ resident::Extent Widened(const Range& ends, double first_gap, double last_gap, d
 
 Axis RowNumbers(const TensorSpec& table) {
   return {Range{0, static_cast<double>(table.shape[0]) - 1}};
+}
+
+std::string LabelOf(const Grid& grid, size_t axis) {
+  const std::string& name = grid.axes[axis].name;
+  return "axis " + (name.empty() ? std::to_string(axis) : Quote(name));
 }
 
 Range EndsOf(const Axis& axis) {

@@ -1,7 +1,9 @@
 // What follows from a grid's axes: their ends, their spacing, and what counts as inside them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "kernels/resident/master.h"
 #include "lutd/grid.h"
@@ -11,6 +13,9 @@ namespace lutd::engine {
 
 // The one axis of a table whose grid has none.
 Axis RowNumbers(const TensorSpec& table);
+
+// For a message: "axis 0", or "axis 'speed'".
+std::string LabelOf(const Grid& grid, size_t axis);
 
 // The first and the last position. The axis has one at least.
 Range EndsOf(const Axis& axis);

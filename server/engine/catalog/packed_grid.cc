@@ -103,7 +103,7 @@ absl::Status CheckGrid(const TensorSpec& table, const Grid& grid) {
   }
   for (size_t i = 0; i < axes; ++i) {
     const absl::Status status = CheckAxis(grid.axes[i], table.shape[grid.per_channel ? 0 : i]);
-    if (!status.ok()) return Invalid("axis ", i, " of the grid: ", status.message());
+    if (!status.ok()) return Invalid(LabelOf(grid, i), " of the grid: ", status.message());
   }
   return absl::OkStatus();
 }

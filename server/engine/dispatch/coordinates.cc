@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <bitset>
+#include <functional>
 #include <optional>
 
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "common/checks.h"
 #include "common/errors.h"
@@ -12,14 +13,25 @@
 namespace lutd::engine {
 namespace {
 
-// Prefers the same case, so that `T` and `t` stay apart, and then the coordinate's own place.
+std::string Whole(const std::string& name) { return name; }
+
+// Leaves out a unit in brackets, and all that depends on the file's encoding or style.
+std::string Stem(const std::string& name) {
+  std::string stem = name.substr(0, name.find_first_of("(["));
+  std::erase_if(stem, std::not_fn(absl::ascii_isalnum));
+  return stem;
+}
+
+std::string LowerStem(const std::string& name) { return absl::AsciiStrToLower(Stem(name)); }
+
+// Prefers the closest spelling, so that `T` and `t` stay apart, and then the coordinate's own
+// place.
 std::optional<size_t> AxisNamed(const std::string& name, size_t place, const Grid& grid) {
-  if (name.empty()) return std::nullopt;
-  for (const bool ignores_case : {false, true}) {
-    for (size_t i = 0; i < grid.axes.size(); ++i) {
+  for (const auto key_of : {Whole, Stem, LowerStem}) {
+    const std::string key = key_of(name);
+    for (size_t i = 0; i < grid.axes.size() && !key.empty(); ++i) {
       const size_t axis = (place + i) % grid.axes.size();
-      const std::string& other = grid.axes[axis].name;
-      if (ignores_case ? absl::EqualsIgnoreCase(name, other) : name == other) return axis;
+      if (key_of(grid.axes[axis].name) == key) return axis;
     }
   }
   return std::nullopt;

@@ -11,7 +11,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/checks.h"
-#include "common/errors.h"
 #include "common/macros.h"
 #include "common/numbers.h"
 #include "server/engine/catalog/axes.h"
@@ -69,8 +68,7 @@ std::string FirstMissOf(std::span<const uint64_t> point, const resident::Lookup&
                version.spec().shape[grid.per_channel ? 0 : i], x, lookup.input_type.dtype);
     if (miss.empty()) continue;
     if (grid.axes.empty()) return ": its one axis, of the row numbers, " + miss;
-    const std::string& name = grid.axes[i].name;
-    return absl::StrCat(": axis ", name.empty() ? absl::StrCat(i) : Quote(name), " ", miss);
+    return absl::StrCat(": ", LabelOf(grid, i), " ", miss);
   }
   return "";
 }
