@@ -14,6 +14,7 @@ PADDING = 5
 TABLE = np.float32([[1, -1], [2, -3], [4, -9], [8, -27], [16, -81], [np.inf, np.nan]])
 BAGS = [[0, 1, 2], [], [3], [4, 4]]
 SUMS = [[7, -13], [0, 0], [8, -27], [32, -162]]
+GROUPS = [pd.Series(bag, index=np.add(bag, 7), dtype=int) for bag in BAGS]
 PADDED = np.array([bag + [PADDING] * (3 - len(bag)) for bag in BAGS])
 
 
@@ -86,6 +87,9 @@ def test_a_weighted_mean_is_numpys_average(client_by_route):
         ([range(3), np.array([]), np.uint64([3]), np.int8([4, 4])], {}),
         (pd.Series(BAGS, index=list("abcd")), {}),
         (pd.Series(BAGS).to_numpy(), {}),
+        ([[0, 1, 2], [None], [3, pd.NA], [np.ma.masked, 4, 4]], {}),
+        ([np.arange(3), [None], [3], [4, 4]], {}),
+        (GROUPS, {"weights": [group**0 for group in GROUPS]}),
         (pa.array([[5], *BAGS])[1:], {}),
         (pa.chunked_array([BAGS[:1], [[None], [3, None], [4, 4]]]), {}),
         (np.ma.masked_equal(PADDED, PADDING), {}),
@@ -120,6 +124,7 @@ def test_there_may_be_no_bags_or_only_empty_ones(shared):
     assert shared.pool("t", [], offsets=[0], include_last_offset=True).shape == (0, 2)
     for bags in ([[], []], pa.array([[], []])):
         assert shared.pool("t", bags, weights=bags, reduce="mean").tolist() == [[0, 0]] * 2
+        assert shared.pool("t", bags, weights=bags, reduce="max").tolist() == [[0, 0]] * 2
 
 
 def test_booleans_choose_the_rows_of_a_max_and_the_inputs_stay_as_they_are(shared):
@@ -161,17 +166,20 @@ def test_padding_hides_no_bad_index(shared, indices, text):
         (BAGS, {"weights": [[1, 1], [1], [1], [1, 1]]}, "as many weights as indices"),
         ([[0], [1.5, 2]], {}, "integers"),
         ([[0.0]], {"padding_idx": 0}, "integers"),
-        ([[0]], {"padding_idx": -7}, "there are 6 rows"),
+        ([[0]], {"padding_idx": -7}, "it has 6 rows"),
         ([0, 1], {"offsets": [0, 1], "include_last_offset": True}, "must end with .* 2"),
         ([0, 1], {"offsets": [], "include_last_offset": True}, "must end with"),
         ([0, 1], {"offsets": [1], "weights": [1, 1], "reduce": "mean"}, "start at 0"),
         ([[0], [0, 1]], {"weights": [[1], [2, -2]], "reduce": "mean"}, "bag 1 has no mean"),
+        ([[0, 1, 2]], {"weights": [[0.1, 0.2, -0.3]], "reduce": "mean"}, "bag 0 has no mean"),
         ([[0, 1]], {"weights": [[1e308] * 2], "reduce": "mean"}, "add up to inf"),
         ([[0]], {"weights": [[1]], "reduce": "max"}, "only be booleans"),
         ([[0]], {"weights": [[1j]], "reduce": "mean"}, "real numbers"),
         ([[0]], {"weights": [[2**53 + 1]]}, "would change"),
         (pa.array([[0], None]), {}, "list at position 1 is null"),
         (pd.Series([0, 1]), {"offsets": [0], "weights": pd.Series([1, 2])[::-1]}, "different"),
+        (GROUPS, {"weights": [group[::-1] for group in GROUPS]}, "different labels"),
+        (pd.DataFrame([[0, 1]]), {"weights": pd.DataFrame([[1, 2]])[[1, 0]]}, "different labels"),
     ],
 )
 def test_a_malformed_pool_is_refused(shared, indices, options, text):

@@ -65,7 +65,7 @@ def test_a_transaction_applies_whole_or_not_at_all(client):
     with pytest.raises(lutd.AbortedError):
         client.update([lutd.Put("new", [2]), lutd.Delete("old", if_generation=0)])
     with pytest.raises(ValueError, match="objects"):
-        client.update([lutd.Delete("old"), lutd.Put("new", [None])])
+        client.update([lutd.Delete("old"), lutd.Put("new", [{}])])
     assert list(client.list().tables) == ["old"]
 
     assert client.update([lutd.Put("new", [2]), lutd.Delete("old", if_generation=1)]) == 2

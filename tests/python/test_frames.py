@@ -1,5 +1,6 @@
 """Masks, labels and nulls: NumPy's masked arrays, pandas, Arrow and DLPack."""
 
+import collections
 import dataclasses
 import decimal
 import sys
@@ -28,6 +29,16 @@ class Speaks:
         vars(self).update({name: getattr(source, name) for name in methods})
 
 
+class Variable:
+    """Gives a masked array when it is read, as netCDF's do."""
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ma.masked_equal([0, -9999], -9999)
+
+    def __iter__(self):
+        return iter(self.__array__())
+
+
 def dlpack(source):
     return Speaks(source, "__dlpack__", "__dlpack_device__")
 
@@ -48,6 +59,10 @@ def shared(shared):
         ([np.uint64(ID), -1], np.int64([ID, -1])),
         ([[[1], [2]], ([3], [4])], np.int64([[[1], [2]], [[3], [4]]])),
         ([[], []], np.zeros((2, 0))),
+        (range(2**63 - 1, 2**63 + 1), np.uint64([2**63 - 1, 2**63])),
+        ([pd.Timestamp(ID)], np.array([ID], "M8[ns]")),
+        (pd.Series([1, np.nan], dtype="Sparse[float]"), np.float64([1, np.nan])),
+        (pa.Table.from_pandas(FRAME.rename_axis("row"), preserve_index=True), RECORDS),
         (pd.Series([ID, 1], dtype="Int64"), np.int64([ID, 1])),
         (pd.Series([ID, 1], dtype="int64[pyarrow]"), np.int64([ID, 1])),
         (pd.Series([ID, 1], dtype=object), np.int64([ID, 1])),
@@ -94,6 +109,14 @@ def test_a_table_keeps_every_value(shared, given, expected):
     [
         ([ID, 0.5], f"{ID} would change in float64"),
         ([np.int64([ID]), np.float32([0.5])], f"{ID} would change"),
+        (collections.deque([ID, 0.5]), f"{ID} would change"),
+        ([np.array(["3000"], "M8[D]"), np.array([1], "M8[ns]")], "3000-01-01 would change"),
+        (pd.Series([FRAME["x"], FRAME["x"][::-1]]).to_frame(), "different indexes"),
+        ([pd.Timestamp(0, tz="UTC")], "no zone"),
+        ([FRAME[["id", "id"]], FRAME[["id", "id"]].set_axis(["a", "b"], axis=1)], "different"),
+        (pa.Table.from_pandas(FRAME.set_index("id")), "not the row numbers"),
+        (pa.Table.from_pandas(FRAME.set_index(["id", "s"])), "not the row numbers"),
+        (pa.Table.from_pandas(FRAME[1:]).to_reader(), "not the row numbers"),
         ([[1, "a"]], "mixes text and numbers"),
         ([np.array([1]), np.array(["a"])], "no dtype holds"),
         ([[1], 2], "mixes lists and single values"),
@@ -149,6 +172,8 @@ def test_a_missing_value_is_never_read(shared, use):
     for given in (
         np.ma.masked_equal([0, 1], 1),
         [0, np.ma.masked],
+        [0, None],
+        Variable(),
         pd.Series([0, None], dtype="Int64"),
         pd.Series([0, None], dtype="Float64"),
         pd.Series([0, None], dtype="category"),
@@ -174,6 +199,7 @@ def test_every_input_may_come_from_every_library(shared, make):
 def test_indices_and_points_keep_their_order_whatever_their_labels(shared):
     given = pd.Series([2, 0], index=[7, 3])
     assert shared.gather("t", given).tolist() == shared.interp("t", given).tolist() == [30, 10]
+    assert shared.gather("t", [given, given[::-1]]).tolist() == [[30, 10], [10, 30]]
     assert shared.gather("t", pd.DataFrame({"a": np.uint64([2]), "b": [-3]})).tolist() == [[30, 10]]
 
 
@@ -183,12 +209,36 @@ def test_labels_may_become_the_grid(shared):
         shared.put("t", pivot, grid=grid)
         assert shared.interp("t", [[10, 1.5], [20, 0.5]]).tolist() == [4.5, 1.5]
     for grid, text in (
-        ([[10, 30], pivot.columns], "first axis"),
-        ([lutd.Range(10, 30), pivot.columns], "first axis"),
-        ([pivot.index, [1.5, 0.5]], "second axis"),
+        ([[10, 30], pivot.columns], "not axis 0"),
+        ([lutd.Range(10, 30), pivot.columns], "not axis 0"),
+        ([pivot.index, [1.5, 0.5]], "not axis 1"),
     ):
         with pytest.raises(lutd.InvalidArgumentError, match=text):
             shared.put("t", pivot, grid=grid)
+    shared.put("t", pd.Series([1.0, 2.0], np.float32([0.1, 0.2])), grid=[[0.1, 0.2]])
+    assert shared.interp("t", 0.2) == 2
+
+
+def test_a_table_is_not_turned_or_flipped_on_its_grid(shared):
+    pivot = pd.DataFrame(MATRIX).rename_axis(index="x", columns="y")
+    shared.put("t", pivot, grid=pivot.axes)
+    for table, grid, text in (
+        (pivot.T, pivot.axes, "'y' is axis 0 of the table"),
+        (pivot, {"x": [1, 0], "y": [0, 1]}, "not axis 0"),
+        ([row[::-1] for _, row in pivot.iterrows()], pivot.axes, "not axis 1"),
+        (dataclasses.replace(shared.get("t"), array=pivot[[1, 0]]), None, "not axis 1"),
+    ):
+        with pytest.raises(lutd.InvalidArgumentError, match=text):
+            shared.put("t", table, grid=grid)
+
+
+def test_an_axis_keeps_its_own_name():
+    grid = lutd.Grid([lutd.Log(pd.Series([1, 2], name="x")), pd.Index([0, 1], name="y")])
+    assert grid.names == ("x", "y")
+    assert dataclasses.replace(grid, axes={"y": [0, 1], "x": [1, 2]}).names == ("y", "x")
+    assert dataclasses.replace(lutd.Grid(grid.axes[1:] * 2), axes=[[0, 1]], shapers=None).names == (
+        "",
+    )
 
 
 def test_a_patch_matches_fields_by_name_and_rounds_nothing(shared):
@@ -196,6 +246,8 @@ def test_a_patch_matches_fields_by_name_and_rounds_nothing(shared):
     shared.patch("t", [0], FRAME[["s", "x", "id"]][:1])
     shared.patch("t", [1], pa.table({"x": [2], "s": ["bc"], "id": [7]}))
     assert_array_equal(shared.get("t").array, RECORDS, strict=True)
+    shared.patch("t", [1, 0], list(FRAME[["s", "x", "id"]].itertuples(index=False)))
+    assert_array_equal(shared.get("t").array, RECORDS[::-1], strict=True)
     for rows, text in (
         (FRAME[["id", "x"]], "must have the fields"),
         (FRAME.assign(x=0.1), r"cannot hold 0\.1"),
@@ -205,6 +257,8 @@ def test_a_patch_matches_fields_by_name_and_rounds_nothing(shared):
             shared.patch("t", [0, 1], rows)
 
     shared.put("t", MATRIX)
+    shared.patch("t", [0, 1], [MATRIX[1], [0.1, 1]])
+    assert_array_equal(shared.get("t").array, np.float32([[3, 4], [0.1, 1]]))
     for rows in (
         pd.DataFrame([[0.1, 1]]),
         pa.array([0.1, 1]),

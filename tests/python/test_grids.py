@@ -262,6 +262,21 @@ def test_a_frames_columns_are_matched_to_the_axes_by_name(client):
         client.interp("t", frame[sorted(AXES)].rename(columns={"angle": "degrees"}))
 
 
+def test_points_are_matched_by_name_in_each_of_pandas_forms(blocking):
+    blocking.put("t", [[1.0, 2], [3, 4]], grid={"x": [0, 1], "y": [0, 1]})
+    frame = pd.DataFrame({"y": [1.0], "x": [0.0]})
+    row, named = frame.iloc[0], next(frame.itertuples(index=False))
+    for points in (row, [row], named, [named], [frame], (frame,), pd.MultiIndex.from_frame(frame)):
+        assert blocking.interp("t", points).item() == 2
+    assert blocking.interp("t", (frame["x"], frame["y"])).item() == 2
+    with pytest.raises(lutd.InvalidArgumentError, match="use the axes' names"):
+        blocking.interp("t", (frame["y"], frame["x"]))
+
+    blocking.put("t", [0.0, 1.0], grid={"x": [0, 1]})
+    labels = ["", "x", "x", "long" * 500]
+    assert blocking.interp("t", pd.Series([1, 0, 1, 0], labels)).tolist() == [1, 0, 1, 0]
+
+
 def test_a_pivot_table_names_its_axes_and_a_curve_takes_any_columns(blocking):
     pivot = pd.DataFrame(
         [[1.0, 2], [3, 4]], pd.Index([30, 10], name="angle"), pd.Index([0, 5], name="speed")

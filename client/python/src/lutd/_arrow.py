@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._dtypes import Array
-from ._values import Frame, Values, check_no_time_zone, check_text, with_gaps
+from ._values import Frame, Labels, Values, check_no_time_zone, check_text, with_gaps
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # A column in which pandas has kept its labels.
 
@@ -19,8 +19,10 @@ def speaks_arrow(given: Any) -> bool:
 def read(given: Any) -> Values | Frame:
     pa = _pyarrow()
     try:
+        if isinstance(given, pa.RecordBatchReader):
+            given = given.read_all()
         if isinstance(given, pa.Table | pa.RecordBatch):
-            return _read_table(given)
+            return _frame(given.schema.names, given.columns, given.schema.pandas_metadata)
         if isinstance(given, pa.Array | pa.ChunkedArray):
             return read_column(given)
         is_stream = hasattr(given, "__arrow_c_stream__")
@@ -54,7 +56,7 @@ def read_column(column: Any) -> Values:
     if hasattr(column, "value_lengths") and not pa.types.is_map(kind):
         return read_column(column.flatten()).in_rows(column.value_lengths().to_numpy())
     if isinstance(kind, pa.FixedShapeTensorType):
-        read_column(column.storage).whole()
+        read_column(column.storage).whole()  # Refuses nulls inside the tensors.
         return Values(column.to_numpy_ndarray())
     return Values(_to_numpy(pa, column))
 
@@ -81,29 +83,27 @@ def _fields_of(structs: Any) -> Frame:
     return _frame([field.name for field in structs.type], structs.flatten())
 
 
-def _frame(names: list[str], columns: list[Any]) -> Frame:
-    kept, labels = [], []
+def _frame(names: list[str], columns: list[Any], pandas_metadata: Any = None) -> Frame:
+    """An index that pandas has stored, as columns or as a range, becomes the rows' labels."""
+    index = (pandas_metadata or {}).get("index_columns", ())
+    headings, data = [], []
+    labels: dict[int, Labels] = {}
     for name, column in zip(names, columns, strict=True):
-        if _UNNAMED_INDEX.fullmatch(name):
-            labels.append(np.asarray(column))
+        if name in index or _UNNAMED_INDEX.fullmatch(name):
+            level = np.asarray(column)
+            labels[0] = Labels(np.c_[labels[0].values, level]) if labels else Labels(level, name)
             continue
         try:
-            kept.append((name, read_column(column)))
+            data.append(read_column(column))
         except ValueError as error:
             raise ValueError(f"column {name!r}: {error}") from None
-    index = None if not labels else labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
-    return Frame([name for name, _ in kept], [column for _, column in kept], index)
-
-
-def _read_table(table: Any) -> Frame:
-    frame = _frame(table.schema.names, table.columns)
-    # pandas keeps a RangeIndex in the metadata. Like pandas, ignore one that no longer fits.
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, dict):
-            labels = range(index["start"], index["stop"], index["step"])
-            if len(labels) == table.num_rows:
-                return frame._replace(labels=np.arange(labels.start, labels.stop, labels.step))
-    return frame
+        headings.append(name)
+    for each in index:
+        if isinstance(each, dict) and columns:
+            rows = range(each["start"], each["stop"], each["step"])
+            if len(rows) == len(columns[0]):  # Like pandas, ignore one that no longer fits.
+                labels[0] = Labels(np.arange(rows.start, rows.stop, rows.step), each["name"])
+    return Frame(data, {**labels, 1: Labels(np.array(headings, object))})
 
 
 def _pyarrow() -> Any:

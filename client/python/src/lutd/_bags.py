@@ -5,22 +5,26 @@ out becomes -1, in its own place, and the weights of a mean are divided by their
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _dtypes
+from . import _dtypes, _labels
 from ._dtypes import Array
 from ._errors import InvalidArgumentError, OutOfRangeError
 from ._lookups import Pool, Reduce
 from ._readers import read
-from ._tensors import on_device, reading, to_indices
-from ._values import Values, are_equal, exactly
+from ._tensors import on_device, read_indices, reading, to_indices
+from ._values import Values, exactly
 
-_FLOAT64 = np.dtype(np.float64)
+# Weights cancel if their total is a smaller share of their sizes: float32 would keep only noise.
+_LEAST_TOTAL = 2.0**-23
 
 
 class Bags(NamedTuple):
+    """A pool as the daemon takes it."""
+
     indices: Array
     offsets: Array | None
     weights: Array | None
@@ -51,72 +55,39 @@ class Bags(NamedTuple):
 
 
 def to_bags(pool: Pool) -> Bags:
-    """`padding_idx` must not be negative."""
-    if _needs_no_work(pool):
-        given: Any = pool
-        bags = Bags(given.indices, given.offsets, given.weights, pool.reduce, pool.skip_negative)
-        bags.check_shapes()
-        return bags
-
+    """`padding_idx` must not be negative. Raises ValueError."""
     weights = None if pool.weights is None else _read_weights(pool)
+    # Only inputs that go to the daemon unchanged may stay on the GPU.
     is_plain = pool.padding_idx is None and (weights is None or _are_plain(weights, pool))
     shadow = on_device(pool.indices) if is_plain else None
-    indices = Values(shadow.array) if shadow else _read("indices", pool.indices)
-    if indices.array.size == 0 and not indices.is_typed:  # NumPy takes [] for floats.
-        indices = indices._replace(array=indices.array.astype(np.int64))
-
-    bags = Bags(
-        indices.array,
-        _offsets_of(pool, indices),
-        weights and weights.array,
-        pool.reduce,
-        pool.skip_negative,
-    )
+    indices = Values(shadow.array) if shadow else _read("indices", read_indices, pool.indices)
+    offsets = _offsets_of(pool, indices)
     if weights is not None:
-        _check_pairs(indices, weights)
+        lengths: Any = indices.lengths, weights.lengths  # Both are None unless one is ragged.
+        if lengths[0] is not lengths[1] and not np.array_equal(*lengths):
+            raise InvalidArgumentError("each bag must have as many weights as indices")
+        _labels.check_weights(weights, indices)
+    bags = Bags(indices.array, offsets, weights and weights.array, pool.reduce, pool.skip_negative)
     bags.check_shapes()
     if is_plain and indices.missing is None:
         return bags
 
-    if indices.array.dtype.kind not in "iu":
-        raise InvalidArgumentError(f"indices must be integers, not {indices.array.dtype}")
-    left_out = np.zeros(indices.array.shape, bool) if indices.missing is None else indices.missing
-    if pool.padding_idx is not None:
-        left_out = left_out | (indices.array == operator.index(pool.padding_idx))
-    if pool.skip_negative:
-        left_out = left_out | (indices.array < 0)
-    if weights is not None:
-        if weights.missing is not None:  # A weight may be missing where it would not count.
-            needed = weights.missing & ~left_out
-            with reading("weights"):
-                Values(weights.array, needed if needed.any() else None).whole()
-        if weights.array.dtype == bool:
-            left_out = left_out | ~weights.array
-            bags = bags._replace(weights=None)
-        elif pool.reduce == "mean":
-            bags = bags._replace(weights=_shares_of(bags, left_out), reduce="sum")
+    left_out = _left_out(indices, weights, pool)
+    if weights is not None and weights.array.dtype == bool:
+        bags = bags._replace(weights=None)
+    elif weights is not None and pool.reduce == "mean":
+        shares = _shares_of(np.where(left_out, 0, weights.array.astype(np.float64)), bags.bounds())
+        bags = bags._replace(weights=shares, reduce="sum")
     return _leave_out(bags, left_out, pool.name) if left_out.any() else bags
 
 
-def _needs_no_work(pool: Pool) -> bool:
-    """Whether the inputs are NumPy's arrays in the daemon's forms, as those of most calls are."""
-    indices, offsets, weights = pool.indices, pool.offsets, pool.weights
-    return (
-        pool.padding_idx is None
-        and (type(indices) is np.ndarray and indices.dtype.kind in "iu" and indices.size > 0)
-        and (offsets is None or (type(offsets) is np.ndarray and not pool.include_last_offset))
-        and (weights is None or (type(weights) is np.ndarray and weights.dtype.kind == "f"))
-        and (weights is None or pool.reduce == "sum")
-    )
-
-
-def _read(what: str, given: Any) -> Values:
+def _read(what: str, reader: Callable[[Any], Values], given: Any) -> Values:
     if type(given) is np.ndarray:
         if given.dtype != object:
             return Values(given)
         given = given.tolist()  # That is how NumPy holds ragged bags.
     with reading(what):
-        return read(given).as_matrix()
+        return reader(given)
 
 
 def _read_weights(pool: Pool) -> Values:
@@ -124,7 +95,9 @@ def _read_weights(pool: Pool) -> Values:
     shadow = on_device(pool.weights) if pool.reduce == "sum" else None
     if shadow and shadow.array.dtype.kind not in "biu":
         return Values(shadow.array)
-    weights = _read("weights", pool.weights)
+    weights = _read("weights", read, pool.weights)
+    if pool.reduce == "max" and weights.array.size == 0:  # NumPy takes [] for floats.
+        return weights._replace(array=weights.array.astype(bool))
     dtype = weights.array.dtype
     if dtype.kind == "c" or not _dtypes.is_number(dtype):
         raise InvalidArgumentError(f"weights must be real numbers or booleans, not {dtype}")
@@ -133,7 +106,7 @@ def _read_weights(pool: Pool) -> Values:
     if dtype.kind not in "iu":
         return weights
     with reading("weights"):
-        return weights._replace(array=exactly(weights.array, _FLOAT64))
+        return weights._replace(array=exactly(weights.array, np.dtype(np.float64)))
 
 
 def _are_plain(weights: Values, pool: Pool) -> bool:
@@ -159,38 +132,38 @@ def _offsets_of(pool: Pool, indices: Values) -> Array | None:
     return offsets[:-1]
 
 
-def _check_pairs(indices: Values, weights: Values) -> None:
-    if not _are_same(indices.lengths, weights.lengths):
-        raise InvalidArgumentError("each bag must have as many weights as indices")
-    labels = indices.labels, weights.labels
-    if all(each is not None for each in labels) and not _are_same(*labels):
-        raise InvalidArgumentError(
-            "indices and weights have different indexes; align them with `reindex`, "
-            "or pair them by position with `to_numpy`"
-        )
+def _left_out(indices: Values, weights: Values | None, pool: Pool) -> Array:
+    """Which indices do not count."""
+    if indices.array.dtype.kind not in "iu":
+        raise InvalidArgumentError(f"indices must be integers, not {indices.array.dtype}")
+    left_out = indices.mask()
+    if pool.padding_idx is not None:
+        left_out = left_out | (indices.array == operator.index(pool.padding_idx))
+    if pool.skip_negative:
+        left_out = left_out | (indices.array < 0)
+    if weights is None:
+        return left_out
+    if weights.missing is not None and (needed := weights.missing & ~left_out).any():
+        with reading("weights"):
+            Values(weights.array, needed).whole()  # Raises, and names the first.
+    return left_out | ~weights.array if weights.array.dtype == bool else left_out
 
 
-def _are_same(one: Array | None, other: Array | None) -> bool:
-    return one is other if one is None or other is None else are_equal(one, other)
-
-
-def _shares_of(bags: Bags, left_out: Array) -> Array:
+def _shares_of(weights: Array, bounds: Array) -> Array:
     """Each weight as a share of its bag's total. A bag of no weight keeps its zeros."""
-    assert bags.weights is not None
-    weights = np.where(left_out, 0, bags.weights.astype(np.float64)).reshape(-1)
-    lengths = np.diff(bags.bounds())
-    bag_of = np.repeat(np.arange(lengths.size), lengths)
-    totals = np.bincount(bag_of, weights)[bag_of]
-    if (bad := np.isinf(totals) | (totals == 0) & (weights != 0)).any():
+    flat, bag_of = weights.reshape(-1), np.repeat(np.arange(bounds.size - 1), np.diff(bounds))
+    totals, sizes = np.bincount(bag_of, flat), np.bincount(bag_of, abs(flat))
+    if (bad := np.isinf(totals) | (abs(totals) < sizes * _LEAST_TOTAL)).any():
         first = np.argmax(bad)
         raise InvalidArgumentError(
-            f"bag {bag_of[first]} has no mean, since its weights add up to {totals[first]}"
+            f"bag {first} has no mean, since its weights add up to {totals[first]}"
         )
-    shares: Array = weights / np.where(totals == 0, 1, totals)
-    return shares.reshape(left_out.shape)
+    shares: Array = flat / np.where(totals == 0, 1, totals)[bag_of]
+    return shares.reshape(weights.shape)
 
 
 def _leave_out(bags: Bags, left_out: Array, name: str) -> Bags:
+    """Puts -1 in those places, and has the daemon skip it."""
     dtype = bags.indices.dtype
     indices = bags.indices.astype(dtype if dtype.kind == "i" else np.int64)
     # The daemon would now skip these: negative indices, and unsigned ones that have wrapped.

@@ -79,13 +79,12 @@ class _GatherBatch(Batch):
 
 class _PoolBatch(Batch):
     def __init__(self, pool: Pool) -> None:
-        reduce = REDUCE.number_of(pool.reduce)
+        REDUCE.number_of(pool.reduce)  # Refuses an unknown one before it is acted on.
         try:
             self._bags = bags = to_bags(pool)
         except ValueError as error:
             raise InvalidArgumentError(f"table {pool.name!r}: {error}") from None
-        if bags.reduce != pool.reduce:
-            reduce = REDUCE.number_of(bags.reduce)
+        reduce = REDUCE.number_of(bags.reduce)
         self._options = {"reduce": reduce, "skip_negative": bags.skip_negative}
         self._indices = to_tensor(bags.indices)
         self._offsets = None if bags.offsets is None else to_tensor(bags.offsets)

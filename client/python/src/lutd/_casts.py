@@ -11,30 +11,23 @@ import numpy as np
 from . import _dtypes
 from ._dtypes import Array, DType
 from ._protos import Message
-from ._readers import read
-from ._values import Frame
+from ._readers import LISTS, field_names, read, read_columns
+from ._values import Frame, Values
 
 # Narrowing takes many temporary arrays. At this size they stay in the CPU's cache.
 _CHUNK_ELEMENTS = 1 << 16
 
 
-def cast(given: Any, table: Message) -> tuple[Array, Array | None]:
-    """The values as a Tensor message of that type stores them, and their labels if they have any.
-
-    Raises ValueError.
-    """
+def cast(given: Any, table: Message) -> Values:
+    """The values as a Tensor message of that type stores them. Raises ValueError."""
     dtype = _dtypes.stored_as(table)
-    values, labels = given, None
-    if not (dtype.names and _has_tuples(given)):
-        found = read(given)
-        rows = found.as_records() if dtype.names and isinstance(found, Frame) else found.as_matrix()
-        array, labels = rows.whole(), rows.labels
-        if rows.is_typed or labels is not None:
-            values = array
     with np.errstate(all="ignore"):  # The checks here say more than NumPy's warnings.
-        if not _dtypes.is_narrow(dtype):
-            return _cast(values, dtype), labels
-        return _cast_narrow(values, dtype, _dtypes.NAMES[table.dtype]), labels
+        if dtype.names and _has_tuples(given):
+            return Values(_cast_struct(given, dtype))
+        rows = read_columns(given)
+        if isinstance(rows, Frame):
+            rows = rows.as_records() if dtype.names else rows.as_matrix()
+        return rows._replace(array=_cast(rows.whole(), given, dtype))
 
 
 def _has_tuples(rows: Any) -> bool:
@@ -44,8 +37,8 @@ def _has_tuples(rows: Any) -> bool:
     return isinstance(rows, tuple)
 
 
-def _cast_narrow(values: Any, dtype: DType, name: str) -> Array:
-    source, may_round = _numbers(values)
+def _cast_narrow(source: Array, may_round: Array, dtype: DType) -> Array:
+    name = _dtypes.NAMES[_dtypes.number_of(dtype)]
     flat, result = source.reshape(-1), np.empty(source.size, dtype)
     for first in range(0, flat.size, _CHUNK_ELEMENTS):
         part = slice(first, first + _CHUNK_ELEMENTS)
@@ -54,31 +47,40 @@ def _cast_narrow(values: Any, dtype: DType, name: str) -> Array:
     return result.reshape(source.shape)
 
 
-def _cast(values: Any, dtype: DType) -> Array:
-    if isinstance(values, np.ndarray | np.generic) and values.dtype == dtype:
-        return np.asarray(values)
+def _cast(array: Array, given: Any, dtype: DType) -> Array:
+    """`array` was read from `given`, which still shows what was one of Python's own floats."""
+    if array.dtype == dtype:
+        return array
     if dtype.names:
-        return _cast_struct(values, dtype)
-    if dtype.kind not in "biufc":
-        return _cast_record(values, dtype)
-    source, may_round = _numbers(values)
+        return _cast_struct(array, dtype)
+    if not _dtypes.is_number(dtype):
+        return _cast_record(array, dtype)
+    source, may_round = _numbers(array, given)
+    if _dtypes.is_narrow(dtype):
+        return _cast_narrow(source, may_round, dtype)
     result = _dtypes.convert(source, dtype)
     _check_numbers(source, result, may_round, str(dtype))
     return result
 
 
-def _numbers(given: Any) -> tuple[Array, Array]:
+def _numbers(array: Array, given: Any) -> tuple[Array, Array]:
     """The numbers, and which of them are Python's own floats."""
-    values = read(given).as_matrix()
-    array = values.whole()
     if "record" in _dtypes.describe(array.dtype)[0]:
         raise ValueError(f"the rows must be numbers, not {array.dtype}")
-    if values.is_typed or array.dtype.kind not in "fc":
-        may_round = np.broadcast_to(False, array.shape)
-    else:
-        items = np.asarray(given, object).flat
-        may_round = np.reshape([isinstance(each, float | complex) for each in items], array.shape)
-    return _dtypes.widen(array) if _dtypes.is_narrow(array.dtype) else array, may_round
+    # A scalar of NumPy's has a dtype. In a list, though, it looks and counts as a float.
+    has_floats = array.dtype.kind in "fc" and not isinstance(given, np.generic)
+    may_round = _own_floats(given, array.shape) if has_floats else False
+    source = _dtypes.widen(array) if _dtypes.is_narrow(array.dtype) else array
+    return source, np.broadcast_to(may_round, array.shape)
+
+
+def _own_floats(given: Any, shape: tuple[int, ...]) -> Any:
+    """An array of booleans, or nested lists of them, in that shape."""
+    if not shape:
+        return isinstance(given, float | complex)
+    if isinstance(given, LISTS):
+        return [_own_floats(item, shape[1:]) for item in given]
+    return np.broadcast_to(False, shape)
 
 
 def _check_numbers(
@@ -93,9 +95,8 @@ def _check_numbers(
     _check(source, kept, dtype, hint, first)
 
 
-def _cast_record(values: Any, dtype: DType) -> Array:
+def _cast_record(source: Array, dtype: DType) -> Array:
     """Strings, dates, and bytes without a description."""
-    source = read(values).as_matrix().whole()
     if dtype.kind in "Mm" and source.dtype.kind in "UO":
         source = source.astype(dtype.char)  # In whatever unit the values need.
     if dtype.kind == "V" and source.dtype.kind in "VS" and source.itemsize == dtype.itemsize:
@@ -109,12 +110,15 @@ def _cast_record(values: Any, dtype: DType) -> Array:
 
 def _cast_struct(values: Any, dtype: DType) -> Array:
     names, typed = dtype.names or (), hasattr(values, "dtype")
-    source = np.asarray(values, None if typed else [(name, object) for name in names])
+    order = field_names(values) if set(field_names(values)) == set(names) else names
+    source = np.asarray(values, None if typed else [(name, object) for name in order])
     if set(source.dtype.names or ()) != set(names):
         raise ValueError(f"the rows must have the fields {names}, not the dtype {source.dtype}")
     result = np.zeros(source.shape, dtype)
     for name in names:
-        field = _cast(source[name] if typed else source[name].tolist(), dtype[name].base)
+        given, kind = source[name] if typed else source[name].tolist(), dtype[name].base
+        is_tuples = kind.names and not typed
+        field = _cast_struct(given, kind) if is_tuples else _cast(read(given).whole(), given, kind)
         if field.shape != result[name].shape:
             raise ValueError(f"the field {name!r} must have the shape {dtype[name].shape}")
         result[name] = field

@@ -9,17 +9,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from . import _dtypes
+from . import _dtypes, _labels
 from ._calls import MAX_MESSAGE_BYTES, Call, Steps
 from ._casts import cast
 from ._errors import InvalidArgumentError, ResourceExhaustedError
 from ._generations import Catalogs, Generation, check_catalog, generation_of, to_generation
 from ._grid import Axes, Grid, Outside, encode_grid
-from ._labels import check_columns, check_patch_labels, check_table_labels
 from ._protos import Fields, GetHistoryRequest, Message, TensorMessage, UpdateRequest
-from ._readers import AnyArray, read
+from ._readers import AnyArray, read_columns
 from ._reports import Table, get_status
-from ._tensors import Tensor, bytes_of, reading, to_indices, to_tensor
+from ._tensors import Tensor, bytes_of, read_indices, reading, to_tensor
 from ._values import Frame
 
 _CHUNK_BYTES = 1 << 20
@@ -145,23 +144,23 @@ def _as_stored(table: Table, grid: Grid) -> Tensor:
     record = table._record if table.dtype == "record" else None
     type_fields = {"dtype": _dtypes.number_of(table.dtype), "record": record}
     try:
-        array, labels = cast(table.array, TensorMessage(**type_fields))
+        values = cast(table.array, TensorMessage(**type_fields))
     except ValueError as error:
         raise ValueError(
             f"{error}; to store the array's own dtype, put it in place of the Table"
         ) from None
-    check_table_labels(labels, grid)
-    return Tensor(type_fields, to_tensor(array).array)
+    _labels.check_table(values, grid)
+    return Tensor(type_fields, to_tensor(values.array).array)
 
 
 def _as_given(given: AnyArray, grid: Grid) -> Tensor:
-    found = read(given)
-    check_table_labels(found.labels, grid)
+    found = read_columns(given)
     if isinstance(found, Frame):
-        check_columns(found.names, grid)
         # Records cannot be interpolated, so on a grid the columns must find one dtype.
         found = found.as_matrix() if grid.axes or found.is_matrix() else found.as_records()
-    return to_tensor(found.whole())
+    array = found.whole()
+    _labels.check_table(found, grid)
+    return to_tensor(array)
 
 
 def _grid_of(put: Put) -> Grid:
@@ -199,7 +198,9 @@ def _put_messages(put: Put, target: Fields) -> Iterator[Message]:
 
 
 def _patch_message(patch: Patch, target: Fields, table: Message) -> Message:
-    indices = to_indices(patch.indices)
+    with reading("indices"):
+        given_indices = read_indices(patch.indices)
+        indices = to_tensor(given_indices.whole())
     shape = (*indices.array.shape, *table.shape[1:])
     # As raw bytes, since NumPy would not copy a struct's padding.
     element = np.dtype((np.void, _dtypes.stored_as(table).itemsize))
@@ -211,10 +212,10 @@ def _patch_message(patch: Patch, target: Fields, table: Message) -> Message:
         )
     rows = np.empty(shape, element)
     with reading(f"table {patch.name!r}"):
-        given, labels = cast(patch.rows, table)
-        if labels is not None:
-            check_patch_labels(labels, read(patch.indices).as_matrix(), given.ndim == len(shape))
-        rows[...] = given.view(element)
+        given = cast(patch.rows, table)
+        if labels := given.labels.get(0):
+            _labels.check_patch(labels, given_indices, given.array.ndim == len(shape))
+        rows[...] = given.array.view(element)
     data = rows.tobytes()
     record = _dtypes.record_of(table)
     fields = {

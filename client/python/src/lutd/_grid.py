@@ -48,6 +48,7 @@ class Log:
     positions: Range | tuple[float, ...]
 
     def __init__(self, positions: Range | Iterable[SupportsFloat]) -> None:
+        vars(self).update(name=name_of(positions))  # Only for `Grid`, which keeps the names.
         if not isinstance(positions, Range):
             positions = _to_floats(positions, "the knots of a Log")
         vars(self).update(positions=positions)
@@ -63,8 +64,8 @@ Outside: TypeAlias = Literal["raise", "clamp", "nan", "extrapolate"]
 class Grid:
     """The positions along a table's first 1 to 6 axes: each a `Range`, knots, or a `Log` of either.
 
-    An interp matches the columns of a DataFrame to the axes by their `names`. These are by default
-    the keys if `axes` is a dict, or the names of pandas' indexes and Series.
+    An interp matches the columns of a DataFrame to the axes by their `names`. These are the keys
+    if `axes` is a dict, and otherwise by default the names of pandas' indexes and Series.
 
     `shapers` has a `Shaper` or None for each axis. With `per_channel` the table has the shape
     [rows, len(axes)] instead, and each column is a curve along its own axis. With no axes, the
@@ -93,7 +94,7 @@ class Grid:
     ) -> None:
         OUTSIDE.number_of(outside)
         if isinstance(axes, Mapping):
-            names, axes = axes.keys() if names is None else names, axes.values()
+            names, axes = axes.keys(), axes.values()
         given: list[Any] = list(axes) if isinstance(axes, Iterable) else [None]
         if not all(isinstance(axis, Range | Log) or _is_sequence(axis) for axis in given):
             raise InvalidArgumentError(
@@ -108,14 +109,17 @@ class Grid:
         shapers = (None,) * len(axes) if shapers is None else tuple(shapers)
         if len(shapers) != len(axes):
             raise InvalidArgumentError(f"the grid has {len(axes)} axes but {len(shapers)} shapers")
-        names = tuple(map(_name_of, given) if names is None else names)
+        names = () if names is None else tuple(names)
+        if all(name == "" for name in names):
+            names = tuple(map(name_of, given))
         if len(names) != len(axes) or not all(isinstance(name, str) for name in names):
             raise InvalidArgumentError(f"the grid needs {len(axes)} strings as names, not {names}")
         vars(self).update(axes=axes, shapers=shapers, names=names)
         vars(self).update(per_channel=per_channel, outside=outside, color=color)
 
 
-def _name_of(axis: object) -> str:
+def name_of(axis: object) -> str:
+    """The name of a Series or an index, or else an empty string."""
     return name if isinstance(name := getattr(axis, "name", None), str) else ""
 
 
@@ -126,9 +130,9 @@ def _is_sequence(given: Any) -> bool:
 
 def _to_floats(given: Any, what: str) -> tuple[float, ...]:
     with reading(what):
-        array = read(given).as_matrix().whole()
+        array = read(given).whole()
         if array.dtype.kind == "O" and array.ndim == 0 and isinstance(given, Iterable):
-            array = read(list(given)).as_matrix().whole()  # Such as a generator.
+            array = read(list(given)).whole()  # Such as a generator.
         if array.dtype.kind == "O" and all(map(_is_decimal, array.flat)):
             array = array.astype(np.float64)
         if array.ndim != 1 or array.dtype.kind == "c" or not _dtypes.is_number(array.dtype):

@@ -1,80 +1,96 @@
-"""Refuses pandas' labels where a table's positions would stand for something else.
+"""Refuses pandas' labels where taking the values by position would give them another meaning.
 
-A table has row numbers and a grid, and no labels. Each function here raises ValueError.
+A table has row numbers and a grid, and no labels. Each check here raises ValueError.
 """
-
-from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from ._dtypes import Array
 from ._grid import Grid, Log, Positions, Range
-from ._values import Values, are_equal
+from ._values import Labels, Values, are_equal
 
-_RANGE_ROUNDING = 1e-3  # The share of a step by which a label may miss its place on a Range.
-
-
-def check_table_labels(labels: Array | None, grid: Grid) -> None:
-    if labels is None or _are_numbered(labels):
-        return
-    if not grid.axes:
-        raise ValueError(
-            f"the index {_show(labels)} is not the row numbers, and would be lost; if it holds "
-            "them, use `sort_index` or `reindex`; to number the rows as they stand, "
-            "`reset_index(drop=True)`; to interpolate along it, pass it in `grid`"
-        )
-    if not all(_lie_on(labels, axis) for axis in grid.axes[: None if grid.per_channel else 1]):
-        raise ValueError(
-            f"the index {_show(labels)} is not the grid's first axis; "
-            "pass it as that axis, or drop it with `to_numpy`"
-        )
+_ROUNDING = 1e-3  # The share of the least step by which a label may miss its place on an axis.
 
 
-def check_columns(names: Sequence[Hashable], grid: Grid) -> None:
-    """Headings that are numbers must be the grid's second axis, if it has one."""
-    if len(grid.axes) < 2 or grid.per_channel:
-        return
-    try:
-        labels = np.array(names, np.float64)  # Those that were read from a file are strings.
-    except (TypeError, ValueError):
-        return
-    if labels.ndim == 1 and not (_are_numbered(labels) or _lie_on(labels, grid.axes[1])):
-        raise ValueError(
-            f"the columns {_show(labels)} are not the grid's second axis; "
-            "pass them as that axis, or drop them with `to_numpy`"
-        )
+def check_table(table: Values, grid: Grid) -> None:
+    """Labels must be the row numbers or the grid's positions. Headings that are words may go."""
+    for number, labels in table.labels.items():
+        if grid.per_channel:  # Every axis of such a grid runs along the rows.
+            axes, names = (() if number else grid.axes), grid.names
+        else:
+            axes, names = grid.axes[number : number + 1], grid.names[number : number + 1]
+        is_an_axis = bool(labels.name) and labels.name in grid.names
+        if is_an_axis and labels.name not in names:
+            raise ValueError(
+                f"{labels.name!r} is axis {number} of the table, but the grid has the axes "
+                f"{grid.names}; transpose the table, or put the axes in its order"
+            )
+        if _are_numbered(labels) and not is_an_axis:
+            continue
+        if number == 0 and not axes:
+            raise ValueError(
+                f"the index {_show(labels)} is not the row numbers, and would be lost; if it holds "
+                "them, use `sort_index` or `reindex`; to number the rows as they stand, "
+                "`reset_index(drop=True)`; to interpolate along it, pass it in `grid`"
+            )
+        places = _as_numbers(labels.values)
+        if number > 0 and places is None:
+            continue
+        if not all(places is not None and _lie_on(places, axis) for axis in axes):
+            raise ValueError(
+                f"the labels {_show(labels)} are not axis {number} of the grid; "
+                "pass them as that axis, or drop them with `to_numpy`"
+            )
 
 
-def check_patch_labels(labels: Array, indices: Values, are_whole_rows: bool) -> None:
+def check_patch(rows: Labels, indices: Values, are_whole_rows: bool) -> None:
     """Rows must have the indices as their labels, or the same labels as the indices have."""
-    if _are_numbered(labels) and (indices.labels is None or _are_numbered(indices.labels)):
+    own = indices.labels.get(0)
+    if _are_numbered(rows) and (own is None or _are_numbered(own)):
         return
-    matches = [each for each in (indices.array, indices.labels) if each is not None]
-    if not (are_whole_rows and any(are_equal(labels, each) for each in matches)):
+    matches = [indices.array] if own is None else [indices.array, own.values]
+    if not (are_whole_rows and any(are_equal(rows.values, each) for each in matches)):
         raise ValueError(
-            f"the rows have the index {_show(labels)}, which does not match the indices; "
+            f"the rows have the index {_show(rows)}, which does not match the indices; "
             "to take the rows by position, use `to_numpy`, or `to_records(index=False)` for structs"
         )
 
 
-def _are_numbered(labels: Array) -> bool:
-    return are_equal(labels, np.arange(len(labels)))
+def check_weights(weights: Values, indices: Values) -> None:
+    """Weights must have the labels of their indices, or headings that are all their own."""
+    for axis in weights.labels.keys() & indices.labels.keys():
+        one, other = weights.labels[axis].values, indices.labels[axis].values
+        if not are_equal(one, other) and (axis == 0 or set(one.flat) & set(other.flat)):
+            raise ValueError(
+                "indices and weights have different labels; align them with `reindex`, "
+                "or pair them by position with `to_numpy`"
+            )
+
+
+def _are_numbered(labels: Labels) -> bool:
+    return are_equal(labels.values, np.arange(len(labels.values)))
+
+
+def _as_numbers(labels: Array) -> Array | None:
+    """Also from strings, which is what the headings of a file are."""
+    try:
+        return labels.astype(float) if labels.ndim == 1 and labels.dtype.kind not in "mM" else None
+    except (TypeError, ValueError):
+        return None
 
 
 def _lie_on(labels: Array, axis: Positions) -> bool:
-    is_log, axis = (True, axis.positions) if isinstance(axis, Log) else (False, axis)
-    if not isinstance(axis, Range):
-        return are_equal(labels, np.array(axis))
-    if labels.dtype.kind not in "iuf" or labels.ndim != 1:
-        return False
-    if is_log:
-        if min(axis.first, axis.last, labels.min(initial=1)) <= 0:
-            return False
-        labels, axis = np.log(labels), Range(np.log(axis.first), np.log(axis.last))
-    places = np.linspace(axis.first, axis.last, len(labels))
-    step = abs(axis.last - axis.first) / max(len(labels) - 1, 1)
-    return bool((abs(labels - places) <= step * _RANGE_ROUNDING).all())
+    given = axis.positions if isinstance(axis, Log) else axis
+    places = np.array([given.first, given.last] if isinstance(given, Range) else given, float)
+    with np.errstate(all="ignore"):  # What has no logarithm becomes NaN, and so matches nothing.
+        if isinstance(axis, Log):
+            labels, places = np.log(labels), np.log(places)
+        if isinstance(given, Range):
+            places = np.linspace(places[0], places[1], len(labels))
+        slack = abs(np.diff(places)).min(initial=np.inf) * _ROUNDING
+        return len(labels) == len(places) and bool((abs(labels - places) <= slack).all())
 
 
-def _show(labels: Array) -> str:
-    return f"[{', '.join(map(repr, labels[:3].tolist()))}{', ...' * (len(labels) > 3)}]"
+def _show(labels: Labels) -> str:
+    first = ", ".join(map(repr, labels.values[:3].tolist()))
+    return f"[{first}{', ...' * (len(labels.values) > 3)}]"

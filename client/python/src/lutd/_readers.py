@@ -8,6 +8,7 @@ import contextlib
 import functools
 import operator
 import sys
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -16,17 +17,7 @@ from numpy.typing import ArrayLike
 
 from . import _arrow, _dlpack, _dtypes
 from ._dtypes import Array
-from ._values import (
-    Frame,
-    Values,
-    are_equal,
-    check_no_time_zone,
-    check_text,
-    concatenate,
-    exactly,
-    stack,
-    with_gaps,
-)
+from ._values import Frame, Labels, Values, check_no_time_zone, check_text, exactly, join, with_gaps
 
 
 class _DLPackArray(Protocol):
@@ -43,35 +34,41 @@ class _ArrowStream(Protocol):
 
 AnyArray: TypeAlias = ArrayLike | _DLPackArray | _ArrowArray | _ArrowStream
 
+LISTS = (list, tuple, range, deque)
 _SCALARS = (int, float, complex, str, bytes, np.generic)
-_MAX_AXES = 32  # More than any array has. It stops the walk through a list that holds itself.
+_MAX_DEPTH = 32  # More axes than any array has. It stops the walk through a list that holds itself.
 
 
-def read(given: Any) -> Values | Frame:
-    """Shares the memory of `given` where it can. Raises ValueError."""
+def read(given: Any) -> Values:
+    """Shares the memory of `given` where it can. Columns become a matrix. Raises ValueError."""
+    found = read_columns(given)
+    return found.as_matrix() if isinstance(found, Frame) else found
+
+
+def read_columns(given: Any) -> Values | Frame:
+    """As `read`, but leaves the columns of a DataFrame or an Arrow table apart."""
     if type(given) is np.ndarray:
         return Values(given)
-    if isinstance(given, list | tuple):
+    if isinstance(given, LISTS):
         return _read_list(given)
     if isinstance(given, _SCALARS):
         return Values(np.asarray(given), is_typed=isinstance(given, np.generic))
-    if isinstance(given, np.ndarray):
-        return Values(np.asarray(given), _mask_of(given))
     if is_torch(given):
         return _read_torch(sys.modules["torch"], given)
-    if pandas := sys.modules.get("pandas"):
-        if isinstance(given, pandas.DataFrame):
-            columns = [_read_column(column) for _, column in given.items()]
-            return Frame(given.columns.tolist(), columns, np.asarray(given.index))
-        if isinstance(given, pandas.Series):
-            return _read_column(given)._replace(labels=np.asarray(given.index))
-        if isinstance(given, pandas.Index | pandas.api.extensions.ExtensionArray):
-            return _read_column(pandas.Series(given))
+    if (pandas := sys.modules.get("pandas")) and (found := _read_pandas(pandas, given)):
+        return found
     if _arrow.speaks_arrow(given):
         return _arrow.read(given)
-    if hasattr(given, "__dlpack__"):
+    if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         return Values(_dlpack.read(given))
-    return Values(np.asarray(given), is_typed=not isinstance(given, range))
+    array = np.asanyarray(given)  # A netCDF variable, for one, gives a masked array.
+    return Values(np.asarray(array), _mask_of(array))
+
+
+def field_names(given: Any) -> tuple[str, ...]:
+    """Those of a named tuple, such as `itertuples` gives, or of the first in a list of them."""
+    first = given[0] if isinstance(given, list) and given else given
+    return getattr(first, "_fields", ()) if isinstance(first, tuple) else ()
 
 
 def is_torch(given: Any) -> bool:
@@ -87,25 +84,30 @@ def _mask_of(array: Array) -> Array | None:
 
 
 def _read_list(items: Sequence[Any], depth: int = 0) -> Values:
-    if depth > _MAX_AXES:
+    if depth > _MAX_DEPTH:
         raise ValueError("the lists are nested too deeply")
     # Flattens plain lists a level at a time, which is far quicker than reading each by itself.
     leaves, types, levels = items, set(map(type, items)), []
-    for _ in range(_MAX_AXES):
+    for _ in range(_MAX_DEPTH):
         if not types or not types <= {list, tuple}:
             break
         levels.append(np.fromiter(map(len, leaves), np.int64, len(leaves)))
         leaves = functools.reduce(operator.iconcat, leaves, [])
         types = set(map(type, leaves))
-    if not all(issubclass(each, _SCALARS) for each in types):
-        return _join(
-            [
-                _read_list(item, depth + 1) if type(item) is list else read(item).as_matrix()
-                for item in items
-            ]
+    others = {each for each in types if not issubclass(each, _SCALARS)}
+    if others and not others <= _null_types():
+        return join(
+            [_read_list(item, depth + 1) if type(item) is list else read(item) for item in items]
         )
-    values = Values(_from_scalars(leaves, types), is_typed=False)
+    present = [leaf for leaf in leaves if type(leaf) not in others] if others else leaves
+    values = Values(_from_scalars(present, types - others), is_typed=False)
+    if others:
+        values = with_gaps(values, np.array([type(leaf) in others for leaf in leaves]))
     return functools.reduce(Values.in_rows, reversed(levels), values)
+
+
+def _null_types() -> set[type]:
+    return {type(None), type(np.ma.masked), type(getattr(sys.modules.get("pandas"), "NA", None))}
 
 
 def _from_scalars(items: Sequence[Any], types: set[type]) -> Array:
@@ -120,27 +122,15 @@ def _from_scalars(items: Sequence[Any], types: set[type]) -> Array:
     if array.dtype.kind not in "fc" or not integers:
         return array
     if len(integers) == len(types):  # Some need uint64, and NumPy took others for int64.
-        if min(items) >= 0:
-            return np.array([int(item) for item in items], np.uint64)
-        if max(items) < 2**63:
-            return np.array([int(item) for item in items], np.int64)
-        raise ValueError("the integers fit neither int64 nor uint64")
+        low, high = min(map(int, items)), max(map(int, items))
+        if low < 0 and high >= 2**63:
+            raise ValueError("the integers fit neither int64 nor uint64")
+        return np.array(list(map(int, items)), np.int64 if low < 0 else np.uint64)
+    # Only past 2**53 can float64 have rounded an integer.
     for position in np.flatnonzero(abs(array) >= np.float64(2**53)).tolist():
         if isinstance(items[position], integers):
             exactly(np.asarray(items[position]), array.dtype)
     return array
-
-
-def _join(rows: Sequence[Values]) -> Values:
-    """The rows as one array. Unless they are ragged, their labels are those of its columns."""
-    if len({row.array.shape for row in rows}) > 1:
-        if not all(row.array.ndim for row in rows):
-            raise ValueError("the list mixes lists and single values")
-        return concatenate(rows).in_rows(np.array([len(row.array) for row in rows]))
-    labels = [row.labels for row in rows if row.labels is not None]
-    is_aligned = all(are_equal(each, labels[0]) for each in labels[1:])
-    values = stack(rows, axis=0)
-    return values if is_aligned else values._replace(is_aligned=False)
 
 
 def _read_torch(torch: Any, tensor: Any) -> Values:
@@ -157,8 +147,31 @@ def _read_torch(torch: Any, tensor: Any) -> Values:
         raise ValueError(str(error)) from None
 
 
+def _read_pandas(pandas: Any, given: Any) -> Values | Frame | None:
+    """None if it is not one of pandas' objects."""
+    if isinstance(given, pandas.Timestamp | pandas.Timedelta):  # NumPy would drop nanoseconds.
+        check_no_time_zone(getattr(given, "tz", None))
+        return Values(np.asarray(given.to_numpy()))
+    if isinstance(given, pandas.MultiIndex):
+        given = given.to_frame(index=False)
+    if isinstance(given, pandas.Index | pandas.api.extensions.ExtensionArray):
+        return _read_column(pandas.Series(given))
+    if not isinstance(given, pandas.Series | pandas.DataFrame):
+        return None
+    labels = {axis: Labels(np.asarray(index), index.name) for axis, index in enumerate(given.axes)}
+    if given.ndim == 1:
+        values = _read_column(given)
+        return values._replace(labels={**values.labels, **labels})
+    columns = [_read_column(column) for _, column in given.items()]
+    for column in columns:  # Its cells may be Series, whose labels go no further.
+        column.check_aligned()
+    return Frame(columns, labels)
+
+
 def _read_column(series: Any) -> Values:
     """The values of a pandas Series."""
+    if hasattr(series, "sparse"):
+        series = series.sparse.to_dense()
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return Values(series.to_numpy())

@@ -3,10 +3,8 @@
 import collections
 import contextlib
 import itertools
-import operator
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypeGuard
 
 import numpy as np
 
@@ -22,10 +20,10 @@ from ._errors import (
     UnavailableError,
 )
 from ._generations import Generation, check_catalog, generation_of, to_generation
-from ._lookups import Gather, Lookup, Pool, Results
+from ._lookups import Gather, Lookup, Results
+from ._padding import counts_from_the_end, resolve
 from ._protos import Fields, Message
 from ._reports import list_tables
-from ._row_counts import count_rows
 from ._tensors import ArrayBuilder, Tensor, bytes_of, to_array
 
 # The limit on a piece's inputs, and on its results. Every daemon accepts this much.
@@ -63,40 +61,21 @@ def look_up(
     return replace(results, arrays=tuple(new if of.out is None else of.out for of, new in pairs))
 
 
-def counts_from_the_end(lookup: Lookup) -> TypeGuard[Pool]:
-    """Whether it is a pool with a negative `padding_idx`, which needs the number of rows."""
-    if not isinstance(lookup, Pool) or lookup.padding_idx is None:
-        return False
-    return operator.index(lookup.padding_idx) < 0
-
-
 def _look_up_with_rows(
     lookups: list[Lookup], min_generation: int, at_generation: int | None
 ) -> Steps[Results]:
     """Counts the tables' rows at one generation, and then reads that generation."""
+    # Empty gathers settle which generation that is.
     nothing = [Gather(each.name, []) for each in lookups if counts_from_the_end(each)]
     for attempts_left in reversed(range(_ATTEMPTS)):
         generation = (yield from look_up(nothing, min_generation, at_generation)).generation
         try:
-            resolved = []
-            for lookup in lookups:
-                resolved.append((yield from _resolve_padding(lookup, generation)))
+            resolved = yield from resolve(lookups, generation)
             return (yield from look_up(resolved, min_generation, generation))
         except FailedPreconditionError:
             if at_generation is not None or not attempts_left:
                 raise
     raise AssertionError("the last attempt returns or raises")
-
-
-def _resolve_padding(lookup: Lookup, generation: Generation) -> Steps[Lookup]:
-    if not counts_from_the_end(lookup):
-        return lookup
-    rows = yield from count_rows(lookup.name, generation)
-    if (padding_idx := rows + operator.index(lookup.padding_idx or 0)) < 0:
-        raise InvalidArgumentError(
-            f"table {lookup.name!r}: padding_idx is {lookup.padding_idx}, but there are {rows} rows"
-        )
-    return replace(lookup, padding_idx=padding_idx)
 
 
 def whole_request(batches: list[Batch], min_generation: int, at_generation: int | None) -> Lookups:

@@ -22,8 +22,9 @@ from ._errors import (
 )
 from ._generations import check_catalog
 from ._lookups import Lookup, Results
+from ._padding import counts_from_the_end
 from ._protos import Message, StreamLookupsRequest
-from ._requests import counts_from_the_end, decode_results, whole_request
+from ._requests import decode_results, whole_request
 from ._stream_calls import StreamCalls
 
 

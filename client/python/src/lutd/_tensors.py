@@ -1,6 +1,7 @@
 """Arrays on their way to the daemon, and on their way back."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +13,11 @@ from ._dtypes import Array
 from ._errors import DataLossError, InvalidArgumentError
 from ._protos import Fields, Message
 from ._readers import is_torch, read
+from ._values import Values
 
 
-@dataclass(
-    eq=False, slots=True
-)  # Not frozen, since that slows the making of several for each call.
+# Not frozen, since each call makes several and that would slow it.
+@dataclass(eq=False, slots=True)
 class Tensor:
     """An array in the wire's layout. It shares the caller's memory if that has the layout too."""
 
@@ -32,18 +33,13 @@ class Tensor:
         return {**self.type_fields, "shape": self.array.shape, "data": self.array.tobytes()}
 
 
-class reading:
-    """A context that turns a ValueError about an input into the client's error, which names it."""
-
-    def __init__(self, what: str) -> None:
-        self._what = what
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, ValueError):
-            raise InvalidArgumentError(f"{self._what}: {error}") from None
+@contextlib.contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turns a ValueError about an input into the client's error, which names the input."""
+    try:
+        yield
+    except ValueError as error:
+        raise InvalidArgumentError(f"{what}: {error}") from None
 
 
 def to_tensor(array: Array) -> Tensor:
@@ -55,14 +51,21 @@ def to_tensor(array: Array) -> Tensor:
     return Tensor(type_fields, np.asarray(array, dtype, order="C"))
 
 
+def read_indices(given: Any) -> Values:
+    """As `read`, which like NumPy would take a list of no values for floats."""
+    values = read(given)
+    if not values.is_typed and values.array.dtype.kind == "f" and values.is_blank():
+        return values._replace(array=values.array.astype(np.int64))
+    return values
+
+
 def to_indices(given: Any, what: str = "indices") -> Tensor:
+    """Indices count in the order given, whatever their labels."""
     if type(given) is np.ndarray:
         return to_tensor(given)
     with reading(what):
-        values = read(given).as_matrix()
-        array = values.whole()
-    is_untyped = array.size == 0 and not values.is_typed  # NumPy takes [] for floats.
-    return to_tensor(array.astype(np.int64) if is_untyped else array)
+        values = read_indices(given)
+        return to_tensor((values._replace(labels={}) if values.labels else values).whole())
 
 
 def on_device(values: Any) -> Tensor | None:
@@ -93,8 +96,11 @@ def to_output(out: Any) -> Tensor:
         return shadow
     is_array = isinstance(out, np.ndarray)
     if is_array or (is_torch(out) and out.is_cpu):
-        with reading("`out`"):
-            tensor = to_tensor(out if type(out) is np.ndarray else read(out).as_matrix().whole())
+        if type(out) is np.ndarray:
+            tensor = to_tensor(out)
+        else:
+            with reading("`out`"):
+                tensor = to_tensor(read(out).whole())
         address = _buffers.address_of(out) if is_array else out.data_ptr()
         is_copy = tensor.array.size != 0 and _buffers.address_of(tensor.array) != address
         if tensor.array.flags.writeable and not is_copy:

@@ -4,7 +4,7 @@ Each use of an array then either honours its missing values, ragged rows and lab
 The functions here raise ValueError.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +13,27 @@ from . import _dtypes
 from ._dtypes import Array, DType
 
 
+class Labels(NamedTuple):
+    """What stands along one axis: pandas' index, or the headings of columns."""
+
+    values: Array
+    name: object = None
+    differ: bool = False
+    """True for a list of Series with different indexes. `values` then holds those end to end."""
+
+
 class Values(NamedTuple):
+    """An array, with its gaps and its labels."""
+
     array: Array
     missing: Array | None = None
     """Which elements are masked or null, if any is."""
     lengths: Array | None = None
     """Those of the rows, if they differ. `array` then holds the rows end to end."""
-    labels: Array | None = None
-    """pandas' index."""
+    labels: Mapping[int, Labels] = {}
+    """By axis, for the axes that have any."""
     is_typed: bool = True
     """False for Python's own numbers, whose dtype is only NumPy's choice."""
-    is_aligned: bool = True
-    """False for a list of Series whose indexes differ, so that its columns have no one meaning."""
 
     def whole(self) -> Array:
         """The array, which must have no gaps."""
@@ -34,13 +43,15 @@ class Values(NamedTuple):
                 f"the value at position {np.argmax(self.missing)} is masked or null; "
                 "say what it should be with `filled`, `fillna` or `fill_null`"
             )
-        if not self.is_aligned:
-            raise ValueError("the Series have different indexes; align them with `pandas.concat`")
+        self.check_aligned()
         return self.array
 
-    def as_matrix(self) -> "Values":
-        """Lets a caller treat a `Frame` and an array alike."""
-        return self
+    def mask(self) -> Array:
+        return np.zeros(self.array.shape, bool) if self.missing is None else self.missing
+
+    def is_blank(self) -> bool:
+        """Whether nothing gave the dtype a meaning, as in `[]` or `[None]`."""
+        return self.array.size == 0 or (not self.is_typed and bool(self.mask().all()))
 
     def in_rows(self, lengths: Array) -> "Values":
         """Cuts the values into rows of these lengths."""
@@ -55,6 +66,10 @@ class Values(NamedTuple):
         missing = None if self.missing is None else self.missing.reshape(shape)
         return self._replace(array=self.array.reshape(shape), missing=missing)
 
+    def check_aligned(self) -> None:
+        if any(each.differ for each in self.labels.values()):
+            raise ValueError("the Series have different indexes; align them with `pandas.concat`")
+
     def check_even(self) -> None:
         if self.lengths is not None:
             other = int(np.argmax(self.lengths != self.lengths[0]))
@@ -66,9 +81,9 @@ class Values(NamedTuple):
 class Frame(NamedTuple):
     """The named columns of a DataFrame or an Arrow table."""
 
-    names: Sequence[Hashable]
     columns: Sequence[Values]
-    labels: Array | None = None
+    labels: Mapping[int, Labels]
+    """Axis 1 has the headings, and axis 0 may have an index."""
 
     def is_matrix(self) -> bool:
         """Whether the columns are all numbers of one dtype and one shape."""
@@ -82,7 +97,7 @@ class Frame(NamedTuple):
     def as_records(self) -> Values:
         """A struct for each row, with a field for each column."""
         fields: dict[str, Array] = {}
-        for name, column in zip(map(str, self.names), self.columns, strict=True):
+        for name, column in zip(map(str, self.labels[1].values), self.columns, strict=True):
             try:
                 if not name or name in fields:
                     raise ValueError("a field needs a name of its own")
@@ -98,7 +113,7 @@ class Frame(NamedTuple):
         records = np.zeros(len(self.columns[0].array), dtype)
         for name, field in fields.items():
             records[name] = field
-        return Values(records, labels=self.labels)
+        return Values(records, labels={0: self.labels[0]} if 0 in self.labels else {})
 
 
 def with_gaps(present: Values, is_missing: Array) -> Values:
@@ -112,39 +127,45 @@ def with_gaps(present: Values, is_missing: Array) -> Values:
 
 def stack(parts: Sequence[Values], axis: int) -> Values:
     """`numpy.stack`, in a dtype that holds every value."""
-    arrays, masks = _alike(parts)
     # Filling many columns one by one would be several times slower than transposing them later.
-    array = np.moveaxis(np.stack(arrays), 0, axis)
-    return _joined(parts, array, np.stack(masks, axis) if masks else None)
+    return _combine(parts, lambda arrays: np.moveaxis(np.stack(arrays), 0, axis))
 
 
-def concatenate(parts: Sequence[Values]) -> Values:
-    """`numpy.concatenate`, in a dtype that holds every value."""
-    arrays, masks = _alike(parts)
-    return _joined(parts, np.concatenate(arrays), np.concatenate(masks) if masks else None)
+def join(rows: Sequence[Values]) -> Values:
+    """The items of a list as one array, which is ragged if their lengths differ."""
+    if len({row.array.shape for row in rows}) == 1:
+        values = stack(rows, axis=0)
+    elif all(row.array.ndim for row in rows):
+        values = _combine(rows, np.concatenate).in_rows(np.array([len(row.array) for row in rows]))
+    else:
+        raise ValueError("the list mixes lists and single values")
+    labels = {
+        axis + 1: shared_labels([row.labels[axis] for row in rows if axis in row.labels])
+        for axis in {axis for row in rows for axis in row.labels}
+    }
+    return values._replace(labels=labels)
 
 
-def _joined(parts: Sequence[Values], array: Array, missing: Array | None) -> Values:
-    is_typed = any(part.is_typed for part in parts)
-    return Values(array, missing, is_typed=is_typed, is_aligned=all(p.is_aligned for p in parts))
+def shared_labels(found: Sequence[Labels]) -> Labels:
+    if all(not each.differ and are_equal(each.values, found[0].values) for each in found):
+        return found[0]
+    return Labels(np.concatenate([each.values for each in found], dtype=object), differ=True)
 
 
-def _alike(parts: Sequence[Values]) -> tuple[list[Array], list[Array]]:
-    """The parts' arrays in one dtype, and a mask for each if any has one."""
+def _combine(parts: Sequence[Values], how: Callable[[list[Array]], Array]) -> Values:
+    """Applies `how` to the parts' arrays, in one dtype, and to their masks."""
     if not parts:
         raise ValueError("there are no columns")
     for part in parts:
         part.check_even()
-    arrays = [part.array for part in parts]
+    arrays, missing = [part.array for part in parts], None
     if len({array.dtype for array in arrays}) > 1:
-        # An empty list counts as floats, and must not make floats of the others.
-        dtype = _common_dtype([array for array in arrays if array.size] or arrays)
+        # A list of no values counts as floats, and must not make floats of the others.
+        dtype = _common_dtype([part.array for part in parts if not part.is_blank()] or arrays)
         arrays = [exactly(array, dtype) for array in arrays]
-    if all(part.missing is None for part in parts):
-        return arrays, []
-    return arrays, [
-        np.zeros(part.array.shape, bool) if part.missing is None else part.missing for part in parts
-    ]
+    if any(part.missing is not None for part in parts):
+        missing = how([part.mask() for part in parts])
+    return Values(how(arrays), missing, is_typed=any(part.is_typed for part in parts))
 
 
 def _common_dtype(arrays: Sequence[Array]) -> DType:
@@ -171,7 +192,8 @@ def exactly(array: Array, dtype: DType) -> Array:
         return array
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
-        if _dtypes.is_number(dtype) and not (kept := _dtypes.is_kept(array, result)).all():
+        may_change = _dtypes.is_number(dtype) or dtype.kind in "mM"
+        if may_change and not (kept := _dtypes.is_kept(array, result)).all():
             raise ValueError(
                 f"{array.flat[np.argmin(kept)]} would change in {dtype}; "
                 "to allow that, convert it first"
@@ -191,6 +213,7 @@ def check_no_time_zone(zone: object) -> None:
 
 
 def are_equal(labels: Array, others: Array) -> bool:
+    """Whether two arrays of labels, of any dtypes, are the same. NaN and NaT equal themselves."""
     if all(each.dtype.kind in "iuf" for each in (labels, others)):
         return np.array_equal(labels, others, equal_nan=True)
     if any(each.dtype.kind in "mM" for each in (labels, others)):  # Those can equal integers.
