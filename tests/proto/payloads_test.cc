@@ -83,7 +83,7 @@ TEST(Payloads, RefuseTooManyFields) {
 
   v1::LookupRequest packed;
   v1::Tensor& indices = *packed.add_lookups()->mutable_gather()->mutable_indices();
-  for (uint64_t i = 0; i < 8 * kLimit; ++i) indices.add_shape(1);
+  for (int i = 0; i < 8 * kLimit; ++i) indices.add_shape(1);
   EXPECT_TRUE(absl::IsResourceExhausted(ParseBothWays(packed.SerializeAsString())));
 }
 
