@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <deque>
 #include <map>
 #include <span>
 
@@ -36,7 +37,7 @@ struct Cube {
   }
 
   std::map<std::string, Setting> settings;
-  std::vector<Triple> entries;  // Those of a 1-D table come first.
+  std::deque<Triple> entries;  // Those of a 1-D table come first.
   uint64_t last_entry_line = 0;
 };
 
@@ -98,7 +99,10 @@ bool IsFreeText(std::span<const std::string_view> words) {
 
 absl::Status ParseLine(const Line& line, Cube& cube) {
   std::vector<std::string_view> words;
-  for (const Cell& cell : Cells(line.text, ' ')) words.push_back(cell.text);
+  for (const Cell& cell : Cells(line.text, ' ')) {
+    words.push_back(cell.text);
+    if (words.size() == 64) break;  // More than any row or setting has.
+  }
   if (cube.settings.empty() && cube.entries.empty() && IsFreeText(words)) return absl::OkStatus();
   if (words.empty() || words[0].empty() || !absl::ascii_isalpha(words[0][0]) ||
       ParseNumber(words[0])) {

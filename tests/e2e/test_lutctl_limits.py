@@ -57,6 +57,11 @@ def save_png(side, data):
     Path("t.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [*chunks, b"IEND"])))
 
 
+def test_a_cube_with_an_endless_row():
+    Path("t.cube").write_text("LUT_1D_SIZE 2\n" + "0 " * 5 * MIB)
+    assert "should have 3 numbers" in refusal("put", "t.cube")
+
+
 def test_an_npy_with_too_many_axes():
     Path("t.npy").write_bytes(npy_header((MIB,) + (1,) * 300_000, True) + bytes(MIB))
     assert "'t.npy': the rank is 300001; the limit is 8" in refusal("put", "t.npy")
