@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import select
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 from pathlib import Path
@@ -75,6 +77,24 @@ class Server:
         """Runs it as one transaction, unless it is one statement."""
         whole = ["--single-transaction"] if ";" in script else []
         return self._run("psql", "-XqtA", "-vON_ERROR_STOP=1", "-f-", *whole, input=script).strip()
+
+    @contextlib.contextmanager
+    def set_to(self, setting, value):
+        """Also for the sessions that are open."""
+
+        def alter(how):
+            commands = ["SET default_transaction_read_only = off", f"ALTER SYSTEM {how}"]
+            self._run(
+                "psql", "-Xq", *(f"-c{each}" for each in [*commands, "SELECT pg_reload_conf()"])
+            )
+
+        alter(f"SET {setting} = '{value}'")
+        try:
+            wait_until(lambda: self.sql(f"SHOW {setting}") == value)
+            yield
+        finally:
+            alter(f"RESET {setting}")
+            wait_until(lambda: self.sql(f"SHOW {setting}") != value)
 
     def dump(self):
         return self._run("pg_dump", "--clean", "--schema=lutd")
@@ -147,3 +167,35 @@ class Relay:
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
         source.close()
+
+
+class TlsRelay(Relay):
+    """Ends TLS as a proxy would, in records of up to 16 KiB. PostgreSQL's own have half of that."""
+
+    def __init__(self, database, certificates):
+        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._context.load_cert_chain(certificates.server_cert, certificates.server_key)
+        super().__init__(database)
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                replica = self._listener.accept()[0]
+                threading.Thread(target=self._serve, args=(replica,), daemon=True).start()
+
+    def _serve(self, plain):
+        with contextlib.suppress(OSError), socket.create_connection(self._target) as server:
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            plain.recv(8)  # The request for TLS.
+            plain.sendall(b"S")
+            with self._context.wrap_socket(plain, server_side=True) as replica:
+                while True:
+                    source = select.select([replica, server], [], [])[0][0]
+                    if not (data := source.recv(1 << 16)):
+                        return
+                    # Gathers a reply that the server sends in parts.
+                    while source is server and select.select([server], [], [], 0.002)[0]:
+                        if not (more := server.recv(1 << 16)):
+                            break
+                        data += more
+                    (server if source is replica else replica).sendall(data)

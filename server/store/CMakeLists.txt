@@ -24,4 +24,5 @@ add_library(lutd_store STATIC
   version_record.cc)
 target_link_libraries(lutd_store
   PUBLIC lutd_common
-  PRIVATE $<TARGET_NAME_IF_EXISTS:PostgreSQL::PostgreSQL> SQLite::SQLite3 nlohmann_json::nlohmann_json)
+  PRIVATE $<TARGET_NAME_IF_EXISTS:PostgreSQL::PostgreSQL> OpenSSL::SSL SQLite::SQLite3
+    nlohmann_json::nlohmann_json)

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <libpq-fe.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 
 #include <cstring>
@@ -102,11 +103,11 @@ absl::StatusOr<PostgresDatabase> PostgresDatabase::Connect(const std::string& ur
   return database;
 }
 
-absl::Status PostgresDatabase::AwaitNotification(std::chrono::milliseconds timeout) {
+absl::StatusOr<bool> PostgresDatabase::AwaitNotification(std::chrono::milliseconds timeout) {
   LUTD_RETURN_IF_ERROR(loss_);
-  LUTD_RETURN_IF_ERROR(Poll(POLLIN, timeout).status());
+  LUTD_ASSIGN_OR_RETURN(const bool has_news, Poll(POLLIN, timeout));
   while (PGnotify* const notification = PQnotifies(connection_.get())) PQfreemem(notification);
-  return absl::OkStatus();
+  return has_news;
 }
 
 absl::Status PostgresDatabase::Execute(const char* sql, Parameters parameters,
@@ -173,9 +174,12 @@ absl::Status PostgresDatabase::Error(const PGresult* result) {
 
 absl::StatusOr<bool> PostgresDatabase::Poll(int events, std::chrono::milliseconds timeout) {
   pollfd socket{PQsocket(connection_.get()), static_cast<int16_t>(events), 0};
+  // libpq may have left part of a TLS record unread, of which the socket shows nothing.
+  const auto* const tls = static_cast<SSL*>(PQsslStruct(connection_.get(), "OpenSSL"));
+  const bool has_unread = tls != nullptr && SSL_pending(tls) > 0;
   for (; timeout.count() > 0; timeout -= kTick) {
     if (closing_.stop_requested()) return Lose("the daemon is shutting down");
-    if (poll(&socket, 1, kTick.count()) <= 0) continue;
+    if (!has_unread && poll(&socket, 1, kTick.count()) <= 0) continue;
     if (PQconsumeInput(connection_.get()) == 0) return Lose();
     return true;
   }

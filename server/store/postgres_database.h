@@ -22,8 +22,8 @@ class PostgresDatabase final : public Database {
   static absl::StatusOr<PostgresDatabase> Connect(const std::string& url, std::stop_token closing,
                                                   std::chrono::seconds longest_silence);
 
-  // Returns once a channel that the connection listens to has been notified, or the time is up.
-  absl::Status AwaitNotification(std::chrono::milliseconds timeout);
+  // Waits for a channel that the connection listens to. Returns false if the time is up.
+  absl::StatusOr<bool> AwaitNotification(std::chrono::milliseconds timeout);
 
   bool is_lost() const { return !loss_.ok(); }
   // Whether the last statement timed out while it waited for a lock.

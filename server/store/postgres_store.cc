@@ -51,6 +51,16 @@ constexpr const char* kEndFrozenWriter = R"(
     AND wait_event_type = 'Client' AND state_change < now() - interval '30s';
 )";
 
+// libpq makes sure of a primary only when it connects, and a switchover may leave sessions open.
+constexpr const char* kIsReadOnly =
+    "SELECT current_setting('transaction_read_only')::bool::int::bigint";
+
+// Such a commit keeps the catalog's row, even after its replica has given up and disconnected.
+constexpr const char* kCountStuckCommits = R"(
+  SELECT count(*) FROM pg_stat_activity
+  WHERE usename = current_user AND wait_event = 'SyncRep' AND state_change < now() - interval '5s'
+)";
+
 class PostgresStore final : public SqlStore, Feed {
  public:
   PostgresStore(std::string url, const SqlOptions& options)
@@ -103,8 +113,24 @@ class PostgresStore final : public SqlStore, Feed {
     auto lock = Lock();
     const bool is_connected = listener_ && !db_->is_lost();
     lock.unlock();
-    if (is_connected && listener_->AwaitNotification(kPollInterval).ok()) return absl::OkStatus();
+    if (!is_connected) return Connect();
+    const absl::StatusOr<bool> is_notified = listener_->AwaitNotification(kPollInterval);
+    if (!is_notified.ok()) return Connect();
+    if (*is_notified) return absl::OkStatus();
+
+    // A server is also silent if it can commit nothing.
+    lock.lock();
+    LUTD_ASSIGN_OR_RETURN(const uint64_t is_read_only, db_->Integer(kIsReadOnly));
+    if (is_read_only == 0) return CheckStandby();
+    lock.unlock();
     return Connect();
+  }
+
+  absl::Status CheckStandby() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    LUTD_ASSIGN_OR_RETURN(const uint64_t stuck, db_->Integer(kCountStuckCommits));
+    if (stuck == 0) return absl::OkStatus();
+    return MakeError(ErrorReason::kStoreUnavailable,
+                     "PostgreSQL is waiting for a synchronous standby");
   }
 
   void Close() override { closing_.request_stop(); }
@@ -117,7 +143,8 @@ class PostgresStore final : public SqlStore, Feed {
       if (absl::IsAborted(status)) final_error_ = status;
       return status;
     }
-    db_->Run(kEndFrozenWriter).IgnoreError();  // If it fails, the next Begin reports why.
+    db_->Run(kEndFrozenWriter).IgnoreError();  // If it fails, the next statement reports why.
+    LUTD_RETURN_IF_ERROR(CheckStandby());
     return absl::DeadlineExceededError("another replica is committing");
   }
 

@@ -84,6 +84,10 @@ absl::Status SqliteDatabase::Error(int code) const {
   if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG) {
     return MakeError(ErrorReason::kOutOfCapacity, "the disk is full");
   }
+  if (code == SQLITE_BUSY) {
+    return MakeError(ErrorReason::kStoreUnavailable,
+                     "another program, such as a backup, keeps the database locked");
+  }
   // The message is escaped, since it may hold text from the file. SQLITE_ERROR is a statement
   // that does not fit the schema. Ours are fixed, so the schema must be damaged.
   const std::string message = Quote(sqlite3_errmsg(connection_.get()));

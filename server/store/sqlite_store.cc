@@ -1,4 +1,5 @@
 // The store in SQLite.
+#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -119,10 +120,24 @@ class SqliteStore final : public SqlStore {
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   Database& db() override { return db_; }
-  absl::Status Begin(Access access) override {
-    return db_.Run(access == Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
+
+  // A write waits here for a reader outside the daemon, such as a backup. With a weaker lock it
+  // would wait again each time that its cache filled. The writes that queued behind one that has
+  // given up have waited enough.
+  absl::Status Begin(Access access) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    constexpr std::chrono::milliseconds kQueueTime{100};
+    if (access == Access::kRead) return db_.Run("BEGIN");
+    if (Clock::now() < refuses_until_) return refusal_;
+    const Clock::time_point start = Clock::now();
+    refusal_ = db_.Run("BEGIN EXCLUSIVE");
+    const Clock::time_point end = Clock::now();
+    if (!refusal_.ok() && end - start > kQueueTime) refuses_until_ = end + kQueueTime;
+    return refusal_;
   }
+
   absl::Status Finish(uint64_t /*generation*/) override { return db_.Run("COMMIT"); }
 
   absl::StatusOr<bool> HasFreeRoom() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
@@ -144,6 +159,8 @@ class SqliteStore final : public SqlStore {
 
   StoreFolder folder_;
   SqliteDatabase db_;
+  absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point refuses_until_ ABSL_GUARDED_BY(mutex_);
   // A damaged page cannot be moved, so the file cannot shrink past it. Erasing goes on without
   // that.
   bool has_met_damage_ ABSL_GUARDED_BY(mutex_) = false;

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -304,6 +305,23 @@ def test_a_backup_taken_while_the_daemon_runs_opens(start):
     with closing(sqlite3.connect(DATABASE)) as database:
         database.execute("VACUUM INTO 'backup/lutd.db'")
     assert rows_of(start("--data-dir=backup", "--recover").stub, "t", 1) == 2
+
+
+def test_updates_of_any_size_wait_once_for_a_backup(start):
+    """With a wait for each update, or for each filling of the cache, the deadline would pass."""
+    daemon = start(*FLAGS)
+    commit(daemon.stub, put("t", [1, 2]))
+    with closing(sqlite3.connect(DATABASE)) as database, ThreadPoolExecutor(5) as threads:
+        database.executescript("BEGIN; SELECT count(*) FROM chunks")
+        tables = [np.arange(3_000_000), *[[3]] * 4]
+        errors = threads.map(
+            lambda rows: failure(commit, daemon.stub, put("t", rows), timeout=20), tables
+        )
+        assert set(errors) == {
+            ("UNAVAILABLE", "another program, such as a backup, keeps the database locked")
+        }
+    time.sleep(0.2)
+    assert commit(daemon.stub, put("t", [4])) == 2
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,14 @@ import gzip
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 from bench.processes import output_of
 from describe import describe, expected_of, generations, listing
-from postgres import PASSWORD
+from postgres import PASSWORD, TlsRelay
 from programs import ANY_METRICS_PORT, ANY_PORT, BIN, ROOT, errors_of, run, wait_until
 from stubs import (
     commit,
@@ -189,6 +190,42 @@ def test_a_database_that_hangs_holds_up_neither_lookups_nor_an_exit(start, datab
     assert rows_of(cut_off.stub, "t", 0) == 2
     assert commit(cut_off.stub, put("t", [3])) == 3
     assert (cut_off.log.count(LOSS), cut_off.log.count(RETURN)) == (1, 1)
+
+
+def test_a_replica_leaves_a_primary_that_has_become_read_only(start, database):
+    replica = start(*database.flags, ANY_METRICS_PORT)
+    commit(replica.stub, put("t", [1]))
+    with database.set_to("default_transaction_read_only", "on"):
+        wait_until(lambda: "session is read-only" in replica.log)
+        assert replica.metrics()["lutd_store_followed"] == 0
+        assert failure(commit, replica.stub, put("t", [2]))[0] == "UNAVAILABLE"
+        assert rows_of(replica.stub, "t", 0) == 1
+    wait_until(lambda: RETURN in replica.log)
+    assert commit(replica.stub, put("t", [2])) == 2
+
+
+def test_a_missing_standby_is_reported_and_holds_nobody_up(start, database):
+    writer, other = (start(*database.flags, ANY_METRICS_PORT) for _ in range(2))
+    commit(writer.stub, put("t", [1]))
+    with database.set_to("synchronous_standby_names", "absent"):
+        time.sleep(0.2)  # The checkpointer tells the sessions.
+        assert "it is unknown whether" in failure(commit, writer.stub, put("t", [2]), timeout=20)[1]
+        for replica in (other, writer):
+            wait_until(lambda replica=replica: "synchronous standby" in replica.log)
+            assert replica.metrics()["lutd_store_followed"] == 0
+            reason = "UNAVAILABLE", "PostgreSQL is waiting for a synchronous standby"
+            assert failure(commit, replica.stub, put("t", [3]), timeout=20) == reason
+            assert generations(replica.stub, "t") == [1]
+    await_generation(other, 2)
+    assert commit(other.stub, put("t", [3])) == 3
+
+
+def test_large_tls_records_are_read_to_their_end(start, database, ours):
+    """The end of some reply overflows libpq's first buffer, and stays behind in OpenSSL's."""
+    tables = {f"t{size}": np.ones(size, np.uint8) for size in range(32_300, 32_800, 100)}
+    commit(start(*database.flags).stub, *(put(name, rows) for name, rows in tables.items()))
+    with closing(TlsRelay(database, ours)) as relay:
+        assert len(listing(start(*relay.flags).stub).tables) == len(tables)
 
 
 def test_a_commit_whose_reply_is_lost_says_so(start, relay):
