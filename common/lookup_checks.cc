@@ -74,10 +74,6 @@ absl::Status Check(const InterpRequest& interp) {
   LUTD_RETURN_IF_ERROR(CheckNumeric("points", points.dtype));
   const size_t names = interp.coordinates.size();
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of coordinates", names, kMaxGridAxes));
-  for (const std::string& name : interp.coordinates) {
-    LUTD_RETURN_IF_ERROR(
-        CheckLimit("the size of a coordinate's name", name.size(), kMaxAxisNameBytes));
-  }
   if (names != 0 && (points.shape.empty() || points.shape.back() != names)) {
     return Invalid(names, " coordinates are named, but the points are ", ToString(points));
   }

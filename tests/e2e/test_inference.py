@@ -281,10 +281,15 @@ def test_asyncio(daemon):
 def test_a_drain_ends_a_stream_at_its_next_request(start):
     daemon = start("--backend=host", "--drain-timeout=1h")
     stub = service_pb2_grpc.GRPCInferenceServiceStub(daemon.channel)
-    stream = stub.ModelStreamInfer(iter(message, None))
-    next(stream)
+    # An idle stream keeps the connection open, or a write could fail before the status is read.
+    requests = queue.SimpleQueue()
+    requests.put(message())
+    idle = stub.ModelStreamInfer(iter(requests.get, None))
+    busy = stub.ModelStreamInfer(iter(message, None))
+    assert next(idle) == next(busy)
     daemon.process.terminate()
-    assert failure(list, stream) == ("UNAVAILABLE", "the daemon is shutting down")
+    assert failure(list, busy) == ("UNAVAILABLE", "the daemon is shutting down")
+    requests.put(None)
     assert daemon.process.wait() == 0
 
 
