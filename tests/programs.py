@@ -45,9 +45,9 @@ def cpu_ticks(pid):
     return int(user) + int(system)
 
 
-def run(program, *arguments, env=None, **options):
+def run(program, *arguments, env=None, under=(), **options):
     return subprocess.run(
-        [BIN / program, *map(str, arguments)],
+        [*under, BIN / program, *map(str, arguments)],
         env=os.environ | (env or {}),
         text=True,
         timeout=60,

@@ -2,7 +2,6 @@
 
 import io
 import json
-import resource
 import struct
 import zipfile
 import zlib
@@ -17,11 +16,7 @@ MIB = 2**20
 
 def refusal(*arguments):
     """With too little memory to hold any of these files unpacked."""
-
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (64 * MIB, 64 * MIB))
-
-    return errors_of("lutctl", NO_DAEMON, *arguments, preexec_fn=cap)
+    return errors_of("lutctl", NO_DAEMON, *arguments, under=["prlimit", f"--data={64 * MIB}"])
 
 
 def npy_header(shape, fortran_order=False):
