@@ -36,8 +36,9 @@ absl::Status CheckInflation(uint64_t inflated_bytes, uint64_t file_bytes, const 
                    " bytes, and the limit for a file of its size is ", limit, "; ", advice);
 }
 
-absl::StatusOr<std::string> ReadAll(std::istream& file) {
+absl::StatusOr<std::string> ReadAll(std::istream& file, uint64_t size_bytes) {
   std::string bytes;
+  if (size_bytes != UINT64_MAX) bytes.reserve(size_bytes);
   std::array<char, 64 * kKiB> piece;
   while (file) {
     file.read(piece.data(), piece.size());

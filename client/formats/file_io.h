@@ -60,7 +60,8 @@ absl::Status ReadExactly(std::istream& file, uint64_t size_bytes, const char* wh
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> ReadAll(std::istream& file);
+// `size_bytes`, as SizeOfFile gives it, spares the copies of a string that grows.
+absl::StatusOr<std::string> ReadAll(std::istream& file, uint64_t size_bytes = UINT64_MAX);
 
 // Whether the path names something that can only be written in place, such as a pipe or a device.
 bool IsSpecialFile(const std::filesystem::path& path);

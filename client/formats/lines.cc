@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "client/formats/csv_cells.h"
 #include "client/formats/file_io.h"
+#include "common/macros.h"
 
 namespace lutd::formats {
 namespace {
@@ -39,12 +40,7 @@ bool StartsComment(std::string_view before, std::string_view after) {
 }  // namespace
 
 absl::StatusOr<std::string> ReadText(std::istream& file, uint64_t size_bytes) {
-  std::string text;
-  if (size_bytes != UINT64_MAX) text.reserve(size_bytes);
-  for (std::array<char, 4 * kKiB> piece; file;) {
-    text.append(piece.data(), file.read(piece.data(), piece.size()).gcount());
-  }
-  if (file.bad()) return LastSystemError();
+  LUTD_ASSIGN_OR_RETURN(std::string text, ReadAll(file, size_bytes));
   UErrorCode error = U_ZERO_ERROR;
   const auto size = static_cast<int32_t>(std::min<size_t>(text.size(), kGiB));
   const char* const encoding = ucnv_detectUnicodeSignature(text.data(), size, nullptr, &error);
