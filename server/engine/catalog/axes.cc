@@ -22,16 +22,9 @@ double RoundedTo(DType dtype, double x) {
   return std::isfinite(rounded) ? rounded : x;
 }
 
-// Without the shaper.
-Axis Rising(const Axis& axis) {
-  Axis rising{axis.positions};
-  if (!Falls(axis)) return rising;
-  if (auto* const range = std::get_if<Range>(&rising.positions)) {
-    std::swap(range->first, range->last);
-  } else {
-    std::ranges::reverse(std::get<Knots>(rising.positions));
-  }
-  return rising;
+Range RisingEndsOf(const Axis& axis) {
+  const auto [first, last] = EndsOf(axis);
+  return Falls(axis) ? Range{last, first} : Range{first, last};
 }
 
 // A coordinate that was meant for an end may miss it by an error of arithmetic, and then by the
@@ -71,20 +64,20 @@ Range EndsOf(const Axis& axis) {
 bool Falls(const Axis& axis) { return EndsOf(axis).first > EndsOf(axis).last; }
 
 Axis Straightened(const Axis& axis) {
-  Axis straight = Rising(axis);
-  if (!axis.log) return straight;
-  if (auto* const range = std::get_if<Range>(&straight.positions)) {
-    *range = {std::log(range->first), std::log(range->last)};
-  } else {
-    for (double& knot : std::get<Knots>(straight.positions)) knot = std::log(knot);
+  const auto scale = [&](double x) { return axis.log ? std::log(x) : x; };
+  if (std::holds_alternative<Range>(axis.positions)) {
+    const auto [low, high] = RisingEndsOf(axis);
+    return {Range{scale(low), scale(high)}};
   }
-  return straight;
+  Knots knots = std::get<Knots>(axis.positions);
+  if (Falls(axis)) std::ranges::reverse(knots);
+  std::ranges::transform(knots, knots.begin(), scale);
+  return {std::move(knots)};
 }
 
 bool SpansZeroToOne(const Grid& grid) {
   return !grid.axes.empty() && std::ranges::all_of(grid.axes, [](const Axis& axis) {
-    const Range ends = axis.shaper ? axis.shaper->domain : EndsOf(axis);
-    return ends == Range{0, 1} || ends == Range{1, 0};
+    return (axis.shaper ? axis.shaper->domain : RisingEndsOf(axis)) == Range{0, 1};
   });
 }
 
@@ -111,13 +104,13 @@ resident::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
 }
 
 resident::Extent ExtentOf(const Axis& axis, uint64_t length) {
-  const Axis rising = Rising(axis);
-  const Range ends = EndsOf(rising);
+  const Range ends = RisingEndsOf(axis);
   double first_gap = length > 1 ? SpacingOf(ends, length).step : HUGE_VAL;
   double last_gap = first_gap;
-  if (const auto* knots = std::get_if<Knots>(&rising.positions); knots != nullptr && length > 1) {
-    first_gap = (*knots)[1] - ends.first;
-    last_gap = ends.last - (*knots)[length - 2];
+  if (const auto* knots = std::get_if<Knots>(&axis.positions); knots != nullptr && length > 1) {
+    first_gap = std::fabs((*knots)[1] - knots->front());
+    last_gap = std::fabs(knots->back() - (*knots)[length - 2]);
+    if (Falls(axis)) std::swap(first_gap, last_gap);
   }
   return Widened(ends, first_gap, last_gap, LogErrorOf(axis));
 }

@@ -54,9 +54,11 @@ absl::Status CheckAxis(const Axis& axis, uint64_t length) {
   if (const auto* knots = std::get_if<Knots>(&axis.positions)) {
     LUTD_RETURN_IF_ERROR(CheckKnots(*knots, length, axis.log));
   }
-  if (RisesFinitely(EndsOf(Straightened(axis)), length)) return absl::OkStatus();
-  return Invalid("it goes from ", EndsOf(axis).first, " to ", EndsOf(axis).last,
-                 ", not a finite range", axis.log ? " above 0" : "", " that rises or falls");
+  const Range ends = EndsOf(axis);
+  const Axis straight = Straightened({.positions = ends, .log = axis.log});
+  if (RisesFinitely(EndsOf(straight), length)) return absl::OkStatus();
+  return Invalid("it goes from ", ends.first, " to ", ends.last, ", not a finite range",
+                 axis.log ? " above 0" : "", " that rises or falls");
 }
 
 // Adds what the axis needs to `numbers`.
