@@ -32,8 +32,8 @@ std::optional<absl::Duration> ParseDuration(const std::string& text) {
   return absl::Hours(24) * days + duration;
 }
 
-void AddDuration(CLI::App& app, const std::string& flag, auto& value, absl::Duration least,
-                 const std::string& help, int most_days = 1) {
+CLI::Option* AddDuration(CLI::App& app, const std::string& flag, auto& value, absl::Duration least,
+                         const std::string& help, int most_days = 1) {
   const auto parse = [flag, least, most_days, &value](const std::string& text) {
     const std::optional<absl::Duration> duration = ParseDuration(text);
     if (!duration || *duration < least || *duration > absl::Hours(24) * most_days) {
@@ -43,7 +43,7 @@ void AddDuration(CLI::App& app, const std::string& flag, auto& value, absl::Dura
     }
     value = absl::ToChronoMilliseconds(*duration);
   };
-  app.add_option_function<std::string>(flag, parse, help)->type_name("DURATION");
+  return app.add_option_function<std::string>(flag, parse, help)->type_name("DURATION");
 }
 
 // An empty path, as from a variable that is not set, must not switch the feature off.
@@ -178,8 +178,11 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::IsMember({"auto", "per-sm"}));
   app.add_option("--device", flags.device, "Which GPU to use [0]")
       ->check(CLI::Range(0, 1023).description(""));
-  AddDuration(app, "--park-after", flags.engine.park_after, absl::Milliseconds(1),
-              "Leave the GPU to others after this long with no lookup [never]");
+  AddDuration(
+      app, "--park-after", flags.engine.park_after, absl::Milliseconds(1),
+      "Leave the GPU after this long with no lookup, or never [when another process wants it]",
+      /*most_days=*/3650)
+      ->transform([](const std::string& text) { return text == "never" ? "3650d" : text; });
   std::optional<std::string> metrics;
   app.add_option("--metrics", metrics, "Serve Prometheus's /metrics on HOST:PORT, over plain HTTP")
       ->type_name("ADDR");

@@ -73,6 +73,7 @@ add_executable(lutd-unit-test
   unit/pinned_arena_test.cc
   unit/store_test.cc
   unit/thread_pool_test.cc
+  unit/traffic_test.cc
   unit/versions_test.cc)
 target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_lane lutd_rpc_core)
 lutd_discover(lutd-unit-test FILTER "*")
@@ -130,6 +131,7 @@ add_executable(lutd-device-test
   gpu/pool_test.cc
   gpu/residency_test.cc
   gpu/swap_test.cc
+  gpu/traffic_test.cc
   gpu/versions_test.cc)
 target_link_libraries(lutd-device-test PRIVATE
   lutd_test_support lutd_rpc lutd_convert lutd_shared_cuda lutd::client)

@@ -65,6 +65,12 @@ std::string GridText(const Grid& grid) {
                       ": ", absl::StrJoin(grid.axes, ", ", append));
 }
 
+std::string TimeText(std::chrono::sys_time<std::chrono::milliseconds> time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ",
+                          absl::FromUnixMillis(time.time_since_epoch().count()),
+                          absl::UTCTimeZone());
+}
+
 Json RangeJson(RowRange rows) { return {{"first", rows.first}, {"end", rows.end}}; }
 
 Json SpecJson(const TensorSpec& spec) {
@@ -82,6 +88,7 @@ Json TablesJson(const std::vector<TableInfo>& tables) {
   for (const TableInfo& table : tables) {
     Json& entry = entries.emplace_back(Json{{"name", table.name}});
     entry.update(SpecJson(table.spec));
+    const auto& [lookups, last_used] = table.usage;
     entry.update({{"generation", table.generation},
                   {"crc32", table.crc32},
                   {"placement", NameOf(table.residency.placement)},
@@ -90,7 +97,9 @@ Json TablesJson(const std::vector<TableInfo>& tables) {
                   {"grid_axes", table.grid_axes},
                   {"outside", NameOf(table.outside)},
                   {"hot", RangeJson(table.hot)},
-                  {"rows_on_chip", RangeJson(table.residency.rows)}});
+                  {"rows_on_chip", RangeJson(table.residency.rows)},
+                  {"lookups", lookups},
+                  {"last_used", last_used ? Json(TimeText(*last_used)) : Json()}});
   }
   return entries;
 }
@@ -98,12 +107,6 @@ Json TablesJson(const std::vector<TableInfo>& tables) {
 std::string Dump(const Json& json, int indent = 2) {
   // The name of a store's folder need not be UTF-8.
   return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
-}
-
-std::string TimeText(const VersionInfo& version) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ",
-                          absl::FromUnixMillis(version.commit_time.time_since_epoch().count()),
-                          absl::UTCTimeZone());
 }
 
 }  // namespace
@@ -116,13 +119,15 @@ std::string FormatSize(uint64_t bytes) {
 
 std::string ToText(const Listing& listing) {
   Rows rows = {{"NAME", "TYPE", "SIZE", "GENERATION", "PLACEMENT", "GRID AXES", "OUTSIDE",
-                "COPIES ON CHIP", "ROWS ON CHIP", "HOT ROWS"}};
+                "COPIES ON CHIP", "ROWS ON CHIP", "HOT ROWS", "LOOKUPS", "LAST USED"}};
   for (const TableInfo& table : listing.tables) {
+    const auto& [lookups, last_used] = table.usage;
     rows.push_back({table.name, ToString(table.spec), FormatSize(table.spec.size_bytes()),
                     absl::StrCat(table.generation), std::string(NameOf(table.residency.placement)),
                     table.grid_axes == 0 ? "-" : absl::StrCat(table.grid_axes),
                     std::string(NameOf(table.outside)), Copies(table.residency),
-                    RangeText(table.residency.rows), RangeText(table.hot)});
+                    RangeText(table.residency.rows), RangeText(table.hot), absl::StrCat(lookups),
+                    last_used ? TimeText(*last_used) : "-"});
   }
   return Align(rows);
 }
@@ -146,7 +151,7 @@ std::string ToText(const History& history) {
   const std::vector<VersionInfo>& versions = history.versions;
   Rows rows = {{"GENERATION", "COMMITTED", "BY", "TYPE", "SIZE", "CRC-32"}};
   for (const VersionInfo& version : versions) {
-    rows.push_back({absl::StrCat(version.generation), TimeText(version),
+    rows.push_back({absl::StrCat(version.generation), TimeText(version.commit_time),
                     std::string(NameOf(version.origin)), ToString(version.spec),
                     FormatSize(version.spec.size_bytes()),
                     absl::StrCat(absl::Hex(version.crc32, absl::kZeroPad8))});
@@ -162,7 +167,7 @@ std::string ToJson(const History& history) {
     Json& entry = entries.emplace_back(Json{{"generation", version.generation},
                                             {"end_generation", version.end_generation},
                                             {"origin", NameOf(version.origin)},
-                                            {"commit_time", TimeText(version)},
+                                            {"commit_time", TimeText(version.commit_time)},
                                             {"crc32", version.crc32}});
     entry.update(SpecJson(version.spec));
   }

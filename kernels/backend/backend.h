@@ -46,6 +46,8 @@ struct Device {
   bool needs_pinning = false;
   // Whether large jobs in host memory are streamed, because it is as near as the device's own.
   bool streams_host_memory = false;
+  // Whether processes take turns on it, so that an idle kernel is in their way.
+  bool is_time_sliced = false;
   // How long one launch may last, where a display's watchdog would kill a longer one.
   std::optional<std::chrono::milliseconds> max_run_time = std::nullopt;
   uint64_t export_unit_bytes = 0;  // 0 if it exports no memory.

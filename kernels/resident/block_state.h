@@ -18,6 +18,8 @@ namespace lutd::resident {
 struct alignas(kStripeBytes) BlockState : LoadedJob {
   LUTD_DEVICE std::byte* tables() { return reinterpret_cast<std::byte*>(this + 1); }
   LUTD_DEVICE std::byte* exchange() { return tables() + kExchangeExtraBytes - kExchangeBytes; }
+  // Where a result waits to go in a parcel. Its job's input leaves that much of the stage free.
+  LUTD_DEVICE std::byte* parcel() { return stage.data() + kMaxTileInputBytes - Parcel::kBytes; }
 
   TileRun run;
   bool posted;  // Whether the job came from the board, and not from the ring.

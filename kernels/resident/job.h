@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
@@ -39,6 +40,18 @@ class BlockSet {
     }
     return count;
   }
+  constexpr uint32_t size() const { return CountBelow(kMaxBlocks); }
+  constexpr bool empty() const { return *this == BlockSet(); }
+
+  constexpr BlockSet With(BlockSet other) const {
+    for (size_t i = 0; i < words_.size(); ++i) other.words_[i] |= words_[i];
+    return other;
+  }
+  constexpr BlockSet Without(BlockSet other) const {
+    for (size_t i = 0; i < words_.size(); ++i) other.words_[i] = words_[i] & ~other.words_[i];
+    return other;
+  }
+  constexpr bool Overlaps(const BlockSet& other) const { return Without(other) != *this; }
 
   bool operator==(const BlockSet&) const = default;
 
@@ -73,13 +86,15 @@ struct alignas(16) Job {
 
   Lookup lookup;                 // Counts only this job's tiles: none, unless it is a `kLookup`.
   const TableDescriptor* table;  // In device memory. Null unless the command is `kLookup`.
-  // The blocks that do the work, chosen from those that hold the table, if any does. One that has
-  // lost its copy in the meantime reads the master, so the choice never affects the result.
+  // The blocks that do the work. One that has no copy of the table reads the master, so the choice
+  // never affects the result.
   BlockSet blocks;
   uint32_t first_tile;  // Those before it were the lookup's earlier jobs.
   uint8_t block_count;
   Command command;
   uint8_t ticket;
+  // If not 0, the poller sends the result back in so many words of a Parcel, and not to the output.
+  uint8_t parcel_words;
   uint16_t stamp;  // Tells this use of the ticket from the one before.
   // If the poller runs the job itself: the size of the input, which it starts to fetch the moment
   // that it sees the job, so that the bus is busy while the block gets ready. Otherwise 0.

@@ -1,7 +1,7 @@
 // The host memory through which the host and the kernel talk, and what the kernel is launched with.
 //
-// Every word here has one writer, and is only ever loaded or stored: read-modify-write operations
-// are not atomic across the bus.
+// Every word here has one writer at a time, and is only ever loaded or stored: read-modify-write
+// operations are not atomic across the bus.
 #pragma once
 
 #include <algorithm>
@@ -12,6 +12,7 @@
 
 #include "kernels/resident/board.h"
 #include "kernels/resident/job.h"
+#include "kernels/resident/parcel.h"
 #include "kernels/resident/ring.h"
 
 namespace lutd::resident {
@@ -52,6 +53,12 @@ struct alignas(16) Shelf {
 // host memory in flight, so a second poller would slow each request by about 7%.
 inline constexpr uint32_t kPoller = 0;
 
+// The one block that watches the clock while it waits for work. A gap of this many nanoseconds
+// means that the GPU has run another process meanwhile. On an H200 the shortest such gap is 200 µs,
+// and nothing that the daemon itself asks of the driver leaves one of 5.
+inline constexpr uint32_t kTimekeeper = 1;
+inline constexpr uint32_t kPreemptionTime = 100'000;
+
 // What a block counts.
 enum Counter : uint8_t {
   kOnChipLoads,
@@ -77,7 +84,9 @@ struct Mailbox {
 
   // Written by the kernel.
   std::array<CompletionWord, kTickets> completions;
+  std::array<Parcel, kTickets> parcels;
   std::array<BlockCounters, kMaxBlocks> counters;
+  uint32_t preempted_at;  // The timekeeper's clock at the end of the last gap.
 };
 
 struct KernelArgs {

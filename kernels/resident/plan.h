@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "kernels/resident/cost.h"
 #include "kernels/resident/job.h"
 #include "kernels/resident/mailbox.h"
+#include "kernels/resident/parcel.h"
 #include "kernels/resident/work.h"
 #include "lutd/detail/launch/tiling.h"
 
@@ -24,7 +26,21 @@ inline constexpr Nanoseconds kMaxShortTime = 50'000;
 struct Holders {
   BlockSet blocks;                // Those that hold it, or all if none does.
   uint32_t routed_span_log2 = 0;  // Of its copies; 0 if they cannot be routed through.
+  BlockSet others = {};           // The rest of the kernel's blocks.
 };
+
+// Other blocks join in if the holders would have more tiles than this each.
+inline constexpr uint32_t kMaxTilesPerHolder = 4;
+
+// With 4-byte rows, an SM routes about this many times as fast as it reads L2.
+inline constexpr uint32_t kRoutingGain = 4;
+
+// Whether a gather is better routed on the holders than streamed on its part of all blocks, which
+// it shares among so many callers.
+constexpr bool IsWorthRouting(const Holders& holders, uint32_t callers) {
+  return holders.routed_span_log2 != 0 && holders.blocks.size() * kRoutingGain * callers >
+                                              holders.blocks.With(holders.others).size();
+}
 
 // Whether the lookup would fill over 256 staged tiles. Below that, staged is as fast as streamed.
 constexpr bool IsLarge(const Work& work) {
@@ -126,6 +142,14 @@ constexpr uint32_t TilesInTime(const Work& work, const Tiling& tiling, uint32_t 
   return std::min(count, left);
 }
 
+// Whether the result of a gather or an interp can return in a Parcel.
+constexpr bool FitsParcel(const Work& work) {
+  const uint64_t input_bytes =
+      uint64_t{work.lookup.count} * ItemSizesOf(*work.table, work.lookup).input_bytes;
+  return work.is_output_in_host && work.table->row_bytes != 0 && SizeOf(work) <= Parcel::kBytes &&
+         input_bytes <= kMaxTileInputBytes - Parcel::kBytes;
+}
+
 // What a plan leaves for the next one.
 struct PlanState {
   uint64_t done = 0;        // Of the lookup: its tiles so far, times their size.
@@ -151,26 +175,56 @@ constexpr JobPlan PlanJob(const Work& work, const Holders& holders, PlanState st
 
   // At most one block for each tile, since a job lasts until each of its blocks has looked at it.
   // Every job passes through the poller, so long ones keep off it.
-  const uint32_t wanted = strategy == Strategy::kRouted ? 0 : left;
-  for (uint32_t looks = 0; looks < kMaxBlocks && job.block_count < wanted; ++looks) {
-    const uint32_t block = state.next_block++ % kMaxBlocks;
-    if (!holders.blocks.Contains(block) || (block == kPoller && !is_short)) continue;
-    job.blocks.Add(block, 1);
-    ++job.block_count;
+  const auto choose_from = [&](const BlockSet& blocks) {
+    for (uint32_t looks = 0; looks < kMaxBlocks && job.block_count < left; ++looks) {
+      const uint32_t block = state.next_block++ % kMaxBlocks;
+      if (!blocks.Contains(block) || (block == kPoller && !is_short)) continue;
+      job.blocks.Add(block, 1);
+      ++job.block_count;
+    }
+  };
+  if (strategy != Strategy::kRouted) {
+    choose_from(holders.blocks);
+    if (left > kMaxTilesPerHolder * job.block_count) choose_from(holders.others);
   }
-  // A routed job takes all holders. So does a job whose only holder is the poller.
+  // A routed job takes all holders. So does any job on a chip that has only the poller.
   if (job.block_count == 0) {
     job.blocks = holders.blocks;
-    job.block_count = job.blocks.CountBelow(kMaxBlocks);
+    job.block_count = job.blocks.size();
   }
 
   if (strategy == Strategy::kStaged && tiling.tiles == 1 && job.blocks.Contains(kPoller) &&
       job.lookup.operation != Operation::kPool) {
     job.early_bytes = job.lookup.count * ItemSizesOf(*work.table, job.lookup).input_bytes;
+    if (FitsParcel(work)) job.parcel_words = CeilDiv(SizeOf(work), sizeof(uint32_t));
   }
   tiling.tiles = TilesInTime(work, tiling, job.first_tile, job.block_count, time);
   state.done += uint64_t{tiling.tiles} * tiling.tile_size;
   return {job, state, tiling.tiles == left};
+}
+
+// Only holders can route. This moves the first tiles of a routed job to a streamed one, on
+// `others`. The two cannot even out their work as they go, so the slower blocks get less than they
+// could do.
+constexpr std::optional<Job> SplitOff(Job& routed, const Work& work, BlockSet others) {
+  BlockSet poller;
+  poller.Add(kPoller, 1);
+  others = others.Without(poller);
+  Tiling& from = routed.lookup.tiling;
+  const uint32_t unit = kItemsOfWholeTiles * from.row_bytes / from.tile_size;
+  const uint64_t in_all = others.size() + routed.block_count * kRoutingGain * 3 / 2;
+  const uint32_t tiles = uint64_t{from.tiles} * others.size() / in_all / unit * unit;
+  if (tiles == 0) return std::nullopt;
+
+  Job streamed = routed;
+  streamed.blocks = others;
+  streamed.block_count = others.size();
+  Tiling& to = streamed.lookup.tiling = CutIntoTurns(work, Strategy::kStreamed, 0);
+  streamed.first_tile = uint64_t{routed.first_tile} * from.tile_size / to.tile_size;
+  to.tiles = uint64_t{tiles} * from.tile_size / to.tile_size;
+  routed.first_tile += tiles;
+  from.tiles -= tiles;
+  return streamed;
 }
 
 }  // namespace lutd::resident

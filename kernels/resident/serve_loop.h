@@ -50,7 +50,11 @@ class ServeLoop {
         peeked = PeekAtDoorbell();
       }
       block_.Sync();
-      if (is_first_thread()) FinishTurn();
+      if (block_.thread() < Block::kLanes && job.parcel_words != 0) {
+        SendParcel();
+      } else if (is_first_thread()) {
+        FinishTurn();
+      }
     }
     if (is_first_thread()) FinishTurn();
   }
@@ -97,11 +101,14 @@ class ServeLoop {
     const bool polls =
         block_.index() == kPoller && (state_.posted || !HasAny(board_.TicketsFor(kPoller)));
     const uint32_t position = state_.ring_position;
-    for (;; block_.Idle()) {
+    for (uint32_t looked_at = 0;; block_.Idle()) {
       // `tickets` is not used until the ring has been read, so the two loads overlap.
       const uint64_t tickets = peeked != 0 ? peeked : board_.TicketsFor(block_.index());
       const bool popped = polls && TryRead(block_, mailbox_.ring, position, state_.job);
-      if (!popped && !HasAny(tickets)) continue;
+      if (!popped && !HasAny(tickets)) {
+        if (block_.index() == kTimekeeper) looked_at = LookAtClock(looked_at);
+        continue;
+      }
 
       block_.SyncWarp();  // Every lane is done with the state.
       if (popped) FetchOperands();
@@ -113,6 +120,15 @@ class ServeLoop {
       }
       return;
     }
+  }
+
+  // Tells the host of a gap since the last look, which is 0 if there was none. Returns the time.
+  LUTD_DEVICE uint32_t LookAtClock(uint32_t last) {
+    const uint32_t now = block_.Now();
+    if (last != 0 && now - last > kPreemptionTime && is_first_thread()) {
+      SystemAtomic<uint32_t>(mailbox_.preempted_at).store(now, stdx::memory_order_relaxed);
+    }
+    return now;
   }
 
   // Short jobs and reloads go before long jobs, which still get every sixteenth turn. Within each
@@ -151,7 +167,9 @@ class ServeLoop {
     const TableDescriptor table = *job.table;
     StartFetch(state_.stage.data(), job.lookup.input, job.early_bytes, block_.lane(),
                Block::kLanes);
-    if (is_first_thread()) state_.table = table;
+    if (!is_first_thread()) return;
+    state_.table = table;
+    if (job.parcel_words != 0) state_.job.lookup.output = state_.parcel();
   }
 
   // Whether thread 0 saw a ticket. Other lanes may have read other values, but it makes the claim.
@@ -211,12 +229,21 @@ class ServeLoop {
     HostCounter(counter).store(state_.counters[counter] += amount, stdx::memory_order_relaxed);
   }
 
-  LUTD_DEVICE void Complete(uint64_t first_bad) {
+  // The first warp ends the turn with this, and not with FinishTurn.
+  LUTD_DEVICE void SendParcel() {
     const Job& job = state_.job;
-    // Release: publishes the output and the counters to the acquire in
-    // ResidentKernel::CompletionOf.
+    mailbox_.parcels[job.ticket].Send(block_, state_.parcel(), job.parcel_words);
+    if (!is_first_thread()) return;
+    Complete(state_.first_bad, Block::kAfterLoads);
+    state_.first_bad = kNoBadIndex;
+  }
+
+  // Release: publishes the output and the counters to the acquire in ResidentKernel::CompletionOf.
+  LUTD_DEVICE void Complete(uint64_t first_bad,
+                            stdx::memory_order order = stdx::memory_order_release) {
+    const Job& job = state_.job;
     SystemAtomic<uint64_t>(mailbox_.completions[job.ticket].word)
-        .store(Completion(job.stamp, first_bad).word(), stdx::memory_order_release);
+        .store(Completion(job.stamp, first_bad).word(), order);
     block_.WakeHost(job.ticket);
   }
 

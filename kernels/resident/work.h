@@ -24,6 +24,7 @@ struct Work {
   const TableDescriptor* on_device;  // The kernel's.
   BagSizes bags = {};
   Access access = Access::kOverBus;
+  bool is_output_in_host = false;  // With `kOverBus`, only some of the buffers need be.
   std::span<const PoolTile> listed =
       {};  // If not empty, only these are to be done. See PoolLister.
 };

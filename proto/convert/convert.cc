@@ -204,6 +204,10 @@ void ToProto(RowRange rows, v1::RowRange& message) {
 
 absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
   LUTD_ASSIGN_OR_RETURN(TensorView table, FromProto(message.table()));
+  Usage usage{message.lookups()};
+  if (message.last_used_unix_ms() != 0) {
+    usage.last_used.emplace(std::chrono::milliseconds(message.last_used_unix_ms()));
+  }
   return TableInfo{message.name(),
                    std::move(table.spec),
                    message.generation(),
@@ -215,7 +219,8 @@ absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
                    // A daemon that does not say is one that always clamps.
                    message.outside() == v1::OUTSIDE_UNSPECIFIED
                        ? Outside::kClamp
-                       : static_cast<Outside>(message.outside())};
+                       : static_cast<Outside>(message.outside()),
+                   usage};
 }
 
 void ToProto(const TableInfo& info, v1::TableInfo& message) {
@@ -230,6 +235,9 @@ void ToProto(const TableInfo& info, v1::TableInfo& message) {
   message.set_outside(static_cast<v1::Outside>(info.outside));
   if (!info.hot.empty()) ToProto(info.hot, *message.mutable_hot());
   if (!info.residency.rows.empty()) ToProto(info.residency.rows, *message.mutable_rows_on_chip());
+  const auto& [lookups, last_used] = info.usage;
+  message.set_lookups(lookups);
+  if (last_used) message.set_last_used_unix_ms(last_used->time_since_epoch().count());
 }
 
 absl::StatusOr<VersionInfo> FromProto(const v1::VersionInfo& message) {

@@ -18,6 +18,7 @@ add_library(lutd_engine STATIC
   memory/master_copier.cc
   memory/segments.cc
   placement/packing.cc
-  placement/placement.cc)
+  placement/placement.cc
+  placement/placer.cc)
 target_link_libraries(lutd_engine
   PUBLIC lutd_resident lutd_store absl::cleanup absl::inlined_vector Threads::Threads)

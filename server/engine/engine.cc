@@ -9,7 +9,6 @@
 #include "common/macros.h"
 #include "common/threads.h"
 #include "server/engine/dispatch/request.h"
-#include "server/engine/placement/placement.h"
 
 namespace lutd::engine {
 namespace {
@@ -35,8 +34,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(std::unique_ptr<backend::B
       auto kernel, ResidentKernel::Create(*backend, options.first_sequence, options.stall_timeout));
   std::unique_ptr<Engine> engine(new Engine(std::move(backend), std::move(store), std::move(kernel),
                                             {arena, options.max_inflight_bytes}, options));
-  Catalog empty;
-  LUTD_RETURN_IF_ERROR(engine->PlaceOnChip(empty));
+  LUTD_RETURN_IF_ERROR(engine->placer_.Follow(engine->catalogs_.current()));
   LUTD_RETURN_IF_ERROR(engine->LoadStore());
   return engine;
 }
@@ -55,6 +53,7 @@ Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store:
       segments_(*backend_, dispatcher_, options.max_shared_bytes,
                 options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
       dispatcher_(*backend_, std::move(kernel), options.park_after),
+      placer_(device().chip, dispatcher_),
       reclaimer_(Every(kReclaimInterval, [this] {
         segments_.Reclaim(/*is_urgent=*/false);
         if (fault().ok()) copier_.ReleaseIdleMemory();
@@ -69,6 +68,9 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
                                   request.read_bytes(), max_read_bytes_));
   if (caller.expect_reply) LUTD_RETURN_IF_ERROR(caller.expect_reply(request.reply_bytes()));
+  if (const auto uses = request.uses(); uses.size() == 1 && uses.front().is_streamed) {
+    placer_.Expect(*uses.front().table, uses.front().lookups);
+  }
   PinnedArena::Lease memory;
   if (request.arena_bytes() != 0) {
     LUTD_ASSIGN_OR_RETURN(memory, arena_.Borrow(request.arena_bytes(), caller));
@@ -103,12 +105,14 @@ absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits,
   auto next = std::make_shared<Catalog>(*catalogs_.current());
   next->generation = generation;
   for (const auto& [name, table] : edits) {
-    if (const auto old = next->tables.extract(name)) versions_.Retire(*old.mapped().version);
+    const auto old = next->tables.extract(name);
+    if (old) versions_.Retire(*old.mapped().version);
     if (!table.version) continue;
     versions_.Reinstate(*table.version);
-    next->tables[name] = table;
+    Table& entered = next->tables[name] = table;
+    entered.activity = old ? old.mapped().activity : std::make_shared<Activity>();
   }
-  if (absl::Status status = PlaceOnChip(*next); !status.ok()) {
+  if (absl::Status status = placer_.Follow(next); !status.ok()) {
     const MutexLock lock(abandoned_mutex_);
     abandoned_.insert(std::move(next));
     return status;
@@ -116,20 +120,6 @@ absl::Status Engine::Apply(uint64_t generation, const CatalogEdits& edits,
   changes_.Add(generation, edits);
   catalogs_.Publish(std::move(next), edits, purged);
   return absl::OkStatus();
-}
-
-absl::Status Engine::PlaceOnChip(Catalog& catalog) {
-  std::vector<Placeable> tables;
-  tables.reserve(catalog.tables.size());
-  for (const auto& [name, table] : catalog.tables) {
-    tables.push_back({table.version->descriptor(), table.version->hot()});
-  }
-  PlacementPlan plan = Place(backend_->device().chip, tables);
-  for (auto& [name, table] : catalog.tables) {
-    const auto copies = plan.copies.find(table.version->descriptor().id);
-    table.residency = copies == plan.copies.end() ? Residency{} : copies->second.residency;
-  }
-  return dispatcher_.Apply(std::move(plan));
 }
 
 absl::StatusOr<Listing> Engine::List(const Caller& caller) const {
@@ -182,8 +172,9 @@ DaemonStatus Engine::Status() const {
 EngineStats Engine::Stats() const {
   uint64_t on_chip_bytes = 0;
   for (const Snapshot catalog = catalogs_.current(); const auto& [name, table] : catalog->tables) {
-    const auto [first, end] = table.residency.rows;
-    on_chip_bytes += table.residency.copies * (end - first) * table.version->spec().row_bytes();
+    const Residency residency = table.version->residency();
+    on_chip_bytes += residency.copies * (residency.rows.end - residency.rows.first) *
+                     table.version->spec().row_bytes();
   }
   const KernelState kernel = dispatcher_.state();
   return {requests_,

@@ -34,6 +34,7 @@
 #include "server/engine/memory/master_copier.h"
 #include "server/engine/memory/pinned_arena.h"
 #include "server/engine/memory/segments.h"
+#include "server/engine/placement/placer.h"
 #include "server/store/store.h"
 
 namespace lutd::engine {
@@ -45,6 +46,7 @@ struct EngineOptions {
   std::chrono::milliseconds retain_for = std::chrono::seconds(10);
   uint64_t max_retained_bytes = 512 * kMiB;
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(10);
+  // By default, the kernel parks only while another process wants the GPU.
   std::optional<std::chrono::milliseconds> park_after = std::nullopt;
   uint64_t max_shared_bytes = 2 * kGiB;  // Of host memory.
   // By default, what `Device::memory_bytes` leaves.
@@ -86,8 +88,9 @@ class Engine {
                                const Consistency& consistency = {}, const Caller& caller = {});
 
   // For lookups in place, on behalf of another process.
-  absl::StatusOr<NewSegment> Share(uint64_t size_bytes, Memory memory) {
-    return segments_.Allocate(size_bytes, memory);
+  absl::StatusOr<NewSegment> Share(uint64_t size_bytes, Memory memory,
+                                   Purpose purpose = Purpose::kBuffer) {
+    return segments_.Allocate(size_bytes, memory, purpose);
   }
   const backend::Device& device() const { return backend_->device(); }
 
@@ -133,7 +136,7 @@ class Engine {
          std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> arena,
          const EngineOptions& options);
 
-  // The rest, but for the last two, is in engine_store.cc.
+  // The rest, but for the last, is in engine_store.cc.
   absl::Status LoadStore();
   // Lets one commit or one catch-up run at a time, until the result is destroyed.
   [[nodiscard]] auto LockStore();
@@ -146,8 +149,6 @@ class Engine {
   absl::Status CatchUp();
   absl::Status Apply(uint64_t generation, const CatalogEdits& edits,
                      std::span<const std::string> purged);
-  // Moves the catalog's tables on chip, and notes in it where they went.
-  absl::Status PlaceOnChip(Catalog& catalog);
 
   const std::unique_ptr<backend::Backend> backend_;
   VersionAllocator versions_;
@@ -167,6 +168,7 @@ class Engine {
       ABSL_GUARDED_BY(abandoned_mutex_);  // Catalogs that a hung kernel may yet read.
   SegmentAllocator segments_;
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
+  Placer placer_;
   std::jthread reclaimer_;
   uint64_t first_generation_ = 0;  // That a replica started at. Others may hold earlier ones.
   std::unique_ptr<StoreTidier> tidier_;

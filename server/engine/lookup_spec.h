@@ -50,6 +50,7 @@ struct LookupSpec {
   Memory memory;  // `kDevice` only if the inputs and the output all are.
   // For a lookup in place. Consecutive lookups with the same output fill it one after another.
   std::span<std::byte> output;
+  bool is_output_in_host = memory == Memory::kPageable;  // Lets the host write a tiny result.
   uint64_t first_position = 0;  // What an error gives as the position of the first index or point.
 };
 

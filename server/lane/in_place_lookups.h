@@ -81,8 +81,9 @@ class InPlaceLookups {
         return absl::OkStatus();
       };
       LUTD_RETURN_IF_ERROR(AboutTable(TableOf(lookup), ForEachTensor(lookup, place)));
-      specs_.emplace_back(std::move(lookup), memory, output.bytes).first_position =
-          request.first_position;
+      engine::LookupSpec& spec = specs_.emplace_back(std::move(lookup), memory, output.bytes);
+      spec.is_output_in_host = output.memory == engine::Memory::kMapped;
+      spec.first_position = request.first_position;
     }
     return absl::OkStatus();
   }

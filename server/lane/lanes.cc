@@ -99,8 +99,9 @@ class Lanes::Handler {
     const Welcome welcome{engine_.catalog_id(), engine_.device().uuid};
     if (hello->segment_bytes == 0) return Send(welcome);
 
-    LUTD_ASSIGN_OR_RETURN(const engine::NewSegment own,
-                          lanes_.Share(hello->segment_bytes, engine::Memory::kMapped));
+    LUTD_ASSIGN_OR_RETURN(
+        const engine::NewSegment own,
+        lanes_.Share(hello->segment_bytes, engine::Memory::kMapped, engine::Purpose::kLane));
     segment_ = own.segment;
     link_.Use(*reinterpret_cast<MessageArea*>(segment_->bytes.data()), kSpinTime);
     return Send(welcome, own.fd.get());
@@ -110,7 +111,8 @@ class Lanes::Handler {
     if (allocate.buffer == kOwnSegment) return Invalid("buffers are numbered from 1");
     const engine::Memory memory =
         allocate.is_on_device ? engine::Memory::kDevice : engine::Memory::kMapped;
-    LUTD_ASSIGN_OR_RETURN(const engine::NewSegment made, lanes_.Share(allocate.size_bytes, memory));
+    LUTD_ASSIGN_OR_RETURN(const engine::NewSegment made,
+                          lanes_.Share(allocate.size_bytes, memory, engine::Purpose::kBuffer));
     LUTD_RETURN_IF_ERROR(buffers_->Add(allocate.buffer, made.segment));
     return Send(Allocated{made.segment->bytes.size()}, made.fd.get());
   }
@@ -205,9 +207,10 @@ void Lanes::Run(std::list<Lane>::iterator lane) {
   ended_.notify_all();
 }
 
-absl::StatusOr<engine::NewSegment> Lanes::Share(uint64_t size_bytes, engine::Memory memory) {
+absl::StatusOr<engine::NewSegment> Lanes::Share(uint64_t size_bytes, engine::Memory memory,
+                                                engine::Purpose purpose) {
   for (;;) {
-    absl::StatusOr<engine::NewSegment> made = engine_.Share(size_bytes, memory);
+    absl::StatusOr<engine::NewSegment> made = engine_.Share(size_bytes, memory, purpose);
     const bool is_short =
         absl::IsResourceExhausted(made.status()) && memory != engine::Memory::kDevice;
     if (!is_short || !EndLongestIdle()) return made;

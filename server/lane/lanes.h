@@ -76,7 +76,8 @@ class Lanes {
   absl::Status Admit(Lane& lane, const std::string& key);
   void Run(std::list<Lane>::iterator lane);
   // Makes a segment. If host memory is short, it ends idle lanes to get theirs.
-  absl::StatusOr<engine::NewSegment> Share(uint64_t size_bytes, engine::Memory memory);
+  absl::StatusOr<engine::NewSegment> Share(uint64_t size_bytes, engine::Memory memory,
+                                           engine::Purpose purpose);
   // Returns once the lane's segment is let go, or false if there is no lane to end.
   bool EndLongestIdle();
   std::shared_ptr<Buffers> BuffersOf(const std::string& session);

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import zlib
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -132,9 +133,25 @@ def test_list_json(daemon):
         "outside": "raise",
         "hot": {"first": 0, "end": 0},
         "rows_on_chip": {"first": 0, "end": 3},
+        "lookups": 0,
+        "last_used": None,
     }
     expected = {"catalog_id": status["catalog_id"], "generation": 1, "tables": [entry]}
     assert daemon.report("list") == expected
+
+
+def test_list_shows_each_tables_use(daemon):
+    np.save("u.npy", np.zeros(3))
+    daemon.lutctl("put", "u.npy", "unused=u.npy")
+    before = datetime.now(UTC) - timedelta(milliseconds=1)
+    daemon.lutctl("gather", "u", 0, 1, 2)
+    daemon.lutctl("put", "u.npy")
+    daemon.lutctl("gather", "u", 0)
+    tables = {table["name"]: table for table in daemon.report("list")["tables"]}
+    assert (tables["u"]["lookups"], tables["unused"]["lookups"]) == (4, 0)
+    assert before <= datetime.fromisoformat(tables["u"]["last_used"]) <= datetime.now(UTC)
+    lines = {line.split()[0]: line.split()[-2:] for line in daemon.lutctl("list").splitlines()}
+    assert (lines["u"], lines["unused"]) == (["4", tables["u"]["last_used"]], ["0", "-"])
 
 
 @pytest.mark.parametrize(
@@ -149,7 +166,7 @@ def test_list_and_status_prove_residency(start, flags, medium):
         np.save("u.npy", np.zeros(size, np.uint8))
         daemon.lutctl("put", "u.npy")
         assert daemon.lutctl("list").splitlines()[1].split()[5] == placement
-        daemon.lutctl("gather", "u", *range(count), "--no-lanes")  # Freeing one is a launch.
+        daemon.lutctl("gather", "u", *range(count))
         counts[placement] = count
     counters = daemon.report("status")["counters"]
     assert {place: counters[f"lookups_{place.replace('-', '_')}"] for place in counts} == counts

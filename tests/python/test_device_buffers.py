@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,30 @@ def test_a_lookup_waits_for_pytorch_and_pytorch_sees_its_rows(client):
     indices[12_345_678] = len(table)
     with pytest.raises(IndexError, match="index 200000 at position 12345678 "):
         client.gather("t", indices, out=out)
+
+
+def test_by_default_the_kernel_parks_only_for_another_process(tmp_path):
+    torch.ones(1, device="cuda").item()
+    flags = ("--backend=cuda", ANY_METRICS_PORT)
+    daemon = Daemon(tmp_path / "lutd.log", flags, [f"unix:{tmp_path}/lutd.sock"], {})
+
+    def launches_over_lookups():
+        before = client.status().counters.kernel_launches
+        for _ in range(20):
+            assert client.gather("t", [1]) == [5]
+            time.sleep(0.01)
+        return client.status().counters.kernel_launches - before
+
+    try:
+        with lutd.Client(f"unix:{tmp_path}/lutd.sock") as client:
+            client.put("t", [4, 5])
+            wait_until(lambda: launches_over_lookups() == 0)
+            torch.ones(1, device="cuda").item()
+            wait_until(lambda: daemon.metrics()["lutd_parked"] == 1)
+            wait_until(lambda: launches_over_lookups() == 0)
+            assert daemon.metrics()["lutd_parked"] == 0
+    finally:
+        assert daemon.stop() == 0, daemon.log
 
 
 def test_cupy_pools_and_interpolates(client):

@@ -53,6 +53,8 @@ def test_the_reports_of_a_split_table(connect, mock):
         "placement": "PLACEMENT_SPLIT",
         "hot": {"first": 2, "end": 9},
         "rows_on_chip": {"first": 2, "end": 5},
+        "lookups": 3,
+        "last_used_unix_ms": 1500,
     }
     mock.script["ListTables"] = [{"tables": [sent]}]
     mock.script["GetStatus"] = [{"counters": {"lookups_split": 7}}]
@@ -60,3 +62,4 @@ def test_the_reports_of_a_split_table(connect, mock):
         info = client.list().tables["t"]
         assert client.status().counters.lookups_split == 7
     assert (info.placement, info.hot, info.rows_on_chip) == ("split", range(2, 9), range(2, 5))
+    assert (info.lookups, info.last_used.timestamp()) == (3, 1.5)

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "kernels/backend/host/host_backend.h"
+#include "kernels/resident/mailbox.h"
 #include "tests/support/faulty_backend.h"
 
 namespace lutd::test {
@@ -22,9 +23,19 @@ class WatchedBackend final : public FaultyBackend {
     device_.chip.smaller_capacities = {kSmallCapacity};
   }
 
+  // Before the engine starts.
+  void TakeTurns() { device_.is_time_sliced = true; }
+  // As the timekeeper would on a GPU, after another process has had a turn.
+  void Preempt() { ++std::atomic_ref(mailbox_.load()->preempted_at); }
+
   void NeedPinning() { device_.needs_pinning = true; }
 
   const backend::Device& device() const override { return device_; }
+  std::error_code Launch(const resident::KernelArgs& args,
+                         const backend::LaunchShape& shape) override {
+    mailbox_ = args.mailbox;
+    return FaultyBackend::Launch(args, shape);
+  }
   void Pause(uint32_t ticket, uint64_t looks) override {
     if (hold_next.exchange(false)) {
       is_holding = true;
@@ -38,6 +49,7 @@ class WatchedBackend final : public FaultyBackend {
   std::atomic<bool> is_holding = false;
 
  private:
+  std::atomic<resident::Mailbox*> mailbox_ = nullptr;
   backend::Device device_ = FaultyBackend::device();
 };
 

@@ -1,6 +1,7 @@
 // How a lookup's jobs make way for others, and when the kernel is launched again.
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -91,6 +92,35 @@ TEST_F(DispatcherTest, EndsEachLaunchInTimeWhetherBusyOrIdle) {
   EXPECT_TRUE(Eventually([this] { return launches() >= 5; }));
   for (const uint64_t enough = launches() + 20; launches() < enough;) Must(Gather());
   EXPECT_EQ(engine_->Status().counters.lookups_device_memory, 0);
+}
+
+TEST_F(DispatcherTest, ParksOnlyWhileAnotherProcessWantsTheDevice) {
+  auto* const device = new WatchedBackend;
+  device->TakeTurns();
+  engine_ = StartEngine(std::unique_ptr<backend::Backend>(device));
+  Must(PutFloats(kKiB));
+  const auto parks_after_a_lookup = [this] {
+    Must(Gather());
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    return engine_->Stats().is_parked;
+  };
+  EXPECT_FALSE(parks_after_a_lookup());
+  EXPECT_EQ(launches(), 1);
+  EXPECT_TRUE(Eventually([&] {
+    device->Preempt();
+    return parks_after_a_lookup();
+  }));
+  EXPECT_TRUE(Eventually(std::not_fn(parks_after_a_lookup)));
+}
+
+TEST_F(DispatcherTest, IgnoresOtherProcessesIfToldWhenToPark) {
+  auto* const device = new WatchedBackend;
+  device->TakeTurns();
+  engine_ =
+      StartEngine(std::unique_ptr<backend::Backend>(device), {.park_after = std::chrono::hours(1)});
+  device->Preempt();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_FALSE(engine_->Stats().is_parked);
 }
 
 }  // namespace

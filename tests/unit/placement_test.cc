@@ -153,6 +153,43 @@ TEST(Placement, HasNoClustersForATableThatIsLeftOver) {
   EXPECT_EQ(plan.copies.size(), 130);
 }
 
+uint32_t SmsOf(const PlacementPlan& plan, uint64_t id) {
+  if (!plan.copies.contains(id)) return 0;
+  const Residency& residency = plan.copies.at(id).residency;
+  return residency.copies * residency.sms_per_copy;
+}
+
+TEST(Placement, DealsOutSmsByTraffic) {
+  for (const uint64_t size : {192 * kKiB, 768 * kKiB}) {
+    std::vector<Placeable> tables = TablesOf(std::vector(100, size), 4);
+    tables[99].traffic = {3e9, 3e9};
+    PlacementPlan plan = Place(H100(), tables);
+    EXPECT_EQ(SmsOf(plan, 99), plan.shelves.size());
+    tables[50].traffic = {1e9, 1e9};
+    plan = Place(H100(), tables);
+    EXPECT_NEAR(SmsOf(plan, 50), static_cast<double>(plan.shelves.size()) / 4, 4);
+    EXPECT_EQ(SmsOf(plan, 50) + SmsOf(plan, 99), plan.shelves.size());
+  }
+}
+
+TEST(Placement, TakesLittleFromIdleTablesForLittleTraffic) {
+  std::vector<Placeable> tables = TablesOf(std::vector(200, kCapacity));
+  tables[199].traffic = {10 * kLeastTraffic};
+  const PlacementPlan plan = Place(H100(), tables);
+  EXPECT_NEAR(SmsOf(plan, 199), 11, 1);
+  EXPECT_TRUE(plan.copies.at(199).holders.Contains(resident::kPoller));
+}
+
+TEST(Placement, ShapesTheLaunchOnlyForStreamedTraffic) {
+  std::vector<Placeable> tables = TablesOf({24 * kMiB, 3 * kMiB, kKiB}, 4);
+  tables[0].traffic = {1e9, 0};
+  EXPECT_EQ(Place(H100(), tables).shape, (backend::LaunchShape{4, kCapacity}));
+  tables[0].traffic = {1e9, 1e9};
+  const PlacementPlan plan = Place(H100(), tables);
+  EXPECT_EQ(plan.shape, (backend::LaunchShape{0, 20 * kKiB}));
+  EXPECT_EQ(SmsOf(plan, 2), 132);
+}
+
 void ExpectSound(const PlacementPlan& plan, uint32_t block) {
   const resident::Shelf& shelf = plan.shelves[block];
   uint64_t end = plan.has_exchange ? resident::kExchangeExtraBytes : 0;
@@ -178,7 +215,11 @@ TEST(Placement, IsSoundAndStableForRandomCatalogs) {
     const uint64_t largest = 32 * kCapacity >> random.Below(12);
     for (uint64_t& size : sizes) size = random.Size(largest);
     std::vector<Placeable> tables = TablesOf(sizes, random.Pick(std::array{0, 3, 4}));
-    for (auto& [table, hot] : tables) hot = {random.Below(table.rows), table.rows};
+    for (auto& [table, hot, traffic] : tables) {
+      hot = {random.Below(table.rows), table.rows};
+      const double rate = random.OneIn(8) ? static_cast<double>(random.Size(1UL << 36)) : 0;
+      if (seed % 3 != 0) traffic = {rate, seed % 3 == 1 ? rate : 0};
+    }
     const PlacementPlan plan = Place(H100(), tables);
     for (uint32_t block = 0; block < plan.shelves.size(); ++block) ExpectSound(plan, block);
 

@@ -74,6 +74,58 @@ TEST_F(PlanTest, GivesASmallGatherToThePollerWithItsInput) {
   EXPECT_EQ(job.early_bytes, 4096);
 }
 
+TEST_F(PlanTest, ReturnsOnlyATinyResultForTheHostInAParcel) {
+  const auto words = [&](uint32_t count, bool is_output_in_host) {
+    Work work = Gather(count, Access::kOverBus);
+    work.is_output_in_host = is_output_in_host;
+    return Plan(work).parcel_words;
+  };
+  EXPECT_EQ(words(128, true), 128);
+  EXPECT_EQ(words(129, true), 0);
+  EXPECT_EQ(words(128, false), 0);
+  table_.row_bytes = 3;
+  EXPECT_EQ(words(3, true), 3);
+}
+
+TEST_F(PlanTest, TakesBlocksWithoutTheTableOnlyIfItsHoldersWouldBeSlow) {
+  BlockSet holder;
+  holder.Add(7, 1);
+  holders_ = {holder, 0, holders_.blocks.Without(holder)};
+  EXPECT_EQ(Plan(Gather(4 * 2048, Access::kOverBus)).blocks, holder);
+  EXPECT_EQ(Plan(Gather(5 * 2048, Access::kOverBus)).blocks.size(), 5);
+  EXPECT_EQ(Plan(Gather(1 << 24, Access::kDevice)).blocks.size(), kBlocks - 1);
+}
+
+TEST_F(PlanTest, RoutesOnAFewHoldersOnlyAmongManyCallers) {
+  BlockSet few;
+  few.Add(0, 8);
+  holders_ = {few, 2, holders_.blocks.Without(few)};
+  EXPECT_FALSE(IsWorthRouting(holders_, /*callers=*/1));
+  EXPECT_TRUE(IsWorthRouting(holders_, /*callers=*/4));
+}
+
+TEST_F(PlanTest, SplitsARoutedJobWithNoGap) {
+  BlockSet half;
+  half.Add(kBlocks / 2, kBlocks / 2);
+  const BlockSet others = holders_.blocks.Without(half);
+  for (const uint32_t row_bytes : {1, 2, 4, 8, 16}) {
+    for (uint32_t span_log2 = 1; span_log2 <= kMaxSpanLog2; ++span_log2) {
+      table_.row_bytes = row_bytes;
+      const Work work = Gather((1 << 26) + 1, Access::kDevice);
+      constexpr uint64_t kStart = 5 * kItemsOfWholeTiles;
+      Job routed = PlanJob(work, {half, span_log2, others}, {kStart * row_bytes}, false).job;
+      const uint32_t end = routed.first_tile + routed.lookup.tiling.tiles;
+      const Job streamed = SplitOff(routed, work, others).value_or(Job{});
+      const uint64_t tile = streamed.lookup.tiling.tile_size;
+      EXPECT_EQ(streamed.first_tile * tile, kStart * row_bytes);
+      EXPECT_EQ((streamed.first_tile + streamed.lookup.tiling.tiles) * tile,
+                uint64_t{routed.first_tile} * routed.lookup.tiling.tile_size);
+      EXPECT_EQ(routed.first_tile + routed.lookup.tiling.tiles, end);
+      EXPECT_EQ(streamed.blocks.size(), kBlocks / 2 - 1);
+    }
+  }
+}
+
 TEST_F(PlanTest, TakesABlockForEachTileRoundRobin) {
   const auto [job, next, is_last] = PlanJob(Gather(3 * 2048, Access::kOverBus), holders_,
                                             {.next_block = kBlocks - 1}, /*is_short=*/true);
@@ -124,7 +176,7 @@ TEST_F(PlanTest, KeepsLongJobsAwayFromThePoller) {
   const Work pool = Pool(1000, 1000, Access::kOverBus);
   EXPECT_FALSE(Plan(pool).blocks.Contains(kPoller));
 
-  // Unless no other block holds the table.
+  // Unless there is no other block.
   holders_.blocks = {};
   holders_.blocks.Add(kPoller, 1);
   EXPECT_EQ(Plan(pool).blocks, holders_.blocks);

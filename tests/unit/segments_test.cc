@@ -33,6 +33,20 @@ TEST_F(SegmentsTest, IsFreedAtOnceIfItsBytesAreNeeded) {
   }
 }
 
+TEST_F(SegmentsTest, StopsTheKernelForLanesOnlyOnceManyHaveEnded) {
+  const auto launches = [&] { return engine_->Status().counters.kernel_launches; };
+  const auto open_and_close = [&] {
+    Must(engine_->Share(6 * kMiB, engine::Memory::kMapped, engine::Purpose::kLane));
+  };
+  const uint64_t before = launches();
+  open_and_close();
+  EXPECT_EQ(engine_->Stats().shared_bytes, 0);
+  std::this_thread::sleep_for(1200ms);
+  EXPECT_EQ(launches(), before);
+  open_and_close();
+  EXPECT_TRUE(Eventually([&] { return launches() > before; }));
+}
+
 TEST_F(SegmentsTest, WaitsForALongJobWhileOthersGoOn) {
   device_->hold_next = true;
   auto long_job = std::async(std::launch::async, [this] {

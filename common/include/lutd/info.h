@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,14 @@ struct Residency {
   bool operator==(const Residency&) const = default;
 };
 
+// Since the daemon started. It goes on through a table's versions, and ends with its deletion.
+struct Usage {
+  uint64_t lookups = 0;  // Indices and points, in requests that succeeded.
+  std::optional<std::chrono::sys_time<std::chrono::milliseconds>> last_used = std::nullopt;
+
+  bool operator==(const Usage&) const = default;
+};
+
 struct TableInfo {
   std::string name;
   TensorSpec spec;
@@ -50,6 +59,7 @@ struct TableInfo {
   uint32_t grid_axes = 0;  // 0 if it has no grid.
   RowRange hot = {};
   Outside outside = Outside::kRaise;  // That of its grid.
+  Usage usage = {};
 };
 
 struct Listing {

@@ -85,6 +85,7 @@ class CudaBackend final : public Backend {
                           std::to_string(properties.major * 10 + properties.minor) +
                           ", code from compute_" + std::to_string(kernel.ptxVersion) + ")";
     device_.needs_pinning = true;
+    device_.is_time_sliced = !IsUnderSanitizer();  // Which itself holds the kernel up.
     device_.export_unit_bytes = ExportUnitBytes(ordinal_);
     device_.uuid = UuidOf(ordinal_);
     int has_watchdog = 0;

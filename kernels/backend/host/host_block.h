@@ -86,6 +86,9 @@ class HostBlock {
     LUTD_CHECK(count.exchange(0, std::memory_order_relaxed) == size_bytes);
   }
 
+  static uint32_t Now() { return 0; }  // A block that sleeps is in nobody's way.
+  static constexpr auto kAfterLoads = std::memory_order_release;
+
   static void RereadThreadIndex() {}
   void Idle() const { events_->blocks[index_].Wait(); }
   void WakeBlock(uint32_t index) const { events_->blocks[index].Signal(); }

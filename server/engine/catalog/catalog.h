@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "common/checks.h"
 #include "lutd/info.h"
+#include "server/engine/catalog/activity.h"
 #include "server/engine/catalog/version.h"
 
 namespace lutd::engine {
@@ -19,13 +20,14 @@ struct Table {
   std::shared_ptr<const Version> version;
   uint64_t generation = 0;                                   // Of its last change.
   std::shared_ptr<const store::ChunkIndex> index = nullptr;  // Where the store has the version.
-  Residency residency = {};
+  std::shared_ptr<Activity> activity = nullptr;              // Set as it enters a catalog.
 
   TableInfo Describe(std::string name) const {
-    return {std::move(name), version->spec(),
-            generation,      version->crc32(),
-            residency,       static_cast<uint32_t>(version->grid().axes.size()),
-            version->hot(),  version->grid().outside};
+    return {std::move(name),      version->spec(),
+            generation,           version->crc32(),
+            version->residency(), static_cast<uint32_t>(version->grid().axes.size()),
+            version->hot(),       version->grid().outside,
+            activity->usage()};
   }
 };
 

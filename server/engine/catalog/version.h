@@ -51,6 +51,16 @@ class Version final : public store::TableData {
   }
   uint64_t filled_bytes() const { return filled_bytes_; }
 
+  // Where it was last placed, which is no part of its contents. Any thread may call these.
+  Residency residency() const {
+    const MutexLock lock(mutex_);
+    return residency_;
+  }
+  void set_residency(const Residency& residency) const {
+    const MutexLock lock(mutex_);
+    residency_ = residency;
+  }
+
  private:
   backend::Backend& backend_;
   store::TableHeader header_;
@@ -58,6 +68,8 @@ class Version final : public store::TableData {
   resident::TableDescriptor descriptor_;
   uint64_t filled_bytes_ = 0;
   uint32_t crc32_ = 0;
+  mutable Mutex mutex_;
+  mutable Residency residency_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Makes versions, and bounds their total size. Thread-safe. Must outlive them.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "common/macros.h"
@@ -40,34 +41,47 @@ Dispatcher::Batch Dispatcher::NextBatch(std::span<Task> tasks) {
 }
 
 absl::Status Dispatcher::RunTogether(const Batch& batch, const Caller& caller) {
-  MutexLock lock(mutex_);
   const Task& first = *batch.front();
-  const bool can_route = CouldRoute(first) && HoldersOf(first).routed_span_log2 != 0;
-  const bool is_other_long = !can_route && !std::ranges::all_of(batch, &Task::is_short);
+  const uint32_t as_long = std::ranges::all_of(batch, &Task::is_short) ? 0 : 1;
+  MutexLock lock(mutex_);
+  const bool routes = CouldRoute(first) && IsWorthRouting(HoldersOf(first), long_callers_ + 1);
+  if (as_long != 0 && long_callers_ != 0) crowded_at_ = Clock::now();
   ++callers_;
-  other_long_callers_ += is_other_long ? 1 : 0;
+  long_callers_ += as_long;
+  other_long_callers_ += routes ? 0 : as_long;
   const absl::Cleanup leave = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     --callers_;
-    other_long_callers_ -= is_other_long ? 1 : 0;
+    long_callers_ -= as_long;
+    other_long_callers_ -= routes ? 0 : as_long;
     if (park_after_) used_at_ = Clock::now();
   };
   if (is_parked_) LUTD_RETURN_IF_ERROR(Wake(lock, caller));
-  if (!can_route) return SendAndWait(lock, batch, /*may_route=*/false, caller);
+  return routes ? Route(lock, batch, caller) : SendAndWait(lock, batch, /*reserved=*/{}, caller);
+}
 
-  const auto may_go = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return !fault().ok() || !(is_routing_ || is_controlled_);
+absl::Status Dispatcher::Route(MutexLock& lock, const Batch& batch, const Caller& caller) {
+  static constexpr std::chrono::milliseconds kCrowdedTime{20};
+  const Task& task = *batch.front();
+  const auto may_go = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const resident::BlockSet needed =
+        other_long_callers_ == 0 ? HoldersOf(task).blocks : all_blocks_;
+    return !fault().ok() || !(is_controlled_ || routed_blocks_.Overlaps(needed));
   };
   LUTD_RETURN_IF_ERROR(routing_queue_.Await(lock, changed_, caller, may_go, "a large gather"));
-  if (other_long_callers_ != 0) return SendAndWait(lock, batch, /*may_route=*/false, caller);
-  is_routing_ = true;
-  const absl::Status status = SendAndWait(lock, batch, /*may_route=*/true, caller);
-  is_routing_ = false;
+  if (other_long_callers_ != 0) return SendAndWait(lock, batch, /*reserved=*/{}, caller);
+
+  const bool is_alone = long_callers_ == 1 && Clock::now() > crowded_at_ + kCrowdedTime;
+  const resident::BlockSet reserved = is_alone ? all_blocks_ : HoldersOf(task).blocks;
+  routed_blocks_ = routed_blocks_.With(reserved);
+  const absl::Status status = SendAndWait(lock, batch, reserved, caller);
+  routed_blocks_ = routed_blocks_.Without(reserved);
   changed_.notify_all();
   return status;
 }
 
-absl::Status Dispatcher::SendAndWait(MutexLock& lock, const Batch& batch, bool may_route,
-                                     const Caller& caller) {
+absl::Status Dispatcher::SendAndWait(MutexLock& lock, const Batch& batch,
+                                     const resident::BlockSet& reserved, const Caller& caller) {
+  const bool may_route = !reserved.empty();
   const auto has_ticket = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return !fault().ok() || (is_open_ && FreeTicketsFor(*batch.front(), may_route) != 0);
   };
@@ -80,45 +94,49 @@ absl::Status Dispatcher::SendAndWait(MutexLock& lock, const Batch& batch, bool m
   if (batch.size() == 1 && (free_tickets_ | kLongTickets) == kLookupTickets) {
     next_block_ = resident::kPoller;
   }
+  absl::InlinedVector<std::pair<resident::Job, Task*>, kMaxBatch> sent;
+  const auto send = [&](resident::Job& job, Task* task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    job.ticket = std::countr_zero(FreeTicketsFor(*task, may_route));
+    kernel_->Submit(job);
+    free_tickets_ &= ~(uint64_t{1} << job.ticket);
+    sent.emplace_back(job, task);
+  };
   const resident::Nanoseconds time = resident::kMaxJobTime / static_cast<double>(batch.size());
-  absl::InlinedVector<uint32_t, kMaxBatch> tickets;
   for (Task* const task : batch) {
-    if (FreeTicketsFor(*task, may_route) == 0) break;
+    const uint64_t tickets = FreeTicketsFor(*task, may_route);
+    if (tickets == 0) break;
     resident::Holders holders = HoldersOf(*task);
     if (!may_route) holders.routed_span_log2 = 0;
     resident::JobPlan plan =
         PlanJob(task->work, holders, {task->done, next_block_}, task->is_short, time);
-    plan.job.ticket = std::countr_zero(FreeTicketsFor(*task, may_route));
-    kernel_->Submit(plan.job);
-    free_tickets_ &= ~(uint64_t{1} << plan.job.ticket);
-    tickets.push_back(plan.job.ticket);
+    if (holders.routed_span_log2 != 0 && !std::has_single_bit(tickets)) {
+      auto streamed = SplitOff(plan.job, task->work, reserved.Without(holders.blocks));
+      if (streamed) send(*streamed, task);
+    }
+    send(plan.job, task);
     next_block_ = plan.next.next_block;
     task->NoteSent(plan);
   }
 
   mutex_.Unlock();
   absl::Status status;
-  for (size_t i = 0; i < tickets.size(); ++i) {
-    const absl::StatusOr<resident::Completion> completion = kernel_->Await(tickets[i]);
-    uint64_t& first_bad = batch[i]->first_bad;
-    if (completion.ok()) first_bad = std::min(first_bad, completion->first_bad());
+  for (const auto& [job, task] : sent) {
+    const absl::StatusOr<resident::Completion> completion = kernel_->Await(job);
+    if (completion.ok()) task->first_bad = std::min(task->first_bad, completion->first_bad());
     status.Update(completion.status());
   }
   mutex_.Lock();
-  for (const uint32_t ticket : tickets) free_tickets_ |= uint64_t{1} << ticket;
+  for (const auto& [job, task] : sent) free_tickets_ |= uint64_t{1} << job.ticket;
   changed_.notify_all();
   return status;
 }
 
 resident::Holders Dispatcher::HoldersOf(const Task& task) const {
-  resident::Holders holders{all_blocks_};
   const auto copies = placement_.copies.find(task.work.table->id);
-  if (copies == placement_.copies.end()) return holders;
-  holders.blocks = copies->second.holders;
-  if (placement_.has_exchange) {
-    holders.routed_span_log2 = std::countr_zero(copies->second.residency.sms_per_copy);
-  }
-  return holders;
+  if (copies == placement_.copies.end()) return {all_blocks_};
+  const auto& [blocks, residency] = copies->second;
+  const uint32_t span_log2 = std::countr_zero(residency.sms_per_copy);
+  return {blocks, placement_.has_exchange ? span_log2 : 0, all_blocks_.Without(blocks)};
 }
 
 KernelState Dispatcher::state() const {

@@ -33,7 +33,8 @@ struct KernelState {
 // Thread-safe. The first error from the device is final: every later call returns it.
 class Dispatcher {
  public:
-  // With `park_after`, the kernel ends once it has been idle that long. The next job launches it.
+  // The kernel ends once it has been idle for `park_after`, and the next job launches it. Without
+  // that, it parks only while another process wants the GPU.
   Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel> kernel,
              std::optional<std::chrono::milliseconds> park_after);
   ~Dispatcher();
@@ -41,7 +42,8 @@ class Dispatcher {
   // Returns once the chip holds what `placement` says, or will when a parked kernel wakes. Jobs go
   // on meanwhile, unless the launch needs another shape: then new ones wait while the kernel drains
   // and is launched again. The first call makes the first launch.
-  absl::Status Apply(PlacementPlan placement);
+  enum class Reason : uint8_t { kCommit, kTraffic };
+  absl::Status Apply(PlacementPlan placement, Reason reason);
 
   // Makes new jobs wait while `work` runs with no kernel on the device. After a fault, skips it.
   // Unless `is_urgent`, gives UNAVAILABLE if the jobs in flight take long to end.
@@ -71,13 +73,15 @@ class Dispatcher {
   // Waits for a ticket for the first task, and sends as many more as there are tickets for. So no
   // request waits for a ticket while it holds one. Returns once all those jobs have ended.
   absl::Status RunTogether(const Batch& batch, const Caller& caller);
-  // `may_route` says that the caller has set `is_routing_`.
-  absl::Status SendAndWait(MutexLock& lock, const Batch& batch, bool may_route,
+  absl::Status Route(MutexLock& lock, const Batch& batch, const Caller& caller)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // `reserved` is what the caller has added to `routed_blocks_`. With none, it does not route.
+  absl::Status SendAndWait(MutexLock& lock, const Batch& batch, const resident::BlockSet& reserved,
                            const Caller& caller) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   uint64_t FreeTicketsFor(const Task& task, bool may_route) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (task.is_short) return free_tickets_;
-    return is_routing_ && !may_route ? 0 : free_tickets_ & kLongTickets;
+    return may_route || routed_blocks_.empty() ? free_tickets_ & kLongTickets : 0;
   }
   resident::Holders HoldersOf(const Task& task) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -92,6 +96,8 @@ class Dispatcher {
   absl::Status Wake(MutexLock& lock, const Caller& caller) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Parks an idle kernel, and relaunches one before it reaches `Device::max_run_time`.
   void EndLaunchesInTime(const std::stop_token& stop);
+  // Sets `park_after_` by whether another process has had the GPU of late.
+  void WatchForNeighbours() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   bool is_idle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return free_tickets_ == kLookupTickets;
@@ -99,7 +105,7 @@ class Dispatcher {
 
   backend::Backend& backend_;
   const std::unique_ptr<ResidentKernel> kernel_;
-  const std::optional<std::chrono::milliseconds> park_after_;
+  const bool parks_by_itself_;
 
   mutable Mutex mutex_;  // It also lets only one thread at a time write to the ring.
   std::condition_variable changed_;
@@ -111,14 +117,19 @@ class Dispatcher {
   bool is_parked_ ABSL_GUARDED_BY(mutex_) = false;
   uint32_t callers_ ABSL_GUARDED_BY(mutex_) = 0;  // In RunTogether. They keep it from parking.
   Clock::time_point launched_at_ ABSL_GUARDED_BY(mutex_);
-  Clock::time_point used_at_ ABSL_GUARDED_BY(mutex_) = Clock::now();  // Only with `park_after_`.
-  // In a routed job and in a reload, blocks wait for each other. With two such jobs in flight, two
-  // blocks could wait for each other in different jobs. So one runs at a time, a reload first.
+  std::optional<Clock::duration> park_after_ ABSL_GUARDED_BY(mutex_);  // As things stand.
+  Clock::time_point used_at_ ABSL_GUARDED_BY(mutex_) = Clock::now();   // Only with `park_after_`.
+  Clock::time_point shared_until_ ABSL_GUARDED_BY(mutex_);             // With another process.
+  // In a routed job and in a reload, blocks wait for each other. In two such jobs at once, two
+  // blocks could wait for each other in different jobs. So a block has one at most, a reload first.
   WaitQueue routing_queue_ ABSL_GUARDED_BY(mutex_);
-  bool is_routing_ ABSL_GUARDED_BY(mutex_) = false;
+  resident::BlockSet routed_blocks_ ABSL_GUARDED_BY(mutex_);
   // The poller takes part in a routed job, and would wait for its peers' turns at other long jobs.
   // So those wait for a routed job, and while they have callers, gathers are streamed instead.
   uint32_t other_long_callers_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint32_t long_callers_ ABSL_GUARDED_BY(mutex_) = 0;  // Those, and the ones that route.
+  // When there last were several. A routed job then leaves them the blocks that it cannot route on.
+  Clock::time_point crowded_at_ ABSL_GUARDED_BY(mutex_);
   bool is_controlled_ ABSL_GUARDED_BY(mutex_) = false;  // See TakeControl.
   PlacementPlan placement_ ABSL_GUARDED_BY(mutex_);
   resident::BlockSet all_blocks_ ABSL_GUARDED_BY(mutex_);

@@ -7,20 +7,32 @@
 #include "server/engine/dispatch/dispatcher.h"
 
 namespace lutd::engine {
+namespace {
+
+constexpr std::chrono::milliseconds kNever = std::chrono::years(10);
+
+// While another process wants the GPU, the kernel parks after the first of these. A parked kernel
+// cannot see whether it still does, so after the second it stays up until it is preempted again.
+// The third is how long that may go unnoticed.
+constexpr std::chrono::microseconds kParkTimeWhenShared{500};
+constexpr std::chrono::milliseconds kSharedTime{250};
+constexpr std::chrono::milliseconds kWatchInterval{4};
+
+}  // namespace
 
 resident::Job Dispatcher::ControlJob(resident::Command command, const resident::BlockSet& blocks) {
   resident::Job job{};
   job.command = command;
   job.ticket = kControlTicket;
   job.blocks = blocks;
-  job.block_count = blocks.CountBelow(resident::kMaxBlocks);
+  job.block_count = blocks.size();
   return job;
 }
 
 auto Dispatcher::TakeControl(MutexLock& lock) {
   while (is_controlled_) changed_.wait(lock);
   is_controlled_ = true;
-  while (is_routing_) changed_.wait(lock);
+  while (!routed_blocks_.empty()) changed_.wait(lock);
   return absl::Cleanup([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     is_controlled_ = false;
     is_open_ = is_running_;
@@ -32,6 +44,7 @@ Dispatcher::Dispatcher(backend::Backend& backend, std::unique_ptr<ResidentKernel
                        std::optional<std::chrono::milliseconds> park_after)
     : backend_(backend),
       kernel_(std::move(kernel)),
+      parks_by_itself_(!park_after && backend.device().is_time_sliced),
       park_after_(park_after),
       launch_timer_([this](const std::stop_token& stop) { EndLaunchesInTime(stop); }) {}
 
@@ -44,11 +57,12 @@ Dispatcher::~Dispatcher() {
   kernel_->Join();
 }
 
-absl::Status Dispatcher::Apply(PlacementPlan placement) {
+absl::Status Dispatcher::Apply(PlacementPlan placement, Reason reason) {
   MutexLock lock(mutex_);
   const auto control = TakeControl(lock);
-  // A launch with less shared memory has more L1, but that is not worth holding up jobs in flight.
-  if (!is_idle() && placement.shape.cluster_log2 == placement_.shape.cluster_log2 &&
+  // A launch with less shared memory has more L1, but a commit holds up no jobs in flight for that.
+  if (reason == Reason::kCommit && !is_idle() &&
+      placement.shape.cluster_log2 == placement_.shape.cluster_log2 &&
       placement.shape.table_bytes_per_block < placement_.shape.table_bytes_per_block) {
     placement.shape = placement_.shape;
   }
@@ -89,7 +103,6 @@ absl::Status Dispatcher::Wake(MutexLock& lock, const Caller& caller) {
 }
 
 void Dispatcher::EndLaunchesInTime(const std::stop_token& stop) {
-  static constexpr std::chrono::milliseconds kNever = std::chrono::years(10);
   const auto park_at = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return (callers_ == 0 ? used_at_ : Clock::now()) + park_after_.value_or(kNever);
   };
@@ -101,8 +114,10 @@ void Dispatcher::EndLaunchesInTime(const std::stop_token& stop) {
   };
   MutexLock lock(mutex_);
   while (launched_.wait(lock, stop, is_up) && !stop.stop_requested()) {
+    WatchForNeighbours();
     if (const auto due = std::min(park_at(), relaunch_at()); Clock::now() < due) {
-      launched_.wait_until(lock, stop, due, [] { return false; });
+      const auto look_at = Clock::now() + (parks_by_itself_ ? kWatchInterval : kNever);
+      launched_.wait_until(lock, stop, std::min(due, look_at), [] { return false; });
       continue;
     }
     const auto control = TakeControl(lock);
@@ -110,8 +125,17 @@ void Dispatcher::EndLaunchesInTime(const std::stop_token& stop) {
     if (!fault().ok() || !(should_park || Clock::now() >= relaunch_at())) continue;
     is_parked_ = should_park;
     Stop(lock);
+    WatchForNeighbours();  // Or the next launch, however late, would learn of this one's neighbour.
     if (!is_parked_) Load(placement_);
   }
+}
+
+void Dispatcher::WatchForNeighbours() {
+  if (!parks_by_itself_) return;
+  const Clock::time_point now = Clock::now();
+  if (kernel_->WasPreempted()) shared_until_ = now + kSharedTime;
+  if (!park_after_) used_at_ = now;
+  park_after_ = now < shared_until_ ? std::optional(kParkTimeWhenShared) : std::nullopt;
 }
 
 void Dispatcher::Load(const PlacementPlan& placement) {
@@ -130,7 +154,7 @@ void Dispatcher::Load(const PlacementPlan& placement) {
   if (job.block_count == 0) return;
   kernel_->Submit(job);
   mutex_.Unlock();
-  kernel_->Await(kControlTicket).IgnoreError();
+  kernel_->Await(job).IgnoreError();
   mutex_.Lock();
 }
 
@@ -148,7 +172,7 @@ void Dispatcher::SendStop() {
   resident::Job job = ControlJob(resident::Command::kStop, all_blocks_);
   kernel_->Submit(job);
   // Join cannot be interrupted, so it is not for a kernel that has failed.
-  if (kernel_->Await(kControlTicket).ok()) kernel_->Join();
+  if (kernel_->Await(job).ok()) kernel_->Join();
 }
 
 }  // namespace lutd::engine

@@ -1,5 +1,6 @@
 #include "server/engine/dispatch/request.h"
 
+#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -75,22 +76,23 @@ class ArenaWriter {
 absl::StatusOr<Request> Request::Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
                                        const backend::Device& device) {
   LUTD_RETURN_IF_ERROR(CheckLookupCount(lookups.size()));
-  Request request(catalog, lookups);
+  Request request(lookups);
   for (const LookupSpec& lookup : lookups) {
     const std::string& name = TableOf(lookup.request);
     LUTD_ASSIGN_OR_RETURN(const Table* table, catalog.Find(name));
-    LUTD_RETURN_IF_ERROR(AboutTable(name, request.Add(lookup, *table->version, device)));
+    LUTD_RETURN_IF_ERROR(AboutTable(name, request.Add(lookup, *table, device)));
   }
   return request;
 }
 
-absl::Status Request::Add(const LookupSpec& lookup, const Version& version,
+absl::Status Request::Add(const LookupSpec& lookup, const Table& table,
                           const backend::Device& device) {
   LUTD_RETURN_IF_ERROR(
       CheckLookup(lookup.request, LengthOf(lookup.input), LengthOf(lookup.weights)));
   LUTD_ASSIGN_OR_RETURN(ResolvedLookup resolved,
-                        Resolve(lookup.request, version, AccessTo(lookup.memory, device)));
+                        Resolve(lookup.request, *table.version, AccessTo(lookup.memory, device)));
   resident::Work& work = resolved.work;
+  work.is_output_in_host = lookup.is_output_in_host;
   Bytes output;
   if (IsInPlace(lookup)) {
     LUTD_ASSIGN_OR_RETURN(work.lookup.output, AddInPlace(lookup, resolved));
@@ -100,6 +102,9 @@ absl::Status Request::Add(const LookupSpec& lookup, const Version& version,
   }
   if (work.lookup.count != 0) {
     tasks_.push_back({work, results_.size()});
+    const bool is_pool = work.lookup.operation == resident::Operation::kPool;
+    uses_.push_back({&table, is_pool ? work.bags.total : work.lookup.count,
+                     work.access == resident::Access::kDevice && IsLarge(work)});
     read_bytes_ += resolved.read_bytes;
     arena_bytes_ += ArenaBytes(lookup, resolved);
   }
@@ -167,13 +172,14 @@ std::span<Task> Request::CopyInputs(std::byte* pinned) {
 }
 
 absl::StatusOr<std::vector<TensorView>> Request::Finish(backend::Backend& backend) && {
-  for (const Task& task : tasks_) {
-    if (task.first_bad == resident::kNoBadIndex) continue;
-    const LookupSpec& spec = lookups_[task.index];
-    const std::string& name = TableOf(spec.request);
-    LUTD_ASSIGN_OR_RETURN(const Table* table, catalog_->Find(name));
-    return AboutTable(name, OutOfRangeError(spec, task, *table->version, backend));
+  for (size_t i = 0; i < tasks_.size(); ++i) {
+    if (!tasks_[i].has_failed()) continue;
+    const LookupSpec& spec = lookups_[tasks_[i].index];
+    return AboutTable(TableOf(spec.request),
+                      OutOfRangeError(spec, tasks_[i], *uses_[i].table->version, backend));
   }
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  for (const Use& use : uses_) use.table->activity->Count(use.lookups, use.is_streamed, now);
   return std::move(results_);
 }
 

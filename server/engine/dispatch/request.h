@@ -29,24 +29,32 @@ class Request {
   uint64_t reply_bytes() const { return reply_bytes_; }
   uint64_t read_bytes() const { return read_bytes_; }  // From tables.
 
+  // What one lookup that has work to do asks of its table.
+  struct Use {
+    const Table* table;
+    uint64_t lookups;
+    bool is_streamed;  // See Traffic.
+  };
+  std::span<const Use> uses() const { return uses_; }
+
   // Copies the pageable inputs to `arena_bytes()` of pinned memory, and returns the work to run.
   std::span<Task> CopyInputs(std::byte* pinned);
 
-  // Once the tasks have run: a result for each lookup, or the first bad index or point.
+  // Once the tasks have run: a result for each lookup, or the first bad index or point. It
+  // counts the lookups if there is none.
   absl::StatusOr<std::vector<TensorView>> Finish(backend::Backend& backend) &&;
 
  private:
-  Request(const Catalog& catalog, std::span<const LookupSpec> lookups)
-      : catalog_(&catalog), lookups_(lookups) {}
+  explicit Request(std::span<const LookupSpec> lookups) : lookups_(lookups) {}
 
-  absl::Status Add(const LookupSpec& lookup, const Version& version, const backend::Device& device);
+  absl::Status Add(const LookupSpec& lookup, const Table& table, const backend::Device& device);
   absl::Status AddToReply(const LookupRequest& lookup, const TensorSpec& result);
   absl::StatusOr<std::byte*> AddInPlace(const LookupSpec& lookup, const ResolvedLookup& resolved);
 
-  const Catalog* catalog_;
   std::span<const LookupSpec> lookups_;
   std::vector<TensorView> results_;     // One for each lookup.
   absl::InlinedVector<Task, 1> tasks_;  // One for each lookup that has work to do.
+  absl::InlinedVector<Use, 1> uses_;    // Likewise.
   uint64_t arena_bytes_ = 0;
   uint64_t read_bytes_ = 0;
   uint64_t reply_bytes_ = 0;

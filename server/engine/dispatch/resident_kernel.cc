@@ -71,16 +71,18 @@ void ResidentKernel::Submit(resident::Job& job) {
   ++jobs_sent_;
 }
 
-absl::StatusOr<resident::Completion> ResidentKernel::Await(uint32_t ticket) {
-  const uint16_t stamp = stamps_[ticket];
+absl::StatusOr<resident::Completion> ResidentKernel::Await(const resident::Job& job) {
+  resident::Parcel& parcel = mailbox_.parcels[job.ticket];
+  bool has_result = job.parcel_words == 0;
   for (uint64_t looks = 0;; ++looks) {
-    const resident::Completion completion = CompletionOf(ticket);
-    if (completion.stamp() == stamp) {
+    const resident::Completion completion = CompletionOf(job.ticket);
+    has_result = has_result || parcel.TryTake(job.lookup.output, job.parcel_words);
+    if (has_result && completion.stamp() == job.stamp) {
       ++jobs_done_;
       return completion;
     }
     LUTD_RETURN_IF_ERROR(fault());
-    backend_.Pause(ticket, looks);
+    backend_.Pause(job.ticket, looks);
   }
 }
 
@@ -134,6 +136,11 @@ std::optional<uint64_t> ResidentKernel::Progress() const {
     }
   }
   return sum;
+}
+
+bool ResidentKernel::WasPreempted() {
+  const uint32_t time = std::atomic_ref(mailbox_.preempted_at).load(std::memory_order_relaxed);
+  return std::exchange(preempted_at_, time) != time;
 }
 
 Counters ResidentKernel::counters() const {

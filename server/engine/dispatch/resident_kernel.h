@@ -39,9 +39,9 @@ class ResidentKernel {
   // Sets the job's stamp and sends it.
   void Submit(resident::Job& job);
 
-  // Waits for the ticket's job, or for a fault. After a fault, a kernel that only hangs may yet use
-  // the job's memory.
-  absl::StatusOr<resident::Completion> Await(uint32_t ticket);
+  // Waits for the job, or for a fault. After a fault, a kernel that only hangs may yet use the
+  // job's memory.
+  absl::StatusOr<resident::Completion> Await(const resident::Job& job);
 
   // Waits for every job that has been submitted, even after a fault, unless the kernel has died.
   void AwaitAll();
@@ -53,6 +53,9 @@ class ResidentKernel {
   absl::Status fault() const;
 
   Counters counters() const;
+
+  // Whether the GPU has run another process since the last call. For one thread.
+  bool WasPreempted();
 
  private:
   ResidentKernel(backend::Backend& backend, resident::Mailbox& mailbox, backend::DeviceMemory board,
@@ -71,6 +74,7 @@ class ResidentKernel {
   std::array<uint16_t, resident::kTickets> stamps_;  // Of each ticket's latest job.
   uint32_t cluster_size_ = 1;
   bool are_blocks_empty_ = true;  // After a launch they are, whatever the mailbox's shelves say.
+  uint32_t preempted_at_ = 0;
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<uint64_t> jobs_sent_ = 0;
   std::atomic<uint64_t> jobs_done_ = 0;

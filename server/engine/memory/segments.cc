@@ -47,7 +47,8 @@ SegmentAllocator::~SegmentAllocator() {
   }
 }
 
-absl::StatusOr<NewSegment> SegmentAllocator::Allocate(uint64_t size_bytes, Memory memory) {
+absl::StatusOr<NewSegment> SegmentAllocator::Allocate(uint64_t size_bytes, Memory memory,
+                                                      Purpose purpose) {
   const bool is_device = memory == Memory::kDevice;
   const backend::Device& device = backend_.device();
   const uint64_t unit_bytes = is_device ? device.export_unit_bytes : kHostUnitBytes;
@@ -61,7 +62,7 @@ absl::StatusOr<NewSegment> SegmentAllocator::Allocate(uint64_t size_bytes, Memor
     LUTD_RETURN_IF_ERROR(Charge(size_bytes, memory));
   }
   const std::shared_ptr<Allocation> allocation(
-      new Allocation{{{}, memory}, size_bytes},
+      new Allocation{{{}, memory}, size_bytes, purpose},
       [this](Allocation* unused) { Retire(std::unique_ptr<Allocation>(unused)); });
   LUTD_ASSIGN_OR_RETURN(FileDescriptor fd,
                         is_device ? MapDeviceMemory(*allocation) : MapHostMemory(*allocation));
@@ -131,7 +132,12 @@ void SegmentAllocator::Retire(std::unique_ptr<Allocation> allocation) {
 
 void SegmentAllocator::Reclaim(bool is_urgent) {
   const MutexLock one_at_a_time(reclaim_mutex_);
+  const bool is_parked = dispatcher_.state().is_parked;
   MutexLock lock(mutex_);
+  if (!is_urgent && !is_parked && RetiredBytes(Purpose::kBuffer) == 0 &&
+      RetiredBytes(Purpose::kLane) < budgets_.front().max_bytes / 8) {
+    return;
+  }
   Allocations retired = std::exchange(retired_, {});
   lock.Unlock();
 
@@ -172,7 +178,16 @@ void SegmentAllocator::Free(std::unique_ptr<Allocation> allocation) {
 
 uint64_t SegmentAllocator::used_bytes(Memory memory) const {
   const MutexLock lock(mutex_);
-  return budgets_.at(static_cast<size_t>(memory)).used_bytes;
+  const uint64_t waiting_bytes = memory == Memory::kMapped ? RetiredBytes(Purpose::kLane) : 0;
+  return budgets_.at(static_cast<size_t>(memory)).used_bytes - waiting_bytes;
+}
+
+uint64_t SegmentAllocator::RetiredBytes(Purpose purpose) const {
+  uint64_t size_bytes = 0;
+  for (const std::unique_ptr<Allocation>& allocation : retired_) {
+    if (allocation->purpose == purpose) size_bytes += allocation->size_bytes;
+  }
+  return size_bytes;
 }
 
 }  // namespace lutd::engine

@@ -30,6 +30,8 @@ struct NewSegment {
   FileDescriptor fd;                       // A sealed memfd, or the driver's handle.
 };
 
+enum class Purpose : uint8_t { kBuffer, kLane };
+
 // Thread-safe. Must outlive its segments, and the kernel.
 class SegmentAllocator {
  public:
@@ -41,7 +43,7 @@ class SegmentAllocator {
   ~SegmentAllocator();
 
   // Zeros, and at least that many.
-  absl::StatusOr<NewSegment> Allocate(uint64_t size_bytes, Memory memory);
+  absl::StatusOr<NewSegment> Allocate(uint64_t size_bytes, Memory memory, Purpose purpose);
 
   // For a host segment whose contents its client no longer needs. When it is freed, all its pages
   // but the first leave the client's mapping too. Otherwise they would last as long as that does.
@@ -49,14 +51,17 @@ class SegmentAllocator {
     static_cast<const Allocation&>(segment).is_discarded = true;
   }
 
-  // Frees the pinned segments that nobody holds any more. That takes a stop of the kernel.
+  // Frees the pinned segments that nobody holds any more. That takes a stop of the kernel, which
+  // clients that merely come and go should not cause. So unless it is urgent or the kernel is
+  // parked, lanes' segments wait until they fill an eighth of the bound.
   void Reclaim(bool is_urgent);
 
-  uint64_t used_bytes(Memory memory) const;
+  uint64_t used_bytes(Memory memory) const;  // Without the lanes' segments that wait to be freed.
 
  private:
   struct Allocation : Segment {
     uint64_t size_bytes;  // As charged. `bytes` is empty until it is mapped.
+    Purpose purpose;
     backend::DeviceMemory owner = nullptr;
     uint64_t pinned_pieces = 0;
     mutable std::atomic<bool> is_discarded = false;
@@ -69,6 +74,7 @@ class SegmentAllocator {
     uint64_t used_bytes = 0;
   };
 
+  uint64_t RetiredBytes(Purpose purpose) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Charge(uint64_t size_bytes, Memory memory);
   absl::StatusOr<FileDescriptor> MapHostMemory(Allocation& allocation);
   absl::StatusOr<FileDescriptor> MapDeviceMemory(Allocation& allocation);

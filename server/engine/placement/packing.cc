@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <queue>
+#include <utility>
 
 #include "kernels/resident/mailbox.h"
 #include "kernels/resident/plan.h"
@@ -18,6 +20,7 @@ struct Candidate {
   size_t item;
   uint32_t size_bytes;
   Packing::Copies copies = {};
+  double weight = 1;
   // Free space only ever shrinks, so the blocks before this one need no second look.
   uint32_t next_block = 0;
 };
@@ -63,16 +66,18 @@ bool AddCopy(Candidate& candidate, std::span<FreeSpace> spaces) {
   return false;
 }
 
-// In each round every item gains one SM, on average: a copy of n SMs is added every n rounds.
+// The next copy always goes to the item that has the fewest SMs for its weight.
 void AddCopies(std::vector<Candidate>& candidates, std::vector<FreeSpace> spaces) {
-  std::vector<Candidate*> growing;
-  growing.reserve(candidates.size());
-  for (Candidate& candidate : candidates) growing.push_back(&candidate);
-  for (uint32_t round = 0; !growing.empty(); ++round) {
-    for (Candidate*& candidate : growing) {
-      if (round % candidate->span() == 0 && !AddCopy(*candidate, spaces)) candidate = nullptr;
-    }
-    std::erase(growing, nullptr);
+  using Claim = std::pair<double, Candidate*>;
+  const auto claim_of = [](Candidate& any) {
+    return Claim((1 + any.copies.count * any.span()) / any.weight, &any);
+  };
+  std::priority_queue<Claim, std::vector<Claim>, std::greater<>> claims;
+  for (Candidate& candidate : candidates) claims.push(claim_of(candidate));
+  while (!claims.empty()) {
+    Candidate& next = *claims.top().second;
+    claims.pop();
+    if (AddCopy(next, spaces)) claims.push(claim_of(next));
   }
 }
 
@@ -116,6 +121,18 @@ Packing PackChip(const backend::Chip& chip, std::span<const uint32_t> sizes, uin
     packing.items[candidate.item] = candidate.copies;
     packing.cluster_log2 = std::max(packing.cluster_log2, candidate.copies.span_log2);
   }
+  return packing;
+}
+
+Packing PackByWeight(const backend::Chip& chip, std::span<const uint32_t> sizes,
+                     std::span<const double> weights, uint32_t block_bytes) {
+  std::vector<Candidate> candidates = FindCandidates(chip, sizes, block_bytes);
+  for (Candidate& candidate : candidates) candidate.weight = weights[candidate.item];
+  AddCopies(candidates, {chip.blocks.back(), FreeSpace{block_bytes}});
+
+  Packing packing{static_cast<uint32_t>(chip.blocks.size() - 1),
+                  std::vector<Packing::Copies>(sizes.size())};
+  for (const Candidate& candidate : candidates) packing.items[candidate.item] = candidate.copies;
   return packing;
 }
 

@@ -31,4 +31,9 @@ struct Packing {
 // leaves an item out, and another order or wider spans would not, those are used instead.
 Packing PackChip(const backend::Chip& chip, std::span<const uint32_t> sizes, uint32_t block_bytes);
 
+// The same in clusters of the chip's largest size, with SMs dealt out in proportion to the weights.
+// An item that weighs n times as much as another has n SMs before that gets its first.
+Packing PackByWeight(const backend::Chip& chip, std::span<const uint32_t> sizes,
+                     std::span<const double> weights, uint32_t block_bytes);
+
 }  // namespace lutd::engine

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
@@ -30,17 +31,26 @@ Window WindowOver(const resident::TableDescriptor& table, RowRange rows, uint64_
   return {first, static_cast<uint32_t>(std::min(end - first, capacity_bytes))};
 }
 
+enum class Sharing : uint8_t { kEven, kByTraffic };
+
 // What is on chip and where, with or without memory set aside for the exchange.
 class Arrangement {
  public:
-  Arrangement(const backend::Chip& chip, std::span<const Placeable> tables, bool has_exchange)
+  Arrangement(const backend::Chip& chip, std::span<const Placeable> tables, bool has_exchange,
+              Sharing sharing = Sharing::kEven)
       : chip_(&chip), tables_(tables), has_exchange_(has_exchange) {
     windows_.reserve(tables.size());
     for (const Placeable& table : tables) windows_.push_back(FirstChoice(table));
+    std::vector<double> weights;
+    if (sharing == Sharing::kByTraffic) {
+      for (const Placeable& any : tables)
+        weights.push_back(1 + any.traffic.lookups / kLeastTraffic);
+    }
     do {
       std::vector<uint32_t> sizes(tables.size());
       std::ranges::transform(windows_, sizes.begin(), &Window::size_bytes);
-      packing_ = PackChip(chip, sizes, block_bytes());
+      packing_ = weights.empty() ? PackChip(chip, sizes, block_bytes())
+                                 : PackByWeight(chip, sizes, weights, block_bytes());
     } while (FallBackOnHotRows());
   }
 
@@ -107,7 +117,7 @@ class Arrangement {
   // if they are most of it, are narrow, and can be routed or lie in one SM. Otherwise it is faster
   // with all the SMs and their L1.
   Window FirstChoice(const Placeable& placeable) const {
-    const auto& [table, hot] = placeable;
+    const auto& [table, hot, traffic] = placeable;
     const uint64_t size_bytes = table.size_bytes();
     if (size_bytes > capacity_bytes()) {
       if (!hot.empty()) return WindowOver(table, hot, capacity_bytes());
@@ -146,9 +156,8 @@ class Arrangement {
   Packing packing_;
 };
 
-}  // namespace
-
-PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables) {
+// As if all tables were equally busy.
+PlacementPlan PlaceEvenly(const backend::Chip& chip, std::span<const Placeable> tables) {
   const Arrangement plain(chip, tables, /*has_exchange=*/false);
   const auto may_route = [&](const Placeable& placeable) {
     const resident::TableDescriptor& table = placeable.table;
@@ -160,6 +169,52 @@ PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables
     if (routed.IsBetterThan(plain)) return routed.ToPlan();
   }
   return plain.ToPlan();
+}
+
+// The busy tables that a launch should suit.
+std::vector<Placeable> Busiest(std::span<const Placeable> tables, double Traffic::* kind) {
+  const auto rate = [kind](const Placeable& table) { return table.traffic.*kind; };
+  const double least = rate(std::ranges::max(tables, {}, rate)) / 10;
+  std::vector<Placeable> busiest;
+  std::ranges::copy_if(tables, std::back_inserter(busiest),
+                       [&](const Placeable& table) { return rate(table) >= least; });
+  return busiest;
+}
+
+}  // namespace
+
+PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables) {
+  Traffic total;
+  for (const Placeable& table : tables) {
+    total.lookups += table.traffic.lookups;
+    total.streamed += table.traffic.streamed;
+  }
+  if (total.is_idle()) return PlaceEvenly(chip, tables);
+
+  const bool is_streamed = total.streamed > total.lookups / 2;
+  const PlacementPlan alone =
+      PlaceEvenly(chip, Busiest(tables, is_streamed ? &Traffic::streamed : &Traffic::lookups));
+  backend::LaunchShape shape = alone.shape;
+  bool has_exchange = alone.has_exchange;
+  if (!is_streamed) {
+    // Other lookups gain too little from the shape to launch the kernel again for a smaller one.
+    const PlacementPlan even = PlaceEvenly(chip, tables);
+    shape = {std::max(shape.cluster_log2, even.shape.cluster_log2),
+             std::max(shape.table_bytes_per_block, even.shape.table_bytes_per_block)};
+    has_exchange |= even.has_exchange;
+  }
+  backend::Chip launched{shape.table_bytes_per_block, chip.blocks};
+  launched.blocks.resize(shape.cluster_log2 + 1);
+  return Arrangement(launched, tables, has_exchange, Sharing::kByTraffic).ToPlan();
+}
+
+// From an H100, with rows of 4 bytes. Reads from L2 are twice as fast with all of L1 as with none.
+double RateOf(const backend::Chip& chip, const backend::LaunchShape& shape,
+              const Residency& residency) {
+  constexpr double kOnChip = 2.7;
+  const double in_l2 = 1 - 0.5 * shape.table_bytes_per_block / chip.table_bytes_per_block;
+  const uint32_t holders = residency.copies * residency.sms_per_copy;
+  return holders * kOnChip + (chip.blocks[shape.cluster_log2] - holders) * in_l2;
 }
 
 }  // namespace lutd::engine

@@ -10,12 +10,14 @@
 #include "kernels/resident/job.h"
 #include "kernels/resident/mailbox.h"
 #include "lutd/info.h"
+#include "server/engine/placement/traffic.h"
 
 namespace lutd::engine {
 
 struct Placeable {
   resident::TableDescriptor table;
   RowRange hot = {};
+  Traffic traffic = {};
 };
 
 struct PlacementPlan {
@@ -30,11 +32,19 @@ struct PlacementPlan {
   std::unordered_map<uint64_t, Copies> copies;  // By version id, for the tables on chip.
 };
 
-// A pure function of the chip and of the tables' shapes, hot rows and order. So when a table is
-// replaced by one like it, every other table stays where it is.
+// A pure function of the chip and of the tables' shapes, hot rows, traffic and order. So when a
+// table is replaced by one like it, every other table stays where it is.
 //
 // It chooses which of each table's rows to keep, and PackChip finds them blocks. Shared memory that
 // no block needs is left to L1.
+//
+// Busy tables get SMs in proportion to their traffic, and idle ones what is left. If most of the
+// traffic is streamed, the busiest alone decide the launch's shape, so that no other table costs
+// them SMs or L1.
 PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables);
+
+// Roughly how many lookups a nanosecond all blocks together do in a table that is placed so.
+double RateOf(const backend::Chip& chip, const backend::LaunchShape& shape,
+              const Residency& residency);
 
 }  // namespace lutd::engine

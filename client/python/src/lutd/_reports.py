@@ -51,6 +51,9 @@ class TableInfo:
     """The whole rows that each copy holds."""
     outside: Outside = "raise"
     """What an interp does with a point outside the grid, or without one, outside the rows."""
+    lookups: int = field(default=0, compare=False)
+    """Indices and points looked up in any of its versions, since the daemon started."""
+    last_used: datetime | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -135,6 +138,10 @@ def _decode_type(table: Message) -> dict[str, Any]:
     return {"dtype": _dtypes.NAMES.get(table.dtype, "unspecified"), "shape": tuple(table.shape)}
 
 
+def _decode_time(unix_ms: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=unix_ms)
+
+
 def _decode_info(info: Message, catalog_id: str) -> TableInfo:
     return _decode(
         TableInfo,
@@ -145,6 +152,7 @@ def _decode_info(info: Message, catalog_id: str) -> TableInfo:
         outside=decode_outside(info.outside),
         hot=range(info.hot.first, info.hot.end),
         rows_on_chip=range(info.rows_on_chip.first, info.rows_on_chip.end),
+        last_used=_decode_time(info.last_used_unix_ms) if info.last_used_unix_ms else None,
     )
 
 
@@ -160,7 +168,7 @@ def _decode_version(version: Message, catalog_id: str) -> Version:
         generation=Generation(version.generation, catalog_id),
         end_generation=Generation(version.end_generation, catalog_id),
         origin=_ORIGINS.get(version.origin, "unspecified"),
-        commit_time=_EPOCH + timedelta(milliseconds=version.commit_time_unix_ms),
+        commit_time=_decode_time(version.commit_time_unix_ms),
     )
 
 

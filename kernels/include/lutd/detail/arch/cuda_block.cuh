@@ -38,6 +38,12 @@ class CudaBlock {
   static LUTD_DEVICE void WakeBlock(uint32_t /*index*/) {}
   static LUTD_DEVICE void WakeHost(uint32_t /*ticket*/) {}
 
+  static LUTD_DEVICE uint32_t Now() { return ptx::GlobalTime(); }  // In nanoseconds. It wraps.
+
+  // For a store that tells the host only that the block's earlier loads are done. On a GPU they
+  // are, once their values have been used, so it needs no fence.
+  static constexpr auto kAfterLoads = stdx::memory_order_relaxed;
+
   // Reads the thread's number anew. Otherwise the compiler works out, before the serve loop, all
   // that any operation derives from it, and keeps that in registers for the kernel's life.
   LUTD_DEVICE void RereadThreadIndex() { thread_ = ptx::ThreadIndex(); }

@@ -13,6 +13,13 @@ __device__ __forceinline__ uint32_t ThreadIndex() {
   return index;
 }
 
+// The low bits of the time in nanoseconds. Unlike clock(), it is the same on every SM.
+__device__ __forceinline__ uint32_t GlobalTime() {
+  uint32_t time = 0;  // NOLINT(misc-const-correctness): as above.
+  asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(time));
+  return time;
+}
+
 __device__ __forceinline__ void PrefetchToL2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
