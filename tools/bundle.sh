@@ -14,6 +14,7 @@ install --strip -t "$bundle/bin" "$bin"/*
 patchelf --force-rpath --set-rpath "\$ORIGIN/../lib" "$bundle"/bin/*
 install "$root/tools/bundle_run.sh" "$bundle/run"
 install -t "$bundle/bin" "$root/tools/demo.sh" "$root"/tests/bench/*.py
+install -D -m 644 -t "$bundle/bin/sections" "$root"/tests/bench/sections/*.py
 LUTD_NATIVE=1 pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation \
   --no-compile --target "$bundle/python" "$root/client/python"
 # The package has its own Abseil, but its readers take libzip and ICU from the bundle.

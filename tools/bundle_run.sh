@@ -13,7 +13,7 @@ usage: ./run COMMAND [FLAG...]
   bench     Time large jobs against tuned kernels; bin/torch_bench.py adds PyTorch
   library   Run the examples of lutd::kernels, and time its placements
   latency   Time small requests against a kernel launch, and time swaps
-  clients   Time gRPC, lanes and device buffers against rivals; needs NumPy, grpcio and PyTorch
+  clients   Time what users see, against their alternatives; needs NumPy, grpcio and PyTorch
   patches   Time patches and rollbacks of 10 MB to 1 GB on disk; needs NumPy and grpcio
   hogs      Time a small client and swaps beside the worst requests; needs NumPy, grpcio and CuPy
   drill     Recover from a device fault, time lookups during swaps, and soak for five minutes

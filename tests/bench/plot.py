@@ -28,6 +28,13 @@ STYLES: dict[str, dict[str, Any]] = {
 Cell = dict[str, Any]
 
 
+def new_figure(width_inches: float, height_inches: float) -> Figure:
+    # Text stays text, and ids are fixed, so the file is small and the same for the same figures.
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "lutd", "font.size": 9})
+    matplotlib.rc("lines", linewidth=1.2, markersize=4)
+    return Figure(figsize=(width_inches, height_inches), layout="constrained")
+
+
 def uniform_gathers(cells: list[Cell], row_bytes: int) -> list[Cell]:
     return [
         cell
@@ -66,10 +73,7 @@ def main() -> None:
     if not panels:
         parser.exit(1, f"plot.py: {flags.json} has no uniform gathers of 4- or 16-byte rows\n")
 
-    # Text stays text, and ids are fixed, so the file is small and the same for the same figures.
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "lutd", "font.size": 9})
-    matplotlib.rc("lines", linewidth=1.2, markersize=4)
-    figure = Figure(figsize=(4.5 * len(panels), 4), layout="constrained")
+    figure = new_figure(4.5 * len(panels), 4)
     for axes, cells in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         draw(axes, cells)
     figure.suptitle(f"Gathers with uniform int32 indices, {report['gpu'].partition(' (')[0]}")

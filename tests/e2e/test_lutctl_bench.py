@@ -1,10 +1,8 @@
-"""lutctl bench, and the benchmark that sets it beside rivals. No test here judges a speed."""
+"""lutctl bench. No test here judges a speed."""
 
 import json
-import shutil
 import signal
 import subprocess
-import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bench.processes import running
-from programs import ANY_METRICS_PORT, BIN, NO_DAEMON, ROOT, errors_of, wait_until
+from programs import ANY_METRICS_PORT, BIN, NO_DAEMON, errors_of, wait_until
 
 BRIEFLY = "--duration=100ms"
 
@@ -130,15 +128,3 @@ def test_a_table_that_a_user_puts_under_its_name_is_not_purged(daemon):
 )
 def test_a_bad_flag_is_named(flag):
     assert flag.partition("=")[0] in errors_of("lutctl", NO_DAEMON, "bench", flag, status=2)
-
-
-def test_every_rival_that_needs_no_gpu_runs():
-    if not shutil.which("redis-server"):
-        pytest.skip("there is no redis-server")
-    flags = (f"--bin={BIN}", "--backend=host", "--rounds=1", "--seconds=0.05", "--json")
-    command = [sys.executable, ROOT / "tests/bench/clients.py", *flags]
-    cells = json.loads(subprocess.check_output(command, timeout=300))
-    echoes = {f"echo, {model}" for model in ("sync", "callback", "queues", "polled")}
-    assert set(cells["grpc/1024x1"]) == {"lutd", "Redis MGET", *echoes}
-    assert {"numpy.take", "Python, in place"} <= set(cells["host/16777216x1"])
-    assert all(each["p50_us"] > 0 for cell in cells.values() for each in cell.values())

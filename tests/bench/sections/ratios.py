@@ -1,0 +1,101 @@
+"""Sums the figures up: ratios to the baselines, and the batch from which lutd beats NumPy."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from .figures import Medians
+
+
+class Ratio(NamedTuple):
+    name: str
+    cell: str
+    contender: str
+    baselines: tuple[str, ...]  # The fastest counts.
+    of: Literal["rate", "time"] = "rate"
+
+
+RATIOS = (
+    Ratio("Python, 1,024 lookups, against C++", "calls/1024", "Python", ("C++",), "time"),
+    Ratio("2^17 lookups, against numpy.take", "gathers/131072", "lutd", ("numpy.take",)),
+    Ratio("2^24 lookups, against numpy.take", "gathers/16777216", "lutd", ("numpy.take",)),
+    Ratio("26 tables, 64 bags, against PyTorch", "pools/64", "lutd", ("PyTorch",)),
+    Ratio("  against its one thread", "pools/64", "lutd", ("PyTorch, one thread",)),
+    Ratio("26 tables, 2,048 bags, against PyTorch", "pools/2048", "lutd", ("PyTorch",)),
+    Ratio("  against its one thread", "pools/2048", "lutd", ("PyTorch, one thread",)),
+    Ratio("A frame through a cube, against grid_sample", "cube", "lutd", ("grid_sample",)),
+    Ratio("  against it in strips", "cube", "lutd", ("grid_sample, in strips",)),
+    *(
+        Ratio(name.format(size), f"device/{size}KiB", contender, (baseline,))
+        for name, contender, baseline in (
+            ("Device buffers, 100 tables of {} KiB against one", "100 tables", "one table"),
+            ("A cold table of {} KiB, against index_select", "100 tables, cold", "index_select"),
+        )
+        for size in (192, 768)
+    ),
+    Ratio("A neighbour's products, against alone", "products", "default daemon", ("alone",)),
+    Ratio("  with --park-after never", "products", "resident daemon", ("alone",)),
+    Ratio("gRPC, one C++ client against sixteen", "grpc/16777216", "lutd", ("shared among 16",)),
+    Ratio(
+        "gRPC, Python against an echo",
+        "grpc/python",
+        "lutd",
+        ("echo, queues", "echo, polled"),
+        "time",
+    ),
+    Ratio("C++, 32 lookups, against a launch", "calls/32", "C++", ("launch and flag",), "time"),
+    Ratio("  in place", "calls/32", "C++, in place", ("launch and flag",), "time"),
+)
+
+
+def summarize(figures: Medians) -> dict[str, Any]:
+    """The part of the JSON that follows from the figures. A ratio needs both of its times."""
+    sweep = [
+        {"lookups": int(cell.partition("/")[2]), **{name: each[name]["us"] for name in each}}
+        for cell, each in figures.items()
+        if cell.startswith("gathers/") and len(each) == 2
+    ]
+    ratios = []
+    for name, cell, contender, baselines, of in RATIOS:
+        contenders = figures.get(cell, {})
+        if contenders.keys() >= {contender, *baselines}:
+            us = contenders[contender]["us"]
+            baseline_us = min(contenders[each]["us"] for each in baselines)
+            ratio = us / baseline_us if of == "time" else baseline_us / us
+            entry = {"name": name, "cell": cell, "contender": contender, "of": of}
+            ratios.append(entry | {"ratio": round(ratio, 3), "us": us, "baseline_us": baseline_us})
+    return {"ratios": ratios, "wins_from": wins_from(sweep), "sweep": sweep, "figures": figures}
+
+
+def wins_from(sweep: list[dict[str, float]]) -> int | None:
+    """The batch beyond which lutd always wins, to two digits. None if it loses on the largest.
+
+    Between two measured sizes, this is where the lines cross on logarithmic axes.
+    """
+    leads = [math.log(each["numpy.take"] / each["lutd"]) for each in sweep]
+    if not leads or leads[-1] <= 0:
+        return None
+    losses = [position for position, lead in enumerate(leads) if lead <= 0]
+    if not losses:
+        return int(sweep[0]["lookups"])
+    last = losses[-1]
+    below, above = sweep[last]["lookups"], sweep[last + 1]["lookups"]
+    fraction = leads[last] / (leads[last] - leads[last + 1])
+    return int(float(f"{below * (above / below) ** fraction:.2g}"))
+
+
+def describe(report: dict[str, Any]) -> Iterator[str]:
+    yield f"{'':50}{'lutd, us':>12}{'baseline, us':>14}{'ratio':>8}"
+    for it in report["ratios"]:
+        times = f"{it['us']:12,.1f}{it['baseline_us']:14,.1f}"
+        yield f"{it['name']:50}{times}{it['ratio']:8.2f} of its {it['of']}"
+    if report["wins_from"]:
+        yield f"lutd beats numpy.take from about {report['wins_from']:,} lookups a call"
+    elif report["sweep"]:
+        yield "lutd does not beat numpy.take on the largest batch"
+    if counts := report["figures"].get("steady", {}).get("settled"):
+        yield "{requests:,} mixed requests made {launches} launches and {loads} loads".format(
+            **counts
+        )
+    if report["tiny"]:
+        yield "With --tiny, these figures mean nothing"
