@@ -37,6 +37,8 @@ add_library(lutd_lane_client STATIC
   lane/keepalive.cc
   lane/late_writes.cc
   lane/mappings.cc
+  lane/pieces.cc
+  lane/pipeline.cc
   lane/session.cc
   lane/transport.cc)
 target_include_directories(lutd_lane_client PUBLIC include)
@@ -63,6 +65,7 @@ add_library(lutd_client STATIC
   grpc/exports.cc
   grpc/lookups.cc
   grpc/loopback.cc
+  grpc/pipelined.cc
   grpc/transport.cc
   grpc/updates.cc)
 add_library(lutd::client ALIAS lutd_client)

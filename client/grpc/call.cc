@@ -110,7 +110,7 @@ absl::StatusOr<std::unique_ptr<PendingRequest>> Call::Send(const Request& reques
   return pending;
 }
 
-std::unique_ptr<PendingRequest> Call::StartOnLane(const Request& request) const {
+std::shared_ptr<lane::client::Session> Call::FindSession() const {
   if (!connection_.may_use_lanes_) return nullptr;
   std::shared_ptr<lane::client::Session> session = connection_.session();
   if (!session) {
@@ -119,6 +119,11 @@ std::unique_ptr<PendingRequest> Call::StartOnLane(const Request& request) const 
     if (lock && connection_.open_schedule_.IsDue(Clock::now())) OpenSession();
     session = connection_.session();
   }
+  return session;
+}
+
+std::unique_ptr<PendingRequest> Call::StartOnLane(const Request& request) const {
+  std::shared_ptr<lane::client::Session> session = FindSession();
   return session ? lane::client::StartRequest(std::move(session), request, deadline_) : nullptr;
 }
 

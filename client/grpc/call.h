@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/functional/function_ref.h"
@@ -35,6 +36,10 @@ class Call {
   // Sends the request, waits for its reply, and tries again after an error that may pass.
   absl::StatusOr<std::unique_ptr<PendingRequest>> Send(const Request& request) const;
   bool has_lanes() const { return connection_.session() != nullptr; }
+  // Has a pipeline serve the lookups, with retries. Returns nothing if that declines them.
+  absl::StatusOr<std::optional<LookupResults>> RunPipeline(std::span<const LookupRequest> lookups,
+                                                           const Consistency& consistency,
+                                                           const TensorSpan* out) const;
 
   // Read and raise the client's minimum generation. `Send` does both by itself.
   MinGeneration min_generation() const { return connection_.min_generation_.Get(); }
@@ -60,6 +65,8 @@ class Call {
   // Repeats an attempt that is UNAVAILABLE or has reason kSkipped, as `retry_for` describes.
   absl::Status Retry(absl::FunctionRef<AttemptResult()> attempt) const;
 
+  // Opens the session if it is time to try. Returns null if this client has no lanes now.
+  std::shared_ptr<lane::client::Session> FindSession() const;
   std::unique_ptr<PendingRequest> StartOnLane(const Request& request) const;
   std::unique_ptr<PendingRequest> StartOnChannel(Request request, size_t channel) const;
   AttemptResult GetOffer(lane::Offer& offer) const;
@@ -93,6 +100,9 @@ using SendStep = absl::FunctionRef<absl::Status(const v1::UpdateRequest&)>;
 // Commits the steps that `send_steps` sends, unless it returns an error.
 absl::StatusOr<Committed> Transact(const Call& call,
                                    absl::FunctionRef<absl::Status(SendStep)> send_steps);
+
+// Refuses an `out` of another type or shape than the result.
+absl::Status CheckOut(const TensorSpec& result, const TensorSpan& out);
 
 // Does the work of Client::Lookup, in as many requests as it takes. `out` requires a single lookup.
 absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,

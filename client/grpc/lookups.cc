@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "client/grpc/call.h"
-#include "client/grpc/splitter.h"
 #include "client/lane/mappings.h"
+#include "client/lane/pipeline.h"
+#include "client/splitter.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
@@ -21,9 +22,6 @@ constexpr int kMaxAttempts = 4;
 // How often one piece moves on to a newer generation, in which only other tables have changed.
 constexpr int kMaxAdvances = 100;
 
-// On lanes, the client copies one piece while the kernel serves another.
-constexpr size_t kPiecesOnLanes = 2;
-
 // Receives a lookup's result in order, and writes it to the user's memory or to a new tensor.
 class Sink {
  public:
@@ -33,11 +31,7 @@ class Sink {
       LUTD_ASSIGN_OR_RETURN(results.tensors.emplace_back(), ReserveTensor(spec));
       return Sink(&results.tensors.back(), nullptr);
     }
-    // The descriptions of records need not match: they are only labels.
-    if (spec.dtype != out->spec.dtype || spec.shape != out->spec.shape ||
-        spec.element_bytes() != out->spec.element_bytes()) {
-      return Invalid("the result is ", ToString(spec), ", but `out` is ", ToString(out->spec));
-    }
+    LUTD_RETURN_IF_ERROR(CheckOut(spec, *out));
     return Sink(nullptr, out->bytes.data());
   }
 
@@ -108,8 +102,9 @@ class SplitBatch {
     LUTD_ASSIGN_OR_RETURN(Sink sink, Sink::For(whole, out_, results_));
     max_items_ = std::max<uint64_t>(kPieceBytes / std::max<uint64_t>(row_bytes_, 1), 1);
 
-    // Several pieces are in flight at once. After a failure, the rest go one at a time.
-    size_t max_in_flight = call_.has_lanes() ? kPiecesOnLanes : Connection::kChannels;
+    // Several pieces are in flight at once. After a failure, the rest go one at a time. So do those
+    // on lanes, which come here only if they copy little or a pipeline has declined them.
+    size_t max_in_flight = call_.has_lanes() ? 0 : Connection::kChannels;
     std::deque<Part> in_flight;
     for (uint64_t done = 0, next = 0, sent = 0; done < splitter.items();) {
       while (in_flight.size() < max_in_flight && next < splitter.items()) {
@@ -223,6 +218,15 @@ class SplitBatch {
 
 }  // namespace
 
+absl::Status CheckOut(const TensorSpec& result, const TensorSpan& out) {
+  // The descriptions of records need not match: they are only labels.
+  if (result.dtype == out.spec.dtype && result.shape == out.spec.shape &&
+      result.element_bytes() == out.spec.element_bytes()) {
+    return absl::OkStatus();
+  }
+  return Invalid("the result is ", ToString(result), ", but `out` is ", ToString(out.spec));
+}
+
 absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
                                          const Consistency& consistency, const TensorSpan* out) {
   // A large tensor in a shared buffer is not copied, so it does not make the batch split.
@@ -245,11 +249,22 @@ absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const Looku
   }
   if (out != nullptr) LUTD_RETURN_IF_ERROR(CheckLength(out->spec, out->bytes.size()));
 
+  const std::span<std::byte> output = out != nullptr ? out->bytes : std::span<std::byte>();
+  const bool is_for_pipeline =
+      lane::client::IsForPipeline({lookups, {}, 0, output.size(), output.data()});
+  if (is_for_pipeline) {
+    LUTD_ASSIGN_OR_RETURN(auto results, call.RunPipeline(lookups, consistency, out));
+    if (results) return *std::move(results);
+  }
   // Only the daemon knows how large the reply will be, and asking first would slow small requests.
   if (input_bytes <= kPieceBytes && lookups.size() <= kMaxLookupsPerRequest &&
       (out == nullptr || copied_bytes(out->bytes) <= kPieceBytes)) {
     absl::StatusOr<LookupResults> results = SendWhole(call, lookups, consistency, out);
     if (!absl::IsResourceExhausted(results.status())) return results;
+  }
+  if (!is_for_pipeline && out == nullptr) {  // The results may be what is large.
+    LUTD_ASSIGN_OR_RETURN(auto results, call.RunPipeline(lookups, consistency, out));
+    if (results) return *std::move(results);
   }
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     absl::StatusOr<LookupResults> results = SplitBatch(call, lookups, consistency, out).Run();

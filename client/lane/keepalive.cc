@@ -38,6 +38,7 @@ absl::StatusOr<FileDescriptor> Dial(const std::string& path) {
 
 absl::Status Keepalive::Check(Link::Clock::time_point waiting_since) {
   if (interruption != nullptr) LUTD_RETURN_IF_ERROR(interruption());
+  if (stop.stop_requested()) return absl::CancelledError("the call has failed");
   const MutexLock lock(mutex_);
   const Link::Clock::time_point now = Link::Clock::now();
   if (due_ == Link::kNever && now >= std::max(waiting_since, answered_at_) + times_.quiet) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <utility>
 
@@ -33,6 +34,8 @@ class Keepalive {
 
   // If set, each Check calls it first, and its error ends the wait. Python handles Ctrl-C in it.
   static inline absl::Status (*interruption)() = nullptr;
+  // Likewise, a stop ends this thread's waits. It is for a thread that works for another's call.
+  static inline thread_local std::stop_token stop;
 
   explicit Keepalive(std::string path) : path_(std::move(path)) {}
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -13,6 +14,8 @@ namespace lutd::lane::client {
 namespace {
 
 constexpr uint32_t kMaxLanes = 32;
+constexpr std::array kSegmentSizes = {kSmallSegmentBytes, Session::kMediumSegmentBytes,
+                                      Session::kLargeSegmentBytes};
 constexpr std::chrono::seconds kTimeAfterRefusal{1};
 constexpr std::chrono::seconds kTimeToSend{10};
 // The daemon has just made the offer, so whatever is silent for this long is something else.
@@ -95,19 +98,17 @@ absl::StatusOr<std::unique_ptr<Lane>> Session::Connect(uint64_t segment_bytes,
 absl::StatusOr<std::unique_ptr<Lane>> Session::Borrow(uint64_t segment_bytes, bool needs,
                                                       Link::Deadline deadline) {
   LUTD_RETURN_IF_ERROR(keepalive_->CheckIfOverdue());
-  // A small request never takes a large lane, so that the daemon sees when those are not needed.
-  const bool is_large = segment_bytes > kSmallSegmentBytes;
-  segment_bytes = is_large ? kLargeSegmentBytes : kSmallSegmentBytes;
+  // A request never takes a larger lane than it needs, so that the daemon sees when those are idle.
+  const bool may_be_ended = segment_bytes > kSmallSegmentBytes;
+  segment_bytes = *std::ranges::lower_bound(kSegmentSizes, segment_bytes);
   MutexLock lock(mutex_);
-  if (is_large) std::erase_if(idle_, [](const auto& lane) { return lane->link.is_hung_up(); });
-  const auto fits = std::ranges::find_if(idle_.rbegin(), idle_.rend(), [&](const auto& lane) {
-    return lane->segment_bytes == segment_bytes;
-  });
-  if (fits != idle_.rend()) {
-    std::unique_ptr<Lane> lane = std::move(*fits);
-    idle_.erase(std::next(fits).base());
+  for (size_t i = idle_.size(); i-- > 0;) {
+    if (idle_[i]->segment_bytes != segment_bytes) continue;
+    std::unique_ptr<Lane> lane = std::move(idle_[i]);
+    idle_.erase(idle_.begin() + static_cast<ptrdiff_t>(i));
+    if (may_be_ended && lane->link.is_hung_up()) continue;
     ++borrowed_;
-    if (is_large) lane->link.SetSegmentSpare(false);
+    if (may_be_ended) lane->link.SetSegmentSpare(false);
     return lane;
   }
   if (!needs && (borrowed_ >= kMaxLanes || Link::Clock::now() < ask_again_at_)) {
@@ -133,6 +134,11 @@ void Session::GiveBack(std::unique_ptr<Lane> lane) {
   const MutexLock lock(mutex_);
   --borrowed_;
   if (lane) idle_.push_back(std::move(lane));
+}
+
+uint32_t Session::borrowed() {
+  const MutexLock lock(mutex_);
+  return borrowed_;
 }
 
 absl::Status Session::SendOnControlLane(const Message& message) {

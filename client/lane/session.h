@@ -52,7 +52,10 @@ absl::Status StatusOf(const Message& reply) {
 // Thread-safe. The child of a fork must neither use nor destroy one that it inherits.
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  // Enough for a piece's inputs and its results.
+  // A medium segment holds two of a pipeline's pieces, each with its inputs and its results.
+  static constexpr uint64_t kMediumSegmentBytes = 2 * kMiB + kSmallSegmentBytes;
+  static constexpr uint64_t kMaxPieceBytes = (kMediumSegmentBytes - sizeof(MessageArea)) / 2;
+  // A large one holds the inputs and the results of any other request.
   static constexpr uint64_t kLargeSegmentBytes = 2 * lutd::client::kPieceBytes + kSmallSegmentBytes;
 
   // `path` is that of a `unix:` address, which also leads into another container. If it is empty,
@@ -70,11 +73,13 @@ class Session : public std::enable_shared_from_this<Session> {
 
   absl::StatusOr<Mapping> Allocate(uint64_t size_bytes, Location location, Link::Deadline deadline);
 
-  // Lends a lane whose segment has at least that size. Unless the request cannot go by gRPC and so
-  // `needs` one, this fails if too many are lent, or if the daemon has recently refused one.
+  // Lends a lane whose segment has at least that size, which a large one must have. Unless the
+  // request cannot go by gRPC and so `needs` one, this fails if too many are lent, or if the daemon
+  // has recently refused one.
   absl::StatusOr<std::unique_ptr<Lane>> Borrow(uint64_t segment_bytes, bool needs,
                                                Link::Deadline deadline);
   void GiveBack(std::unique_ptr<Lane> lane);  // Pass null for a lane that broke.
+  uint32_t borrowed();
 
  private:
   Session(std::string path, Offer offer);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "client/lane/late_writes.h"
+#include "client/lane/narrow.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
@@ -10,6 +11,21 @@
 namespace lutd::lane::client {
 
 using lutd::client::has_used_lane;
+
+namespace {
+
+// Copies a tensor to the segment. 64-bit indices become 32-bit ones if that changes none of them,
+// so results and errors stay the same.
+void CopyToSegment(Bytes bytes, bool are_indices, DType& dtype, std::byte* to) {
+  const bool is_signed = dtype == DType::kInt64;
+  if (are_indices && (is_signed || dtype == DType::kUint64) && Narrow(bytes, is_signed, to)) {
+    dtype = is_signed ? DType::kInt32 : DType::kUint32;
+  } else {
+    Flatten({&bytes, 1}, to);
+  }
+}
+
+}  // namespace
 
 // Decides where each tensor of a request goes: it stays in its buffer, or is copied to the segment.
 class RequestLayout {
@@ -37,7 +53,7 @@ class RequestLayout {
     Bytes bytes;
   };
   absl::InlinedVector<Part, 4> parts;  // The inputs, and then the output.
-  uint64_t segment_bytes = sizeof(MessageArea);
+  uint64_t segment_bytes = sizeof(MessageArea);  // Where the parts in the segment end.
   bool uses_device = false;
 
  private:
@@ -71,8 +87,15 @@ LaneRequest::~LaneRequest() {
   if (lane_) session_->GiveBack(std::move(lane_));
 }
 
+bool LaneRequest::HoldForPieces() {
+  lane_ = session_->Borrow(Session::kMediumSegmentBytes, false, deadline_).value_or(nullptr);
+  next_half_ = 0;
+  return lane_ != nullptr;
+}
+
 bool LaneRequest::Prepare(const Request& request, Link::Deadline open_by) {
   RequestLayout layout;
+  layout.segment_bytes += next_half_.value_or(0) * Session::kMaxPieceBytes;
   result_ = {layout.Make(*session_, request), true};
   if (!result_.status.ok()) return true;
   uses_device_ = layout.uses_device;
@@ -81,9 +104,11 @@ bool LaneRequest::Prepare(const Request& request, Link::Deadline open_by) {
 
 bool LaneRequest::Send() {
   if (!result_.status.ok()) return true;
+  if (!has_used_lane) has_used_lane = true;
+  sent_ = prepared_;
   absl::Status status = lane_->link.Send(lane_->request, deadline_);
   // If only waking the daemon has failed, it may yet find the request, and write to the buffer.
-  if (absl::IsUnavailable(status) && !output_in_buffer_.empty()) status = absl::OkStatus();
+  if (absl::IsUnavailable(status) && !sent_.in_buffer.empty()) status = absl::OkStatus();
   if (absl::IsUnavailable(status)) Drop();
   is_awaited_ = status.ok();
   return Note(std::move(status));
@@ -105,26 +130,42 @@ bool LaneRequest::Note(absl::Status status) {
 
 absl::Status LaneRequest::Fill(const Request& request, const RequestLayout& layout,
                                Link::Deadline open_by) {
-  LUTD_RETURN_IF_ERROR(CheckLimit("the size of what the request copies", layout.segment_bytes,
-                                  Session::kLargeSegmentBytes));
-  LUTD_ASSIGN_OR_RETURN(lane_, session_->Borrow(layout.segment_bytes, layout.uses_device, open_by));
+  uint64_t end_bytes = Session::kLargeSegmentBytes;
+  if (next_half_) {
+    end_bytes = sizeof(MessageArea) + (*next_half_ + 1) * Session::kMaxPieceBytes;
+    *next_half_ ^= 1;
+  }
+  LUTD_RETURN_IF_ERROR(
+      CheckLimit("the size of what the request copies", layout.segment_bytes, end_bytes));
+  if (!lane_) {
+    LUTD_ASSIGN_OR_RETURN(lane_,
+                          session_->Borrow(layout.segment_bytes, layout.uses_device, open_by));
+    end_bytes = lane_->segment_bytes;
+  }
   auto& message = std::get<Lookups>(lane_->request);
   message.consistency = request.consistency;
   message.first_position = request.first_position;
   message.lookups.assign(request.lookups.begin(), request.lookups.end());
   message.inputs.clear();
   std::byte* const segment = lane_->segment.get();
-  for (const auto& [address, bytes] : std::span(layout.parts).first(layout.parts.size() - 1)) {
-    message.inputs.push_back(address);
-    if (address.buffer == kOwnSegment) Flatten({&bytes, 1}, segment + address.offset);
+  for (LookupRequest& lookup : message.lookups) {
+    ForEachTensor(lookup, [&](TensorView& tensor) {
+      const auto& [address, bytes] = layout.parts[message.inputs.size()];
+      message.inputs.push_back(address);
+      if (address.buffer == kOwnSegment) {
+        const bool are_indices =
+            &tensor == &InputOf(lookup) && !std::holds_alternative<InterpRequest>(lookup);
+        CopyToSegment(bytes, are_indices, tensor.spec.dtype, segment + address.offset);
+      }
+      return absl::OkStatus();
+    }).IgnoreError();
   }
   const auto& [address, bytes] = layout.parts.back();
-  output_ = address.buffer == kOwnSegment
-                ? Bytes(segment, lane_->segment_bytes).subspan(address.offset)
-                : Bytes(bytes.data(), Padded(bytes.size()));
-  if (address.buffer != kOwnSegment) output_in_buffer_ = bytes;
+  prepared_ = address.buffer == kOwnSegment
+                  ? Output{Bytes(segment, end_bytes).subspan(address.offset), {}}
+                  : Output{{bytes.data(), Padded(bytes.size())}, bytes};
   message.output = address;
-  message.output_bytes = output_.size();
+  message.output_bytes = prepared_.room.size();
   return absl::OkStatus();
 }
 
@@ -133,12 +174,12 @@ AttemptResult LaneRequest::Await() {
   if (status.ok()) return {};
   // Otherwise the time ran out or the daemon is frozen, and it may yet serve the request.
   const bool has_ended = absl::IsUnavailable(status) && lane_->link.is_hung_up();
-  if (!has_ended && !output_in_buffer_.empty()) {
+  if (!has_ended && !sent_.in_buffer.empty()) {
     // With no more requests to come, the daemon hangs up as soon as it has finished this one.
     const std::shared_ptr<Lane> lane = std::move(lane_);
     lane->link.Shutdown(SHUT_WR);
     lane->segment.reset();
-    ExpectLateWrite(output_in_buffer_, {lane, &lane->link});
+    ExpectLateWrite(sent_.in_buffer, {lane, &lane->link});
   }
   Drop();
   // If the daemon has ended only this lane, as an idle one, device buffers need another.
@@ -151,11 +192,14 @@ absl::Status LaneRequest::Read() {
   auto& results = std::get<Results>(lane_->reply);
   reply.catalog_id = session_->catalog_id();
   reply.generation = results.generation;
+  reply.results.clear();
+  reply.results.reserve(results.specs.size());
+  Bytes rest = sent_.room;
   for (TensorSpec& spec : results.specs) {
     const uint64_t size_bytes = spec.size_bytes();
-    if (size_bytes > output_.size()) return absl::InternalError("a result overruns its buffer");
-    reply.results.push_back({std::move(spec), {output_.first(size_bytes)}});
-    output_ = output_.subspan(Padded(size_bytes));
+    if (size_bytes > rest.size()) return absl::InternalError("a result overruns its buffer");
+    reply.results.push_back({std::move(spec), {rest.first(size_bytes)}});
+    rest = rest.subspan(Padded(size_bytes));
   }
   return absl::OkStatus();
 }
@@ -169,7 +213,6 @@ std::unique_ptr<PendingRequest> StartRequest(std::shared_ptr<Session> session,
                                              const Request& request, Link::Deadline deadline) {
   auto pending = std::make_unique<LaneRequest>(std::move(session), deadline);
   if (!pending->Prepare(request, deadline) || !pending->Send()) return nullptr;
-  if (!has_used_lane) has_used_lane = true;
   return pending;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "client/lane/session.h"
@@ -21,6 +22,11 @@ class LaneRequest final : public PendingRequest {
   // Waits for the reply, or the kernel might overwrite a later request's result in the same memory.
   ~LaneRequest() override;
 
+  // Borrows a lane for a series of requests of at most `Session::kMaxPieceBytes`, or returns false.
+  // They take the halves of its segment in turn. So the next may be prepared before Finish, and
+  // sent after it, and each reply holds until Prepare is called again.
+  bool HoldForPieces();
+
   // These two return false if gRPC should take the request. Finish reports any other failure.
   // Prepare borrows a lane, which it opens only until `open_by`, and copies the inputs there.
   bool Prepare(const Request& request, Link::Deadline open_by);
@@ -34,6 +40,12 @@ class LaneRequest final : public PendingRequest {
   Lane* lane() const { return lane_.get(); }                     // Null if it has none.
 
  private:
+  // Where a request's results go.
+  struct Output {
+    Bytes room;
+    Bytes in_buffer;  // Empty if they go to the lane's segment.
+  };
+
   absl::Status Fill(const Request& request, const RequestLayout& layout, Link::Deadline open_by);
   // Keeps the status for Finish. Returns false if gRPC should take the request.
   bool Note(absl::Status status);
@@ -45,8 +57,9 @@ class LaneRequest final : public PendingRequest {
   const std::shared_ptr<Session> session_;
   Link::Deadline deadline_;
   std::unique_ptr<Lane> lane_;
-  Bytes output_;
-  Bytes output_in_buffer_;  // Empty if the result goes to the lane's segment.
+  std::optional<uint64_t> next_half_;  // 0 or 1, if the lane is held for pieces.
+  Output prepared_;
+  Output sent_;
   bool uses_device_ = false;
   bool is_awaited_ = false;
   AttemptResult result_;  // What Finish returns if no reply is awaited.

@@ -37,6 +37,7 @@ PyObject* OpenSession(PyObject* module, PyObject* arguments);
 PyObject* CloseSession(PyObject* module, PyObject* arguments);
 PyObject* IsOver(PyObject* module, PyObject* arguments);
 PyObject* SetPingTimes(PyObject* module, PyObject* arguments);
+PyObject* SetTuning(PyObject* module, PyObject* arguments);
 PyObject* Allocate(PyObject* module, PyObject* arguments);
 PyObject* IsInBuffer(PyObject* module, PyObject* arguments);
 PyObject* CheckInput(PyObject* module, PyObject* arguments);
@@ -51,5 +52,6 @@ PyObject* End(PyObject* module, PyObject* arguments);
 
 // plain_call.cc
 PyObject* LookUp(PyObject* module, PyObject* arguments);
+PyObject* LookUpInPieces(PyObject* module, PyObject* arguments);
 
 }  // namespace lutd::python

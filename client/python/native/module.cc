@@ -36,6 +36,7 @@ PyMODINIT_FUNC PyInit__native() {
       Function("close_session", python::CloseSession),
       Function("is_over", python::IsOver),
       Function("set_ping_times", python::SetPingTimes),
+      Function("set_tuning", python::SetTuning),
       Function("allocate", python::Allocate),
       Function("is_in_buffer", python::IsInBuffer),
       Function("check_input", python::CheckInput),
@@ -46,6 +47,7 @@ PyMODINIT_FUNC PyInit__native() {
       Function("finish", python::Finish),
       Function("end", python::End),
       Function("look_up", python::LookUp),
+      Function("look_up_in_pieces", python::LookUpInPieces),
       PyMethodDef{},
   };
   static PyModuleDef definition{PyModuleDef_HEAD_INIT,

@@ -1,16 +1,18 @@
 // A whole call in one step, from the user's arrays to new ones. It declines any request that needs
-// converting, splitting or waiting for a late write, and Python then takes that through its steps.
+// converting or waiting for a late write, and Python then takes that through its steps.
 #include <algorithm>
 #include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "client/lane/late_writes.h"
-#include "client/lane/transport.h"
+#include "client/lane/pipeline.h"
 #include "client/python/native/functions.h"
 #include "client/python/native/gil.h"
 #include "client/python/native/lookups.h"
+#include "client/python/native/results.h"
 #include "common/lookup_checks.h"
 #include "lutd/limits.h"
 
@@ -27,23 +29,17 @@ PyObject* Decline() {
   return None();
 }
 
-// Whether the lookups can go as they are, in one request that copies at most so much each way.
-bool IsPlain(std::span<const LookupRequest> lookups, Bytes out, uint64_t most_bytes) {
-  const auto copied_bytes = [&](Bytes bytes) {
-    return bytes.size() > most_bytes && lane::client::Locate(bytes) ? 0 : bytes.size();
-  };
-  uint64_t input_bytes = 0;
+// Whether the lookups can go as they are.
+bool IsPlain(std::span<const LookupRequest> lookups, Bytes out) {
   bool overlaps = false;
   for (const LookupRequest& lookup : lookups) {
     const absl::Status status = ForEachTensor(lookup, [&](const TensorView& input) {
-      input_bytes += copied_bytes(input.bytes);
       overlaps |= client::Overlap(input.bytes, out);
       return lane::client::CheckNoLateWrite(input.bytes);
     });
     if (!status.ok() || !CheckLookup(lookup).ok()) return false;
   }
-  return !overlaps && !lookups.empty() && std::max(input_bytes, copied_bytes(out)) <= most_bytes &&
-         lane::client::CheckNoLateWrite(out).ok();
+  return !overlaps && !lookups.empty() && lane::client::CheckNoLateWrite(out).ok();
 }
 
 double ItemsOf(const LookupRequest& lookup) {
@@ -51,7 +47,7 @@ double ItemsOf(const LookupRequest& lookup) {
   return static_cast<double>(pool != nullptr ? BagCount(*pool) : InputOf(lookup).spec.elements());
 }
 
-// Only the daemon knows how large the results are, but their size decides which lane to take. So
+// Only the daemon knows how large the results are, but their size decides how to send them. So
 // this goes by each table's last result. A wrong guess costs a second try.
 uint64_t GuessResultBytes(const SessionHandle& handle, std::span<const LookupRequest> lookups) {
   double bytes = 0;
@@ -70,22 +66,6 @@ void RememberSize(SessionHandle& handle, const LookupRequest& lookup, uint64_t r
       static_cast<double>(result_bytes) / ItemsOf(lookup);
 }
 
-// Sends the request and waits for its reply, which `sent` then has.
-client::AttemptResult RoundTrip(const std::shared_ptr<lane::client::Session>& session,
-                                client::Request request, lane::Link::Deadline deadline,
-                                std::unique_ptr<lane::client::LaneRequest>& sent) {
-  while (true) {
-    sent = std::make_unique<lane::client::LaneRequest>(session, deadline);
-    if (!sent->Prepare(request, deadline) || !sent->Send()) return {sent->status(), false, true};
-    client::AttemptResult result = sent->Finish();
-    const bool may_fit_large_lane = absl::IsResourceExhausted(result.status) &&
-                                    request.output == nullptr && sent->lane() != nullptr &&
-                                    sent->lane()->segment_bytes == lane::kSmallSegmentBytes;
-    if (!may_fit_large_lane) return result;
-    request.result_bytes = client::kPieceBytes;
-  }
-}
-
 void Copy(Bytes from, void* to) {
   if (from.empty() || from.data() == to) return;
   std::optional<WithoutGil> unlocked;
@@ -93,81 +73,118 @@ void Copy(Bytes from, void* to) {
   std::memcpy(to, from.data(), from.size());
 }
 
-// Returns a new array with the result, or else `out`, whose data is at `out_view`.
-PyObject* ToArray(const client::Reply::Result& result, PyObject* out, const TensorView& out_view) {
-  const Bytes bytes = result.bytes[0];
-  if (out != Py_None && result.spec == out_view.spec) {
-    Copy(bytes, const_cast<std::byte*>(out_view.bytes.data()));
-    return Py_NewRef(out);
+// Each of the two ways of making it gives what `look_up` does.
+struct Call {
+  PyObject* InOneRequest();
+  PyObject* InPieces();
+
+  SessionHandle* handle = nullptr;
+  client::Request request;
+  lane::Link::Deadline deadline;
+  PyObject* out = Py_None;
+  TensorView out_view;
+};
+
+PyObject* Call::InOneRequest() {
+  std::shared_ptr<lane::client::Session> session = handle->Get();
+  if (!session) return nullptr;
+  std::optional<lane::client::LaneRequest> sent(std::in_place, std::move(session), deadline);
+  client::AttemptResult result{.status = {}, .needs_grpc = true};
+  {
+    const WithoutGil unlocked(&handle->is_closed);
+    if (sent->Prepare(request, deadline) && sent->Send()) result = sent->Finish();
   }
-  PyObject* const dtype = PyTuple_GetItem(package.dtypes, static_cast<int>(result.spec.dtype));
-  if (dtype == nullptr) return nullptr;
-  if (out != Py_None || dtype == Py_None) {
-    return PyObject_CallFunction(package.make_array, "Ny#O", ToTuple(result.spec), bytes.data(),
-                                 std::ssize(bytes), out);
+  if (PyErr_Occurred() != nullptr) return nullptr;
+  if (result.needs_grpc) return None();
+  if (absl::IsResourceExhausted(result.status) && out == Py_None) {
+    sent.reset();
+    return InPieces();
   }
-  const Ref shape(ToTuple(result.spec.shape));
-  Ref array(shape ? PyObject_CallFunctionObjArgs(package.empty, shape.get(), dtype, nullptr)
-                  : nullptr);
-  Py_buffer buffer;
-  if (!array || PyObject_GetBuffer(array.get(), &buffer, PyBUF_WRITABLE) != 0) return nullptr;
-  Copy(bytes, buffer.buf);
-  PyBuffer_Release(&buffer);
-  return array.release();
+  if (!result.status.ok()) return handle->Fail(result.status, result.is_from_daemon);
+
+  const client::Reply& reply = sent->reply;
+  if (reply.results.size() != request.lookups.size()) {
+    return Raise(absl::InternalError("the daemon's reply is incomplete"));
+  }
+  Results results(out, out_view, request.lookups.size());
+  for (size_t i = 0; i < request.lookups.size(); ++i) {
+    const auto& [spec, bytes] = reply.results[i];
+    RememberSize(*handle, request.lookups[i], bytes[0].size());
+    std::byte* to = nullptr;
+    if (!results.Add(spec, to)) return nullptr;
+    Copy(bytes[0], to);
+  }
+  return results.Finish(reply.generation);
+}
+
+PyObject* Call::InPieces() {
+  std::shared_ptr<lane::client::Session> session = handle->Get();
+  if (!session) return nullptr;
+  lane::client::Pipeline pipeline(std::move(session), request.lookups, request.consistency,
+                                  deadline);
+  absl::StatusOr<bool> went;
+  const auto goes = [&](const auto& step) {
+    {
+      const WithoutGil unlocked(&handle->is_closed);
+      went = step();
+    }
+    return PyErr_Occurred() == nullptr && went.value_or(false);
+  };
+  const auto give_up = [&]() -> PyObject* {
+    if (PyErr_Occurred() != nullptr) return nullptr;
+    return went.ok() ? None() : handle->Fail(went.status(), false);
+  };
+  if (!goes([&] { return pipeline.Probe(); })) return give_up();
+
+  Results results(out, out_view, request.lookups.size());
+  std::vector<std::byte*> outputs(request.lookups.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorSpec& spec = pipeline.specs()[i];
+    RememberSize(*handle, request.lookups[i], spec.size_bytes());
+    if (!results.Add(spec, outputs[i])) return Decline();
+  }
+  if (!goes([&] { return pipeline.Run(outputs); })) return give_up();
+  return results.Finish(pipeline.generation());
 }
 
 }  // namespace
 
 PyObject* LookUp(PyObject* /*module*/, PyObject* arguments) {
-  SessionHandle* handle = nullptr;
+  Call call;
   PyObject* list = nullptr;
-  PyObject* out = nullptr;
-  client::Request request;
-  uint64_t most_bytes = 0;
-  lane::Link::Deadline deadline;
-  if (PyArg_ParseTuple(arguments, "O&OOO&KO&", Unwrap<SessionHandle>, &handle, &list, &out,
-                       ParseConsistency, &request.consistency, &most_bytes, ParseTime,
-                       &deadline) == 0) {
+  if (PyArg_ParseTuple(arguments, "O&OOO&O&", Unwrap<SessionHandle>, &call.handle, &list, &call.out,
+                       ParseConsistency, &call.request.consistency, ParseTime,
+                       &call.deadline) == 0) {
     return nullptr;
   }
   ArrayReader arrays;
-  TensorView out_view;
   const auto lookups = ReadLookups(
       list, [&](PyObject* array, TensorView& tensor) { return arrays.Read(array, tensor); });
-  if (!lookups || (out != Py_None && !arrays.Read(out, out_view, /*is_written=*/true)) ||
-      !IsPlain(*lookups, out_view.bytes, most_bytes)) {
+  const bool has_out = call.out != Py_None;
+  if (!lookups || (has_out && !arrays.Read(call.out, call.out_view, /*is_written=*/true)) ||
+      !IsPlain(*lookups, call.out_view.bytes)) {
     return Decline();
   }
+  client::Request& request = call.request;
   request.lookups = *lookups;
-  request.output = const_cast<std::byte*>(out_view.bytes.data());
+  request.output = const_cast<std::byte*>(call.out_view.bytes.data());
   request.result_bytes =
-      out == Py_None ? GuessResultBytes(*handle, *lookups) : out_view.bytes.size();
+      has_out ? call.out_view.bytes.size() : GuessResultBytes(*call.handle, *lookups);
+  return lane::client::IsForPipeline(request) ? call.InPieces() : call.InOneRequest();
+}
 
-  const std::shared_ptr<lane::client::Session> session = handle->Get();
-  if (!session) return nullptr;
-  std::unique_ptr<lane::client::LaneRequest> sent;
-  client::AttemptResult result;
-  {
-    const WithoutGil unlocked(&handle->is_closed);
-    result = RoundTrip(session, request, deadline, sent);
+PyObject* LookUpInPieces(PyObject* /*module*/, PyObject* arguments) {
+  Call call;
+  PyObject* list = nullptr;
+  if (PyArg_ParseTuple(arguments, "O&OO&O&", Unwrap<SessionHandle>, &call.handle, &list,
+                       ParseConsistency, &call.request.consistency, ParseTime,
+                       &call.deadline) == 0) {
+    return nullptr;
   }
-  if (PyErr_Occurred() != nullptr) return nullptr;
-  if (result.needs_grpc) return None();
-  if (!result.status.ok()) return handle->Fail(result.status, result.is_from_daemon);
-
-  const client::Reply& reply = sent->reply;
-  if (reply.results.size() != lookups->size()) {
-    return Raise(absl::InternalError("the daemon's reply is incomplete"));
-  }
-  const Ref results(PyTuple_New(std::ssize(*lookups)));
-  if (!results) return nullptr;
-  for (Py_ssize_t i = 0; i < std::ssize(*lookups); ++i) {
-    RememberSize(*handle, (*lookups)[i], reply.results[i].bytes[0].size());
-    PyObject* const array = ToArray(reply.results[i], out, out_view);
-    if (array == nullptr) return nullptr;
-    PyTuple_SetItem(results.get(), i, array);
-  }
-  return Py_BuildValue("KO", reply.generation, results.get());
+  const auto lookups = ReadLookups(list, ReadDescribedTensor);
+  if (!lookups || !IsPlain(*lookups, {})) return Decline();
+  call.request.lookups = *lookups;
+  return call.InPieces();
 }
 
 }  // namespace lutd::python

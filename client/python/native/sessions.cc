@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "client/lane/late_writes.h"
+#include "client/lane/tuning.h"
 #include "client/python/native/functions.h"
 #include "client/python/native/gil.h"
 
@@ -81,6 +82,17 @@ PyObject* SetPingTimes(PyObject* /*module*/, PyObject* arguments) {
   if (!session) return nullptr;
   session->keepalive().SetTimes(
       {std::chrono::milliseconds(quiet_ms), std::chrono::milliseconds(answer_ms)});
+  return None();
+}
+
+PyObject* SetTuning(PyObject* /*module*/, PyObject* arguments) {
+  lane::client::Tuning set;
+  if (PyArg_ParseTuple(arguments, "|KKKKKKK", &set.whole_bytes, &set.pieces_per_thread,
+                       &set.min_piece_bytes, &set.max_piece_bytes, &set.bytes_per_thread,
+                       &set.max_threads, &set.cpus_per_thread) == 0) {
+    return nullptr;
+  }
+  lane::client::tuning = set;
   return None();
 }
 

@@ -50,6 +50,13 @@ class StartLookups:
     channel: int  # The number of the gRPC channel to use. Pieces are spread over several.
 
 
+@dataclass(frozen=True)
+class Pipelined:
+    """Has the native core cut up a request with no `out`. Its reply is `Results`, or else None."""
+
+    request: Lookups
+
+
 @dataclass(frozen=True, eq=False)
 class Allocate:
     """Its reply is a new array, or None if this client cannot share memory."""
@@ -76,7 +83,7 @@ class Pending(Protocol):
 
 
 T = TypeVar("T")
-Step: TypeAlias = Call | Lookups | StartLookups | Pending | Allocate | LateWrites
+Step: TypeAlias = Call | Lookups | StartLookups | Pipelined | Pending | Allocate | LateWrites
 Steps: TypeAlias = Generator[Step, Message, T]
 
 

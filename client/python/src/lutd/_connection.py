@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from grpc import StatusCode
 
-from . import _buffers, _forks, _requests
+from . import _buffers, _forks
 from ._batches import encode_request
 from ._calls import (
     MAX_MESSAGE_BYTES,
@@ -17,6 +17,7 @@ from ._calls import (
     Deadline,
     LateWrites,
     Lookups,
+    Pipelined,
     StartLookups,
     Step,
     Steps,
@@ -113,9 +114,7 @@ class Connection:
         if not (self._lanes and (session := self._lanes.session)):
             return None
         try:
-            reply = native.look_up(
-                session.handle, lookups, out, consistency, _requests._PIECE_BYTES, deadline.end
-            )
+            reply = native.look_up(session.handle, lookups, out, consistency, deadline.end)
         except Error as error:
             may_pass = isinstance(error, UnavailableError) or error.reason == "SKIPPED"
             if may_pass or isinstance(error, ResourceExhaustedError):
@@ -177,7 +176,8 @@ class Connection:
                 if first_try:
                     raise first_try
                 reply = await self._try(step, deadline, blocks, started)
-                return reply if isinstance(step, Allocate | LateWrites) else self.policy.note(reply)
+                is_reply = reply is not None and not isinstance(step, Allocate)
+                return self.policy.note(reply) if is_reply else reply
             except Error as error:
                 first_try = None
                 self.policy.note(error)
@@ -210,6 +210,8 @@ class Connection:
                     return pending
                 future = self._channels.start(_call_for(step.request, seen), deadline, step.channel)
                 return _GrpcPending(self._channels, future)
+            case Pipelined():
+                return self._lanes and await self._lanes.pipe(step.request, deadline, blocks)
             case LateWrites():
                 return await self._await_late_writes(step.outs, deadline, blocks)
             case Allocate() if blocks:
@@ -296,4 +298,4 @@ def _call_for(request: Lookups, seen: Seen) -> Call:
 def _may_repeat(step: Step) -> bool:
     if isinstance(step, Call):
         return step.method != "Update"
-    return isinstance(step, Lookups | Allocate | LateWrites)
+    return isinstance(step, Lookups | Pipelined | Allocate | LateWrites)

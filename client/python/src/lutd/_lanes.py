@@ -1,5 +1,6 @@
 """Sends what it can through memory that a daemon on this machine shares."""
 
+import asyncio
 import contextlib
 import threading
 import time
@@ -14,7 +15,9 @@ from ._core import native
 from ._cuda import find_gpu
 from ._dtypes import Array
 from ._errors import Error, UnavailableError
+from ._generations import Generation
 from ._lane_requests import Description, LanePending
+from ._lookups import Results
 from ._offers import Offer, no_lane_error
 from ._sessions import Session
 
@@ -67,6 +70,25 @@ class Lanes:
             deadline.end,
         )
         return None if handle is None else LanePending(handle, request, session.catalog_id)
+
+    async def pipe(self, request: Lookups, deadline: Deadline, blocks: bool) -> Results | None:
+        """None if the core declines. It writes only to new arrays, so it may outlive a task."""
+        if blocks:
+            return self._pipe(request, deadline)
+        if not self.session and time.monotonic() < self._open_again_at:
+            return None
+        return await asyncio.to_thread(self._pipe, request, deadline)
+
+    def _pipe(self, request: Lookups, deadline: Deadline) -> Results | None:
+        if not (session := self._check_on_daemon() or self._try_to_open(deadline, True)):
+            return None
+        lookups = Description(request).lookups
+        consistency = request.min_generation, request.at_generation
+        reply = native.look_up_in_pieces(session.handle, lookups, consistency, deadline.end)
+        if reply is None:
+            return None
+        generation = Generation(reply[0], session.catalog_id)
+        return Results(arrays=reply[1], generation=generation, catalog_id=session.catalog_id)
 
     def allocate(self, like: Array, is_on_device: bool, deadline: Deadline) -> Array | DeviceArray:
         with deadline.holding(self._opening):

@@ -29,7 +29,7 @@ def configure(
     methods: dict[str, int],
     outsides: dict[str, int],
     to_ndarray: Callable[[Any], Array | None],  # For other types. It must not copy.
-    make_array: Callable[[Spec, bytes, Any], Any],  # The last argument is `out`.
+    make_array: Callable[[Spec, bytearray, Any], Any],  # The last argument is `out`.
     make_error: Callable[[int, bytes, int, int, str, bool], Error],
     closed_error: Callable[[str], Error],
     /,
@@ -48,6 +48,9 @@ def is_over(session: Session, /) -> bool: ...
 def set_ping_times(session: Session, quiet_ms: int, answer_ms: int, /) -> None:
     """For tests."""
 
+def set_tuning(*members: int) -> None:
+    """For tests. Sets the first members of client/lane/tuning.h, and the rest to their defaults."""
+
 def allocate(session: Session, size: int, on_device: bool, end: float, /) -> tuple[object, int]:
     """Gives an object that keeps the buffer, and its address."""
 
@@ -63,11 +66,19 @@ def look_up(
     lookups: list[Lookup],  # With the user's own arrays.
     out: Any,  # Only for a single lookup.
     consistency: Consistency,
-    most_copied_bytes: int,
     deadline: float,
     /,
 ) -> tuple[int, tuple[Array, ...]] | None:
     """A whole call. Gives the generation and the arrays, or None if it needs the steps below."""
+
+def look_up_in_pieces(
+    session: Session,
+    lookups: list[Lookup],  # As for `prepare`.
+    consistency: Consistency,
+    deadline: float,
+    /,
+) -> tuple[int, tuple[Array, ...]] | None:
+    """The same for a large batch that Python has converted."""
 
 # The steps of a request. The first three give None if gRPC should take it after all.
 

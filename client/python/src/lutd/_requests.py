@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _buffers
 from ._batches import Batch, to_batch
-from ._calls import LateWrites, Lookups, Pending, StartLookups, Steps
+from ._calls import LateWrites, Lookups, Pending, Pipelined, StartLookups, Steps
 from ._core import native
 from ._dtypes import Array
 from ._errors import (
@@ -104,6 +104,10 @@ def _look_up(batches: list[Batch], request: Lookups) -> Steps[Results]:
     if _is_small(batches):
         with contextlib.suppress(ResourceExhaustedError), (yield request) as reply:
             return decode_results(reply, [batch.out for batch in batches])
+    if not any(batch.out for batch in batches):
+        piped: Results | None = yield Pipelined(request)
+        if piped:
+            return piped
     for _ in range(_ATTEMPTS):
         try:
             return (yield from _SplitRequest(batches, request).run())

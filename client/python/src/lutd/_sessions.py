@@ -53,8 +53,8 @@ def _to_ndarray(given: Any) -> Array | None:
     return given.numpy() if is_torch(given) and given.is_cpu else None
 
 
-def _make_array(spec: "native.Spec", data: bytes, out: Any) -> Any:
-    array = to_array(Result.of(spec, data), None if out is None else to_output(out))
+def _make_array(spec: "native.Spec", data: bytearray, out: Any) -> Any:
+    array = to_array(Result.of(spec, np.frombuffer(data, np.uint8)), None if out is None else to_output(out))
     return array if out is None else out
 
 

@@ -1,0 +1,46 @@
+// Halves the bytes that 64-bit indices take on the bus.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "common/rope.h"
+
+namespace lutd::lane::client {
+
+// Writes the low half of each 64-bit integer to `to`. Returns whether all keep their values, as
+// 32-bit integers that are signed if they were. It reads each once, so that what it has checked is
+// what it has written, even if another thread changes them.
+inline bool Narrow(Bytes from, bool is_signed, std::byte* to) {
+  using Wide = uint64_t __attribute__((vector_size(16)));
+  using Halves = uint32_t __attribute__((vector_size(16)));
+  // Moves the values that fit to [0, 2^32).
+  const uint64_t bias = is_signed ? uint64_t{1} << 31 : 0;
+  Wide biased = {};
+  const auto narrow_four = [&](const std::byte* four) {
+    Wide first;
+    Wide second;
+    std::memcpy(&first, four, sizeof first);
+    std::memcpy(&second, four + sizeof first, sizeof second);
+    biased |= (first + bias) | (second + bias);
+    return __builtin_shufflevector(Halves(first), Halves(second), 0, 2, 4, 6);
+  };
+  constexpr size_t kStepBytes = 2 * sizeof(Wide);
+  const size_t steps = from.size() / kStepBytes;
+#pragma GCC unroll 4
+  for (size_t step = 0; step < steps; ++step) {
+    const Halves low = narrow_four(from.data() + step * kStepBytes);
+    std::memcpy(to + step * sizeof low, &low, sizeof low);
+  }
+  if (const Bytes rest = from.subspan(steps * kStepBytes); !rest.empty()) {
+    std::array<std::byte, kStepBytes> padded{};
+    std::memcpy(padded.data(), rest.data(), rest.size());
+    const Halves low = narrow_four(padded.data());
+    std::memcpy(to + steps * sizeof low, &low, rest.size() / 2);
+  }
+  return (biased[0] | biased[1]) >> 32 == 0;
+}
+
+}  // namespace lutd::lane::client
