@@ -102,6 +102,7 @@ add_executable(lutd-client-test
   client/keepalive_test.cc
   client/late_writes_test.cc
   client/loopback_test.cc
+  client/pipeline_test.cc
   client/server_test.cc
   client/splitting_test.cc
   unit/replicas_test.cc)

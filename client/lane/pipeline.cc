@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <future>
 #include <system_error>
 #include <utility>
@@ -34,6 +35,19 @@ uint64_t CopiedBytes(const Request& request, const auto& is_in_place) {
   if (request.output == nullptr) return size_bytes + request.result_bytes;
   add({request.output, request.result_bytes});
   return size_bytes;
+}
+
+// glibc gives freed memory back to the system once it exceeds twice the largest block that has been
+// freed. Many small results would thus be faulted in anew for each call, which takes longer than
+// all the rest. This has it keep their memory, as it would that of one result of their size.
+void KeepHeapFor(std::span<const TensorSpec> results) {
+  constexpr uint64_t kMaxCountedBytes = 31 * kMiB;  // It ignores a block of 32 MiB or more.
+  uint64_t size_bytes = 0;
+  for (const TensorSpec& result : results) {
+    size_bytes = std::min(SaturatingAdd(size_bytes, result.size_bytes()), kMaxCountedBytes);
+  }
+  void* volatile const block = std::malloc(size_bytes);  // Volatile, or it is optimised away.
+  std::free(block);
 }
 
 }  // namespace
@@ -77,6 +91,7 @@ absl::StatusOr<bool> Pipeline::Probe() {
     if (nothing.shape.empty()) return false;
     specs_.push_back(Splitter(lookups_[i]).Whole(std::move(nothing)));
   }
+  if (specs_.size() > 1) KeepHeapFor(specs_);
   return true;
 }
 

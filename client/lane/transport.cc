@@ -52,7 +52,7 @@ class RequestLayout {
     BufferAddress address;
     Bytes bytes;
   };
-  absl::InlinedVector<Part, 4> parts;  // The inputs, and then the output.
+  absl::InlinedVector<Part, 4> parts;            // The inputs, and then the output.
   uint64_t segment_bytes = sizeof(MessageArea);  // Where the parts in the segment end.
   bool uses_device = false;
 

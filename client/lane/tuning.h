@@ -16,9 +16,9 @@ struct Tuning {
   uint64_t min_piece_bytes = 256 * kKiB;
   // Two pieces stay in a core's cache. It must be at most `Session::kMaxPieceBytes`.
   uint64_t max_piece_bytes = 1 * kMiB;
-  // Starting a thread, and waking the daemon's, takes about as long as copying half of this.
+  // Enough work to repay starting a thread, and waking the daemon's.
   uint64_t bytes_per_thread = 2 * kMiB;
-  // With the caller's. That many cores copy as fast as the bus.
+  // With the caller's. More would only wait for the bus.
   uint64_t max_threads = 8;
   // The daemon spins a thread for each busy lane. 0 leaves the number of CPUs out of account.
   uint64_t cpus_per_thread = 2;

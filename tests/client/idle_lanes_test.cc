@@ -25,7 +25,7 @@ uint64_t ResidentSharedBytes() {
 }
 
 TEST_F(ClientTest, AnIdleClientLosesItsLargeLaneAndLaterOpensAnother) {
-  constexpr uint64_t kLargeBytes = lane::client::Session::kLargeSegmentBytes;
+  constexpr uint64_t kLargeBytes = lane::client::Session::kMediumSegmentBytes;
   daemon_.Start({.max_shared_bytes = kLargeBytes + kMiB});
   daemon_.Put("t", {10, 11});
   const std::vector<int> ones(100'000, 1);

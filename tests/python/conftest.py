@@ -88,11 +88,23 @@ def module_daemon(tmp_path_factory):
     assert daemon.stop() == 0, daemon.log
 
 
+@pytest.fixture
+def cut_pieces(monkeypatch):
+    """Sets the size of the pieces of a batch. On lanes, three threads then share them."""
+
+    def cut(size):
+        monkeypatch.setattr(lutd._requests, "_PIECE_BYTES", size)
+        lutd._native.set_tuning(size, 1, size, size, size, 3, 0)
+
+    yield cut
+    lutd._native.set_tuning()
+
+
 @pytest.fixture(params=["tcp", "lane", "tcp-split", "lane-split"])
-def client_by_route(request, connect, module_daemon, monkeypatch):
+def client_by_route(request, connect, module_daemon, cut_pieces):
     """Each kind of client, with each way in which a request can travel."""
     if request.param.endswith("split"):
-        monkeypatch.setattr(lutd._requests, "_PIECE_BYTES", 2000)
+        cut_pieces(2000)
     with connect(module_daemon.address, lanes=request.param.startswith("lane")) as client:
         yield client
 

@@ -40,26 +40,27 @@ def test_they_end_after_the_client_timeout_and_leave_the_client_too(connect, sta
     before = resident_bytes()
     with connect(daemon.address) as client:
         assert (client.gather("t", ONES) == 7).all()
-        assert resident_bytes() > before + 8 * MIB
+        assert resident_bytes() > before + 2 * MIB
         # Small calls do not keep them busy.
         wait_until(lambda: client.gather("t", 1) == 7 and shared_bytes(daemon) < MIB)
         assert resident_bytes() < before + MIB
         assert (client.gather("t", ONES) == 7).all()
-        assert resident_bytes() > before + 8 * MIB
+        assert resident_bytes() > before + 2 * MIB
 
 
-def test_they_make_way_for_another_client(start_local):
-    daemon = start_local("--max-shared-bytes=34MiB", "--client-timeout=1h")
+def test_they_make_way_for_another_client(start_local, cut_pieces):
+    daemon = start_local("--max-shared-bytes=7MiB", "--client-timeout=1h")
+    cut_pieces(MIB)
     with lutd.Client(daemon.address) as idle, lutd.Client(daemon.address) as other:
 
         def has_buffer():
             with contextlib.suppress(lutd.ResourceExhaustedError):
-                return other.empty(10 * MIB, np.uint8).size
+                return other.empty(4 * MIB, np.uint8).size
 
         idle.gather("t", ONES)
-        assert shared_bytes(daemon) > 33 * MIB
+        assert shared_bytes(daemon) > 6 * MIB
         wait_until(has_buffer)
-        assert shared_bytes(daemon) > 16 * MIB  # Two lanes were enough.
+        assert shared_bytes(daemon) > 2 * MIB  # Two of the three lanes were enough.
         assert (idle.gather("t", ONES) == 7).all()
 
 

@@ -13,7 +13,7 @@ from programs import wait_until
 
 import lutd
 
-COUNT = 1 << 18
+COUNT = 1 << 16  # Few enough to go as one request.
 OLD, NEW = np.zeros(COUNT, np.int32), np.ones(COUNT, np.int32)
 
 

@@ -55,6 +55,7 @@ PLAIN = {
     "out": lambda c: c.gather("t", BAGS, out=np.empty((2, 2, 3), "f4")),
     "a result as out": lambda c: c.gather("t", BAGS, out=c.gather("t", BAGS * 2)),
     "large result": lambda c: c.gather("t", np.arange(60_000, dtype="u2") % 1000),
+    "huge result": lambda c: c.gather("t", np.ones(1_000_000, "u1")),
     "mean": lambda c: c.pool("t", BAGS, reduce="mean", skip_negative=True),
     "ragged": lambda c: c.pool(
         "t", np.arange(4), offsets=np.array([0, 1]), weights=np.float16([1, 2, 3, 4])
@@ -72,7 +73,6 @@ IN_STEPS = {
     "integer weights": lambda c: c.pool("t", abs(BAGS), weights=BAGS),
     "weighted mean": lambda c: c.pool("t", abs(BAGS), weights=BAGS * 0.5, reduce="mean"),
     "no bags": lambda c: c.pool("t", np.zeros(0, int)),
-    "huge result": lambda c: c.gather("t", np.ones(1_000_000, "u1")),
 }
 
 REFUSED = {
@@ -144,7 +144,7 @@ def test_a_large_result_takes_a_second_try_only_once(start):
         for _ in range(5):
             assert client.gather("wide", np.array([1])).all()
     wait_until(lambda: daemon.metrics()['lutd_open{kind="lanes"}'] == 0)
-    assert daemon.metrics()['lutd_requests_total{method="Lane"}'] == 6
+    assert daemon.metrics()['lutd_requests_total{method="Lane"}'] == 7  # With one probe.
 
 
 def test_a_program_may_end_while_its_daemon_threads_call(module_daemon, remote):

@@ -27,8 +27,11 @@ SMALL = st.integers(-8, 8)
 
 @pytest.fixture(scope="module", params=[4 << 20, 40], ids=["whole", "split"])
 def client(request, shared):
+    size = min(request.param, 1 << 20)
+    lutd._native.set_tuning(size, 1, size, size, size, 3, 0)
     with mock.patch("lutd._requests._PIECE_BYTES", request.param):
         yield shared
+    lutd._native.set_tuning()
 
 
 @st.composite

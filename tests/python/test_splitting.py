@@ -65,14 +65,14 @@ def test_a_bad_index_has_its_position_in_the_whole(client):
     ],
 )
 def test_a_point_outside_has_its_position_in_the_whole(
-    start, monkeypatch, lanes, shape, grid, points_per_row
+    start, cut_pieces, lanes, shape, grid, points_per_row
 ):
     points = np.zeros((100, 3))
     points[77, 0] = 5
     with lutd.Client(start().address, lanes=lanes) as client:
         client.put("t", np.zeros(shape), grid=grid)
         for piece_bytes in (MIB, 500):
-            monkeypatch.setattr(lutd._requests, "_PIECE_BYTES", piece_bytes)
+            cut_pieces(piece_bytes)
             with pytest.raises(lutd.OutOfRangeError, match=rf"position {77 * points_per_row}\b"):
                 client.interp("t", points)
 

@@ -54,7 +54,9 @@ def _to_ndarray(given: Any) -> Array | None:
 
 
 def _make_array(spec: "native.Spec", data: bytearray, out: Any) -> Any:
-    array = to_array(Result.of(spec, np.frombuffer(data, np.uint8)), None if out is None else to_output(out))
+    array = to_array(
+        Result.of(spec, np.frombuffer(data, np.uint8)), None if out is None else to_output(out)
+    )
     return array if out is None else out
 
 
