@@ -75,8 +75,6 @@ absl::StatusOr<bool> Pipeline::Probe() {
   std::vector<LookupRequest> probes;  // Of no items. Their results tell what a row is like.
   probes.reserve(lookups_.size());
   for (const LookupRequest& lookup : lookups_) {
-    const auto check = [](const TensorView& input) { return CheckOnHost(input.bytes); };
-    if (!ForEachTensor(lookup, check).ok()) return false;
     probes.push_back(Splitter(lookup).Cut(0, 0).lookup);
   }
   LaneRequest& request = callers_request_;
@@ -99,7 +97,6 @@ absl::StatusOr<bool> Pipeline::Run(std::span<std::byte* const> outputs, const Pr
   outputs_ = outputs;
   uint64_t size_bytes = 0;
   for (size_t i = 0; i < lookups_.size(); ++i) {
-    if (!CheckOnHost({outputs[i], specs_[i].size_bytes()}).ok()) return false;
     size_bytes += SizeInSegment(lookups_[i], specs_[i]);
   }
   threads_ = ThreadsFor(size_bytes);
@@ -184,6 +181,7 @@ bool Pipeline::CopyIn(const Piece& piece, LaneRequest& request) {
   }
   Request whole{lookups_.subspan(piece.first_lookup, piece.lookups), consistency_, 0,
                 piece.result_bytes};
+  // If that lies in a buffer, the kernel writes there. Prepare refuses GPU memory that it cannot.
   if (piece.lookups == 1) whole.output = outputs_[piece.first_lookup] + piece.start_bytes;
   std::optional<Splitter::Piece> cut;
   if (piece.items) {

@@ -1,11 +1,11 @@
-// Takes a large batch in host memory through lanes, in pieces that all read one generation.
+// Takes a large batch through lanes, in pieces that all read one generation.
 //
 // Each thread has one lane, and uses the halves of its segment in turn. While the kernel serves the
 // piece in one half, the thread copies the last piece's results out of the other, and the next
 // piece's inputs in. The threads last only as long as the call, so a fork finds none to miss.
 //
 // It deals only with batches that go well. It *declines* one that meets an error of the daemon's,
-// a broken lane or GPU memory. The caller then sends that batch request by request, which finds the
+// or has no lane. The caller then sends that batch request by request, which finds the
 // first error, moves on from an expired generation, and can use gRPC.
 #pragma once
 
@@ -43,8 +43,8 @@ class Pipeline {
   const std::vector<TensorSpec>& specs() const { return specs_; }
   uint64_t generation() const { return consistency_.at_generation.value_or(0); }
 
-  // Writes each result to its output, where no late write may be due. Reports on this thread, for
-  // one lookup after another.
+  // Writes each result to its output, where no late write may be due. Only that of a single lookup
+  // may be GPU memory. Reports on this thread, for one lookup after another.
   absl::StatusOr<bool> Run(std::span<std::byte* const> outputs, const Progress& progress = nullptr);
 
  private:

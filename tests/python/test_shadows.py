@@ -51,6 +51,14 @@ def test_lookups_reach_the_memory_after_its_kernels(client, gpu):
     assert (split.arrays[1] == TABLE[7]).all()
 
 
+def test_so_does_a_pipeline(client, gpu, monkeypatch):
+    indices = client.empty(300_000, np.int32, device="cuda")
+    gpu.synchronize.side_effect = functools.partial(memory_of(indices).fill, 7)
+    monkeypatch.setattr(lutd._lanes.Lanes, "prepare", None)
+    monkeypatch.setattr(lutd._requests, "_is_small", lambda batches: False)
+    assert (client.gather("t", indices) == TABLE[7]).all()
+
+
 def test_a_buffer_is_released_after_its_kernels(client, gpu):
     array = client.empty(4, np.int32, device="cuda")
     span = array.__cuda_array_interface__["data"][0], 16

@@ -82,9 +82,13 @@ class Lanes:
     def _pipe(self, request: Lookups, deadline: Deadline) -> Results | None:
         if not (session := self._check_on_daemon() or self._try_to_open(deadline, True)):
             return None
-        lookups = Description(request).lookups
+        described = Description(request)
+        if described.uses_device and session.gpu_uuid:
+            find_gpu(session.gpu_uuid).synchronize()
         consistency = request.min_generation, request.at_generation
-        reply = native.look_up_in_pieces(session.handle, lookups, consistency, deadline.end)
+        reply = native.look_up_in_pieces(
+            session.handle, described.lookups, consistency, deadline.end
+        )
         if reply is None:
             return None
         generation = Generation(reply[0], session.catalog_id)
