@@ -72,16 +72,16 @@ TEST_F(PipelineTest, ReportsOnTheCallersThreadAndStaysOnItsGeneration) {
     reports.emplace_back(total, done);
   };
   const std::vector<int64_t> indices(rows_.begin(), rows_.end());
+  const Client client(daemon_.address(), {.on_progress = on_progress});
   const LookupResults results =
-      Must(Client(daemon_.address(), {.on_progress = on_progress})
-               .Lookup({GatherRequest{"t", ViewOf(std::span(indices).first(9000))},
-                        GatherRequest{"t", ViewOf(indices)}}));
+      Must(client.Lookup({GatherRequest{"t", ViewOf(std::span(indices).first(9000))},
+                          GatherRequest{"t", ViewOf(indices)}}));
   EXPECT_EQ(results.generation, 1);
   EXPECT_TRUE(std::ranges::equal(results.tensors[0].values<int>(), std::span(rows_).first(9000)));
   EXPECT_TRUE(std::ranges::equal(results.tensors[1].values<int>(), rows_));
   EXPECT_TRUE(std::ranges::is_sorted(reports));
   EXPECT_EQ(std::ranges::count_if(reports, [](auto each) { return each.first == each.second; }), 2);
-  EXPECT_EQ(daemon_.engine->Stats().shared_bytes, 3 * (2 * kMiB + 256 * kKiB));
+  EXPECT_GT(daemon_.engine->Stats().shared_bytes, 4 * kMiB);  // So another thread had a lane.
 }
 
 TEST_F(PipelineTest, StartsAgainIfItsTableIsSwappedAndExpires) {

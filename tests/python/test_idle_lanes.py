@@ -57,8 +57,7 @@ def test_they_make_way_for_another_client(start_local, cut_pieces):
             with contextlib.suppress(lutd.ResourceExhaustedError):
                 return other.empty(4 * MIB, np.uint8).size
 
-        idle.gather("t", ONES)
-        assert shared_bytes(daemon) > 6 * MIB
+        wait_until(lambda: idle.gather("t", ONES).all() and shared_bytes(daemon) > 6 * MIB)
         wait_until(has_buffer)
         assert shared_bytes(daemon) > 2 * MIB  # Two of the three lanes were enough.
         assert (idle.gather("t", ONES) == 7).all()

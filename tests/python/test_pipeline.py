@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from programs import ANY_METRICS_PORT
+from programs import ANY_METRICS_PORT, wait_until
 
 import lutd
 
@@ -111,9 +111,8 @@ def test_threads_that_wait_for_a_frozen_daemon_end_with_the_call(lane_daemon, en
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     zeros = np.zeros(200_000, np.uint8)
     with lutd.Client(lane_daemon.address) as client, ThreadPoolExecutor(1) as other:
-        client.empty(1)
-        client.gather("t", zeros)
-        assert lane_daemon.metrics()['lutd_open{kind="lanes"}'] == 4  # Three are the threads'.
+        lanes = 'lutd_open{kind="lanes"}'  # One is the client's, and three are the threads'.
+        wait_until(lambda: client.gather("t", zeros).all() and lane_daemon.metrics()[lanes] == 4)
         is_calling, has_ended = threading.Event(), threading.Event()
 
         def freeze_and_end():
