@@ -68,7 +68,7 @@ def test_only_the_piece_that_failed_is_sent_again(answered, mock):
         yield {**RESULTS, "results": [request.lookups[0].gather.indices]}
 
     mock.script["Lookup"] = [echo, echo, AWAY, echo]
-    indices = np.arange(1 << 20)
+    indices = np.arange(1 << 20) << 32  # Smaller ones would be narrowed, and echoed so.
     with answered() as client:
         assert np.array_equal(client.gather("t", indices), indices)
     positions = [request.lookups[0].gather.first_position for request in mock.requests["Lookup"]]

@@ -194,10 +194,14 @@ def to_batch(lookup: Lookup) -> Batch:
 def encode_request(request: Lookups) -> Message:
     """The request as a gRPC message."""
 
-    def encode(value: object) -> object:
-        if isinstance(value, dict):
-            return {key: encode(each) for key, each in value.items()}
-        return value.encode() if isinstance(value, Tensor) else value
+    def encode(fields: Fields) -> Fields:
+        encoded = fields.copy()
+        for key, value in fields.items():
+            if type(value) is dict:
+                encoded[key] = encode(value)
+            elif type(value) is Tensor:
+                encoded[key] = value.encode_indices() if key == "indices" else value.encode()
+        return encoded
 
     if request.out is not None:
         _buffers.check_on_host(request.out)

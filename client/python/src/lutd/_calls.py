@@ -22,7 +22,8 @@ MAX_MESSAGE_BYTES = 64 << 20
 _FOREVER_SECONDS = 1e9
 
 
-@dataclass(frozen=True)
+# This and `Lookups` are not frozen, since that would slow each call.
+@dataclass(slots=True)
 class Call:
     method: str
     request: Message | Iterator[Message]
@@ -30,7 +31,7 @@ class Call:
     read_replies: Callable[[Iterator[Message]], object] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Lookups:
     """Its reply is a context manager, within which it can be read like a LookupResponse."""
 

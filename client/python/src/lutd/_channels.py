@@ -52,12 +52,33 @@ def _channel_options(address: str) -> tuple[tuple[str, int | str], ...]:
     )
 
 
+class _TranslatingErrors:
+    """Encloses a use of gRPC, and raises the client's errors in the place of its own."""
+
+    def __init__(self) -> None:
+        self.is_closed = False  # Of the client.
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None:
+            return
+        if isinstance(error, grpc.RpcError):
+            # gRPC cancels the calls that reach a daemon just as it begins to drain.
+            if error.code() == grpc.StatusCode.CANCELLED and not self.is_closed:
+                raise UnavailableError("the daemon cancelled the call") from None
+            raise from_grpc(error) from None
+        if isinstance(error, ValueError) and self.is_closed:
+            raise closed_error("client") from None
+
+
 class Channels:
     """A client's gRPC channels, each made when it is first used. Threads may share them."""
 
     def __init__(self, settings: Settings, policy: RetryPolicy) -> None:
         address = settings.address
-        self.closed = False
+        self.translating_errors = _TranslatingErrors()
         self._policy = policy
         self._metadata = settings.metadata()
         self._make_channel = channel_maker(address, settings.tls, _channel_options(address))
@@ -65,64 +86,57 @@ class Channels:
         self._channels: list[tuple[grpc.Channel, Stub]] = []
         _forks.track(self)
 
+    @property
+    def closed(self) -> bool:
+        return self.translating_errors.is_closed
+
     def leave_to_parent(self) -> None:
         _forks.never_free(self._channels)
         self._lock, self._channels = threading.Lock(), []
 
     def close(self) -> None:
         with self._lock:
-            self.closed = True
+            self.translating_errors.is_closed = True
         for channel, _ in self._channels:
             channel.close()
 
     def open(self, method: str, request: Message | Iterator[Message]) -> Any:
         """Starts a call that lasts until it is cancelled. Raises only if the client is closed."""
-        with self.translating_errors(), _forks.IN_GRPC:
+        with self.translating_errors, _forks.IN_GRPC:
             return self._stub_of(0)[method](request, metadata=self._metadata)
 
     def call(self, call: Call, deadline: Deadline) -> Message:
         method = self._stub_of(0)[call.method]
-        with self.translating_errors():
+        with self.translating_errors:
             if call.read_replies is None:
                 with _forks.IN_GRPC:
-                    return method(call.request, **self._options(deadline))
-            with _cancelling(method(call.request, **self._options(deadline))) as replies:
+                    return method(call.request, deadline.seconds_left(), self._metadata)
+            with _cancelling(
+                method(call.request, deadline.seconds_left(), self._metadata)
+            ) as replies:
                 return call.read_replies(map(self._policy.note, replies))
 
     async def call_async(self, call: Call, deadline: Deadline) -> Message:
-        with self.translating_errors():
+        with self.translating_errors:
             if call.read_replies is None:
                 with _cancelling(self.start(call, deadline)) as future:
                     await completion(future)
                 return future.result()
             method = self._stub_of(0)[call.method]
-            with _cancelling(method(call.request, **self._options(deadline))) as replies:
+            with _cancelling(
+                method(call.request, deadline.seconds_left(), self._metadata)
+            ) as replies:
                 return await asyncio.to_thread(call.read_replies, map(self._policy.note, replies))
 
     def start(self, call: Call, deadline: Deadline, channel: int = 0) -> Any:
         """Starts a call that has one reply, and returns gRPC's future for it."""
         method = self._stub_of(channel)[call.method]
-        with self.translating_errors(), _forks.IN_GRPC:
-            return method.future(call.request, **self._options(deadline))
-
-    @contextlib.contextmanager
-    def translating_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except grpc.RpcError as error:
-            # gRPC cancels the calls that reach a daemon just as it begins to drain.
-            if error.code() == grpc.StatusCode.CANCELLED and not self.closed:
-                raise UnavailableError("the daemon cancelled the call") from None
-            raise from_grpc(error) from None
-        except ValueError:
-            if self.closed:
-                raise closed_error("client") from None
-            raise
-
-    def _options(self, deadline: Deadline) -> dict[str, object]:
-        return {"timeout": deadline.seconds_left(), "metadata": self._metadata}
+        with self.translating_errors, _forks.IN_GRPC:
+            return method.future(call.request, deadline.seconds_left(), self._metadata)
 
     def _stub_of(self, number: int) -> Stub:
+        if number < len(channels := self._channels):  # It only grows, so this needs no lock.
+            return channels[number][1]
         with self._lock:
             while len(self._channels) <= number and not self.closed:
                 _check_fork_support()

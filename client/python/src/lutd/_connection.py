@@ -33,15 +33,17 @@ from ._errors import (
     UnavailableError,
     closed_error,
 )
-from ._generations import Generation
+from ._generations import Generation, generation_of
 from ._lane_requests import BrokenLaneError, LanePending
 from ._lanes import Lanes, socket_path
 from ._lookups import Results
 from ._min_generation import Seen
 from ._offers import Offer, no_lane_error
+from ._plain_gathers import encode_gathers
 from ._protos import GetLaneKeyRequest, Message
 from ._retries import Retries, RetryPolicy
 from ._settings import Settings
+from ._tensors import to_array
 
 _PAUSE_SECONDS = 0.001
 
@@ -106,12 +108,14 @@ class Connection:
         deadline: Deadline,
         consistency: "native.Consistency" = (0, None),
     ) -> tuple[Generation, tuple[Array, ...]] | Error | None:
-        """Has the native core make a whole call, which is many times quicker than steps.
+        """Makes a whole call at once, on a lane or else by gRPC, which is quicker than steps.
 
         If it does not give the generation and the arrays, pass what it gives to `run_until`.
         """
         if not (self._lanes and (session := self._lanes.session)):
-            return None
+            if out is not None or (self._lanes and not self._lanes.is_pausing()):
+                return None  # The steps open a session.
+            return self._gather_by_grpc(lookups, deadline, consistency)
         try:
             reply = native.look_up(
                 session.handle, lookups, out, consistency, _requests._PIECE_BYTES, deadline.end
@@ -132,10 +136,23 @@ class Connection:
             session.last_generation = generation
         return generation, arrays
 
+    def _gather_by_grpc(
+        self, lookups: "list[native.Lookup]", deadline: Deadline, consistency: "native.Consistency"
+    ) -> tuple[Generation, tuple[Array, ...]] | Error | None:
+        if (request := encode_gathers(lookups, consistency)) is None:
+            return None
+        if self.min_generation.has_replicas:
+            self.min_generation.seen.apply_to(request, consistency[0])
+        try:
+            reply = self.policy.note(self._channels.call(Call("Lookup", request), deadline))
+        except Error as error:
+            return error
+        return generation_of(reply), tuple(map(to_array, reply.results[:]))
+
     def read(self, call: Any) -> Message | Error:
         """Waits for the next reply to a call from `open`, or for the reason why there is none."""
         try:
-            with self._channels.translating_errors():
+            with self._channels.translating_errors:
                 return self.policy.note(next(call))
         except StopIteration:
             return UnavailableError("the daemon ended the stream")
@@ -171,7 +188,7 @@ class Connection:
         started: list[LanePending],
     ) -> Message | Error:
         """Tries a step as often as the policy allows, and returns its reply or its last error."""
-        retries = Retries(self.policy, deadline)
+        retries = None
         while True:
             try:
                 if first_try:
@@ -181,6 +198,7 @@ class Connection:
             except Error as error:
                 first_try = None
                 self.policy.note(error)
+                retries = retries or Retries(self.policy, deadline)
                 if not _may_repeat(step) or (pause := retries.pause_after(error)) is None:
                     return error
             await _sleep(pause, blocks)
@@ -273,7 +291,7 @@ class _GrpcPending:
         await completion(self._future)
 
     def finish(self, deadline: Deadline) -> Message:
-        with self._channels.translating_errors():
+        with self._channels.translating_errors:
             return contextlib.nullcontext(self._future.result())
 
     def abandon(self) -> None:

@@ -29,6 +29,8 @@ DTYPES: dict[int, DType] = {
     for name, number in _NUMBERS.items()
     if number not in NARROW.values() and name not in ("unspecified", "record")
 } | {number: np.dtype(getattr(ml_dtypes, name)) for name, number in NARROW.items()}
+# Those that a result keeps. Narrow floats are widened.
+PLAIN = {number: dtype for number, dtype in DTYPES.items() if number not in NARROW.values()}
 SIZES = {number: dtype.itemsize for number, dtype in DTYPES.items()}
 _BY_DTYPE = {dtype: number for number, dtype in DTYPES.items()}
 _FROM_A_LIBRARY = 2  # `isbuiltin` of a dtype that is not NumPy's own. No record may have one.

@@ -49,6 +49,10 @@ class Lanes:
         if session:
             session.close()
 
+    def is_pausing(self) -> bool:
+        """Whether it is too soon to try again to open a session."""
+        return time.monotonic() < self._open_again_at
+
     def prepare(self, request: Lookups, deadline: Deadline, may_block: bool) -> LanePending | None:
         """None if gRPC should take the request. Raises BlockingIOError where it would wait."""
         if not (session := self._check_on_daemon() or self._try_to_open(deadline, may_block)):
@@ -80,7 +84,7 @@ class Lanes:
         return session
 
     def _try_to_open(self, deadline: Deadline, may_block: bool) -> Session | None:
-        if time.monotonic() < self._open_again_at:
+        if self.is_pausing():
             return None
         _check(may_block)
         with contextlib.suppress(Error), Deadline(0).holding(self._opening):
@@ -88,7 +92,7 @@ class Lanes:
         return None
 
     def _open(self, deadline: Deadline) -> Session:
-        if self._absent_seconds and time.monotonic() < self._open_again_at and not self._is_closed:
+        if self._absent_seconds and self.is_pausing() and not self._is_closed:
             raise no_lane_error("no lane is in reach")
         offer = None
         try:

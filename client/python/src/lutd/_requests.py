@@ -95,7 +95,7 @@ def whole_request(batches: list[Batch], min_generation: int, at_generation: int 
 
 
 def decode_results(reply: Message, outs: Iterable[Tensor | None] | None = None) -> Results:
-    arrays = tuple(map(to_array, reply.results, outs or itertools.repeat(None)))
+    arrays = tuple(map(to_array, reply.results[:], outs or itertools.repeat(None)))
     return Results(arrays=arrays, generation=generation_of(reply), catalog_id=reply.catalog_id)
 
 

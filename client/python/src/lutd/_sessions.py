@@ -59,11 +59,10 @@ def _make_array(spec: "native.Spec", data: bytes, out: Any) -> Any:
 
 
 if native:
-    _plain = {n: dtype for n, dtype in _dtypes.DTYPES.items() if not _dtypes.is_narrow(dtype)}
     native.configure(
         np.ndarray,
         np.empty,
-        tuple(map(_plain.get, range(max(_dtypes.NAMES) + 1))),
+        tuple(map(_dtypes.PLAIN.get, range(max(_dtypes.NAMES) + 1))),
         MODE.numbers,
         REDUCE.numbers,
         METHOD.numbers,

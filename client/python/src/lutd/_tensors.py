@@ -1,6 +1,7 @@
 """Arrays on their way to the daemon, and on their way back."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,9 @@ from ._errors import DataLossError, InvalidArgumentError
 from ._protos import Fields, Message
 from ._readers import is_torch, read
 from ._values import Values
+
+_WIDE = np.dtype(np.int64), np.dtype(np.uint64)
+_FEWEST_TO_NARROW = 8192  # With fewer indices, NumPy's calls take longer than the bytes saved.
 
 
 # Not frozen, since each call makes several and that would slow it.
@@ -32,6 +36,15 @@ class Tensor:
     def encode(self) -> Fields:
         _buffers.check_on_host(self.array)
         return {**self.type_fields, "shape": self.array.shape, "data": self.array.tobytes()}
+
+    def encode_indices(self) -> Fields:
+        """As `encode`, but many 64-bit indices take 32 bits each if that changes none."""
+        wide = self.array
+        if wide.size >= _FEWEST_TO_NARROW and wide.dtype in _WIDE and not _buffers.is_shadow(wide):
+            limits = np.iinfo(np.int32)
+            if limits.min <= int(wide.min()) and int(wide.max()) <= limits.max:
+                return to_tensor(wide.astype(np.int32)).encode()
+        return self.encode()
 
 
 class Record(NamedTuple):
@@ -189,6 +202,10 @@ class ArrayBuilder:
 
 
 def to_array(tensor: Message, out: Tensor | None = None) -> Array:
-    builder = ArrayBuilder(tensor, tuple(tensor.shape), out)
-    builder.append(tensor.data)
+    shape, data = tuple(tensor.shape[:]), tensor.data  # Protobuf slices faster than it iterates.
+    dtype = _dtypes.PLAIN.get(tensor.dtype)
+    if out is None and dtype is not None and len(data) == math.prod(shape) * dtype.itemsize:
+        return np.ndarray(shape, dtype, data).copy()  # The usual case, and by far the quickest.
+    builder = ArrayBuilder(tensor, shape, out)
+    builder.append(data)
     return builder.finish()
