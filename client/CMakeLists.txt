@@ -63,6 +63,7 @@ add_library(lutd_client STATIC
   grpc/exports.cc
   grpc/lookups.cc
   grpc/loopback.cc
+  grpc/piece_senders.cc
   grpc/transport.cc
   grpc/updates.cc)
 add_library(lutd::client ALIAS lutd_client)

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <memory>
 #include <span>
+#include <stop_token>
 
 #include "absl/functional/function_ref.h"
 #include "client/grpc/connection.h"
@@ -32,6 +33,9 @@ class Call {
 
   // Sends the request, on a lane if it can and else on that gRPC channel, and does not wait.
   std::unique_ptr<PendingRequest> Start(const Request& request, size_t channel) const;
+  // Likewise, but never on a lane. Any thread may call it. A stop cancels the request.
+  std::unique_ptr<PendingRequest> StartOnChannel(Request request, size_t channel,
+                                                 const std::stop_token& stop = {}) const;
   // Sends the request, waits for its reply, and tries again after an error that may pass.
   absl::StatusOr<std::unique_ptr<PendingRequest>> Send(const Request& request) const;
   bool has_lanes() const { return connection_.session() != nullptr; }
@@ -61,7 +65,6 @@ class Call {
   absl::Status Retry(absl::FunctionRef<AttemptResult()> attempt) const;
 
   std::unique_ptr<PendingRequest> StartOnLane(const Request& request) const;
-  std::unique_ptr<PendingRequest> StartOnChannel(Request request, size_t channel) const;
   AttemptResult GetOffer(lane::Offer& offer) const;
   AttemptResult OpenSession() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(connection_.opening_mutex_);
 

@@ -110,7 +110,7 @@ void Connection::MakeChannels() const {
     credentials = grpc::SslCredentials({tls_files_->ca, tls_files_->key, tls_files_->cert});
     if (!tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
   }
-  while (channels_.size() < kChannels) {
+  while (channels_.size() < (names_replicas_ ? kChannelsToReplicas : kChannels)) {
     channels_.push_back(grpc::CreateCustomChannel(address_, credentials, arguments));
   }
   stub_ = v1::LutService::NewStub(channels_.front());

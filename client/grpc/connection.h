@@ -50,8 +50,10 @@ class QueuePool {
 // Belongs to the process that made it.
 class Connection {
  public:
-  // This many pieces of a batch are in flight at once, each on a TCP connection of its own.
-  static constexpr size_t kChannels = 4;
+  // This many threads send the pieces of a large batch, each on a connection of its own.
+  static constexpr size_t kChannels = 8;
+  // A channel connects to every replica, so there the threads share fewer.
+  static constexpr size_t kChannelsToReplicas = 4;
 
   // Does not start gRPC, so the child of a fork that comes before the first call can still use it.
   Connection(std::string address, const ClientOptions& options);
@@ -60,7 +62,7 @@ class Connection {
   absl::Status Open() const;
   // Requires that Open has succeeded. Each channel connects when it is first used.
   const std::shared_ptr<grpc::Channel>& channel(size_t number) const {
-    return channels_.at(number);
+    return channels_[number % channels_.size()];
   }
 
   // Whether it was made before a fork, of which this process is the child. Then its sockets are the

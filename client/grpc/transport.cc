@@ -1,4 +1,4 @@
-// The gRPC transport for lookups. It copies each tensor's bytes only once.
+// The gRPC transport for lookups. It copies each tensor's bytes only once, unless it narrows them.
 #include <grpcpp/generic/generic_stub.h>
 
 #include <memory>
@@ -7,6 +7,7 @@
 
 #include "client/grpc/call.h"
 #include "client/lane/mappings.h"
+#include "client/lane/narrow.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
@@ -17,15 +18,42 @@
 namespace lutd::client {
 namespace {
 
+// With fewer indices, allocating for them would take longer than sending the bytes saved.
+constexpr uint64_t kFewestToNarrow = 256;
+
+// Makes 64-bit indices a view of a 32-bit copy, if that changes none. Returns the copy's memory.
+std::unique_ptr<std::byte[]> NarrowIndices(TensorView& indices) {
+  const bool is_signed = indices.spec.dtype == DType::kInt64;
+  if (!is_signed && indices.spec.dtype != DType::kUint64) return nullptr;
+  if (indices.spec.elements() < kFewestToNarrow) return nullptr;
+  const size_t size_bytes = indices.bytes.size() / 2;
+  auto copy = std::make_unique_for_overwrite<std::byte[]>(size_bytes);
+  if (!lane::client::Narrow(indices.bytes, is_signed, copy.get())) return nullptr;
+  indices.spec.dtype = is_signed ? DType::kInt32 : DType::kUint32;
+  indices.bytes = {copy.get(), size_bytes};
+  return copy;
+}
+
+bool AreIndices(const TensorView& tensor, const LookupRequest& lookup) {
+  if (const auto* gather = std::get_if<GatherRequest>(&lookup)) return &tensor == &gather->indices;
+  const auto* const pool = std::get_if<PoolRequest>(&lookup);
+  return pool != nullptr && &tensor == &pool->indices;
+}
+
 absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
   v1::LookupRequest message;
   convert::Payloads payloads;
+  std::vector<std::unique_ptr<std::byte[]>> narrowed;
   uint64_t size_bytes = 0;
   for (LookupRequest lookup : request.lookups) {
     LUTD_RETURN_IF_ERROR(ForEachTensor(lookup, [&](TensorView& tensor) {
       size_bytes += tensor.bytes.size();
-      return lane::client::CheckOnHost(
-          std::exchange(tensor.bytes, payloads.Add({&tensor.bytes, 1})));
+      LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(tensor.bytes));
+      if (AreIndices(tensor, lookup) && size_bytes <= kMaxMessageBytes) {
+        if (auto copy = NarrowIndices(tensor)) narrowed.push_back(std::move(copy));
+      }
+      tensor.bytes = payloads.Add({&tensor.bytes, 1});
+      return absl::OkStatus();
     }));
     convert::ToProto(lookup, request.first_position, *message.add_lookups());
   }
@@ -39,7 +67,8 @@ absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
 
 class GrpcRequest final : public PendingRequest {
  public:
-  explicit GrpcRequest(QueuePool& queues) : queue_(queues.Borrow()) {}
+  GrpcRequest(QueuePool& queues, const std::stop_token& stop)
+      : queue_(queues.Borrow()), on_stop_(stop, Cancel{&context_}) {}
 
   ~GrpcRequest() override {
     if (!rpc_) return;
@@ -62,6 +91,11 @@ class GrpcRequest final : public PendingRequest {
   }
 
  private:
+  struct Cancel {
+    void operator()() const { context->TryCancel(); }
+    grpc::ClientContext* context;
+  };
+
   void Await() {
     void* tag = nullptr;
     bool is_ok = false;
@@ -87,6 +121,7 @@ class GrpcRequest final : public PendingRequest {
 
   const QueuePool::Loan queue_;
   grpc::ClientContext context_;
+  const std::stop_callback<Cancel> on_stop_;
   std::unique_ptr<grpc::GenericClientAsyncResponseReader> rpc_;  // Null once it has ended.
   grpc::Status status_;
   grpc::ByteBuffer wire_reply_;
@@ -106,13 +141,14 @@ class UnsentRequest final : public PendingRequest {
 
 }  // namespace
 
-std::unique_ptr<PendingRequest> Call::StartOnChannel(Request request, size_t channel) const {
+std::unique_ptr<PendingRequest> Call::StartOnChannel(Request request, size_t channel,
+ const std::stop_token& stop) const {
   if (!has_used_grpc) has_used_grpc = true;
   request.consistency = min_generation().ApplyTo(request.consistency);
   const absl::Status usable = CheckUsable();
   const absl::StatusOr<grpc::ByteBuffer> bytes = usable.ok() ? Serialize(request) : usable;
   if (!bytes.ok()) return std::make_unique<UnsentRequest>(bytes.status());
-  auto pending = std::make_unique<GrpcRequest>(connection_.queues_);
+  auto pending = std::make_unique<GrpcRequest>(connection_.queues_, stop);
   SetUp(pending->context());
   pending->Start(connection_.channel(channel), *bytes);
   return pending;
