@@ -80,11 +80,6 @@ void Call::OnReply(std::string_view catalog_id, uint64_t generation) const {
   if (connection_.names_replicas_) connection_.min_generation_.OnReply(catalog_id, generation);
 }
 
-std::unique_ptr<PendingRequest> Call::Start(const Request& request, size_t channel) const {
-  std::unique_ptr<PendingRequest> pending = StartOnLane(request);
-  return pending ? std::move(pending) : StartOnChannel(request, channel);
-}
-
 absl::StatusOr<std::unique_ptr<PendingRequest>> Call::Send(const Request& request) const {
   std::unique_ptr<PendingRequest> pending;
   LUTD_RETURN_IF_ERROR(Retry([&]() -> AttemptResult {

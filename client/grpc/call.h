@@ -32,9 +32,8 @@ class Call {
     return Retry([&] { return Try(rpc); });
   }
 
-  // Sends the request, on a lane if it can and else on that gRPC channel, and does not wait.
-  std::unique_ptr<PendingRequest> Start(const Request& request, size_t channel) const;
-  // Likewise, but never on a lane. Any thread may call it. A stop cancels the request.
+  // Sends the request on that gRPC channel, and does not wait. Any thread may call it. A stop
+  // cancels the request.
   std::unique_ptr<PendingRequest> StartOnChannel(Request request, size_t channel,
                                                  const std::stop_token& stop = {}) const;
   // Sends the request, waits for its reply, and tries again after an error that may pass.

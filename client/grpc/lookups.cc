@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "client/grpc/call.h"
+#include "client/grpc/piece_senders.h"
 #include "client/lane/mappings.h"
 #include "client/lane/pipeline.h"
 #include "client/splitter.h"
@@ -43,6 +44,12 @@ class Sink {
         next_ = piece.data() == next_ ? next_ + piece.size() : Flatten({&piece, 1}, next_);
       }
     }
+  }
+
+  // The memory that a new tensor has reserved. Empty for the user's memory.
+  std::span<std::byte> fresh() const {
+    if (tensor_ == nullptr) return {};
+    return {tensor_->bytes.data(), tensor_->bytes.capacity()};
   }
 
  private:
@@ -100,20 +107,25 @@ class SplitBatch {
     row_bytes_ = probe.pending->reply.results[0].spec.row_bytes();
     probe.pending.reset();
     LUTD_ASSIGN_OR_RETURN(Sink sink, Sink::For(whole, out_, results_));
-    max_items_ = std::max<uint64_t>(kPieceBytes / std::max<uint64_t>(row_bytes_, 1), 1);
+    max_items_ = splitter.items();
 
     // Several pieces are in flight at once. After a failure, the rest go one at a time. So do those
     // on lanes, which come here only if they copy little or a pipeline has declined them.
-    size_t max_in_flight = call_.has_lanes() ? 0 : Connection::kChannels;
+    const bool is_one_piece =
+        PartFrom(splitter, 0, PieceSenders::kBytesInPiece).count == splitter.items();
+    size_t max_in_flight = is_one_piece || call_.has_lanes() ? 0 : PieceSenders::kPiecesInFlight;
+    PieceSenders senders(call_, sink.fresh());
     std::deque<Part> in_flight;
-    for (uint64_t done = 0, next = 0, sent = 0; done < splitter.items();) {
+    for (uint64_t done = 0, next = 0; done < splitter.items();) {
       while (in_flight.size() < max_in_flight && next < splitter.items()) {
-        Part& part = in_flight.emplace_back(PartFrom(splitter, next));
+        Part& part = in_flight.emplace_back(PartFrom(splitter, next, PieceSenders::kBytesInPiece));
         next += part.count;
-        const Splitter::Piece piece = splitter.Cut(part.first, part.count);
-        part.pending = call_.Start(RequestFor(piece, part), sent++ % max_in_flight);
+        Splitter::Piece piece = splitter.Cut(part.first, part.count);
+        const Request request = RequestFor(piece, part);
+        part.pending = senders.Start(std::move(piece), request);
       }
-      Part part = in_flight.empty() ? PartFrom(splitter, done) : std::move(in_flight.front());
+      Part part =
+          in_flight.empty() ? PartFrom(splitter, done, kPieceBytes) : std::move(in_flight.front());
       if (part.pending && part.pending->Finish().status.ok() && Accept(part).ok()) {
         in_flight.pop_front();
       } else {
@@ -143,10 +155,11 @@ class SplitBatch {
     return true;
   }
 
-  Part PartFrom(const Splitter& splitter, uint64_t first) const {
+  Part PartFrom(const Splitter& splitter, uint64_t first, uint64_t piece_bytes) const {
     const uint64_t left = splitter.items() - first;
-    uint64_t count = std::min(max_items_, left);
-    while (count > 1 && splitter.InputBytes(first, count) > kPieceBytes) count /= 2;
+    const uint64_t rows = std::max<uint64_t>(piece_bytes / std::max<uint64_t>(row_bytes_, 1), 1);
+    uint64_t count = std::min({rows, max_items_, left});
+    while (count > 1 && splitter.InputBytes(first, count) > piece_bytes) count /= 2;
     // Keeps the next piece aligned, so that a lane can use it in a shared buffer without a copy.
     if (count < left) count = splitter.Align(first, count, lane::kAlignmentBytes);
     return {first, count};
@@ -213,7 +226,7 @@ class SplitBatch {
   Consistency consistency_;
   LookupResults results_;
   uint64_t row_bytes_ = 0;  // Of the current lookup's result.
-  uint64_t max_items_ = 0;
+  uint64_t max_items_ = 0;  // In a piece, as far as the daemon's limits are known.
 };
 
 }  // namespace

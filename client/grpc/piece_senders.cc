@@ -57,7 +57,8 @@ class PieceSenders::Job final : public PendingRequest {
   AttemptResult result_;
 };
 
-PieceSenders::PieceSenders(const Call& call, std::span<std::byte> fresh) : call_(call), fresh_(fresh) {
+PieceSenders::PieceSenders(const Call& call, std::span<std::byte> fresh)
+    : call_(call), fresh_(fresh) {
   AskForHugePages(fresh);
 }
 
@@ -72,7 +73,8 @@ std::unique_ptr<PendingRequest> PieceSenders::Start(Splitter::Piece piece, const
       threads_.Start([this, channel = threads_started_] { Work(channel); })) {
     ++threads_started_;
   }
-  auto job = std::make_unique<Job>(*this, std::move(piece), request, TakePagesFor(request.result_bytes));
+  auto job =
+      std::make_unique<Job>(*this, std::move(piece), request, TakePagesFor(request.result_bytes));
   if (threads_started_ == 0) job->Run(0);  // The system has no thread to spare.
   const MutexLock lock(mutex_);
   if (threads_started_ == 0) {

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "client/grpc/call.h"
-#include "client/grpc/splitter.h"
+#include "client/splitter.h"
 #include "client/transport.h"
 #include "common/mutex.h"
 #include "common/sizes.h"

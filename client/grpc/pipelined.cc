@@ -1,10 +1,9 @@
 // The part of a call that hands a large batch to a pipeline of lanes.
-#include <sys/mman.h>
-
 #include <utility>
 #include <vector>
 
 #include "client/grpc/call.h"
+#include "client/grpc/pages.h"
 #include "client/lane/pipeline.h"
 #include "common/macros.h"
 #include "common/tensors.h"
@@ -14,13 +13,8 @@ namespace {
 
 // A vector clears its memory, and most of that time would go into faults on small pages.
 absl::StatusOr<Tensor> ZerosInHugePages(const TensorSpec& spec) {
-  constexpr size_t kHugePageBytes = 2 * kMiB;
   LUTD_ASSIGN_OR_RETURN(Tensor tensor, ReserveTensor(spec));
-  void* start = tensor.bytes.data();
-  size_t size_bytes = spec.size_bytes();
-  if (std::align(kHugePageBytes, kHugePageBytes, start, size_bytes) != nullptr) {
-    madvise(start, size_bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
-  }
+  AskForHugePages({tensor.bytes.data(), spec.size_bytes()});
   tensor.bytes.resize(spec.size_bytes());
   return tensor;
 }

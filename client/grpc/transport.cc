@@ -142,7 +142,7 @@ class UnsentRequest final : public PendingRequest {
 }  // namespace
 
 std::unique_ptr<PendingRequest> Call::StartOnChannel(Request request, size_t channel,
- const std::stop_token& stop) const {
+                                                     const std::stop_token& stop) const {
   if (!has_used_grpc) has_used_grpc = true;
   request.consistency = min_generation().ApplyTo(request.consistency);
   const absl::Status usable = CheckUsable();

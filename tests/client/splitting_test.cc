@@ -33,7 +33,8 @@ class GrpcSplittingTest : public ClientTest {
   static constexpr int kRows = 1000;
 
   GrpcSplittingTest() {
-    for (size_t i = 0; i < indices_.size(); ++i) indices_[i] = rows_[i] = static_cast<int>(i % kRows);
+    for (size_t i = 0; i < indices_.size(); ++i)
+      indices_[i] = rows_[i] = static_cast<int>(i % kRows);
   }
 
   void SetUp() override { Start({}); }
