@@ -69,15 +69,16 @@ PieceSenders::~PieceSenders() {
 }
 
 std::unique_ptr<PendingRequest> PieceSenders::Start(Splitter::Piece piece, const Request& request) {
-  if (threads_started_ < Connection::kChannels &&
-      threads_.Start([this, channel = threads_started_] { Work(channel); })) {
-    ++threads_started_;
-  }
   auto job =
       std::make_unique<Job>(*this, std::move(piece), request, TakePagesFor(request.result_bytes));
-  if (threads_started_ == 0) job->Run(0);  // The system has no thread to spare.
   const MutexLock lock(mutex_);
-  if (threads_started_ == 0) {
+  if (next_channel_ < Connection::kChannels &&
+      threads_.Start([this, channel = next_channel_] { Work(channel); })) {
+    ++next_channel_;
+    ++working_threads_;
+  }
+  if (working_threads_ == 0) {  // The system has no thread to spare.
+    job->Run(0);
     job->state = Job::State::kDone;
   } else {
     queue_.push_back(job.get());
@@ -103,13 +104,15 @@ void PieceSenders::Work(size_t channel) {
     queue_.pop_front();
     job.state = Job::State::kRunning;
     lock.Unlock();
-    // The daemon may have no room for this connection, or for so many calls. Then the other threads
-    // carry on without this one. Only the first reports it, and so leaves retries to the caller.
-    const bool gives_up = absl::IsUnavailable(job.Run(channel)) && channel != 0;
+    const bool is_unavailable = absl::IsUnavailable(job.Run(channel));
     lock.Lock();
+    // The daemon may have no room for this connection, or for so many calls. Then the other threads
+    // carry on without this one. The last reports the error, and so leaves retries to the caller.
+    const bool gives_up = is_unavailable && working_threads_ > 1;
     job.state = gives_up ? Job::State::kQueued : Job::State::kDone;
     job_left_.notify_one();
     if (gives_up) {
+      --working_threads_;
       queue_.push_front(&job);
       job_queued_.notify_one();
       return;

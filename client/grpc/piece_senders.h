@@ -49,11 +49,12 @@ class PieceSenders {
   const std::span<std::byte> fresh_;
   uint64_t started_bytes_ = 0;  // Of the results of the pieces so far.
   uint64_t taken_bytes_ = 0;    // Of `fresh_`, which those pieces have been given to fault in.
-  size_t threads_started_ = 0;
+  size_t next_channel_ = 0;
   Mutex mutex_;
   std::condition_variable job_queued_;
   std::condition_variable job_left_;  // A thread has let go of a job.
   std::deque<Job*> queue_ ABSL_GUARDED_BY(mutex_);
+  size_t working_threads_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_ending_ ABSL_GUARDED_BY(mutex_) = false;
   Threads threads_;  // Last, so that they are joined first.
 };

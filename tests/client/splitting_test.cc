@@ -101,7 +101,8 @@ TEST_F(GrpcSplittingTest, EndsAtItsDeadlineWhileAPieceIsHeld) {
                 .status()
                 .code(),
             absl::StatusCode::kDeadlineExceeded);
-  daemon_.backend->hold_next = daemon_.backend->is_holding = false;
+  if (!daemon_.backend->hold_next.exchange(false)) daemon_.backend->is_holding.wait(false);
+  daemon_.backend->is_holding = false;
   daemon_.backend->is_holding.notify_all();
 }
 
