@@ -2,6 +2,7 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include <memory>
+#include <memory_resource>
 #include <utility>
 #include <vector>
 
@@ -21,17 +22,16 @@ namespace {
 // With fewer indices, allocating for them would take longer than sending the bytes saved.
 constexpr uint64_t kFewestToNarrow = 256;
 
-// Makes 64-bit indices a view of a 32-bit copy, if that changes none. Returns the copy's memory.
-std::unique_ptr<std::byte[]> NarrowIndices(TensorView& indices) {
+// Makes 64-bit indices a view of a 32-bit copy in `memory`, if that changes none of them.
+void NarrowIndices(TensorView& indices, std::pmr::memory_resource& memory) {
   const bool is_signed = indices.spec.dtype == DType::kInt64;
-  if (!is_signed && indices.spec.dtype != DType::kUint64) return nullptr;
-  if (indices.spec.elements() < kFewestToNarrow) return nullptr;
+  if (!is_signed && indices.spec.dtype != DType::kUint64) return;
+  if (indices.spec.elements() < kFewestToNarrow) return;
   const size_t size_bytes = indices.bytes.size() / 2;
-  auto copy = std::make_unique_for_overwrite<std::byte[]>(size_bytes);
-  if (!lane::client::Narrow(indices.bytes, is_signed, copy.get())) return nullptr;
+  auto* const copy = static_cast<std::byte*>(memory.allocate(size_bytes));
+  if (!lane::client::Narrow(indices.bytes, is_signed, copy)) return;
   indices.spec.dtype = is_signed ? DType::kInt32 : DType::kUint32;
-  indices.bytes = {copy.get(), size_bytes};
-  return copy;
+  indices.bytes = {copy, size_bytes};
 }
 
 bool AreIndices(const TensorView& tensor, const LookupRequest& lookup) {
@@ -43,14 +43,14 @@ bool AreIndices(const TensorView& tensor, const LookupRequest& lookup) {
 absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
   v1::LookupRequest message;
   convert::Payloads payloads;
-  std::vector<std::unique_ptr<std::byte[]>> narrowed;
+  std::pmr::monotonic_buffer_resource narrowed;
   uint64_t size_bytes = 0;
   for (LookupRequest lookup : request.lookups) {
     LUTD_RETURN_IF_ERROR(ForEachTensor(lookup, [&](TensorView& tensor) {
       size_bytes += tensor.bytes.size();
       LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(tensor.bytes));
       if (AreIndices(tensor, lookup) && size_bytes <= kMaxMessageBytes) {
-        if (auto copy = NarrowIndices(tensor)) narrowed.push_back(std::move(copy));
+        NarrowIndices(tensor, narrowed);
       }
       tensor.bytes = payloads.Add({&tensor.bytes, 1});
       return absl::OkStatus();
