@@ -65,6 +65,7 @@ add_library(lutd_client STATIC
   grpc/exports.cc
   grpc/lookups.cc
   grpc/loopback.cc
+  grpc/piece_senders.cc
   grpc/pipelined.cc
   grpc/transport.cc
   grpc/updates.cc)

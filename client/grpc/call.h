@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 
 #include "absl/functional/function_ref.h"
 #include "client/grpc/connection.h"
@@ -31,8 +32,10 @@ class Call {
     return Retry([&] { return Try(rpc); });
   }
 
-  // Sends the request, on a lane if it can and else on that gRPC channel, and does not wait.
-  std::unique_ptr<PendingRequest> Start(const Request& request, size_t channel) const;
+  // Sends the request on that gRPC channel, and does not wait. Any thread may call it. A stop
+  // cancels the request.
+  std::unique_ptr<PendingRequest> StartOnChannel(Request request, size_t channel,
+                                                 const std::stop_token& stop = {}) const;
   // Sends the request, waits for its reply, and tries again after an error that may pass.
   absl::StatusOr<std::unique_ptr<PendingRequest>> Send(const Request& request) const;
   bool has_lanes() const { return connection_.session() != nullptr; }
@@ -68,7 +71,6 @@ class Call {
   // Opens the session if it is time to try. Returns null if this client has no lanes now.
   std::shared_ptr<lane::client::Session> FindSession() const;
   std::unique_ptr<PendingRequest> StartOnLane(const Request& request) const;
-  std::unique_ptr<PendingRequest> StartOnChannel(Request request, size_t channel) const;
   AttemptResult GetOffer(lane::Offer& offer) const;
   AttemptResult OpenSession() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(connection_.opening_mutex_);
 
