@@ -29,6 +29,8 @@ class TrafficTest : public testing::Test {
 };
 
 TEST_F(TrafficTest, SettlesAtTheRate) {
+  Use(50'000, 10, 50ms);
+  EXPECT_NEAR(meter_.At(now_).lookups, 1e6, 1e5);
   Use(50'000, 400, 50ms);
   EXPECT_NEAR(meter_.At(now_).lookups, 1e6, 2e4);
   EXPECT_NEAR(meter_.At(now_).streamed, 2.5e5, 5e3);

@@ -107,6 +107,9 @@ absl::Status Dispatcher::SendAndWait(MutexLock& lock, const Batch& batch,
     if (tickets == 0) break;
     resident::Holders holders = HoldersOf(*task);
     if (!may_route) holders.routed_span_log2 = 0;
+    // The batch's later jobs would wait in the ring while the poller ran this one.
+    if (batch.size() > 1 && holders.blocks.size() > 1)
+      holders.blocks = WithoutPoller(holders.blocks);
     resident::JobPlan plan =
         PlanJob(task->work, holders, {task->done, next_block_}, task->is_short, time);
     if (holders.routed_span_log2 != 0 && !std::has_single_bit(tickets)) {

@@ -171,6 +171,17 @@ PlacementPlan PlaceEvenly(const backend::Chip& chip, std::span<const Placeable> 
   return plain.ToPlan();
 }
 
+// What all blocks of a plan have in common.
+struct Layout {
+  backend::LaunchShape shape;
+  bool has_exchange;
+};
+
+Layout LayoutFor(const backend::Chip& chip, std::span<const Placeable> tables) {
+  const PlacementPlan plan = PlaceEvenly(chip, tables);
+  return {plan.shape, plan.has_exchange};
+}
+
 // The busy tables that a launch should suit.
 std::vector<Placeable> Busiest(std::span<const Placeable> tables, double Traffic::* kind) {
   const auto rate = [kind](const Placeable& table) { return table.traffic.*kind; };
@@ -183,22 +194,24 @@ std::vector<Placeable> Busiest(std::span<const Placeable> tables, double Traffic
 
 }  // namespace
 
-PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables) {
+Traffic TotalOf(std::span<const Placeable> tables) {
   Traffic total;
   for (const Placeable& table : tables) {
     total.lookups += table.traffic.lookups;
     total.streamed += table.traffic.streamed;
   }
+  return total;
+}
+
+PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables) {
+  const Traffic total = TotalOf(tables);
   if (total.is_idle()) return PlaceEvenly(chip, tables);
 
-  const bool is_streamed = total.streamed > total.lookups / 2;
-  const PlacementPlan alone =
-      PlaceEvenly(chip, Busiest(tables, is_streamed ? &Traffic::streamed : &Traffic::lookups));
-  backend::LaunchShape shape = alone.shape;
-  bool has_exchange = alone.has_exchange;
-  if (!is_streamed) {
+  auto [shape, has_exchange] = LayoutFor(
+      chip, Busiest(tables, total.is_mostly_streamed() ? &Traffic::streamed : &Traffic::lookups));
+  if (!total.is_mostly_streamed()) {
     // Other lookups gain too little from the shape to launch the kernel again for a smaller one.
-    const PlacementPlan even = PlaceEvenly(chip, tables);
+    const Layout even = LayoutFor(chip, tables);
     shape = {std::max(shape.cluster_log2, even.shape.cluster_log2),
              std::max(shape.table_bytes_per_block, even.shape.table_bytes_per_block)};
     has_exchange |= even.has_exchange;

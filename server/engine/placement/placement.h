@@ -20,6 +20,8 @@ struct Placeable {
   Traffic traffic = {};
 };
 
+Traffic TotalOf(std::span<const Placeable> tables);
+
 struct PlacementPlan {
   struct Copies {
     resident::BlockSet holders;

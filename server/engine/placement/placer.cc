@@ -14,9 +14,11 @@ namespace {
 
 constexpr std::chrono::milliseconds kTick{50};
 
-// A smaller gain never moves a table. A larger one does once it adds up to a whole tick: after two
-// ticks if it is a half, and after twenty if it is this.
-constexpr double kLeastGain = 0.05;
+// A smaller gain never moves a table. Lookups that are not streamed spend most of their time on the
+// bus or in the client, so it takes more to move for them.
+double LeastGain(std::span<const Placeable> tables) {
+  return TotalOf(tables).is_mostly_streamed() ? 0.05 : 0.25;
+}
 
 // On an H100, so many lookups save as much time on chip as it takes to place this many tables.
 constexpr uint64_t LookupsWorthAMove(uint64_t tables) { return (1 << 24) + (tables << 16); }
@@ -90,13 +92,14 @@ void Placer::Expect(const Table& table, uint64_t lookups) {
     tables[i].traffic = {rate, rate};
   }
   PlacementPlan plan = Place(chip_, tables);
-  const bool is_worth_it = GainOf(plan, tables) >= kLeastGain;
+  const bool is_worth_it = GainOf(plan, tables) > 0;
   if (is_worth_it || !is_cold) is_provisional_ = is_cold;
   if (!is_worth_it) return;
   weighed_.clear();
   Move(std::move(plan), tables, Dispatcher::Reason::kTraffic).IgnoreError();
 }
 
+// It moves once the gains that it has missed add up to a whole tick.
 void Placer::Tick() {
   const MutexLock lock(mutex_);
   Tables tables;
@@ -111,9 +114,8 @@ void Placer::Tick() {
   PlacementPlan plan = Place(chip_, tables);
   gain_ = GainOf(plan, tables);
   missed_ += gain_;
-  if (gain_ >= kLeastGain && missed_ < 1) return;
-  if (gain_ >= kLeastGain)
-    Move(std::move(plan), tables, Dispatcher::Reason::kTraffic).IgnoreError();
+  if (gain_ > 0 && missed_ < 1) return;
+  if (gain_ > 0) Move(std::move(plan), tables, Dispatcher::Reason::kTraffic).IgnoreError();
   gain_ = missed_ = 0;
   is_provisional_ = false;
 }
@@ -141,7 +143,7 @@ double Placer::GainOf(const PlacementPlan& plan, const Tables& tables) const {
     }
     ++placeable;
   }
-  return now == 0 ? 0 : 1 - then / now;
+  return then < now * (1 - LeastGain(tables)) ? 1 - then / now : 0;
 }
 
 absl::Status Placer::Move(PlacementPlan plan, const Tables& tables, Dispatcher::Reason reason) {

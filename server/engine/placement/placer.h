@@ -37,7 +37,8 @@ class Placer {
   void Tick();
   // Samples every table's traffic. Returns whether a busy one has been used since its last sample.
   bool Measure(Tables& tables) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // The part of the traffic's time that the plan would save.
+  // The part of the traffic's time that the plan would save, or 0 if that is too little to move
+  // for.
   double GainOf(const PlacementPlan& plan, const Tables& tables) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Move(PlacementPlan plan, const Tables& tables, Dispatcher::Reason reason)

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <cmath>
 #include <cstdint>
-#include <numbers>
 #include <optional>
 
 namespace lutd::engine {
@@ -17,6 +16,7 @@ struct Traffic {
   double streamed = 0;
 
   bool is_idle() const { return lookups == 0; }
+  bool is_mostly_streamed() const { return streamed > lookups / 2; }
 };
 
 // A table with fewer lookups a second is idle.
@@ -35,9 +35,13 @@ class TrafficMeter {
   bool Sample(uint64_t lookups, uint64_t streamed, Clock::time_point now) {
     if (lookups == lookups_) return false;
     const Seconds gap = used_at_ ? now - *used_at_ : kLongestGap;
-    rates_ = RatesAfter(gap);
-    rates_.lookups += static_cast<double>(lookups - lookups_) * kPerSecond;
-    rates_.streamed += static_cast<double>(streamed - streamed_) * kPerSecond;
+    if (gap > patience()) {
+      sums_ = {};
+      busy_since_ = now;
+    }
+    const double left = LeftAfter(gap);
+    sums_ = {sums_.lookups * left + static_cast<double>(lookups - lookups_),
+             sums_.streamed * left + static_cast<double>(streamed - streamed_)};
     usual_gap_ = std::max(usual_gap_ * 0.85, gap < kLongestGap ? gap : Seconds(0));
     lookups_ = lookups;
     streamed_ = streamed;
@@ -46,28 +50,30 @@ class TrafficMeter {
   }
 
   Traffic At(Clock::time_point now) const {
-    if (!used_at_ || now - *used_at_ > std::max(4 * usual_gap_, kLeastPatience)) return {};
-    const Traffic rates = RatesAfter(now - *used_at_);
-    return rates.lookups < kLeastTraffic ? Traffic() : rates;
+    if (!used_at_ || now - *used_at_ > patience()) return {};
+    // The length of the time that the sums cover, with each moment weighted as its lookups are.
+    const Seconds covered = kMemory * (1 - LeftAfter(now - busy_since_ + kFirstGap));
+    const double scale = LeftAfter(now - *used_at_) / covered.count();
+    if (sums_.lookups * scale < kLeastTraffic) return {};
+    return {sums_.lookups * scale, sums_.streamed * scale};
   }
 
  private:
   using Seconds = std::chrono::duration<double>;
 
-  static constexpr Seconds kHalfLife{2};  // Of the average.
-  static constexpr double kPerSecond = std::numbers::ln2 / kHalfLife.count();
+  static constexpr Seconds kMemory{1.5};    // In this time, a lookup's weight falls to 1/e.
+  static constexpr Seconds kFirstGap{0.1};  // What the first sample's lookups are spread over.
   static constexpr Seconds kLeastPatience{0.2};
-  static constexpr Seconds kLongestGap{10};  // After a longer one, the table starts afresh.
+  static constexpr Seconds kLongestGap{10};  // A longer one is not taken for a habit.
 
-  Traffic RatesAfter(Seconds time) const {
-    const double left = std::exp2(-time / kHalfLife);
-    return {rates_.lookups * left, rates_.streamed * left};
-  }
+  static double LeftAfter(Seconds time) { return std::exp(-time / kMemory); }
+  Seconds patience() const { return std::max(4 * usual_gap_, kLeastPatience); }
 
   uint64_t lookups_ = 0;
   uint64_t streamed_ = 0;
   std::optional<Clock::time_point> used_at_;
-  Traffic rates_;         // As of `used_at_`.
+  Clock::time_point busy_since_;
+  Traffic sums_;          // Of the weighted lookups since then, as of `used_at_`.
   Seconds usual_gap_{0};  // The longest of late. It shrinks with each use.
 };
 
