@@ -40,6 +40,7 @@ struct alignas(kStripeBytes) BlockState : LoadedJob {
   union alignas(kStripeBytes) {
     std::array<std::byte, kStageBytes> stage;
     Shelf next_shelf;
+    std::array<LoadedJob, kMaxJobsTogether - 1> followers;
   };
 };
 

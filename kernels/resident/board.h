@@ -16,24 +16,19 @@ namespace lutd::resident {
 // All zeros is an empty board.
 class Board {
  public:
-  // The whole block calls this.
-  template <class Block>
-  LUTD_DEVICE void Post(const Block& block, const LoadedJob& loaded) {
-    const Job& job = loaded.job;
-    if (block.thread() == 0) {
-      Posting& posting = postings_[job.ticket];
-      Copy(loaded, posting.loaded);
-      posting.first_bad = kNoBadIndex;
-      posting.claims = 0;
-      posting.blocks_left = job.block_count;
-    }
-    block.Sync();
-    for (uint32_t index = block.thread(); index < kMaxBlocks; index += Block::kThreads) {
-      if (!job.blocks.Contains(index)) continue;
-      // Release: publishes the posting, and all that the ring published, to the acquire in Join.
-      Doorbell(index).fetch_or(uint64_t{1} << job.ticket, stdx::memory_order_release);
-      block.WakeBlock(index);
-    }
+  // One thread writes a job's posting. After a barrier, any thread can ring for it.
+  LUTD_DEVICE void Post(const LoadedJob& loaded) {
+    Posting& posting = postings_[loaded.job.ticket];
+    Copy(loaded, posting.loaded);
+    posting.first_bad = kNoBadIndex;
+    posting.claims = 0;
+    posting.blocks_left = loaded.job.block_count;
+  }
+
+  // Gives the block a job for each bit of `tickets`.
+  LUTD_DEVICE void RingDoorbell(uint32_t index, uint64_t tickets) {
+    // Release: publishes the postings, and all that the ring published, to the acquire in Join.
+    Doorbell(index).fetch_or(tickets, stdx::memory_order_release);
   }
 
   // A bit for each job that the block has yet to leave.
@@ -45,7 +40,8 @@ class Board {
 
   // Comes before the block's first claim on a job.
   LUTD_DEVICE void Join(uint32_t index) {
-    // Acquire: pairs with the release in Post. It also empties L1, so it is done once for a job.
+    // Acquire: pairs with the release in RingDoorbell. It also empties L1, so it is done once for a
+    // job.
     static_cast<void>(Doorbell(index).load(stdx::memory_order_acquire));
   }
 

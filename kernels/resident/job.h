@@ -59,6 +59,9 @@ class BlockSet {
   std::array<uint32_t, kMaxBlocks / 32> words_{};
 };
 
+// The most jobs that go to the kernel together.
+inline constexpr uint32_t kMaxJobsTogether = 32;
+
 enum class Command : uint8_t {
   kLookup,
   kReload,  // Bring shared memory in line with the shelves. It goes to whole clusters.
@@ -91,7 +94,9 @@ struct alignas(16) Job {
   BlockSet blocks;
   uint32_t first_tile;  // Those before it were the lookup's earlier jobs.
   uint8_t block_count;
-  Command command;
+  Command command : 2;
+  // How many more jobs come with this one. The poller reads and posts them all at once.
+  uint8_t followers : 6;
   uint8_t ticket;
   // If not 0, the poller sends the result back in so many words of a Parcel, and not to the output.
   uint8_t parcel_words;

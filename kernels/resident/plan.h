@@ -29,12 +29,6 @@ struct Holders {
   BlockSet others = {};           // The rest of the kernel's blocks.
 };
 
-constexpr BlockSet WithoutPoller(const BlockSet& blocks) {
-  BlockSet poller;
-  poller.Add(kPoller, 1);
-  return blocks.Without(poller);
-}
-
 // Other blocks join in if the holders would have more tiles than this each.
 inline constexpr uint32_t kMaxTilesPerHolder = 4;
 
@@ -213,7 +207,9 @@ constexpr JobPlan PlanJob(const Work& work, const Holders& holders, PlanState st
 // `others`. The two cannot even out their work as they go, so the slower blocks get less than they
 // could do.
 constexpr std::optional<Job> SplitOff(Job& routed, const Work& work, BlockSet others) {
-  others = WithoutPoller(others);
+  BlockSet poller;
+  poller.Add(kPoller, 1);
+  others = others.Without(poller);
   Tiling& from = routed.lookup.tiling;
   const uint32_t unit = kItemsOfWholeTiles * from.row_bytes / from.tile_size;
   const uint64_t in_all = others.size() + routed.block_count * kRoutingGain * 3 / 2;

@@ -37,7 +37,7 @@ class ServeLoop {
       peeked = 0;
       block_.Sync();
       if (!state_.posted && !IsForPollerAlone(job)) {
-        board_.Post(block_, state_);
+        Post();
         block_.Sync();
         continue;
       }
@@ -63,7 +63,8 @@ class ServeLoop {
   LUTD_DEVICE bool is_first_thread() const { return block_.thread() == 0; }
 
   static LUTD_DEVICE bool IsForPollerAlone(const Job& job) {
-    return job.lookup.tiling.tiles == 1 && job.block_count == 1 && job.blocks.Contains(kPoller);
+    return job.lookup.tiling.tiles == 1 && job.block_count == 1 && job.blocks.Contains(kPoller) &&
+           job.followers == 0;
   }
 
   // The shelf starts empty. The counters go on from the previous launch.
@@ -119,6 +120,36 @@ class ServeLoop {
         state_.run.first += state_.job.first_tile;
       }
       return;
+    }
+  }
+
+  // Posts the job from the ring, and its followers. The warps read those side by side, since each
+  // read takes over a microsecond.
+  LUTD_DEVICE void Post() {
+    const uint32_t followers = state_.job.followers;
+    if (is_first_thread()) board_.Post(state_);
+    LUTD_NO_UNROLL
+    for (uint32_t i = block_.warp(); i < followers; i += Block::kThreads / Block::kLanes) {
+      LoadedJob& next = state_.followers[i];
+      while (!TryRead(block_, mailbox_.ring, state_.ring_position + i, next.job)) block_.Idle();
+      block_.SyncWarp();
+      if (block_.lane() != 0) continue;
+      next.table = *next.job.table;
+      board_.Post(next);
+    }
+    block_.Sync();
+
+    if (is_first_thread()) state_.ring_position += followers;
+    for (uint32_t index = block_.thread(); index < kMaxBlocks; index += Block::kThreads) {
+      const auto ticket_of = [index](const Job& job) {
+        return uint64_t{job.blocks.Contains(index) ? 1U : 0U} << job.ticket;
+      };
+      uint64_t tickets = ticket_of(state_.job);
+      LUTD_NO_UNROLL
+      for (uint32_t i = 0; i < followers; ++i) tickets |= ticket_of(state_.followers[i].job);
+      if (tickets == 0) continue;
+      board_.RingDoorbell(index, tickets);
+      block_.WakeBlock(index);
     }
   }
 

@@ -190,8 +190,16 @@ TEST(Placement, ShapesTheLaunchOnlyForStreamedTraffic) {
   EXPECT_EQ(SmsOf(plan, 2), 132);
 }
 
+TEST(Placement, PutsBusyTablesFirstOnTheirShelves) {
+  std::vector<Placeable> tables = TablesOf(std::vector(20, kKiB));
+  tables[13].traffic = {1e9};
+  EXPECT_EQ(Place(H100(), tables).shelves[resident::kPoller].entries[0].version_id, 13);
+}
+
 void ExpectSound(const PlacementPlan& plan, uint32_t block) {
-  const resident::Shelf& shelf = plan.shelves[block];
+  resident::Shelf shelf = plan.shelves[block];
+  std::ranges::sort(std::span(shelf.entries).first(shelf.size), {},
+                    [](const resident::ShelfEntry& entry) -> uint32_t { return entry.offset; });
   uint64_t end = plan.has_exchange ? resident::kExchangeExtraBytes : 0;
   for (const resident::ShelfEntry& entry : std::span(shelf.entries).first(shelf.size)) {
     EXPECT_GE(entry.offset, end);

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "common/macros.h"
@@ -94,12 +93,13 @@ absl::Status Dispatcher::SendAndWait(MutexLock& lock, const Batch& batch,
   if (batch.size() == 1 && (free_tickets_ | kLongTickets) == kLookupTickets) {
     next_block_ = resident::kPoller;
   }
-  absl::InlinedVector<std::pair<resident::Job, Task*>, kMaxBatch> sent;
-  const auto send = [&](resident::Job& job, Task* task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    job.ticket = std::countr_zero(FreeTicketsFor(*task, may_route));
-    kernel_->Submit(job);
-    free_tickets_ &= ~(uint64_t{1} << job.ticket);
-    sent.emplace_back(job, task);
+  absl::InlinedVector<resident::Job, kMaxBatch> jobs;
+  Batch owners;  // Of each job.
+  const auto add = [&](const resident::Job& job, Task* task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const uint32_t ticket = std::countr_zero(FreeTicketsFor(*task, may_route));
+    free_tickets_ &= ~(uint64_t{1} << ticket);
+    jobs.emplace_back(job).ticket = ticket;
+    owners.push_back(task);
   };
   const resident::Nanoseconds time = resident::kMaxJobTime / static_cast<double>(batch.size());
   for (Task* const task : batch) {
@@ -107,29 +107,28 @@ absl::Status Dispatcher::SendAndWait(MutexLock& lock, const Batch& batch,
     if (tickets == 0) break;
     resident::Holders holders = HoldersOf(*task);
     if (!may_route) holders.routed_span_log2 = 0;
-    // The batch's later jobs would wait in the ring while the poller ran this one.
-    if (batch.size() > 1 && holders.blocks.size() > 1)
-      holders.blocks = WithoutPoller(holders.blocks);
     resident::JobPlan plan =
         PlanJob(task->work, holders, {task->done, next_block_}, task->is_short, time);
     if (holders.routed_span_log2 != 0 && !std::has_single_bit(tickets)) {
       auto streamed = SplitOff(plan.job, task->work, reserved.Without(holders.blocks));
-      if (streamed) send(*streamed, task);
+      if (streamed) add(*streamed, task);
     }
-    send(plan.job, task);
+    add(plan.job, task);
     next_block_ = plan.next.next_block;
     task->NoteSent(plan);
   }
+  kernel_->Submit({jobs.data(), jobs.size()});
 
   mutex_.Unlock();
   absl::Status status;
-  for (const auto& [job, task] : sent) {
-    const absl::StatusOr<resident::Completion> completion = kernel_->Await(job);
-    if (completion.ok()) task->first_bad = std::min(task->first_bad, completion->first_bad());
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const absl::StatusOr<resident::Completion> completion = kernel_->Await(jobs[i]);
+    uint64_t& first_bad = owners[i]->first_bad;
+    if (completion.ok()) first_bad = std::min(first_bad, completion->first_bad());
     status.Update(completion.status());
   }
   mutex_.Lock();
-  for (const auto& [job, task] : sent) free_tickets_ |= uint64_t{1} << job.ticket;
+  for (const resident::Job& job : jobs) free_tickets_ |= uint64_t{1} << job.ticket;
   changed_.notify_all();
   return status;
 }

@@ -66,7 +66,7 @@ class Dispatcher {
   static constexpr uint64_t kLongTickets = ~uint64_t{0} << resident::kFirstLongTicket;
 
   // Tasks whose next jobs go together. If one could be routed, it is the only one.
-  static constexpr size_t kMaxBatch = 32;
+  static constexpr size_t kMaxBatch = resident::kMaxJobsTogether;
   using Batch = absl::InlinedVector<Task*, kMaxBatch>;
 
   static Batch NextBatch(std::span<Task> tasks);

@@ -152,7 +152,7 @@ void Dispatcher::Load(const PlacementPlan& placement) {
   resident::Job job = ControlJob(resident::Command::kReload, kernel_->Shelve(placement.shelves));
   mutex_.Lock();
   if (job.block_count == 0) return;
-  kernel_->Submit(job);
+  kernel_->Submit({&job, 1});
   mutex_.Unlock();
   kernel_->Await(job).IgnoreError();
   mutex_.Lock();
@@ -170,7 +170,7 @@ void Dispatcher::Stop(MutexLock& lock) {
 void Dispatcher::SendStop() {
   is_running_ = false;
   resident::Job job = ControlJob(resident::Command::kStop, all_blocks_);
-  kernel_->Submit(job);
+  kernel_->Submit({&job, 1});
   // Join cannot be interrupted, so it is not for a kernel that has failed.
   if (kernel_->Await(job).ok()) kernel_->Join();
 }

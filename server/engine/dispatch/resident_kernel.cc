@@ -64,11 +64,16 @@ resident::BlockSet ResidentKernel::Shelve(std::span<const resident::Shelf> shelv
   return blocks;
 }
 
-void ResidentKernel::Submit(resident::Job& job) {
-  job.stamp = ++stamps_[job.ticket];
-  ring_.Push(job);
+void ResidentKernel::Submit(std::span<resident::Job> jobs) {
+  jobs.front().followers = jobs.size() - 1;
+  for (resident::Job& job : jobs) {
+    // The poller posts all of several jobs, so it runs none of them in its own quick way.
+    if (jobs.size() > 1) job.early_bytes = job.parcel_words = 0;
+    job.stamp = ++stamps_[job.ticket];
+    ring_.Push(job);
+  }
   backend_.WakePoller();
-  ++jobs_sent_;
+  jobs_sent_ += jobs.size();
 }
 
 absl::StatusOr<resident::Completion> ResidentKernel::Await(const resident::Job& job) {

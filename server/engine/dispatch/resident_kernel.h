@@ -36,8 +36,8 @@ class ResidentKernel {
   // Writes the shelves for the next reload. Returns the blocks that must take part in it.
   resident::BlockSet Shelve(std::span<const resident::Shelf> shelves);
 
-  // Sets the job's stamp and sends it.
-  void Submit(resident::Job& job);
+  // Sets the jobs' stamps and sends them. If there are several, all are lookups.
+  void Submit(std::span<resident::Job> jobs);
 
   // Waits for the job, or for a fault. After a fault, a kernel that only hangs may yet use the
   // job's memory.

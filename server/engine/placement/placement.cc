@@ -75,6 +75,7 @@ class Arrangement {
     plan.has_exchange = has_exchange_;
     plan.shelves.resize(chip_->blocks[packing_.cluster_log2]);
     std::vector<uint32_t> used_bytes(plan.shelves.size(), kept_bytes());
+    std::vector<uint32_t> busy_entries(plan.shelves.size());
 
     // Wider spans come first. A narrower span lies within one wider span, so every block of a copy
     // then has the same bytes in use before it, and the copy gets one offset.
@@ -92,6 +93,10 @@ class Arrangement {
         resident::Shelf& shelf = plan.shelves[block];
         shelf.entries[shelf.size++] = {table.id, table.master + window.offset, window.size_bytes,
                                        used_bytes[block], span_log2};
+        // A block searches its shelf from the front, which a small lookup notices.
+        if (!tables_[i].traffic.is_idle()) {
+          std::swap(shelf.entries[shelf.size - 1], shelf.entries[busy_entries[block]++]);
+        }
         used_bytes[block] += resident::ShareBytes(window.size_bytes, span_log2);
       }
       plan.copies.emplace(table.id, PlacementPlan::Copies{holders, Describe(i)});
