@@ -11,7 +11,8 @@ namespace {
 
 using std::chrono::steady_clock;
 
-constexpr std::chrono::microseconds kSpinTime{250};
+// Long enough for a client in Python to come back with its next call.
+constexpr std::chrono::milliseconds kSpinTime{1};
 constexpr std::chrono::milliseconds kStandbyInterval{1};
 // After this time an idle thread ends, unless it is the only one.
 constexpr std::chrono::seconds kMaxIdleTime{10};
