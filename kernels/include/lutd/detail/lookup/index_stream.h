@@ -62,9 +62,13 @@ class IndexStream {
   // groups of `kGroup` neighbours. One of over 32 bits reads as out of range.
   template <uint32_t kCount, uint32_t kGroup, bool kOnce = true>
   LUTD_DEVICE Batch<kCount> Fetch(uint32_t first, const auto& step) const {
+    // Worked out among the loads, a step may have to wait for one of them to free its register.
+    Batch<kCount> steps;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) steps[i] = step(i);
     Batch<kCount> batch;
     WithUnsigned(index_bytes_, [&]<class Index>(Index /*type*/) {
-      batch = FetchAs<Index, kCount, kGroup, kOnce>(first, step);
+      batch = FetchAs<Index, kCount, kGroup, kOnce>(first, [&](uint32_t i) { return steps[i]; });
     });
     return batch;
   }
