@@ -23,21 +23,15 @@ namespace {
 constexpr uint64_t kFewestToNarrow = 256;
 
 // Makes 64-bit indices a view of a 32-bit copy in `memory`, if that changes none of them.
-void NarrowIndices(TensorView& indices, std::pmr::memory_resource& memory) {
-  const bool is_signed = indices.spec.dtype == DType::kInt64;
-  if (!is_signed && indices.spec.dtype != DType::kUint64) return;
-  if (indices.spec.elements() < kFewestToNarrow) return;
-  const size_t size_bytes = indices.bytes.size() / 2;
+void NarrowIndices(TensorView& tensor, const LookupRequest& lookup,
+                   std::pmr::memory_resource& memory) {
+  const std::optional<DType> narrowed = lane::client::NarrowedType(tensor, lookup);
+  if (!narrowed || tensor.spec.elements() < kFewestToNarrow) return;
+  const size_t size_bytes = tensor.bytes.size() / 2;
   auto* const copy = static_cast<std::byte*>(memory.allocate(size_bytes));
-  if (!lane::client::Narrow(indices.bytes, is_signed, copy)) return;
-  indices.spec.dtype = is_signed ? DType::kInt32 : DType::kUint32;
-  indices.bytes = {copy, size_bytes};
-}
-
-bool AreIndices(const TensorView& tensor, const LookupRequest& lookup) {
-  if (const auto* gather = std::get_if<GatherRequest>(&lookup)) return &tensor == &gather->indices;
-  const auto* const pool = std::get_if<PoolRequest>(&lookup);
-  return pool != nullptr && &tensor == &pool->indices;
+  if (!lane::client::Narrow(tensor.bytes, narrowed == DType::kInt32, copy)) return;
+  tensor.spec.dtype = *narrowed;
+  tensor.bytes = {copy, size_bytes};
 }
 
 absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
@@ -49,9 +43,7 @@ absl::StatusOr<grpc::ByteBuffer> Serialize(const Request& request) {
     LUTD_RETURN_IF_ERROR(ForEachTensor(lookup, [&](TensorView& tensor) {
       size_bytes += tensor.bytes.size();
       LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(tensor.bytes));
-      if (AreIndices(tensor, lookup) && size_bytes <= kMaxMessageBytes) {
-        NarrowIndices(tensor, narrowed);
-      }
+      if (size_bytes <= kMaxMessageBytes) NarrowIndices(tensor, lookup, narrowed);
       tensor.bytes = payloads.Add({&tensor.bytes, 1});
       return absl::OkStatus();
     }));

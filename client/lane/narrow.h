@@ -5,7 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
+#include <variant>
 
+#include "common/lookup_checks.h"
 #include "common/rope.h"
 
 namespace lutd::lane::client {
@@ -41,6 +44,14 @@ inline bool Narrow(Bytes from, bool is_signed, std::byte* to) {
     std::memcpy(to + steps * sizeof low, &low, rest.size() / 2);
   }
   return (biased[0] | biased[1]) >> 32 == 0;
+}
+
+// If the lookup's tensor holds 64-bit indices, the dtype that they have once narrowed.
+inline std::optional<DType> NarrowedType(const TensorView& tensor, const LookupRequest& lookup) {
+  if (&tensor != &InputOf(lookup) || std::holds_alternative<InterpRequest>(lookup)) return {};
+  if (tensor.spec.dtype == DType::kInt64) return DType::kInt32;
+  if (tensor.spec.dtype == DType::kUint64) return DType::kUint32;
+  return {};
 }
 
 }  // namespace lutd::lane::client

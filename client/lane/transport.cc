@@ -16,10 +16,10 @@ namespace {
 
 // Copies a tensor to the segment. 64-bit indices become 32-bit ones if that changes none of them,
 // so results and errors stay the same.
-void CopyToSegment(Bytes bytes, bool are_indices, DType& dtype, std::byte* to) {
-  const bool is_signed = dtype == DType::kInt64;
-  if (are_indices && (is_signed || dtype == DType::kUint64) && Narrow(bytes, is_signed, to)) {
-    dtype = is_signed ? DType::kInt32 : DType::kUint32;
+void CopyToSegment(Bytes bytes, TensorView& tensor, const LookupRequest& lookup, std::byte* to) {
+  const std::optional<DType> narrowed = NarrowedType(tensor, lookup);
+  if (narrowed && Narrow(bytes, narrowed == DType::kInt32, to)) {
+    tensor.spec.dtype = *narrowed;
   } else {
     Flatten({&bytes, 1}, to);
   }
@@ -153,9 +153,7 @@ absl::Status LaneRequest::Fill(const Request& request, const RequestLayout& layo
       const auto& [address, bytes] = layout.parts[message.inputs.size()];
       message.inputs.push_back(address);
       if (address.buffer == kOwnSegment) {
-        const bool are_indices =
-            &tensor == &InputOf(lookup) && !std::holds_alternative<InterpRequest>(lookup);
-        CopyToSegment(bytes, are_indices, tensor.spec.dtype, segment + address.offset);
+        CopyToSegment(bytes, tensor, lookup, segment + address.offset);
       }
       return absl::OkStatus();
     }).IgnoreError();

@@ -223,7 +223,7 @@ class ServeLoop {
   }
 
   // The cluster's blocks meet at barriers here. They cannot be waiting in different jobs, because
-  // the host has at most one reload or routed job in flight.
+  // the host gives each at most one reload or routed job at a time.
   LUTD_DEVICE void Reload() {
     const Shelf& next = state_.next_shelf;
     StartFetch(reinterpret_cast<std::byte*>(&state_.next_shelf),

@@ -163,7 +163,7 @@ DaemonStatus Engine::Status() const {
           .table_bytes = versions_.used_bytes(),
           .max_table_bytes = versions_.max_bytes(),
           .sms = kernel.blocks,
-          .cluster_size = kernel.cluster_size,
+          .cluster_size = 1U << kernel.shape.cluster_log2,
           .on_chip_bytes_per_sm = device.chip.table_bytes_per_block,
           .counters = copier_.counters(),
           .store = store_->location()};

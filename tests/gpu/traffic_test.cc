@@ -1,5 +1,7 @@
 // What is on chip follows the traffic, and no result depends on it.
+#include <algorithm>
 #include <chrono>
+#include <ranges>
 #include <string>
 #include <thread>
 #include <vector>
@@ -66,6 +68,22 @@ TEST_P(TrafficTest, GivesTheChipToWhicheverTableIsBusy) {
   EXPECT_GT(SmsOf(2), sms() / 2);
   Use(2);
   EXPECT_EQ(Must(Must(engine_->Read())->Find("2"))->activity->lookups(), lookups + 40'000);
+}
+
+TEST_P(TrafficTest, GivesEveryTableItsCopyBackAfterABurst) {
+  PutMany(12, 1);
+  EXPECT_TRUE(Eventually([&] {
+    Use(0);
+    return SmsOf(0) > sms() / 2;
+  }));
+  // The busy table leaves a new one a place.
+  Use(0);
+  Must(client_->Put("12", tables_[0].view()));
+  EXPECT_GT(SmsOf(12), 0);
+  EXPECT_TRUE(Eventually([&] {
+    for (uint32_t table = 0; table < 12; ++table) Use(table);
+    return std::ranges::all_of(std::views::iota(0, 12), [&](int any) { return SmsOf(any) != 0; });
+  }));
 }
 
 TEST_P(TrafficTest, LoadsNothingUnderASteadyMix) {

@@ -62,9 +62,11 @@ absl::Status Dispatcher::Route(MutexLock& lock, const Batch& batch, const Caller
   static constexpr std::chrono::milliseconds kCrowdedTime{20};
   const Task& task = *batch.front();
   const auto may_go = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const resident::BlockSet needed =
-        other_long_callers_ == 0 ? HoldersOf(task).blocks : all_blocks_;
-    return !fault().ok() || !(is_controlled_ || routed_blocks_.Overlaps(needed));
+    if (!fault().ok()) return true;
+    if (is_controlled_) return false;
+    // If it is to be streamed, it must not wait later, when routed jobs might keep passing it.
+    if (other_long_callers_ != 0) return FreeTicketsFor(task, /*may_route=*/false) != 0;
+    return !routed_blocks_.Overlaps(HoldersOf(task).blocks);
   };
   LUTD_RETURN_IF_ERROR(routing_queue_.Await(lock, changed_, caller, may_go, "a large gather"));
   if (other_long_callers_ != 0) return SendAndWait(lock, batch, /*reserved=*/{}, caller);
@@ -143,7 +145,7 @@ resident::Holders Dispatcher::HoldersOf(const Task& task) const {
 
 KernelState Dispatcher::state() const {
   const MutexLock lock(mutex_);
-  return {static_cast<uint32_t>(placement_.shelves.size()), 1U << placement_.shape.cluster_log2,
+  return {static_cast<uint32_t>(placement_.shelves.size()), placement_.shape,
           static_cast<uint32_t>(std::popcount(kLookupTickets & ~free_tickets_)), is_parked_};
 }
 

@@ -25,7 +25,7 @@ namespace lutd::engine {
 
 struct KernelState {
   uint32_t blocks;
-  uint32_t cluster_size;
+  backend::LaunchShape shape;
   uint32_t jobs_in_flight;
   bool is_parked;
 };
@@ -39,11 +39,12 @@ class Dispatcher {
              std::optional<std::chrono::milliseconds> park_after);
   ~Dispatcher();
 
+  // When to launch again only to have less shared memory, and so more L1.
+  enum class Shrink : uint8_t { kIfIdle, kAtOnce };
   // Returns once the chip holds what `placement` says, or will when a parked kernel wakes. Jobs go
   // on meanwhile, unless the launch needs another shape: then new ones wait while the kernel drains
   // and is launched again. The first call makes the first launch.
-  enum class Reason : uint8_t { kCommit, kTraffic };
-  absl::Status Apply(PlacementPlan placement, Reason reason);
+  absl::Status Apply(PlacementPlan placement, Shrink shrink);
 
   // Makes new jobs wait while `work` runs with no kernel on the device. After a fault, skips it.
   // Unless `is_urgent`, gives UNAVAILABLE if the jobs in flight take long to end.

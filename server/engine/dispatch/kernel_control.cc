@@ -57,11 +57,10 @@ Dispatcher::~Dispatcher() {
   kernel_->Join();
 }
 
-absl::Status Dispatcher::Apply(PlacementPlan placement, Reason reason) {
+absl::Status Dispatcher::Apply(PlacementPlan placement, Shrink shrink) {
   MutexLock lock(mutex_);
   const auto control = TakeControl(lock);
-  // A launch with less shared memory has more L1, but a commit holds up no jobs in flight for that.
-  if (reason == Reason::kCommit && !is_idle() &&
+  if (shrink == Shrink::kIfIdle && !is_idle() &&
       placement.shape.cluster_log2 == placement_.shape.cluster_log2 &&
       placement.shape.table_bytes_per_block < placement_.shape.table_bytes_per_block) {
     placement.shape = placement_.shape;

@@ -1,6 +1,7 @@
 #include "server/engine/placement/packing.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <functional>
 #include <queue>
@@ -74,10 +75,19 @@ void AddCopies(std::vector<Candidate>& candidates, std::vector<FreeSpace> spaces
   };
   std::priority_queue<Claim, std::vector<Claim>, std::greater<>> claims;
   for (Candidate& candidate : candidates) claims.push(claim_of(candidate));
+  // For each span, the smallest share that has found no block. A larger one need not look.
+  std::array<uint32_t, resident::kMaxSpanLog2 + 1> too_large;
+  too_large.fill(UINT32_MAX);
   while (!claims.empty()) {
     Candidate& next = *claims.top().second;
     claims.pop();
-    if (AddCopy(next, spaces)) claims.push(claim_of(next));
+    uint32_t& limit = too_large[next.copies.span_log2];
+    if (next.share_bytes() >= limit) continue;
+    if (AddCopy(next, spaces)) {
+      claims.push(claim_of(next));
+    } else if (!next.is_placed()) {
+      limit = next.share_bytes();
+    }
   }
 }
 

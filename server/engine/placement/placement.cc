@@ -226,13 +226,20 @@ PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables
   return Arrangement(launched, tables, has_exchange, Sharing::kByTraffic).ToPlan();
 }
 
-// From an H100, with rows of 4 bytes. Reads from L2 are twice as fast with all of L1 as with none.
-double RateOf(const backend::Chip& chip, const backend::LaunchShape& shape,
+// The rates are an H100's, in lookups a nanosecond for each SM, with rows of 4 bytes. Reads of L2
+// are twice as fast with all of L1 as with none.
+double TimeOf(const Traffic& traffic, const backend::Chip& chip, const backend::LaunchShape& shape,
               const Residency& residency) {
   constexpr double kOnChip = 2.7;
-  const double in_l2 = 1 - 0.5 * shape.table_bytes_per_block / chip.table_bytes_per_block;
+  constexpr double kInL2 = 0.5;
+  const double l1_gain =
+      2 - static_cast<double>(shape.table_bytes_per_block) / chip.table_bytes_per_block;
   const uint32_t holders = residency.copies * residency.sms_per_copy;
-  return holders * kOnChip + (chip.blocks[shape.cluster_log2] - holders) * in_l2;
+  const uint32_t others = chip.blocks[shape.cluster_log2] - holders;
+  // The other lookups are mostly small. They run on holders alone, so the first copy counts most.
+  const double other_rate = (holders * kOnChip + others * kInL2) / (holders == 0 ? 4 : 1);
+  return traffic.streamed / (holders * kOnChip + others * kInL2 * l1_gain) +
+         (traffic.lookups - traffic.streamed) / other_rate;
 }
 
 }  // namespace lutd::engine

@@ -45,8 +45,8 @@ struct PlacementPlan {
 // them SMs or L1.
 PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables);
 
-// Roughly how many lookups a nanosecond all blocks together do in a table that is placed so.
-double RateOf(const backend::Chip& chip, const backend::LaunchShape& shape,
+// What a table's traffic costs where it is placed. It serves only to compare two plans.
+double TimeOf(const Traffic& traffic, const backend::Chip& chip, const backend::LaunchShape& shape,
               const Residency& residency);
 
 }  // namespace lutd::engine

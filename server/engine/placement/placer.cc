@@ -14,6 +14,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kTick{50};
 
+// With no table busy for this long, light use brings back the plan that treats all alike.
+constexpr std::chrono::seconds kQuietTime{5};
+
 // A smaller gain never moves a table. Lookups that are not streamed spend most of their time on the
 // bus or in the client, so it takes more to move for them.
 double LeastGain(std::span<const Placeable> tables) {
@@ -56,20 +59,24 @@ Placer::Placer(const backend::Chip& chip, Dispatcher& dispatcher)
 
 absl::Status Placer::Follow(Snapshot catalog) {
   const MutexLock lock(mutex_);
-  const bool is_alike = std::ranges::equal(std::views::values(catalog->tables),
-                                           std::views::values(catalog_->tables), IsAlike);
-  Tables tables;
-  tables.reserve(catalog->tables.size());
-  for (const Table& table : std::views::values(catalog->tables)) {
-    tables.push_back({table.version->descriptor(), table.version->hot(),
-                      is_alike ? table.activity->placed_for : Traffic()});
+  const Snapshot last = std::exchange(catalog_, std::move(catalog));
+  Tables tables = Measure().tables;
+  const auto in_catalog = std::views::values(catalog_->tables);
+  if (std::ranges::equal(in_catalog, std::views::values(last->tables), IsAlike)) {
+    for (size_t i = 0; const Table& table : in_catalog) {
+      tables[i++].traffic = table.activity->placed_for;
+    }
+  } else if (const Traffic total = TotalOf(tables); !total.is_idle()) {
+    // A new table is presumably about to be used, so the busy ones leave it a place.
+    for (size_t i = 0; const auto& [name, table] : catalog_->tables) {
+      Traffic& traffic = tables[i++].traffic;
+      if (traffic.is_idle() && last->GenerationOf(name) != table.generation) {
+        traffic.lookups = total.lookups / 8;
+      }
+    }
   }
-  std::swap(catalog_, catalog);
-  if (!is_alike) {
-    weighed_.clear();
-    is_provisional_ = true;
-  }
-  return Move(Place(chip_, tables), tables, Dispatcher::Reason::kCommit);
+  weighed_.clear();
+  return Move(Place(chip_, tables), tables, Dispatcher::Shrink::kIfIdle);
 }
 
 void Placer::Expect(const Table& table, uint64_t lookups) {
@@ -84,8 +91,7 @@ void Placer::Expect(const Table& table, uint64_t lookups) {
   const bool is_cold = activity.meter.At(now).is_idle();
   if (is_cold ? lookups < LookupsWorthAMove(catalog_->tables.size()) : !is_provisional_) return;
 
-  Tables tables;
-  Measure(tables);
+  Tables tables = Measure().tables;
   for (size_t i = 0; is_cold && i < tables.size(); ++i) {
     const bool is_it = tables[i].table.id == table.version->descriptor().id;
     const double rate = is_it ? static_cast<double>(lookups) : 0;
@@ -96,14 +102,20 @@ void Placer::Expect(const Table& table, uint64_t lookups) {
   if (is_worth_it || !is_cold) is_provisional_ = is_cold;
   if (!is_worth_it) return;
   weighed_.clear();
-  Move(std::move(plan), tables, Dispatcher::Reason::kTraffic).IgnoreError();
+  Move(std::move(plan), tables, Dispatcher::Shrink::kAtOnce).IgnoreError();
 }
 
 // It moves once the gains that it has missed add up to a whole tick.
 void Placer::Tick() {
   const MutexLock lock(mutex_);
-  Tables tables;
-  if (!Measure(tables) || !dispatcher_.fault().ok()) return;
+  const auto [tables, is_used] = Measure();
+  if (!is_used || !dispatcher_.fault().ok()) return;
+  if (TotalOf(tables).is_idle()) {
+    if (is_even_ || Clock::now() < busy_at_ + kQuietTime) return;
+    Move(Place(chip_, tables), tables, Dispatcher::Shrink::kIfIdle).IgnoreError();
+    return;
+  }
+  busy_at_ = Clock::now();
   const bool is_due = missed_ + gain_ >= 1;
   if (!is_due && !HasShifted(weighed_, tables)) {
     missed_ += gain_;
@@ -115,22 +127,22 @@ void Placer::Tick() {
   gain_ = GainOf(plan, tables);
   missed_ += gain_;
   if (gain_ > 0 && missed_ < 1) return;
-  if (gain_ > 0) Move(std::move(plan), tables, Dispatcher::Reason::kTraffic).IgnoreError();
+  if (gain_ > 0) Move(std::move(plan), tables, Dispatcher::Shrink::kAtOnce).IgnoreError();
   gain_ = missed_ = 0;
   is_provisional_ = false;
 }
 
-bool Placer::Measure(Tables& tables) {
+Placer::Sample Placer::Measure() {
   const Clock::time_point now = Clock::now();
-  bool is_used = false;
-  tables.reserve(catalog_->tables.size());
+  Sample sample;
+  sample.tables.reserve(catalog_->tables.size());
   for (const Table& table : std::views::values(catalog_->tables)) {
     Activity& activity = *table.activity;
-    const bool has_risen = activity.meter.Sample(activity.lookups(), activity.streamed(), now);
-    tables.push_back({table.version->descriptor(), table.version->hot(), activity.meter.At(now)});
-    is_used |= has_risen && !tables.back().traffic.is_idle();
+    sample.is_used |= activity.meter.Sample(activity.lookups(), activity.streamed(), now);
+    sample.tables.push_back(
+        {table.version->descriptor(), table.version->hot(), activity.meter.At(now)});
   }
-  return is_used;
+  return sample;
 }
 
 double Placer::GainOf(const PlacementPlan& plan, const Tables& tables) const {
@@ -138,20 +150,21 @@ double Placer::GainOf(const PlacementPlan& plan, const Tables& tables) const {
   double then = 0;
   for (auto placeable = tables.begin(); const Table& table : std::views::values(catalog_->tables)) {
     if (!placeable->traffic.is_idle()) {
-      now += placeable->traffic.lookups / RateOf(chip_, shape_, table.version->residency());
-      then += placeable->traffic.lookups / RateOf(chip_, plan.shape, ResidencyIn(plan, *placeable));
+      now += TimeOf(placeable->traffic, chip_, shape_, table.version->residency());
+      then += TimeOf(placeable->traffic, chip_, plan.shape, ResidencyIn(plan, *placeable));
     }
     ++placeable;
   }
   return then < now * (1 - LeastGain(tables)) ? 1 - then / now : 0;
 }
 
-absl::Status Placer::Move(PlacementPlan plan, const Tables& tables, Dispatcher::Reason reason) {
+absl::Status Placer::Move(PlacementPlan plan, const Tables& tables, Dispatcher::Shrink shrink) {
   std::vector<Residency> residencies;
   residencies.reserve(tables.size());
   for (const Placeable& table : tables) residencies.push_back(ResidencyIn(plan, table));
-  shape_ = plan.shape;
-  LUTD_RETURN_IF_ERROR(dispatcher_.Apply(std::move(plan), reason));
+  LUTD_RETURN_IF_ERROR(dispatcher_.Apply(std::move(plan), shrink));
+  shape_ = dispatcher_.state().shape;
+  is_even_ = TotalOf(tables).is_idle();
   for (size_t i = 0; const Table& table : std::views::values(catalog_->tables)) {
     table.activity->placed_for = tables[i].traffic;
     table.version->set_residency(residencies[i++]);

@@ -23,7 +23,7 @@ class Placer {
   Placer(const backend::Chip& chip, Dispatcher& dispatcher);
 
   // Puts the next catalog's tables on chip. If they have the last one's names and shapes, each
-  // takes its predecessor's place. Otherwise all start out equal.
+  // takes its predecessor's place.
   absl::Status Follow(Snapshot catalog);
 
   // Comes before a streamed lookup. One that is large enough to pay for a move gets the chip first,
@@ -34,14 +34,18 @@ class Placer {
   using Clock = TrafficMeter::Clock;
   using Tables = std::vector<Placeable>;  // In the catalog's order.
 
+  struct Sample {
+    Tables tables;
+    bool is_used = false;  // Whether any of them has had a lookup since its last sample.
+  };
+
   void Tick();
-  // Samples every table's traffic. Returns whether a busy one has been used since its last sample.
-  bool Measure(Tables& tables) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Sample Measure() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The part of the traffic's time that the plan would save, or 0 if that is too little to move
   // for.
   double GainOf(const PlacementPlan& plan, const Tables& tables) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status Move(PlacementPlan plan, const Tables& tables, Dispatcher::Reason reason)
+  absl::Status Move(PlacementPlan plan, const Tables& tables, Dispatcher::Shrink shrink)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const backend::Chip& chip_;
@@ -50,11 +54,13 @@ class Placer {
   Mutex mutex_;
   Snapshot catalog_ ABSL_GUARDED_BY(mutex_) = std::make_shared<Catalog>();
   backend::LaunchShape shape_ ABSL_GUARDED_BY(mutex_);
+  bool is_even_ ABSL_GUARDED_BY(mutex_) = true;  // Whether the plan was made for no traffic.
+  Clock::time_point busy_at_ ABSL_GUARDED_BY(mutex_);
   // The traffic that a move was last weighed for, and its gain.
   std::vector<Traffic> weighed_ ABSL_GUARDED_BY(mutex_);
   double gain_ ABSL_GUARDED_BY(mutex_) = 0;
   double missed_ ABSL_GUARDED_BY(mutex_) = 0;  // The sum of the gains over the ticks since then.
-  // Whether busy tables may have lost their places to a new or a cold one. They get them back at
+  // Whether busy tables may have lost their places to a cold one. They get them back at
   // their next streamed lookup.
   std::atomic<bool> is_provisional_ = false;
 
