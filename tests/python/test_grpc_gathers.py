@@ -22,7 +22,7 @@ def client(mock):
 
 @pytest.mark.parametrize(
     "indices",
-    [np.array(1), np.zeros((2, 0), "u1"), np.arange(6).reshape(2, 3).T, np.arange(3, dtype=">i2")],
+    [np.array(1), np.zeros((2, 0), "u1"), np.arange(6).reshape(2, 3).T, np.arange(2 * MANY)[::-2]],
 )
 def test_a_plain_call_sends_what_the_steps_do(client, mock, monkeypatch, indices):
     client.lookup([lutd.Gather("t", np.ma.array(indices), mode="wrap")], min_generation=2)
@@ -32,6 +32,21 @@ def test_a_plain_call_sends_what_the_steps_do(client, mock, monkeypatch, indices
     assert plain == in_steps
     assert (results.arrays, results.generation, results.catalog_id) == (([7],), 3, "c")
     assert results.arrays[0].flags.writeable
+
+
+def test_big_endian_indices_are_converted(client, mock):
+    for dtype in ("<i2", ">i2"):
+        client.lookup([lutd.Gather("t", np.arange(3, dtype=dtype))], at_generation=0)
+    little, big = mock.requests["Lookup"]
+    assert little == big
+
+
+def test_each_plain_call_gives_its_own_generation(client, mock):
+    reads = [(3, "c"), (3, "c"), (4, "c"), (4, "d"), (4, "c")]
+    mock.script["Lookup"] = [{**REPLY, "generation": n, "catalog_id": c} for n, c in reads]
+    for read in reads:
+        generation = client.lookup([lutd.Gather("t", np.array([0]))]).generation
+        assert (generation, generation.catalog_id) == read
 
 
 def test_a_client_that_has_found_no_lane_makes_plain_calls(mock, monkeypatch):

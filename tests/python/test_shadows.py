@@ -3,6 +3,7 @@
 import functools
 import gc
 import os
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -19,8 +20,7 @@ def gpu(monkeypatch):
     open_session, allocate = lutd._native.open_session, lutd._native.allocate
     monkeypatch.setattr(lutd._native, "open_session", lambda *a: (*open_session(*a)[:2], b"uuid"))
     monkeypatch.setattr(lutd._native, "allocate", lambda s, n, _, end: allocate(s, n, False, end))
-    for module in (lutd._sessions, lutd._lanes):
-        monkeypatch.setattr(module, "find_gpu", lambda uuid: gpu)
+    monkeypatch.setattr(lutd._sessions, "find_gpu", lambda uuid: gpu)
     for module in (lutd._sessions, lutd._buffers):
         monkeypatch.setattr(module, "check_process", lambda: None)
     return gpu
@@ -76,5 +76,81 @@ def test_neither_grpc_nor_a_child_takes_it_for_host_memory(client, monkeypatch):
         stream.send([lutd.Gather("t", array)])
     with monkeypatch.context() as patch:
         patch.setattr(os, "getpid", lambda: 1)
-        with pytest.raises(lutd.InvalidArgumentError, match="in that process"):
-            client.gather("t", array)
+        for out in (None, np.empty((4, 3), np.float32)):
+            with pytest.raises(lutd.InvalidArgumentError, match="in that process"):
+                client.gather("t", array, out=out)
+
+
+@pytest.fixture
+def local(gpu, module_daemon):
+    with lutd.Client(module_daemon.address) as client:
+        client.put("t", TABLE)
+        yield client
+
+
+def filled(client, values, dtype):
+    array = client.empty(np.shape(values), dtype, device="cuda")
+    memory_of(array)[...] = values
+    return array
+
+
+def as_cupy(array, part=...):
+    memory = memory_of(array)[part]
+    known = {name: getattr(memory, name) for name in ("base", "dtype", "shape", "nbytes")}
+    return SimpleNamespace(__cuda_array_interface__=memory.__array_interface__, **known)
+
+
+def as_torch(array):
+    torch = pytest.importorskip("torch")
+    on_gpu = type("OnGpu", (torch.Tensor,), {"is_cuda": True, "is_cpu": False})
+    return torch.from_numpy(memory_of(array)).as_subclass(on_gpu)
+
+
+@pytest.mark.parametrize("view", [lambda array: array, as_cupy, as_torch])
+def test_a_call_with_out_needs_no_steps(local, gpu, monkeypatch, view):
+    indices, floats = filled(local, [0] * 4, "i8"), filled(local, [1, 2, 3, 4], "f4")
+    rows, sums = filled(local, np.zeros((4, 3)), "f4"), filled(local, np.zeros((1, 3)), "f4")
+    monkeypatch.setattr(local._connection, "run_until", None)
+    gpu.synchronize.reset_mock()
+    gpu.synchronize.side_effect = functools.partial(memory_of(indices).fill, 7)
+
+    out = view(rows)
+    assert local.gather("t", view(indices), out=out) is out
+    assert (memory_of(rows) == TABLE[7]).all()
+    local.interp("t", view(floats), out=out)
+    assert np.array_equal(memory_of(rows), TABLE[1:5])
+    local.pool("t", view(indices), offsets=np.array([0]), weights=view(floats), out=view(sums))
+    assert (memory_of(sums) == 10 * TABLE[7]).all()
+    local.gather("t", np.arange(4), out=out)
+    assert np.array_equal(memory_of(rows), TABLE[:4])
+    assert (local.gather("t", view(indices), out=np.empty((4, 3), "f4")) == TABLE[7]).all()
+    local.gather("t", np.arange(4))
+    assert gpu.synchronize.call_count == 5
+
+
+def test_such_a_call_fails_as_the_steps_do(local, monkeypatch):
+    indices, floats = filled(local, [0, 1, 2, 3], "i4"), filled(local, np.zeros((4, 3)), "f4")
+    integers, nine_rows = filled(local, np.zeros((4, 3)), "i4"), filled(local, [[0] * 3] * 9, "f4")
+    calls = [
+        lambda: local.gather("absent", indices, out=floats),
+        lambda: local.gather("t", filled(local, [0, 0, 1000, 0], "i4"), out=floats),
+        lambda: local.gather("t", floats, out=nine_rows),
+        lambda: local.gather("t", indices, out=integers),
+        lambda: local.gather("t", indices, out=nine_rows),
+        lambda: local.gather("t", integers, out=floats),
+        lambda: local.gather("t", indices, out=indices),
+        lambda: local.gather("t", indices, out=as_cupy(nine_rows, np.s_[1:5])),
+        lambda: local.gather("t", indices, out=as_cupy(nine_rows, np.s_[:8:2])),
+        lambda: local.pool("t", np.arange(4), offsets=indices, out=floats),
+        lambda: local.pool("t", integers, weights=integers, out=floats),
+        lambda: local.pool("t", integers, weights=filled(local, [1], "f4"), out=floats),
+    ]
+
+    def error_of(call):
+        with pytest.raises((lutd.Error, TypeError)) as raised:
+            call()
+        return raised.type, str(raised.value)
+
+    errors = list(map(error_of, calls))
+    monkeypatch.setattr(local._connection, "call_plainly", lambda *arguments: None)
+    assert errors == list(map(error_of, calls))

@@ -1,5 +1,6 @@
 #include "client/python/native/lookups.h"
 
+#include <algorithm>
 #include <bit>
 #include <string>
 #include <string_view>
@@ -143,22 +144,30 @@ bool ReadDescribedTensor(PyObject* description, TensorView& tensor) {
 bool ArrayReader::Read(PyObject* array, TensorView& tensor, bool is_written) {
   // A subclass, such as a masked array, may mean more than its data says.
   const bool is_ndarray = reinterpret_cast<PyObject*>(Py_TYPE(array)) == package.ndarray;
-  Ref ndarray(is_ndarray ? Py_NewRef(array)
-                         : PyObject_CallFunctionObjArgs(package.to_ndarray, array, nullptr));
+  Ref view(is_ndarray ? Py_NewRef(array)
+                      : PyObject_CallFunctionObjArgs(package.view, array, nullptr));
+  if (!view || view.get() == Py_None) return false;
+  if (!is_ndarray && PyTuple_Check(view.get()) != 0) {
+    if (!ReadDescribedTensor(view.get(), tensor)) return false;
+    on_device_.push_back(tensor.bytes.data());
+    arrays_.emplace_back(Py_NewRef(array));
+    return true;
+  }
   Py_buffer buffer;
   const int flags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (is_written ? PyBUF_WRITABLE : 0);
-  if (!ndarray || ndarray.get() == Py_None ||
-      PyObject_GetBuffer(ndarray.get(), &buffer, flags) != 0) {
-    return false;
-  }
+  if (PyObject_GetBuffer(view.get(), &buffer, flags) != 0) return false;
   const std::optional<DType> dtype = DTypeOf(buffer);
   if (dtype) {
     tensor.spec = {*dtype, Shape(buffer.shape, buffer.shape + buffer.ndim)};
     tensor.bytes = {static_cast<const std::byte*>(buffer.buf), static_cast<size_t>(buffer.len)};
-    arrays_.push_back(std::move(ndarray));  // An ndarray's data stays put while it is referred to.
+    arrays_.push_back(std::move(view));  // An ndarray's data stays put while it is referred to.
   }
   PyBuffer_Release(&buffer);
   return dtype.has_value();
+}
+
+bool ArrayReader::IsOnDevice(const TensorView& tensor) const {
+  return std::ranges::find(on_device_, tensor.bytes.data()) != on_device_.end();
 }
 
 }  // namespace lutd::python

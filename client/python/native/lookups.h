@@ -18,14 +18,19 @@ std::optional<std::vector<LookupRequest>> ReadLookups(PyObject* list, TensorRead
 // Reads (dtype, shape, the record's size, span), which the package has made.
 bool ReadDescribedTensor(PyObject* description, TensorView& tensor);
 
-// Reads a user's own arrays, if they are contiguous and hold integers or floats of NumPy's. What it
-// has read stays valid for as long as it exists.
+// Reads a user's own arrays, if they are contiguous, and either hold integers or floats of NumPy's
+// or lie in a device buffer. What it has read stays valid for as long as it exists.
 class ArrayReader {
  public:
   bool Read(PyObject* array, TensorView& tensor, bool is_written = false);
 
+  bool uses_device() const { return !on_device_.empty(); }
+  // If so, this process must not touch the tensor's bytes.
+  bool IsOnDevice(const TensorView& tensor) const;
+
  private:
   std::vector<Ref> arrays_;
+  std::vector<const std::byte*> on_device_;  // Where each such array starts.
 };
 
 }  // namespace lutd::python

@@ -10,7 +10,7 @@ namespace {
 PyObject* Configure(PyObject* /*module*/, PyObject* arguments) {
   Package lent{};
   if (PyArg_ParseTuple(arguments, "OOOOOOOOOOO", &lent.ndarray, &lent.empty, &lent.dtypes,
-                       &lent.modes, &lent.reduces, &lent.methods, &lent.outsides, &lent.to_ndarray,
+                       &lent.modes, &lent.reduces, &lent.methods, &lent.outsides, &lent.view,
                        &lent.make_array, &lent.make_error, &lent.closed_error) == 0) {
     return nullptr;
   }

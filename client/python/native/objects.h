@@ -33,7 +33,7 @@ struct Package {
   PyObject* reduces;
   PyObject* methods;
   PyObject* outsides;
-  PyObject* to_ndarray;
+  PyObject* view;
   PyObject* make_array;
   PyObject* make_error;
   PyObject* closed_error;

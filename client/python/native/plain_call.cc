@@ -30,9 +30,11 @@ PyObject* Decline() {
 }
 
 // Whether the lookups can go as they are.
-bool IsPlain(std::span<const LookupRequest> lookups, Bytes out) {
+bool IsPlain(std::span<const LookupRequest> lookups, Bytes out, const ArrayReader& arrays = {}) {
   bool overlaps = false;
   for (const LookupRequest& lookup : lookups) {
+    const TensorView* const offsets = OffsetsOf(lookup);  // This process reads and copies them.
+    if (offsets != nullptr && arrays.IsOnDevice(*offsets)) return false;
     const absl::Status status = ForEachTensor(lookup, [&](const TensorView& input) {
       overlaps |= client::Overlap(input.bytes, out);
       return lane::client::CheckNoLateWrite(input.bytes);
@@ -73,16 +75,18 @@ void Copy(Bytes from, void* to) {
   std::memcpy(to, from.data(), from.size());
 }
 
-// Each of the two ways of making it gives what `look_up` does.
+// Each way of making it gives what `look_up` does.
 struct Call {
   PyObject* InOneRequest();
   PyObject* InPieces();
+  PyObject* AfterKernels(PyObject* await_kernels);  // For one that uses device buffers.
 
   SessionHandle* handle = nullptr;
   client::Request request;
   lane::Link::Deadline deadline;
   PyObject* out = Py_None;
   TensorView out_view;
+  ArrayReader arrays;
 };
 
 PyObject* Call::InOneRequest() {
@@ -110,6 +114,8 @@ PyObject* Call::InOneRequest() {
   for (size_t i = 0; i < request.lookups.size(); ++i) {
     const auto& [spec, bytes] = reply.results[i];
     RememberSize(*handle, request.lookups[i], bytes[0].size());
+    // A result on the GPU cannot be converted here. The steps say what is wrong with `out`.
+    if (arrays.IsOnDevice(out_view) && spec != out_view.spec) return None();
     std::byte* to = nullptr;
     if (!results.Add(spec, to)) return nullptr;
     Copy(bytes[0], to);
@@ -147,22 +153,34 @@ PyObject* Call::InPieces() {
   return results.Finish(pipeline.generation());
 }
 
+PyObject* Call::AfterKernels(PyObject* await_kernels) {
+  const std::shared_ptr<lane::client::Session> session = handle->Get();
+  if (!session) return nullptr;
+  session->CloseIfHungUp();  // gRPC cannot take over, so only the steps can find a new daemon.
+  if (session->is_closed() || out == Py_None || lane::client::IsForPipeline(request)) {
+    return None();
+  }
+  const Ref done(PyObject_CallNoArgs(await_kernels));
+  return done ? InOneRequest() : nullptr;
+}
+
 }  // namespace
 
 PyObject* LookUp(PyObject* /*module*/, PyObject* arguments) {
   Call call;
   PyObject* list = nullptr;
-  if (PyArg_ParseTuple(arguments, "O&OOO&O&", Unwrap<SessionHandle>, &call.handle, &list, &call.out,
-                       ParseConsistency, &call.request.consistency, ParseTime,
-                       &call.deadline) == 0) {
+  PyObject* await_kernels = nullptr;
+  if (PyArg_ParseTuple(arguments, "O&OOO&O&O", Unwrap<SessionHandle>, &call.handle, &list,
+                       &call.out, ParseConsistency, &call.request.consistency, ParseTime,
+                       &call.deadline, &await_kernels) == 0) {
     return nullptr;
   }
-  ArrayReader arrays;
+  ArrayReader& arrays = call.arrays;
   const auto lookups = ReadLookups(
       list, [&](PyObject* array, TensorView& tensor) { return arrays.Read(array, tensor); });
   const bool has_out = call.out != Py_None;
   if (!lookups || (has_out && !arrays.Read(call.out, call.out_view, /*is_written=*/true)) ||
-      !IsPlain(*lookups, call.out_view.bytes)) {
+      !IsPlain(*lookups, call.out_view.bytes, arrays)) {
     return Decline();
   }
   client::Request& request = call.request;
@@ -170,6 +188,7 @@ PyObject* LookUp(PyObject* /*module*/, PyObject* arguments) {
   request.output = const_cast<std::byte*>(call.out_view.bytes.data());
   request.result_bytes =
       has_out ? call.out_view.bytes.size() : GuessResultBytes(*call.handle, *lookups);
+  if (arrays.uses_device()) return call.AfterKernels(await_kernels);
   return lane::client::IsForPipeline(request) ? call.InPieces() : call.InOneRequest();
 }
 

@@ -88,6 +88,7 @@ class DeviceArray:
     def __init__(self, shadow: Array, device_start: int, gpu: Gpu) -> None:
         self.shape: tuple[int, ...] = shadow.shape
         self.dtype: DType = shadow.dtype
+        self.nbytes = shadow.nbytes
         self.device = f"cuda:{gpu.ordinal}"
         self._shadow, self._device_start = shadow, device_start
 
@@ -158,6 +159,15 @@ def shadow_at(device_address: int, size: int) -> Array | None:
         return None
     buffer, offset = found
     return np.asarray(buffer.shadow())[offset : offset + size]
+
+
+def is_own_device_memory(address: int, size: int) -> bool:
+    """Whether these GPU bytes lie in a buffer of this process, and are aligned for the kernel."""
+    if (found := _ON_DEVICE.find(address)) is None:
+        return False
+    buffer, offset = found
+    fits = offset % ALIGNMENT == 0 and 0 < size <= buffer.size - offset
+    return fits and buffer.process == os.getpid()
 
 
 def _find_shadow(array: Array) -> tuple[_DeviceBuffer, int] | None:

@@ -106,15 +106,24 @@ class Channels:
             return self._stub_of(0)[method](request, metadata=self._metadata)
 
     def call(self, call: Call, deadline: Deadline) -> Message:
+        if call.read_replies is None:
+            return self.call_unary(call.method, call.request, deadline)
         method = self._stub_of(0)[call.method]
-        with self.translating_errors:
-            if call.read_replies is None:
-                with _forks.IN_GRPC:
-                    return method(call.request, deadline.seconds_left(), self._metadata)
-            with _cancelling(
-                method(call.request, deadline.seconds_left(), self._metadata)
-            ) as replies:
-                return call.read_replies(map(self._policy.note, replies))
+        with (
+            self.translating_errors,
+            _cancelling(method(call.request, deadline.seconds_left(), self._metadata)) as replies,
+        ):
+            return call.read_replies(map(self._policy.note, replies))
+
+    def call_unary(self, name: str, request: Message, deadline: Deadline) -> Message:
+        """Makes a call that has one reply."""
+        method = self._stub_of(0)[name]
+        try:
+            with _forks.IN_GRPC:
+                return method(request, deadline.seconds_left(), self._metadata)
+        except (grpc.RpcError, ValueError):
+            with self.translating_errors:  # Only here, since entering it would slow every call.
+                raise
 
     async def call_async(self, call: Call, deadline: Deadline) -> Message:
         with self.translating_errors:

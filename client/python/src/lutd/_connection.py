@@ -34,10 +34,9 @@ from ._errors import (
     UnavailableError,
     closed_error,
 )
-from ._generations import Generation, generation_of
+from ._generations import Generation
 from ._lane_requests import BrokenLaneError, LanePending
 from ._lanes import Lanes, socket_path
-from ._lookups import Results
 from ._min_generation import Seen
 from ._offers import Offer, no_lane_error
 from ._plain_gathers import encode_gathers
@@ -59,7 +58,7 @@ class Connection:
         def get_offer(deadline: Deadline) -> Offer:
             try:
                 reply = policy.note(
-                    channels.call(Call("GetLaneKey", GetLaneKeyRequest()), deadline)
+                    channels.call_unary("GetLaneKey", GetLaneKeyRequest(), deadline)
                 )
             except PermissionDeniedError as error:  # From a proxy, since every role may ask.
                 raise no_lane_error(str(error)) from None
@@ -118,22 +117,15 @@ class Connection:
                 return None  # The steps open a session.
             return self._gather_by_grpc(lookups, deadline, consistency)
         try:
-            reply = native.look_up(session.handle, lookups, out, consistency, deadline.end)
+            reply = native.look_up(
+                session.handle, lookups, out, consistency, deadline.end, session.await_kernels
+            )
         except Error as error:
             may_pass = isinstance(error, UnavailableError) or error.reason == "SKIPPED"
             if may_pass or isinstance(error, ResourceExhaustedError):
                 return error  # The steps try it again, or split it.
             raise
-        if reply is None:
-            return None
-        number, arrays = reply
-        if (generation := session.last_generation) is None or generation != number:
-            generation = Generation(number, session.catalog_id)
-            self.policy.note(
-                Results(arrays=(), generation=generation, catalog_id=session.catalog_id)
-            )
-            session.last_generation = generation
-        return generation, arrays
+        return reply and (self.policy.note_read(reply[0], session.catalog_id), reply[1])
 
     def _gather_by_grpc(
         self, lookups: "list[native.Lookup]", deadline: Deadline, consistency: "native.Consistency"
@@ -143,10 +135,11 @@ class Connection:
         if self.min_generation.has_replicas:
             self.min_generation.seen.apply_to(request, consistency[0])
         try:
-            reply = self.policy.note(self._channels.call(Call("Lookup", request), deadline))
+            reply = self._channels.call_unary("Lookup", request, deadline)
         except Error as error:
             return error
-        return generation_of(reply), tuple(map(to_array, reply.results[:]))
+        generation = self.policy.note_read(reply.generation, reply.catalog_id)
+        return generation, tuple(map(to_array, reply.results[:]))
 
     def read(self, call: Any) -> Message | Error:
         """Waits for the next reply to a call from `open`, or for the reason why there is none."""

@@ -1,11 +1,9 @@
 """The few calls of NVIDIA's driver that find the daemon's GPU, and wait for kernels on it."""
 
-import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
-from ctypes import byref, c_int, c_uint64
+from ctypes import byref, c_int
 
 from ._errors import FailedPreconditionError
 
@@ -27,10 +25,8 @@ def check_process() -> None:
 
 
 def _call(name: str, *arguments: object) -> None:
-    check_process()
-    # ctypes would cut a plain integer to 32 bits. Passing 64 also suits narrower parameters.
-    wide = (c_uint64(each) if isinstance(each, int) else each for each in arguments)
-    if error := getattr(_driver()[0], name)(*wide):
+    """Call `check_process` first. ctypes passes a plain integer as a C `int`."""
+    if error := getattr(_driver()[0], name)(*arguments):
         raise FailedPreconditionError(f"cannot use GPU memory: {name} gave CUDA error {error}")
 
 
@@ -44,20 +40,17 @@ class Gpu:
 
     def synchronize(self) -> None:
         """Waits for this process's work on every stream."""
-        with self._current():
-            _call("cuCtxSynchronize")
-
-    @contextlib.contextmanager
-    def _current(self) -> Iterator[None]:
+        check_process()
         _call("cuCtxPushCurrent_v2", self._context)
         try:
-            yield
+            _call("cuCtxSynchronize")
         finally:
             _call("cuCtxPopCurrent_v2", byref(ctypes.c_void_p()))
 
 
 @functools.cache
 def find_gpu(uuid: bytes) -> Gpu:
+    check_process()
     count, own = c_int(), ctypes.create_string_buffer(16)
     _call("cuInit", 0)
     _call("cuDeviceGetCount", byref(count))

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -32,17 +33,17 @@ DTYPES: dict[int, DType] = {
 # Those that a result keeps. Narrow floats are widened.
 PLAIN = {number: dtype for number, dtype in DTYPES.items() if number not in NARROW.values()}
 SIZES = {number: dtype.itemsize for number, dtype in DTYPES.items()}
-_BY_DTYPE = {dtype: number for number, dtype in DTYPES.items()}
+BY_DTYPE = {dtype: number for number, dtype in DTYPES.items()}
 _FROM_A_LIBRARY = 2  # `isbuiltin` of a dtype that is not NumPy's own. No record may have one.
 
 
 def describe(dtype: DType) -> tuple[Fields, DType]:
     """The fields of a Tensor that name `dtype`, and the dtype in which its elements travel."""
-    if (number := _BY_DTYPE.get(dtype)) is not None:  # The usual case, and by far the quickest.
+    if (number := BY_DTYPE.get(dtype)) is not None:  # The usual case, and by far the quickest.
         return {"dtype": number}, dtype
     if dtype.hasobject:
         raise InvalidArgumentError(f"an array of dtype {dtype} holds objects, not plain data")
-    if (number := _BY_DTYPE.get(little := dtype.newbyteorder("<"))) is not None:
+    if (number := BY_DTYPE.get(little := dtype.newbyteorder("<"))) is not None:
         return {"dtype": number}, little
     if dtype.isbuiltin == _FROM_A_LIBRARY:
         raise InvalidArgumentError(f"lutd has no dtype for {dtype}")
@@ -59,13 +60,19 @@ def describe(dtype: DType) -> tuple[Fields, DType]:
 
 def number_of(dtype: DTypeLike) -> int:
     """Takes NumPy's dtypes, PyTorch's, and the names of either."""
-    name = str(dtype).removeprefix("torch.")
-    if number := NARROW.get(name) or _NUMBERS.get(name):
+    if number := number_by_name(str(dtype)):
         return number
     try:
         return int(describe(np.dtype(dtype))[0]["dtype"])
     except TypeError:
         raise InvalidArgumentError(f"{dtype!r} is not a dtype") from None
+
+
+@functools.lru_cache
+def number_by_name(dtype: object) -> int | None:
+    """Takes a dtype or its name, and gives None for others, such as a record or big-endian one."""
+    name = str(dtype).removeprefix("torch.")
+    return NARROW.get(name) or _NUMBERS.get(name)
 
 
 def stored_as(tensor: Message) -> DType:
@@ -89,7 +96,7 @@ def record_of(tensor: Message) -> Fields | None:
 
 
 def is_narrow(dtype: DType) -> bool:
-    return _BY_DTYPE.get(dtype) in NARROW.values()
+    return BY_DTYPE.get(dtype) in NARROW.values()
 
 
 def is_number(dtype: DType) -> bool:

@@ -12,7 +12,6 @@ from . import _forks
 from ._buffers import DeviceArray
 from ._calls import Deadline, Lookups
 from ._core import native
-from ._cuda import find_gpu
 from ._dtypes import Array
 from ._errors import Error, UnavailableError
 from ._generations import Generation
@@ -61,9 +60,9 @@ class Lanes:
         if not (session := self._check_on_daemon() or self._try_to_open(deadline, may_block)):
             return None
         described = Description(request)
-        if described.uses_device and session.gpu_uuid:
+        if described.uses_device:
             _check(may_block)
-            find_gpu(session.gpu_uuid).synchronize()
+            session.await_kernels()
         handle = native.prepare(
             session.handle,
             described.lookups,
@@ -87,8 +86,8 @@ class Lanes:
         if not (session := self._check_on_daemon() or self._try_to_open(deadline, True)):
             return None
         described = Description(request)
-        if described.uses_device and session.gpu_uuid:
-            find_gpu(session.gpu_uuid).synchronize()
+        if described.uses_device:
+            session.await_kernels()
         consistency = request.min_generation, request.at_generation
         reply = native.look_up_in_pieces(
             session.handle, described.lookups, consistency, deadline.end

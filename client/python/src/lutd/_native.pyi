@@ -13,6 +13,7 @@ Session = NewType("Session", object)
 Request = NewType("Request", object)
 Span: TypeAlias = tuple[int, int]  # An address, and a size in bytes.
 Spec: TypeAlias = tuple[int, tuple[int, ...], int, bytes]  # dtype, shape, record size, description
+Described: TypeAlias = tuple[int, tuple[int, ...], int, Span]  # dtype, shape, record size, data
 Consistency: TypeAlias = tuple[int, int | None]  # min_generation, at_generation
 # One of these, with options by name and a dtype by number:
 #   (0, table, indices, mode)
@@ -28,7 +29,7 @@ def configure(
     reduces: dict[str, int],
     methods: dict[str, int],
     outsides: dict[str, int],
-    to_ndarray: Callable[[Any], Array | None],  # For other types. It must not copy.
+    view: Callable[[Any], Array | Described | None],  # For other types. It must not copy.
     make_array: Callable[[Spec, bytearray, Any], Any],  # The last argument is `out`.
     make_error: Callable[[int, bytes, int, int, str, bool], Error],
     closed_error: Callable[[str], Error],
@@ -67,6 +68,7 @@ def look_up(
     out: Any,  # Only for a single lookup.
     consistency: Consistency,
     deadline: float,
+    await_kernels: Callable[[], None],  # Called before sending, if an array is on the GPU.
     /,
 ) -> tuple[int, tuple[Array, ...]] | None:
     """A whole call. Gives the generation and the arrays, or None if it needs the steps below."""
@@ -84,7 +86,7 @@ def look_up_in_pieces(
 
 def prepare(
     session: Session,
-    lookups: list[Lookup],  # With (dtype, shape, record size, span) for each tensor.
+    lookups: list[Lookup],  # With a `Described` for each tensor.
     consistency: Consistency,
     first_position: int,
     output: Span,  # At address 0, it only says how large the results will be.

@@ -5,18 +5,18 @@ The steps would take such a call about as long as gRPC itself does.
 
 import numpy as np
 
-from . import _buffers, _requests
+from . import _buffers, _dtypes, _requests
 from ._choices import MODE
 from ._core import native
 from ._protos import LookupRequest, Message
-from ._tensors import to_tensor
+from ._tensors import narrow_indices
 
 
 def encode_gathers(
     lookups: "list[native.Lookup]", consistency: "native.Consistency"
 ) -> Message | None:
     """The message that the steps would send. None if the call needs them."""
-    gathers, input_bytes = [], 0
+    request, input_bytes = LookupRequest(), 0
     for lookup in lookups:
         if lookup[0] != 0:
             return None
@@ -25,12 +25,18 @@ def encode_gathers(
             return None
         if (input_bytes := input_bytes + indices.nbytes) > _requests._PIECE_BYTES:
             return None
-        number, tensor = MODE.number_of(mode), to_tensor(indices)
-        if native and indices.base is not None:  # Otherwise it lies in no buffer.
-            native.check_input(_buffers.span_of(tensor.array))
-        gather = {"indices": tensor.encode_indices(), "mode": number}
-        gathers.append({"table": name, "gather": gather})
-    min_generation, at_generation = consistency
-    return LookupRequest(
-        lookups=gathers, min_generation=min_generation, at_generation=at_generation
-    )
+        sent = narrow_indices(indices)
+        if not (dtype := _dtypes.BY_DTYPE.get(sent.dtype)):
+            return None
+        # Protobuf sets fields faster than it reads them from dicts.
+        message = request.lookups.add()
+        message.table, gather = name, message.gather
+        gather.mode, tensor = MODE.number_of(mode), gather.indices
+        tensor.dtype, tensor.data = dtype, sent.tobytes()
+        tensor.shape.extend(sent.shape)
+        if native and indices.base is not None and indices.flags.c_contiguous:  # Maybe in a buffer.
+            native.check_input(_buffers.span_of(indices))
+    request.min_generation, at_generation = consistency
+    if at_generation is not None:
+        request.at_generation = at_generation
+    return request

@@ -8,7 +8,8 @@ from grpc import StatusCode
 
 from ._calls import Deadline, T
 from ._errors import Error, InvalidArgumentError, UnavailableError
-from ._generations import Catalogs
+from ._generations import Catalogs, Generation
+from ._lookups import Results
 from ._min_generation import MinGeneration
 
 _FIRST_PAUSE_SECONDS = 0.025
@@ -44,14 +45,26 @@ class RetryPolicy:
         self.catalogs = Catalogs()
         # Until the daemon has answered, a failure most likely means a wrong address.
         self.answered = False
+        self._last_read: Generation | None = None  # None if anything else has been noted since.
 
     def note(self, outcome: T) -> T:
         """Records a reply or a failure, and returns it. Every one must pass through here."""
+        self._last_read = None
         if not isinstance(outcome, Error) or outcome.code not in _LOCAL_CODES or outcome._serving:
             self.answered = True
         self.min_generation.note(outcome)
         self.catalogs.note(outcome)
         return outcome
+
+    def note_read(self, number: int, catalog_id: str) -> Generation:
+        """`note`, for a lookup's reply. Most read what the last one did, and so tell nothing."""
+        read = self._last_read
+        if read is None or read != number or read.catalog_id != catalog_id:
+            read = Generation(number, catalog_id)
+            self.note(Results(arrays=(), generation=read, catalog_id=catalog_id))
+            if not self.min_generation.has_replicas:  # With them, `drop_for` may forget it.
+                self._last_read = read
+        return read
 
 
 class Retries:

@@ -14,10 +14,9 @@ from ._core import native
 from ._cuda import check_process, find_gpu
 from ._dtypes import Array
 from ._errors import closed_error, from_native
-from ._generations import Generation
 from ._offers import Offer
 from ._readers import is_torch
-from ._tensors import Result, to_array, to_output
+from ._tensors import Result, describe_on_device, to_array, to_output
 
 
 class Session:
@@ -27,7 +26,6 @@ class Session:
         offered = offer.key, offer.socket, offer.question, offer.answer
         opened = native.open_session(os.fsencode(path or ""), *offered, deadline.end)
         self.handle, self.catalog_id, self.gpu_uuid = opened
-        self.last_generation: Generation | None = None  # That a plain call has read.
         self._allocating = threading.Lock()  # Ctrl-C would not end a wait for the core's own lock.
 
     def is_over(self) -> bool:
@@ -35,6 +33,11 @@ class Session:
 
     def close(self) -> None:
         native.close_session(self.handle)
+
+    def await_kernels(self) -> None:
+        """Call it before a lookup uses a device buffer, which this process's kernels may too."""
+        if self.gpu_uuid:
+            find_gpu(self.gpu_uuid).synchronize()
 
     def allocate(self, like: Array, is_on_device: bool, deadline: Deadline) -> Array | DeviceArray:
         gpu = None
@@ -48,9 +51,9 @@ class Session:
         return np.ndarray(like.shape, like.dtype, _buffers.bytes_at(owner, address, like.nbytes))
 
 
-def _to_ndarray(given: Any) -> Array | None:
+def _view(given: Any) -> "Array | native.Described | None":
     """PyTorch raises here for a tensor that needs more than a view, and the core then declines."""
-    return given.numpy() if is_torch(given) and given.is_cpu else None
+    return given.numpy() if is_torch(given) and given.is_cpu else describe_on_device(given)
 
 
 def _make_array(spec: "native.Spec", data: bytearray, out: Any) -> Any:
@@ -69,7 +72,7 @@ if native:
         REDUCE.numbers,
         METHOD.numbers,
         OUTSIDE.numbers,
-        _to_ndarray,
+        _view,
         _make_array,
         from_native,
         closed_error,

@@ -38,13 +38,17 @@ class Tensor:
         return {**self.type_fields, "shape": self.array.shape, "data": self.array.tobytes()}
 
     def encode_indices(self) -> Fields:
-        """As `encode`, but many 64-bit indices take 32 bits each if that changes none."""
-        wide = self.array
-        if wide.size >= _FEWEST_TO_NARROW and wide.dtype in _WIDE and not _buffers.is_shadow(wide):
-            limits = np.iinfo(np.int32)
-            if limits.min <= int(wide.min()) and int(wide.max()) <= limits.max:
-                return to_tensor(wide.astype(np.int32)).encode()
-        return self.encode()
+        sent = narrow_indices(self.array)
+        return (self if sent is self.array else to_tensor(sent)).encode()
+
+
+def narrow_indices(wide: Array) -> Array:
+    """Many 64-bit indices as 32-bit ones, if that changes none. Any others as they are."""
+    if wide.size >= _FEWEST_TO_NARROW and wide.dtype in _WIDE and not _buffers.is_shadow(wide):
+        limits = np.iinfo(np.int32)
+        if limits.min <= int(wide.min()) and int(wide.max()) <= limits.max:
+            return wide.astype(np.int32)
+    return wide
 
 
 class Record(NamedTuple):
@@ -101,26 +105,39 @@ def to_indices(given: Any, what: str = "indices") -> Tensor:
         return to_tensor((values._replace(labels={}) if values.labels else values).whole())
 
 
+def _device_address(values: Any) -> int | None:
+    """Where a contiguous array starts, if it is on a GPU."""
+    address: int | None = None
+    if isinstance(values, DeviceArray):
+        address = values._device_start
+    elif is_torch(values):
+        if values.is_cuda and values.is_contiguous() and not (values.is_conj() or values.is_neg()):
+            address = values.data_ptr()
+    elif interface := getattr(values, "__cuda_array_interface__", None):
+        address = None if interface.get("strides") else interface["data"][0]
+    return address
+
+
 def on_device(values: Any) -> Tensor | None:
     """The shadow of a DeviceArray, or of a contiguous array of PyTorch's or CuPy's within one."""
-    if isinstance(values, np.ndarray):
-        return None
     if isinstance(values, DeviceArray):
         return to_tensor(values._shadow)
-    if is_torch(values):
-        if not (values.is_cuda and values.is_contiguous()) or values.is_conj() or values.is_neg():
-            return None
-        address = values.data_ptr()
-    elif hasattr(values, "__cuda_array_interface__") and not (
-        interface := values.__cuda_array_interface__
-    ).get("strides"):
-        address = interface["data"][0]
-    else:
+    if isinstance(values, np.ndarray) or (address := _device_address(values)) is None:
         return None
     if (shadow := _buffers.shadow_at(address, values.nbytes)) is None:
         return None
     dtype = _dtypes.DTYPES[_dtypes.number_of(values.dtype)]
     return to_tensor(shadow.view(dtype).reshape(values.shape))
+
+
+def describe_on_device(values: Any) -> "native.Described | None":
+    """Such an array of numbers, for a plain call. That cuts nothing, so it needs no shadow."""
+    if (address := _device_address(values)) is None:
+        return None
+    dtype, span = _dtypes.number_by_name(values.dtype), (address, values.nbytes)
+    return (
+        (dtype, values.shape, 0, span) if dtype and _buffers.is_own_device_memory(*span) else None
+    )
 
 
 def to_output(out: Any) -> Tensor:
