@@ -134,6 +134,8 @@ def test_empty_refuses_what_it_cannot_make(client):
             client.empty(*arguments)
     with pytest.raises(lutd.InvalidArgumentError, match="ask for integers"):
         client.empty(1, "bfloat16", device="cuda")
+    with pytest.raises(lutd.InvalidArgumentError, match="little-endian"):
+        client.empty(1, ">i4", device="cuda")
     with pytest.raises(lutd.InvalidArgumentError, match="'cpu' or 'cuda'"):
         client.empty(1, device="tpu")
     with pytest.raises(lutd.ResourceExhaustedError, match="--max-shared-bytes"):

@@ -27,6 +27,8 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike, device: Device) -> Steps
     except TypeError:
         raise InvalidArgumentError(unknown) from None
     _dtypes.describe(one.dtype)  # Refuses objects.
+    if device == "cuda" and one.dtype.byteorder == ">":
+        raise InvalidArgumentError(f"GPU memory is little-endian, and {one.dtype.str!r} is not")
     try:
         like = np.broadcast_to(one, shape)
     except ValueError as error:
