@@ -33,18 +33,18 @@ bool IsAlike(const Table& a, const Table& b) {
          first.row_bytes == second.row_bytes && a.version->hot() == b.version->hot();
 }
 
-// Whether a tenth of the traffic has come, gone, or turned to another table or kind.
+// Whether the traffic has changed by more than noise: by a new table with 2% of it, say, or by 30%
+// throughout. This is the square of the Hellinger distance.
 bool HasShifted(std::span<const Traffic> before, std::span<const Placeable> tables) {
   if (before.size() != tables.size()) return true;
-  double shifted = 0;
-  double total = 0;
+  const auto distance = [](double a, double b) { return a + b - 2 * std::sqrt(a * b); };
+  double shift = 0;
   for (size_t i = 0; i < tables.size(); ++i) {
     const Traffic& now = tables[i].traffic;
-    shifted += std::max(std::abs(now.lookups - before[i].lookups),
-                        std::abs(now.streamed - before[i].streamed));
-    total += now.lookups;
+    shift += std::max(distance(now.lookups, before[i].lookups),
+                      distance(now.streamed, before[i].streamed));
   }
-  return shifted > total / 10;
+  return shift > 0.02 * TotalOf(tables).lookups;
 }
 
 Residency ResidencyIn(const PlacementPlan& plan, const Placeable& table) {
@@ -66,8 +66,10 @@ absl::Status Placer::Follow(Snapshot catalog) {
     for (size_t i = 0; const Table& table : in_catalog) {
       tables[i++].traffic = table.activity->placed_for;
     }
-  } else if (const Traffic total = TotalOf(tables); !total.is_idle()) {
+  } else {
+    weighed_.clear();
     // A new table is presumably about to be used, so the busy ones leave it a place.
+    const Traffic total = TotalOf(tables);
     for (size_t i = 0; const auto& [name, table] : catalog_->tables) {
       Traffic& traffic = tables[i++].traffic;
       if (traffic.is_idle() && last->GenerationOf(name) != table.generation) {
@@ -75,7 +77,6 @@ absl::Status Placer::Follow(Snapshot catalog) {
       }
     }
   }
-  weighed_.clear();
   return Move(Place(chip_, tables), tables, Dispatcher::Shrink::kIfIdle);
 }
 
@@ -112,6 +113,7 @@ void Placer::Tick() {
   if (!is_used || !dispatcher_.fault().ok()) return;
   if (TotalOf(tables).is_idle()) {
     if (is_even_ || Clock::now() < busy_at_ + kQuietTime) return;
+    weighed_.clear();
     Move(Place(chip_, tables), tables, Dispatcher::Shrink::kIfIdle).IgnoreError();
     return;
   }

@@ -68,6 +68,7 @@ class DeviceGathers:
         self._indices = self._empty(torch.int32)
         self._scratch = self._empty(torch.float32)
         self._outs = [self._empty(torch.float32) for _ in range(most_calls)]
+        self._last_busy = ""
         self._unchecked: list[str] = []  # The table whose rows each of the first `_outs` has.
 
     def use(self, indices: Any) -> None:
@@ -75,7 +76,11 @@ class DeviceGathers:
         finish(self._bench)
 
     def send_traffic(self, name: str) -> None:
-        end = time.monotonic() + self._bench.flags.traffic
+        self._last_busy = name
+        self._repeat(name, self._bench.flags.traffic)
+
+    def _repeat(self, name: str, seconds: float) -> None:
+        end = time.monotonic() + seconds
         while True:
             self._client.gather(name, self._indices, out=self._scratch)
             if time.monotonic() >= end:
@@ -84,6 +89,8 @@ class DeviceGathers:
     def time(self, cell: str, contender: str, names: list[str], pause: float = 0) -> None:
         """Makes one call on each of the tables, and counts the kernel's launches meanwhile."""
         launches = self._client.status().counters.kernel_launches
+        if self._last_busy:  # The daemon's threads may have slept or moved during that call.
+            self._repeat(self._last_busy, self._bench.flags.traffic / 50)
         times = []
         for name in names:
             out = self._outs[len(self._unchecked)]
@@ -103,6 +110,7 @@ class DeviceGathers:
             require(torch.equal(out, right), "a result is wrong")
             out.zero_()
         self._unchecked.clear()
+        self._last_busy = ""
         finish(self._bench)
 
     def _empty(self, dtype: Any) -> Any:

@@ -1,9 +1,14 @@
 """Over gRPC: one C++ client against sixteen, and Python against a bare echo."""
 
 import operator
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import grpc
 import numpy as np
+from processes import read_address, running
 
 import lutd
 
@@ -27,6 +32,17 @@ def measure(bench: Bench) -> None:
     bench.load_lutd(f"grpc/{HUGE}", "lutd", *words, lookups=HUGE, length=2)
 
 
+@contextmanager
+def echo_server(bench: Bench, model: str) -> Iterator[str]:
+    """Runs grpcio's server, or a faster one in C++, and gives its address."""
+    if model == "grpcio":
+        with running(sys.executable, Path(__file__).parents[1] / "python_echo.py") as process:
+            yield read_address(process)
+    else:
+        with bench.rival("echo", f"--model={model}") as address:
+            yield address
+
+
 def from_python(bench: Bench, daemon: Daemon) -> None:
     """Both send 4 KiB each way."""
     with lutd.Client(daemon.address, lanes=False) as client:
@@ -35,9 +51,9 @@ def from_python(bench: Bench, daemon: Daemon) -> None:
         # They take turns, since the time of a call drifts as the system moves its threads.
         for _ in range(3):
             bench.time("grpc/python", "lutd", work)
-            for model in ("queues", "polled"):
+            for model in ("grpcio", "queues", "polled"):
                 with (
-                    bench.rival("echo", f"--model={model}") as address,
+                    echo_server(bench, model) as address,
                     grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel,
                 ):
                     cases = [(each, each) for each in messages]

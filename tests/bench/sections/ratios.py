@@ -11,40 +11,36 @@ class Ratio(NamedTuple):
     name: str
     cell: str
     contender: str
-    baselines: tuple[str, ...]  # The fastest counts.
+    baseline: str
     of: Literal["rate", "time"] = "rate"
 
 
 RATIOS = (
-    Ratio("Python, 1,024 lookups, against C++", "calls/1024", "Python", ("C++",), "time"),
-    Ratio("2^17 lookups, against numpy.take", "gathers/131072", "lutd", ("numpy.take",)),
-    Ratio("2^24 lookups, against numpy.take", "gathers/16777216", "lutd", ("numpy.take",)),
-    Ratio("26 tables, 64 bags, against PyTorch", "pools/64", "lutd", ("PyTorch",)),
-    Ratio("  against its one thread", "pools/64", "lutd", ("PyTorch, one thread",)),
-    Ratio("26 tables, 2,048 bags, against PyTorch", "pools/2048", "lutd", ("PyTorch",)),
-    Ratio("  against its one thread", "pools/2048", "lutd", ("PyTorch, one thread",)),
-    Ratio("A frame through a cube, against grid_sample", "cube", "lutd", ("grid_sample",)),
-    Ratio("  against it in strips", "cube", "lutd", ("grid_sample, in strips",)),
+    Ratio("Python, 1,024 lookups, against C++", "calls/1024", "Python", "C++", "time"),
+    Ratio("2^17 lookups, against numpy.take", "gathers/131072", "lutd", "numpy.take"),
+    Ratio("2^24 lookups, against numpy.take", "gathers/16777216", "lutd", "numpy.take"),
+    Ratio("26 tables, 64 bags, against PyTorch", "pools/64", "lutd", "PyTorch"),
+    Ratio("  against its one thread", "pools/64", "lutd", "PyTorch, one thread"),
+    Ratio("26 tables, 2,048 bags, against PyTorch", "pools/2048", "lutd", "PyTorch"),
+    Ratio("  against its one thread", "pools/2048", "lutd", "PyTorch, one thread"),
+    Ratio("A frame through a cube, against grid_sample", "cube", "lutd", "grid_sample"),
+    Ratio("  against it in strips", "cube", "lutd", "grid_sample, in strips"),
     *(
-        Ratio(name.format(size), f"device/{size}KiB", contender, (baseline,))
+        Ratio(name.format(size), f"device/{size}KiB", contender, baseline)
         for name, contender, baseline in (
             ("Device buffers, 100 tables of {} KiB against one", "100 tables", "one table"),
             ("A cold table of {} KiB, against index_select", "100 tables, cold", "index_select"),
         )
         for size in (192, 768)
     ),
-    Ratio("A neighbour's products, against alone", "products", "default daemon", ("alone",)),
-    Ratio("  with --park-after never", "products", "resident daemon", ("alone",)),
-    Ratio("gRPC, one C++ client against sixteen", "grpc/16777216", "lutd", ("shared among 16",)),
-    Ratio(
-        "gRPC, Python against an echo",
-        "grpc/python",
-        "lutd",
-        ("echo, queues", "echo, polled"),
-        "time",
-    ),
-    Ratio("C++, 32 lookups, against a launch", "calls/32", "C++", ("launch and flag",), "time"),
-    Ratio("  in place", "calls/32", "C++, in place", ("launch and flag",), "time"),
+    Ratio("A neighbour's products, against alone", "products", "default daemon", "alone"),
+    Ratio("  with --park-after never", "products", "resident daemon", "alone"),
+    Ratio("gRPC, one C++ client against sixteen", "grpc/16777216", "lutd", "shared among 16"),
+    Ratio("gRPC, Python against a grpcio echo", "grpc/python", "lutd", "echo, grpcio", "time"),
+    Ratio("  against one in C++", "grpc/python", "lutd", "echo, queues", "time"),
+    Ratio("  against one that never sleeps", "grpc/python", "lutd", "echo, polled", "time"),
+    Ratio("C++, 32 lookups, against a launch", "calls/32", "C++", "launch and flag", "time"),
+    Ratio("  in place", "calls/32", "C++, in place", "launch and flag", "time"),
 )
 
 
@@ -56,11 +52,11 @@ def summarize(figures: Medians) -> dict[str, Any]:
         if cell.startswith("gathers/") and len(each) == 2
     ]
     ratios = []
-    for name, cell, contender, baselines, of in RATIOS:
+    for name, cell, contender, baseline, of in RATIOS:
         contenders = figures.get(cell, {})
-        if contenders.keys() >= {contender, *baselines}:
+        if contenders.keys() >= {contender, baseline}:
             us = contenders[contender]["us"]
-            baseline_us = min(contenders[each]["us"] for each in baselines)
+            baseline_us = contenders[baseline]["us"]
             ratio = us / baseline_us if of == "time" else baseline_us / us
             entry = {"name": name, "cell": cell, "contender": contender, "of": of}
             ratios.append(entry | {"ratio": round(ratio, 3), "us": us, "baseline_us": baseline_us})
