@@ -6,7 +6,7 @@ from typing import Any
 import grpc
 
 
-class Echo(grpc.GenericRpcHandler):  # type: ignore[misc]
+class Echo(grpc.GenericRpcHandler):
     def service(self, _: object) -> Any:
         return grpc.unary_unary_rpc_method_handler(lambda request, _: request)
 

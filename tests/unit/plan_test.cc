@@ -112,7 +112,7 @@ TEST_F(PlanTest, SplitsARoutedJobWithNoGap) {
     for (uint32_t span_log2 = 1; span_log2 <= kMaxSpanLog2; ++span_log2) {
       table_.row_bytes = row_bytes;
       const Work work = Gather((1 << 26) + 1, Access::kDevice);
-      constexpr uint64_t kStart = 5 * kItemsOfWholeTiles;
+      constexpr uint64_t kStart = uint64_t{5} * kItemsOfWholeTiles;
       Job routed = PlanJob(work, {half, span_log2, others}, {kStart * row_bytes}, false).job;
       const uint32_t end = routed.first_tile + routed.lookup.tiling.tiles;
       const Job streamed = SplitOff(routed, work, others).value_or(Job{});
