@@ -2,6 +2,7 @@
 """Puts a daemon through a device fault, through swaps and through a long mixed load."""
 
 import argparse
+import json
 import re
 import signal
 import subprocess
@@ -45,12 +46,15 @@ class Drill:
     def output(self, program: str, *arguments: object) -> str:
         return output_of(self.bin / program, *arguments)
 
+    def stored_tables(self, daemon: Daemon) -> list[tuple[str, int, int]]:
+        listing = json.loads(self.output("lutctl", "--server", daemon.address, "list", "--json"))
+        return [(each["name"], each["generation"], each["crc32"]) for each in listing["tables"]]
+
     def fault(self, data_dir: str) -> None:
         """Clients that are looking up while the kernel dies must notice only a pause."""
         with self.daemon("lutd-faulty", data_dir) as first:
             self.output("lutd-soak", first.address, "mixed", 1)
-            listing = ("lutctl", "--server", first.address, "list", "--json")
-            before = self.output(*listing)
+            before = self.stored_tables(first)
             with running(self.bin / "lutd-soak", first.address, "reads", 4) as clients:
                 read_line(clients)
                 time.sleep(1)
@@ -60,7 +64,7 @@ class Drill:
                 ended = time.monotonic() - start
                 with self.daemon("lutd", data_dir, listen=first.address):
                     back = time.monotonic() - start
-                    require(self.output(*listing) == before, "the tables have changed")
+                    require(self.stored_tables(first) == before, "the tables have changed")
                     print(f"fault: exit after {ended:.2f} s, serving again after {back:.2f} s")
                     print("fault:", read_line(clients))
 
