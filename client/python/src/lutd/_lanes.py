@@ -78,7 +78,7 @@ class Lanes:
         """None if the core declines. It writes only to new arrays, so it may outlive a task."""
         if blocks:
             return self._pipe(request, deadline)
-        if not self.session and time.monotonic() < self._open_again_at:
+        if not self.session and self.is_pausing():
             return None
         return await asyncio.to_thread(self._pipe, request, deadline)
 
