@@ -50,7 +50,8 @@ __global__ void __launch_bounds__(kThreadsPerBlock)
   const TableRef table(block, params.table.master, /*window_offset=*/0, /*window_bytes=*/0,
                        DynamicSharedMemory(), /*span_log2=*/0);
   const TileRun run{gridDim.x - 1 - blockIdx.x, 1, true};
-  StreamedGather(block, params.table, params.lookup, run, *params.first_bad)
+  StreamedGather<CudaBlock, WordOf<kIndexBytes>>(block, params.table, params.lookup, run,
+                                                 *params.first_bad)
       .Run(table, /*is_whole=*/false);
 }
 
