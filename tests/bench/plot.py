@@ -4,6 +4,7 @@
 import argparse
 import json
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,13 @@ STYLES: dict[str, dict[str, Any]] = {
 }
 
 Cell = dict[str, Any]
+
+
+def parse_flags(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("json", type=Path)
+    parser.add_argument("picture", type=Path, help="its extension picks the format, such as .svg")
+    return parser.parse_args()
 
 
 def new_figure(width_inches: float, height_inches: float) -> Figure:
@@ -61,17 +69,14 @@ def draw(axes: Axes, cells: list[Cell]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("json", type=Path)
-    parser.add_argument("picture", type=Path, help="its extension picks the format, such as .svg")
-    flags = parser.parse_args()
+    flags = parse_flags(__doc__)
     try:
         report = json.loads(flags.json.read_text())
         panels = [cells for size in ROW_BYTES if (cells := uniform_gathers(report["cells"], size))]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        parser.exit(1, f"plot.py: {flags.json} is not the JSON of a sweep: {error!r}\n")
+        sys.exit(f"plot.py: {flags.json} is not the JSON of a sweep: {error!r}")
     if not panels:
-        parser.exit(1, f"plot.py: {flags.json} has no uniform gathers of 4- or 16-byte rows\n")
+        sys.exit(f"plot.py: {flags.json} has no uniform gathers of 4- or 16-byte rows")
 
     figure = new_figure(4.5 * len(panels), 4)
     for axes, cells in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):

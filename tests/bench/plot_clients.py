@@ -1,13 +1,12 @@
 #!/usr/bin/env python3
 """Draws the JSON of clients.py: gathers against numpy.take, and the other ratios as bars."""
 
-import argparse
 import json
-from pathlib import Path
+import sys
 from typing import Any
 
 from matplotlib.axes import Axes
-from plot import STYLES, new_figure
+from plot import STYLES, new_figure, parse_flags
 
 LUTD, BASELINE, GREY = (STYLES[name]["color"] for name in ("lutd", "ldg", "copy limit"))
 
@@ -70,17 +69,14 @@ def draw_bars(axes: Axes, ratios: list[dict[str, Any]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("json", type=Path)
-    parser.add_argument("picture", type=Path, help="its extension picks the format, such as .svg")
-    flags = parser.parse_args()
+    flags = parse_flags(__doc__)
     try:
         report = json.loads(flags.json.read_text())
         is_drawable = report["sweep"] and not report["tiny"]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        parser.exit(1, f"plot_clients.py: {flags.json} is not the JSON of clients.py: {error!r}\n")
+        sys.exit(f"plot_clients.py: {flags.json} is not the JSON of clients.py: {error!r}")
     if not is_drawable:
-        parser.exit(1, f"plot_clients.py: {flags.json} has no gathers at their full sizes\n")
+        sys.exit(f"plot_clients.py: {flags.json} has no gathers at their full sizes")
 
     figure = new_figure(9, 3.3)
     left, right = figure.subplots(1, 2, width_ratios=(5, 3))
