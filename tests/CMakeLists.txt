@@ -70,6 +70,7 @@ add_executable(lutd-unit-test
   unit/replies_test.cc
   unit/ring_test.cc
   unit/segments_test.cc
+  unit/parcel_test.cc
   unit/pinned_arena_test.cc
   unit/store_test.cc
   unit/thread_pool_test.cc

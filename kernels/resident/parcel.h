@@ -5,13 +5,11 @@
 // 8-byte word pairs 4 bytes of data with a mark, so the host can see for itself what has arrived.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <span>
 
 #include "lutd/detail/arch/portable.h"
 
@@ -45,7 +43,11 @@ class alignas(128) Parcel {
     }
     if (marks == 0) return false;
     std::memcpy(to, pieces.data(), words * sizeof(uint32_t));
-    std::ranges::fill(std::span(words_).first(words), 0);
+    // Atomic too, since no fence orders these stores after the block's. The ring orders them before
+    // those of the next job with this ticket.
+    for (uint32_t i = 0; i < words; ++i) {
+      std::atomic_ref(words_[i]).store(0, std::memory_order_relaxed);
+    }
     return true;
   }
 
