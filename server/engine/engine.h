@@ -128,6 +128,10 @@ class Engine {
   // Why a replica does not follow its store just now. It goes on serving what it has. ABORTED is
   // final: only a new engine can serve what the store has.
   absl::Status store_status() const { return follower_ ? follower_->status() : absl::OkStatus(); }
+  // A `Read` that follows sees every commit that had returned by this moment, on any replica.
+  std::chrono::steady_clock::time_point current_at() const {
+    return follower_ ? follower_->current_at() : std::chrono::steady_clock::now();
+  }
   // Why the store cannot erase what it no longer needs just now.
   absl::Status tidying_status() const { return tidier_->status(); }
 

@@ -1,4 +1,5 @@
 // The part of the engine that commits to its store, follows it and asks it.
+#include <chrono>
 #include <memory>
 #include <ranges>
 #include <set>
@@ -46,11 +47,12 @@ auto Engine::LockStore() {
 }
 
 absl::Status Engine::LoadStore() {
+  const auto start = std::chrono::steady_clock::now();
   LUTD_RETURN_IF_ERROR(CatchUp());
   tidier_ = std::make_unique<StoreTidier>(*store_);
   if (store::Feed* const feed = store_->feed()) {
     first_generation_ = catalogs_.current()->generation;
-    follower_.emplace(*feed, [this] {
+    follower_.emplace(*feed, start, [this] {
       const auto lock = LockStore();
       return CatchUp();
     });
@@ -80,8 +82,8 @@ absl::StatusOr<uint64_t> Engine::CommitAndApply(Transaction transaction, const C
     const absl::StatusOr<store::Committed> committed = store_->Commit(changes);
     writing->reset();
     if (committed.ok()) {
-      LUTD_RETURN_IF_ERROR(
-          Apply(committed->generation, transaction.EditsOf(*committed), transaction.PurgedNames()));
+      const CatalogEdits edits = transaction.EditsOf(*catalogs_.current(), *committed);
+      LUTD_RETURN_IF_ERROR(Apply(committed->generation, edits, transaction.PurgedNames()));
       ++commits_;
       return committed->generation;
     }
@@ -141,7 +143,7 @@ absl::Status Engine::CatchUp() {
       LUTD_RETURN_IF_ERROR(loader_.CheckNoRestartWouldHelp(manifest));
     }
     if (!loaded.ok()) return AboutTable(name, loaded.status());
-    edits[name] = {AsVersion(loaded->data), table_generation, loaded->index};
+    edits[name] = NextTable(*catalog, name, table_generation, *loaded);
   }
   // The manifest does not show a purge: the table may have been deleted already, or put again.
   std::set<std::string> replaced = catalogs_.DeletedNames();

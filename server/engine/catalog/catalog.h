@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,7 @@
 #include "common/checks.h"
 #include "lutd/info.h"
 #include "server/engine/catalog/activity.h"
+#include "server/engine/catalog/changed_chunks.h"
 #include "server/engine/catalog/version.h"
 
 namespace lutd::engine {
@@ -21,6 +23,17 @@ struct Table {
   uint64_t generation = 0;                                   // Of its last change.
   std::shared_ptr<const store::ChunkIndex> index = nullptr;  // Where the store has the version.
   std::shared_ptr<Activity> activity = nullptr;              // Set as it enters a catalog.
+  std::shared_ptr<const ChangedChunks> changes = nullptr;    // Null if none are known.
+
+  VersionTag tag() const { return {generation, version->crc32()}; }
+
+  // Nothing if they are not known, or are most of the table.
+  std::optional<store::Extents> DifferencesFrom(VersionTag held) const {
+    if (held == tag()) return store::Extents{};
+    std::optional<store::Extents> differences = changes ? changes->Since(held) : std::nullopt;
+    if (differences && differences->size_bytes() > version->size_bytes() / 2) return std::nullopt;
+    return differences;
+  }
 
   TableInfo Describe(std::string name) const {
     return {std::move(name),      version->spec(),

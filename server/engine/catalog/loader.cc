@@ -1,7 +1,9 @@
 #include "server/engine/catalog/loader.h"
 
 #include <chrono>
+#include <optional>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/checks.h"
@@ -10,6 +12,7 @@
 #include "common/macros.h"
 #include "server/engine/caller.h"
 #include "server/engine/catalog/packed_grid.h"
+#include "server/store/chunk_index.h"
 
 namespace lutd::engine {
 namespace {
@@ -20,7 +23,29 @@ absl::Status CheckHot(const TensorSpec& spec, RowRange hot) {
                  spec.shape[0], " rows");
 }
 
+// Compares no data, so for a put it knows them only if the store has an index.
+std::optional<store::Extents> KnownDifferences(const Table& old, const store::Contents& next) {
+  if (old.version->spec() != next.data->header().spec) return std::nullopt;
+  if (next.base == old.version) return next.differences;
+  if (!next.index || !old.index) return std::nullopt;
+  return next.index->DifferencesFrom(*old.index, old.version->size_bytes());
+}
+
 }  // namespace
+
+Table NextTable(const Catalog& catalog, const std::string& name, uint64_t generation,
+                const store::Contents& contents) {
+  Table next{AsVersion(contents.data), generation, contents.index};
+  const auto entry = catalog.tables.find(name);
+  if (!next.version || entry == catalog.tables.end()) return next;
+  const Table& old = entry->second;
+  if (const std::optional<store::Extents> differences = KnownDifferences(old, contents)) {
+    ChangedChunks changes = old.changes ? *old.changes : ChangedChunks(old.version->size_bytes());
+    changes.Add(old.tag(), generation, *differences);
+    next.changes = std::make_shared<ChangedChunks>(std::move(changes));
+  }
+  return next;
+}
 
 // Drops replaced versions only if that could free enough, and waits for those that requests still
 // read.

@@ -1,7 +1,9 @@
 // Brings versions into device memory, from a client, from the store or from another version.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "server/engine/catalog/patch.h"
@@ -47,5 +49,10 @@ inline std::shared_ptr<const Version> AsVersion(
     const std::shared_ptr<const store::TableData>& data) {
   return std::dynamic_pointer_cast<const Version>(data);
 }
+
+// The entry that takes that name's place in the catalog at `generation`. The data of `contents` is
+// a `Version`, or null for a deletion, and its index is its own.
+Table NextTable(const Catalog& catalog, const std::string& name, uint64_t generation,
+                const store::Contents& contents);
 
 }  // namespace lutd::engine

@@ -18,9 +18,13 @@ namespace lutd::engine {
 // Thread-safe. Destroying it closes the feed.
 class StoreFollower {
  public:
-  StoreFollower(store::Feed& feed, std::function<absl::Status()> catch_up)
+  using Clock = std::chrono::steady_clock;
+
+  StoreFollower(store::Feed& feed, Clock::time_point current_at,
+                std::function<absl::Status()> catch_up)
       : feed_(feed),
         catch_up_(std::move(catch_up)),
+        current_at_(current_at),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
   // Of the last attempt to catch up.
@@ -29,9 +33,13 @@ class StoreFollower {
     return status_;
   }
 
- private:
-  using Clock = std::chrono::steady_clock;
+  // When the last attempt that succeeded began. The replica has all that was committed before.
+  Clock::time_point current_at() const {
+    const MutexLock lock(mutex_);
+    return current_at_;
+  }
 
+ private:
   static constexpr Clock::duration kPause = std::chrono::milliseconds(200);
 
   void Run(const std::stop_token& stop) {
@@ -43,6 +51,7 @@ class StoreFollower {
       {
         const MutexLock lock(mutex_);
         status_ = status;
+        if (status.ok()) current_at_ = start;
       }
       if (absl::IsAborted(status)) return;
       if (status.ok()) continue;
@@ -57,6 +66,7 @@ class StoreFollower {
   const std::function<absl::Status()> catch_up_;
   mutable Mutex mutex_;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point current_at_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

@@ -77,11 +77,12 @@ absl::StatusOr<std::span<const store::Change>> Transaction::Prepare(const Catalo
   return changes_;
 }
 
-CatalogEdits Transaction::EditsOf(const store::Committed& committed) const {
+CatalogEdits Transaction::EditsOf(const Catalog& catalog, const store::Committed& committed) const {
   CatalogEdits edits;
   for (size_t i = 0; i < changes_.size(); ++i) {
-    edits[changes_[i].name] = {AsVersion(changes_[i].contents.data), committed.generation,
-                               committed.indexes[i]};
+    store::Contents contents = changes_[i].contents;
+    contents.index = committed.indexes[i];
+    edits[changes_[i].name] = NextTable(catalog, changes_[i].name, committed.generation, contents);
   }
   return edits;
 }

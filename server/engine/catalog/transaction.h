@@ -70,8 +70,8 @@ class Transaction {
   absl::StatusOr<std::span<const store::Change>> Prepare(const Catalog& catalog,
                                                          store::Store& store);
 
-  // Once the store has committed the changes.
-  CatalogEdits EditsOf(const store::Committed& committed) const;
+  // Once the store has committed the changes. `catalog` is the one that they were prepared for.
+  CatalogEdits EditsOf(const Catalog& catalog, const store::Committed& committed) const;
 
  private:
   struct Draft {

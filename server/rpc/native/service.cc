@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/checks.h"
+#include "common/crc32.h"
 #include "common/errors.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
@@ -23,6 +24,7 @@ namespace {
 // How soon an idle watch notices that its client has gone, or that the daemon drains.
 constexpr std::chrono::milliseconds kWatchTick{100};
 constexpr std::chrono::seconds kLongestStaleWatch{3};
+constexpr std::chrono::milliseconds kHeartbeatInterval{1000};
 
 void SetGeneration(const engine::Engine& engine, uint64_t generation, auto& response) {
   response.set_generation(generation);
@@ -149,10 +151,24 @@ absl::Status ListTables(engine::Engine& engine, const v1::ListTablesRequest& req
   return absl::OkStatus();
 }
 
+// What the pieces of a read hold. There is at least one.
+std::vector<store::Extent> PiecesOf(uint64_t table_bytes,
+                                    const std::optional<store::Extents>& differences) {
+  static_assert(store::Extent::kMaxBytes <= kChunkBytes);
+  std::vector<store::Extent> pieces;
+  if (differences) pieces.assign(differences->begin(), differences->end());
+  for (uint64_t offset = 0; !differences && offset < table_bytes; offset += kChunkBytes) {
+    pieces.push_back({offset, std::min(kChunkBytes, table_bytes - offset)});
+  }
+  if (pieces.empty()) pieces.push_back({0, 0});
+  return pieces;
+}
+
 absl::Status ReadTable(engine::Engine& engine, Call& call) {
   auto piece = std::make_unique<v1::ReadTableResponse>();
   // Only the version is kept, so that a slow reader does not keep the whole catalog alive.
   std::shared_ptr<const engine::Version> version;
+  std::optional<store::Extents> differences;
   {
     LUTD_ASSIGN_OR_RETURN(const auto request, ReadSingleRequest<v1::ReadTableRequest>(call));
     LUTD_ASSIGN_OR_RETURN(const engine::Snapshot catalog,
@@ -161,12 +177,15 @@ absl::Status ReadTable(engine::Engine& engine, Call& call) {
     convert::ToProto(table->Describe(request.name()), *piece->mutable_info());
     SetGeneration(engine, catalog->generation, *piece);
     version = table->version;
+    if (const v1::HeldVersion& held = request.held(); held.catalog_id() == engine.catalog_id()) {
+      differences = table->DifferencesFrom({held.generation(), held.crc32()});
+    }
+    if (differences) piece->set_difference_bytes(differences->size_bytes());
   }
 
-  const uint64_t size_bytes = version->spec().size_bytes();
-  for (uint64_t offset = 0; offset == 0 || offset < size_bytes; offset += kChunkBytes) {
-    const uint64_t data_bytes = std::min(kChunkBytes, size_bytes - offset);
-    const bool has_grid = offset == 0 && version->grid() != Grid{};
+  uint32_t crc32 = 0;
+  for (const auto& [offset, data_bytes] : PiecesOf(version->size_bytes(), differences)) {
+    const bool has_grid = piece->has_info() && version->grid() != Grid{};
     const uint64_t grid_bytes =
         has_grid ? engine::CountNumbers(version->grid()) * sizeof(double) : 0;
     if (const auto& expect_reply = call.caller().expect_reply) {
@@ -176,6 +195,11 @@ absl::Status ReadTable(engine::Engine& engine, Call& call) {
     std::string& data = *piece->mutable_data();
     data.resize(data_bytes);
     LUTD_RETURN_IF_ERROR(version->Read(offset, std::as_writable_bytes(std::span(data))));
+    if (differences) {
+      crc32 = Crc32(convert::BytesOf(data), crc32);
+      piece->set_offset(offset);
+      piece->set_crc32(crc32);
+    }
     LUTD_RETURN_IF_ERROR(call.Write(std::exchange(piece, std::make_unique<v1::ReadTableResponse>()),
                                     nullptr, /*is_last=*/false));
   }
@@ -190,7 +214,8 @@ absl::Status GetHistory(engine::Engine& engine, const v1::GetHistoryRequest& req
   return absl::OkStatus();
 }
 
-absl::StatusOr<engine::Watch> ReadWatch(const engine::Engine& engine, Call& call) {
+absl::StatusOr<engine::Watch> ReadWatch(const engine::Engine& engine, Call& call,
+                                        bool& has_heartbeats) {
   LUTD_ASSIGN_OR_RETURN(const auto request, ReadSingleRequest<v1::WatchTablesRequest>(call));
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of tables to watch",
                                   std::max<uint64_t>(request.names_size(), request.known_size()),
@@ -201,27 +226,44 @@ absl::StatusOr<engine::Watch> ReadWatch(const engine::Engine& engine, Call& call
     LUTD_RETURN_IF_ERROR(CheckName(name));
     known[name] = request.catalog_id() == engine.catalog_id() ? generation : 0;
   }
+  has_heartbeats = request.heartbeats();
   return engine::Watch({request.names().begin(), request.names().end()}, known);
 }
 
 absl::Status WatchTables(engine::Engine& engine, Call& call) {
-  LUTD_ASSIGN_OR_RETURN(engine::Watch watch, ReadWatch(engine, call));
-  auto followed = std::chrono::steady_clock::now();
+  using Clock = std::chrono::steady_clock;
+  bool has_heartbeats = false;
+  LUTD_ASSIGN_OR_RETURN(engine::Watch watch, ReadWatch(engine, call, has_heartbeats));
+  const Clock::time_point start = Clock::now();
+  Clock::time_point followed = start;
+  Clock::time_point told_at = start;
+  uint64_t told_generation = 0;
   for (;;) {
     // A replica that cannot follow its store ends the watch, so that the client moves to another.
-    if (engine.store_status().ok()) followed = std::chrono::steady_clock::now();
-    if (std::chrono::steady_clock::now() > followed + kLongestStaleWatch) {
+    if (engine.store_status().ok()) followed = Clock::now();
+    if (Clock::now() > followed + kLongestStaleWatch) {
       return MakeError(ErrorReason::kStoreUnavailable, "this replica cannot follow its store");
     }
     const std::optional<uint64_t> seen = watch.generation();
-    const bool is_behind = !seen || engine.AwaitNewer(*seen, kWatchTick)->generation != *seen;
+    const uint64_t newest = seen ? engine.AwaitNewer(*seen, kWatchTick)->generation : 0;
     LUTD_RETURN_IF_ERROR(call.CheckOpen());
-    if (!is_behind) continue;
+    const auto longest_silence = newest == told_generation ? kHeartbeatInterval : kWatchTick;
+    const bool is_due = has_heartbeats && Clock::now() >= told_at + longest_silence;
+    if (seen == newest && !is_due) continue;
+
+    const Clock::time_point current_at = engine.current_at();  // Before the catalog is read.
     LUTD_ASSIGN_OR_RETURN(std::optional<WatchEvent> event, engine.Advance(watch, call.caller()));
-    if (!event) continue;
+    if (!event && !is_due) continue;
     auto reply = std::make_unique<v1::WatchTablesResponse>();
-    convert::ToProto(*event, *reply);
+    if (event) convert::ToProto(*event, *reply);
     event.reset();  // The write may wait long for the client.
+    told_at = Clock::now();
+    told_generation = watch.generation().value_or(0);
+    SetGeneration(engine, told_generation, *reply);
+    if (has_heartbeats) {
+      reply->set_current_at_us(
+          std::chrono::floor<std::chrono::microseconds>(current_at - start).count());
+    }
     LUTD_RETURN_IF_ERROR(call.Write(std::move(reply), nullptr, /*is_last=*/false));
   }
 }
