@@ -63,10 +63,13 @@ add_library(lutd_client STATIC
   grpc/client.cc
   grpc/connection.cc
   grpc/exports.cc
+  grpc/follower.cc
   grpc/lookups.cc
   grpc/loopback.cc
+  grpc/mirror.cc
   grpc/piece_senders.cc
   grpc/pipelined.cc
+  grpc/table_copies.cc
   grpc/transport.cc
   grpc/updates.cc)
 add_library(lutd::client ALIAS lutd_client)

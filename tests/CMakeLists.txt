@@ -99,6 +99,7 @@ add_executable(lutd-client-test
   client/conditions_test.cc
   client/export_test.cc
   client/find_lane_test.cc
+  client/follower_test.cc
   client/fork_test.cc
   client/idle_lanes_test.cc
   client/keepalive_test.cc

@@ -32,20 +32,20 @@ Call::Call(const Connection& connection, bool has_timeout) : connection_(connect
   if (has_timeout && timeout) deadline_ = After(*timeout);
 }
 
-void Call::SetUp(grpc::ClientContext& context) const {
+v1::LutService::Stub& Call::SetUp(grpc::ClientContext& context) const {
   if (deadline_ != Clock::time_point::max()) {
     context.set_deadline(std::chrono::system_clock::now() + (deadline_ - Clock::now()));
   }
   if (const auto& token = connection_.options_.token) {
     context.AddMetadata("authorization", "Bearer " + *token);
   }
+  return *connection_.stub_;
 }
 
 AttemptResult Call::Try(Rpc rpc) const {
   if (absl::Status status = connection_.Open(); !status.ok()) return {std::move(status)};
   grpc::ClientContext context;
-  SetUp(context);
-  AttemptResult result = AttemptResultOf(rpc(*connection_.stub_, context), context);
+  AttemptResult result = AttemptResultOf(rpc(SetUp(context), context), context);
   if (result.is_from_daemon) connection_.has_reached_daemon_ = true;
   return result;
 }

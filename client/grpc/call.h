@@ -32,6 +32,10 @@ class Call {
     return Retry([&] { return Try(rpc); });
   }
 
+  // For RPCs that are under way side by side. Sets the deadline and the token, and returns the stub
+  // to use. Requires that CheckUsable has succeeded.
+  v1::LutService::Stub& SetUp(grpc::ClientContext& context) const;
+
   // Sends the request on that gRPC channel, and does not wait. Any thread may call it. A stop
   // cancels the request.
   std::unique_ptr<PendingRequest> StartOnChannel(Request request, size_t channel,
@@ -63,7 +67,6 @@ class Call {
   }
 
  private:
-  void SetUp(grpc::ClientContext& context) const;  // Sets the deadline and the token.
   AttemptResult Try(Rpc rpc) const;
   // Repeats an attempt that is UNAVAILABLE or has reason kSkipped, as `retry_for` describes.
   absl::Status Retry(absl::FunctionRef<AttemptResult()> attempt) const;

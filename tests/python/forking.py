@@ -127,6 +127,31 @@ def streams_and_watches(address):
     assert (stream.receive().arrays[0] == TABLE[3]).all()
 
 
+def followers(address):
+    client = lutd.Client(address, timeout=30)
+    client.put("t", TABLE)
+    tables = client.follow("t")
+    table, pinned = tables["t"], tables.snapshot()
+    swapped, tell_child = os.pipe()
+
+    def child():
+        os.read(swapped, 1)
+        tables.wait(2)
+        assert (table.gather(0) == -1).all()
+        assert (pinned["t"].gather(0) == TABLE[0]).all()
+        wait(fork(lambda: tables.wait(client.patch("t", 0, -2))))
+        tables.wait(3)
+        tables.close()
+
+    pid = fork(child)
+    client.patch("t", 0, -1)
+    os.write(tell_child, b".")
+    wait(pid)
+    tables.wait(client.patch("t", 1, -3))
+    assert table.gather([0, 1])[:, 0].tolist() == [-2, -3]
+    globals()["left_open"] = tables
+
+
 def while_threads_call(address):
     rows, done, failures = Rows(address), threading.Event(), []
     threading.excepthook = failures.append

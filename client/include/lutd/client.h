@@ -26,6 +26,8 @@
 
 namespace lutd {
 
+class Follower;  // In lutd/follower.h.
+
 struct LookupResults {
   std::string catalog_id;
   uint64_t generation = 0;      // The generation that every lookup read.
@@ -204,6 +206,10 @@ class Client {
   absl::Status Watch(const std::vector<std::string>& names,
                      const std::function<bool(const WatchEvent&)>& on_event,
                      const std::stop_token& stop = {}) const;
+
+  // Copies tables into this process, and keeps them up to date; see lutd/follower.h. No names means
+  // all tables. It returns once it has them, and the timeout bounds only that.
+  absl::StatusOr<Follower> Follow(const std::vector<std::string>& names = {}) const;
 
   absl::StatusOr<Listing> List() const;
   // The deleted tables that a rollback can bring back, each with the generation of its deletion.

@@ -28,6 +28,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._files import FileTable, load, load_all
+from ._followers import FollowedTable, Follower, Snapshot
 from ._generations import Generation
 from ._grid import Grid, Log, Range, Shaper
 from ._lookups import Gather, Interp, Pool, Results
@@ -52,6 +53,8 @@ __all__ = [
     "Error",
     "FailedPreconditionError",
     "FileTable",
+    "FollowedTable",
+    "Follower",
     "Gather",
     "Generation",
     "Grid",
@@ -70,6 +73,7 @@ __all__ = [
     "Results",
     "Rollback",
     "Shaper",
+    "Snapshot",
     "Status",
     "Stream",
     "Table",

@@ -13,6 +13,7 @@ from ._closing import AsyncClosing
 from ._dtypes import Array
 from ._empty import Device, empty
 from ._files import FileTable
+from ._followers import Follower, follow_async
 from ._generations import Generation
 from ._grid import Axes, Grid, Outside
 from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
@@ -208,6 +209,12 @@ class AsyncClient(BaseClient, AsyncClosing):
     def watch(self, names: str | Iterable[str] = ()) -> AsyncWatch:
         """See `Client.watch`."""
         return AsyncWatch(self._connection, names)
+
+    async def follow(
+        self, *names: str, device: str = "cpu", timeout: float | None = None
+    ) -> Follower:
+        """See `Client.follow`. The follower is the same, so its `wait` blocks."""
+        return await follow_async(self._connection, names, device, timeout)
 
     async def list(self, *, deleted: bool = False, timeout: float | None = None) -> Listing:
         """See `Client.list`."""

@@ -16,6 +16,7 @@ from ._dtypes import Array
 from ._empty import Device, empty
 from ._errors import Error
 from ._files import FileTable
+from ._followers import Follower, follow
 from ._generations import Generation, check_catalog, to_generation
 from ._grid import Axes, Grid, Outside
 from ._lookups import (
@@ -346,6 +347,13 @@ class Client(BaseClient, Closing):
         """
         return Watch(self._connection, names)
 
+    def follow(self, *names: str, device: str = "cpu", timeout: float | None = None) -> Follower:
+        """Copies the named tables, or all, into this process, and keeps them up to date.
+
+        It returns once it has them, and `timeout` bounds only that. Closing the client ends it.
+        """
+        return follow(self._connection, names, device, timeout)
+
     def list(self, *, deleted: bool = False, timeout: float | None = None) -> Listing:
         """Describes every table, or else the deleted ones that `rollback` can bring back."""
         return self._connection.run(_reports.list_tables(deleted), timeout)
@@ -355,7 +363,7 @@ class Client(BaseClient, Closing):
         return self._connection.run(_reports.get_status(), timeout)
 
     def close(self) -> None:
-        """Closes the connection. Calls that are under way fail, and watches end."""
+        """Closes the connection. Calls that are under way fail, and watches and followers end."""
         self._connection.close()
 
     def __getitem__(self, name: str) -> Rows[Array]:

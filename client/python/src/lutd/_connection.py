@@ -144,12 +144,21 @@ class Connection:
     def read(self, call: Any) -> Message | Error:
         """Waits for the next reply to a call from `open`, or for the reason why there is none."""
         try:
+            reply = self.next_reply(call)
+        except Error as error:
+            return error
+        return UnavailableError("the daemon ended the stream") if reply is None else reply
+
+    def next_reply(self, call: Any) -> Message | None:
+        """`read`, for a call that may end well. It then gives None, and it raises any error."""
+        try:
             with self._channels.translating_errors:
                 return self.policy.note(next(call))
         except StopIteration:
-            return UnavailableError("the daemon ended the stream")
+            return None
         except Error as error:
-            return self.policy.note(error)
+            self.policy.note(error)
+            raise
 
     async def _run(
         self, steps: Steps[T], deadline: Deadline, blocks: bool, failure: Error | None

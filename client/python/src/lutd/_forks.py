@@ -55,9 +55,11 @@ def _prepare() -> None:
 
 def _start_child() -> None:
     IN_GRPC.entries.clear()
-    LOCK.release()
-    for each in list(_TRACKED):
-        each.leave_to_parent()
+    try:  # Under the lock, so that a thread that one of them starts keeps out of gRPC until the end.
+        for each in list(_TRACKED):
+            each.leave_to_parent()
+    finally:
+        LOCK.release()
 
 
 _TRACKED: weakref.WeakSet[Inheritable] = weakref.WeakSet()
