@@ -50,7 +50,7 @@ pkg_check_modules(python QUIET IMPORTED_TARGET python3>=3.11)
 if(python_FOUND)
   file(GLOB_RECURSE python_sources python/native/*.cc)
   add_library(lutd_python OBJECT EXCLUDE_FROM_ALL ${python_sources})
-  target_link_libraries(lutd_python PRIVATE lutd_lane_client PkgConfig::python)
+  target_link_libraries(lutd_python PRIVATE lutd_lane_client lutd_local PkgConfig::python)
 endif()
 
 if(NOT LUTD_GRPC)
@@ -68,15 +68,16 @@ add_library(lutd_client STATIC
   grpc/piece_senders.cc
   grpc/pipelined.cc
   grpc/transport.cc
-  grpc/updates.cc)
+  grpc/updates.cc
+  local_table.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
 # The archive holds all of lutd that it needs, so that no other target has to be installed.
 target_link_libraries(lutd_client
   PUBLIC $<BUILD_INTERFACE:lutd_formats> absl::statusor
-  PRIVATE "$<BUILD_INTERFACE:lutd_convert;lutd_lane_client;lutd_tls>" absl::str_format gRPC::grpc++
-    OpenSSL::Crypto protobuf::libprotobuf Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
-foreach(part IN ITEMS common convert formats lane lane_client proto tls)
+  PRIVATE "$<BUILD_INTERFACE:lutd_convert;lutd_lane_client;lutd_local;lutd_tls>" absl::str_format
+    gRPC::grpc++ OpenSSL::Crypto protobuf::libprotobuf Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+foreach(part IN ITEMS common convert formats lane lane_client local proto resolve tls)
   target_sources(lutd_client PRIVATE $<TARGET_OBJECTS:lutd_${part}>)
 endforeach()
 # lutdConfig.cmake looks for libzip and ICU under the names that lutctl loads them by, such as

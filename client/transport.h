@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string_view>
 
@@ -18,12 +17,6 @@ namespace lutd::client {
 
 // A large batch is split into pieces whose inputs, and whose results, take at most this much.
 inline constexpr uint64_t kPieceBytes = 4 * kMiB;
-
-inline bool Overlap(Bytes a, Bytes b) {
-  const std::less<> before;
-  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
-         before(b.data(), a.data() + a.size());
-}
 
 struct Request {
   std::span<const LookupRequest> lookups;  // They have passed CheckLookup.

@@ -20,7 +20,7 @@ uint64_t IntegerAt(const TensorView& integers, uint64_t i) {
   return value;
 }
 
-absl::Status CheckOffsets(const TensorView& offsets, const TensorSpec& indices) {
+absl::Status CheckOffsetsShape(const TensorView& offsets, const TensorSpec& indices) {
   LUTD_RETURN_IF_ERROR(CheckTensor(offsets));
   LUTD_RETURN_IF_ERROR(CheckIntegers("offsets", offsets.spec));
   if (offsets.spec.shape.size() != 1 || indices.shape.size() != 1) {
@@ -29,19 +29,6 @@ absl::Status CheckOffsets(const TensorView& offsets, const TensorSpec& indices) 
   }
   const uint64_t end = indices.shape[0];
   if (offsets.spec.shape[0] == 0 && end != 0) return Invalid(end, " indices have no offsets");
-  uint64_t previous = 0;
-  for (uint64_t i = 0; i < offsets.spec.shape[0]; ++i) {
-    const uint64_t offset = IntegerAt(offsets, i);
-    if (offset < previous || offset > (i == 0 ? 0 : end)) {
-      const std::string value = IsSignedInteger(offsets.spec.dtype)
-                                    ? absl::StrCat(static_cast<int64_t>(offset))
-                                    : absl::StrCat(offset);
-      return Invalid("offset ", i, " is ", value,
-                     "; offsets start at 0, never fall, and go no further than the ", end,
-                     " indices");
-    }
-    previous = offset;
-  }
   return absl::OkStatus();
 }
 
@@ -53,7 +40,7 @@ absl::Status Check(const PoolRequest& pool) {
   const TensorSpec& indices = pool.indices.spec;
   LUTD_RETURN_IF_ERROR(CheckIntegers("indices", pool.indices.spec));
   if (pool.offsets) {
-    LUTD_RETURN_IF_ERROR(CheckOffsets(*pool.offsets, indices));
+    LUTD_RETURN_IF_ERROR(CheckOffsetsShape(*pool.offsets, indices));
   } else if (indices.shape.size() != 2) {
     return Invalid("without offsets, indices have the shape [bags, length], and these are ",
                    ToString(indices));
@@ -106,6 +93,14 @@ absl::Status CheckLookup(const LookupRequest& lookup) {
 
 absl::Status CheckLookup(const LookupRequest& lookup, uint64_t input_bytes,
                          uint64_t weights_bytes) {
+  LUTD_RETURN_IF_ERROR(CheckShapes(lookup, input_bytes, weights_bytes));
+  const TensorView* const offsets = OffsetsOf(lookup);
+  if (offsets == nullptr) return absl::OkStatus();
+  return CheckOffsets(*offsets, InputOf(lookup).spec.shape[0]);
+}
+
+absl::Status CheckShapes(const LookupRequest& lookup, uint64_t input_bytes,
+                         uint64_t weights_bytes) {
   LUTD_RETURN_IF_ERROR(CheckSpec(InputOf(lookup).spec));
   LUTD_RETURN_IF_ERROR(CheckLength(InputOf(lookup).spec, input_bytes));
   if (const TensorView* const weights = WeightsOf(lookup)) {
@@ -113,6 +108,31 @@ absl::Status CheckLookup(const LookupRequest& lookup, uint64_t input_bytes,
     LUTD_RETURN_IF_ERROR(CheckLength(weights->spec, weights_bytes));
   }
   return std::visit([](const auto& any) { return Check(any); }, lookup);
+}
+
+absl::Status CheckOffsets(const TensorView& offsets, uint64_t end) {
+  uint64_t previous = 0;
+  for (uint64_t i = 0; i < offsets.spec.shape[0]; ++i) {
+    const uint64_t offset = IntegerAt(offsets, i);
+    if (offset < previous || offset > (i == 0 ? 0 : end)) {
+      const std::string value = IsSignedInteger(offsets.spec.dtype)
+                                    ? absl::StrCat(static_cast<int64_t>(offset))
+                                    : absl::StrCat(offset);
+      return Invalid("offset ", i, " is ", value,
+                     "; offsets start at 0, never fall, and go no further than the ", end,
+                     " indices");
+    }
+    previous = offset;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOut(const TensorSpec& result, const TensorSpec& out) {
+  if (result.dtype == out.dtype && result.shape == out.shape &&
+      result.element_bytes() == out.element_bytes()) {
+    return absl::OkStatus();
+  }
+  return Invalid("the result is ", ToString(result), ", but `out` is ", ToString(out));
 }
 
 absl::Status CheckNumeric(std::string_view what, DType dtype) {

@@ -33,6 +33,12 @@ absl::Status ForEachTensor(auto& lookup, const auto& visit) {
 absl::Status CheckLookup(const LookupRequest& lookup);
 // For a lookup whose input and weights are not in their views, and have these sizes.
 absl::Status CheckLookup(const LookupRequest& lookup, uint64_t input_bytes, uint64_t weights_bytes);
+// Its two halves: all that reads no tensor's data, and the values of offsets among `end` indices.
+absl::Status CheckShapes(const LookupRequest& lookup, uint64_t input_bytes, uint64_t weights_bytes);
+absl::Status CheckOffsets(const TensorView& offsets, uint64_t end);
+
+// Whether `out` can take the result. The descriptions of records may differ.
+absl::Status CheckOut(const TensorSpec& result, const TensorSpec& out);
 
 // INVALID_ARGUMENT unless interp can compute with the dtype. `what` is a noun phrase: "the table".
 absl::Status CheckNumeric(std::string_view what, DType dtype);

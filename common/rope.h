@@ -4,12 +4,19 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 namespace lutd {
 
 using Bytes = std::span<const std::byte>;
 using Rope = std::span<const Bytes>;
+
+inline bool Overlap(Bytes a, Bytes b) {
+  const std::less<> before;
+  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
+         before(b.data(), a.data() + a.size());
+}
 
 inline uint64_t LengthOf(Rope rope) {
   uint64_t size_bytes = 0;

@@ -1,3 +1,11 @@
+add_library(lutd_resolve STATIC
+  resolve/axes.cc resolve/coordinates.cc resolve/out_of_range.cc resolve/packed_grid.cc
+  resolve/resolve.cc)
+target_link_libraries(lutd_resolve PUBLIC lutd::kernels lutd_common)
+
+add_library(lutd_local STATIC local/cpu.cc local/lookup.cc local/table.cc)
+target_link_libraries(lutd_local PUBLIC lutd_resolve)
+
 # The serve loop, which each back end compiles for itself.
 add_library(lutd_resident INTERFACE)
 target_link_libraries(lutd_resident INTERFACE lutd::kernels)

@@ -45,12 +45,13 @@ target_link_libraries(lutd_test_support
 # The tests and the fuzzers spend most of their time in these. At -O0, some tests would run into the
 # daemon's timeouts.
 if(LUTD_SANITIZE)
-  set_property(TARGET lutd_common lutd_engine lutd_formats lutd_host lutd_test_support
-    APPEND PROPERTY COMPILE_OPTIONS -O1)
+  set_property(TARGET lutd_common lutd_engine lutd_formats lutd_host lutd_local lutd_resolve
+    lutd_test_support APPEND PROPERTY COMPILE_OPTIONS -O1)
 endif()
 # Recording coverage for the fuzzers would slow the operations' inner loops several times over.
 if(LUTD_SANITIZE MATCHES "fuzzer")
-  target_compile_options(lutd_host PRIVATE -fno-sanitize=fuzzer-no-link)
+  set_property(TARGET lutd_host lutd_local APPEND PROPERTY COMPILE_OPTIONS
+    -fno-sanitize=fuzzer-no-link)
 endif()
 
 add_executable(lutd-unit-test
@@ -62,6 +63,7 @@ add_executable(lutd-unit-test
   unit/latencies_test.cc
   unit/launch_plan_test.cc
   unit/link_test.cc
+  unit/local_test.cc
   unit/model_test.cc
   unit/placement_test.cc
   unit/quota_test.cc
@@ -76,7 +78,7 @@ add_executable(lutd-unit-test
   unit/thread_pool_test.cc
   unit/traffic_test.cc
   unit/versions_test.cc)
-target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_lane lutd_rpc_core)
+target_link_libraries(lutd-unit-test PRIVATE lutd_test_support lutd_lane lutd_local lutd_rpc_core)
 lutd_discover(lutd-unit-test FILTER "*")
 
 add_subdirectory(bench)

@@ -103,9 +103,6 @@ using SendStep = absl::FunctionRef<absl::Status(const v1::UpdateRequest&)>;
 absl::StatusOr<Committed> Transact(const Call& call,
                                    absl::FunctionRef<absl::Status(SendStep)> send_steps);
 
-// Refuses an `out` of another type or shape than the result.
-absl::Status CheckOut(const TensorSpec& result, const TensorSpan& out);
-
 // Does the work of Client::Lookup, in as many requests as it takes. `out` requires a single lookup.
 absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
                                          const Consistency& consistency,

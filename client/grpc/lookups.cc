@@ -32,7 +32,7 @@ class Sink {
       LUTD_ASSIGN_OR_RETURN(results.tensors.emplace_back(), ReserveTensor(spec));
       return Sink(&results.tensors.back(), nullptr);
     }
-    LUTD_RETURN_IF_ERROR(CheckOut(spec, *out));
+    LUTD_RETURN_IF_ERROR(CheckOut(spec, out->spec));
     return Sink(nullptr, out->bytes.data());
   }
 
@@ -230,15 +230,6 @@ class SplitBatch {
 };
 
 }  // namespace
-
-absl::Status CheckOut(const TensorSpec& result, const TensorSpan& out) {
-  // The descriptions of records need not match: they are only labels.
-  if (result.dtype == out.spec.dtype && result.shape == out.spec.shape &&
-      result.element_bytes() == out.spec.element_bytes()) {
-    return absl::OkStatus();
-  }
-  return Invalid("the result is ", ToString(result), ", but `out` is ", ToString(out.spec));
-}
 
 absl::StatusOr<LookupResults> RunLookups(const Call& call, std::span<const LookupRequest> lookups,
                                          const Consistency& consistency, const TensorSpan* out) {

@@ -5,6 +5,7 @@
 #include "client/grpc/call.h"
 #include "client/grpc/pages.h"
 #include "client/lane/pipeline.h"
+#include "common/lookup_checks.h"
 #include "common/macros.h"
 #include "common/tensors.h"
 
@@ -40,7 +41,7 @@ absl::StatusOr<std::optional<LookupResults>> Call::RunPipeline(
         LUTD_ASSIGN_OR_RETURN(results.tensors.emplace_back(), ZerosInHugePages(spec));
         outputs.push_back(results.tensors.back().bytes.data());
       } else {
-        LUTD_RETURN_IF_ERROR(CheckOut(spec, *out));
+        LUTD_RETURN_IF_ERROR(CheckOut(spec, out->spec));
         outputs.push_back(out->bytes.data());
       }
     }

@@ -16,8 +16,6 @@
 namespace lutd::lane::client {
 namespace {
 
-using lutd::client::Overlap;
-
 struct LateWrite {
   bool IsOver() const { return !link || link->is_hung_up(); }
 

@@ -29,7 +29,12 @@ NATIVE = "client/python/native"
 ABSEIL = ("absl_cord", "absl_status", "absl_statusor", "absl_str_format", "absl_strings")
 MODULES = (
     Module(
-        "_native", ("common/*.cc", "proto/lane/*.cc", "client/lane/*.cc", f"{NATIVE}/*.cc"), ABSEIL
+        "_native",
+        (
+            *("common/*.cc", "proto/lane/*.cc", "client/lane/*.cc"),
+            *("kernels/resolve/*.cc", "kernels/local/*.cc", f"{NATIVE}/*.cc"),
+        ),
+        ABSEIL,
     ),
     Module(
         "_native_readers",
@@ -41,7 +46,8 @@ MODULES = (
     ),
 )
 UNUSED = ("export_file.cc", "png_file.cc")  # They need Protobuf and libpng.
-HEADERS = ("common/**/*.h", "proto/lane/*.h", "client/**/*.h")
+HEADERS = ("common/**/*.h", "proto/lane/*.h", "client/**/*.h", "kernels/**/*.h")
+INCLUDE = (".", "common/include", "client/include", "kernels/include")
 
 
 class Hook(BuildHookInterface):
@@ -112,7 +118,7 @@ def compile_module(module, sources, output):
     run(
         *shlex.split(os.environ.get("CXX") or "c++"),
         *("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-pthread"),
-        *(f"-I{sources / folder}" for folder in (".", "common/include", "client/include")),
+        *(f"-I{sources / folder}" for folder in INCLUDE),
         *(f"-I{sysconfig.get_path('include')}", *shlex.split(os.environ.get("CXXFLAGS", ""))),
         *("-xc++", "-", "-xnone", "-shared", "-s", "-o", output, "-Wl,--as-needed"),
         # Unlike RUNPATH, RPATH also finds the libraries' libraries.

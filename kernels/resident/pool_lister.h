@@ -67,11 +67,6 @@ class PoolLister {
   }
 
  private:
-  // A thread adds up at most a chunk of rows in a segment.
-  static constexpr uint32_t SegmentLength(const TableDescriptor& table) {
-    return kPoolChunk * std::min(SharingWays(PacksPerRow(table)), 32U);
-  }
-
   // How many long bags may be under way at once: enough for every block, and no more than exist.
   static constexpr uint64_t Carries(const Work& work) {
     const uint32_t length = SegmentLength(*work.table);

@@ -11,7 +11,7 @@
 #include "lutd/detail/gather/routed_gather.h"
 #include "lutd/detail/gather/staged_gather.h"
 #include "lutd/detail/gather/streamed_gather.h"
-#include "lutd/detail/interp/staged_interp.h"
+#include "lutd/detail/interp/general_interp.h"
 #include "lutd/detail/interp/streamed_interp.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/pool/staged_pool.h"
@@ -101,7 +101,8 @@ LUTD_DEVICE void RunTiles(const Block& block, BlockState& state) {
     } else if (lookup.operation == Operation::kPool) {
       RunStaged(block, state, StagedPool(block, table, lookup, run, stage));
     } else {
-      RunStaged(block, state, StagedInterp(block, table, lookup, run, {stage, is_prefetched}));
+      RunStaged(block, state,
+                GeneralInterp(block, table, lookup, run, Stage{stage, is_prefetched}));
     }
   } else if (lookup.tiling.strategy == Strategy::kRouted) {
     if constexpr (Block::kHasClusters) RunRouted(block, state);

@@ -1,15 +1,11 @@
 add_library(lutd_engine STATIC
   catalog/recent_catalogs.cc
-  catalog/axes.cc
   catalog/loader.cc
-  catalog/packed_grid.cc
   catalog/patch.cc
   catalog/transaction.cc
   catalog/version.cc
   dispatch/request.cc
-  dispatch/coordinates.cc
   dispatch/dispatcher.cc
-  dispatch/out_of_range.cc
   dispatch/resolve.cc
   dispatch/kernel_control.cc
   dispatch/resident_kernel.cc
@@ -21,4 +17,4 @@ add_library(lutd_engine STATIC
   placement/placement.cc
   placement/placer.cc)
 target_link_libraries(lutd_engine
-  PUBLIC lutd_resident lutd_store absl::cleanup absl::inlined_vector Threads::Threads)
+  PUBLIC lutd_resident lutd_resolve lutd_store absl::cleanup absl::inlined_vector Threads::Threads)

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "lutd/detail/interp/staged_interp.h"
+#include "lutd/detail/interp/general_interp.h"
 #include "lutd/detail/interp/streamed_interp.h"
 #include "lutd/detail/launch/tiling.h"
 #include "lutd/detail/pool/staged_pool.h"
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(detail::kThreadsPerBlock, 1)
   const bool is_staged = lookup.tiling.strategy == Strategy::kStaged;
   if constexpr (kOperation == Operation::kInterp) {
     if (is_staged) {
-      const detail::StagedInterp interp(block, table, lookup, run, {stage});
+      const detail::GeneralInterp interp(block, table, lookup, run, detail::Stage{stage});
       detail::AtomicMin(*first_bad, interp.Run(rows).first_bad);
     } else {
       detail::StreamedInterp(block, table, lookup, run, stage, *first_bad)

@@ -227,4 +227,26 @@ testing::AssertionResult IsInterpOf(const absl::StatusOr<Tensor>& actual, const 
          << NameOf(interp.outside.value_or(grid.outside));
 }
 
+Axis RandomAxis(Random& random, uint64_t length) {
+  const bool is_log = random.OneIn(4);
+  const bool falls = random.OneIn(3);
+  const double low = random.Between(is_log ? 0.01 : -5, 5);
+  const double high = random.Between(90, 110);
+  Axis axis{.positions = falls ? Range{high, low} : Range{low, high}, .log = is_log};
+  if (random.OneIn(2)) {
+    Knots knots(length, low);
+    for (uint64_t i = 1; i < length; ++i) {
+      knots[i] = knots[i - 1] + random.Between(10, 200) / static_cast<double>(length);
+    }
+    if (falls) std::ranges::reverse(knots);
+    axis.positions = knots;
+  }
+  if (random.OneIn(3)) axis.shaper = Shaper{{-3, 99}, {120, 70, random.Between(0, 70), -9}};
+  return axis;
+}
+
+DType AnyNumberType(Random& random) {
+  return random.OneIn(2) ? random.Pick(kRealTypes) : random.Pick(kIndexTypes);
+}
+
 }  // namespace lutd::test

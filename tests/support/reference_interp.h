@@ -9,6 +9,7 @@
 #include "lutd/grid.h"
 #include "lutd/lookup.h"
 #include "lutd/tensor.h"
+#include "tests/support/random.h"
 
 namespace lutd::test {
 
@@ -16,6 +17,10 @@ inline constexpr std::array kMethods = {InterpMethod::kLinear, InterpMethod::kNe
                                         InterpMethod::kTetrahedral};
 inline constexpr std::array kOutsides = {Outside::kRaise, Outside::kClamp, Outside::kNan,
                                          Outside::kExtrapolate};
+
+// From about 0 to about 100, or the other way.
+Axis RandomAxis(Random& random, uint64_t length);
+DType AnyNumberType(Random& random);
 
 // Whether `actual` is the right result, within the tolerance that docs/api.md states, or the right
 // error. The shapes are valid, and the request sets `scale_points` if the grid demands that.

@@ -50,6 +50,11 @@ PyObject* CheckPeer(PyObject* module, PyObject* arguments);
 PyObject* Finish(PyObject* module, PyObject* arguments);
 PyObject* End(PyObject* module, PyObject* arguments);
 
+// local_tables.cc
+PyObject* MakeTable(PyObject* module, PyObject* arguments);
+PyObject* WriteTable(PyObject* module, PyObject* arguments);
+PyObject* LookUpLocally(PyObject* module, PyObject* arguments);
+
 // plain_call.cc
 PyObject* LookUp(PyObject* module, PyObject* arguments);
 PyObject* LookUpInPieces(PyObject* module, PyObject* arguments);

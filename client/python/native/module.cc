@@ -1,4 +1,4 @@
-// The module lutd._native, which binds the C++ lane client.
+// The module lutd._native, which binds the C++ lane client and local tables.
 #include <array>
 
 #include "client/python/native/functions.h"
@@ -48,6 +48,9 @@ PyMODINIT_FUNC PyInit__native() {
       Function("end", python::End),
       Function("look_up", python::LookUp),
       Function("look_up_in_pieces", python::LookUpInPieces),
+      Function("make_table", python::MakeTable),
+      Function("write_table", python::WriteTable),
+      Function("look_up_locally", python::LookUpLocally),
       PyMethodDef{},
   };
   static PyModuleDef definition{PyModuleDef_HEAD_INIT,

@@ -36,7 +36,7 @@ bool IsPlain(std::span<const LookupRequest> lookups, Bytes out, const ArrayReade
     const TensorView* const offsets = OffsetsOf(lookup);  // This process reads and copies them.
     if (offsets != nullptr && arrays.IsOnDevice(*offsets)) return false;
     const absl::Status status = ForEachTensor(lookup, [&](const TensorView& input) {
-      overlaps |= client::Overlap(input.bytes, out);
+      overlaps |= Overlap(input.bytes, out);
       return lane::client::CheckNoLateWrite(input.bytes);
     });
     if (!status.ok() || !CheckLookup(lookup).ok()) return false;

@@ -8,8 +8,8 @@
 #include "common/crc32.h"
 #include "common/errors.h"
 #include "common/macros.h"
+#include "kernels/resolve/packed_grid.h"
 #include "server/engine/caller.h"
-#include "server/engine/catalog/packed_grid.h"
 
 namespace lutd::engine {
 namespace {
@@ -26,7 +26,7 @@ absl::Status CheckHot(const TensorSpec& spec, RowRange hot) {
 // read.
 absl::StatusOr<std::shared_ptr<Version>> Loader::Reserve(const store::TableHeader& header) {
   LUTD_RETURN_IF_ERROR(CheckTableSpec(header.spec));
-  LUTD_RETURN_IF_ERROR(CheckGrid(header.spec, header.grid));
+  LUTD_RETURN_IF_ERROR(resolve::CheckGrid(header.spec, header.grid));
   LUTD_RETURN_IF_ERROR(CheckHot(header.spec, header.hot));
   const auto deadline = std::chrono::steady_clock::now() + kMaxQueueTime;
   for (;;) {

@@ -8,14 +8,14 @@
 #include "common/crc32.h"
 #include "common/errors.h"
 #include "common/macros.h"
-#include "common/numbers.h"
 #include "common/sizes.h"
-#include "server/engine/catalog/packed_grid.h"
+#include "kernels/resolve/packed_grid.h"
 
 namespace lutd::engine {
 
 uint64_t ChargedBytes(const store::TableHeader& header) {
-  return SaturatingAdd(header.spec.size_bytes(), CountNumbers(header.grid) * sizeof(double));
+  return SaturatingAdd(header.spec.size_bytes(),
+                       resolve::CountNumbers(header.grid) * sizeof(double));
 }
 
 Version::Version(backend::Backend& backend, store::TableHeader header, backend::DeviceMemory master,
@@ -64,7 +64,7 @@ absl::StatusOr<std::shared_ptr<Version>> VersionAllocator::Reserve(
 
   // The descriptor and the grid follow the rows, and are uploaded together.
   const TensorSpec& spec = header.spec;
-  std::vector<std::byte> trailer = PackGrid(spec, header.grid);
+  std::vector<std::byte> trailer = resolve::PackGrid(spec, header.grid);
   trailer.insert(trailer.begin(), sizeof(resident::TableDescriptor), std::byte{});
   const uint64_t trailer_offset = resident::DescriptorOffset(spec.size_bytes());
   backend::DeviceMemory master;
@@ -72,14 +72,9 @@ absl::StatusOr<std::shared_ptr<Version>> VersionAllocator::Reserve(
       backend_.AllocateDevice(SaturatingAdd(trailer_offset, trailer.size()), master);
   resident::TableDescriptor descriptor{};
   if (master) {
-    descriptor = {.id = id,
-                  .master = master.get(),
-                  .rows = spec.shape[0],
-                  .row_bytes = static_cast<uint32_t>(spec.row_bytes()),
-                  .element = NumberType::Of(spec.dtype),
-                  .has_even_grid = IsEven(header.grid),
-                  .grid = reinterpret_cast<const resident::GridRef*>(
-                      master.get() + resident::GridOffset(spec.size_bytes()))};
+    descriptor = resolve::Describe(spec, header.grid, master.get(),
+                                   master.get() + resident::GridOffset(spec.size_bytes()));
+    descriptor.id = id;
     std::memcpy(trailer.data(), &descriptor, sizeof descriptor);
     error = backend_.Upload(master.get() + trailer_offset, trailer);
   }

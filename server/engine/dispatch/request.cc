@@ -9,7 +9,7 @@
 #include "common/lookup_checks.h"
 #include "common/macros.h"
 #include "common/sizes.h"
-#include "server/engine/dispatch/out_of_range.h"
+#include "kernels/resolve/out_of_range.h"
 #include "server/engine/memory/pinned_arena.h"
 #include "server/engine/memory/stream_copy.h"
 
@@ -43,6 +43,17 @@ uint64_t ArenaBytes(const LookupSpec& lookup, const ResolvedLookup& resolved) {
 absl::Status CheckAligned(const std::byte* buffer) {
   if (reinterpret_cast<uintptr_t>(buffer) % kBufferAlignmentBytes == 0) return absl::OkStatus();
   return Invalid("a buffer does not start on a multiple of ", kBufferAlignmentBytes, " bytes");
+}
+
+absl::Status ErrorOf(const Task& task, const LookupSpec& spec, const Version& version,
+                     backend::Backend& backend) {
+  const auto read = [&](std::span<std::byte> to, const std::byte* from) {
+    if (IsInPlace(spec)) return DeviceStatus(backend.Download(to, from));
+    std::memcpy(to.data(), from, to.size());
+    return absl::OkStatus();
+  };
+  return resolve::OutOfRangeError(task.work.lookup, task.first_bad, spec.first_position,
+                                  version.spec(), version.grid(), read);
 }
 
 // Fills a request's piece of the arena from front to back.
@@ -176,7 +187,7 @@ absl::StatusOr<std::vector<TensorView>> Request::Finish(backend::Backend& backen
     if (!tasks_[i].has_failed()) continue;
     const LookupSpec& spec = lookups_[tasks_[i].index];
     return AboutTable(TableOf(spec.request),
-                      OutOfRangeError(spec, tasks_[i], *uses_[i].table->version, backend));
+                      ErrorOf(tasks_[i], spec, *uses_[i].table->version, backend));
   }
   const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
   for (const Use& use : uses_) use.table->activity->Count(use.lookups, use.is_streamed, now);

@@ -1,4 +1,4 @@
-// From a lookup as a client words it, and its table, to the lookup that the kernel takes.
+// From a lookup as a client words it, and its table, to the work that the planner takes.
 #pragma once
 
 #include <cstdint>

@@ -10,9 +10,9 @@
 #include "common/errors.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
+#include "kernels/resolve/packed_grid.h"
 #include "lutd/limits.h"
 #include "proto/convert/convert.h"
-#include "server/engine/catalog/packed_grid.h"
 #include "server/engine/catalog/watch.h"
 #include "server/rpc/call.h"
 #include "server/rpc/handlers.h"
@@ -168,7 +168,7 @@ absl::Status ReadTable(engine::Engine& engine, Call& call) {
     const uint64_t data_bytes = std::min(kChunkBytes, size_bytes - offset);
     const bool has_grid = offset == 0 && version->grid() != Grid{};
     const uint64_t grid_bytes =
-        has_grid ? engine::CountNumbers(version->grid()) * sizeof(double) : 0;
+        has_grid ? resolve::CountNumbers(version->grid()) * sizeof(double) : 0;
     if (const auto& expect_reply = call.caller().expect_reply) {
       LUTD_RETURN_IF_ERROR(expect_reply(data_bytes + grid_bytes));
     }

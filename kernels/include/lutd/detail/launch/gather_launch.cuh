@@ -15,6 +15,7 @@
 #include "lutd/detail/launch/gather_kernels.cuh"
 #include "lutd/detail/launch/kernel_limits.h"
 #include "lutd/detail/launch/launch_config.h"
+#include "lutd/detail/launch/local_work.h"
 #include "lutd/detail/launch/tiling.h"
 
 namespace lutd::detail {
@@ -65,11 +66,6 @@ class BadIndexWord {
 inline constexpr uint32_t kMinRoutedLookups = 1 << 22;
 // With fewer, the streamed kernel has too few blocks to fill the GPU.
 inline constexpr uint32_t kMinStreamedTiles = 64;
-
-// Keeps positions, tiles and blocks within 32 bits, and the next launch's addresses aligned.
-constexpr size_t MaxLookupsPerLaunch(size_t row_bytes) {
-  return std::min(kGiB, 64 * kGiB / std::bit_ceil(row_bytes));
-}
 
 using GatherKernel = void (*)(GatherParams);
 

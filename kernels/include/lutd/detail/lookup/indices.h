@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "lutd/detail/arch/portable.h"
+#include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/number_type.h"
 #include "lutd/lookup.h"
 
@@ -17,6 +18,11 @@ inline constexpr uint64_t kBadRow = UINT64_MAX;
 // An index whose bits are below this is in [0, rows), and those bits are its row.
 constexpr uint64_t InRangeLimit(NumberType type, uint64_t rows) {
   return type.is_signed() ? std::min(rows, type.largest() + 1) : rows;
+}
+
+// Whether a pool leaves the index out.
+constexpr bool IsSkipped(const Lookup& lookup, uint64_t index_bits) {
+  return lookup.pool.skip_negative && IndexValue(index_bits, lookup.input_type).negative;
 }
 
 // The row that a gather takes for any other index, or `kZeroRow`, or `kBadRow`.

@@ -31,6 +31,11 @@ constexpr uint32_t ColumnTiles(const TableDescriptor& table) {
   return CeilDiv(PacksPerRow(table), kStagedPoolSlices);
 }
 
+constexpr uint32_t PacksInTile(const TableDescriptor& table, uint32_t column_tile) {
+  return std::min(PacksPerRow(table) - column_tile * kStagedPoolSlices,
+                  uint32_t{kStagedPoolSlices});
+}
+
 constexpr uint32_t MaxBagsPerTile(const TableDescriptor& table) {
   return std::max(kStagedPoolSlices / PacksPerRow(table), 1U);
 }
@@ -38,13 +43,18 @@ constexpr uint32_t MaxBagsPerTile(const TableDescriptor& table) {
 // How many threads share each pack of a bag that is longer than a chunk.
 constexpr uint32_t SharingWays(uint32_t packs) { return std::max(kSharingSlices / packs, 1U); }
 
+// A longer bag goes in *segments*. A thread adds up at most a chunk of rows in each.
+constexpr uint32_t SegmentLength(const TableDescriptor& table) {
+  return kPoolChunk * std::min(SharingWays(PacksPerRow(table)), 32U);
+}
+
 // The size of a PartialPool for each pack of a row: its sums, and a count that is padded to one.
 constexpr uint32_t CarryBytes(const TableDescriptor& table) {
   return PacksPerRow(table) * (PackElements(table) + 1) * std::max(+table.element.size_bytes, 4);
 }
 
 // Tiles of equally many bags may differ in cost without limit, so whoever knows the bags may list
-// the tiles instead. Each entry stands for ColumnTiles of them. It has whole bags, or one *segment*
+// the tiles instead. Each entry stands for ColumnTiles of them. It has whole bags, or one segment
 // of a long bag. A bag's segments must run one after another.
 struct alignas(16) PoolTile {
   std::array<uint32_t, 2>

@@ -24,10 +24,6 @@
 
 namespace lutd::detail {
 
-constexpr bool IsSkipped(const Lookup& lookup, uint64_t index_bits) {
-  return lookup.pool.skip_negative && IndexValue(index_bits, lookup.input_type).negative;
-}
-
 template <class Block>
 class StagedPool {
  public:
@@ -38,7 +34,7 @@ class StagedPool {
         lookup_(lookup),
         stage_(stage),
         first_pack_(run.first % ColumnTiles(descriptor) * kStagedPoolSlices),
-        packs_(std::min(PacksPerRow(descriptor) - first_pack_, uint32_t{kStagedPoolSlices})),
+        packs_(PacksInTile(descriptor, run.first % ColumnTiles(descriptor))),
         bags_(BagsOf(lookup, run.first / ColumnTiles(descriptor))),
         starts_(StageStarts()) {}
 

@@ -64,6 +64,16 @@ struct LocalRef {
   const std::byte* bytes;
 };
 
+// A table that is not on chip at all, and may be of any size.
+struct MasterRef {
+  template <class Word>
+  LUTD_DEVICE Word Load(uint64_t offset) const {
+    return LoadAs<Word>(bytes + offset);
+  }
+
+  const std::byte* bytes;
+};
+
 // Trivially copyable, and owns nothing.
 template <class Block>
 class TableRef {

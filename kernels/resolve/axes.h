@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <string>
 
-#include "kernels/resident/master.h"
+#include "lutd/detail/table/grid_ref.h"
 #include "lutd/grid.h"
 #include "lutd/tensor.h"
 
-namespace lutd::engine {
+namespace lutd::resolve {
 
 // The one axis of a table whose grid has none.
 Axis RowNumbers(const TensorSpec& table);
@@ -33,7 +33,7 @@ bool SpansZeroToOne(const Grid& grid);
 double LogErrorOf(const Axis& axis);
 
 // `length` is the number of entries. A range must rise.
-resident::EvenSpacing SpacingOf(const Range& range, uint64_t length);
-resident::Extent ExtentOf(const Axis& axis, uint64_t length);
+detail::EvenSpacing SpacingOf(const Range& range, uint64_t length);
+detail::Extent ExtentOf(const Axis& axis, uint64_t length);
 
-}  // namespace lutd::engine
+}  // namespace lutd::resolve

@@ -1,4 +1,4 @@
-#include "server/engine/catalog/axes.h"
+#include "kernels/resolve/axes.h"
 
 #include <algorithm>
 #include <cfloat>
@@ -7,8 +7,9 @@
 
 #include "common/errors.h"
 #include "common/numbers.h"
+#include "lutd/detail/table/numbers.h"
 
-namespace lutd::engine {
+namespace lutd::resolve {
 namespace {
 
 double LargerEnd(const Range& range) {
@@ -18,7 +19,7 @@ double LargerEnd(const Range& range) {
 // Leaves `x` alone if it is beyond the dtype's range.
 double RoundedTo(DType dtype, double x) {
   const NumberType type = NumberType::Of(dtype);
-  const auto rounded = resident::Decode<double>(type, resident::Encode(type, x));
+  const auto rounded = detail::Decode<double>(type, detail::Encode(type, x));
   return std::isfinite(rounded) ? rounded : x;
 }
 
@@ -31,16 +32,16 @@ Range RisingEndsOf(const Axis& axis) {
 // rounding to its dtype. On a linear axis the first is in proportion to the larger end, as
 // 0.3 - 3 * 0.1 shows. Over many decades that could be whole cells, so the gap to the next knot
 // limits it.
-resident::Extent Widened(const Range& ends, double first_gap, double last_gap, double log_error) {
-  resident::Extent extent{};
+detail::Extent Widened(const Range& ends, double first_gap, double last_gap, double log_error) {
+  detail::Extent extent{};
   for (const DType dtype : {DType::kFloat16, DType::kBfloat16, DType::kFloat32, DType::kFloat64}) {
     const double share = (dtype == DType::kFloat64 ? 4 * DBL_EPSILON : FLT_EPSILON) + log_error;
     const double first_error = share * (log_error != 0 ? ends.first : LargerEnd(ends));
     const double last_error = share * LargerEnd(ends);
     const double low = std::max(ends.first - std::min(first_error, first_gap / 1024), -DBL_MAX);
     const double high = std::min(ends.last + std::min(last_error, last_gap / 1024), DBL_MAX);
-    extent.bounds[resident::Extent::IndexOf(dtype)] = {std::min(low, RoundedTo(dtype, low)),
-                                                       std::max(high, RoundedTo(dtype, high))};
+    extent.bounds[detail::Extent::IndexOf(dtype)] = {std::min(low, RoundedTo(dtype, low)),
+                                                     std::max(high, RoundedTo(dtype, high))};
   }
   return extent;
 }
@@ -84,15 +85,15 @@ bool SpansZeroToOne(const Grid& grid) {
 double LogErrorOf(const Axis& axis) {
   if (!axis.log) return 0;
   const auto [first, last] = EndsOf(axis);
-  return 4 * resident::kArithmeticRounding * (1 + LargerEnd({std::log(first), std::log(last)}));
+  return 4 * detail::kArithmeticRounding * (1 + LargerEnd({std::log(first), std::log(last)}));
 }
 
-resident::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
+detail::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
   if (length <= 1) return {range.first, 0, 0, length};
   const auto cells = static_cast<double>(length - 1);
   const double step = (range.last - range.first) / cells;
-  const double max_rate = resident::kMaxSlack / LargerEnd(range);
-  const double float_rate = std::min(resident::RoundingOf(DType::kFloat32) / step, max_rate);
+  const double max_rate = detail::kMaxSlack / LargerEnd(range);
+  const double float_rate = std::min(detail::RoundingOf(DType::kFloat32) / step, max_rate);
   return {
       .first = range.first,
       .step = step,
@@ -100,10 +101,10 @@ resident::EvenSpacing SpacingOf(const Range& range, uint64_t length) {
       .length = length,
       .max_slack_rate = max_rate,
       .float_slack_rate = static_cast<float>(std::clamp<double>(float_rate, FLT_TRUE_MIN, FLT_MAX)),
-      .least_slack = static_cast<float>(2 * resident::kArithmeticRounding * cells)};
+      .least_slack = static_cast<float>(2 * detail::kArithmeticRounding * cells)};
 }
 
-resident::Extent ExtentOf(const Axis& axis, uint64_t length) {
+detail::Extent ExtentOf(const Axis& axis, uint64_t length) {
   const Range ends = RisingEndsOf(axis);
   double first_gap = length > 1 ? SpacingOf(ends, length).step : HUGE_VAL;
   double last_gap = first_gap;
@@ -115,4 +116,4 @@ resident::Extent ExtentOf(const Axis& axis, uint64_t length) {
   return Widened(ends, first_gap, last_gap, LogErrorOf(axis));
 }
 
-}  // namespace lutd::engine
+}  // namespace lutd::resolve

@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "lutd/detail/table/descriptor.h"
 #include "lutd/grid.h"
 #include "lutd/tensor.h"
 
-namespace lutd::engine {
+namespace lutd::resolve {
 
 // `table` has passed CheckTableSpec.
 absl::Status CheckGrid(const TensorSpec& table, const Grid& grid);
@@ -17,10 +18,11 @@ absl::Status CheckGrid(const TensorSpec& table, const Grid& grid);
 // How many knots and shaper values it has.
 uint64_t CountNumbers(const Grid& grid);
 
-// Whether it has only linear ranges: no knots, logarithms, shapers or per-channel curves.
-bool IsEven(const Grid& grid);
-
 // A GridRef and its numbers, for a grid that has passed CheckGrid.
 std::vector<std::byte> PackGrid(const TensorSpec& table, const Grid& grid);
 
-}  // namespace lutd::engine
+// Of a table whose rows and packed grid lie at these addresses. Its id is 0.
+detail::TableDescriptor Describe(const TensorSpec& table, const Grid& grid, const std::byte* rows,
+                                 const std::byte* packed_grid);
+
+}  // namespace lutd::resolve

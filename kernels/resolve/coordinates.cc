@@ -1,4 +1,4 @@
-#include "server/engine/dispatch/coordinates.h"
+#include "kernels/resolve/coordinates.h"
 
 #include <algorithm>
 #include <bitset>
@@ -10,7 +10,7 @@
 #include "common/checks.h"
 #include "common/errors.h"
 
-namespace lutd::engine {
+namespace lutd::resolve {
 namespace {
 
 std::string Whole(const std::string& name) { return name; }
@@ -63,4 +63,4 @@ absl::StatusOr<Shifts> MatchCoordinates(std::span<const std::string> names, cons
                  "; use the axes' names, or put the coordinates in their order");
 }
 
-}  // namespace lutd::engine
+}  // namespace lutd::resolve

@@ -1,7 +1,8 @@
-// Interpolation, one tile at a time.
+// Any interpolation, one tile at a time.
 //
 // As in a gather, the block stages the tile's points and each thread builds whole vectors of
-// output, unless the tile is small. See InterpUnitBytes.
+// output, unless the tile is small. See InterpUnitBytes. With NoStage it is direct instead: it
+// reads each coordinate where it lies, and stores each value by itself.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include "lutd/detail/arch/words.h"
 #include "lutd/detail/interp/point_locator.h"
 #include "lutd/detail/interp/stencil.h"
+#include "lutd/detail/lookup/direct_input.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/staged_input.h"
 #include "lutd/detail/table/grid_ref.h"
@@ -22,20 +24,20 @@
 
 namespace lutd::detail {
 
-template <class Block>
-class StagedInterp {
+template <class Block, class Input>
+class GeneralInterp {
  public:
-  LUTD_DEVICE StagedInterp(const Block& block, const TableDescriptor& descriptor,
-                           const Lookup& lookup, const TileRun& run, Stage stage)
+  LUTD_DEVICE GeneralInterp(const Block& block, const TableDescriptor& descriptor,
+                            const Lookup& lookup, const TileRun& run, Input input)
       : block_(block),
         descriptor_(descriptor),
         lookup_(lookup),
         grid_(*descriptor.grid),
         extent_(lookup, run),
-        coordinates_(stage.Fetch(block, lookup, extent_, lookup.interp.rank)) {}
+        coordinates_(input.Fetch(block, lookup, extent_, lookup.interp.rank)) {}
 
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) const {
-    AwaitFetch(block_);
+    if constexpr (kIsStaged) AwaitFetch(block_);
     // Far from the grid, weights are large and cancel, which would leave a float few digits.
     const bool in_float =
         descriptor_.element.fits_float() && lookup_.interp.result_type.fits_float() &&
@@ -47,6 +49,7 @@ class StagedInterp {
   }
 
  private:
+  static constexpr bool kIsStaged = std::is_same_v<Input, Stage>;
   static constexpr uint32_t kNoPoint = UINT32_MAX;
 
   template <class Real>
@@ -90,16 +93,25 @@ class StagedInterp {
           });
           if (snaps || std::isfinite(value)) break;
         }
-        const uint64_t bits = Encode(result, value * scale) << i % 8 * 8;
-        vector.low |= i < 8 ? bits : 0;
-        vector.high |= i < 8 ? 0 : bits;
+        if constexpr (kIsStaged) {
+          const uint64_t bits = Encode(result, value * scale) << i % 8 * 8;
+          vector.low |= i < 8 ? bits : 0;
+          vector.high |= i < 8 ? 0 : bits;
+        } else {
+          Store(at + i, {Encode(result, value * scale), 0}, result.size_bytes);
+        }
       }
-      std::byte* const to = lookup_.output + extent_.offset + at;
-      if (unit == kVectorBytes) {
-        StoreAs(to, vector);
-      } else {
-        WithUnsigned(unit, [&]<class Bits>(Bits /*type*/) { StoreAs<Bits>(to, vector.low); });
-      }
+      if constexpr (kIsStaged) Store(at, vector, unit);
+    }
+  }
+
+  // Writes the start of the vector to byte `at` of the tile.
+  LUTD_DEVICE void Store(uint32_t at, const Vector& vector, uint32_t size_bytes) const {
+    std::byte* const to = lookup_.output + extent_.offset + at;
+    if (size_bytes == kVectorBytes) {
+      StoreAs(to, vector);
+    } else {
+      WithUnsigned(size_bytes, [&]<class Bits>(Bits /*type*/) { StoreAs<Bits>(to, vector.low); });
     }
   }
 
@@ -131,7 +143,7 @@ class StagedInterp {
   const Lookup& lookup_;
   const GridRef& grid_;
   const RunExtent extent_;
-  const StagedNumbers coordinates_;
+  const std::conditional_t<kIsStaged, StagedNumbers, DirectNumbers> coordinates_;
 };
 
 }  // namespace lutd::detail

@@ -5,14 +5,14 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "kernels/resident/job.h"
+#include "lutd/detail/lookup/lookup.h"
 #include "lutd/grid.h"
 
-namespace lutd::engine {
+namespace lutd::resolve {
 
-using Shifts = decltype(resident::InterpArgs::shifts);
+using Shifts = decltype(detail::InterpArgs::shifts);
 
 // `names` are an interp's `coordinates`. On a grid of several axes, there are none or one for each.
 absl::StatusOr<Shifts> MatchCoordinates(std::span<const std::string> names, const Grid& grid);
 
-}  // namespace lutd::engine
+}  // namespace lutd::resolve

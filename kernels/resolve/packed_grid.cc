@@ -1,4 +1,4 @@
-#include "server/engine/catalog/packed_grid.h"
+#include "kernels/resolve/packed_grid.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,11 +9,11 @@
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
-#include "kernels/resident/master.h"
+#include "kernels/resolve/axes.h"
+#include "lutd/detail/table/grid_ref.h"
 #include "lutd/limits.h"
-#include "server/engine/catalog/axes.h"
 
-namespace lutd::engine {
+namespace lutd::resolve {
 namespace {
 
 bool RisesFinitely(const Range& range, uint64_t length) {
@@ -62,19 +62,19 @@ absl::Status CheckAxis(const Axis& axis, uint64_t length) {
 }
 
 // Adds what the axis needs to `numbers`.
-resident::AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_bytes,
-                           std::vector<double>& numbers) {
+detail::AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_bytes,
+                         std::vector<double>& numbers) {
   const auto append = [&](const std::vector<double>& more) {
     numbers.insert(numbers.end(), more.begin(), more.end());
     return static_cast<uint32_t>(numbers.size() - more.size());
   };
   const Axis straight = Straightened(axis);
   if (length == 1) stride_bytes = 0;
-  resident::AxisRef packed{.spacing = SpacingOf(EndsOf(straight), length),
-                           .stride_bytes = Falls(axis) ? -stride_bytes : stride_bytes,
-                           .origin_bytes = Falls(axis) ? (length - 1) * stride_bytes : 0,
-                           .log_error = LogErrorOf(axis),
-                           .extent = ExtentOf(axis, length)};
+  detail::AxisRef packed{.spacing = SpacingOf(EndsOf(straight), length),
+                         .stride_bytes = Falls(axis) ? -stride_bytes : stride_bytes,
+                         .origin_bytes = Falls(axis) ? (length - 1) * stride_bytes : 0,
+                         .log_error = LogErrorOf(axis),
+                         .extent = ExtentOf(axis, length)};
   if (const auto* knots = std::get_if<Knots>(&straight.positions); knots != nullptr && length > 1) {
     packed.knots_at = append(*knots);
     for (size_t i = 1; i < length; ++i) numbers.push_back(1 / ((*knots)[i] - (*knots)[i - 1]));
@@ -85,6 +85,12 @@ resident::AxisRef PackAxis(const Axis& axis, uint64_t length, uint64_t stride_by
     packed.shaper_extent = ExtentOf({shaper->domain}, shaper->values.size());
   }
   return packed;
+}
+
+bool IsEven(const Grid& grid) {
+  return !grid.per_channel && std::ranges::all_of(grid.axes, [](const Axis& axis) {
+    return std::holds_alternative<Range>(axis.positions) && !axis.log && !axis.shaper;
+  });
 }
 
 }  // namespace
@@ -119,14 +125,8 @@ uint64_t CountNumbers(const Grid& grid) {
   return count;
 }
 
-bool IsEven(const Grid& grid) {
-  return !grid.per_channel && std::ranges::all_of(grid.axes, [](const Axis& axis) {
-    return std::holds_alternative<Range>(axis.positions) && !axis.log && !axis.shaper;
-  });
-}
-
 std::vector<std::byte> PackGrid(const TensorSpec& table, const Grid& grid) {
-  resident::GridRef packed{.axes = {}, .per_channel = grid.per_channel};
+  detail::GridRef packed{.axes = {}, .per_channel = grid.per_channel};
   std::vector<double> numbers;
   const Axis row_numbers = RowNumbers(table);
   const std::span axes = grid.axes.empty() ? std::span(&row_numbers, 1) : std::span(grid.axes);
@@ -142,4 +142,15 @@ std::vector<std::byte> PackGrid(const TensorSpec& table, const Grid& grid) {
   return bytes;
 }
 
-}  // namespace lutd::engine
+detail::TableDescriptor Describe(const TensorSpec& table, const Grid& grid, const std::byte* rows,
+                                 const std::byte* packed_grid) {
+  return {.id = 0,
+          .master = rows,
+          .rows = table.shape[0],
+          .row_bytes = static_cast<uint32_t>(table.row_bytes()),
+          .element = NumberType::Of(table.dtype),
+          .has_even_grid = IsEven(grid),
+          .grid = reinterpret_cast<const detail::GridRef*>(packed_grid)};
+}
+
+}  // namespace lutd::resolve
