@@ -27,7 +27,8 @@ constexpr std::chrono::seconds kOldestReply{1};
 // limit that a later watch can exceed is that of the streams on its connection.
 bool IsOutage(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
-         absl::IsInternal(status) || absl::IsUnknown(status) || ReasonOf(status) == ErrorReason::kLimitExceeded;
+         absl::IsInternal(status) || absl::IsUnknown(status) ||
+         ReasonOf(status) == ErrorReason::kLimitExceeded;
 }
 
 }  // namespace
@@ -185,7 +186,8 @@ absl::Status Follower::error() const { return impl_->error(); }
 absl::Status Follower::Wait(const Committed& change,
                             std::optional<std::chrono::milliseconds> timeout) const {
   constexpr std::chrono::milliseconds kLongestWait = std::chrono::years(100);
-  return impl_->Wait(change, Impl::Clock::now() + std::min(timeout.value_or(kLongestWait), kLongestWait));
+  return impl_->Wait(change,
+                     Impl::Clock::now() + std::min(timeout.value_or(kLongestWait), kLongestWait));
 }
 
 }  // namespace lutd

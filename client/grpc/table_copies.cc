@@ -67,9 +67,11 @@ class CopyRead {
     LUTD_ASSIGN_OR_RETURN(const TensorView table, convert::FromProto(first.info().table()));
     LUTD_ASSIGN_OR_RETURN(const Grid grid, convert::FromProto(first.grid()));
     is_differences_ = first.has_difference_bytes();
-    if (is_differences_ && (held_ == nullptr || held_->table.spec() != table.spec)) return Damaged();
-    LUTD_ASSIGN_OR_RETURN(builder_, is_differences_ ? LocalTable::Builder::From(held_->table, grid)
-                                                    : LocalTable::Builder::Create(table.spec, grid));
+    if (is_differences_ && (held_ == nullptr || held_->table.spec() != table.spec))
+      return Damaged();
+    LUTD_ASSIGN_OR_RETURN(builder_, is_differences_
+                                        ? LocalTable::Builder::From(held_->table, grid)
+                                        : LocalTable::Builder::Create(table.spec, grid));
     table_bytes_ = table.spec.size_bytes();
     expected_bytes_ = is_differences_ ? first.difference_bytes() : table_bytes_;
     return absl::OkStatus();

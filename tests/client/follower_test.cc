@@ -123,7 +123,8 @@ TEST_F(FollowerTest, AForkedChildIsToldThatItDoesNotFollow) {
 TEST_F(FollowerTest, MakesProgressAndTearsNothingWhileGenerationsExpire) {
   daemon_.Start({.max_retained_bytes = 0});
   std::vector<int> model(20'000);
-  Committed last = Must(client_.Update({PutChange{"a", ViewOf(model)}, PutChange{"b", ViewOf(model)}}));
+  Committed last =
+      Must(client_.Update({PutChange{"a", ViewOf(model)}, PutChange{"b", ViewOf(model)}}));
   const Follower follower = Must(client_.Follow());
   std::atomic<int> seen = 0;
   std::jthread reader([&](const std::stop_token& stop) {
@@ -174,7 +175,8 @@ struct ScriptedService final : v1::LutService::Service {
   // Damages all differences, and with `damages_all`, whole tables too.
   grpc::Status ReadTable(grpc::ServerContext* /*context*/, const v1::ReadTableRequest* request,
                          grpc::ServerWriter<v1::ReadTableResponse>* writer) override {
-    const int generation = static_cast<int>(std::max(request->min_generation(), request->at_generation()));
+    const int generation =
+        static_cast<int>(std::max(request->min_generation(), request->at_generation()));
     ++reads;
     v1::ReadTableResponse piece;
     piece.set_catalog_id("c");
