@@ -16,6 +16,7 @@ with lutd.Client() as client:
     print(lutd.__file__, client["t"][1], bool({"pandas", "pyarrow", "torch"} & set(sys.modules)))
     print(client.gather("t", client.empty(1, int)), lutd.why_no_lanes())
 """
+LOCAL = "import lutd; print(lutd.LocalTable([7, 8])[1])"
 LOAD = "import lutd, numpy; numpy.save('t', [7]); print(lutd.load('t.npy').array)"
 
 
@@ -51,7 +52,7 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.delenv("LUTD_NATIVE", raising=False)
     checkout = tmp_path / "checkout"
     built = shutil.ignore_patterns("*.binpb", "*.so", "_abseil", "__pycache__", "dist")
-    for folder in ("client", "common", "proto"):
+    for folder in ("client", "common", "kernels", "proto"):
         shutil.copytree(ROOT / folder, checkout / folder, ignore=built)
     shutil.copy(ROOT / ".gitignore", checkout)
     return checkout
@@ -80,8 +81,8 @@ def why_no_lanes(site, daemon):
     return second.removeprefix("[5] ")
 
 
-def load(site):
-    command, env = [sys.executable, "-c", LOAD], os.environ | {"PYTHONPATH": str(site)}
+def run(site, program):
+    command, env = [sys.executable, "-c", program], os.environ | {"PYTHONPATH": str(site)}
     return subprocess.run(command, env=env, capture_output=True, text=True)
 
 
@@ -91,10 +92,11 @@ def test_with_a_compiler_it_has_lanes(checkout, daemon, monkeypatch):
     site = install(from_wheel_of_sdist, checkout)
     assert why_no_lanes(site, daemon) == "None"
     wait_until(lambda: daemon.metrics()['lutd_requests_total{method="Lane"}'] == 2)
-    assert load(site).stdout == "[7]\n"
+    assert run(site, LOAD).stdout == "[7]\n"
+    assert run(site, LOCAL).stdout == "8\n"
 
     (site / "lutd/_native_readers.abi3.so").write_bytes(b"")
-    assert "cannot load its file readers" in load(site).stderr
+    assert "cannot load its file readers" in run(site, LOAD).stderr
     assert why_no_lanes(site, daemon) == "None"
 
     module = site / "lutd/_native.abi3.so"
@@ -108,7 +110,8 @@ def test_with_a_compiler_it_has_lanes(checkout, daemon, monkeypatch):
 def test_without_a_compiler_it_uses_grpc_and_says_so(package, checkout, daemon, monkeypatch):
     monkeypatch.setenv("CXX", "absent-compiler")
     site = install(package, checkout)
-    assert "built without its file readers" in load(site).stderr
+    assert "built without its file readers" in run(site, LOAD).stderr
+    assert "local tables need the native core" in run(site, LOCAL).stderr
     reason = why_no_lanes(site, daemon)
     assert "built without its native core" in reason
     assert "absent-compiler" in reason

@@ -30,6 +30,7 @@ from ._errors import (
 from ._files import FileTable, load, load_all
 from ._generations import Generation
 from ._grid import Grid, Log, Range, Shaper
+from ._local_tables import LocalTable
 from ._lookups import Gather, Interp, Pool, Results
 from ._reports import Counters, Listing, Status, Table, TableInfo, Version
 from ._streams import AsyncStream, Stream
@@ -58,6 +59,7 @@ __all__ = [
     "Interp",
     "InvalidArgumentError",
     "Listing",
+    "LocalTable",
     "Log",
     "NotFoundError",
     "OutOfRangeError",

@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _dtypes, _labels
 from ._dtypes import Array
-from ._errors import InvalidArgumentError, OutOfRangeError
+from ._errors import InvalidArgumentError, OutOfRangeError, about
 from ._lookups import Pool, Reduce
 from ._readers import read
 from ._tensors import on_device, read_indices, reading, to_indices
@@ -171,7 +171,7 @@ def _leave_out(bags: Bags, left_out: Array, name: str) -> Bags:
         position = np.argmax(bad)
         hint = "; skip_negative would leave it out" if dtype.kind == "i" else ""
         raise OutOfRangeError(
-            f"table {name!r}: index {bags.indices.flat[position]} at position {position} "
+            f"{about(name)}index {bags.indices.flat[position]} at position {position} "
             f"is out of range{hint}"
         )
     indices[left_out] = -1

@@ -176,16 +176,17 @@ def _grid_of(put: Put) -> Grid:
     return grid if put.outside is None else replace(grid, outside=put.outside)
 
 
+def contents_of(put: Put) -> tuple[Tensor, Grid]:
+    given, grid = put.array, _grid_of(put)
+    with reading(f"table {put.name!r}" if put.name else "the table"):
+        if isinstance(given, Table):
+            return _as_stored(given, grid), grid
+        return _as_given(given.array if isinstance(given, FileTable) else given, grid), grid
+
+
 def _put_messages(put: Put, target: Fields) -> Iterator[Message]:
-    hot, grid = put.hot, _grid_of(put)
-    with reading(f"table {put.name!r}"):
-        if isinstance(put.array, Table):
-            table = _as_stored(put.array, grid)
-            hot = put.array.hot if hot is None else hot
-        elif isinstance(put.array, FileTable):
-            table = _as_given(put.array.array, grid)
-        else:
-            table = _as_given(put.array, grid)
+    table, grid = contents_of(put)
+    hot = put.array.hot if put.hot is None and isinstance(put.array, Table) else put.hot
     data = bytes_of(table.array).data
     header = {
         **target,

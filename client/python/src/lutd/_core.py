@@ -1,4 +1,4 @@
-"""Loads the native core, if the package has one. Only lanes need it."""
+"""Loads the native core, if the package has one. Lanes and local tables need it."""
 
 from importlib import resources
 from typing import TYPE_CHECKING

@@ -9,6 +9,7 @@ from ._dtypes import Array
 
 _CPU = (1, 0)  # kDLCPU, device 0.
 _HOST_MEMORY = (1, 3, 11)  # kDLCPU, kDLCUDAHost and kDLROCMHost.
+_CUDA_MEMORY = (2, 13)  # kDLCUDA and kDLCUDAManaged.
 _UNSIGNED = 1  # kDLUInt.
 _NARROW = {(4, 16): "bfloat16", (10, 8): "float8_e4m3fn", (12, 8): "float8_e5m2"}  # By code, bits.
 
@@ -70,6 +71,17 @@ class _ForNumPy:
         if self.narrow_dtype:
             tensor.code = _UNSIGNED
         return capsule
+
+
+def device_of(given: Any) -> str:
+    """Such as "cuda:0". It is "cpu" for whatever does not say otherwise."""
+    try:
+        kind, number = given.__dlpack_device__()
+    except (AttributeError, BufferError, TypeError):  # Not all arrays can be had by DLPack.
+        return "cpu"
+    if kind in _HOST_MEMORY:
+        return "cpu"
+    return f"cuda:{number}" if kind in _CUDA_MEMORY else f"DLPack's device {int(kind)}:{number}"
 
 
 def read(given: Any) -> Array:

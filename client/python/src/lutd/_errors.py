@@ -104,6 +104,11 @@ class _ClosedError(Error, ValueError):  # A closed file raises ValueError too.
     code = StatusCode.CANCELLED
 
 
+def about(name: str) -> str:
+    """How a message about a table begins. A LocalTable has no name."""
+    return f"table {name!r}: " if name else ""
+
+
 def closed_error(what: str) -> Error:
     return _ClosedError(f"the {what} is closed")
 

@@ -1,5 +1,6 @@
-"""The C++ lane client, from client/python/native. Its waits release the GIL, and end at Ctrl-C.
+"""The C++ lane client and local tables, from client/python/native.
 
+Waits release the GIL, and end at Ctrl-C.
 Times are those of `time.monotonic`. Failures are raised as `lutd.Error`s.
 """
 
@@ -11,6 +12,7 @@ from ._errors import Error
 
 Session = NewType("Session", object)
 Request = NewType("Request", object)
+Table = NewType("Table", object)
 Span: TypeAlias = tuple[int, int]  # An address, and a size in bytes.
 Spec: TypeAlias = tuple[int, tuple[int, ...], int, bytes]  # dtype, shape, record size, description
 Described: TypeAlias = tuple[int, tuple[int, ...], int, Span]  # dtype, shape, record size, data
@@ -107,3 +109,22 @@ def check_peer(request: Request, waiting_since: float, /) -> None:
 
 def end(request: Request, /) -> None:
     """Frees the lane. If the reply is still to come, gives it up without waiting."""
+
+# Local tables.
+
+# name, is_log, is_range, its positions as doubles, and a shaper's domain and values
+Axis: TypeAlias = tuple[str, bool, bool, bytes, tuple[float, float, bytes] | None]
+Grid: TypeAlias = tuple[list[Axis], bool, int, bool]  # axes, per_channel, outside, color
+
+def make_table(name: str, like: Described, grid: Grid, base: Table | None, /) -> tuple[Table, Span]:
+    """Also gives where its rows are. They are zeros, or a copy of those of `base`."""
+
+def write_table(table: Table, offset: int, data: bytes | Array, /) -> None: ...
+def look_up_locally(
+    table: Table,
+    lookups: list[Lookup],  # One, with a `Described` for each tensor. Errors name its table.
+    extras: tuple[int | None, bool, bool],  # padding_idx, include_last_offset, refuse_negative
+    allocate: Callable[[int, tuple[int, ...]], Span | None],  # Is given the dtype and the shape.
+    /,
+) -> None:
+    """If `allocate` gives None, it has only checked the lookup, and has read no tensor."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeGuard
 
 from ._calls import Call, Steps
-from ._errors import DataLossError, InvalidArgumentError
+from ._errors import DataLossError, InvalidArgumentError, about
 from ._generations import Generation
 from ._lookups import Lookup, Pool
 from ._protos import ReadTableRequest
@@ -19,17 +19,20 @@ def counts_from_the_end(lookup: Lookup) -> TypeGuard[Pool]:
     return isinstance(lookup, Pool) and operator.index(lookup.padding_idx or 0) < 0
 
 
+def from_the_start(pool: Pool, rows: int) -> Pool:
+    if (padding_idx := operator.index(pool.padding_idx or 0)) < -rows:
+        raise InvalidArgumentError(
+            f"{about(pool.name)}padding_idx is {padding_idx}, but it has {rows} rows"
+        )
+    return replace(pool, padding_idx=rows + padding_idx) if padding_idx < 0 else pool
+
+
 def resolve(lookups: list[Lookup], generation: Generation) -> Steps[list[Lookup]]:
     """Raises `FailedPreconditionError` if that generation cannot be read any more."""
     resolved = []
     for lookup in lookups:
         if counts_from_the_end(lookup):
-            rows = yield from _count_rows(lookup.name, generation)
-            if (padding_idx := operator.index(lookup.padding_idx or 0)) < -rows:
-                raise InvalidArgumentError(
-                    f"table {lookup.name!r}: padding_idx is {padding_idx}, but it has {rows} rows"
-                )
-            lookup = replace(lookup, padding_idx=rows + padding_idx)
+            lookup = from_the_start(lookup, (yield from _count_rows(lookup.name, generation)))
         resolved.append(lookup)
     return resolved
 

@@ -36,7 +36,7 @@ AnyArray: TypeAlias = ArrayLike | _DLPackArray | _ArrowArray | _ArrowStream
 
 LISTS = (list, tuple, range, deque)
 _SCALARS = (int, float, complex, str, bytes, np.generic)
-_MAX_DEPTH = 32  # More axes than any array has. It stops the walk through a list that holds itself.
+MAX_DEPTH = 32  # More axes than any array has. It stops the walk through a list that holds itself.
 
 
 def read(given: Any) -> Values:
@@ -84,11 +84,11 @@ def _mask_of(array: Array) -> Array | None:
 
 
 def _read_list(items: Sequence[Any], depth: int = 0) -> Values:
-    if depth > _MAX_DEPTH:
+    if depth > MAX_DEPTH:
         raise ValueError("the lists are nested too deeply")
     # Flattens plain lists a level at a time, which is far quicker than reading each by itself.
     leaves, types, levels = items, set(map(type, items)), []
-    for _ in range(_MAX_DEPTH):
+    for _ in range(MAX_DEPTH):
         if not types or not types <= {list, tuple}:
             break
         levels.append(np.fromiter(map(len, leaves), np.int64, len(leaves)))

@@ -18,7 +18,11 @@ class Rows(Generic[T]):
         self._name = name
 
     def __getitem__(self, indices: AnyArray) -> T:
-        # To NumPy, [1, 2] in a subscript is one element. It must not quietly give two rows here.
-        if isinstance(indices, tuple | slice):
-            raise TypeError("a table takes an index, or a list or an array of them, on one axis")
+        check_subscript(indices)
         return self._gather(self._name, indices)
+
+
+def check_subscript(indices: object) -> None:
+    # To NumPy, [1, 2] in a subscript is one element. It must not quietly give two rows here.
+    if isinstance(indices, tuple | slice):
+        raise TypeError("a table takes an index, or a list or an array of them, on one axis")

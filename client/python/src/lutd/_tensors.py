@@ -11,7 +11,7 @@ import numpy as np
 from . import _buffers, _dtypes
 from ._buffers import DeviceArray
 from ._core import native
-from ._dtypes import Array
+from ._dtypes import Array, DType
 from ._errors import DataLossError, InvalidArgumentError
 from ._protos import Fields, Message
 from ._readers import is_torch, read
@@ -166,6 +166,22 @@ def bytes_of(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
+def check_out(dtype: int, stored: DType, shape: tuple[int, ...], out: Tensor) -> bool:
+    """Raises unless `out` can take such a result. Returns whether that must be widened first."""
+    given = out.type_fields["dtype"]
+    if given == dtype:
+        fits = out.array.itemsize == stored.itemsize
+    else:
+        may_widen = _dtypes.is_narrow(stored) and not _buffers.is_shadow(out.array)
+        fits = may_widen and _dtypes.NAMES[given] == "float32"
+    if not fits or out.array.shape != shape:
+        raise InvalidArgumentError(
+            f"the result is {_dtypes.NAMES[dtype]}{list(shape)}, "
+            f"but `out` is {_dtypes.NAMES[given]}{list(out.array.shape)}"
+        )
+    return bool(given != dtype)
+
+
 class ArrayBuilder:
     """An array of a Tensor message's type, which is filled from its data, piece by piece."""
 
@@ -176,23 +192,9 @@ class ArrayBuilder:
             self._array = np.empty(shape, np.float32 if self._widens else self._stored)
         else:
             self._array = out.array
-            self._check(like.dtype, tuple(shape), out)
+            self._widens = check_out(like.dtype, self._stored, tuple(shape), out)
         self._has_out = out is not None
         self._bytes = self._unfilled = bytes_of(self._array)
-
-    def _check(self, dtype: int, shape: tuple[int, ...], out: Tensor) -> None:
-        given = out.type_fields["dtype"]
-        if given == dtype:
-            self._widens = False
-            fits = out.array.itemsize == self._stored.itemsize
-        else:
-            may_widen = self._widens and not _buffers.is_shadow(out.array)
-            fits = may_widen and _dtypes.NAMES[given] == "float32"
-        if not fits or out.array.shape != shape:
-            raise InvalidArgumentError(
-                f"the result is {_dtypes.NAMES[dtype]}{list(shape)}, "
-                f"but `out` is {_dtypes.NAMES[given]}{list(out.array.shape)}"
-            )
 
     @property
     def wire_bytes(self) -> int:

@@ -1,0 +1,154 @@
+"""Tables that are looked up in this process, with no call to the daemon."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import DTypeLike
+
+from . import _dtypes
+from ._changes import Put, contents_of
+from ._errors import InvalidArgumentError
+from ._files import FileTable
+from ._frameworks import device_of
+from ._grid import Axes, Grid, Outside, decode_grid, encode_grid
+from ._local_lookups import look_up
+from ._local_versions import LocalVersion, VersionBuilder, device_name
+from ._lookups import Gather, Interp, Method, Mode, Pool, Reduce
+from ._protos import GridMessage, TensorMessage
+from ._readers import AnyArray
+from ._reports import Table
+from ._rows import check_subscript
+from ._tensors import bytes_of
+
+Check: TypeAlias = Literal["raise", "assert"]
+
+
+class BaseTable(ABC):
+    """The daemon's operations, with its options, results and errors. Threads may share a table.
+
+    A result is of its input's kind: a tensor for PyTorch's, an array of JAX's for JAX's, and
+    otherwise a NumPy array. Only in the last are bfloat16 and float8 widened to float32. With
+    `out`, a lookup fills that and returns it.
+    """
+
+    # Without this, a loop would make a call for each row, and could mix versions of the table.
+    __iter__ = None
+
+    @abstractmethod
+    def _version(self) -> LocalVersion:
+        """The one that a call reads throughout."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._version().shape
+
+    @property
+    def dtype(self) -> str:
+        """The daemon's name for it, such as "float32", "bfloat16" or "record"."""
+        return _dtypes.NAMES[self._version().table.dtype]
+
+    @property
+    def grid(self) -> Grid | None:
+        return decode_grid(self._version().grid)
+
+    @property
+    def device(self) -> str:
+        return self._version().device
+
+    def gather(self, indices: AnyArray, *, mode: Mode | Check = "raise", out: Any = None) -> Any:
+        """As `Client.gather`. On the CPU, the mode "assert" is "raise"."""
+        mode = "raise" if mode == "assert" else mode
+        return look_up(self._version(), Gather("", indices, mode=mode, out=out))
+
+    def pool(
+        self,
+        indices: AnyArray,
+        *,
+        offsets: AnyArray | None = None,
+        weights: AnyArray | None = None,
+        reduce: Reduce = "sum",
+        skip_negative: bool = False,
+        padding_idx: int | None = None,
+        include_last_offset: bool = False,
+        mode: Check = "raise",
+        out: Any = None,
+    ) -> Any:
+        """As `Client.pool`."""
+        _check_mode(mode)
+        version = self._version()
+        pool = Pool(
+            version.name,
+            indices,
+            offsets=offsets,
+            weights=weights,
+            reduce=reduce,
+            skip_negative=skip_negative,
+            padding_idx=padding_idx,
+            include_last_offset=include_last_offset,
+            out=out,
+        )
+        return look_up(version, pool)
+
+    def interp(
+        self,
+        points: AnyArray,
+        *,
+        method: Method = "linear",
+        dtype: DTypeLike | None = None,
+        outside: Outside | None = None,
+        scale_points: bool | None = None,
+        scale_result: bool | None = None,
+        mode: Check = "raise",
+        out: Any = None,
+    ) -> Any:
+        """As `Client.interp`."""
+        _check_mode(mode)
+        interp = Interp(
+            "",
+            points,
+            method=method,
+            dtype=dtype,
+            outside=outside,
+            scale_points=scale_points,
+            scale_result=scale_result,
+            out=out,
+        )
+        return look_up(self._version(), interp)
+
+    def __getitem__(self, indices: AnyArray) -> Any:
+        """`table[indices]` is `table.gather(indices)`."""
+        check_subscript(indices)
+        return self.gather(indices)
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("raise", "assert"):
+        raise InvalidArgumentError(f"mode must be one of ('raise', 'assert'), not {mode!r}")
+
+
+class LocalTable(BaseTable):
+    """A copy of an array, which needs no daemon.
+
+    It takes the tables and the grids that `Client.put` does. `device` is by default the array's.
+    """
+
+    def __init__(
+        self,
+        array: AnyArray | Table | FileTable,
+        *,
+        grid: Grid | Axes | None = None,
+        outside: Outside | None = None,
+        device: object = None,
+    ) -> None:
+        device = device_name(device_of(array) if device is None else device)
+        rows, grid = contents_of(Put("", array, grid=grid, outside=outside))
+        table = TensorMessage(**rows.type_fields, shape=rows.array.shape)
+        builder = VersionBuilder("", table, GridMessage(**encode_grid(grid)), device)
+        builder.write(0, bytes_of(rows.array))
+        self._only_version = builder.finish()
+
+    def _version(self) -> LocalVersion:
+        return self._only_version
+
+    def __repr__(self) -> str:
+        return f"LocalTable(shape={self.shape}, dtype={self.dtype!r}, device={self.device!r})"
