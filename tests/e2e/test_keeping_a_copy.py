@@ -119,7 +119,8 @@ def test_heartbeats_come_only_to_a_watch_that_asks(daemon):
     assert 1 <= reply.current_at_us / 1e6 <= time.monotonic() - began
     other = commit(daemon.stub, put("other", [1]))
     while reply.generation != other:
-        assert not (reply := next(beating)).changed
+        reply = next(beating)
+        assert not reply.changed
     generation = commit(daemon.stub, put("t", [1]))
     reply = next(plain)
     assert (reply.generation, reply.current_at_us) == (generation, 0)

@@ -74,7 +74,8 @@ def test_it_outlasts_a_proxys_errors_and_does_not_go_back_with_a_replica(mock):
     with follow(mock) as tables:
         tables.wait(6)
         assert content(tables["t"]) == b"f"
-    assert [request.min_generation for request in mock.requests["ReadTable"]] == [5, 6, 6]
+    reads = mock.requests["ReadTable"]
+    assert [read.at_generation or read.min_generation for read in reads] == [5, 6, 6]
 
 
 @pytest.mark.parametrize(("has_expired", "last", "reads"), [(False, 3, 3), (True, 4, 5)])

@@ -12,8 +12,9 @@ from ._closing import Closing
 from ._connection import Connection
 from ._follow_thread import FollowThread
 from ._generations import Generation, to_generation
+from ._local_lookups import look_up
 from ._local_tables import BaseTable
-from ._local_versions import LocalVersion
+from ._local_versions import LocalVersion, device_name
 from ._lookups import Lookup, Results
 from ._mirror import Shown
 
@@ -26,6 +27,9 @@ class FollowedTable(BaseTable):
 
     def _version(self) -> LocalVersion:
         return self._tables._shown().find(self._name)
+
+    def __repr__(self) -> str:
+        return f"FollowedTable({self._name!r})"
 
 
 class _Tables(Mapping[str, FollowedTable]):
@@ -44,7 +48,7 @@ class _Tables(Mapping[str, FollowedTable]):
     def lookup(self, lookups: Iterable[Lookup]) -> Results:
         """Serves lookups, on any of the tables, from one generation."""
         shown = self._shown()
-        arrays = tuple(shown.find(each.name).look_up(each) for each in lookups)
+        arrays = tuple(look_up(shown.find(each.name), each) for each in lookups)
         generation = shown.generation
         return Results(arrays=arrays, generation=generation, catalog_id=generation.catalog_id)
 
@@ -70,7 +74,7 @@ class Follower(_Tables, Closing):
         for name in names:
             if not isinstance(name, str):
                 raise TypeError(f"a name must be a str, not {type(name).__name__}")
-        self._thread = FollowThread(connection, names, device)
+        self._thread = FollowThread(connection, names, device_name(device))
         weakref.finalize(self, self._thread.stop)
 
     @property

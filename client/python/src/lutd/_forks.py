@@ -55,7 +55,7 @@ def _prepare() -> None:
 
 def _start_child() -> None:
     IN_GRPC.entries.clear()
-    try:  # Under the lock, so that a thread that one of them starts keeps out of gRPC until the end.
+    try:  # Under the lock, which keeps a thread that one of them starts out of gRPC meanwhile.
         for each in list(_TRACKED):
             each.leave_to_parent()
     finally:

@@ -13,7 +13,7 @@ from ._grid import decode_outside
 from ._protos import GridMessage, Message, TensorMessage
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class LocalVersion:
     """Its rows are freed with the last reference to it."""
 

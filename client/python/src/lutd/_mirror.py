@@ -84,12 +84,11 @@ class Mirror:
 
     def _check_tables_exist(self) -> None:
         """A daemon that has lost its tables in a restart is out of service until they are put."""
-        if not self._shown:
-            if missing := set(self._names) - self._listed.keys():
-                raise no_such_table(min(missing))
-        elif self._names or not self._listed:
-            if missing := self._shown.copies.keys() - self._listed.keys():
-                raise UnavailableError(f"the daemon's new catalog has no table {min(missing)!r}")
+        missing = set(self._shown.copies if self._shown else self._names) - self._listed.keys()
+        if missing and not self._shown:
+            raise no_such_table(min(missing))
+        if missing and (self._names or not self._listed):
+            raise UnavailableError(f"the daemon's new catalog has no table {min(missing)!r}")
 
     def _outdated(self) -> set[str]:
         copies = self._copies.by_name

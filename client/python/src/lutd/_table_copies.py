@@ -1,11 +1,12 @@
 """Reads tables from a daemon into local ones, whole or as differences from those already held."""
 
 import itertools
+import math
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from . import _forks
+from . import _dtypes, _forks
 from ._connection import Connection
 from ._errors import DataLossError, Error, NotFoundError, UnavailableError, closed_error
 from ._local_versions import LocalVersion, VersionBuilder
@@ -111,7 +112,7 @@ class _Read:
         self._builder: VersionBuilder | None = None
         self._tag = Tag(0, 0)
         self._difference_bytes: int | None = None
-        self._arrived_bytes = self._crc32 = 0
+        self._table_bytes = self._arrived_bytes = self._crc32 = 0
 
     def advance(self) -> bool:
         """Takes the next piece. Returns whether there may be more."""
@@ -141,11 +142,13 @@ class _Read:
         if self._held and self._held.tag == self._tag:
             return None
         if first.HasField("difference_bytes"):
-            if not self._held:
+            if not self._held or self._held.version.table != info.table:
                 raise self._damaged()
             self._difference_bytes, base = first.difference_bytes, self._held.version
-        self._builder = VersionBuilder(self._name, info.table, first.grid, self._copies.device, base)
-        self._table_bytes = self._builder.size_bytes
+        self._builder = VersionBuilder(
+            self._name, info.table, first.grid, self._copies.device, base
+        )
+        self._table_bytes = math.prod(info.table.shape) * _dtypes.stored_as(info.table).itemsize
         return self._builder
 
     def _keep(self) -> None:
