@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import pickle
 import signal
 import subprocess
@@ -139,6 +140,21 @@ def test_the_last_generation_serves_until_a_new_catalog_has_the_tables(client, d
         named.wait(old)
 
 
+def test_a_follower_goes_on_when_replicas_die(start, database):
+    replicas = [start(*database.flags) for _ in range(3)]
+    writer, table = lutd.Client(replicas[0].address, timeout=30), np.zeros(50_000, np.int32)
+    generation = writer.update([lutd.Put("a", table), lutd.Put("b", table)])
+    client = lutd.Client("ipv4:" + ",".join(each.address for each in replicas), timeout=30)
+    client.get("a", min_generation=generation)
+    tables = client.follow("a", "b")
+    for step in range(1, 30):
+        if step % 10 == 0:
+            replicas.pop().kill()
+        tables.wait(writer.update(lutd.Patch(name, step * 1000, step) for name in "ab"))
+        table[step * 1000] = step
+        assert all((tables[name].gather(np.arange(len(table))) == table).all() for name in "ab")
+
+
 def test_a_revoked_token_ends_following_but_not_lookups(start):
     Path("tokens").write_text("update the-first-secret-token\n")
     daemon = start("--in-memory", "--tokens=tokens")
@@ -202,9 +218,11 @@ async def test_an_asyncio_client_follows_too(client, daemon):
         wait_until(lambda: follower_threads() <= before)
 
 
-def test_forked_children_go_on_following_and_nobody_waits_at_exit(daemon):
+@pytest.mark.parametrize("support", [{}, {"GRPC_ENABLE_FORK_SUPPORT": "1"}], ids=["default", "on"])
+def test_forked_children_go_on_following_and_nobody_waits_at_exit(daemon, support):
     program = Path(__file__).with_name("forking.py")
-    subprocess.run([sys.executable, program, "followers", daemon.address], check=True, timeout=100)
+    command = [sys.executable, program, "followers", daemon.address]
+    subprocess.run(command, env=os.environ | support, check=True, timeout=100)
 
 
 def test_many_swaps_tear_no_result_and_keep_no_old_version(daemon, monkeypatch):

@@ -110,12 +110,15 @@ class FollowThread:
         mirror = Mirror(self.names, self.device, self.shown if self._catalog_ids else None)
         first_retries = Retries(self.connection.policy)
         while not self.error:
+            forks = _forks.RESTARTABLE.forks
             try:
                 self._watch(mirror)
                 continue
             except Error as error:
                 if self.connection.closed:
                     raise closed_error("client") from None
+                if forks != _forks.RESTARTABLE.forks and isinstance(error, UnavailableError):
+                    continue  # A fork has cancelled the calls.
                 if not self._catalog_ids:
                     pause = first_retries.pause_after(error)
                 else:
@@ -132,7 +135,7 @@ class FollowThread:
         origin = opened = time.monotonic()  # The origin is that of the daemon's times.
         call = self._calls.open("WatchTables", mirror.restart())
         try:
-            while (reply := self._calls.read(call)) is not None:
+            while (reply := self.connection.next_reply(call)) is not None:
                 current_after = reply.current_at_us / 1e6
                 origin = min(origin, time.monotonic() - current_after)  # Its clock may run faster.
                 if shown := mirror.advance(self._calls, seen.check(reply)):

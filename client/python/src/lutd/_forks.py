@@ -5,7 +5,8 @@ import os
 import threading
 import time
 import weakref
-from typing import Protocol
+from collections.abc import Sized
+from typing import Any, Protocol
 
 # No fork happens while a thread holds it. So a child finds it free, and what it guards whole.
 LOCK = threading.RLock()
@@ -36,6 +37,46 @@ class _InGrpc:
 IN_GRPC = _InGrpc()
 
 
+class _Restartable:
+    """Calls that a fork cancels, and that their owners then begin again.
+
+    While a call streams its replies, one of gRPC's own threads is inside gRPC.
+    """
+
+    def __init__(self) -> None:
+        self.forks = 0  # How many have cancelled calls.
+        self._calls: set[Any] = set()
+        self._has_handlers = self._holds_lock = False
+
+    def add(self, call: Any) -> None:
+        """Hold `LOCK` from before the call begins."""
+        if not self._has_handlers:
+            # gRPC has registered its own by now, so these run before and after those.
+            self._has_handlers = True
+            os.register_at_fork(
+                before=self._cancel, after_in_parent=self._resume, after_in_child=self._resume
+            )
+        self._calls.add(call)
+        call.add_done_callback(self._calls.discard)
+
+    def _cancel(self) -> None:
+        LOCK.acquire()
+        self._holds_lock = True
+        self.forks += 1
+        for call in self._calls.copy():
+            call.cancel()
+        _wait_until_empty(self._calls)
+
+    def _resume(self) -> None:
+        if self._holds_lock:  # Not if the handlers were registered during this fork.
+            self._holds_lock = False
+            self._calls.clear()
+            LOCK.release()
+
+
+RESTARTABLE = _Restartable()
+
+
 def track(inheritable: Inheritable) -> None:
     with LOCK:
         _TRACKED.add(inheritable)
@@ -46,11 +87,15 @@ def never_free(value: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 
 
+def _wait_until_empty(calls: Sized) -> None:
+    give_up = time.monotonic() + 5  # The call may be this thread's own, under a signal's handler.
+    while len(calls) and time.monotonic() < give_up:
+        time.sleep(0.001)
+
+
 def _prepare() -> None:
     LOCK.acquire()
-    give_up = time.monotonic() + 5  # The call may be this thread's own, under a signal's handler.
-    while IN_GRPC.entries and time.monotonic() < give_up:
-        time.sleep(0.001)
+    _wait_until_empty(IN_GRPC.entries)
 
 
 def _start_child() -> None:

@@ -30,7 +30,7 @@ class Copy(NamedTuple):
 
 
 class OpenCalls:
-    """The calls of one thread, which any other may end."""
+    """The calls of one thread, which any other may end, and so does a fork."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -38,18 +38,13 @@ class OpenCalls:
         self._is_closed = False
 
     def open(self, method: str, request: Message) -> Any:
-        with _forks.IN_GRPC:  # So that a child knows of every call.
+        with _forks.LOCK:  # So that a fork knows of every call.
             self._calls.add(call := self.connection.open(method, request))
+            _forks.RESTARTABLE.add(call)
         if self._is_closed:
             self.end(call)
             raise closed_error("follower")
         return call
-
-    def read(self, call: Any) -> Message | None:
-        """The next reply, or None after the last."""
-        with _forks.LOCK:  # Keeps out of gRPC while a fork is under way.
-            pass
-        return self.connection.next_reply(call)
 
     def end(self, call: Any) -> None:
         call.cancel()
@@ -116,7 +111,7 @@ class _Read:
 
     def advance(self) -> bool:
         """Takes the next piece. Returns whether there may be more."""
-        if (piece := self._calls.read(self._call)) is None:
+        if (piece := self._calls.connection.next_reply(self._call)) is None:
             self._keep()
             return False
         if not (builder := self._builder or self._begin(piece)):
