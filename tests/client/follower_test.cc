@@ -70,6 +70,7 @@ TEST_F(FollowerTest, NoNamesMeansAllTablesAndAnAbsentOneIsRefused) {
   EXPECT_TRUE(follower.snapshot()->tables.empty());
   std::vector<TableChange> puts;
   const std::vector rows = {7};
+  puts.reserve(40);
   for (int i = 0; i < 40; ++i) puts.emplace_back(PutChange{std::to_string(i), ViewOf(rows)});
   const TableSnapshot tables = TablesAfter(follower, client_.Update(puts));
   EXPECT_EQ(tables.tables.size(), 40);
@@ -127,7 +128,7 @@ TEST_F(FollowerTest, MakesProgressAndTearsNothingWhileGenerationsExpire) {
       Must(client_.Update({PutChange{"a", ViewOf(model)}, PutChange{"b", ViewOf(model)}}));
   const Follower follower = Must(client_.Follow());
   std::atomic<int> seen = 0;
-  std::jthread reader([&](const std::stop_token& stop) {
+  const std::jthread reader([&](const std::stop_token& stop) {
     for (uint64_t newest = 0; SleepFor(std::chrono::microseconds(200), stop);) {
       const std::shared_ptr<const TableSnapshot> tables = follower.snapshot();
       ASSERT_GE(tables->generation, newest);
