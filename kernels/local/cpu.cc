@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "lutd/detail/arch/lone_thread.h"
-#include "lutd/detail/gather/direct_gather.h"
-#include "lutd/detail/gather/streamed_gather.h"
 #include "lutd/detail/interp/general_interp.h"
 #include "lutd/detail/interp/streamed_interp.h"
 #include "lutd/detail/table/table_ref.h"
@@ -16,40 +14,45 @@ using namespace detail;  // NOLINT(google-build-using-namespace)
 
 constexpr LoneThread kThread;
 
-// To a CPU, all of memory is what shared memory is to an SM, so the table is whole "on chip".
-TableRef<LoneThread> WholeRef(const TableDescriptor& table) {
-  return {kThread,        table.master, /*window_offset=*/0, /*window_bytes=*/0, table.master,
-          /*span_log2=*/0};
+// A GPU's loops, which share a row among threads, would be several times slower than this.
+// `kRowBytes` is 0 if the compiler is not told the size.
+template <class Index, size_t kRowBytes>
+uint64_t CopyRows(const TableDescriptor table, const detail::Lookup lookup) {
+  const size_t row_bytes = kRowBytes != 0 ? kRowBytes : table.row_bytes;
+  const uint64_t in_range_limit = InRangeLimit(lookup.input_type, table.rows);
+  for (size_t i = 0; i < lookup.count; ++i) {
+    uint64_t row = LoadGlobal<Index>(lookup.input + i * sizeof(Index));
+    if (row >= in_range_limit) [[unlikely]] {
+      row = RowForOutOfRange(row, lookup.input_type, table.rows, lookup.gather.mode);
+      if (row == kBadRow) return i;
+    }
+    std::byte* const to = lookup.output + i * row_bytes;
+    if (row == kZeroRow) {
+      std::fill_n(to, row_bytes, std::byte{});
+    } else {
+      std::copy_n(table.master + row * row_bytes, row_bytes, to);
+    }
+  }
+  return kNoBadIndex;
 }
 
-// Stops after the first tile that reports anything.
-uint64_t ForEachTile(LocalWork& work, Strategy strategy, const auto& run_tile) {
-  work.lookup.tiling = CutIntoTiles(work.table, work.lookup, strategy);
+uint64_t Gather(const LocalWork& work) {
+  const uint32_t row_bytes = work.table.row_bytes;
   uint64_t first_bad = kNoBadIndex;
-  for (uint32_t tile = 0; tile < work.lookup.tiling.tiles && first_bad == kNoBadIndex; ++tile) {
-    run_tile(TileRun{tile, 1, true}, first_bad);
-  }
+  WithUnsigned(work.lookup.input_type.size_bytes, [&]<class Index>(Index /*type*/) {
+    if (row_bytes != 0 && row_bytes == WordBytes(row_bytes)) {
+      WithWord(row_bytes,
+               [&](auto row) { first_bad = CopyRows<Index, sizeof row>(work.table, work.lookup); });
+    } else {
+      first_bad = CopyRows<Index, 0>(work.table, work.lookup);
+    }
+  });
   return first_bad;
 }
 
-uint64_t Gather(LocalWork& work) {
-  if (work.can_stream()) {
-    return ForEachTile(work, Strategy::kStreamed, [&](const TileRun& run, uint64_t& first_bad) {
-      StreamedGather(kThread, work.table, work.lookup, run, first_bad)
-          .Run(WholeRef(work.table), /*is_whole=*/true);
-    });
-  }
-  const uint32_t word_bytes = work.word_bytes();
-  const uint32_t row_words = work.table.row_bytes / word_bytes;
-  uint64_t first_bad = kNoBadIndex;
-  for (uint32_t i = 0; i < work.lookup.count && first_bad == kNoBadIndex; ++i) {
-    GatherDirectly(work.table, work.lookup, i, {0, row_words}, word_bytes, first_bad);
-  }
-  return first_bad;
-}
-
+// Unless it is told to flatten this, the compiler leaves several calls for each index.
 template <class Partial>
-uint64_t PoolBy(const LocalWork& work) {
+[[gnu::flatten]] uint64_t PoolBy(const LocalWork work) {
   const MasterRef table{work.table.master};
   uint64_t first_bad = kNoBadIndex;
   for (uint32_t bag = 0; bag < work.lookup.count && first_bad == kNoBadIndex; ++bag) {
@@ -78,8 +81,20 @@ uint64_t Pool(const LocalWork& work) {
   return dtype == DType::kFloat32 ? PoolAs<DType::kFloat32>(work) : PoolAs<DType::kFloat64>(work);
 }
 
+// Stops after the first tile that reports anything.
+uint64_t ForEachTile(LocalWork& work, Strategy strategy, const auto& run_tile) {
+  work.lookup.tiling = CutIntoTiles(work.table, work.lookup, strategy);
+  uint64_t first_bad = kNoBadIndex;
+  for (uint32_t tile = 0; tile < work.lookup.tiling.tiles && first_bad == kNoBadIndex; ++tile) {
+    run_tile(TileRun{tile, 1, true}, first_bad);
+  }
+  return first_bad;
+}
+
 uint64_t Interp(LocalWork& work) {
-  const TableRef table = WholeRef(work.table);
+  // To a CPU, all of memory is what shared memory is to an SM, so the master is also the share.
+  const TableRef table(kThread, work.table.master, /*window_offset=*/0, /*window_bytes=*/0,
+                       work.table.master, /*span_log2=*/0);
   if (work.can_stream()) {
     return ForEachTile(work, Strategy::kStreamed, [&](const TileRun& run, uint64_t& first_bad) {
       Vector stage;

@@ -1,4 +1,4 @@
-// A lookup on a user's own arrays, as a CPU thread or a kernel that ends gets it. Needs no CUDA.
+// A lookup on a user's own arrays, with its table. Needs no CUDA.
 #pragma once
 
 #include <algorithm>
@@ -26,7 +26,7 @@ constexpr size_t MaxLookupsPerLaunch(size_t row_bytes) {
 }
 
 struct LocalWork {
-  // Whether the streamed gather or interp takes it. Otherwise the direct one does.
+  // Whether the streamed form of the operation takes it. Otherwise the direct one does.
   bool can_stream() const {
     const uint32_t alignment = std::min(
         {AlignmentOf(table.master), AlignmentOf(lookup.input), AlignmentOf(lookup.output)});
