@@ -146,7 +146,7 @@ class DirectPool {
   template <Reduce kReduce>
   LUTD_DEVICE Partial PoolSegment(Positions segment) const {
     const uint32_t pack = column_ / (PackElements(descriptor_) * descriptor_.element.size_bytes);
-    const uint32_t packs = PacksInTile(descriptor_, pack / kStagedPoolSlices);
+    const uint32_t packs = PacksInTile(descriptor_, pack - pack % kStagedPoolSlices);
     const uint32_t ways = segment.size() <= kPoolChunk ? 1 : SharingWays(packs);
     Partial all = Empty<kReduce>();
     for (uint32_t way = 0; way < ways; ++way) {

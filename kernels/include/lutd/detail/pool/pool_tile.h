@@ -31,9 +31,8 @@ constexpr uint32_t ColumnTiles(const TableDescriptor& table) {
   return CeilDiv(PacksPerRow(table), kStagedPoolSlices);
 }
 
-constexpr uint32_t PacksInTile(const TableDescriptor& table, uint32_t column_tile) {
-  return std::min(PacksPerRow(table) - column_tile * kStagedPoolSlices,
-                  uint32_t{kStagedPoolSlices});
+constexpr uint32_t PacksInTile(const TableDescriptor& table, uint32_t first_pack) {
+  return std::min(PacksPerRow(table) - first_pack, uint32_t{kStagedPoolSlices});
 }
 
 constexpr uint32_t MaxBagsPerTile(const TableDescriptor& table) {

@@ -34,7 +34,7 @@ class StagedPool {
         lookup_(lookup),
         stage_(stage),
         first_pack_(run.first % ColumnTiles(descriptor) * kStagedPoolSlices),
-        packs_(PacksInTile(descriptor, run.first % ColumnTiles(descriptor))),
+        packs_(PacksInTile(descriptor, first_pack_)),
         bags_(BagsOf(lookup, run.first / ColumnTiles(descriptor))),
         starts_(StageStarts()) {}
 
