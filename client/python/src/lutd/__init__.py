@@ -5,7 +5,9 @@ with lutd.Client("127.0.0.1:7470") as client:
     rows = client.gather("palette", indices)
 """
 
+import importlib as _importlib
 import pkgutil as _pkgutil
+import typing as _typing
 
 from ._access import Tls
 from ._async_client import AsyncClient
@@ -86,3 +88,13 @@ __all__ = [
     "load_all",
     "why_no_lanes",
 ]
+
+if _typing.TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """`lutd.torch` imports PyTorch, so it waits for its first use."""
+        if name == "torch":
+            return _importlib.import_module("lutd.torch")
+        raise AttributeError(f"module 'lutd' has no attribute {name!r}")

@@ -1,7 +1,8 @@
 """Tables that are looked up in this process, with no call to the daemon."""
 
+import functools
 from abc import ABC, abstractmethod
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
@@ -19,6 +20,9 @@ from ._readers import AnyArray
 from ._reports import Table
 from ._rows import check_subscript
 from ._tensors import bytes_of
+
+if TYPE_CHECKING:
+    from .torch._handles import Handle
 
 Check: TypeAlias = Literal["raise", "assert"]
 
@@ -57,8 +61,13 @@ class BaseTable(ABC):
 
     def gather(self, indices: AnyArray, *, mode: Mode | Check = "raise", out: Any = None) -> Any:
         """As `Client.gather`. On the CPU, the mode "assert" is "raise"."""
+        return self._gather(indices, mode, out, refuse_negative=False)
+
+    def _gather(
+        self, indices: AnyArray, mode: Mode | Check, out: Any, refuse_negative: bool
+    ) -> Any:
         mode = "raise" if mode == "assert" else mode
-        return look_up(self._version(), Gather("", indices, mode=mode, out=out))
+        return look_up(self._version(), Gather("", indices, mode=mode, out=out), refuse_negative)
 
     def pool(
         self,
@@ -119,6 +128,21 @@ class BaseTable(ABC):
         """`table[indices]` is `table.gather(indices)`."""
         check_subscript(indices)
         return self.gather(indices)
+
+    # For `lutd.torch`, whose `_handles` says why these are members.
+
+    @functools.cached_property
+    def _torch_handle(self) -> "Handle":
+        from .torch._handles import Handle
+
+        return Handle(self)
+
+    def _refresh_torch_handle(self) -> None:
+        self._torch_handle.refresh(self._version())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is another table, and gets a handle of its own."""
+        return {name: value for name, value in vars(self).items() if name != "_torch_handle"}
 
 
 def _check_mode(mode: str) -> None:

@@ -1,0 +1,93 @@
+"""A table's methods as functions of tensors, which go through the operators."""
+
+from typing import Any
+
+import torch
+
+from .. import _dtypes
+from .._errors import InvalidArgumentError
+from .._grid import Outside
+from .._local_tables import BaseTable, Check
+from .._lookups import Method, Mode, Reduce
+from ._handles import DTYPES, handle_of
+from ._operators import GATHER, INTERP, POOL, LayoutChangedError, Tensor
+
+
+def gather(
+    table: BaseTable, indices: Tensor, *, mode: Mode | Check = "assert", out: Tensor | None = None
+) -> Tensor:
+    """As `table.gather`."""
+    return _into(out, on_rows(GATHER, table, indices, mode, False))
+
+
+def pool(
+    table: BaseTable,
+    indices: Tensor,
+    *,
+    offsets: Tensor | None = None,
+    weights: Tensor | None = None,
+    reduce: Reduce = "sum",
+    skip_negative: bool = False,
+    padding_idx: int | None = None,
+    include_last_offset: bool = False,
+    mode: Check = "assert",
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `table.pool`."""
+    options = reduce, skip_negative, padding_idx, include_last_offset, mode
+    return _into(out, on_rows(POOL, table, indices, offsets, weights, *options))
+
+
+def interp(
+    table: BaseTable,
+    points: Tensor,
+    *,
+    method: Method = "linear",
+    dtype: Any = None,
+    outside: Outside | None = None,
+    scale_points: bool | None = None,
+    scale_result: bool | None = None,
+    mode: Check = "assert",
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `table.interp`."""
+    if dtype is not None and not isinstance(dtype, torch.dtype):
+        dtype = _to_torch_dtype(dtype)
+    handle = handle_of(table)
+    layout = handle.layout
+    expected = layout.interp_dtype if dtype is None else dtype, layout.interp_shape
+    options = layout.has_coordinates, method, dtype, outside, scale_points, scale_result, mode
+    return _into(out, _call(INTERP, handle.number, *expected, points, *options))
+
+
+def on_rows(operator: Any, table: BaseTable, *arguments: Any) -> Tensor:
+    """Calls an operator whose results are like the table's own rows."""
+    handle = handle_of(table)
+    layout = handle.layout
+    return _call(operator, handle.number, layout.dtype, layout.row_shape, *arguments)
+
+
+def _call(operator: Any, *arguments: Any) -> Tensor:
+    try:
+        return operator(*arguments)
+    except LayoutChangedError as error:
+        # The table was swapped just now, which is no matter here. A graph holds only the operator.
+        return error.result
+
+
+def _into(out: Tensor | None, result: Tensor) -> Tensor:
+    if out is None:
+        return result
+    if out.dtype != result.dtype or out.shape != result.shape or out.device != result.device:
+        raise InvalidArgumentError(
+            f"the result is {result.dtype} {list(result.shape)} on {result.device}, "
+            f"but `out` is {out.dtype} {list(out.shape)} on {out.device}"
+        )
+    return out.copy_(result)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _to_torch_dtype(dtype: Any) -> Any:
+    if (own := DTYPES.get(_dtypes.number_of(dtype))) is None:
+        raise InvalidArgumentError(f"PyTorch has no dtype for {dtype}")
+    return own

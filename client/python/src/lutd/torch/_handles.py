@@ -1,0 +1,80 @@
+"""An operator cannot take a table, so it takes a number that stands for one, and its layout.
+
+`torch.compile` reads both from `table._torch_handle`, and checks them before each compiled call.
+The number is an input of the graph. So one graph serves all tables of one layout, and no pass can
+take a lookup for a constant. The layout is a constant, and another one causes a new compilation.
+
+The handle is a cached property, so that those checks also find one on a table that is new to them.
+"""
+
+import secrets
+import weakref
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx.experimental.sym_node import DynamicInt
+
+from .. import _dtypes
+from .._errors import InvalidArgumentError, NotFoundError, about
+from .._local_tables import BaseTable
+from .._local_versions import LocalVersion
+
+DTYPES = {number: getattr(torch, dtype.name) for number, dtype in _dtypes.DTYPES.items()}
+
+_tables: weakref.WeakValueDictionary[int, BaseTable] = weakref.WeakValueDictionary()
+
+
+class Layout(NamedTuple):
+    """All of a table that the dtypes and the shapes of its results depend on."""
+
+    dtype: Any
+    row_shape: tuple[int, ...]
+    interp_dtype: Any  # Unless the lookup names another.
+    interp_shape: tuple[int, ...]  # What one point gives.
+    has_coordinates: bool  # Whether the last axis of the points holds those.
+
+
+class Handle:
+    def __init__(self, table: BaseTable) -> None:
+        self._header: object = None
+        self.refresh(table._version())
+        # Random, so that a graph that was saved with a number finds no table in another process.
+        number = secrets.randbits(62)
+        _tables[number] = table
+        self.number = DynamicInt(number)
+
+    def refresh(self, version: LocalVersion) -> None:
+        # Each version has a header of its own, which unlike the version keeps no rows alive.
+        if version.table is not self._header:
+            self.layout, self._header = _layout_of(version), version.table
+
+
+def _layout_of(version: LocalVersion) -> Layout:
+    if (dtype := DTYPES.get(version.table.dtype)) is None:
+        raise InvalidArgumentError(f"{about(version.name)}PyTorch has no dtype for records")
+    interp_dtype = dtype
+    if not dtype.is_floating_point:
+        interp_dtype = torch.float32 if dtype.itemsize <= 2 else torch.float64
+    shape, axes = version.shape, max(len(version.grid.axes), 1)
+    interp_shape = shape[axes:]
+    if version.grid.per_channel:
+        interp_shape = (axes,) if axes > 1 else ()
+    return Layout(dtype, shape[1:], interp_dtype, interp_shape, axes > 1)
+
+
+# So the compiler calls it while it traces, and never looks into how a table finds its version.
+# As a method, unlike a function of the table, it does not tie the graph to that one table.
+torch.compiler.assume_constant_result(BaseTable._refresh_torch_handle)
+
+
+def handle_of(table: BaseTable) -> Handle:
+    if not isinstance(table, BaseTable):
+        raise TypeError(f"a table is a LocalTable or a follower's, not {type(table).__name__}")
+    table._refresh_torch_handle()
+    return table._torch_handle
+
+
+def table_of(number: int) -> BaseTable:
+    if (table := _tables.get(number)) is None:
+        raise NotFoundError(f"no table has the handle {number}; it was freed, or another process's")
+    return table
