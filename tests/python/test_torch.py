@@ -151,10 +151,19 @@ def test_out_is_filled_but_never_converted(torch, compiler, same):
 
 
 def test_bad_inputs_are_refused(torch, compiler):
+    class Taken(BaseTable):
+        def __init__(self, source):
+            self._source = source
+
+        def _version(self):
+            return self._source._version()
+
     table, bags = lutd.LocalTable(ROWS), torch.tensor([[1, 10]])
     for gather in lutd.torch.gather, compiler(lutd.torch.gather):
         with pytest.raises(lutd.OutOfRangeError, match="index 10 at position 1"):
             gather(table, bags)
+    with pytest.raises(RuntimeError, match="inside compiled code"):
+        compiler(lambda: lutd.torch.gather(Taken(table), bags))()
     with pytest.raises(TypeError, match="not ndarray"):
         lutd.torch.gather(ROWS, bags)
     with pytest.raises(lutd.InvalidArgumentError, match="no dtype for records"):
@@ -253,10 +262,11 @@ def test_the_default_backend_freezes_no_rows(torch, same):
             model(torch.full((4, 2), 5))
 
 
-def test_a_graph_keeps_no_table_alive(torch, compiler, same):
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_graph_keeps_no_table_alive(torch, compiler, same, strict):
     table, indices = lutd.LocalTable(ROWS), torch.tensor([1])
     compiler(lutd.torch.gather)(table, indices)
-    exported = torch.export.export(lutd.torch.Embedding(table), (indices,)).module()
+    exported = torch.export.export(lutd.torch.Embedding(table), (indices,), strict=strict).module()
     same(exported(indices), ROWS[[1]])
     twin, reference = copy.copy(table), weakref.ref(table)
     del table

@@ -9,7 +9,7 @@ from .._errors import InvalidArgumentError
 from .._grid import Outside
 from .._local_tables import BaseTable, Check
 from .._lookups import Method, Mode, Reduce
-from ._handles import DTYPES, handle_of
+from ._handles import DTYPES, describe
 from ._operators import GATHER, INTERP, POOL, LayoutChangedError, Tensor
 
 
@@ -53,18 +53,16 @@ def interp(
     """As `table.interp`."""
     if dtype is not None and not isinstance(dtype, torch.dtype):
         dtype = _to_torch_dtype(dtype)
-    handle = handle_of(table)
-    layout = handle.layout
+    number, layout = describe(table)
     expected = layout.interp_dtype if dtype is None else dtype, layout.interp_shape
     options = layout.has_coordinates, method, dtype, outside, scale_points, scale_result, mode
-    return _into(out, _call(INTERP, handle.number, *expected, points, *options))
+    return _into(out, _call(INTERP, number, *expected, points, *options))
 
 
 def on_rows(operator: Any, table: BaseTable, *arguments: Any) -> Tensor:
     """Calls an operator whose results are like the table's own rows."""
-    handle = handle_of(table)
-    layout = handle.layout
-    return _call(operator, handle.number, layout.dtype, layout.row_shape, *arguments)
+    number, layout = describe(table)
+    return _call(operator, number, layout.dtype, layout.row_shape, *arguments)
 
 
 def _call(operator: Any, *arguments: Any) -> Tensor:

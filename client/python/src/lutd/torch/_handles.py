@@ -37,11 +37,19 @@ class Layout(NamedTuple):
 class Handle:
     def __init__(self, table: BaseTable) -> None:
         self._header: object = None
-        self.refresh(table._version())
+        try:
+            self.refresh(table._version())
+        except AttributeError as error:
+            if vars(table):
+                raise
+            # For an object that traced code makes, the compiler has only an empty stand-in.
+            raise InvalidArgumentError(
+                "a table cannot be made, or taken from its follower, inside compiled code"
+            ) from error
         # Random, so that a graph that was saved with a number finds no table in another process.
-        number = secrets.randbits(62)
-        _tables[number] = table
-        self.number = DynamicInt(number)
+        self.number = secrets.randbits(62)
+        self.number_as_input = DynamicInt(self.number)
+        _tables[self.number] = table
 
     def refresh(self, version: LocalVersion) -> None:
         # Each version has a header of its own, which unlike the version keeps no rows alive.
@@ -67,11 +75,20 @@ def _layout_of(version: LocalVersion) -> Layout:
 torch.compiler.assume_constant_result(BaseTable._refresh_torch_handle)
 
 
-def handle_of(table: BaseTable) -> Handle:
+def describe(table: BaseTable) -> tuple[int, Layout]:
+    """Its number, and its layout as it is now."""
     if not isinstance(table, BaseTable):
         raise TypeError(f"a table is a LocalTable or a follower's, not {type(table).__name__}")
     table._refresh_torch_handle()
-    return table._torch_handle
+    handle = table._torch_handle
+    # An exported graph can have no input but those of its module's `forward`.
+    return handle.number if _is_exporting() else handle.number_as_input, handle.layout
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_exporting() -> bool:
+    """Traced, PyTorch 2.11's function would give True under `torch.compile` too."""
+    return bool(torch.compiler.is_exporting())
 
 
 def table_of(number: int) -> BaseTable:

@@ -12,7 +12,7 @@ from .._local_tables import BaseTable, LocalTable
 from .._lookups import Reduce
 from .._readers import AnyArray
 from ._functions import on_rows, pool
-from ._handles import handle_of
+from ._handles import describe
 from ._operators import GATHER, Tensor
 
 
@@ -28,7 +28,7 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
         self.table = table if isinstance(table, BaseTable) else LocalTable(table)
         if len(shape := self.table.shape) != 2:
             raise InvalidArgumentError(f"a table of embeddings has two axes, not the shape {shape}")
-        handle_of(self.table)  # Refuses records.
+        describe(self.table)  # Refuses records.
         if padding_idx is not None:
             if not -shape[0] <= operator.index(padding_idx) < shape[0]:
                 raise InvalidArgumentError(
@@ -43,7 +43,8 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
 
     @property
     def embedding_dim(self) -> int:
-        return handle_of(self.table).layout.row_shape[0]
+        _, layout = describe(self.table)
+        return layout.row_shape[0]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weight":  # No lookup would read it.
@@ -59,7 +60,8 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
 
     def _no_rows(self) -> Tensor:
         """An empty tensor of the table's dtype, on its device."""
-        return torch.empty(0, dtype=handle_of(self.table).layout.dtype, device=self.table.device)
+        _, layout = describe(self.table)
+        return torch.empty(0, dtype=layout.dtype, device=self.table.device)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         """`to`, `half`, `cuda` and their like all come here."""

@@ -21,6 +21,7 @@ Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 
 _library = torch.library.Library("lutd", "DEF")
+_DEVICES = torch.DispatchKey.CPU, torch.DispatchKey.CUDA
 
 
 class LayoutChangedError(FailedPreconditionError):
@@ -89,7 +90,7 @@ def _pool_batch(indices: Tensor, offsets: Tensor | None, *options: Any) -> Shape
     *_, include_last_offset, _mode = options
     if offsets is None:
         return tuple(indices.shape[:1])
-    return (offsets.numel() - include_last_offset,)
+    return (offsets.numel() - int(include_last_offset),)
 
 
 def _interp_batch(points: Tensor, has_coordinates: bool, *_: object) -> Shape:
@@ -97,8 +98,14 @@ def _interp_batch(points: Tensor, has_coordinates: bool, *_: object) -> Shape:
 
 
 def _define(
-    name: str, parameters: str, look_up: Callable[..., Tensor], batch_of: Callable[..., Shape]
+    name: str,
+    parameters: str,
+    look_up: Callable[..., Tensor],
+    batch_of: Callable[..., Shape],
+    floats: str | None = None,
 ) -> Any:
+    """`floats` names the parameter that may need a gradient, if there is one."""
+
     def kernel(number: int, dtype: Any, row_shape: Sequence[int], *arguments: Any) -> Tensor:
         result = look_up(table := table_of(number), *arguments)
         shape = (*batch_of(*arguments), *row_shape)
@@ -125,10 +132,13 @@ def _define(
     )
     _library.impl(name, kernel, "CompositeExplicitAutograd")  # For every device.
     torch.library.register_fake(f"lutd::{name}", fake, lib=_library)
-    return getattr(torch.ops.lutd, name).default
+    operator = getattr(torch.ops.lutd, name).default
+    if floats:
+        _refuse_gradients(operator, floats, kernel)
+    return operator
 
 
-def _refuse_gradients(operator: Any, what: str) -> None:
+def _refuse_gradients(operator: Any, what: str, on_device: Callable[..., Tensor]) -> None:
     """Of the argument of that name. By itself, PyTorch would at most warn, and only in backward."""
     position = [argument.name for argument in operator._schema.arguments].index(what)
 
@@ -138,8 +148,11 @@ def _refuse_gradients(operator: Any, what: str) -> None:
                 f"{what}: a lookup has no gradient, and this tensor needs one; "
                 "detach it, or use torch.no_grad()"
             )
+        keys = keys & torch._C._after_autograd_keyset
+        if keys.highestPriorityTypeId() in _DEVICES:  # Nothing traces, so a dispatch is wasted.
+            return on_device(*arguments)
         with torch._C._AutoDispatchBelowAutograd():
-            return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+            return operator.redispatch(keys, *arguments)
 
     _library.impl(operator, kernel, "Autograd", with_keyset=True)
 
@@ -157,6 +170,7 @@ POOL = _define(
     "int? padding_idx, bool include_last_offset, str mode",
     _pool,
     _pool_batch,
+    floats="weights",
 )
 INTERP = _define(
     "interp",
@@ -164,6 +178,5 @@ INTERP = _define(
     "bool? scale_points, bool? scale_result, str mode",
     _interp,
     _interp_batch,
+    floats="points",
 )
-_refuse_gradients(POOL, "weights")
-_refuse_gradients(INTERP, "points")
