@@ -401,3 +401,16 @@ def test_a_live_table_is_neither_converted_nor_loaded(torch):
         module.load_state_dict({"weight": torch.ones(10, 4)})
     live.swap(ROWS.T)
     assert (module.table, module.num_embeddings, module.embedding_dim) == (live, 4, 10)
+
+
+def test_compiled_code_takes_tables_from_a_follower(torch, compiler, same, shared):
+    shared.put("followed", ROWS)
+    with shared.follow("followed") as tables:
+        pinned, indices = tables.snapshot(), torch.tensor([3, 0])
+        gather = compiler(lambda source: lutd.torch.gather(source["followed"], indices))
+        same(gather(tables), ROWS[[3, 0]])
+        tables.wait(shared.put("followed", -ROWS))
+        same(gather(tables), -ROWS[[3, 0]])
+        same(gather(pinned), ROWS[[3, 0]])
+        pinned.refresh()
+        same(gather(pinned), -ROWS[[3, 0]])

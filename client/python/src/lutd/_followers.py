@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import sys
 import time
 import weakref
 from abc import abstractmethod
@@ -36,6 +37,7 @@ class _Tables(Mapping[str, FollowedTable]):
     # Compares by identity, since the contents change.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+    _for_graphs: dict[str, FollowedTable]  # For `lutd.torch`.
 
     @abstractmethod
     def _shown(self) -> Shown: ...
@@ -53,8 +55,17 @@ class _Tables(Mapping[str, FollowedTable]):
         return Results(arrays=arrays, generation=generation, catalog_id=generation.catalog_id)
 
     def __getitem__(self, name: str) -> FollowedTable:
+        if "lutd.torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            self._keep_for_graphs(name)
+            return self._for_graphs[name]
         self._shown().find(name)
         return FollowedTable(self, name)
+
+    def _keep_for_graphs(self, name: str) -> None:
+        """Compiled code can only use a table that outlasts it. It must not keep this alive."""
+        self._shown().find(name)
+        kept = vars(self).setdefault("_for_graphs", {})
+        kept.setdefault(name, FollowedTable(weakref.proxy(self), name))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._shown().copies)

@@ -16,6 +16,7 @@ from torch.fx.experimental.sym_node import DynamicInt
 
 from .. import _dtypes
 from .._errors import InvalidArgumentError, NotFoundError, about
+from .._followers import _Tables
 from .._local_tables import BaseTable
 from .._local_versions import LocalVersion
 
@@ -43,9 +44,7 @@ class Handle:
             if vars(table):
                 raise
             # For an object that traced code makes, the compiler has only an empty stand-in.
-            raise InvalidArgumentError(
-                "a table cannot be made, or taken from its follower, inside compiled code"
-            ) from error
+            raise InvalidArgumentError("a table cannot be made inside compiled code") from error
         # Random, so that a graph that was saved with a number finds no table in another process.
         self.number = secrets.randbits(62)
         self.number_as_input = DynamicInt(self.number)
@@ -73,6 +72,7 @@ def _layout_of(version: LocalVersion) -> Layout:
 # So the compiler calls it while it traces, and never looks into how a table finds its version.
 # As a method, unlike a function of the table, it does not tie the graph to that one table.
 torch.compiler.assume_constant_result(BaseTable._refresh_torch_handle)
+torch.compiler.assume_constant_result(_Tables._keep_for_graphs)
 
 
 def describe(table: BaseTable) -> tuple[int, Layout]:
