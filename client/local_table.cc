@@ -14,6 +14,12 @@ absl::Status Named(const LookupRequest& lookup, const absl::Status& status) {
   return TableOf(lookup).empty() ? status : AboutTable(TableOf(lookup), status);
 }
 
+// Takes just what the daemon does, so that a request means the same in both places.
+absl::StatusOr<local::Lookup> Check(const local::Table& table, const LookupRequest& lookup) {
+  LUTD_RETURN_IF_ERROR(CheckLookup(lookup));
+  return local::Lookup::Check(table, lookup);
+}
+
 }  // namespace
 
 absl::StatusOr<LocalTable> LocalTable::Create(const TensorView& table, const Grid& grid) {
@@ -28,7 +34,7 @@ const Grid& LocalTable::grid() const { return table_->grid(); }
 TensorView LocalTable::view() const { return {table_->spec(), table_->bytes()}; }
 
 absl::StatusOr<Tensor> LocalTable::Lookup(const LookupRequest& lookup) const {
-  const absl::StatusOr<local::Lookup> checked = local::Lookup::Check(*table_, lookup);
+  const absl::StatusOr<local::Lookup> checked = Check(*table_, lookup);
   LUTD_RETURN_IF_ERROR(Named(lookup, checked.status()));
   LUTD_ASSIGN_OR_RETURN(Tensor result, ReserveTensor(checked->result()));
   result.bytes.resize(result.spec.size_bytes());
@@ -41,7 +47,7 @@ absl::StatusOr<Tensor> LocalTable::Gather(const TensorView& indices, GatherMode 
 }
 
 absl::Status LocalTable::LookupInto(const LookupRequest& lookup, const TensorSpan& out) const {
-  const absl::StatusOr<local::Lookup> checked = local::Lookup::Check(*table_, lookup);
+  const absl::StatusOr<local::Lookup> checked = Check(*table_, lookup);
   LUTD_RETURN_IF_ERROR(Named(lookup, checked.status()));
   LUTD_RETURN_IF_ERROR(CheckOut(checked->result(), out.spec));
   return Named(lookup, checked->Run(out.bytes));

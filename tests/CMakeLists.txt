@@ -106,6 +106,7 @@ add_executable(lutd-client-test
   client/idle_lanes_test.cc
   client/keepalive_test.cc
   client/late_writes_test.cc
+  client/local_table_test.cc
   client/loopback_test.cc
   client/pipeline_test.cc
   client/server_test.cc

@@ -36,9 +36,8 @@ absl::Status CheckWeights(const PoolRequest& pool) {
   const TensorSpec& weights = pool.weights->spec;
   LUTD_RETURN_IF_ERROR(CheckTensor(*pool.weights));
   const bool is_mask = weights.dtype == DType::kBool;
-  if (!(is_mask || IsReal(weights.dtype) || IsInteger(weights.dtype)) ||
-      weights.shape != pool.indices.spec.shape) {
-    return Invalid("weights are real numbers or booleans in the shape of the indices, ",
+  if (!(is_mask || IsReal(weights.dtype)) || weights.shape != pool.indices.spec.shape) {
+    return Invalid("weights are booleans or floats of 16 to 64 bits in the shape of the indices, ",
                    ToString(pool.indices.spec), ", and these are ", ToString(weights));
   }
   if (pool.reduce != Reduce::kMax || is_mask) return absl::OkStatus();
@@ -157,7 +156,7 @@ absl::Status Lookup::RunPiece(detail::LocalWork work, uint64_t first_position) c
                                   read);
 }
 
-// OK if the report is of a bad index or point. As in the daemon, bad offsets come before any.
+// OK if the report is of a bad index or point. As in the daemon, offsets that fall come first.
 absl::Status Lookup::CheckBags(uint64_t report) const {
   if (const TensorView* const offsets = OffsetsOf(request_)) {
     LUTD_RETURN_IF_ERROR(CheckOffsets(*offsets, work_.bags.indices));

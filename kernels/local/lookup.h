@@ -25,7 +25,7 @@ struct Extras {
 // The table and the request's tensors must outlive it.
 class Lookup {
  public:
-  // Reads no tensor's data. A pool's weights may also go with a mean, and be integers or booleans.
+  // Reads no tensor's data. A pool's weights may also go with a mean, and be booleans.
   static absl::StatusOr<Lookup> Check(const Table& table, LookupRequest request,
                                       const Extras& extras = {});
 

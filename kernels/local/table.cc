@@ -22,7 +22,8 @@ absl::StatusOr<std::shared_ptr<Table>> Table::Create(TensorSpec spec, Grid grid)
                                ~uint64_t{detail::kVectorBytes - 1};
   static_assert(alignof(std::max_align_t) >= detail::kVectorBytes);
   const uint64_t size_bytes = SaturatingAdd(grid_offset, packed.size());
-  auto* const memory = static_cast<std::byte*>(std::calloc(size_bytes, 1));
+  auto* const memory =
+      size_bytes > PTRDIFF_MAX ? nullptr : static_cast<std::byte*>(std::calloc(size_bytes, 1));
   if (memory == nullptr) {
     return MakeError(ErrorReason::kOutOfCapacity, "this machine has no memory for ",
                      ToString(spec));

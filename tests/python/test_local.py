@@ -111,12 +111,15 @@ def test_pools_of_lists_and_bad_pools(both):
     assert look_up("pool", [[0, None, 2], [], [1, 2]], padding_idx=-1).tolist() == [1, 0, 2]
     assert look_up("pool", np.zeros(0, int)).shape == (0,)
     pair, two = np.array([[0, 1]]), np.array([0, 1])
+    eights = np.ones((1, 2), ml_dtypes.float8_e4m3fn)
+    assert look_up("pool", pair, weights=eights, reduce="mean") == 1.5
     for indices, options, words in [
         (pair, {"weights": np.array([[1.0, -1]]), "reduce": "mean"}, "bag 0 has no mean"),
         (pair, {"weights": np.full((1, 2), 1e308), "reduce": "mean"}, "bag 0 has no mean"),
         (pair, {"weights": np.ones((1, 2)), "reduce": "max"}, "only be booleans"),
         (pair, {"weights": np.ones(2)}, "weights"),
         (pair, {"weights": np.ones((1, 2), complex)}, "weights"),
+        (pair, {"weights": np.array([[1, 2**53 + 1]])}, "weights"),
         (pair, {"padding_idx": -4}, "padding_idx is -4, but it has 3 rows"),
         (pair.tolist(), {"padding_idx": -4}, "padding_idx is -4, but it has 3 rows"),
         (-pair, {"padding_idx": 0}, "skip_negative would leave it out"),
@@ -233,6 +236,10 @@ def test_no_gradient_is_dropped(torch):
         with torch.no_grad():
             assert np.asarray(call()).flat[-1] == 3
 
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(lutd.InvalidArgumentError, match="has no gradient"):
+        table.interp(forward.make_dual(torch.ones(1), torch.ones(1)))
+
     out = torch.zeros(1, 1, dtype=torch.float64)
     product = (out * needs).sum()
     assert table.gather([[1]], out=out).item() == 3
@@ -253,6 +260,8 @@ with pytest.raises(lutd.InvalidArgumentError, match="jax_enable_x64"):
     lutd.LocalTable([2**40])[jnp.array(0)]
 with pytest.raises(lutd.InvalidArgumentError, match="cannot trace"):
     jax.grad(table.interp)(0.5)
+with pytest.raises(lutd.InvalidArgumentError, match="cannot trace"):
+    jax.jit(lambda: table[bags])()
 """
 
 

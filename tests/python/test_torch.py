@@ -414,3 +414,23 @@ def test_compiled_code_takes_tables_from_a_follower(torch, compiler, same, share
         same(gather(pinned), ROWS[[3, 0]])
         pinned.refresh()
         same(gather(pinned), -ROWS[[3, 0]])
+
+
+def test_a_tables_own_methods_are_never_traced(torch, same):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    table, indices = lutd.LocalTable(ROWS), torch.tensor([3, 0])
+    with pytest.raises(lutd.InvalidArgumentError, match=r"use lutd\.torch"):
+        make_fx(lambda given: table[given])(indices)
+    torch.compiler.reset()
+    doubled = torch.compile(lambda given: 2 * table[given], backend="aot_eager")
+    for given in indices, indices + 1, indices.repeat(3):
+        same(doubled(given), 2 * ROWS[given])
+
+
+def test_modules_keep_what_goes_with_their_tensors(torch, same):
+    table = lutd.LocalTable(ROWS, grid=[lutd.Range(0, 1)], outside="clamp")
+    embedding = lutd.torch.Embedding(table).double()
+    assert embedding.table.grid == table.grid
+    jagged = torch.nested.nested_tensor([[1, 2], [3], [4, 5]], layout=torch.jagged)
+    assert embedding(jagged).to_padded_tensor(0).shape == (3, 2, 4)

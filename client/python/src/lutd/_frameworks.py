@@ -47,7 +47,7 @@ def as_plain(given: Any) -> Operand | None:
 
 def _span_of(tensor: Any) -> "native.Span":
     """Of a contiguous tensor of PyTorch's."""
-    address, size = tensor.data_ptr(), tensor.nbytes
+    address, size = tensor.data_ptr(), tensor.numel() * tensor.itemsize
     if size and not address:
         raise InvalidArgumentError(f"a {type(tensor).__name__} has no data of its own")
     return address, size
@@ -63,17 +63,33 @@ def check_input(what: str, given: Any, depth: int = 0) -> None:
                 check_input(what, part, depth + 1)
         return
     if is_torch(given):
-        if given.requires_grad and sys.modules["torch"].is_grad_enabled():
-            raise InvalidArgumentError(
-                f"{what}: a lookup has no gradient, and this tensor needs one; "
-                "detach it, or use torch.no_grad()"
-            )
-    elif _is_jax(given) and isinstance(given, sys.modules["jax"].core.Tracer):
-        raise InvalidArgumentError(
-            f"{what}: JAX cannot trace a lookup; call it outside jit or grad"
-        )
+        check_no_gradient(what, given)
+        _check_not_recorded(sys.modules["torch"])
+    elif _is_jax(given):
+        _check_not_traced(given)
     if (device := device_of(given)) != "cpu":
         raise InvalidArgumentError(f"{what}: the array is on {device}, and the table on cpu")
+
+
+def check_no_gradient(what: str, tensor: Any) -> None:
+    torch = sys.modules["torch"]
+    is_backward = tensor.requires_grad and torch.is_grad_enabled()
+    if is_backward or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise InvalidArgumentError(
+            f"{what}: a lookup has no gradient, and this tensor needs one; "
+            "detach it, or use torch.no_grad()"
+        )
+
+
+def _check_not_recorded(torch: Any) -> None:
+    """`make_fx` would record the result's allocation, and not the lookup that fills it."""
+    if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
+        raise InvalidArgumentError("PyTorch cannot trace a table's methods; use lutd.torch")
+
+
+def _check_not_traced(array: Any) -> None:
+    if isinstance(array, sys.modules["jax"].core.Tracer):
+        raise InvalidArgumentError("JAX cannot trace a lookup; call it outside jit or grad")
 
 
 def device_of(given: Any) -> str:
@@ -156,7 +172,11 @@ class _ForJax(Output):
     def finish(self) -> Any:
         devices = self._like.devices()
         device = next(iter(devices)) if len(devices) == 1 else None
-        return sys.modules["jax"].device_put(self._array, device)
+        result = sys.modules["jax"].device_put(self._array, device)
+        _check_not_traced(
+            result
+        )  # Even with constant inputs, or jit would keep these rows for good.
+        return result
 
 
 def _name_of(dtype: int, framework: str) -> str:

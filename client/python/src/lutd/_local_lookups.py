@@ -15,6 +15,11 @@ from ._padding import from_the_start
 from ._points import to_points
 from ._tensors import to_indices
 
+# Integers are first checked to be exact as floats.
+_PLAIN_WEIGHTS = frozenset(
+    map(_dtypes.number_of, ("bool", "float16", "bfloat16", "float32", "float64"))
+)
+
 
 class _Request(NamedTuple):
     kind: int
@@ -58,9 +63,8 @@ def _pool(pool: Pool, version: LocalVersion) -> _Request:
     for what, given in inputs.items():
         check_input(what, given)
     operands = tuple(map(as_plain, inputs.values()))
-    is_plain = all(it or given is None for it, given in zip(operands, inputs.values(), strict=True))
     padding = None if pool.padding_idx is None else operator.index(pool.padding_idx)
-    if is_plain and operands[0] and 0 not in operands[0].described[1] and abs(padding or 0) < 2**63:
+    if _can_go_as_they_are(pool, *operands) and abs(padding or 0) < 2**63:
         options = pool.reduce, bool(pool.skip_negative)
         return _Request(1, operands, options, padding, pool.include_last_offset)
 
@@ -72,6 +76,15 @@ def _pool(pool: Pool, version: LocalVersion) -> _Request:
     arrays = bags.indices, bags.offsets, bags.weights
     operands = tuple(None if array is None else from_numpy(array) for array in arrays)
     return _Request(1, operands, (bags.reduce, bool(bags.skip_negative)))
+
+
+def _can_go_as_they_are(
+    pool: Pool, indices: Operand | None, offsets: Operand | None, weights: Operand | None
+) -> bool:
+    """Other pools need the client's conversions."""
+    if not indices or 0 in indices.described[1] or (pool.offsets is not None and not offsets):
+        return False
+    return pool.weights is None or (weights is not None and weights.described[0] in _PLAIN_WEIGHTS)
 
 
 def _interp(interp: Interp) -> _Request:

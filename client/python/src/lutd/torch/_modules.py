@@ -8,6 +8,7 @@ import torch
 
 from .._choices import REDUCE
 from .._errors import FailedPreconditionError, InvalidArgumentError
+from .._grid import decode_outside
 from .._local_tables import BaseTable, LocalTable
 from .._lookups import Reduce
 from .._readers import AnyArray
@@ -58,6 +59,10 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
     def _copy_rows(self) -> Tensor:
         return self.table.gather(torch.arange(self.num_embeddings, device=self.table.device))
 
+    def _replace_rows(self, rows: Tensor) -> None:
+        outside = decode_outside(self.table._version().grid.outside)
+        self.table = LocalTable(rows, grid=self.table.grid, outside=outside)
+
     def _no_rows(self) -> Tensor:
         """An empty tensor of the table's dtype, on its device."""
         _, layout = describe(self.table)
@@ -73,7 +78,7 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
                     f"a followed table of {old.dtype} on {old.device} cannot become {new.dtype} on "
                     f"{new.device}; put it in that dtype, and follow it on that device"
                 )
-            self.table = LocalTable(fn(self._copy_rows()))
+            self._replace_rows(fn(self._copy_rows()))
         return super()._apply(fn, recurse)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *rest: Any) -> None:
@@ -106,7 +111,7 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
             error_msgs.append(f"size mismatch for {key}: {given} is not {self.table.shape}")
             return
         is_assigned = local_metadata.get("assign_to_params_buffers", False)
-        self.table = LocalTable(rows.detach() if is_assigned else rows.detach().to(self._no_rows()))
+        self._replace_rows(rows.detach() if is_assigned else rows.detach().to(self._no_rows()))
 
 
 def _frozen(embeddings: Tensor, freeze: bool, max_norm: float | None) -> Tensor:
@@ -161,7 +166,12 @@ class Embedding(_TableModule):
             return on_rows(GATHER, self.table, input, "assert", True)
         _check_jagged(input)
         rows = on_rows(GATHER, self.table, input.values(), "assert", True)
-        return torch.nested.nested_tensor_from_jagged(rows, input.offsets())
+        return torch.nested.nested_tensor_from_jagged(
+            rows,
+            input.offsets(),
+            min_seqlen=input._maybe_min_seqlen,
+            max_seqlen=input._maybe_max_seqlen,
+        )
 
 
 class EmbeddingBag(_TableModule):

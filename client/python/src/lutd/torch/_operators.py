@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import torch
-from torch.autograd import forward_ad
 
 from .._errors import FailedPreconditionError, InvalidArgumentError
+from .._frameworks import check_no_gradient
 from .._local_tables import BaseTable
 from ._handles import table_of
 
@@ -143,11 +143,8 @@ def _refuse_gradients(operator: Any, what: str, on_device: Callable[..., Tensor]
     position = [argument.name for argument in operator._schema.arguments].index(what)
 
     def kernel(keys: Any, *arguments: Any) -> Tensor:
-        if (given := arguments[position]) is not None and _needs_gradient(given):
-            raise InvalidArgumentError(
-                f"{what}: a lookup has no gradient, and this tensor needs one; "
-                "detach it, or use torch.no_grad()"
-            )
+        if (given := arguments[position]) is not None:
+            check_no_gradient(what, given)
         keys = keys & torch._C._after_autograd_keyset
         if keys.highestPriorityTypeId() in _DEVICES:  # Nothing traces, so a dispatch is wasted.
             return on_device(*arguments)
@@ -155,12 +152,6 @@ def _refuse_gradients(operator: Any, what: str, on_device: Callable[..., Tensor]
             return operator.redispatch(keys, *arguments)
 
     _library.impl(operator, kernel, "Autograd", with_keyset=True)
-
-
-def _needs_gradient(tensor: Tensor) -> bool:
-    if tensor.requires_grad and torch.is_grad_enabled():
-        return True
-    return forward_ad.unpack_dual(tensor).tangent is not None
 
 
 GATHER = _define("gather", "Tensor indices, str mode, bool refuse_negative", _gather, _gather_batch)
