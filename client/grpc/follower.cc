@@ -43,8 +43,12 @@ class Follower::Impl {
   // Fetches the first generation on the caller's thread, with the client's timeout and retries.
   absl::Status Start() {
     const client::Call call(connection_);
-    LUTD_RETURN_IF_ERROR(call.WithRetries(
-        [&](auto& stub, auto& context) { return Watch(call, stub, context, {}); }));
+    absl::Status status;
+    do {  // Followers that start together take turns at reading, however many they are.
+      status = call.WithRetries(
+          [&](auto& stub, auto& context) { return Watch(call, stub, context, {}); });
+    } while (mirror_.has_reply() && ReasonOf(status) == ErrorReason::kBusy);
+    LUTD_RETURN_IF_ERROR(status);
     try {
       thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
     } catch (const std::system_error&) {

@@ -10,6 +10,7 @@ namespace lutd::client {
 
 v1::WatchTablesRequest Mirror::Restart() {
   listed_.clear();
+  has_reply_ = false;
   v1::WatchTablesRequest request;
   for (const std::string& name : names_) request.add_names(name);
   request.set_heartbeats(true);
@@ -23,6 +24,7 @@ absl::StatusOr<std::shared_ptr<const TableSnapshot>> Mirror::Advance(
   if (generation < newest_shown_[catalog_id]) {
     return Behind(newest_shown_[catalog_id], generation, catalog_id);
   }
+  has_reply_ = true;
   if (catalog_id != copies_.catalog_id) {
     copies_ = {catalog_id};
     fetched_.clear();

@@ -37,6 +37,8 @@ class Mirror {
                                                                const v1::WatchTablesResponse& reply,
                                                                const std::stop_token& stop);
 
+  bool has_reply() const { return has_reply_; }  // From the present watch.
+
  private:
   absl::Status CheckTablesExist() const;
   std::set<std::string> Outdated() const;
@@ -44,6 +46,7 @@ class Mirror {
 
   const std::vector<std::string> names_;
   std::map<std::string, VersionTag> listed_;  // As of the watch's last reply.
+  bool has_reply_ = false;
   TableCopies copies_;
   std::set<std::string> fetched_;  // Since `shown_` was made.
   std::shared_ptr<const TableSnapshot> shown_;

@@ -1,5 +1,6 @@
 #include "client/grpc/table_copies.h"
 
+#include <atomic>
 #include <functional>
 #include <list>
 #include <memory>
@@ -14,8 +15,10 @@ namespace lutd::client {
 namespace {
 
 // A read keeps its version alive in the daemon, so reads that begin together cannot lose their
-// generation however long they take. A connection carries 128 calls, and the user needs some.
-constexpr size_t kReadsAtOnce = 32;
+// generation however long they take. But a connection carries 128 calls, and the user needs some.
+// So while the followers of this process have this many, each reads only one table at a time.
+constexpr size_t kMostReads = 48;
+std::atomic<size_t> reads_in_process = 0;
 
 // One ReadTable call, and the table that it fills.
 class CopyRead {
@@ -33,7 +36,10 @@ class CopyRead {
       request.mutable_held()->set_crc32(held_->tag.crc32);
     }
     reader_ = call.SetUp(context_).ReadTable(&context_, request);
+    ++reads_in_process;
   }
+  CopyRead(const CopyRead&) = delete;
+  ~CopyRead() { --reads_in_process; }
 
   // Takes the next piece. Once the call has ended, returns how.
   std::optional<absl::Status> Advance() {
@@ -126,7 +132,8 @@ absl::Status TableCopies::Fetch(const Call& call, const std::set<std::string>& n
   absl::Status status;
   std::list<CopyRead> reads;
   for (auto name = names.begin(); !reads.empty() || (status.ok() && name != names.end());) {
-    for (; status.ok() && name != names.end() && reads.size() < kReadsAtOnce; ++name) {
+    for (; status.ok() && name != names.end(); ++name) {
+      if (!reads.empty() && reads_in_process >= kMostReads) break;
       reads.emplace_back(call, *this, *name, consistency, stop);
     }
     // A piece of each in turn, since the daemon cuts off a call that is not read.

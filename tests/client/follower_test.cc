@@ -108,6 +108,15 @@ TEST_F(FollowerTest, ARefusalEndsFollowingButNotLookups) {
   EXPECT_EQ(RowsIn(*follower.snapshot(), "t"), std::vector{1});
 }
 
+TEST_F(FollowerTest, StartsOnMoreTablesThanTheDaemonLetsItReadAtOnce) {
+  rpc::ServerOptions options;
+  options.bounds.calls = 4;
+  daemon_.Start({}, options);
+  const std::vector<int> rows(300'000, 7);
+  for (int i = 0; i < 12; ++i) daemon_.Put(std::to_string(i), rows);
+  EXPECT_EQ(Must(client_.Follow()).snapshot()->tables.size(), 12);
+}
+
 TEST_F(FollowerTest, AForkedChildIsToldThatItDoesNotFollow) {
   const Committed put = Must(client_.Put("t", ViewOf(std::array{1})));
   auto follower = std::make_unique<Follower>(Must(client_.Follow()));

@@ -269,3 +269,37 @@ def test_many_swaps_tear_no_result_and_keep_no_old_version(daemon, monkeypatch):
     assert generations == sorted(generations)
     assert most_alive[0] <= 8  # Of each table: the reader's, the shown, the fetched and the new.
     wait_until(lambda: len(alive) == 2)
+
+
+def test_a_follower_may_be_closed_under_any_lock(client):
+    """The collector may run a finaliser on any thread, at any moment."""
+    before, tables = follower_threads(), client.follow("b")
+    (call,) = tables._thread._calls._calls
+    held, closed = threading.Event(), threading.Event()
+
+    def hold_the_calls_lock():
+        with call._state.condition:
+            held.set()
+            return closed.wait(30)
+
+    with ThreadPoolExecutor() as threads, lutd._forks.LOCK:
+        holder = threads.submit(hold_the_calls_lock)
+        held.wait()
+        tables.close()
+        closed.set()
+    assert holder.result()
+    wait_until(lambda: follower_threads() <= before)
+
+
+def test_followers_leave_calls_for_the_others(start):
+    daemon, names = start("--in-memory", "--max-calls=4"), [f"t{i}" for i in range(12)]
+    with lutd.Client(daemon.address, timeout=60, lanes=False) as client:
+        client.update([lutd.Put(name, [0]) for name in names])
+        with ThreadPoolExecutor() as threads:
+            followers = list(threads.map(lambda _: client.follow(*names), range(3)))
+        generation = client.update([lutd.Put(name, np.ones(1 << 17, int)) for name in names])
+        with lutd.Client(daemon.address, retry_for=0, lanes=False) as other:
+            while min(tables.generation for tables in followers) < generation:
+                assert other.gather("t0", 0) == 1
+                assert not any(tables.error for tables in followers)
+        assert all(table.gather(-1) == 1 for tables in followers for table in tables.values())

@@ -26,9 +26,10 @@ class CallState;
 
 // Decides which quotas and timeouts apply to a call.
 enum class CallKind : uint8_t {
-  kSingle,  // Has one request.
-  kUpload,  // Has many requests, which the client must send without stalling.
-  kStream,  // May be idle for as long as the client likes.
+  kSingle,     // Has one request.
+  kTableRead,  // Likewise, but may last long, and followers begin many at the same moment.
+  kUpload,     // Has many requests, which the client must send without stalling.
+  kStream,     // May be idle for as long as the client likes.
   // Like kSingle and kStream, but with quotas of their own. So health is answered under overload,
   // and callers without a token take nothing from those with one.
   kHealthCheck,
@@ -39,7 +40,8 @@ constexpr bool IsHealth(CallKind kind) {
   return kind == CallKind::kHealthCheck || kind == CallKind::kHealthWatch;
 }
 constexpr bool IsBrief(CallKind kind) {
-  return kind == CallKind::kSingle || kind == CallKind::kHealthCheck;
+  return kind == CallKind::kSingle || kind == CallKind::kTableRead ||
+         kind == CallKind::kHealthCheck;
 }
 
 // docs/operations.md adds these up to a bound on memory.
@@ -96,6 +98,8 @@ class Admission {
                         bounds.client_timeout}};
 
   // A call acquires the quotas in this order, so no two calls can wait for each other.
+  Quota table_reads{{"another read of a table (half of --max-calls)", CeilDiv(bounds.calls, 2U),
+                     kNoWait, 4 * kGrace}};
   Quota calls{{"another call (--max-calls)", bounds.calls, kNoWait, 4 * kGrace}};
   Quota streams{{"another stream (--max-streams)", bounds.streams, kNoWait, bounds.client_timeout}};
   Quota updates{{"another update (--max-calls)", bounds.calls, kNoWait, 4 * kGrace}};

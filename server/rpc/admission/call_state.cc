@@ -55,7 +55,7 @@ CallState::CallState(Admission& admission, grpc::ServerContextBase& context,
 }
 
 CallState::~CallState() {
-  upload_lease_.reset();
+  transfer_lease_.reset();
   call_lease_.reset();
   const MutexLock lock(admission_.mutex_);
   admission_.open_calls_.erase(this);
@@ -76,11 +76,14 @@ absl::Status CallState::Admit(CallKind kind, Role role) {
   }
   kind_ = kind;
   switch (kind) {
+    case CallKind::kTableRead:
+      LUTD_RETURN_IF_ERROR(Acquire(admission_.table_reads, transfer_lease_));
+      [[fallthrough]];
     case CallKind::kSingle:
       return Acquire(admission_.calls, call_lease_);
     case CallKind::kUpload:
       LUTD_RETURN_IF_ERROR(Acquire(admission_.updates, call_lease_));
-      return Acquire(admission_.uploads, upload_lease_);
+      return Acquire(admission_.uploads, transfer_lease_);
     case CallKind::kStream:
       LUTD_RETURN_IF_ERROR(CheckCallsOfPeer("the number of streams on one connection",
                                             Bounds::kStreamsPerConnection));

@@ -94,7 +94,8 @@ class CallState final : public Quota::Holder {
   absl::Status eviction_;  // Written once, before `evicted_at_`.
   std::atomic<Clock::time_point> evicted_at_ = kNever;
   std::unique_ptr<Quota::Lease> call_lease_;
-  std::unique_ptr<Quota::Lease> upload_lease_;
+  std::unique_ptr<Quota::Lease>
+      transfer_lease_;  // For an update that is being read, or the read of a table.
 };
 
 }  // namespace lutd::rpc

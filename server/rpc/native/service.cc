@@ -294,7 +294,7 @@ std::vector<Method> NativeMethods() {
       LookupStream("/lutd.v1.LutService/StreamLookups", LookupOnStream, SetError),
       {"/lutd.v1.LutService/Update", kUpload, Role::kUpdate, Update},
       Unary("/lutd.v1.LutService/ListTables", ListTables),
-      {"/lutd.v1.LutService/ReadTable", kSingle, Role::kLookup, ReadTable},
+      {"/lutd.v1.LutService/ReadTable", kTableRead, Role::kLookup, ReadTable},
       Unary("/lutd.v1.LutService/GetHistory", GetHistory),
       {"/lutd.v1.LutService/WatchTables", kStream, Role::kLookup, WatchTables},
       Unary("/lutd.v1.LutService/GetStatus", GetStatus),

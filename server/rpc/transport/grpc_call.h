@@ -70,7 +70,7 @@ class GrpcCall final : public Call {
     const CallKind kind = endpoint_.method.kind;
     request_lease_.reset();
     std::unique_ptr<Quota::Lease> arrival;
-    if (kind == CallKind::kSingle && state_.peer().empty()) {
+    if (IsBrief(kind) && !IsHealth(kind) && state_.peer().empty()) {
       LUTD_ASSIGN_OR_RETURN(arrival, admission_.local_arrivals.Acquire(state_, 1, caller_));
     }
     grpc::ByteBuffer bytes;

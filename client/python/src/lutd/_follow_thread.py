@@ -1,9 +1,13 @@
 """The thread that keeps a follower's watch open, and what it shares with the follower's readers."""
 
+import _thread
+import atexit
+import contextlib
 import copy
 import math
 import threading
 import time
+import weakref
 
 from grpc import StatusCode
 
@@ -26,6 +30,8 @@ from ._table_copies import OpenCalls
 # If a reply seems older than this, a new watch begins. That skips a backlog, leaves a replica that
 # has lost its database, and keeps the two machines' clocks from drifting apart.
 _OLDEST_REPLY_SECONDS = 1
+
+_LONGEST_EXIT_SECONDS = 1
 
 # A proxy may report an outage with any of these.
 _OUTAGES = (
@@ -58,6 +64,7 @@ class FollowThread:
         with _forks.LOCK:
             self._start()
             _forks.track(self)
+            _ALL.add(self)
 
     def leave_to_parent(self) -> None:
         self._calls.leave_to_parent()
@@ -73,14 +80,22 @@ class FollowThread:
                     raise DeadlineExceededError(f"{what} did not arrive in time{self._outage}")
                 self._changed.wait(seconds_left)
 
-    def stop(self, error: Exception | None = None) -> None:
+    def stop(self) -> None:
+        """Takes no lock, since a finaliser may call it on a thread that holds any, or gRPC's."""
+        if not self.error:
+            self.error = closed_error("follower")
+            with contextlib.suppress(RuntimeError):  # Without a thread, the next reply ends it.
+                _thread.start_new_thread(self._end, (self.error,))
+
+    def stop_and_join(self) -> None:
+        self._end(closed_error("follower"))
+        self._thread.join(_LONGEST_EXIT_SECONDS)
+
+    def _end(self, error: Exception) -> None:
         with self._changed:
-            self.error = self.error or error or closed_error("follower")
+            self.error = self.error or error
             self._changed.notify_all()
         self._calls.close()
-
-    def join(self) -> None:
-        self._thread.join()
 
     def _start(self) -> None:
         self._changed = threading.Condition()
@@ -101,10 +116,11 @@ class FollowThread:
     def _run(self) -> None:
         try:
             self._follow()
+            self._end(closed_error("follower"))
         except MemoryError:
-            self.stop(ResourceExhaustedError("there is no memory for the tables"))
+            self._end(ResourceExhaustedError("there is no memory for the tables"))
         except Exception as error:
-            self.stop(copy.copy(error))  # Without the traceback, which holds unfinished tables.
+            self._end(copy.copy(error))  # Without the traceback, which holds unfinished tables.
 
     def _follow(self) -> None:
         mirror = Mirror(self.names, self.device, self.shown if self._catalog_ids else None)
@@ -119,7 +135,8 @@ class FollowThread:
                     raise closed_error("client") from None
                 if forks != _forks.RESTARTABLE.forks and isinstance(error, UnavailableError):
                     continue  # A fork has cancelled the calls.
-                if not self._catalog_ids:
+                # Followers that start together take turns at reading, however many they are.
+                if not self._catalog_ids and not (mirror.has_reply and error.reason == "BUSY"):
                     pause = first_retries.pause_after(error)
                 else:
                     pause = next(self._pauses) if _may_pass(error) else None
@@ -135,7 +152,7 @@ class FollowThread:
         origin = opened = time.monotonic()  # The origin is that of the daemon's times.
         call = self._calls.open("WatchTables", mirror.restart())
         try:
-            while (reply := self.connection.next_reply(call)) is not None:
+            while (reply := self.connection.next_reply(call)) is not None and not self.error:
                 current_after = reply.current_at_us / 1e6
                 origin = min(origin, time.monotonic() - current_after)  # Its clock may run faster.
                 if shown := mirror.advance(self._calls, seen.check(reply)):
@@ -151,7 +168,19 @@ class FollowThread:
         if self._catalog_ids and catalog_id == self.shown.generation.catalog_id:
             current_at = max(current_at, self.current_at)
         with self._changed:
+            if self.error:
+                return
             self.shown = shown  # Before its time, so that a reader never takes it for too fresh.
             self.current_at, self._outage, self._pauses = current_at, "", pauses()
             self._catalog_ids.add(catalog_id)
             self._changed.notify_all()
+
+
+_ALL: weakref.WeakSet[FollowThread] = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_all() -> None:
+    """Otherwise Python would end the threads wherever they are, even while they hold a lock."""
+    for each in list(_ALL):
+        each.stop_and_join()

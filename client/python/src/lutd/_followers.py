@@ -86,7 +86,7 @@ class Follower(_Tables, Closing):
             if not isinstance(name, str):
                 raise TypeError(f"a name must be a str, not {type(name).__name__}")
         self._thread = FollowThread(connection, names, device_name(device))
-        weakref.finalize(self, self._thread.stop)
+        weakref.finalize(self, self._thread.stop).atexit = False
 
     @property
     def staleness(self) -> float:
@@ -118,7 +118,6 @@ class Follower(_Tables, Closing):
     def close(self) -> None:
         """Stops following. Lookups go on in the last generation."""
         self._thread.stop()
-        self._thread.join()
 
     def _shown(self) -> Shown:
         return self._thread.shown

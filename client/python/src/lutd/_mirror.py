@@ -40,6 +40,8 @@ class Mirror:
         self._listed: dict[str, Tag] = {}  # As of the watch's last reply.
         self._copies = Copies("", device, {})
         self._fetched: set[str] = set()  # Since `_shown` was made.
+        self.has_reply = False  # From the present watch.
+        self._is_settled = False  # Whether `_shown` is as of the watch's last reply.
         self._newest_shown: dict[str, int] = {}  # By catalog id.
         if shown:
             self._copies = Copies(shown.generation.catalog_id, device, shown.copies.copy())
@@ -48,6 +50,7 @@ class Mirror:
     def restart(self) -> Message:
         """The request for a new watch, whose replies then go to `advance`."""
         self._listed.clear()
+        self.has_reply = self._is_settled = False
         return WatchTablesRequest(names=self._names, heartbeats=True)
 
     def advance(self, calls: OpenCalls, reply: Message) -> Shown | None:
@@ -58,6 +61,9 @@ class Mirror:
         generation, catalog_id, listed = generation_of(reply), reply.catalog_id, self._listed
         if generation < (newest := self._newest_shown.get(catalog_id, 0)):
             raise behind_error(newest, generation, catalog_id)
+        if self._shown and self._is_settled and not (reply.changed or reply.deleted):
+            return self._show(generation, self._shown.copies)
+        self.has_reply, self._is_settled = True, False
         if catalog_id != self._copies.catalog_id:
             self._copies = Copies(catalog_id, self._copies.device, {})
             self._fetched.clear()
@@ -78,8 +84,11 @@ class Mirror:
             return None
 
         self._fetched.clear()
-        self._newest_shown[catalog_id] = generation
-        self._shown = Shown(generation, dict(sorted(copies.items())))
+        return self._show(generation, dict(sorted(copies.items())))
+
+    def _show(self, generation: Generation, copies: dict[str, Copy]) -> Shown:
+        self._newest_shown[generation.catalog_id] = generation
+        self._shown, self._is_settled = Shown(generation, copies), True
         return self._shown
 
     def _check_tables_exist(self) -> None:

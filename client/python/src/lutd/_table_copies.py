@@ -1,6 +1,5 @@
 """Reads tables from a daemon into local ones, whole or as differences from those already held."""
 
-import itertools
 import math
 import zlib
 from collections.abc import Iterable
@@ -13,8 +12,10 @@ from ._local_versions import LocalVersion, VersionBuilder
 from ._protos import Fields, Message, ReadTableRequest
 
 # A read keeps its version alive in the daemon, so reads that begin together cannot lose their
-# generation however long they take. A connection carries 128 calls, and the user needs some.
-_READS_AT_ONCE = 32
+# generation however long they take. But a connection carries 128 calls, and the user needs some. So
+# while the followers of this process have this many, each reads only one table at a time.
+_MOST_CALLS = 48
+_ALL_CALLS: set[Any] = set()
 
 
 class Tag(NamedTuple):
@@ -40,6 +41,7 @@ class OpenCalls:
     def open(self, method: str, request: Message) -> Any:
         with _forks.LOCK:  # So that a fork knows of every call.
             self._calls.add(call := self.connection.open(method, request))
+            _ALL_CALLS.add(call)
             _forks.RESTARTABLE.add(call)
         if self._is_closed:
             self.end(call)
@@ -49,6 +51,7 @@ class OpenCalls:
     def end(self, call: Any) -> None:
         call.cancel()
         self._calls.discard(call)
+        _ALL_CALLS.discard(call)
 
     def close(self) -> None:
         self._is_closed = True
@@ -57,6 +60,7 @@ class OpenCalls:
 
     def leave_to_parent(self) -> None:
         _forks.never_free(self._calls)
+        _ALL_CALLS.difference_update(self._calls)
         self._calls = set()
 
 
@@ -71,11 +75,11 @@ class Copies:
 
         It passes over a table that is gone, and keeps what has arrived even after an error.
         """
-        waiting, failure = iter(names), None
+        waiting, failure = list(names), None
         reads: list[_Read] = []
         while True:
-            for name in () if failure else itertools.islice(waiting, _READS_AT_ONCE - len(reads)):
-                reads.append(_Read(calls, self, name, consistency))
+            while waiting and not failure and (not reads or len(_ALL_CALLS) < _MOST_CALLS):
+                reads.append(_Read(calls, self, waiting.pop(), consistency))
             if not reads:
                 break
             # A piece of each in turn, since the daemon cuts off a call that is not read.
