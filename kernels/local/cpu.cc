@@ -21,7 +21,7 @@ uint64_t CopyRows(const TableDescriptor table, const detail::Lookup lookup) {
   const size_t row_bytes = kRowBytes != 0 ? kRowBytes : table.row_bytes;
   const uint64_t in_range_limit = InRangeLimit(lookup.input_type, table.rows);
   for (size_t i = 0; i < lookup.count; ++i) {
-    uint64_t row = LoadGlobal<Index>(lookup.input + i * sizeof(Index));
+    uint64_t row{LoadGlobal<Index>(lookup.input + i * sizeof(Index))};
     if (row >= in_range_limit) [[unlikely]] {
       row = RowForOutOfRange(row, lookup.input_type, table.rows, lookup.gather.mode);
       if (row == kBadRow) return i;

@@ -32,9 +32,9 @@ absl::StatusOr<LookupRequest> WithoutExtras(PoolRequest pool, const Extras& extr
   return pool;
 }
 
-absl::Status CheckWeights(const PoolRequest& pool) {
-  const TensorSpec& weights = pool.weights->spec;
-  LUTD_RETURN_IF_ERROR(CheckTensor(*pool.weights));
+absl::Status CheckWeights(const TensorView& tensor, const PoolRequest& pool) {
+  LUTD_RETURN_IF_ERROR(CheckTensor(tensor));
+  const TensorSpec& weights = tensor.spec;
   const bool is_mask = weights.dtype == DType::kBool;
   if (!(is_mask || IsReal(weights.dtype)) || weights.shape != pool.indices.spec.shape) {
     return Invalid("weights are booleans or floats of 16 to 64 bits in the shape of the indices, ",
@@ -93,7 +93,7 @@ absl::Status Lookup::ResolveBags(const PoolRequest& pool) {
     bags.has_last_offset = extras_.include_last_offset;
   }
   if (pool.weights) {
-    LUTD_RETURN_IF_ERROR(CheckWeights(pool));
+    LUTD_RETURN_IF_ERROR(CheckWeights(*pool.weights, pool));
     work_.lookup.pool.weights = pool.weights->bytes.data();
     work_.lookup.pool.weight_type = NumberType::Of(pool.weights->spec.dtype);
   }

@@ -27,7 +27,7 @@ TEST(LocalTable, LooksUpWithNoDaemon) {
 
 TEST(LocalTable, RefusesWhatTheDaemonDoes) {
   EXPECT_TRUE(Fails(LocalTable::Create(ViewOf(kSquares, {4})), kInvalidArgument, "takes 16 bytes"));
-  EXPECT_TRUE(Fails(LocalTable::Builder::Create({DType::kUint8, {uint64_t{1} << 63, 2}}),
+  EXPECT_TRUE(Fails(LocalTable::Builder::Create({DType::kUint8, {uint64_t{1} << 62, 4}}),
                     kResourceExhausted, "no memory"));
   const LocalTable table = Must(LocalTable::Create(ViewOf(kSquares)));
   const std::array indices = {0, 1, 3};

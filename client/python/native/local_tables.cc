@@ -102,7 +102,7 @@ PyObject* MakeTable(PyObject* /*module*/, PyObject* arguments) {
   if (PyArg_ParseTuple(arguments, "sOO&O", &name, &description, ParseGrid, &grid, &base_capsule) ==
           0 ||
       !ReadDescribedTensor(description, like) ||
-      (base_capsule != Py_None && UnwrapTable(base_capsule, &base) == 0)) {
+      (base_capsule != Py_None && UnwrapTable(base_capsule, static_cast<void*>(&base)) == 0)) {
     return nullptr;
   }
   absl::StatusOr<SharedTable> table;

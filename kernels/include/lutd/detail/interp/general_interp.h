@@ -69,7 +69,7 @@ class GeneralInterp {
     LUTD_NO_UNROLL
     for (uint32_t at = block_.thread() * unit; at < extent_.size_bytes;
          at += Block::kThreads * unit) {
-      Vector vector{};
+      Vector vector{};  // NOLINT(misc-const-correctness): only the staged form fills it.
       StencilOf<Real> stencil(args.method);
       uint32_t stencil_point = kNoPoint;
       LUTD_NO_UNROLL

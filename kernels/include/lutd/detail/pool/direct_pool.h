@@ -22,7 +22,7 @@
 namespace lutd::detail {
 
 // What a direct pool takes beside its PoolArgs. It ignores their `starts`, and its weights may
-// also be integers, or booleans that say which indices count.
+// also be booleans that say which indices count.
 struct DirectBags {
   DirectNumbers offsets;  // Where each bag starts. Its array is null with `bag_length`.
   uint32_t indices;       // In all bags.
