@@ -1,8 +1,6 @@
 // Tables that follow a daemon.
 #include "lutd/follower.h"
 
-#include <grpcpp/server_builder.h>
-
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -14,6 +12,7 @@
 #include "common/threads.h"
 #include "lutd/v1/service.grpc.pb.h"
 #include "tests/client/local_daemon.h"
+#include "tests/client/mock_server.h"
 #include "tests/support/child_process.h"
 
 namespace lutd::test {
@@ -207,13 +206,8 @@ struct ScriptedService final : v1::LutService::Service {
 
 TEST(Follower, NeverGoesBackAndTakesNoDamagedData) {
   ScriptedService service;
-  int port = 0;
-  const std::unique_ptr<grpc::Server> server =
-      grpc::ServerBuilder()
-          .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
-          .RegisterService(&service)
-          .BuildAndStart();
-  const Client client("127.0.0.1:" + std::to_string(port));
+  const MockServer server(service);
+  const Client client(server.address());
   const Follower follower = Must(client.Follow());
   EXPECT_EQ(RowsIn(TablesAfter(follower, Committed{"c", 6}), "t"), std::vector{6});
   EXPECT_EQ(service.reads, 3);  // Generation 5, the differences to 6, and then all of it.

@@ -1,5 +1,4 @@
 // The C++ client, between a replica that is up to date and one that is not.
-#include <grpcpp/server_builder.h>
 #include <gtest/gtest.h>
 
 #include <array>
@@ -15,6 +14,7 @@
 #include "proto/convert/convert.h"
 #include "server/rpc/server.h"
 #include "server/store/memory_store.h"
+#include "tests/client/mock_server.h"
 #include "tests/support/assertions.h"
 #include "tests/support/engine_calls.h"
 #include "tests/support/faulty_store.h"
@@ -143,13 +143,8 @@ struct RefusingService final : v1::LutService::Service {
 int CallsAfter(const absl::Status& error) {
   RefusingService service;
   service.error = error;
-  int port = 0;
-  const std::unique_ptr<grpc::Server> server =
-      grpc::ServerBuilder()
-          .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
-          .RegisterService(&service)
-          .BuildAndStart();
-  const Client client("ipv4:127.0.0.1:" + std::to_string(port));
+  const MockServer server(service);
+  const Client client("ipv4:" + server.address());
   Must(client.Status());
   const absl::Status status = client.History("t").status();
   EXPECT_EQ(status, service.calls > 5 ? absl::OkStatus() : error);  // With its details.

@@ -156,10 +156,8 @@ PyObject* LookUpLocally(PyObject* /*module*/, PyObject* arguments) {
   const TensorSpec& result = lookup->result();
   const Ref span(PyObject_CallFunction(make_output, "iN", static_cast<int>(result.dtype),
                                        ToTuple(result.shape)));
-  if (!span) return nullptr;
-  if (span.get() == Py_None) return None();
   Bytes out;
-  if (ParseSpan(span.get(), &out) == 0) return nullptr;
+  if (!span || ParseSpan(span.get(), &out) == 0) return nullptr;
   absl::Status status;
   {
     const WithoutGil unlocked;

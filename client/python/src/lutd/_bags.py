@@ -55,7 +55,14 @@ class Bags(NamedTuple):
 
 
 def to_bags(pool: Pool) -> Bags:
-    """`padding_idx` must not be negative. Raises ValueError."""
+    """`padding_idx` must not be negative."""
+    try:
+        return _convert(pool)
+    except ValueError as error:
+        raise InvalidArgumentError(f"{about(pool.name)}{error}") from None
+
+
+def _convert(pool: Pool) -> Bags:
     weights = None if pool.weights is None else _read_weights(pool)
     # Only inputs that go to the daemon unchanged may stay on the GPU.
     is_plain = pool.padding_idx is None and (weights is None or _are_plain(weights, pool))

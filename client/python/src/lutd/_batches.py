@@ -15,7 +15,6 @@ from ._bags import to_bags
 from ._calls import Lookups
 from ._choices import METHOD, MODE, OUTSIDE, REDUCE
 from ._dtypes import Array
-from ._errors import InvalidArgumentError
 from ._grid import MAX_AXES
 from ._lookups import Gather, Interp, Lookup, Pool
 from ._points import to_points
@@ -80,10 +79,7 @@ class _GatherBatch(Batch):
 class _PoolBatch(Batch):
     def __init__(self, pool: Pool) -> None:
         REDUCE.number_of(pool.reduce)  # Refuses an unknown one before it is acted on.
-        try:
-            self._bags = bags = to_bags(pool)
-        except ValueError as error:
-            raise InvalidArgumentError(f"table {pool.name!r}: {error}") from None
+        self._bags = bags = to_bags(pool)
         reduce = REDUCE.number_of(bags.reduce)
         self._options = {"reduce": reduce, "skip_negative": bags.skip_negative}
         self._indices = to_tensor(bags.indices)

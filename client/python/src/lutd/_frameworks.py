@@ -26,9 +26,7 @@ class Operand(NamedTuple):
 def from_numpy(array: Array) -> Operand:
     tensor = to_tensor(array)
     array = tensor.array if tensor.array.flags.aligned else tensor.array.copy()
-    record_bytes = array.itemsize if "record" in tensor.type_fields else 0
-    span = _buffers.address_of(array), array.nbytes
-    return Operand((tensor.type_fields["dtype"], array.shape, record_bytes, span), array)
+    return Operand(tensor.described_at((_buffers.address_of(array), array.nbytes)), array)
 
 
 def as_plain(given: Any) -> Operand | None:
@@ -173,9 +171,8 @@ class _ForJax(Output):
         devices = self._like.devices()
         device = next(iter(devices)) if len(devices) == 1 else None
         result = sys.modules["jax"].device_put(self._array, device)
-        _check_not_traced(
-            result
-        )  # Even with constant inputs, or jit would keep these rows for good.
+        # Even with constant inputs, or jit would keep these rows for good.
+        _check_not_traced(result)
         return result
 
 

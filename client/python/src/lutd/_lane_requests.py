@@ -49,11 +49,7 @@ class Description:
         )
 
     def _tensor(self, tensor: Tensor | None) -> object:
-        if tensor is None:
-            return None
-        array = tensor.array
-        record_bytes = array.itemsize if "record" in tensor.type_fields else 0
-        return tensor.type_fields["dtype"], array.shape, record_bytes, self._span(array)
+        return None if tensor is None else tensor.described_at(self._span(tensor.array))
 
     def _span(self, array: Array) -> "native.Span":
         self.uses_device |= _buffers.is_shadow(array)

@@ -7,7 +7,6 @@ from . import _dtypes
 from ._bags import to_bags
 from ._choices import METHOD, MODE, OUTSIDE, REDUCE
 from ._core import native
-from ._errors import InvalidArgumentError, about
 from ._frameworks import Operand, as_plain, check_input, from_numpy, output_for
 from ._local_versions import LocalVersion
 from ._lookups import Gather, Interp, Lookup, Pool
@@ -68,11 +67,7 @@ def _pool(pool: Pool, version: LocalVersion) -> _Request:
         options = pool.reduce, bool(pool.skip_negative)
         return _Request(1, operands, options, padding, pool.include_last_offset)
 
-    pool = from_the_start(pool, version.shape[0])
-    try:
-        bags = to_bags(pool)
-    except ValueError as error:
-        raise InvalidArgumentError(f"{about(version.name)}{error}") from None
+    bags = to_bags(from_the_start(pool, version.shape[0]))
     arrays = bags.indices, bags.offsets, bags.weights
     operands = tuple(None if array is None else from_numpy(array) for array in arrays)
     return _Request(1, operands, (bags.reduce, bool(bags.skip_negative)))

@@ -124,7 +124,6 @@ def look_up_locally(
     table: Table,
     lookups: list[Lookup],  # One, with a `Described` for each tensor. Errors name its table.
     extras: tuple[int | None, bool, bool],  # padding_idx, include_last_offset, refuse_negative
-    allocate: Callable[[int, tuple[int, ...]], Span | None],  # Is given the dtype and the shape.
+    allocate: Callable[[int, tuple[int, ...]], Span],  # Is given the dtype and the shape.
     /,
-) -> None:
-    """If `allocate` gives None, it has only checked the lookup, and has read no tensor."""
+) -> None: ...

@@ -33,6 +33,11 @@ class Tensor:
         """A tensor of the same type that holds a part of the array."""
         return self if part is self.array else Tensor(self.type_fields, part)
 
+    def described_at(self, span: "native.Span") -> "native.Described":
+        """For the native core, with its data at `span`."""
+        record_bytes = self.array.itemsize if "record" in self.type_fields else 0
+        return self.type_fields["dtype"], self.array.shape, record_bytes, span
+
     def encode(self) -> Fields:
         _buffers.check_on_host(self.array)
         return {**self.type_fields, "shape": self.array.shape, "data": self.array.tobytes()}
