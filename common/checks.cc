@@ -113,6 +113,11 @@ absl::Status NoSuchRow(const IndexValue& index, uint64_t position, uint64_t rows
                                             rows, " rows", advice));
 }
 
+absl::Status NoSuchKey(const IndexValue& key, uint64_t position) {
+  return MakeError(ErrorReason::kNoSuchKey, "key ", key.negative ? "-" : "", key.magnitude,
+                   " at position ", position, " is not in the table");
+}
+
 absl::Status DeviceStatus(std::error_code error) {
   if (!error) return absl::OkStatus();
   return MakeError(ErrorReason::kDeviceFailed, "the device failed: ", error.message());

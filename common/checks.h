@@ -41,6 +41,7 @@ absl::Status AboutTable(std::string_view name, const absl::Status& status);
 absl::Status NoSuchTable(std::string_view name);
 absl::Status NoSuchRow(const IndexValue& index, uint64_t position, uint64_t rows,
                        const char* advice = "");
+absl::Status NoSuchKey(const IndexValue& key, uint64_t position);
 
 // Returns UNAVAILABLE for an error from the back end, and OK for none.
 absl::Status DeviceStatus(std::error_code error);

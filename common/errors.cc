@@ -22,6 +22,8 @@ absl::StatusCode CodeFor(ErrorReason reason) {
     case ErrorReason::kLimitExceeded:
     case ErrorReason::kOutOfCapacity:
       return absl::StatusCode::kResourceExhausted;
+    case ErrorReason::kNoSuchKey:
+      return absl::StatusCode::kOutOfRange;
     default:
       return absl::StatusCode::kUnavailable;
   }

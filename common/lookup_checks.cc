@@ -67,11 +67,14 @@ absl::Status Check(const InterpRequest& interp) {
   return interp.dtype ? CheckNumeric("a result", *interp.dtype) : absl::OkStatus();
 }
 
+absl::Status Check(const FindRequest& find) { return CheckIntegers("keys", find.keys.spec); }
+
 }  // namespace
 
 const TensorView& InputOf(const LookupRequest& lookup) {
   if (const auto* pool = std::get_if<PoolRequest>(&lookup)) return pool->indices;
   if (const auto* interp = std::get_if<InterpRequest>(&lookup)) return interp->points;
+  if (const auto* find = std::get_if<FindRequest>(&lookup)) return find->keys;
   return std::get<GatherRequest>(lookup).indices;
 }
 

@@ -13,7 +13,7 @@ inline const std::string& TableOf(const LookupRequest& lookup) {
   return std::visit([](const auto& any) -> const std::string& { return any.table; }, lookup);
 }
 
-// The indices or the points.
+// The indices, the points or the keys.
 const TensorView& InputOf(const LookupRequest& lookup);
 // Null unless the lookup is a pool that has some.
 const TensorView* WeightsOf(const LookupRequest& lookup);
@@ -23,6 +23,7 @@ const TensorView* OffsetsOf(const LookupRequest& lookup);
 absl::Status ForEachTensor(auto& lookup, const auto& visit) {
   if (auto* gather = std::get_if<GatherRequest>(&lookup)) return visit(gather->indices);
   if (auto* interp = std::get_if<InterpRequest>(&lookup)) return visit(interp->points);
+  if (auto* find = std::get_if<FindRequest>(&lookup)) return visit(find->keys);
   auto& pool = std::get<PoolRequest>(lookup);
   absl::Status status = visit(pool.indices);
   if (status.ok() && pool.offsets) status = visit(*pool.offsets);

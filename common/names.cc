@@ -4,6 +4,7 @@
 #include "lutd/dtype.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
+#include "lutd/schema.h"
 
 namespace lutd {
 namespace {
@@ -33,6 +34,11 @@ std::string_view NameOf(Placement placement) {
 
 std::string_view NameOf(Origin origin) {
   return NameIn(std::to_array<std::string_view>({"put", "patch", "rollback"}), origin);
+}
+
+std::string_view NameOf(Quantization quantization) {
+  if (quantization == Quantization::kNone) return "none";
+  return NameIn(std::to_array<std::string_view>({"int8", "int4"}), quantization);
 }
 
 std::string_view NameOf(Outside outside) {

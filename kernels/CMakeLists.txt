@@ -1,5 +1,6 @@
 add_library(lutd_resolve STATIC
-  resolve/coordinates.cc resolve/out_of_range.cc resolve/packed_grid.cc resolve/resolve.cc)
+  resolve/coordinates.cc resolve/master.cc resolve/out_of_range.cc resolve/packed_grid.cc
+  resolve/resolve.cc)
 target_link_libraries(lutd_resolve PUBLIC lutd::kernels lutd_common)
 
 add_library(lutd_local STATIC local/cpu.cc local/lookup.cc local/table.cc)

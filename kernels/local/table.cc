@@ -9,52 +9,68 @@
 #include "common/checks.h"
 #include "common/errors.h"
 #include "common/macros.h"
+#include "common/schemas.h"
 #include "common/sizes.h"
 #include "kernels/local/gpu_status.h"
+#include "kernels/resolve/master.h"
 #include "kernels/resolve/packed_grid.h"
 #include "lutd/detail/table/grid_ref.h"
 
 namespace lutd::local {
 
-Table::Table(TensorSpec spec, Grid grid, Gpu* gpu)
-    : spec_(std::move(spec)), grid_(std::move(grid)), gpu_(gpu) {
+Table::Table(TensorSpec spec, Grid grid, Gpu* gpu, Schema schema)
+    : spec_(std::move(spec)), grid_(std::move(grid)), schema_(schema), gpu_(gpu), has_new_keys_(schema.has_keys()) {
   static std::atomic<uint64_t> tables = 0;
   tuning_key_ = ++tables;
 }
 
-absl::StatusOr<std::shared_ptr<Table>> Table::Create(TensorSpec spec, Grid grid, Gpu* gpu) {
-  LUTD_RETURN_IF_ERROR(CheckTableSpec(spec));
-  LUTD_RETURN_IF_ERROR(resolve::CheckGrid(spec, grid));
+absl::StatusOr<std::shared_ptr<Table>> Table::Create(TensorSpec spec, Grid grid, Gpu* gpu, Schema schema) {
+  LUTD_RETURN_IF_ERROR(resolve::CheckTable(spec, schema, grid));
   const std::vector<std::byte> packed = resolve::PackGrid(spec, grid);
-  const uint64_t grid_offset = SaturatingAdd(spec.size_bytes(), detail::kVectorBytes - 1) &
-                               ~uint64_t{detail::kVectorBytes - 1};
-  std::shared_ptr<Table> table(new Table(std::move(spec), std::move(grid), gpu));
+  const uint64_t grid_offset = resolve::IndexedBytes(spec, schema);
+  std::shared_ptr<Table> table(new Table(std::move(spec), std::move(grid), gpu, schema));
   LUTD_RETURN_IF_ERROR(table->Allocate(SaturatingAdd(grid_offset, packed.size())));
   std::byte* const grid_data = table->data_ + grid_offset;
   LUTD_RETURN_IF_ERROR(table->Copy({grid_data, packed.size()}, packed.data()));
-  table->descriptor_ = resolve::Describe(table->spec_, table->grid_, table->data_, grid_data);
+  table->descriptor_ = resolve::Describe(table->spec_, schema, table->grid_, table->data_, grid_data);
+  if (schema.has_keys()) table->key_index_ = resolve::DescribeIndex(table->spec_, schema, table->data_);
   return table;
 }
 
 absl::StatusOr<std::shared_ptr<Table>> Table::Next(TensorSpec spec, Grid grid,
-                                                   bool keeps_rows) const {
-  if (keeps_rows) LUTD_RETURN_IF_ERROR(CheckLength(spec, bytes().size()));
+                                                   bool keeps_rows, Schema schema) const {
+  if (keeps_rows && (spec != spec_ || schema != schema_)) {
+    return Invalid(ToString(spec), " cannot start from the data of ", ToString(spec_));
+  }
   LUTD_ASSIGN_OR_RETURN(std::shared_ptr<Table> next,
-                        Create(std::move(spec), std::move(grid), gpu_));
+                        Create(std::move(spec), std::move(grid), gpu_, schema));
   next->tuning_key_ = tuning_key_;
-  if (keeps_rows) LUTD_RETURN_IF_ERROR(next->Write(0, bytes()));
+  if (!keeps_rows) return next;
+  LUTD_RETURN_IF_ERROR(Copy({next->data_, resolve::IndexedBytes(spec_, schema_)}, data_));
+  next->has_new_keys_ = has_new_keys_;
   return next;
 }
 
 absl::Status Table::Write(uint64_t offset, std::span<const std::byte> bytes) {
   const uint64_t end = SaturatingAdd(offset, bytes.size());
-  if (end > descriptor_.size_bytes()) return CheckLength(spec_, end);
+  if (end > DataBytes(spec_, schema_)) return CheckDataLength(spec_, schema_, end);
+  has_new_keys_ |= end > KeysOffset(spec_, schema_);
   return Copy({data_ + offset, bytes.size()}, bytes.data());
 }
 
-absl::Status Table::Read(std::span<std::byte> rows) const {
-  LUTD_RETURN_IF_ERROR(CheckLength(spec_, rows.size()));
-  return Copy(rows, data_);
+absl::Status Table::Read(std::span<std::byte> data) const {
+  LUTD_RETURN_IF_ERROR(CheckDataLength(spec_, schema_, data.size()));
+  return Copy(data, data_);
+}
+
+absl::Status Table::Seal() {
+  if (!std::exchange(has_new_keys_, false)) return absl::OkStatus();
+  return resolve::BuildIndex(
+      spec_, schema_,
+      [&](uint64_t offset, std::span<std::byte> to) { return Copy(to, data_ + offset); },
+      [&](uint64_t offset, std::span<const std::byte> from) {
+        return Copy({data_ + offset, from.size()}, from.data());
+      });
 }
 
 absl::Status Table::Overwrite(const Table& from, CudaStream stream) const {

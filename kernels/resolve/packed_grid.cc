@@ -25,15 +25,4 @@ std::vector<std::byte> PackGrid(const TensorSpec& table, const Grid& grid) {
   return detail::PackGrid(table.shape, table.row_bytes(), grid);
 }
 
-detail::TableDescriptor Describe(const TensorSpec& table, const Grid& grid, const std::byte* rows,
-                                 const std::byte* packed_grid) {
-  return {.id = 0,
-          .master = rows,
-          .rows = table.shape[0],
-          .row_bytes = static_cast<uint32_t>(table.row_bytes()),
-          .element = NumberType::Of(table.dtype),
-          .has_even_grid = detail::IsEven(grid),
-          .grid = reinterpret_cast<const detail::GridRef*>(packed_grid)};
-}
-
 }  // namespace lutd::resolve

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "lutd/detail/table/descriptor.h"
 #include "lutd/grid.h"
 #include "lutd/tensor.h"
 
@@ -20,9 +19,5 @@ uint64_t CountNumbers(const Grid& grid);
 
 // A GridRef and its numbers, for a grid that has passed CheckGrid.
 std::vector<std::byte> PackGrid(const TensorSpec& table, const Grid& grid);
-
-// Of a table whose rows and packed grid lie at these addresses. Its id is 0.
-detail::TableDescriptor Describe(const TensorSpec& table, const Grid& grid, const std::byte* rows,
-                                 const std::byte* packed_grid);
 
 }  // namespace lutd::resolve

@@ -35,9 +35,9 @@ struct Manifest {
 // What can be said of a version without reading its data or its grid.
 struct VersionSummary {
   static VersionSummary Of(const TableData& data, Time commit_time) {
-    const auto& [spec, grid, hot] = data.header();
+    const auto& [spec, grid, hot, schema] = data.header();
     return {commit_time, spec,         static_cast<uint32_t>(grid.axes.size()),
-            hot,         data.crc32(), grid.outside};
+            hot,         data.crc32(), grid.outside, schema};
   }
 
   Time commit_time;
@@ -46,6 +46,7 @@ struct VersionSummary {
   RowRange hot = {};
   uint32_t crc32 = 0;
   Outside outside = Outside::kRaise;
+  Schema schema = {};
 };
 
 struct Committed {

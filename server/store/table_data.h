@@ -13,6 +13,7 @@
 #include "common/sizes.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
+#include "lutd/schema.h"
 #include "lutd/tensor.h"
 
 namespace lutd::store {
@@ -80,6 +81,7 @@ struct TableHeader {
   TensorSpec spec;
   Grid grid = {};
   RowRange hot = {};  // The rows to keep on chip if not all fit.
+  Schema schema = {};
 
   bool operator==(const TableHeader&) const = default;
 };
@@ -91,7 +93,7 @@ class TableData {
 
   virtual const TableHeader& header() const = 0;
   virtual uint32_t crc32() const = 0;
-  uint64_t size_bytes() const { return header().spec.size_bytes(); }
+  uint64_t size_bytes() const { return DataBytes(header().spec, header().schema); }
 
   // Reads one extent. Damage is DATA_LOSS.
   virtual absl::Status Read(uint64_t offset, std::span<std::byte> into) const = 0;

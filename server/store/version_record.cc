@@ -85,7 +85,7 @@ absl::StatusOr<T> Parse(const char* what, std::string_view text, const auto& con
 }  // namespace
 
 std::string VersionRecord::ToJson() const {
-  const auto& [commit_time, spec, grid_axes, hot, crc32, outside] = summary;
+  const auto& [commit_time, spec, grid_axes, hot, crc32, outside, schema] = summary;
   return Json{{"name", key.name},
               {"generation", key.generation},
               {"origin", NameOf(origin)},

@@ -22,6 +22,7 @@ enum class ErrorReason : int32_t {
   kClientTooSlow,     // The daemon gave up waiting for the client to send or to read.
   kLimitExceeded,     // The request is past a limit.
   kOutOfCapacity,     // The daemon's memory or disk is full.
+  kNoSuchKey,         // The table does not have one of the keys.
 };
 
 struct ErrorDetails {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lutd/grid.h"
+#include "lutd/schema.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
@@ -60,6 +61,7 @@ struct TableInfo {
   RowRange hot = {};
   Outside outside = Outside::kRaise;  // That of its grid.
   Usage usage = {};
+  Schema schema = {};
 };
 
 struct Listing {
@@ -81,6 +83,7 @@ struct VersionInfo {
   TensorSpec spec = {};
   uint32_t crc32 = 0;
   uint64_t end_generation = 0;  // Of the transaction that replaced or deleted it; 0 if none has.
+  Schema schema = {};
 
   bool operator==(const VersionInfo&) const = default;
 };

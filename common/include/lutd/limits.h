@@ -11,6 +11,7 @@ inline constexpr uint64_t kMaxRank = 8;
 inline constexpr uint64_t kMaxLookupsPerRequest = 1024;
 inline constexpr uint64_t kMaxTables = 4096;
 inline constexpr uint64_t kMaxNameBytes = 128;
+inline constexpr uint64_t kMaxKeys = uint64_t{1} << 28;  // In one table.
 
 inline constexpr uint64_t kMaxGridAxes = 6;
 inline constexpr uint64_t kMaxAxisNameBytes = 1024;

@@ -22,6 +22,9 @@ enum class GatherMode : uint8_t {
 };
 
 // Copies one row for each index, like `numpy.take(table, indices, axis=0)`.
+//
+// In a table with keys, the indices of a gather or a pool are keys. An absent one gives the default
+// row, or else fails the request. `kFill` gives zeros for it, and the other modes are refused.
 struct GatherRequest {
   std::string table;
   TensorView indices;
@@ -31,15 +34,16 @@ struct GatherRequest {
 // The numbers are those of `lutd.v1.Reduce`.
 enum class Reduce : uint8_t { kSum = 1, kMean, kMax };
 
-// Reduces each bag of rows to one row of the table's dtype, like PyTorch's `embedding_bag`. An
-// empty bag gives zeros.
+// Reduces each bag of rows to one row, like PyTorch's `embedding_bag`. That has the table's dtype,
+// or float32 if the table is quantised or float8. An empty bag gives zeros.
 struct PoolRequest {
   std::string table;
   TensorView indices;  // [bags, length], or flat if there are offsets.
   std::optional<TensorView> offsets = std::nullopt;  // Where each bag starts; the first is 0.
   std::optional<TensorView> weights = std::nullopt;  // One for each index. Only with `kSum`.
   Reduce reduce = Reduce::kSum;
-  bool skip_negative = false;  // Leaves negative indices out. Otherwise they are errors.
+  bool skip_negative = false;  // Leaves negative indices out. Otherwise they are errors, or keys.
+  bool skip_absent = false;  // Leaves out the keys that the table does not have.
 };
 
 // The numbers are those of `lutd.v1.InterpMethod`.
@@ -66,8 +70,15 @@ struct InterpRequest {
   std::vector<std::string> coordinates = {};
 };
 
+// In a table with keys: the int32 number of each key's row, or -1 if it is absent.
+struct FindRequest {
+  std::string table;
+  TensorView keys;
+  bool presence = false;  // Gives a bool for each key instead, like `numpy.isin`.
+};
+
 // Later releases add alternatives.
-using LookupRequest = std::variant<GatherRequest, PoolRequest, InterpRequest>;
+using LookupRequest = std::variant<GatherRequest, PoolRequest, InterpRequest, FindRequest>;
 
 // Which generation of the catalog a request reads. By default, the current one.
 struct Consistency {

@@ -35,6 +35,8 @@ struct PutSpec {
   Grid grid = {};
   RowRange hot = {};  // The rows to keep on chip if not all fit.
   bool drop_grid = false;
+  Schema schema = {};
+  bool drop_keys = false;
 };
 
 struct PatchSpec {
