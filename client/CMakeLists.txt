@@ -73,7 +73,8 @@ add_library(lutd_client STATIC
   grpc/transport.cc
   grpc/updates.cc
   local_table.cc
-  pinned_tables.cc)
+  pinned_tables.cc
+  table_parts.cc)
 add_library(lutd::client ALIAS lutd_client)
 target_compile_features(lutd_client INTERFACE cxx_std_20)
 # The archive holds all of lutd that it needs, so that no other target has to be installed.

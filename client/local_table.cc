@@ -2,10 +2,12 @@
 
 #include <vector>
 
+#include "client/table_parts.h"
 #include "common/checks.h"
 #include "common/lookup_checks.h"
 #include "common/macros.h"
 #include "common/tensors.h"
+#include "kernels/local/gpu_status.h"
 #include "kernels/local/lookup.h"
 #include "kernels/local/table.h"
 
@@ -21,19 +23,60 @@ absl::StatusOr<local::Lookup> Check(const local::Table& table, const LookupReque
   return local::Lookup::Check(table, lookup);
 }
 
+// Points `view` at a copy of its bytes in host memory.
+absl::Status BringToHost(Gpu& gpu, TensorView& view, Tensor& copy) {
+  LUTD_RETURN_IF_ERROR(CheckTensor(view));
+  LUTD_ASSIGN_OR_RETURN(copy, ReserveTensor(view.spec));
+  copy.bytes.resize(view.bytes.size());
+  LUTD_RETURN_IF_ERROR(local::OnGpu([&] { gpu.Copy(copy.bytes, view.bytes.data()); }));
+  view.bytes = copy.bytes;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<LocalTable> LocalTable::Create(const TensorView& table, const Grid& grid, Gpu* gpu) {
-  LUTD_RETURN_IF_ERROR(CheckTensor(table));
-  LUTD_ASSIGN_OR_RETURN(Builder builder, Builder::Create(table.spec, grid, gpu));
-  LUTD_RETURN_IF_ERROR(builder.Write(0, table.bytes));
+absl::StatusOr<LocalTable> LocalTable::Create(const TensorView& table, const Grid& grid, Gpu* gpu,
+                                              const PutOptions& options) {
+  // The CPU quantises, and what it is to read may lie on the GPU.
+  TensorView rows = table;
+  PutOptions readable = options;
+  Tensor host_rows;
+  Tensor host_default;
+  if (gpu != nullptr && options.quantize != Quantization::kNone) {
+    LUTD_RETURN_IF_ERROR(BringToHost(*gpu, rows, host_rows));
+  }
+  if (gpu != nullptr && readable.default_row) {
+    LUTD_RETURN_IF_ERROR(BringToHost(*gpu, *readable.default_row, host_default));
+  }
+  LUTD_ASSIGN_OR_RETURN(const auto parts, client::TableParts::Of(rows, readable));
+  LUTD_ASSIGN_OR_RETURN(Builder builder, Builder::Create(parts.spec(), grid, gpu, parts.schema()));
+  uint64_t offset = 0;
+  for (const Bytes part : parts.data()) {
+    if (!part.empty()) LUTD_RETURN_IF_ERROR(builder.Write(offset, part));
+    offset += part.size();
+  }
   return std::move(builder).Finish();
 }
 
 const TensorSpec& LocalTable::spec() const { return table_->spec(); }
+const Schema& LocalTable::schema() const { return table_->schema(); }
 const Grid& LocalTable::grid() const { return table_->grid(); }
 Gpu* LocalTable::gpu() const { return table_->gpu(); }
-TensorView LocalTable::view() const { return {table_->spec(), table_->bytes()}; }
+
+TensorView LocalTable::view() const { return {spec(), table_->bytes().first(spec().size_bytes())}; }
+
+std::optional<TensorView> LocalTable::default_row() const {
+  if (!schema().has_default) return std::nullopt;
+  return TensorView{client::OneRowOf(spec()),
+                    table_->bytes().subspan(spec().size_bytes(), spec().row_bytes())};
+}
+
+std::optional<TensorView> LocalTable::keys() const {
+  const std::optional<DType> dtype = schema().key_dtype;
+  if (!dtype) return std::nullopt;
+  return TensorView{{*dtype, {spec().shape[0]}},
+                    table_->bytes().subspan(KeysOffset(spec(), schema()))};
+}
 
 absl::StatusOr<Tensor> LocalTable::Lookup(const LookupRequest& lookup) const {
   if (gpu() != nullptr) return Invalid("the table is on a GPU, so use LookupInto");
@@ -47,6 +90,10 @@ absl::StatusOr<Tensor> LocalTable::Lookup(const LookupRequest& lookup) const {
 
 absl::StatusOr<Tensor> LocalTable::Gather(const TensorView& indices, GatherMode mode) const {
   return Lookup(GatherRequest{"", indices, mode});
+}
+
+absl::StatusOr<Tensor> LocalTable::Find(const TensorView& keys, bool presence) const {
+  return Lookup(FindRequest{"", keys, presence});
 }
 
 absl::StatusOr<TensorSpec> LocalTable::ResultOf(const LookupRequest& lookup) const {
@@ -73,26 +120,34 @@ absl::Status LocalTable::LookupAll(std::span<const Call> calls, const StreamOpti
 }
 
 absl::StatusOr<LocalTable::Builder> LocalTable::Builder::Create(const TensorSpec& spec,
-                                                                const Grid& grid, Gpu* gpu) {
-  LUTD_ASSIGN_OR_RETURN(auto table, local::Table::Create(spec, grid, gpu));
+                                                                const Grid& grid, Gpu* gpu,
+                                                                const Schema& schema) {
+  LUTD_ASSIGN_OR_RETURN(auto table, local::Table::Create(spec, grid, gpu, schema));
   return Builder(std::move(table));
 }
 
 absl::StatusOr<LocalTable::Builder> LocalTable::Builder::After(const LocalTable& last,
                                                                const TensorSpec& spec,
-                                                               const Grid& grid) {
-  LUTD_ASSIGN_OR_RETURN(auto table, last.table_->Next(spec, grid, /*keeps_rows=*/false));
+                                                               const Grid& grid,
+                                                               const Schema& schema) {
+  LUTD_ASSIGN_OR_RETURN(auto table, last.table_->Next(spec, grid, /*keeps_rows=*/false, schema));
   return Builder(std::move(table));
 }
 
 absl::StatusOr<LocalTable::Builder> LocalTable::Builder::From(const LocalTable& last,
                                                               const Grid& grid) {
-  LUTD_ASSIGN_OR_RETURN(auto table, last.table_->Next(last.spec(), grid, /*keeps_rows=*/true));
+  LUTD_ASSIGN_OR_RETURN(auto table,
+                        last.table_->Next(last.spec(), grid, /*keeps_rows=*/true, last.schema()));
   return Builder(std::move(table));
 }
 
 absl::Status LocalTable::Builder::Write(uint64_t offset, std::span<const std::byte> bytes) {
   return table_->Write(offset, bytes);
+}
+
+absl::StatusOr<LocalTable> LocalTable::Builder::Finish() && {
+  LUTD_RETURN_IF_ERROR(table_->Seal());
+  return LocalTable(std::move(table_));
 }
 
 }  // namespace lutd

@@ -13,7 +13,7 @@ absl::StatusOr<PinnedTables> PinnedTables::Create(Follower follower) {
   for (auto& [name, table] : pinned.copies_.tables) {
     if (table.gpu() == nullptr) return Invalid("only tables on a GPU can be pinned");
     LUTD_ASSIGN_OR_RETURN(LocalTable::Builder copy, LocalTable::Builder::From(table, table.grid()));
-    table = std::move(copy).Finish();
+    LUTD_ASSIGN_OR_RETURN(table, std::move(copy).Finish());
   }
   return pinned;
 }
@@ -23,8 +23,9 @@ absl::Status PinnedTables::Refresh(CudaStream stream) {
   for (const auto& [name, copy] : copies_.tables) {
     const auto table = newest->tables.find(name);
     if (table != newest->tables.end() && table->second.table_->IsAlike(*copy.table_)) continue;
-    return AboutTable(name, absl::FailedPreconditionError(
-                                "it has gone, or has another spec or grid; pin and capture again"));
+    return AboutTable(
+        name, absl::FailedPreconditionError(
+                  "it has gone, or has another spec, schema or grid; pin and capture again"));
   }
   for (const auto& [name, copy] : copies_.tables) {
     const local::Table& table = *newest->tables.at(name).table_;

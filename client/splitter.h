@@ -13,12 +13,13 @@
 namespace lutd::client {
 
 // Treats a lookup as a sequence of items that each give an equal part of the result: a gather's
-// indices, a pool's bags, an interp's points. The lookup has passed CheckLookup, and outlives this.
+// indices, a find's keys, a pool's bags, an interp's points. The lookup has passed CheckLookup, and
+// outlives this.
 class Splitter {
  public:
   explicit Splitter(const LookupRequest& lookup) : lookup_(lookup) {
-    if (const auto* gather = std::get_if<GatherRequest>(&lookup)) {
-      item_shape_ = gather->indices.spec.shape;
+    if (has_single_indices()) {
+      item_shape_ = InputOf(lookup).spec.shape;
     } else if (const auto* pool = std::get_if<PoolRequest>(&lookup)) {
       item_shape_ = {BagCount(*pool)};
     } else {
@@ -35,9 +36,7 @@ class Splitter {
 
   // The bytes that these items take in a request.
   uint64_t InputBytes(uint64_t first, uint64_t count) const {
-    if (const auto* gather = std::get_if<GatherRequest>(&lookup_)) {
-      return count * gather->indices.spec.element_bytes();
-    }
+    if (has_single_indices()) return count * InputOf(lookup_).spec.element_bytes();
     if (const auto* interp = std::get_if<InterpRequest>(&lookup_)) {
       return count * TensorSpec{interp->points.spec.dtype, point_shape_}.size_bytes();
     }
@@ -80,6 +79,8 @@ class Splitter {
     Piece piece{lookup_, first * points_per_item_};
     if (auto* gather = std::get_if<GatherRequest>(&piece.lookup)) {
       gather->indices = Slice(gather->indices, first, {count});
+    } else if (auto* find = std::get_if<FindRequest>(&piece.lookup)) {
+      find->keys = Slice(find->keys, first, {count});
     } else {
       TensorView& points = std::get<InterpRequest>(piece.lookup).points;
       Shape shape = {count};
@@ -97,6 +98,12 @@ class Splitter {
   }
 
  private:
+  // Whether each element of the input is an item.
+  bool has_single_indices() const {
+    return std::holds_alternative<GatherRequest>(lookup_) ||
+           std::holds_alternative<FindRequest>(lookup_);
+  }
+
   // The elements from `first` on, as a tensor of the given shape.
   static TensorView Slice(const TensorView& whole, uint64_t first, Shape shape) {
     const TensorSpec spec{whole.spec.dtype, std::move(shape)};

@@ -6,6 +6,7 @@
 #include "client/formats/file_io.h"
 #include "common/crc32.h"
 #include "common/macros.h"
+#include "common/schemas.h"
 #include "lutd/limits.h"
 #include "proto/convert/convert.h"
 
@@ -34,10 +35,18 @@ absl::Status Damaged(const auto&... why) { return Invalid("it is damaged: ", why
 absl::Status CheckExportedPut(const v1::PutTable& put) {
   LUTD_RETURN_IF_ERROR(CheckName(put.name()));
   if (put.has_if_generation() || !put.if_catalog_id().empty() || put.drop_grid() ||
-      !put.table().data().empty() || !put.has_crc32()) {
+      put.drop_keys() || !put.table().data().empty() || !put.has_crc32()) {
     return Damaged("table ", Quote(put.name()), " is not described as an export does it");
   }
   return AboutTable(put.name(), convert::FromProto(put.grid()).status());
+}
+
+absl::StatusOr<uint64_t> DataBytesOf(const v1::PutTable& put) {
+  LUTD_ASSIGN_OR_RETURN(const TensorView table, convert::FromProto(put.table()));
+  LUTD_ASSIGN_OR_RETURN(const Schema schema, convert::FromProto(put.schema()));
+  LUTD_RETURN_IF_ERROR(CheckTableSpec(table.spec));
+  LUTD_RETURN_IF_ERROR(CheckSchema(table.spec, schema));
+  return DataBytes(table.spec, schema);
 }
 
 }  // namespace
@@ -118,10 +127,9 @@ absl::Status ExportReader::CheckOrder(const v1::UpdateRequest& step) {
   if (!step.has_put_table()) return Damaged("a record is neither a table nor its data");
   const v1::PutTable& put = step.put_table();
   LUTD_RETURN_IF_ERROR(CheckExportedPut(put));
-  const absl::StatusOr<TensorView> table = convert::FromProto(put.table());
-  LUTD_RETURN_IF_ERROR(
-      AboutTable(put.name(), table.ok() ? CheckTableSpec(table->spec) : table.status()));
-  missing_bytes_ = table->spec.size_bytes();
+  const absl::StatusOr<uint64_t> data_bytes = DataBytesOf(put);
+  if (!data_bytes.ok()) return AboutTable(put.name(), data_bytes.status());
+  missing_bytes_ = *data_bytes;
   if (!names_.insert(put.name()).second) return Damaged("it has ", Quote(put.name()), " twice");
   return CheckLimit("the number of tables", names_.size(), kMaxTables);
 }

@@ -1,12 +1,15 @@
 // The methods of Client that read. Those that change tables are in updates.cc.
 #include "lutd/client.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "client/grpc/call.h"
+#include "client/table_parts.h"
 #include "common/checks.h"
 #include "common/crc32.h"
 #include "common/macros.h"
+#include "common/schemas.h"
 #include "common/tensors.h"
 #include "common/threads.h"
 #include "proto/convert/convert.h"
@@ -50,7 +53,38 @@ bool RecordEvent(const WatchEvent& event, v1::WatchTablesRequest& request) {
   return is_new_catalog || !event.changed.empty() || !event.deleted.empty();
 }
 
+// Gives the table's tensors their specs, and the capacity for their bytes.
+absl::Status ReserveParts(StoredTable& table) {
+  const TensorSpec& spec = table.info.spec;
+  const Schema& schema = table.info.schema;
+  LUTD_RETURN_IF_ERROR(CheckTableSpec(spec));
+  LUTD_RETURN_IF_ERROR(CheckSchema(spec, schema));
+  LUTD_ASSIGN_OR_RETURN(table.tensor, ReserveTensor(spec));
+  if (schema.has_default) {
+    LUTD_ASSIGN_OR_RETURN(table.default_row, ReserveTensor(client::OneRowOf(spec)));
+  }
+  if (schema.key_dtype) {
+    LUTD_ASSIGN_OR_RETURN(table.keys, ReserveTensor({*schema.key_dtype, {spec.shape[0]}}));
+  }
+  return absl::OkStatus();
+}
+
+// Moves as many bytes to the part as it still lacks.
+void Fill(Tensor& part, Bytes& bytes) {
+  const Bytes taken =
+      bytes.first(std::min(bytes.size(), part.spec.size_bytes() - part.bytes.size()));
+  part.bytes.insert(part.bytes.end(), taken.begin(), taken.end());
+  bytes = bytes.subspan(taken.size());
+}
+
 }  // namespace
+
+PutOptions StoredTable::options() const {
+  PutOptions options{.packed = info.schema.quantization};
+  if (keys) options.keys = keys->view();
+  if (default_row) options.default_row = default_row->view();
+  return options;
+}
 
 absl::StatusOr<Listing> client::ListTables(const Call& call, bool deleted) {
   v1::ListTablesRequest request;
@@ -95,7 +129,7 @@ absl::Status client::ReadTable(
       crc32 = Crc32(convert::BytesOf(piece.data()), crc32);
     }
     LUTD_RETURN_IF_ERROR(convert::FromGrpc(reader->Finish()));
-    if (info.ok() && size_bytes == info->spec.size_bytes() && crc32 == info->crc32) {
+    if (info.ok() && size_bytes == DataBytes(info->spec, info->schema) && crc32 == info->crc32) {
       return absl::OkStatus();
     }
     return AboutTable(
@@ -124,6 +158,11 @@ absl::StatusOr<Tensor> Client::Interp(const InterpRequest& interp) const {
   return LookUpOne(impl_->connection(), interp);
 }
 
+absl::StatusOr<Tensor> Client::Find(const std::string& table, const TensorView& keys,
+                                    bool presence) const {
+  return LookUpOne(impl_->connection(), FindRequest{table, keys, presence});
+}
+
 absl::StatusOr<LookupResults> Client::LookupInto(const LookupRequest& lookup, const TensorSpan& out,
                                                  const Consistency& consistency) const {
   return LookUpAll(Call(impl_->connection()), {&lookup, 1}, consistency, &out);
@@ -148,17 +187,21 @@ absl::StatusOr<StoredTable> Client::Get(const std::string& name,
                                         const Consistency& consistency) const {
   const Call call(impl_->connection());
   StoredTable stored;
-  Tensor& table = stored.tensor;
+  uint64_t done_bytes = 0;
   const auto append = [&](const v1::ReadTableResponse& piece) -> absl::Status {
     if (piece.has_info()) {
       stored = {piece.catalog_id(), piece.generation(), {}, {}, {}};
       LUTD_ASSIGN_OR_RETURN(stored.info, convert::FromProto(piece.info()));
       LUTD_ASSIGN_OR_RETURN(stored.grid, convert::FromProto(piece.grid()));
-      LUTD_ASSIGN_OR_RETURN(table, ReserveTensor(stored.info.spec));
+      LUTD_RETURN_IF_ERROR(ReserveParts(stored));
+      done_bytes = 0;
     }
-    const Bytes bytes = convert::BytesOf(piece.data());
-    table.bytes.insert(table.bytes.end(), bytes.begin(), bytes.end());
-    call.ReportProgress(table.bytes.size(), table.spec.size_bytes());
+    Bytes bytes = convert::BytesOf(piece.data());
+    done_bytes += bytes.size();
+    Fill(stored.tensor, bytes);
+    if (stored.default_row) Fill(*stored.default_row, bytes);
+    if (stored.keys) Fill(*stored.keys, bytes);
+    call.ReportProgress(done_bytes, DataBytes(stored.info.spec, stored.info.schema));
     return absl::OkStatus();
   };
   LUTD_RETURN_IF_ERROR(ReadTable(

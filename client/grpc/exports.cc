@@ -20,8 +20,10 @@ constexpr int kMaxExportAttempts = 4;
 absl::StatusOr<TableSummary> DescribePut(const v1::PutTable& put) {
   LUTD_ASSIGN_OR_RETURN(TensorView table, convert::FromProto(put.table()));
   LUTD_ASSIGN_OR_RETURN(Grid grid, convert::FromProto(put.grid()));
-  return TableSummary{put.name(), std::move(table.spec), std::move(grid),
-                      convert::FromProto(put.hot())};
+  LUTD_ASSIGN_OR_RETURN(const Schema schema, convert::FromProto(put.schema()));
+  return TableSummary{put.name(),      std::move(table.spec),
+                      std::move(grid), convert::FromProto(put.hot()),
+                      std::nullopt,    schema};
 }
 
 const TableInfo* FindListed(const Listing& listing, const std::string& name) {
@@ -46,7 +48,9 @@ class Exporter {
  public:
   Exporter(const client::Call& call, const Listing& listing, std::ostream& file)
       : call_(call), listing_(listing), writer_(file) {
-    for (const TableInfo& table : listing.tables) total_bytes_ += table.spec.size_bytes();
+    for (const TableInfo& table : listing.tables) {
+      total_bytes_ += DataBytes(table.spec, table.schema);
+    }
   }
 
   absl::Status Run(std::vector<TableSummary>& written) {
@@ -93,6 +97,7 @@ class Exporter {
     *put.mutable_grid() = first.grid();
     put.mutable_grid()->set_outside(static_cast<v1::Outside>(table.outside));
     if (info.has_hot()) *put.mutable_hot() = info.hot();
+    if (info.has_schema()) *put.mutable_schema() = info.schema();
     LUTD_RETURN_IF_ERROR(writer_.Write(step));
     return DescribePut(put);
   }
@@ -163,8 +168,12 @@ absl::StatusOr<Transfer> Client::Import(const std::filesystem::path& path,
       }
       if (step.has_put_table() && is_wanted) {
         LUTD_ASSIGN_OR_RETURN(TableSummary table, DescribePut(step.put_table()));
-        if (const TableInfo* const old = FindListed(before, table.name)) table.replaced = old->spec;
+        if (const TableInfo* const old = FindListed(before, table.name)) {
+          table.replaced = old->spec;
+          table.replaced_schema = old->schema;
+        }
         step.mutable_put_table()->set_drop_grid(options.drop_grid && table.grid.axes.empty());
+        step.mutable_put_table()->set_drop_keys(options.drop_keys && !table.schema.has_keys());
         tables.push_back(std::move(table));
       }
       if (is_wanted) LUTD_RETURN_IF_ERROR(send(step));

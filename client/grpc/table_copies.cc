@@ -72,19 +72,23 @@ class CopyRead {
     if (held_ != nullptr && held_->tag == tag_) return absl::OkStatus();
     LUTD_ASSIGN_OR_RETURN(const TensorView table, convert::FromProto(first.info().table()));
     LUTD_ASSIGN_OR_RETURN(const Grid grid, convert::FromProto(first.grid()));
+    LUTD_ASSIGN_OR_RETURN(const Schema schema, convert::FromProto(first.info().schema()));
     is_differences_ = first.has_difference_bytes();
-    if (is_differences_ && (held_ == nullptr || held_->table.spec() != table.spec))
+    if (is_differences_ && (held_ == nullptr || held_->table.spec() != table.spec ||
+                            held_->table.schema() != schema)) {
       return Damaged();
-    LUTD_ASSIGN_OR_RETURN(builder_, BuilderFor(table.spec, grid));
-    table_bytes_ = table.spec.size_bytes();
+    }
+    LUTD_ASSIGN_OR_RETURN(builder_, BuilderFor(table.spec, grid, schema));
+    table_bytes_ = DataBytes(table.spec, schema);
     expected_bytes_ = is_differences_ ? first.difference_bytes() : table_bytes_;
     return absl::OkStatus();
   }
 
-  absl::StatusOr<LocalTable::Builder> BuilderFor(const TensorSpec& spec, const Grid& grid) const {
-    if (held_ == nullptr) return LocalTable::Builder::Create(spec, grid, copies_.gpu);
+  absl::StatusOr<LocalTable::Builder> BuilderFor(const TensorSpec& spec, const Grid& grid,
+                                                 const Schema& schema) const {
+    if (held_ == nullptr) return LocalTable::Builder::Create(spec, grid, copies_.gpu, schema);
     return is_differences_ ? LocalTable::Builder::From(held_->table, grid)
-                           : LocalTable::Builder::After(held_->table, spec, grid);
+                           : LocalTable::Builder::After(held_->table, spec, grid, schema);
   }
 
   absl::Status Write(LocalTable::Builder& builder, const v1::ReadTableResponse& piece) {
@@ -100,7 +104,8 @@ class CopyRead {
   absl::Status Keep() {
     if (!builder_ || arrived_bytes_ != expected_bytes_) return Damaged();
     if (!is_differences_ && crc32_ != tag_.crc32) return Damaged();
-    copies_.by_name.insert_or_assign(name_, TableCopy{tag_, std::move(*builder_).Finish()});
+    LUTD_ASSIGN_OR_RETURN(LocalTable table, std::move(*builder_).Finish());
+    copies_.by_name.insert_or_assign(name_, TableCopy{tag_, std::move(table)});
     return absl::OkStatus();
   }
 

@@ -1,9 +1,11 @@
 // The methods of Client that change tables.
 #include <algorithm>
+#include <deque>
 #include <string>
 
 #include "client/grpc/call.h"
 #include "client/lane/mappings.h"
+#include "client/table_parts.h"
 #include "common/checks.h"
 #include "common/crc32.h"
 #include "common/macros.h"
@@ -17,6 +19,7 @@ namespace {
 struct Upload {
   client::SendStep send;
   const client::Call& call;
+  std::deque<client::TableParts>& puts;  // One for each put that is yet to be written.
   uint64_t total_bytes;
   uint64_t sent_bytes = 0;
 };
@@ -28,6 +31,16 @@ const std::string& ChangedTable(const TableChange& change) {
 absl::Status CheckReadable(const TensorView& tensor) {
   LUTD_RETURN_IF_ERROR(lane::client::CheckOnHost(tensor.bytes));
   return lane::client::CheckNoLateWrite(tensor.bytes);
+}
+
+absl::StatusOr<client::TableParts> PartsOf(const PutChange& put) {
+  const PutOptions& options = put.options;
+  LUTD_RETURN_IF_ERROR(CheckReadable(put.table));
+  if (options.keys) LUTD_RETURN_IF_ERROR(CheckReadable(*options.keys));
+  if (options.default_row) LUTD_RETURN_IF_ERROR(CheckReadable(*options.default_row));
+  absl::StatusOr<client::TableParts> parts = client::TableParts::Of(put.table, options);
+  if (!parts.ok()) return AboutTable(put.name, parts.status());
+  return parts;
 }
 
 void SetTarget(const auto& change, const Upload& upload, auto& message) {
@@ -43,8 +56,14 @@ void SetTarget(const auto& change, const Upload& upload, auto& message) {
 
 // Each `Write` sends one change.
 absl::Status Write(const PutChange& put, Upload& upload) {
-  std::span<const std::byte> rest = put.table.bytes;
-  const auto next_chunk = [&rest] {
+  const client::TableParts table = std::move(upload.puts.front());
+  upload.puts.pop_front();
+  uint32_t crc32 = 0;
+  for (const Bytes part : table.data()) crc32 = Crc32(part, crc32);
+  Rope later = table.data();
+  Bytes rest;  // Of the present part.
+  const auto next_chunk = [&] {
+    for (; rest.empty() && !later.empty(); later = later.subspan(1)) rest = later.front();
     const auto chunk = rest.first(std::min<size_t>(rest.size(), kChunkBytes));
     rest = rest.subspan(chunk.size());
     return chunk;
@@ -53,15 +72,17 @@ absl::Status Write(const PutChange& put, Upload& upload) {
   v1::PutTable& header = *step.mutable_put_table();
   SetTarget(put, upload, header);
   header.set_drop_grid(put.drop_grid);
-  header.set_crc32(Crc32(put.table.bytes));
-  convert::ToProto({put.table.spec, next_chunk()}, *header.mutable_table());
+  header.set_drop_keys(put.options.drop_keys);
+  header.set_crc32(crc32);
+  convert::SetSchema(table.schema(), header);
+  convert::ToProto({table.spec(), next_chunk()}, *header.mutable_table());
   if (put.grid != Grid{}) convert::ToProto(put.grid, *header.mutable_grid());
   if (put.hot != RowRange{}) convert::ToProto(put.hot, *header.mutable_hot());
   for (;;) {
     LUTD_RETURN_IF_ERROR(upload.send(step));
     upload.sent_bytes += (step.has_data() ? step.data() : step.put_table().table().data()).size();
     upload.call.ReportProgress(upload.sent_bytes, upload.total_bytes);
-    if (rest.empty()) return absl::OkStatus();
+    if (rest.empty() && LengthOf(later) == 0) return absl::OkStatus();
     convert::Assign(*step.mutable_data(), next_chunk());
   }
 }
@@ -119,13 +140,15 @@ absl::StatusOr<Committed> client::Transact(const Call& call,
 
 absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes) const {
   const client::Call call(impl_->connection());
+  std::deque<client::TableParts> puts;
   uint64_t total_bytes = 0;
   uint64_t patch_bytes = 0;
   for (const TableChange& change : changes) {
     LUTD_RETURN_IF_ERROR(CheckName(ChangedTable(change)));
     if (const auto* put = std::get_if<PutChange>(&change)) {
-      LUTD_RETURN_IF_ERROR(CheckReadable(put->table));
-      total_bytes += put->table.bytes.size();
+      LUTD_ASSIGN_OR_RETURN(client::TableParts parts, PartsOf(*put));
+      total_bytes += LengthOf(parts.data());
+      puts.push_back(std::move(parts));
     } else if (const auto* patch = std::get_if<PatchChange>(&change)) {
       LUTD_RETURN_IF_ERROR(CheckReadable(patch->indices));
       LUTD_RETURN_IF_ERROR(CheckReadable(patch->rows));
@@ -134,7 +157,7 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
     }
   }
   absl::StatusOr<Committed> committed = Transact(call, [&](client::SendStep send) {
-    Upload upload{send, call, total_bytes};
+    Upload upload{send, call, puts, total_bytes};
     for (const TableChange& change : changes) {
       LUTD_RETURN_IF_ERROR(std::visit([&](const auto& any) { return Write(any, upload); }, change));
     }
@@ -149,8 +172,8 @@ absl::StatusOr<Committed> Client::Update(const std::vector<TableChange>& changes
 }
 
 absl::StatusOr<Committed> Client::Put(const std::string& name, const TensorView& table,
-                                      const Grid& grid) const {
-  return Update({PutChange{name, table, std::nullopt, grid}});
+                                      const Grid& grid, const PutOptions& options) const {
+  return Update({PutChange{.name = name, .table = table, .grid = grid, .options = options}});
 }
 
 absl::StatusOr<Committed> Client::Delete(const std::string& name, bool purge) const {

@@ -46,7 +46,8 @@ inline bool Narrow(Bytes from, bool is_signed, std::byte* to) {
   return (biased[0] | biased[1]) >> 32 == 0;
 }
 
-// If the lookup's tensor holds 64-bit indices, the dtype that they have once narrowed.
+// If the lookup's tensor holds 64-bit indices or keys, the dtype that they have once narrowed. Keys
+// are compared by value, so that finds the same rows.
 inline std::optional<DType> NarrowedType(const TensorView& tensor, const LookupRequest& lookup) {
   if (&tensor != &InputOf(lookup) || std::holds_alternative<InterpRequest>(lookup)) return {};
   if (tensor.spec.dtype == DType::kInt64) return DType::kInt32;

@@ -13,9 +13,10 @@ namespace {
 static_assert(static_cast<int>(DType::kRecord) == v1::DataType_MAX);
 static_assert(static_cast<int>(Placement::kSplit) == v1::Placement_MAX);
 static_assert(static_cast<int>(Origin::kRollback) == v1::Origin_MAX);
-static_assert(static_cast<int>(ErrorReason::kOutOfCapacity) == v1::ErrorReason_MAX);
+static_assert(static_cast<int>(ErrorReason::kNoSuchKey) == v1::ErrorReason_MAX);
 static_assert(static_cast<int>(GatherMode::kFill) == v1::GatherMode_MAX);
 static_assert(static_cast<int>(Outside::kExtrapolate) == v1::Outside_MAX);
+static_assert(static_cast<int>(Quantization::kInt4) == v1::Quantization_MAX);
 static_assert(static_cast<int>(Reduce::kMax) == v1::Reduce_MAX);
 static_assert(static_cast<int>(InterpMethod::kTetrahedral) == v1::InterpMethod_MAX);
 
@@ -42,7 +43,10 @@ absl::StatusOr<LookupRequest> Read(const std::string& table, const v1::Gather& m
 }
 
 absl::StatusOr<LookupRequest> Read(const std::string& table, const v1::Pool& message) {
-  PoolRequest pool{.table = table, .indices = {}, .skip_negative = message.skip_negative()};
+  PoolRequest pool{.table = table,
+                   .indices = {},
+                   .skip_negative = message.skip_negative(),
+                   .skip_absent = message.skip_absent()};
   LUTD_ASSIGN_OR_RETURN(pool.indices, FromProto(message.indices()));
   if (message.has_offsets()) {
     LUTD_ASSIGN_OR_RETURN(pool.offsets, FromProto(message.offsets()));
@@ -70,6 +74,11 @@ absl::StatusOr<LookupRequest> Read(const std::string& table, const v1::Interp& m
   return interp;
 }
 
+absl::StatusOr<LookupRequest> Read(const std::string& table, const v1::Find& message) {
+  LUTD_ASSIGN_OR_RETURN(TensorView keys, FromProto(message.keys()));
+  return FindRequest{table, std::move(keys), message.presence()};
+}
+
 void Write(const GatherRequest& gather, uint64_t first_position, v1::Lookup& lookup) {
   v1::Gather& message = *lookup.mutable_gather();
   ToProto(gather.indices, *message.mutable_indices());
@@ -84,6 +93,7 @@ void Write(const PoolRequest& pool, uint64_t first_position, v1::Lookup& lookup)
   if (pool.weights) ToProto(*pool.weights, *message.mutable_weights());
   message.set_reduce(static_cast<v1::Reduce>(pool.reduce));
   message.set_skip_negative(pool.skip_negative);
+  message.set_skip_absent(pool.skip_absent);
   message.set_first_position(first_position);
 }
 
@@ -99,6 +109,13 @@ void Write(const InterpRequest& interp, uint64_t first_position, v1::Lookup& loo
   if (interp.outside) message.set_outside(static_cast<v1::Outside>(*interp.outside));
   for (const std::string& name : interp.coordinates) message.add_coordinates(name);
   message.set_first_position(first_position);
+}
+
+// No error of a find has a position.
+void Write(const FindRequest& find, uint64_t /*first_position*/, v1::Lookup& lookup) {
+  v1::Find& message = *lookup.mutable_find();
+  ToProto(find.keys, *message.mutable_keys());
+  message.set_presence(find.presence);
 }
 
 }  // namespace
@@ -131,6 +148,7 @@ absl::StatusOr<LookupRequest> FromProto(const v1::Lookup& message) {
   if (message.has_gather()) return Read(message.table(), message.gather());
   if (message.has_pool()) return Read(message.table(), message.pool());
   if (message.has_interp()) return Read(message.table(), message.interp());
+  if (message.has_find()) return Read(message.table(), message.find());
   return Invalid("the lookup has no operation");
 }
 
@@ -195,6 +213,20 @@ void ToProto(const Grid& grid, v1::Grid& message) {
   }
 }
 
+absl::StatusOr<Schema> FromProto(const v1::Schema& message) {
+  Schema schema{.has_default = message.has_default()};
+  LUTD_RETURN_IF_ERROR(ReadEnum("dtype", message.key_dtype(), DType::kRecord, schema.key_dtype));
+  LUTD_RETURN_IF_ERROR(
+      ReadEnum("quantization", message.quantization(), Quantization::kInt4, schema.quantization));
+  return schema;
+}
+
+void ToProto(const Schema& schema, v1::Schema& message) {
+  if (schema.key_dtype) message.set_key_dtype(static_cast<v1::DataType>(*schema.key_dtype));
+  message.set_has_default(schema.has_default);
+  message.set_quantization(static_cast<v1::Quantization>(schema.quantization));
+}
+
 RowRange FromProto(const v1::RowRange& message) { return {message.first(), message.end()}; }
 
 void ToProto(RowRange rows, v1::RowRange& message) {
@@ -204,6 +236,7 @@ void ToProto(RowRange rows, v1::RowRange& message) {
 
 absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
   LUTD_ASSIGN_OR_RETURN(TensorView table, FromProto(message.table()));
+  LUTD_ASSIGN_OR_RETURN(const Schema schema, FromProto(message.schema()));
   Usage usage{message.lookups()};
   if (message.last_used_unix_ms() != 0) {
     usage.last_used.emplace(std::chrono::milliseconds(message.last_used_unix_ms()));
@@ -220,7 +253,8 @@ absl::StatusOr<TableInfo> FromProto(const v1::TableInfo& message) {
                    message.outside() == v1::OUTSIDE_UNSPECIFIED
                        ? Outside::kClamp
                        : static_cast<Outside>(message.outside()),
-                   usage};
+                   usage,
+                   schema};
 }
 
 void ToProto(const TableInfo& info, v1::TableInfo& message) {
@@ -233,6 +267,7 @@ void ToProto(const TableInfo& info, v1::TableInfo& message) {
   message.set_sms_per_copy(info.residency.sms_per_copy);
   message.set_grid_axes(info.grid_axes);
   message.set_outside(static_cast<v1::Outside>(info.outside));
+  SetSchema(info.schema, message);
   if (!info.hot.empty()) ToProto(info.hot, *message.mutable_hot());
   if (!info.residency.rows.empty()) ToProto(info.residency.rows, *message.mutable_rows_on_chip());
   const auto& [lookups, last_used] = info.usage;
@@ -242,13 +277,15 @@ void ToProto(const TableInfo& info, v1::TableInfo& message) {
 
 absl::StatusOr<VersionInfo> FromProto(const v1::VersionInfo& message) {
   LUTD_ASSIGN_OR_RETURN(TensorView table, FromProto(message.table()));
+  LUTD_ASSIGN_OR_RETURN(const Schema schema, FromProto(message.schema()));
   const std::chrono::milliseconds since_1970(message.commit_time_unix_ms());
   return VersionInfo{message.generation(),
                      static_cast<Origin>(message.origin()),
                      std::chrono::sys_time<std::chrono::milliseconds>(since_1970),
                      std::move(table.spec),
                      message.crc32(),
-                     message.end_generation()};
+                     message.end_generation(),
+                     schema};
 }
 
 void ToProto(const VersionInfo& info, v1::VersionInfo& message) {
@@ -258,6 +295,7 @@ void ToProto(const VersionInfo& info, v1::VersionInfo& message) {
   ToProto({info.spec, {}}, *message.mutable_table());
   message.set_crc32(info.crc32);
   message.set_end_generation(info.end_generation);
+  SetSchema(info.schema, message);
 }
 
 absl::StatusOr<WatchEvent> FromProto(const v1::WatchTablesResponse& message) {

@@ -14,6 +14,7 @@
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/lookup.h"
+#include "lutd/schema.h"
 #include "lutd/tensor.h"
 #include "lutd/v1/service.pb.h"
 
@@ -43,6 +44,14 @@ uint64_t FirstPositionOf(const v1::Lookup& message);
 
 absl::StatusOr<Grid> FromProto(const v1::Grid& message);
 void ToProto(const Grid& grid, v1::Grid& message);
+
+// Only the enums are checked.
+absl::StatusOr<Schema> FromProto(const v1::Schema& message);
+void ToProto(const Schema& schema, v1::Schema& message);
+// For the messages that have a `schema`. Leaves out a default one, as earlier releases do.
+void SetSchema(const Schema& schema, auto& message) {
+  if (schema != Schema{}) ToProto(schema, *message.mutable_schema());
+}
 
 RowRange FromProto(const v1::RowRange& message);
 void ToProto(RowRange rows, v1::RowRange& message);

@@ -23,12 +23,14 @@ auto Tie(Is<TensorView> auto& m) { return std::tie(m.spec); }
 auto Tie(Is<Consistency> auto& m) { return std::tie(m.min_generation, m.at_generation); }
 auto Tie(Is<GatherRequest> auto& m) { return std::tie(m.table, m.indices, m.mode); }
 auto Tie(Is<PoolRequest> auto& m) {
-  return std::tie(m.table, m.indices, m.offsets, m.weights, m.reduce, m.skip_negative);
+  return std::tie(m.table, m.indices, m.offsets, m.weights, m.reduce, m.skip_negative,
+                  m.skip_absent);
 }
 auto Tie(Is<InterpRequest> auto& m) {
   return std::tie(m.table, m.points, m.method, m.dtype, m.scale_points, m.scale_result, m.outside,
                   m.coordinates);
 }
+auto Tie(Is<FindRequest> auto& m) { return std::tie(m.table, m.keys, m.presence); }
 auto Tie(Is<ErrorDetails> auto& m) { return std::tie(m.reason, m.generation, m.catalog_id); }
 auto Tie(Is<Challenge> auto& m) { return std::tie(m.question); }
 auto Tie(Is<Proof> auto& m) { return std::tie(m.answer); }

@@ -119,7 +119,7 @@ absl::StatusOr<Contents> SqlStore::Open(const VersionKey& key, const Contents& h
   LUTD_ASSIGN_OR_RETURN(const Isolation reading, Isolate(Access::kRead));
   LUTD_ASSIGN_OR_RETURN(const VersionRecord record, ReadRecord(db(), key));
   const VersionSummary& summary = record.summary;
-  const uint64_t size_bytes = summary.spec.size_bytes();
+  const uint64_t size_bytes = DataBytes(summary.spec, summary.schema);
   const ChunkIndex known = held.index ? *held.index : ChunkIndex{};
   LUTD_ASSIGN_OR_RETURN(ChunkIndex read, ReadIndex(db(), key.name, record.root, size_bytes, known));
   const auto index = std::make_shared<ChunkIndex>(std::move(read));
@@ -127,7 +127,7 @@ absl::StatusOr<Contents> SqlStore::Open(const VersionKey& key, const Contents& h
     return absl::DataLossError("its data is damaged: the CRC-32 does not match");
   }
 
-  TableHeader header{.spec = summary.spec, .hot = summary.hot};
+  TableHeader header{.spec = summary.spec, .hot = summary.hot, .schema = summary.schema};
   if (held.index && known.root.grid == record.root.grid) {
     header.grid = held.data->header().grid;
   } else if (!record.root.grid.empty()) {

@@ -71,6 +71,23 @@ Outside OutsideIn(const Json& json) {
   return Named(json.value("outside", "clamp"), Outside::kExtrapolate);
 }
 
+// A key is left out if it has its default.
+void AddSchema(const Schema& schema, Json& json) {
+  if (schema.key_dtype) json["key_dtype"] = NameOf(*schema.key_dtype);
+  if (schema.has_default) json["has_default"] = true;
+  if (schema.quantization != Quantization::kNone)
+    json["quantization"] = NameOf(schema.quantization);
+}
+
+Schema SchemaIn(const Json& json) {
+  Schema schema{.has_default = json.value("has_default", false)};
+  if (json.contains("key_dtype")) schema.key_dtype = Named(json.at("key_dtype"), DType::kRecord);
+  if (json.contains("quantization")) {
+    schema.quantization = Named(json.at("quantization"), Quantization::kInt4);
+  }
+  return schema;
+}
+
 Time TimeFromJson(const Json& json) { return Time(Time::duration(json.get<int64_t>())); }
 
 template <class T>
@@ -86,21 +103,22 @@ absl::StatusOr<T> Parse(const char* what, std::string_view text, const auto& con
 
 std::string VersionRecord::ToJson() const {
   const auto& [commit_time, spec, grid_axes, hot, crc32, outside, schema] = summary;
-  return Json{{"name", key.name},
-              {"generation", key.generation},
-              {"origin", NameOf(origin)},
-              {"commit_time_unix_ms", commit_time.time_since_epoch().count()},
-              {"dtype", NameOf(spec.dtype)},
-              {"shape", spec.shape},
-              {"record_bytes", spec.record.size_bytes},
-              {"record_description", spec.record.description},
-              {"grid_axes", grid_axes},
-              {"outside", NameOf(outside)},
-              {"hot", Json::array({hot.first, hot.end})},
-              {"crc32", crc32},
-              {"nodes", RefsToJson(root.nodes)},
-              {"grid", RefsToJson(root.grid)}}
-      .dump();
+  Json json{{"name", key.name},
+            {"generation", key.generation},
+            {"origin", NameOf(origin)},
+            {"commit_time_unix_ms", commit_time.time_since_epoch().count()},
+            {"dtype", NameOf(spec.dtype)},
+            {"shape", spec.shape},
+            {"record_bytes", spec.record.size_bytes},
+            {"record_description", spec.record.description},
+            {"grid_axes", grid_axes},
+            {"outside", NameOf(outside)},
+            {"hot", Json::array({hot.first, hot.end})},
+            {"crc32", crc32},
+            {"nodes", RefsToJson(root.nodes)},
+            {"grid", RefsToJson(root.grid)}};
+  AddSchema(schema, json);
+  return json.dump();
 }
 
 absl::StatusOr<VersionRecord> VersionRecord::FromJson(std::string_view text) {
@@ -114,7 +132,8 @@ absl::StatusOr<VersionRecord> VersionRecord::FromJson(std::string_view text) {
                           json.value("grid_axes", 0U),
                           {json.at("hot").at(0), json.at("hot").at(1)},
                           json.at("crc32"),
-                          OutsideIn(json)},
+                          OutsideIn(json),
+                          SchemaIn(json)},
                          {RefsFromJson(json.value("nodes", Json::array())),
                           RefsFromJson(json.value("grid", Json::array()))}};
   });

@@ -41,7 +41,7 @@ TEST(LocalTable, APatchedCopyLeavesItsBaseAlone) {
   const LocalTable base = Must(LocalTable::Create(ViewOf(kSquares)));
   LocalTable::Builder builder = Must(LocalTable::Builder::From(base, {}));
   Must(builder.Write(sizeof(float), ViewOf(std::array{7.0F}).bytes));
-  const LocalTable patched = std::move(builder).Finish();
+  const LocalTable patched = Must(std::move(builder).Finish());
   EXPECT_TRUE(Same(patched.view(), ViewOf(std::array{0.0F, 7.0F, 4.0F})));
   EXPECT_TRUE(Same(base.view(), ViewOf(kSquares)));
 }

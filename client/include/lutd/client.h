@@ -22,6 +22,8 @@
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/lookup.h"
+#include "lutd/put_options.h"
+#include "lutd/schema.h"
 #include "lutd/tensor.h"
 
 namespace lutd {
@@ -54,6 +56,7 @@ struct PutChange {
   // A put with no grid axes, on a table that has some, is FAILED_PRECONDITION unless this is set.
   bool drop_grid = false;
   std::string if_catalog_id = {};
+  PutOptions options = {};  // Keys and quantised rows.
 };
 
 // A rollback brings a deleted table back, by default for seven days.
@@ -65,6 +68,7 @@ struct DeleteChange {
 };
 
 // Like NumPy's `table[indices] = rows`. The rows have the table's dtype, and the shape of a gather.
+// A table with keys takes those for indices, and a quantised one takes floats or packed rows.
 struct PatchChange {
   std::string name;
   TensorView indices;
@@ -90,11 +94,16 @@ struct Committed {
 };
 
 struct StoredTable {
+  // With which a put of `tensor` makes this table again. They point into this object.
+  PutOptions options() const;
+
   std::string catalog_id;
   uint64_t generation = 0;  // The catalog's, when it was read. `info` has the table's own.
   TableInfo info;
-  Tensor tensor;
+  Tensor tensor;  // Packed, if `info.schema` says that the table is quantised.
   Grid grid;
+  std::optional<Tensor> default_row = std::nullopt;  // Likewise.
+  std::optional<Tensor> keys = std::nullopt;
 };
 
 // All of a table but its data.
@@ -104,6 +113,8 @@ struct TableSummary {
   Grid grid = {};
   RowRange hot = {};
   std::optional<TensorSpec> replaced = std::nullopt;  // What had this name as the transfer began.
+  Schema schema = {};
+  Schema replaced_schema = {};
 };
 
 // The tables that an export or an import has moved.
@@ -116,6 +127,7 @@ struct Transfer {
 struct ImportOptions {
   std::vector<std::string> names = {};  // None means all that the file holds.
   bool drop_grid = false;               // As in PutChange, for each table that has no grid axes.
+  bool drop_keys = false;               // As in PutOptions, for each table that has no keys.
 };
 
 // The files are PEM. Each member may be empty.
@@ -164,7 +176,7 @@ class Client {
   // so the client never tries again. `if_generation` makes it safe for you to.
   absl::StatusOr<Committed> Update(const std::vector<TableChange>& changes) const;
   absl::StatusOr<Committed> Put(const std::string& name, const TensorView& table,
-                                const Grid& grid = {}) const;
+                                const Grid& grid = {}, const PutOptions& options = {}) const;
   absl::StatusOr<Committed> Delete(const std::string& name, bool purge = false) const;
   absl::StatusOr<Committed> Patch(const std::string& name, const TensorView& indices,
                                   const TensorView& rows) const;
@@ -177,6 +189,9 @@ class Client {
                                 GatherMode mode = GatherMode::kRaise) const;
   absl::StatusOr<Tensor> Pool(const PoolRequest& pool) const;
   absl::StatusOr<Tensor> Interp(const InterpRequest& interp) const;
+  // The int32 number of each key's row, or -1 if it is absent. With `presence`, a bool instead.
+  absl::StatusOr<Tensor> Find(const std::string& table, const TensorView& keys,
+                              bool presence = false) const;
 
   // Allocates zeros, shared with the daemon if there is a lane. It takes milliseconds, so keep
   // the buffer. Only lookups accept GPU memory, and they do not wait for your kernels.

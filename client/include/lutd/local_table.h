@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -14,6 +15,8 @@
 #include "lutd/buffer.h"
 #include "lutd/grid.h"
 #include "lutd/lookup.h"
+#include "lutd/put_options.h"
+#include "lutd/schema.h"
 #include "lutd/stream_options.h"
 #include "lutd/tensor.h"
 
@@ -39,17 +42,22 @@ class LocalTable {
 
   // Copies the rows: to the GPU, if there is one, from any memory.
   static absl::StatusOr<LocalTable> Create(const TensorView& table, const Grid& grid = {},
-                                           Gpu* gpu = nullptr);
+                                           Gpu* gpu = nullptr, const PutOptions& options = {});
 
-  const TensorSpec& spec() const;
+  const TensorSpec& spec() const;  // Of the stored rows, which are packed if they are quantised.
+  const Schema& schema() const;
   const Grid& grid() const;
   Gpu* gpu() const;
-  TensorView view() const;  // Where the table is. Valid while any copy of it exists.
+  // These three are where the table is, and are valid while any copy of it exists.
+  TensorView view() const;
+  std::optional<TensorView> default_row() const;
+  std::optional<TensorView> keys() const;
 
   // For a table in host memory. The request's `table` may be empty. If it is not, errors name it.
   absl::StatusOr<Tensor> Lookup(const LookupRequest& lookup) const;
   absl::StatusOr<Tensor> Gather(const TensorView& indices,
                                 GatherMode mode = GatherMode::kRaise) const;
+  absl::StatusOr<Tensor> Find(const TensorView& keys, bool presence = false) const;
 
   absl::StatusOr<TensorSpec> ResultOf(const LookupRequest& lookup) const;
   // `out` has the result's spec, and overlaps no input. After an error it holds anything.
@@ -76,14 +84,16 @@ class LocalTable::Builder {
  public:
   // Starts from zeros.
   static absl::StatusOr<Builder> Create(const TensorSpec& spec, const Grid& grid = {},
-                                        Gpu* gpu = nullptr);
-  // Make the next version of a table, in the same place: from zeros, or from a copy of its rows.
+                                        Gpu* gpu = nullptr, const Schema& schema = {});
+  // Make the next version of a table, in the same place: from zeros, or from a copy of its data.
   static absl::StatusOr<Builder> After(const LocalTable& last, const TensorSpec& spec,
-                                       const Grid& grid);
+                                       const Grid& grid, const Schema& schema = {});
   static absl::StatusOr<Builder> From(const LocalTable& last, const Grid& grid);
 
+  // The offset is in the table's data, as Schema lays that out.
   absl::Status Write(uint64_t offset, std::span<const std::byte> bytes);
-  LocalTable Finish() && { return LocalTable(std::move(table_)); }
+  // Indexes the keys if they are new, and refuses a duplicate.
+  absl::StatusOr<LocalTable> Finish() &&;
 
   Builder(Builder&&) = default;
   Builder& operator=(Builder&&) = default;

@@ -27,7 +27,7 @@ class PinnedTables {
   // Queues copies of the tables that have changed, on the stream that replays the graphs. Lookups
   // outside graphs are ordered with them on any stream.
   //
-  // If a table has gone, or has another spec or grid, it changes nothing, and fails with
+  // If a table has gone, or has another spec, schema or grid, it changes nothing, and fails with
   // FAILED_PRECONDITION. Create new tables then, and capture again.
   absl::Status Refresh(CudaStream stream);
 

@@ -43,12 +43,15 @@ struct Signature {
   InferenceSpec output;
 };
 
-// The protocol cannot say "any integer type and rank", so the indices are given as INT64 [-1].
+// The protocol cannot say "any integer type and rank", so the indices are given as INT64 [-1]. Keys
+// are given in their own type, since INT64 cannot hold them all, and a client may go by it.
 absl::StatusOr<Signature> SignatureOf(const engine::Engine& engine, const auto& request) {
   LUTD_ASSIGN_OR_RETURN(const engine::Snapshot catalog, engine.Read());
   LUTD_ASSIGN_OR_RETURN(const engine::Table* table, catalog->Find(request.name()));
   LUTD_RETURN_IF_ERROR(AboutTable(request.name(), CheckVersion(request.version())));
-  Signature signature{ToInference({DType::kInt64, {0}}), ToInference(table->version->spec())};
+  const store::TableHeader& header = table->version->header();
+  Signature signature{ToInference({header.schema.key_dtype.value_or(DType::kInt64), {0}}),
+                      ToInference(DecodedSpec(header.spec, header.schema))};
   signature.input.shape[0] = signature.output.shape[0] = -1;
   return signature;
 }

@@ -95,9 +95,11 @@ absl::Status AddPut(const v1::PutTable& put, engine::Transaction& transaction) {
   if (!table.ok()) return AboutTable(put.name(), table.status());
   absl::StatusOr<Grid> grid = convert::FromProto(put.grid());
   if (!grid.ok()) return AboutTable(put.name(), grid.status());
+  const absl::StatusOr<Schema> schema = convert::FromProto(put.schema());
+  if (!schema.ok()) return AboutTable(put.name(), schema.status());
   LUTD_RETURN_IF_ERROR(
       transaction.Put({put.name(), table->spec, Crc32Of(put), ConditionOf(put), *std::move(grid),
-                       convert::FromProto(put.hot()), put.drop_grid()}));
+                       convert::FromProto(put.hot()), put.drop_grid(), *schema, put.drop_keys()}));
   return transaction.Append(table->bytes);
 }
 
