@@ -8,6 +8,6 @@
 namespace lutd::local {
 
 // Returns what the operation reports, or `kNoBadIndex`.
-uint64_t RunOnCpu(detail::LocalWork work);
+uint64_t RunOnCpu(const detail::KeyedWork& keyed);
 
 }  // namespace lutd::local

@@ -42,7 +42,7 @@ class Gpu {
   virtual bool IsCapturing(CudaStream stream) = 0;
 
   // Starts lookups in these tables, each of which has work to do. Returns as RunChecked does.
-  virtual uint64_t Run(std::span<detail::LocalWork> works, std::span<const Memory> tables,
+  virtual uint64_t Run(std::span<detail::KeyedWork> works, std::span<const Memory> tables,
                        const StreamOptions& options) = 0;
 
  protected:

@@ -80,11 +80,13 @@ absl::Status Lookup::Resolve() {
   const Bytes input = InputOf(plain).bytes;
   LUTD_RETURN_IF_ERROR(CheckShapes(plain, input.size(), /*weights_bytes=*/0));
   LUTD_ASSIGN_OR_RETURN(resolve::Resolved resolved,
-                        resolve::Resolve(plain, table_->spec(), table_->grid()));
+                        resolve::Resolve(plain, table_->spec(), table_->schema(), table_->grid()));
   result_ = std::move(resolved.result);
-  work_ = {
-      .table = table_->descriptor(), .lookup = resolved.lookup, .tuning_key = table_->tuning_key()};
+  work_ = {.table = table_->descriptor(resolved.part),
+           .lookup = resolved.lookup,
+           .tuning_key = table_->tuning_key()};
   work_.lookup.input = input.data();
+  if (resolved.find) keys_ = {table_->descriptor(resolve::Part::kIndex), *resolved.find};
   return pool != nullptr ? ResolveBags(*pool) : absl::OkStatus();
 }
 
@@ -106,6 +108,12 @@ absl::Status Lookup::ResolveBags(const PoolRequest& pool) {
   if (!extras_.padding_index) return absl::OkStatus();
 
   const int64_t padding = *extras_.padding_index;
+  if (keys_) {
+    keys_->args.padding = padding;
+    keys_->args.has_padding = padding >= 0 || work_.lookup.input_type.is_signed();
+    work_.lookup.pool.skip_negative = true;
+    return absl::OkStatus();
+  }
   const uint64_t rows = work_.table.rows;
   if (padding < 0 && -static_cast<uint64_t>(padding) > rows) {
     return Invalid("padding_idx is ", padding, ", but it has ", rows, " rows");
@@ -117,7 +125,7 @@ absl::Status Lookup::ResolveBags(const PoolRequest& pool) {
 
 absl::Status Lookup::CheckAddresses(Bytes out) const {
   LUTD_RETURN_IF_ERROR(CheckLength(result_, out.size()));
-  if (work_.lookup.operation != detail::Operation::kGather) {
+  if (work_.lookup.operation != detail::Operation::kGather || work_.table.is_encoded()) {
     LUTD_RETURN_IF_ERROR(CheckAligned(out.data(), result_.dtype));
   }
   return ForEachTensor(request_, [&](const TensorView& input) {
@@ -135,8 +143,8 @@ absl::InlinedVector<Lookup::Piece, 1> Lookup::Pieces() const {
   detail::LocalWork work = work_;
   detail::Lookup& lookup = work.lookup;
   if (lookup.count == 0) return {};
-  if (lookup.operation == detail::Operation::kPool) return {{work, 0}};
-  if (extras_.refuse_negative && lookup.operation == detail::Operation::kGather &&
+  if (lookup.operation == detail::Operation::kPool) return {{{work, keys_}, 0}};
+  if (extras_.refuse_negative && !keys_ && lookup.operation == detail::Operation::kGather &&
       lookup.gather.mode == GatherMode::kRaise) {
     RefuseNegative(work);
   }
@@ -148,7 +156,7 @@ absl::InlinedVector<Lookup::Piece, 1> Lookup::Pieces() const {
     lookup.count = std::min(items - first, most);
     lookup.input = work_.lookup.input + first * item_bytes;
     lookup.output = work_.lookup.output + first * (result_.size_bytes() / items);
-    pieces.push_back({work, first});
+    pieces.push_back({{work, keys_}, first});
   }
   return pieces;
 }
@@ -167,10 +175,10 @@ absl::Status Lookup::Run(std::span<const Lookup> lookups, const StreamOptions& o
 // With shared launches, and one wait. Returns false if any reports something, but not which.
 absl::StatusOr<bool> Lookup::TryTogether(std::span<const Lookup> lookups,
                                          const StreamOptions& options) {
-  std::vector<detail::LocalWork> works;
+  std::vector<detail::KeyedWork> works;
   std::vector<Gpu::Memory> tables;
   for (const Lookup& lookup : lookups) {
-    for (const Piece& piece : lookup.Pieces()) works.push_back(piece.work);
+    for (const Piece& piece : lookup.Pieces()) works.push_back(piece.keyed);
     tables.push_back(lookup.table_->gpu_memory());
   }
   uint64_t report = detail::kNoBadIndex;
@@ -183,10 +191,10 @@ absl::Status Lookup::RunAlone(const StreamOptions& options) const {
   for (Piece& piece : Pieces()) {
     uint64_t report = detail::kNoBadIndex;
     if (Gpu* const gpu = table_->gpu()) {
-      LUTD_RETURN_IF_ERROR(
-          OnGpu([&] { report = gpu->Run({&piece.work, 1}, {&table_->gpu_memory(), 1}, options); }));
+      LUTD_RETURN_IF_ERROR(OnGpu(
+          [&] { report = gpu->Run({&piece.keyed, 1}, {&table_->gpu_memory(), 1}, options); }));
     } else {
-      report = RunOnCpu(piece.work);
+      report = RunOnCpu(piece.keyed);
     }
     if (report != detail::kNoBadIndex) return Explain(piece, report, options.stream);
   }
@@ -213,10 +221,10 @@ absl::Status Lookup::Explain(const Piece& piece, uint64_t report, CudaStream str
     return Invalid("bag ", report - detail::kFirstBagWithoutMean,
                    " has no mean, since its weights cancel or add up to infinity");
   }
-  detail::Lookup as_given = piece.work.lookup;
+  detail::Lookup as_given = piece.keyed.work.lookup;
   as_given.input_type = work_.lookup.input_type;
   return resolve::OutOfRangeError(as_given, report, piece.first_position, table_->spec(),
-                                  table_->grid(), read);
+                                  table_->schema(), table_->grid(), read);
 }
 
 }  // namespace lutd::local

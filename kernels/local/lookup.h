@@ -17,7 +17,7 @@ namespace lutd::local {
 
 // Options that a request to the daemon lacks, since its clients rewrite the indices instead.
 struct Extras {
-  // For a pool, as in PyTorch. A negative padding index counts from the end.
+  // For a pool, as in PyTorch. A negative padding index counts from the end, unless it is a key.
   std::optional<int64_t> padding_index = std::nullopt;
   bool include_last_offset = false;
   // For a gather that raises: a negative index is an error, and does not count from the end.
@@ -53,7 +53,7 @@ class Lookup {
 
   // The work for one launch, and where its positions start.
   struct Piece {
-    detail::LocalWork work;
+    detail::KeyedWork keyed;
     uint64_t first_position;
   };
   absl::InlinedVector<Piece, 1> Pieces() const;
@@ -67,6 +67,7 @@ class Lookup {
   Extras extras_;
   TensorSpec result_;
   detail::LocalWork work_{};
+  std::optional<detail::KeyStep> keys_;
 };
 
 }  // namespace lutd::local

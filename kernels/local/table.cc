@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -19,12 +20,17 @@
 namespace lutd::local {
 
 Table::Table(TensorSpec spec, Grid grid, Gpu* gpu, Schema schema)
-    : spec_(std::move(spec)), grid_(std::move(grid)), schema_(schema), gpu_(gpu), has_new_keys_(schema.has_keys()) {
+    : spec_(std::move(spec)),
+      grid_(std::move(grid)),
+      schema_(schema),
+      gpu_(gpu),
+      has_new_keys_(schema.has_keys()) {
   static std::atomic<uint64_t> tables = 0;
   tuning_key_ = ++tables;
 }
 
-absl::StatusOr<std::shared_ptr<Table>> Table::Create(TensorSpec spec, Grid grid, Gpu* gpu, Schema schema) {
+absl::StatusOr<std::shared_ptr<Table>> Table::Create(TensorSpec spec, Grid grid, Gpu* gpu,
+                                                     Schema schema) {
   LUTD_RETURN_IF_ERROR(resolve::CheckTable(spec, schema, grid));
   const std::vector<std::byte> packed = resolve::PackGrid(spec, grid);
   const uint64_t grid_offset = resolve::IndexedBytes(spec, schema);
@@ -32,13 +38,13 @@ absl::StatusOr<std::shared_ptr<Table>> Table::Create(TensorSpec spec, Grid grid,
   LUTD_RETURN_IF_ERROR(table->Allocate(SaturatingAdd(grid_offset, packed.size())));
   std::byte* const grid_data = table->data_ + grid_offset;
   LUTD_RETURN_IF_ERROR(table->Copy({grid_data, packed.size()}, packed.data()));
-  table->descriptor_ = resolve::Describe(table->spec_, schema, table->grid_, table->data_, grid_data);
-  if (schema.has_keys()) table->key_index_ = resolve::DescribeIndex(table->spec_, schema, table->data_);
+  table->descriptors_ =
+      resolve::Describe(table->spec_, schema, table->grid_, table->data_, grid_data);
   return table;
 }
 
-absl::StatusOr<std::shared_ptr<Table>> Table::Next(TensorSpec spec, Grid grid,
-                                                   bool keeps_rows, Schema schema) const {
+absl::StatusOr<std::shared_ptr<Table>> Table::Next(TensorSpec spec, Grid grid, bool keeps_rows,
+                                                   Schema schema) const {
   if (keeps_rows && (spec != spec_ || schema != schema_)) {
     return Invalid(ToString(spec), " cannot start from the data of ", ToString(spec_));
   }
@@ -54,7 +60,11 @@ absl::StatusOr<std::shared_ptr<Table>> Table::Next(TensorSpec spec, Grid grid,
 absl::Status Table::Write(uint64_t offset, std::span<const std::byte> bytes) {
   const uint64_t end = SaturatingAdd(offset, bytes.size());
   if (end > DataBytes(spec_, schema_)) return CheckDataLength(spec_, schema_, end);
-  has_new_keys_ |= end > KeysOffset(spec_, schema_);
+  if (!has_new_keys_) {
+    LUTD_ASSIGN_OR_RETURN(
+        has_new_keys_,
+        resolve::ChangesKeys(spec_, schema_, offset, bytes, std::bind_front(&Table::ReadAt, this)));
+  }
   return Copy({data_ + offset, bytes.size()}, bytes.data());
 }
 
@@ -65,12 +75,10 @@ absl::Status Table::Read(std::span<std::byte> data) const {
 
 absl::Status Table::Seal() {
   if (!std::exchange(has_new_keys_, false)) return absl::OkStatus();
-  return resolve::BuildIndex(
-      spec_, schema_,
-      [&](uint64_t offset, std::span<std::byte> to) { return Copy(to, data_ + offset); },
-      [&](uint64_t offset, std::span<const std::byte> from) {
-        return Copy({data_ + offset, from.size()}, from.data());
-      });
+  return resolve::BuildIndex(spec_, schema_, std::bind_front(&Table::ReadAt, this),
+                             [&](uint64_t offset, std::span<const std::byte> from) {
+                               return Copy({data_ + offset, from.size()}, from.data());
+                             });
 }
 
 absl::Status Table::Overwrite(const Table& from, CudaStream stream) const {

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/local/gpu.h"
+#include "kernels/resolve/master.h"
 #include "lutd/detail/table/descriptor.h"
 #include "lutd/grid.h"
 #include "lutd/schema.h"
@@ -25,7 +26,8 @@ class Table {
 
   // A later version of this table, in the same place. Its lookups go on in the way that has been
   // the fastest. It starts from zeros, or from these rows.
-  absl::StatusOr<std::shared_ptr<Table>> Next(TensorSpec spec, Grid grid, bool keeps_rows, Schema schema = {}) const;
+  absl::StatusOr<std::shared_ptr<Table>> Next(TensorSpec spec, Grid grid, bool keeps_rows,
+                                              Schema schema = {}) const;
 
   // These two count in the table's data, as Schema lays it out.
   absl::Status Write(uint64_t offset, std::span<const std::byte> bytes);
@@ -34,15 +36,16 @@ class Table {
   absl::Status Seal();
 
   // Whether a graph that was captured with one could run on the other.
-  bool IsAlike(const Table& other) const { return spec_ == other.spec_ && grid_ == other.grid_ && schema_ == other.schema_; }
+  bool IsAlike(const Table& other) const {
+    return spec_ == other.spec_ && grid_ == other.grid_ && schema_ == other.schema_;
+  }
   // For tables on one GPU that are alike. See Gpu::Overwrite.
   absl::Status Overwrite(const Table& from, CudaStream stream) const;
 
   const TensorSpec& spec() const { return spec_; }
   const Grid& grid() const { return grid_; }
   const Schema& schema() const { return schema_; }
-  const detail::TableDescriptor& descriptor() const { return descriptor_; }
-  const detail::TableDescriptor& key_index() const { return key_index_; }  // If it has keys.
+  const detail::TableDescriptor& descriptor(resolve::Part part) const { return descriptors_[part]; }
   std::span<const std::byte> bytes() const { return {data_, DataBytes(spec_, schema_)}; }
 
   Gpu* gpu() const { return gpu_; }
@@ -54,6 +57,9 @@ class Table {
 
   absl::Status Allocate(uint64_t size_bytes);
   absl::Status Copy(std::span<std::byte> to, const std::byte* from) const;
+  absl::Status ReadAt(uint64_t offset, std::span<std::byte> to) const {
+    return Copy(to, data_ + offset);
+  }
 
   TensorSpec spec_;
   Grid grid_;
@@ -63,8 +69,7 @@ class Table {
   std::byte* data_ = nullptr;  // Followed by the index of its keys, and then the grid.
   std::shared_ptr<void> host_memory_;
   Gpu::Memory gpu_memory_;
-  detail::TableDescriptor descriptor_{};
-  detail::TableDescriptor key_index_{};
+  resolve::Descriptors descriptors_{};
   bool has_new_keys_;
 };
 

@@ -64,6 +64,13 @@ constexpr Nanoseconds GatherTime(const Work& work, Strategy strategy, double out
   return std::max(fast, words * (1500 + read.Of(2, 0)));
 }
 
+// A thread takes four keys at once, and each has two reads.
+constexpr Nanoseconds FindTime(const Work& work, Strategy strategy, double output_bytes) {
+  const double keys = output_bytes / ItemSizesOf(*work.table, work.lookup).output_bytes;
+  return (strategy == Strategy::kStaged ? kFetchTime : 0) + keys +
+         ReadCost(*work.table).Of(2 * keys / 4 / kThreadsPerBlock, 2 * keys);
+}
+
 constexpr Nanoseconds InterpTime(const Work& work, Strategy strategy, uint64_t output_bytes) {
   constexpr Nanoseconds kTermTime = 100;  // For the instructions that weigh and add one entry.
   const InterpArgs& args = work.lookup.interp;
@@ -119,6 +126,8 @@ constexpr Nanoseconds TimeOf(const Work& work, Strategy strategy, uint64_t tile_
   const Operation operation = work.lookup.operation;
   if (operation == Operation::kPool) return PoolTime(work, strategy, tile_size);
   if (operation == Operation::kInterp) return InterpTime(work, strategy, tile_size);
+  if (operation == Operation::kFind)
+    return FindTime(work, strategy, static_cast<double>(tile_size));
   return GatherTime(work, strategy, static_cast<double>(tile_size));
 }
 

@@ -11,7 +11,9 @@
 #include "kernels/resident/mailbox.h"
 #include "kernels/resident/parcel.h"
 #include "kernels/resident/work.h"
+#include "lutd/detail/keys/key_index.h"
 #include "lutd/detail/launch/tiling.h"
+#include "lutd/detail/launch/tuner.h"
 
 namespace lutd::resident {
 
@@ -142,7 +144,7 @@ constexpr uint32_t TilesInTime(const Work& work, const Tiling& tiling, uint32_t 
   return std::min(count, left);
 }
 
-// Whether the result of a gather or an interp can return in a Parcel.
+// Whether the result of any lookup but a pool can return in a Parcel.
 constexpr bool FitsParcel(const Work& work) {
   const uint64_t input_bytes =
       uint64_t{work.lookup.count} * ItemSizesOf(*work.table, work.lookup).input_bytes;
@@ -170,6 +172,7 @@ constexpr JobPlan PlanJob(const Work& work, const Holders& holders, PlanState st
   job.table = work.on_device;
   job.lookup = work.lookup;
   Tiling& tiling = job.lookup.tiling = CutIntoTurns(work, strategy, holders.routed_span_log2);
+  tiling.favours_l1 = work.favours_l1;
   job.first_tile = state.done == 0 ? 0 : state.done / tiling.tile_size;
   const uint32_t left = tiling.tiles - job.first_tile;
 

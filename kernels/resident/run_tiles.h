@@ -13,6 +13,7 @@
 #include "lutd/detail/gather/streamed_gather.h"
 #include "lutd/detail/interp/general_interp.h"
 #include "lutd/detail/interp/streamed_interp.h"
+#include "lutd/detail/keys/find.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/pool/staged_pool.h"
 #include "lutd/detail/pool/streamed_pool.h"
@@ -100,6 +101,8 @@ LUTD_DEVICE void RunTiles(const Block& block, BlockState& state) {
       RunStaged(block, state, StagedGather(block, table, lookup, run, {stage, is_prefetched}));
     } else if (lookup.operation == Operation::kPool) {
       RunStaged(block, state, StagedPool(block, table, lookup, run, stage));
+    } else if (lookup.operation == Operation::kFind) {
+      RunStaged(block, state, StagedFind(block, table, lookup, run, {stage, is_prefetched}));
     } else {
       RunStaged(block, state,
                 GeneralInterp(block, table, lookup, run, Stage{stage, is_prefetched}));
@@ -110,6 +113,9 @@ LUTD_DEVICE void RunTiles(const Block& block, BlockState& state) {
     RunStreamed(block, state, StreamedGather(block, table, lookup, run, state.first_bad));
   } else if (lookup.operation == Operation::kPool) {
     RunStreamed(block, state, StreamedPool(block, table, lookup, run, state.first_bad));
+  } else if (lookup.operation == Operation::kFind) {
+    const RunExtent extent(lookup, run);
+    RunStreamed(block, state, StreamedFind(block, table, lookup, extent.first_item, extent.items));
   } else {
     RunStreamed(block, state, StreamedInterp(block, table, lookup, run, stage, state.first_bad));
   }

@@ -25,8 +25,9 @@ struct Work {
   BagSizes bags = {};
   Access access = Access::kOverBus;
   bool is_output_in_host = false;  // With `kOverBus`, only some of the buffers need be.
-  std::span<const PoolTile> listed =
-      {};  // If not empty, only these are to be done. See PoolLister.
+  // If not empty, only these are to be done. See PoolLister.
+  std::span<const PoolTile> listed = {};
+  bool favours_l1 = false;  // See Tiling.
 };
 
 }  // namespace lutd::resident

@@ -1,5 +1,6 @@
 #include "kernels/resolve/master.h"
 
+#include <algorithm>
 #include <new>
 #include <vector>
 
@@ -39,27 +40,34 @@ uint64_t IndexedBytes(const TensorSpec& rows, const Schema& schema) {
   return SaturatingAdd(IndexOffset(rows, schema), IndexBytes(rows, schema));
 }
 
-detail::TableDescriptor Describe(const TensorSpec& rows, const Schema& schema, const Grid& grid,
-                                 const std::byte* data, const std::byte* packed_grid) {
-  return {.id = 0,
-          .master = data,
-          .rows = rows.shape[0] + (schema.has_default ? 1 : 0),
-          .row_bytes = static_cast<uint32_t>(rows.row_bytes()),
-          .element = NumberType::Of(rows.dtype),
-          .has_even_grid = detail::IsEven(grid),
-          .quantization = schema.quantization,
-          .grid = reinterpret_cast<const detail::GridRef*>(packed_grid)};
+Descriptors Describe(const TensorSpec& rows, const Schema& schema, const Grid& grid,
+                     const std::byte* data, const std::byte* packed_grid, uint64_t id) {
+  const detail::TableDescriptor stored{
+      .id = id,
+      .master = data,
+      .rows = rows.shape[0] + (schema.has_default ? 1 : 0),
+      .row_bytes = static_cast<uint32_t>(rows.row_bytes()),
+      .element = NumberType::Of(rows.dtype),
+      .has_even_grid = detail::IsEven(grid),
+      .grid = reinterpret_cast<const detail::GridRef*>(packed_grid)};
+  detail::TableDescriptor index{};
+  if (schema.has_keys())
+    index = detail::DescribeIndex(rows.shape[0], data + IndexOffset(rows, schema));
+  index.id = id + 1;
+  return {{stored, Decoded(stored, schema.quantization), index}};
 }
 
-detail::TableDescriptor DescribeIndex(const TensorSpec& rows, const Schema& schema,
-                                      const std::byte* data) {
-  return detail::DescribeIndex(rows.shape[0], data + IndexOffset(rows, schema));
+absl::StatusOr<bool> ChangesKeys(const TensorSpec& rows, const Schema& schema, uint64_t offset,
+                                 std::span<const std::byte> bytes, Reader read) {
+  const uint64_t first = std::max(offset, KeysOffset(rows, schema));
+  if (first >= offset + bytes.size()) return false;
+  std::vector<std::byte> old(offset + bytes.size() - first);
+  LUTD_RETURN_IF_ERROR(read(first, old));
+  return !std::ranges::equal(old, bytes.last(old.size()));
 }
 
-absl::Status BuildIndex(
-    const TensorSpec& rows, const Schema& schema,
-    absl::FunctionRef<absl::Status(uint64_t offset, std::span<std::byte> to)> read,
-    absl::FunctionRef<absl::Status(uint64_t offset, std::span<const std::byte> from)> write) try {
+absl::Status BuildIndex(const TensorSpec& rows, const Schema& schema, Reader read,
+                        Writer write) try {
   if (!schema.key_dtype) return absl::OkStatus();
   std::vector<std::byte> keys(DataBytes(rows, schema) - KeysOffset(rows, schema));
   LUTD_RETURN_IF_ERROR(read(KeysOffset(rows, schema), keys));

@@ -14,8 +14,8 @@
 namespace lutd::resolve {
 
 absl::Status OutOfRangeError(const detail::Lookup& lookup, uint64_t first_bad,
-                             uint64_t first_position, const TensorSpec& table, const Grid& grid,
-                             InputReader read) {
+                             uint64_t first_position, const TensorSpec& table, const Schema& schema,
+                             const Grid& grid, InputReader read) {
   const NumberType type = lookup.input_type;
   const bool is_point = lookup.operation == detail::Operation::kInterp;
   std::vector<uint64_t> numbers(is_point ? lookup.interp.rank : 1);  // Their bits.
@@ -35,6 +35,7 @@ absl::Status OutOfRangeError(const detail::Lookup& lookup, uint64_t first_bad,
   }
 
   const IndexValue index(numbers[0], type);
+  if (schema.has_keys()) return NoSuchKey(index, position);
   const bool could_skip = index.negative && lookup.operation == detail::Operation::kPool;
   return NoSuchRow(index, position, table.shape[0],
                    could_skip ? "; skip_negative would leave it out" : "");

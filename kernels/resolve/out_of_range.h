@@ -1,4 +1,4 @@
-// The error for an index or a point that an operation found out of range.
+// The error for an index or a point that an operation found out of range, or for an absent key.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/grid.h"
+#include "lutd/schema.h"
 #include "lutd/tensor.h"
 
 namespace lutd::resolve {
@@ -19,7 +20,7 @@ using InputReader = absl::FunctionRef<absl::Status(std::span<std::byte> to, cons
 // An operation reports only the position `first_bad`, so this reads the input there. The error
 // counts positions from `first_position`.
 absl::Status OutOfRangeError(const detail::Lookup& lookup, uint64_t first_bad,
-                             uint64_t first_position, const TensorSpec& table, const Grid& grid,
-                             InputReader read);
+                             uint64_t first_position, const TensorSpec& table, const Schema& schema,
+                             const Grid& grid, InputReader read);
 
 }  // namespace lutd::resolve

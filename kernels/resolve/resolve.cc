@@ -30,19 +30,63 @@ Resolved Begin(Operation operation, const TensorSpec& table, const TensorView& i
   return resolved;
 }
 
+int32_t AbsentRow(const TensorSpec& table, const Schema& schema, bool is_left_out) {
+  if (is_left_out) return detail::kLeftOutRow;
+  return schema.has_default ? static_cast<int32_t>(table.shape[0]) : detail::kRefusedRow;
+}
+
+detail::FindArgs FindFor(const TensorView& keys, int32_t absent, bool skip_negative = false) {
+  return {.padding = 0,
+          .absent = absent,
+          .has_padding = false,
+          .skip_negative = skip_negative && IsSignedInteger(keys.spec.dtype),
+          .gives_presence = false};
+}
+
+absl::StatusOr<Resolved> ResolveAs(const FindRequest& find, const TensorSpec& /*table*/,
+                                   const Schema& schema, const Grid& /*grid*/) {
+  if (!schema.has_keys()) return Invalid("it has no keys to find; put it with some");
+  Resolved resolved = Begin(Operation::kFind, {find.presence ? DType::kBool : DType::kInt32},
+                            find.keys, find.keys.spec.shape, {});
+  resolved.lookup.find = FindFor(find.keys, detail::kLeftOutRow);
+  resolved.lookup.find.gives_presence = find.presence;
+  resolved.part = Part::kIndex;
+  return resolved;
+}
+
 absl::StatusOr<Resolved> ResolveAs(const GatherRequest& gather, const TensorSpec& table,
-                                   const Grid& /*grid*/) {
+                                   const Schema& schema, const Grid& /*grid*/) {
   Resolved resolved = Begin(Operation::kGather, table, gather.indices, gather.indices.spec.shape,
                             std::span(table.shape).subspan(1));
   resolved.lookup.gather = {gather.mode};
+  if (!schema.has_keys()) return resolved;
+
+  if (gather.mode == GatherMode::kWrap || gather.mode == GatherMode::kClip) {
+    return Invalid(
+        "it has keys, which cannot be wrapped or clipped; fill gives zeros for absent ones");
+  }
+  const bool fills = gather.mode == GatherMode::kFill;
+  resolved.find = FindFor(gather.indices, AbsentRow(table, schema, fills));
+  // No number is out of range then, and a local lookup that cannot fail need not wait.
+  if (schema.has_default) resolved.lookup.gather = {GatherMode::kFill};
   return resolved;
 }
 
 absl::StatusOr<Resolved> ResolveAs(const PoolRequest& pool, const TensorSpec& table,
-                                   const Grid& /*grid*/) {
+                                   const Schema& schema, const Grid& grid) {
+  if (detail::IsFloat8(table.dtype) && table.row_bytes() != 0) {
+    const TensorSpec floats{DType::kFloat32, table.shape};
+    LUTD_RETURN_IF_ERROR(
+        CheckLimit("the size of a row as floats", floats.row_bytes(), kMaxRowBytes));
+    LUTD_ASSIGN_OR_RETURN(Resolved resolved, ResolveAs(pool, floats, schema, grid));
+    resolved.part = Part::kDecodedRows;
+    return resolved;
+  }
   if (!IsReal(table.dtype) || table.row_bytes() == 0) {
-    return Invalid("pool needs rows of one or more floats of 16 to 64 bits, and the table is ",
-                   ToString(table));
+    return Invalid("pool needs rows of one or more floats, and the table is ", ToString(table));
+  }
+  if (pool.skip_absent && !schema.has_keys()) {
+    return Invalid("skip_absent is for keys, and it has none");
   }
   const uint64_t bags = BagCount(pool);
   Resolved resolved =
@@ -53,7 +97,11 @@ absl::StatusOr<Resolved> ResolveAs(const PoolRequest& pool, const TensorSpec& ta
       .bag_length = static_cast<uint32_t>(pool.offsets ? 0 : pool.indices.spec.shape[1]),
       .weight_type = NumberType::Of(pool.weights ? pool.weights->spec.dtype : table.dtype),
       .reduce = pool.reduce,
-      .skip_negative = pool.skip_negative};
+      .skip_negative = pool.skip_negative || pool.skip_absent};
+  if (schema.has_keys()) {
+    resolved.find =
+        FindFor(pool.indices, AbsentRow(table, schema, pool.skip_absent), pool.skip_negative);
+  }
   return resolved;
 }
 
@@ -80,7 +128,9 @@ absl::StatusOr<detail::InterpArgs> OptionsOf(const InterpRequest& interp, DType 
 }
 
 absl::StatusOr<Resolved> ResolveAs(const InterpRequest& interp, const TensorSpec& table,
-                                   const Grid& grid) {
+                                   const Schema& schema, const Grid& grid) {
+  if (schema != Schema{})
+    return Invalid("interp cannot have a table that has keys or is quantised");
   LUTD_RETURN_IF_ERROR(CheckNumeric("a table", table.dtype));
   const uint32_t rank = detail::RankOf(grid);
   std::span<const uint64_t> points = interp.points.spec.shape;
@@ -114,8 +164,14 @@ absl::StatusOr<Resolved> ResolveAs(const InterpRequest& interp, const TensorSpec
 }  // namespace
 
 absl::StatusOr<Resolved> Resolve(const LookupRequest& lookup, const TensorSpec& table,
-                                 const Grid& grid) {
-  return std::visit([&](const auto& any) { return ResolveAs(any, table, grid); }, lookup);
+                                 const Schema& schema, const Grid& grid) {
+  const auto resolve_in = [&](const TensorSpec& rows) {
+    return std::visit([&](const auto& any) { return ResolveAs(any, rows, schema, grid); }, lookup);
+  };
+  if (schema.quantization == Quantization::kNone) return resolve_in(table);
+  LUTD_ASSIGN_OR_RETURN(Resolved resolved, resolve_in(DecodedSpec(table, schema)));
+  if (resolved.part == Part::kRows) resolved.part = Part::kDecodedRows;
+  return resolved;
 }
 
 }  // namespace lutd::resolve

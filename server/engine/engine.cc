@@ -1,5 +1,9 @@
 #include "server/engine/engine.h"
 
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <functional>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -8,7 +12,6 @@
 #include "common/errors.h"
 #include "common/macros.h"
 #include "common/threads.h"
-#include "server/engine/dispatch/request.h"
 
 namespace lutd::engine {
 namespace {
@@ -48,7 +51,7 @@ Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store:
       max_read_bytes_(options.max_read_bytes),
       catalogs_(store_->catalog_id(), options.retain_for, options.max_retained_bytes),
       copier_(*backend_, dispatcher_),
-      loader_(versions_, catalogs_, *store_, copier_),
+      loader_(versions_, catalogs_, *store_, copier_, std::bind_front(&Engine::FindForPatch, this)),
       arena_(arena),
       segments_(*backend_, dispatcher_, options.max_shared_bytes,
                 options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
@@ -68,24 +71,67 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
                                   request.read_bytes(), max_read_bytes_));
   if (caller.expect_reply) LUTD_RETURN_IF_ERROR(caller.expect_reply(request.reply_bytes()));
-  if (const auto uses = request.uses(); uses.size() == 1 && uses.front().is_streamed) {
-    placer_.Expect(*uses.front().table, uses.front().lookups);
-  }
   PinnedArena::Lease memory;
   if (request.arena_bytes() != 0) {
     LUTD_ASSIGN_OR_RETURN(memory, arena_.Borrow(request.arena_bytes(), caller));
   }
+  std::shared_ptr<std::byte> numbers;
+  if (request.device_bytes() != 0) {
+    backend::DeviceMemory allocated;
+    LUTD_RETURN_IF_ERROR(DeviceStatus(backend_->AllocateDevice(request.device_bytes(), allocated)));
+    if (!allocated) return MakeError(ErrorReason::kOutOfCapacity, "the device is out of memory");
+    numbers = std::move(allocated);
+    if (!device().sees_new_memory) LUTD_RETURN_IF_ERROR(dispatcher_.WhileStopped([] {}));
+  }
   // After a fault, a hung kernel may still run jobs that were given up on. Their piece of the arena
   // may now be this request's, so nothing more may be copied there.
   LUTD_RETURN_IF_ERROR(fault());
-  if (absl::Status status = dispatcher_.Run(request.CopyInputs(memory.get()), caller);
-      !status.ok()) {
+  request.CopyInputs(memory.get(), numbers.get());
+  if (absl::Status status = Run(request, caller); !status.ok()) {
     const MutexLock lock(abandoned_mutex_);
-    if (!fault().ok()) abandoned_.insert(catalog);
+    if (!fault().ok()) abandoned_.insert({catalog, numbers});
     return status;
   }
   LUTD_ASSIGN_OR_RETURN(std::vector<TensorView> results, std::move(request).Finish(*backend_));
   return Reply{catalog->generation, std::move(results), std::move(memory)};
+}
+
+absl::Status Engine::Run(Request& request, const Caller& caller) {
+  auto& [tasks, uses] = request.rest();
+  Placer::Turn turn;
+  if (!request.finds().tasks.empty()) {
+    LUTD_RETURN_IF_ERROR(dispatcher_.Run(std::span(request.finds().tasks), caller));
+  } else if (uses.size() == 1 && uses.front().is_streamed) {
+    turn = placer_.Expect(uses.front(), tasks.front().work.lookup, requests_ == 1);
+    tasks.front().work.favours_l1 = turn.way == Way::kCachedInL1;
+  }
+  if (turn.timed_for == nullptr) return dispatcher_.Run(std::span(tasks), caller);
+
+  const auto start = std::chrono::steady_clock::now();
+  absl::Status status = dispatcher_.Run(std::span(tasks), caller);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  const bool is_whole = status.ok() && !tasks.front().has_failed();
+  placer_.Record(turn,
+                 is_whole ? time.count() / static_cast<double>(uses.front().lookups) : HUGE_VAL);
+  return status;
+}
+
+// In pieces, so that they fit any arena, and no limit on one request.
+absl::StatusOr<std::vector<int32_t>> Engine::FindForPatch(const std::string& name,
+                                                          const TensorView& keys) {
+  constexpr uint64_t kKeysPerRequest = 1 << 14;
+  const uint32_t key_bytes = SizeOf(keys.spec.dtype);
+  std::vector<int32_t> rows(keys.spec.elements());
+  for (uint64_t first = 0; first < rows.size(); first += kKeysPerRequest) {
+    const uint64_t count = std::min(rows.size() - first, kKeysPerRequest);
+    LookupSpec find(FindRequest{
+        name,
+        {{keys.spec.dtype, {count}}, keys.bytes.subspan(first * key_bytes, count * key_bytes)}});
+    find.is_counted = false;
+    LUTD_ASSIGN_OR_RETURN(const Reply reply, Lookup({&find, 1}));
+    std::memcpy(&rows[first], reply.results.front().bytes.data(), count * sizeof(int32_t));
+  }
+  return rows;
 }
 
 absl::StatusOr<Snapshot> Engine::Read(const Consistency& consistency) const {
@@ -175,6 +221,8 @@ EngineStats Engine::Stats() const {
     const Residency residency = table.version->residency();
     on_chip_bytes += residency.copies * (residency.rows.end - residency.rows.first) *
                      table.version->spec().row_bytes();
+    const Residency index = table.version->residency(Part::kIndex);
+    on_chip_bytes += index.copies * index.rows.end * sizeof(resident::Slot);
   }
   const KernelState kernel = dispatcher_.state();
   return {requests_,

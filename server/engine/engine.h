@@ -30,6 +30,7 @@
 #include "server/engine/catalog/version.h"
 #include "server/engine/catalog/watch.h"
 #include "server/engine/dispatch/dispatcher.h"
+#include "server/engine/dispatch/request.h"
 #include "server/engine/lookup_spec.h"
 #include "server/engine/memory/master_copier.h"
 #include "server/engine/memory/pinned_arena.h"
@@ -140,6 +141,10 @@ class Engine {
          std::unique_ptr<ResidentKernel> kernel, std::span<std::byte> arena,
          const EngineOptions& options);
 
+  absl::Status Run(Request& request, const Caller& caller);
+  absl::StatusOr<std::vector<int32_t>> FindForPatch(const std::string& name,
+                                                    const TensorView& keys);
+
   // The rest, but for the last, is in engine_store.cc.
   absl::Status LoadStore();
   // Lets one commit or one catch-up run at a time, until the result is destroyed.
@@ -168,8 +173,8 @@ class Engine {
   std::atomic<uint64_t> store_lock_changes_ = 0;  // Odd while LockStore's lock is held.
   std::mutex commit_mutex_;  // See LockStore. It guards no member, and lookups never take it.
   Mutex abandoned_mutex_;
-  std::set<Snapshot> abandoned_
-      ABSL_GUARDED_BY(abandoned_mutex_);  // Catalogs that a hung kernel may yet read.
+  // Catalogs and other memory that a hung kernel may yet use.
+  std::set<std::shared_ptr<const void>> abandoned_ ABSL_GUARDED_BY(abandoned_mutex_);
   SegmentAllocator segments_;
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
   Placer placer_;

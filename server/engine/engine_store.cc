@@ -61,6 +61,7 @@ absl::Status Engine::LoadStore() {
 }
 
 absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
+  LUTD_RETURN_IF_ERROR(transaction.EndPut());  // Other commits need not wait for its index.
   const bool has_purge = !transaction.PurgedNames().empty();
   tidier_->NoteCommit();
   absl::StatusOr<uint64_t> generation = CommitAndApply(std::move(transaction), caller);
@@ -180,7 +181,7 @@ absl::StatusOr<std::vector<VersionInfo>> Engine::Versions(const std::string& nam
                             Summarise(*store_, {name, kept.generation}));
       if (!budget.Take({}, summary.spec.record.description)) continue;
       versions.push_back({kept.generation, kept.origin, summary.commit_time, summary.spec,
-                          summary.crc32, kept.end_generation});
+                          summary.crc32, kept.end_generation, summary.schema});
     }
     return versions;
   });
@@ -206,7 +207,9 @@ absl::StatusOr<Listing> Engine::ListDeleted(const Caller& caller) const {
                                 {},
                                 summary.grid_axes,
                                 summary.hot,
-                                summary.outside});
+                                summary.outside,
+                                {},
+                                summary.schema});
     }
     return listing;
   });

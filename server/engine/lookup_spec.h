@@ -52,6 +52,7 @@ struct LookupSpec {
   std::span<std::byte> output;
   bool is_output_in_host = memory == Memory::kPageable;  // Lets the host write a tiny result.
   uint64_t first_position = 0;  // What an error gives as the position of the first index or point.
+  bool is_counted = true;       // In its table's Usage. The engine's own lookups are not.
 };
 
 }  // namespace lutd::engine

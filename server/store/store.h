@@ -36,8 +36,8 @@ struct Manifest {
 struct VersionSummary {
   static VersionSummary Of(const TableData& data, Time commit_time) {
     const auto& [spec, grid, hot, schema] = data.header();
-    return {commit_time, spec,         static_cast<uint32_t>(grid.axes.size()),
-            hot,         data.crc32(), grid.outside, schema};
+    return {commit_time,  spec,  static_cast<uint32_t>(grid.axes.size()), hot, data.crc32(),
+            grid.outside, schema};
   }
 
   Time commit_time;

@@ -43,7 +43,7 @@ struct PoolRequest {
   std::optional<TensorView> weights = std::nullopt;  // One for each index. Only with `kSum`.
   Reduce reduce = Reduce::kSum;
   bool skip_negative = false;  // Leaves negative indices out. Otherwise they are errors, or keys.
-  bool skip_absent = false;  // Leaves out the keys that the table does not have.
+  bool skip_absent = false;    // Leaves out the keys that the table does not have.
 };
 
 // The numbers are those of `lutd.v1.InterpMethod`.

@@ -10,9 +10,9 @@
 
 namespace lutd {
 
-// A quantised table is a matrix of uint8, in PyTorch's row-wise layout. Each row has a code for each
-// column, then a scale and a bias, and stands for the floats `scale * code + bias`. The numbers are
-// those of `lutd.v1.Quantization`.
+// A quantised table is a matrix of uint8, in PyTorch's row-wise layout. Each row has a code for
+// each column, then a scale and a bias, and stands for the floats `scale * code + bias`. The
+// numbers are those of `lutd.v1.Quantization`.
 enum class Quantization : uint8_t {
   kNone,
   kInt8,  // The scale and the bias are float32.

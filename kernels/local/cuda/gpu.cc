@@ -72,7 +72,7 @@ class CudaGpu final : public Gpu {
     return detail::IsCapturing(stream);
   }
 
-  uint64_t Run(std::span<detail::LocalWork> works, std::span<const Memory> tables,
+  uint64_t Run(std::span<detail::KeyedWork> works, std::span<const Memory> tables,
                const StreamOptions& options) override {
     const auto scope = context_.Enter();
     if (detail::IsCapturing(options.stream)) {

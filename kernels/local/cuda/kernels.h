@@ -14,6 +14,6 @@ namespace lutd::local::cuda {
 void LoadKernels();
 
 // See Gpu::Run.
-uint64_t RunKernels(std::span<detail::LocalWork> works, const StreamOptions& options);
+uint64_t RunKernels(std::span<detail::KeyedWork> works, const StreamOptions& options);
 
 }  // namespace lutd::local::cuda

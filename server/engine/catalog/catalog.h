@@ -1,6 +1,7 @@
 // The tables as of one generation.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -36,11 +37,13 @@ struct Table {
   }
 
   TableInfo Describe(std::string name) const {
-    return {std::move(name),      version->spec(),
-            generation,           version->crc32(),
-            version->residency(), static_cast<uint32_t>(version->grid().axes.size()),
-            version->hot(),       version->grid().outside,
-            activity->usage()};
+    Residency residency = version->residency();
+    residency.rows.end = std::min(residency.rows.end, version->spec().shape[0]);  // No default row.
+    return {std::move(name),   version->spec(),
+            generation,        version->crc32(),
+            residency,         static_cast<uint32_t>(version->grid().axes.size()),
+            version->hot(),    version->grid().outside,
+            activity->usage(), version->schema()};
   }
 };
 

@@ -1,6 +1,8 @@
 #include "server/engine/catalog/loader.h"
 
+#include <algorithm>
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -10,7 +12,7 @@
 #include "common/crc32.h"
 #include "common/errors.h"
 #include "common/macros.h"
-#include "kernels/resolve/packed_grid.h"
+#include "kernels/resolve/master.h"
 #include "server/engine/caller.h"
 #include "server/store/chunk_index.h"
 
@@ -23,9 +25,19 @@ absl::Status CheckHot(const TensorSpec& spec, RowRange hot) {
                  spec.shape[0], " rows");
 }
 
+bool IsLaidOutAlike(const store::TableHeader& a, const store::TableHeader& b) {
+  return a.spec == b.spec && a.schema == b.schema;
+}
+
+// Whether CopyBase copies the index too.
+bool SharesIndex(const store::TableHeader& header, const store::Contents& contents) {
+  return header.schema.has_keys() && contents.base &&
+         IsLaidOutAlike(header, contents.base->header());
+}
+
 // Compares no data, so for a put it knows them only if the store has an index.
 std::optional<store::Extents> KnownDifferences(const Table& old, const store::Contents& next) {
-  if (old.version->spec() != next.data->header().spec) return std::nullopt;
+  if (!IsLaidOutAlike(old.version->header(), next.data->header())) return std::nullopt;
   if (next.base == old.version) return next.differences;
   if (!next.index || !old.index) return std::nullopt;
   return next.index->DifferencesFrom(*old.index, old.version->size_bytes());
@@ -50,8 +62,7 @@ Table NextTable(const Catalog& catalog, const std::string& name, uint64_t genera
 // Drops replaced versions only if that could free enough, and waits for those that requests still
 // read.
 absl::StatusOr<std::shared_ptr<Version>> Loader::Reserve(const store::TableHeader& header) {
-  LUTD_RETURN_IF_ERROR(CheckTableSpec(header.spec));
-  LUTD_RETURN_IF_ERROR(resolve::CheckGrid(header.spec, header.grid));
+  LUTD_RETURN_IF_ERROR(resolve::CheckTable(header.spec, header.schema, header.grid));
   LUTD_RETURN_IF_ERROR(CheckHot(header.spec, header.hot));
   const auto deadline = std::chrono::steady_clock::now() + kMaxQueueTime;
   for (;;) {
@@ -70,14 +81,24 @@ absl::StatusOr<std::shared_ptr<Version>> Loader::Reserve(const store::TableHeade
 absl::StatusOr<std::shared_ptr<Version>> Loader::CopyBase(const store::TableHeader& header,
                                                           const store::Contents& contents) {
   LUTD_ASSIGN_OR_RETURN(std::shared_ptr<Version> copy, Reserve(header));
-  if (contents.differences.size_bytes() < copy->size_bytes()) {
-    LUTD_RETURN_IF_ERROR(copier_.Copy(AsVersion(contents.base), copy));
+  const std::shared_ptr<const Version> base = AsVersion(contents.base);
+  if (SharesIndex(header, contents)) {
+    LUTD_RETURN_IF_ERROR(copier_.Copy(base, copy, copy->indexed_bytes()));
+  } else if (contents.differences.size_bytes() < copy->size_bytes()) {
+    LUTD_RETURN_IF_ERROR(
+        copier_.Copy(base, copy, std::min(base->size_bytes(), copy->size_bytes())));
   }
   return copy;
 }
 
-absl::StatusOr<store::Contents> Loader::Apply(const Patch& patch, const Table& table) {
+absl::StatusOr<store::Contents> Loader::Apply(Patch& patch, const std::string& name,
+                                              const Table& table) {
   const Version& base = *table.version;
+  std::vector<int32_t> found;
+  if (base.schema().has_keys()) {
+    LUTD_ASSIGN_OR_RETURN(found, find_(name, patch.indices()));
+  }
+  LUTD_RETURN_IF_ERROR(patch.FitTo(base.header(), found));
   store::Contents contents{nullptr, table.index, table.version, patch.ChunksIn(base.size_bytes())};
   LUTD_ASSIGN_OR_RETURN(const std::shared_ptr<Version> copy, CopyBase(base.header(), contents));
   uint32_t crc32 = base.crc32();
@@ -99,10 +120,19 @@ absl::StatusOr<store::Contents> Loader::Load(const store::VersionKey& key, const
   if (AsVersion(contents.data)) return contents;
   const store::TableData& stored = *contents.data;
   LUTD_ASSIGN_OR_RETURN(const std::shared_ptr<Version> copy, CopyBase(stored.header(), contents));
-  LUTD_RETURN_IF_ERROR(stored.ForEach(
-      contents.differences,
-      [&](uint64_t offset, std::span<std::byte> bytes) { return copy->Write(offset, bytes); }));
+  bool has_new_keys = !SharesIndex(stored.header(), contents);
+  LUTD_RETURN_IF_ERROR(
+      stored.ForEach(contents.differences, [&](uint64_t offset, std::span<std::byte> bytes) {
+        if (!has_new_keys) {
+          LUTD_ASSIGN_OR_RETURN(
+              has_new_keys,
+              resolve::ChangesKeys(copy->spec(), copy->schema(), offset, bytes,
+                                   std::bind_front(&store::TableData::Read, contents.base)));
+        }
+        return copy->Write(offset, bytes);
+      }));
   copy->Seal(stored.crc32());
+  if (has_new_keys) LUTD_RETURN_IF_ERROR(copy->IndexKeys());
   contents.data = copy;
   return contents;
 }

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/engine/catalog/patch.h"
@@ -17,16 +20,24 @@ namespace lutd::engine {
 // Thread-safe. If memory is short, it drops replaced versions early to fit a new one.
 class Loader {
  public:
+  // Gives the row of each key in a table of the current catalog, or -1.
+  using KeyFinder = std::function<absl::StatusOr<std::vector<int32_t>>(const std::string& name,
+                                                                       const TensorView&)>;
+
   Loader(VersionAllocator& versions, RecentCatalogs& catalogs, store::Store& store,
-         MasterCopier& copier)
-      : versions_(versions), catalogs_(catalogs), store_(store), copier_(copier) {}
+         MasterCopier& copier, KeyFinder find)
+      : versions_(versions),
+        catalogs_(catalogs),
+        store_(store),
+        copier_(copier),
+        find_(std::move(find)) {}
 
   // Checks the header, and returns an empty version.
   absl::StatusOr<std::shared_ptr<Version>> Reserve(const store::TableHeader& header);
 
   // In both, only the chunks that differ pass through the host, and the data of the result is a
   // `Version`. `Load` copies nothing if the store has kept that very version in device memory.
-  absl::StatusOr<store::Contents> Apply(const Patch& patch, const Table& table);
+  absl::StatusOr<store::Contents> Apply(Patch& patch, const std::string& name, const Table& table);
   absl::StatusOr<store::Contents> Load(const store::VersionKey& key, const Catalog& catalog);
 
   // To catch up, a replica must hold its current tables and all their replacements at once. Gives
@@ -34,7 +45,7 @@ class Loader {
   absl::Status CheckNoRestartWouldHelp(const store::Manifest& manifest);
 
  private:
-  // Returns a version that lacks only the differences.
+  // Returns a version that lacks only the differences. It has the base's index, if it can.
   absl::StatusOr<std::shared_ptr<Version>> CopyBase(const store::TableHeader& header,
                                                     const store::Contents& contents);
 
@@ -42,6 +53,7 @@ class Loader {
   RecentCatalogs& catalogs_;
   store::Store& store_;
   MasterCopier& copier_;
+  KeyFinder find_;
 };
 
 // The version behind data that is in device memory. Null for other data.

@@ -4,7 +4,9 @@
 #include <cstring>
 
 #include "common/checks.h"
+#include "common/macros.h"
 #include "common/numbers.h"
+#include "common/schemas.h"
 #include "common/tensors.h"
 
 namespace lutd::engine {
@@ -12,7 +14,11 @@ namespace lutd::engine {
 Patch::Patch(const TensorView& indices, const TensorView& rows)
     : indices_(CopyOf(indices)), rows_(CopyOf(rows)) {}
 
-absl::Status Patch::FitTo(const TensorSpec& table) {
+absl::Status Patch::FitTo(const store::TableHeader& header, std::span<const int32_t> found) {
+  const Schema& schema = header.schema;
+  const bool quantizes = schema.quantization != Quantization::kNone && IsReal(rows_.spec.dtype);
+  TensorSpec table = header.spec;
+  if (quantizes) table = {rows_.spec.dtype, DecodedSpec(table, schema).shape};
   TensorSpec wanted{table.dtype, indices_.spec.shape, table.record};
   wanted.shape.insert(wanted.shape.end(), table.shape.begin() + 1, table.shape.end());
   const TensorSpec& given = rows_.spec;
@@ -22,7 +28,11 @@ absl::Status Patch::FitTo(const TensorSpec& table) {
                    ToString(given));
   }
 
-  row_bytes_ = table.row_bytes();
+  if (quantizes) {
+    LUTD_ASSIGN_OR_RETURN(rows_, Quantize(rows_.view(), schema.quantization));
+  }
+
+  row_bytes_ = header.spec.row_bytes();
   const uint64_t rows = table.shape[0];
   const NumberType type = NumberType::Of(indices_.spec.dtype);
   moves_.resize(indices_.spec.elements());
@@ -30,8 +40,11 @@ absl::Status Patch::FitTo(const TensorSpec& table) {
     uint64_t bits = 0;
     std::memcpy(&bits, &indices_.bytes[position * type.size_bytes], type.size_bytes);
     const IndexValue index(bits, type);
-    const uint64_t row = index.negative ? rows - index.magnitude : index.magnitude;
-    if (row >= rows) return NoSuchRow(index, position, rows);
+    uint64_t row = index.negative ? rows - index.magnitude : index.magnitude;
+    if (schema.has_keys()) row = int64_t{found[position]};
+    if (row >= rows) {
+      return schema.has_keys() ? NoSuchKey(index, position) : NoSuchRow(index, position, rows);
+    }
     moves_[position] = {row * row_bytes_, position * row_bytes_};
   }
   std::ranges::sort(moves_);  // Of equal indices, the last comes last.

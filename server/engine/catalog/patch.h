@@ -18,8 +18,10 @@ class Patch {
   // Copies both, which have passed CheckPatch.
   Patch(const TensorView& indices, const TensorView& rows);
 
-  // Comes before the rest.
-  absl::Status FitTo(const TensorSpec& table);
+  TensorView indices() const { return indices_.view(); }
+
+  // Comes before the rest. If the table has keys, `found` has the row of each index, or -1.
+  absl::Status FitTo(const store::TableHeader& header, std::span<const int32_t> found);
 
   // The chunks of the table that hold any of the rows.
   store::Extents ChunksIn(uint64_t table_bytes) const;

@@ -7,6 +7,7 @@
 #include "common/crc32.h"
 #include "common/errors.h"
 #include "common/macros.h"
+#include "common/schemas.h"
 #include "lutd/limits.h"
 
 namespace lutd::engine {
@@ -16,8 +17,12 @@ absl::Status Transaction::Put(const PutSpec& put) {
   if (put.drop_grid && !put.grid.axes.empty()) {
     return AboutTable(put.name, Invalid("a put cannot both have a grid and set drop_grid"));
   }
+  if (put.drop_keys && put.schema.has_keys()) {
+    return AboutTable(put.name, Invalid("a put cannot both have keys and set drop_keys"));
+  }
   draft->drop_grid = put.drop_grid;
-  const auto version = loader_->Reserve({put.spec, put.grid, put.hot});
+  draft->drop_keys = put.drop_keys;
+  const auto version = loader_->Reserve({put.spec, put.grid, put.hot, put.schema});
   if (!version.ok()) return AboutTable(put.name, version.status());
   changes_.back().contents.data = filling_ = *version;
   expected_crc32_ = put.crc32;
@@ -60,7 +65,6 @@ std::vector<std::string> Transaction::PurgedNames() const {
 
 absl::StatusOr<std::span<const store::Change>> Transaction::Prepare(const Catalog& catalog,
                                                                     store::Store& store) {
-  LUTD_RETURN_IF_ERROR(EndPut());
   if (changes_.empty()) return Invalid("a transaction needs at least one change");
   // The store checks these again. Checking first makes a patch of a table that has since changed
   // shape fail with ABORTED, and not as a patch of the wrong shape.
@@ -110,19 +114,17 @@ absl::StatusOr<Transaction::Draft*> Transaction::Begin(const std::string& name,
 absl::Status Transaction::EndPut() {
   const std::shared_ptr<Version> version = std::move(filling_);
   if (!version) return absl::OkStatus();
-  absl::Status status = CheckLength(version->spec(), version->filled_bytes());
+  absl::Status status =
+      CheckDataLength(version->spec(), version->schema(), version->filled_bytes());
   status.Update(CheckCrc32(version->crc32(), expected_crc32_));
+  if (status.ok()) status = version->IndexKeys();
   return AboutTable(changes_.back().name, status);
 }
 
 absl::StatusOr<store::Contents> Transaction::Build(const store::Change& change,
                                                    const Catalog& catalog, store::Store& store) {
   Draft& draft = drafts_.at(change.name);
-  if (draft.patch) {
-    const Table& table = catalog.tables.at(change.name);
-    LUTD_RETURN_IF_ERROR(draft.patch->FitTo(table.version->spec()));
-    return loader_->Apply(*draft.patch, table);
-  }
+  if (draft.patch) return loader_->Apply(*draft.patch, change.name, catalog.tables.at(change.name));
   if (change.origin == Origin::kRollback) {
     if (draft.earlier_generation > catalog.generation) {
       return absl::NotFoundError(absl::StrCat("there is no generation ", draft.earlier_generation,
@@ -138,6 +140,12 @@ absl::StatusOr<store::Contents> Transaction::Build(const store::Change& change,
     return absl::FailedPreconditionError(
         "it has a grid, and the put has none; give the grid again, or let it go with drop_grid "
         "(lutctl's --drop-grid)");
+  }
+  if (current.data && current.data->header().schema.has_keys() &&
+      !change.contents.data->header().schema.has_keys() && !draft.drop_keys) {
+    return absl::FailedPreconditionError(
+        "it has keys, and the put has none; give keys again, or let them go with drop_keys "
+        "(lutctl's --drop-keys)");
   }
   return store::Contents{change.contents.data, current.index};
 }

@@ -58,6 +58,8 @@ class Transaction {
   // Reserves memory for a table, whose data the following calls to Append give.
   absl::Status Put(const PutSpec& put);
   absl::Status Append(std::span<const std::byte> bytes);
+  // Checks the last put's data, and indexes its keys. The next change does so too.
+  absl::Status EndPut();
   absl::Status PatchRows(const PatchSpec& patch);
   // To the version that the table had at that generation of the catalog, or for 0, before its last
   // change.
@@ -67,7 +69,7 @@ class Transaction {
 
   std::vector<std::string> PurgedNames() const;
 
-  // Checks that the transaction is whole, and builds the versions that follow from others. Returns
+  // Comes after EndPut. Builds the versions that follow from others. Returns
   // the changes for the store. Nothing else may be committed in between.
   absl::StatusOr<std::span<const store::Change>> Prepare(const Catalog& catalog,
                                                          store::Store& store);
@@ -77,14 +79,14 @@ class Transaction {
 
  private:
   struct Draft {
-    bool drop_grid = false;  // For a put.
+    bool drop_grid = false;  // These two are for a put.
+    bool drop_keys = false;
     std::optional<Patch> patch = std::nullopt;
     uint64_t earlier_generation = 0;  // For a rollback.
   };
 
   absl::StatusOr<Draft*> Begin(const std::string& name, std::optional<Origin> origin,
                                const Condition& condition);
-  absl::Status EndPut();
   absl::StatusOr<store::Contents> Build(const store::Change& change, const Catalog& catalog,
                                         store::Store& store);
 

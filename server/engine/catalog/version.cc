@@ -1,6 +1,8 @@
 #include "server/engine/catalog/version.h"
 
+#include <algorithm>
 #include <cstring>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -8,26 +10,30 @@
 #include "common/crc32.h"
 #include "common/errors.h"
 #include "common/macros.h"
+#include "common/schemas.h"
 #include "common/sizes.h"
 #include "kernels/resolve/packed_grid.h"
+#include "lutd/limits.h"
 
 namespace lutd::engine {
 
 uint64_t ChargedBytes(const store::TableHeader& header) {
-  return SaturatingAdd(header.spec.size_bytes(),
-                       resolve::CountNumbers(header.grid) * sizeof(double));
+  return SaturatingAdd(DataBytes(header.spec, header.schema),
+                       resolve::IndexBytes(header.spec, header.schema) +
+                           resolve::CountNumbers(header.grid) * sizeof(double));
 }
 
 Version::Version(backend::Backend& backend, store::TableHeader header, backend::DeviceMemory master,
-                 const resident::TableDescriptor& descriptor)
+                 const resolve::Descriptors& descriptors)
     : backend_(backend),
       header_(std::move(header)),
       master_(std::move(master)),
-      descriptor_(descriptor) {}
+      descriptors_(descriptors),
+      indexed_bytes_(resolve::IndexedBytes(header_.spec, header_.schema)) {}
 
 absl::Status Version::Append(std::span<const std::byte> bytes) {
-  if (bytes.size() > spec().size_bytes() - filled_bytes_) {
-    return CheckLength(spec(), filled_bytes_ + bytes.size());
+  if (bytes.size() > size_bytes() - filled_bytes_) {
+    return CheckDataLength(spec(), schema(), filled_bytes_ + bytes.size());
   }
   LUTD_RETURN_IF_ERROR(Write(filled_bytes_, bytes));
   crc32_ = Crc32(bytes, crc32_);
@@ -36,7 +42,7 @@ absl::Status Version::Append(std::span<const std::byte> bytes) {
 }
 
 absl::Status Version::Write(uint64_t offset, std::span<const std::byte> bytes) {
-  LUTD_CHECK(offset + bytes.size() <= size_bytes());
+  LUTD_CHECK(offset + bytes.size() <= indexed_bytes_);
   return DeviceStatus(backend_.Upload(master_.get() + offset, bytes));
 }
 
@@ -45,8 +51,27 @@ void Version::Seal(uint32_t crc32) {
   crc32_ = crc32;
 }
 
+absl::Status Version::IndexKeys() {
+  // In pieces, since other uploads and downloads wait for each.
+  const auto in_pieces = [](uint64_t offset, auto bytes, const auto& move) {
+    for (uint64_t at = 0; at < bytes.size(); at += kChunkBytes) {
+      LUTD_RETURN_IF_ERROR(
+          move(offset + at, bytes.subspan(at, std::min(bytes.size() - at, kChunkBytes))));
+    }
+    return absl::OkStatus();
+  };
+  return resolve::BuildIndex(
+      spec(), schema(),
+      [&](uint64_t offset, std::span<std::byte> to) {
+        return in_pieces(offset, to, std::bind_front(&Version::Read, this));
+      },
+      [&](uint64_t offset, std::span<const std::byte> from) {
+        return in_pieces(offset, from, std::bind_front(&Version::Write, this));
+      });
+}
+
 absl::Status Version::Read(uint64_t offset, std::span<std::byte> into) const {
-  LUTD_CHECK(offset + into.size() <= filled_bytes_);
+  LUTD_CHECK(filled_bytes_ == size_bytes() && offset + into.size() <= indexed_bytes_);
   return DeviceStatus(backend_.Download(into, master_.get() + offset));
 }
 
@@ -59,23 +84,22 @@ absl::StatusOr<std::shared_ptr<Version>> VersionAllocator::Reserve(
                      used_bytes_, ", and the limit is ", max_bytes_);
   }
   used_bytes_ += size;
-  const uint64_t id = next_id_++;
+  const uint64_t id = std::exchange(next_id_, next_id_ + 2);  // The next is for its index.
   lock.Unlock();
 
-  // The descriptor and the grid follow the rows, and are uploaded together.
+  // The descriptors and the grid are uploaded together.
   const TensorSpec& spec = header.spec;
   std::vector<std::byte> trailer = resolve::PackGrid(spec, header.grid);
-  trailer.insert(trailer.begin(), sizeof(resident::TableDescriptor), std::byte{});
-  const uint64_t trailer_offset = resident::DescriptorOffset(spec.size_bytes());
+  trailer.insert(trailer.begin(), sizeof(resolve::Descriptors), std::byte{});
+  const uint64_t trailer_offset = resolve::IndexedBytes(spec, header.schema);
   backend::DeviceMemory master;
   std::error_code error =
       backend_.AllocateDevice(SaturatingAdd(trailer_offset, trailer.size()), master);
-  resident::TableDescriptor descriptor{};
+  resolve::Descriptors descriptors{};
   if (master) {
-    descriptor = resolve::Describe(spec, header.grid, master.get(),
-                                   master.get() + resident::GridOffset(spec.size_bytes()));
-    descriptor.id = id;
-    std::memcpy(trailer.data(), &descriptor, sizeof descriptor);
+    descriptors = resolve::Describe(spec, header.schema, header.grid, master.get(),
+                                    master.get() + trailer_offset + sizeof descriptors, id);
+    std::memcpy(trailer.data(), &descriptors, sizeof descriptors);
     error = backend_.Upload(master.get() + trailer_offset, trailer);
   }
   if (!master || error) {
@@ -84,7 +108,7 @@ absl::StatusOr<std::shared_ptr<Version>> VersionAllocator::Reserve(
     return MakeError(ErrorReason::kOutOfCapacity, "no room for ", size,
                      " bytes: the device is out of memory");
   }
-  return std::shared_ptr<Version>(new Version(backend_, header, std::move(master), descriptor),
+  return std::shared_ptr<Version>(new Version(backend_, header, std::move(master), descriptors),
                                   [this, id, size](const Version* version) {
                                     delete version;
                                     Release(id, size);

@@ -11,7 +11,8 @@
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
 #include "kernels/backend/backend.h"
-#include "kernels/resident/master.h"
+#include "kernels/resident/job.h"
+#include "kernels/resolve/master.h"
 #include "lutd/grid.h"
 #include "lutd/info.h"
 #include "lutd/tensor.h"
@@ -19,15 +20,19 @@
 
 namespace lutd::engine {
 
+using resolve::Part;  // NOLINT(misc-unused-using-decls)
+
 // What a table counts for against the limit.
 uint64_t ChargedBytes(const store::TableHeader& header);
 
 // One version of a table. It is filled once, and is then shared as const.
 // Whatever may read it on the device holds a reference until the device is done.
+//
+// Its master has the data, the index of its keys, the descriptors and the grid, in that order.
 class Version final : public store::TableData {
  public:
   Version(backend::Backend& backend, store::TableHeader header, backend::DeviceMemory master,
-          const resident::TableDescriptor& descriptor);
+          const resolve::Descriptors& descriptors);
 
   // Fills it from front to back.
   absl::Status Append(std::span<const std::byte> bytes);
@@ -35,6 +40,8 @@ class Version final : public store::TableData {
   absl::Status Write(uint64_t offset, std::span<const std::byte> bytes);
   std::byte* master() { return master_.get(); }
   void Seal(uint32_t crc32);
+  // Once it is whole, unless the index was copied with the keys. Refuses a duplicate.
+  absl::Status IndexKeys();
 
   absl::Status Read(uint64_t offset, std::span<std::byte> into) const override;
 
@@ -43,33 +50,40 @@ class Version final : public store::TableData {
   const TensorSpec& spec() const { return header_.spec; }
   const Grid& grid() const { return header_.grid; }
   RowRange hot() const { return header_.hot; }
-  const resident::TableDescriptor& descriptor() const { return descriptor_; }
-  // The same, in device memory.
-  const resident::TableDescriptor* device_descriptor() const {
-    return reinterpret_cast<const resident::TableDescriptor*>(
-        master_.get() + resident::DescriptorOffset(descriptor_.size_bytes()));
+  const Schema& schema() const { return header_.schema; }
+  const resident::TableDescriptor& descriptor(Part part = Part::kRows) const {
+    return descriptors_[part];
   }
+  // The same, in device memory.
+  const resident::TableDescriptor* device_descriptor(Part part) const {
+    return reinterpret_cast<const resident::TableDescriptor*>(master_.get() + indexed_bytes_) +
+           static_cast<size_t>(part);
+  }
+  uint64_t indexed_bytes() const { return indexed_bytes_; }  // Of the data and the index.
   uint64_t filled_bytes() const { return filled_bytes_; }
 
-  // Where it was last placed, which is no part of its contents. Any thread may call these.
-  Residency residency() const {
+  // Where its rows or its index were last placed, which is no part of its contents. Any thread may
+  // call these.
+  Residency residency(Part part = Part::kRows) const {
     const MutexLock lock(mutex_);
-    return residency_;
+    return part == Part::kIndex ? index_residency_ : residency_;
   }
-  void set_residency(const Residency& residency) const {
+  void set_residency(Part part, const Residency& residency) const {
     const MutexLock lock(mutex_);
-    residency_ = residency;
+    (part == Part::kIndex ? index_residency_ : residency_) = residency;
   }
 
  private:
   backend::Backend& backend_;
   store::TableHeader header_;
   backend::DeviceMemory master_;
-  resident::TableDescriptor descriptor_;
+  resolve::Descriptors descriptors_;
+  uint64_t indexed_bytes_;
   uint64_t filled_bytes_ = 0;
   uint32_t crc32_ = 0;
   mutable Mutex mutex_;
   mutable Residency residency_ ABSL_GUARDED_BY(mutex_);
+  mutable Residency index_residency_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Makes versions, and bounds their total size. Thread-safe. Must outlive them.

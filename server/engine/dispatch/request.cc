@@ -1,5 +1,6 @@
 #include "server/engine/dispatch/request.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <utility>
@@ -45,15 +46,28 @@ absl::Status CheckAligned(const std::byte* buffer) {
   return Invalid("a buffer does not start on a multiple of ", kBufferAlignmentBytes, " bytes");
 }
 
-absl::Status ErrorOf(const Task& task, const LookupSpec& spec, const Version& version,
-                     backend::Backend& backend) {
+uint64_t NumbersBytes(const resident::Work& find) {
+  return InArena(uint64_t{find.lookup.count} * sizeof(int32_t));
+}
+
+void AddTask(Request::Step& step, const Task& task, const Table& table, Part part) {
+  const resident::Work& work = task.work;
+  const bool is_pool = work.lookup.operation == resident::Operation::kPool;
+  step.tasks.push_back(task);
+  step.uses.push_back({&table, part, is_pool ? work.bags.total : work.lookup.count,
+                       work.access == resident::Access::kDevice && IsLarge(work)});
+}
+
+// `lookup` has the input that the client gave.
+absl::Status ErrorOf(const resident::Lookup& lookup, uint64_t first_bad, const LookupSpec& spec,
+                     const Version& version, backend::Backend& backend) {
   const auto read = [&](std::span<std::byte> to, const std::byte* from) {
     if (IsInPlace(spec)) return DeviceStatus(backend.Download(to, from));
     std::memcpy(to.data(), from, to.size());
     return absl::OkStatus();
   };
-  return resolve::OutOfRangeError(task.work.lookup, task.first_bad, spec.first_position,
-                                  version.spec(), version.grid(), read);
+  return resolve::OutOfRangeError(lookup, first_bad, spec.first_position, version.spec(),
+                                  version.schema(), version.grid(), read);
 }
 
 // Fills a request's piece of the arena from front to back.
@@ -112,10 +126,11 @@ absl::Status Request::Add(const LookupSpec& lookup, const Table& table,
     LUTD_RETURN_IF_ERROR(AddToReply(lookup.request, resolved.result));
   }
   if (work.lookup.count != 0) {
-    tasks_.push_back({work, results_.size()});
-    const bool is_pool = work.lookup.operation == resident::Operation::kPool;
-    uses_.push_back({&table, is_pool ? work.bags.total : work.lookup.count,
-                     work.access == resident::Access::kDevice && IsLarge(work)});
+    AddTask(rest_, {work, results_.size()}, table, resolved.part);
+    if (resolved.find && resolved.find->lookup.count != 0) {
+      AddTask(finds_, {*resolved.find, results_.size()}, table, Part::kIndex);
+      numbers_bytes_ += NumbersBytes(*resolved.find);
+    }
     read_bytes_ += resolved.read_bytes;
     arena_bytes_ += ArenaBytes(lookup, resolved);
   }
@@ -157,15 +172,23 @@ absl::Status Request::AddToReply(const LookupRequest& lookup, const TensorSpec& 
   return CheckLimit("the size of the reply", reply_bytes_, kMaxMessageBytes);
 }
 
-std::span<Task> Request::CopyInputs(std::byte* pinned) {
+void Request::CopyInputs(std::byte* pinned, std::byte* on_device) {
   ArenaWriter arena(pinned);
-  for (Task& task : tasks_) {
+  ArenaWriter numbers(on_device != nullptr ? on_device : arena.Take(numbers_bytes_));
+  auto* find = finds_.tasks.begin();
+  for (Task& task : rest_.tasks) {
     const LookupSpec& spec = lookups_[task.index];
     const auto for_kernel = [&](Rope input) {
       return IsInPlace(spec) ? input.front().data() : arena.Copy(input);
     };
     resident::Lookup& lookup = task.work.lookup;
     lookup.input = for_kernel(spec.input);
+    if (find != finds_.tasks.end() && find->index == task.index) {
+      resident::Work& work = find++->work;
+      work.lookup.input = lookup.input;
+      lookup.input = work.lookup.output = numbers.Take(NumbersBytes(work));
+      work.is_output_in_host = on_device == nullptr;
+    }
     if (const auto* pool = std::get_if<PoolRequest>(&spec.request)) {
       if (pool->weights) lookup.pool.weights = for_kernel(spec.weights);
       if (pool->offsets) lookup.pool.starts = arena.CopyStarts(*pool);
@@ -179,18 +202,25 @@ std::span<Task> Request::CopyInputs(std::byte* pinned) {
     lookup.output = arena.Take(size_bytes);
     result.bytes = {lookup.output, size_bytes};
   }
-  return tasks_;
 }
 
 absl::StatusOr<std::vector<TensorView>> Request::Finish(backend::Backend& backend) && {
-  for (size_t i = 0; i < tasks_.size(); ++i) {
-    if (!tasks_[i].has_failed()) continue;
-    const LookupSpec& spec = lookups_[tasks_[i].index];
-    return AboutTable(TableOf(spec.request),
-                      ErrorOf(tasks_[i], spec, *uses_[i].table->version, backend));
+  for (size_t i = 0; i < rest_.tasks.size(); ++i) {
+    const Task& task = rest_.tasks[i];
+    if (!task.has_failed()) continue;
+    const LookupSpec& spec = lookups_[task.index];
+    const auto* const find = std::ranges::find(finds_.tasks, task.index, &Task::index);
+    const Task& given = find != finds_.tasks.end() ? *find : task;
+    return AboutTable(TableOf(spec.request), ErrorOf(given.work.lookup, task.first_bad, spec,
+                                                     *rest_.uses[i].table->version, backend));
   }
   const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
-  for (const Use& use : uses_) use.table->activity->Count(use.lookups, use.is_streamed, now);
+  for (const Use& use : finds_.uses) use.demand().Count(use.lookups, use.is_streamed);
+  for (size_t i = 0; i < rest_.uses.size(); ++i) {
+    const Use& use = rest_.uses[i];
+    use.demand().Count(use.lookups, use.is_streamed);
+    if (lookups_[rest_.tasks[i].index].is_counted) use.table->activity->Count(use.lookups, now);
+  }
   return std::move(results_);
 }
 

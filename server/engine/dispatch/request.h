@@ -14,6 +14,7 @@
 #include "server/engine/catalog/catalog.h"
 #include "server/engine/dispatch/dispatcher.h"
 #include "server/engine/dispatch/resolve.h"
+#include "server/engine/dispatch/use.h"
 #include "server/engine/lookup_spec.h"
 
 namespace lutd::engine {
@@ -25,20 +26,24 @@ class Request {
   static absl::StatusOr<Request> Check(const Catalog& catalog, std::span<const LookupSpec> lookups,
                                        const backend::Device& device);
 
-  uint64_t arena_bytes() const { return arena_bytes_; }
+  uint64_t arena_bytes() const { return arena_bytes_ + numbers_bytes_ - device_bytes(); }
+  // The row numbers of its keys go through the arena if they are few, since allocating device
+  // memory takes longer than a small job.
+  uint64_t device_bytes() const { return numbers_bytes_ > 256 * kKiB ? numbers_bytes_ : 0; }
   uint64_t reply_bytes() const { return reply_bytes_; }
   uint64_t read_bytes() const { return read_bytes_; }  // From tables.
 
-  // What one lookup that has work to do asks of its table.
-  struct Use {
-    const Table* table;
-    uint64_t lookups;
-    bool is_streamed;  // See Traffic.
-  };
-  std::span<const Use> uses() const { return uses_; }
+  // Copies the pageable inputs to `arena_bytes()` of pinned memory. `on_device` has
+  // `device_bytes()`.
+  void CopyInputs(std::byte* pinned, std::byte* on_device);
 
-  // Copies the pageable inputs to `arena_bytes()` of pinned memory, and returns the work to run.
-  std::span<Task> CopyInputs(std::byte* pinned);
+  // The work to run: first the finds of lookups by key, and then the rest.
+  struct Step {
+    absl::InlinedVector<Task, 1> tasks;
+    absl::InlinedVector<Use, 1> uses;  // One for each task.
+  };
+  Step& finds() { return finds_; }
+  Step& rest() { return rest_; }
 
   // Once the tasks have run: a result for each lookup, or the first bad index or point. It
   // counts the lookups if there is none.
@@ -52,9 +57,10 @@ class Request {
   absl::StatusOr<std::byte*> AddInPlace(const LookupSpec& lookup, const ResolvedLookup& resolved);
 
   std::span<const LookupSpec> lookups_;
-  std::vector<TensorView> results_;     // One for each lookup.
-  absl::InlinedVector<Task, 1> tasks_;  // One for each lookup that has work to do.
-  absl::InlinedVector<Use, 1> uses_;    // Likewise.
+  std::vector<TensorView> results_;  // One for each lookup.
+  Step finds_;
+  Step rest_;                   // A task for each lookup that has work to do.
+  uint64_t numbers_bytes_ = 0;  // Of the finds' results.
   uint64_t arena_bytes_ = 0;
   uint64_t read_bytes_ = 0;
   uint64_t reply_bytes_ = 0;

@@ -5,6 +5,7 @@
 
 #include "common/lookup_checks.h"
 #include "common/macros.h"
+#include "common/numbers.h"
 #include "kernels/resolve/resolve.h"
 
 namespace lutd::engine {
@@ -35,13 +36,27 @@ uint64_t ReadBytes(const resident::Work& work, const Grid& grid) {
 absl::StatusOr<ResolvedLookup> Resolve(const LookupRequest& lookup, const Version& version,
                                        resident::Access access) {
   LUTD_ASSIGN_OR_RETURN(resolve::Resolved resolved,
-                        resolve::Resolve(lookup, version.spec(), version.grid()));
-  resident::Work work{resolved.lookup, &version.descriptor(), version.device_descriptor()};
-  work.access = access;
+                        resolve::Resolve(lookup, version.spec(), version.schema(), version.grid()));
+  const auto work_in = [&](Part part) {
+    return resident::Work{.lookup = resolved.lookup,
+                          .table = &version.descriptor(part),
+                          .on_device = version.device_descriptor(part),
+                          .access = access};
+  };
+  resident::Work work = work_in(resolved.part);
   if (const auto* pool = std::get_if<PoolRequest>(&lookup)) {
     work.bags = {pool->indices.spec.elements(), LongestBag(*pool)};
   }
-  return ResolvedLookup{work, std::move(resolved.result), ReadBytes(work, version.grid())};
+  std::optional<resident::Work> find;
+  if (resolved.find) {
+    find = work_in(Part::kIndex);
+    find->lookup.operation = resident::Operation::kFind;
+    find->lookup.find = *resolved.find;
+    find->lookup.count = std::min(InputOf(lookup).spec.elements(), kMaxJobItems);
+    work.lookup.input_type = NumberType::Of(DType::kInt32);
+  }
+  return ResolvedLookup{work, std::move(resolved.result), resolved.part, find,
+                        ReadBytes(work, version.grid())};
 }
 
 }  // namespace lutd::engine

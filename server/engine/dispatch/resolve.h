@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "kernels/resident/plan.h"
@@ -16,6 +17,8 @@ inline constexpr uint64_t kMaxJobItems = uint64_t{1} << 31;
 struct ResolvedLookup {
   resident::Work work;  // Without the addresses of its buffers. Its count is 0 if it does nothing.
   TensorSpec result;
+  Part part;
+  std::optional<resident::Work> find;  // For a lookup by key. Its output is the input of `work`.
   // From the table. So that no work is free, each bag counts as a row or more, and each row as a
   // byte or more.
   uint64_t read_bytes = 0;

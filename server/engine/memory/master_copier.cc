@@ -27,8 +27,7 @@ constexpr std::chrono::minutes kKeepFreedMemoryFor{1};
 }  // namespace
 
 absl::Status MasterCopier::Copy(const std::shared_ptr<const Version>& from,
-                                const std::shared_ptr<Version>& to) {
-  const uint64_t size_bytes = std::min(from->size_bytes(), to->size_bytes());
+                                const std::shared_ptr<Version>& to, uint64_t size_bytes) {
   // Where the device is the host, a plain copy is faster than its simulated kernel.
   if (backend_.device().streams_host_memory) {
     return to->Write(0, {from->descriptor().master, size_bytes});

@@ -24,8 +24,9 @@ class MasterCopier {
   MasterCopier(backend::Backend& backend, Dispatcher& dispatcher)
       : backend_(backend), dispatcher_(dispatcher) {}
 
-  // Copies as many bytes as both have.
-  absl::Status Copy(const std::shared_ptr<const Version>& from, const std::shared_ptr<Version>& to);
+  // Copies their first `size_bytes`.
+  absl::Status Copy(const std::shared_ptr<const Version>& from, const std::shared_ptr<Version>& to,
+                    uint64_t size_bytes);
 
   // Between copies the back end keeps freed memory, since getting a large master from the driver
   // takes longer than filling it. This gives it back, if there has been no copy for a while.

@@ -120,10 +120,13 @@ class Arrangement {
 
   // A table too large for the chip keeps its hot rows there. Without any, it keeps its first rows
   // if they are most of it, are narrow, and can be routed or lie in one SM. Otherwise it is faster
-  // with all the SMs and their L1.
+  // with all the SMs and their L1. An index never spans SMs, since a find is not routed.
   Window FirstChoice(const Placeable& placeable) const {
-    const auto& [table, hot, traffic] = placeable;
+    const auto& [table, hot, traffic, prefers_cache] = placeable;
     const uint64_t size_bytes = table.size_bytes();
+    if (table.keys != 0 && size_bytes > block_bytes()) {
+      return {0, resident::IndexWindowBytes(table.keys, block_bytes())};
+    }
     if (size_bytes > capacity_bytes()) {
       if (!hot.empty()) return WindowOver(table, hot, capacity_bytes());
       const bool is_quick =
@@ -166,7 +169,8 @@ PlacementPlan PlaceEvenly(const backend::Chip& chip, std::span<const Placeable> 
   const Arrangement plain(chip, tables, /*has_exchange=*/false);
   const auto may_route = [&](const Placeable& placeable) {
     const resident::TableDescriptor& table = placeable.table;
-    return resident::CanRoute(table.row_bytes) && table.size_bytes() > chip.table_bytes_per_block;
+    return resident::CanRoute(table.row_bytes) && table.keys == 0 &&
+           table.size_bytes() > chip.table_bytes_per_block;
   };
   if (chip.blocks.size() > 1 && chip.table_bytes_per_block > resident::kExchangeExtraBytes &&
       std::ranges::any_of(tables, may_route)) {
@@ -212,8 +216,12 @@ PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables
   const Traffic total = TotalOf(tables);
   if (total.is_idle()) return PlaceEvenly(chip, tables);
 
-  auto [shape, has_exchange] = LayoutFor(
-      chip, Busiest(tables, total.is_mostly_streamed() ? &Traffic::streamed : &Traffic::lookups));
+  std::vector<Placeable> busiest =
+      Busiest(tables, total.is_mostly_streamed() ? &Traffic::streamed : &Traffic::lookups);
+  if (total.is_mostly_streamed() && busiest.size() == 1 && busiest.front().prefers_cache) {
+    busiest.clear();
+  }
+  auto [shape, has_exchange] = LayoutFor(chip, busiest);
   if (!total.is_mostly_streamed()) {
     // Other lookups gain too little from the shape to launch the kernel again for a smaller one.
     const Layout even = LayoutFor(chip, tables);

@@ -18,6 +18,7 @@ struct Placeable {
   resident::TableDescriptor table;
   RowRange hot = {};
   Traffic traffic = {};
+  bool prefers_cache = false;  // Whether its streamed lookups are faster with all of L1. See Way.
 };
 
 Traffic TotalOf(std::span<const Placeable> tables);
@@ -42,7 +43,7 @@ struct PlacementPlan {
 //
 // Busy tables get SMs in proportion to their traffic, and idle ones what is left. If most of the
 // traffic is streamed, the busiest alone decide the launch's shape, so that no other table costs
-// them SMs or L1.
+// them SMs or L1. If there is only one, and it prefers the cache, no table gets any shared memory.
 PlacementPlan Place(const backend::Chip& chip, std::span<const Placeable> tables);
 
 // What a table's traffic costs where it is placed. It serves only to compare two plans.

@@ -1,6 +1,7 @@
 #include "server/engine/placement/placer.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cmath>
 #include <ranges>
@@ -30,7 +31,8 @@ bool IsAlike(const Table& a, const Table& b) {
   const resident::TableDescriptor& first = a.version->descriptor();
   const resident::TableDescriptor& second = b.version->descriptor();
   return a.activity == b.activity && first.rows == second.rows &&
-         first.row_bytes == second.row_bytes && a.version->hot() == b.version->hot();
+         first.row_bytes == second.row_bytes && a.version->hot() == b.version->hot() &&
+         a.version->schema() == b.version->schema();
 }
 
 // Whether the traffic has changed by more than noise: by a new table with 2% of it, say, or by 30%
@@ -47,6 +49,23 @@ bool HasShifted(std::span<const Traffic> before, std::span<const Placeable> tabl
   return shift > 0.02 * TotalOf(tables).lookups;
 }
 
+Traffic Sample(Demand& demand, TrafficMeter::Clock::time_point now) {
+  demand.meter.Sample(demand.lookups(), demand.streamed(), now);
+  return demand.meter.At(now);
+}
+
+// A copy in each SM never loses much to the cache, and nor do narrow rows that are all routed.
+bool MayGainFromCache(const backend::Chip& chip, const resident::TableDescriptor& table,
+                      const resident::Lookup& lookup, uint64_t lookups) {
+  constexpr uint64_t kLeastTimedLookups = 1 << 22;
+  const uint64_t block_bytes = chip.table_bytes_per_block;
+  const bool is_routed = lookup.operation == resident::Operation::kGather &&
+                         resident::CanRoute(table.row_bytes) && table.row_bytes <= 8 &&
+                         table.size_bytes() <= (block_bytes - resident::kExchangeExtraBytes)
+                                                   << (chip.blocks.size() - 1);
+  return lookups >= kLeastTimedLookups && table.size_bytes() > block_bytes && !is_routed;
+}
+
 Residency ResidencyIn(const PlacementPlan& plan, const Placeable& table) {
   const auto copies = plan.copies.find(table.table.id);
   return copies == plan.copies.end() ? Residency{} : copies->second.residency;
@@ -60,42 +79,47 @@ Placer::Placer(const backend::Chip& chip, Dispatcher& dispatcher)
 absl::Status Placer::Follow(Snapshot catalog) {
   const MutexLock lock(mutex_);
   const Snapshot last = std::exchange(catalog_, std::move(catalog));
-  Tables tables = Measure();
   const auto in_catalog = std::views::values(catalog_->tables);
-  if (std::ranges::equal(in_catalog, std::views::values(last->tables), IsAlike)) {
-    for (size_t i = 0; const Table& table : in_catalog) {
-      tables[i++].traffic = table.activity->placed_for;
-    }
-  } else {
-    weighed_.clear();
+  const bool is_alike = std::ranges::equal(in_catalog, std::views::values(last->tables), IsAlike);
+  parts_.clear();
+  std::vector<bool> is_new;
+  for (const auto& [name, table] : catalog_->tables) {
+    parts_.push_back({&table, Part::kRows});
+    if (table.version->schema().has_keys()) parts_.push_back({&table, Part::kIndex});
+    is_new.resize(parts_.size(), !is_alike && last->GenerationOf(name) != table.generation);
+  }
+  if (!is_alike) weighed_.clear();
+  Tables tables = Measure();
+  const Traffic total = TotalOf(tables);
+  for (size_t i = 0; i < tables.size(); ++i) {
+    Traffic& traffic = tables[i].traffic;
+    if (is_alike) traffic = parts_[i].demand().placed_for;
     // A new table is presumably about to be used, so the busy ones leave it a place.
-    const Traffic total = TotalOf(tables);
-    for (size_t i = 0; const auto& [name, table] : catalog_->tables) {
-      Traffic& traffic = tables[i++].traffic;
-      if (traffic.is_idle() && last->GenerationOf(name) != table.generation) {
-        traffic.lookups = total.lookups / 8;
-      }
-    }
+    if (is_new[i] && traffic.is_idle()) traffic.lookups = total.lookups / 8;
   }
   return Move(Place(chip_, tables), tables, Dispatcher::Shrink::kIfIdle);
 }
 
-void Placer::Expect(const Table& table, uint64_t lookups) {
-  if (lookups < LookupsWorthAMove(0) && !is_provisional_) return;
+Placer::Turn Placer::Expect(const Use& use, const resident::Lookup& lookup, bool is_alone) {
   const MutexLock lock(mutex_);
-  const Residency residency = table.version->residency();
+  MakeRoomFor(use);
+  if (!is_alone) last_tuner_ = nullptr;
+  return ChooseWay(use, lookup);
+}
+
+void Placer::MakeRoomFor(const Use& use) {
+  if (use.lookups < LookupsWorthAMove(0) && !is_provisional_) return;
+  const Version& version = *use.table->version;
+  const Residency residency = version.residency(use.part);
   if (2 * residency.copies * residency.sms_per_copy > chip_.blocks[shape_.cluster_log2]) return;
 
-  Activity& activity = *table.activity;
-  const Clock::time_point now = Clock::now();
-  activity.meter.Sample(activity.lookups(), activity.streamed(), now);
-  const bool is_cold = activity.meter.At(now).is_idle();
-  if (is_cold ? lookups < LookupsWorthAMove(catalog_->tables.size()) : !is_provisional_) return;
+  const bool is_cold = Sample(use.demand(), Clock::now()).is_idle();
+  if (is_cold ? use.lookups < LookupsWorthAMove(parts_.size()) : !is_provisional_) return;
 
   Tables tables = Measure();
   for (size_t i = 0; is_cold && i < tables.size(); ++i) {
-    const bool is_it = tables[i].table.id == table.version->descriptor().id;
-    const double rate = is_it ? static_cast<double>(lookups) : 0;
+    const bool is_it = tables[i].table.id == version.descriptor(use.part).id;
+    const double rate = is_it ? static_cast<double>(use.lookups) : 0;
     tables[i].traffic = {rate, rate};
   }
   PlacementPlan plan = Place(chip_, tables);
@@ -104,6 +128,42 @@ void Placer::Expect(const Table& table, uint64_t lookups) {
   if (!is_worth_it) return;
   weighed_.clear();
   Move(std::move(plan), tables, Dispatcher::Shrink::kAtOnce).IgnoreError();
+}
+
+Placer::Turn Placer::ChooseWay(const Use& use, const resident::Lookup& lookup) {
+  // Trials begin after so many lookups of one kind, so that a mix of kinds or tables has none.
+  constexpr uint64_t kLeastStreak = 4;
+  const resident::TableDescriptor& table = use.table->version->descriptor(use.part);
+  if (!MayGainFromCache(chip_, table, lookup, use.lookups)) {
+    last_tuner_ = nullptr;
+    return {};
+  }
+  Ways& ways = use.demand().ways;
+  const bool is_interp = lookup.operation == resident::Operation::kInterp;
+  resident::Tuner& tuner =
+      ways.TunerFor({lookup.operation, is_interp ? lookup.interp.method : InterpMethod{},
+                     std::bit_width(use.lookups), std::bit_width(table.size_bytes())});
+  streak_ = std::exchange(last_tuner_, &tuner) == &tuner ? streak_ + 1 : 0;
+  if (streak_ < kLeastStreak) return {};
+
+  const auto [number, is_timed] = tuner.Next();
+  const auto way = static_cast<Way>(number);
+  // The chip may have been planned for other traffic since the table's last streak.
+  const bool was_cached = std::exchange(ways.current, way) != Way::kOnChip;
+  if (was_cached != (way != Way::kOnChip) || (was_cached && streak_ == kLeastStreak)) {
+    const Tables tables = Measure();
+    weighed_.clear();
+    Move(Place(chip_, tables), tables, Dispatcher::Shrink::kAtOnce).IgnoreError();
+  }
+  return {way, is_timed ? &tuner : nullptr};
+}
+
+void Placer::Record(const Turn& turn, double cost) {
+  // Another way must beat the best by more than noise.
+  constexpr double kIncumbency = 0.95;
+  const MutexLock lock(mutex_);
+  const auto way = static_cast<uint32_t>(turn.way);
+  turn.timed_for->Record(way, way == turn.timed_for->best() ? cost * kIncumbency : cost);
 }
 
 // It moves once the gains that it has missed add up to a whole tick.
@@ -140,11 +200,12 @@ void Placer::Tick() {
 Placer::Tables Placer::Measure() {
   const Clock::time_point now = Clock::now();
   Tables tables;
-  tables.reserve(catalog_->tables.size());
-  for (const Table& table : std::views::values(catalog_->tables)) {
-    Activity& activity = *table.activity;
-    activity.meter.Sample(activity.lookups(), activity.streamed(), now);
-    tables.push_back({table.version->descriptor(), table.version->hot(), activity.meter.At(now)});
+  tables.reserve(parts_.size());
+  for (const Placed& placed : parts_) {
+    const Version& version = *placed.table->version;
+    tables.push_back({version.descriptor(placed.part),
+                      placed.part == Part::kRows ? version.hot() : RowRange{},
+                      Sample(placed.demand(), now), placed.demand().ways.current != Way::kOnChip});
   }
   return tables;
 }
@@ -152,12 +213,10 @@ Placer::Tables Placer::Measure() {
 double Placer::GainOf(const PlacementPlan& plan, const Tables& tables) const {
   double now = 0;
   double then = 0;
-  for (auto placeable = tables.begin(); const Table& table : std::views::values(catalog_->tables)) {
-    if (!placeable->traffic.is_idle()) {
-      now += TimeOf(placeable->traffic, chip_, shape_, table.version->residency());
-      then += TimeOf(placeable->traffic, chip_, plan.shape, ResidencyIn(plan, *placeable));
-    }
-    ++placeable;
+  for (size_t i = 0; i < tables.size(); ++i) {
+    if (tables[i].traffic.is_idle()) continue;
+    now += TimeOf(tables[i].traffic, chip_, shape_, parts_[i].residency());
+    then += TimeOf(tables[i].traffic, chip_, plan.shape, ResidencyIn(plan, tables[i]));
   }
   return then < now * (1 - LeastGain(tables)) ? 1 - then / now : 0;
 }
@@ -169,9 +228,9 @@ absl::Status Placer::Move(PlacementPlan plan, const Tables& tables, Dispatcher::
   LUTD_RETURN_IF_ERROR(dispatcher_.Apply(std::move(plan), shrink));
   shape_ = dispatcher_.state().shape;
   is_even_ = TotalOf(tables).is_idle();
-  for (size_t i = 0; const Table& table : std::views::values(catalog_->tables)) {
-    table.activity->placed_for = tables[i].traffic;
-    table.version->set_residency(residencies[i++]);
+  for (size_t i = 0; i < tables.size(); ++i) {
+    parts_[i].demand().placed_for = tables[i].traffic;
+    parts_[i].table->version->set_residency(parts_[i].part, residencies[i]);
   }
   return absl::OkStatus();
 }

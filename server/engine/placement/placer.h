@@ -1,7 +1,6 @@
 // Keeps the chip in step with the catalog, and with the traffic.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <span>
 #include <thread>
@@ -12,6 +11,7 @@
 #include "kernels/backend/backend.h"
 #include "server/engine/catalog/catalog.h"
 #include "server/engine/dispatch/dispatcher.h"
+#include "server/engine/dispatch/use.h"
 #include "server/engine/placement/placement.h"
 #include "server/engine/placement/traffic.h"
 
@@ -26,14 +26,33 @@ class Placer {
   // takes its predecessor's place.
   absl::Status Follow(Snapshot catalog);
 
-  // Comes before a streamed lookup. One that is large enough to pay for a move gets the chip first,
-  // if its table was idle.
-  void Expect(const Table& table, uint64_t lookups);
+  // How to run a streamed lookup.
+  struct Turn {
+    Way way = Way::kOnChip;
+    resident::Tuner* timed_for = nullptr;  // If not null, pass the lookup's cost to Record.
+  };
+
+  // Comes before a request of one streamed lookup. One that is large enough to pay for a move gets
+  // the chip first, if its table was idle. While no others come, those of one kind try each Way.
+  Turn Expect(const Use& use, const resident::Lookup& lookup, bool is_alone);
+  void Record(const Turn& turn, double cost);
 
  private:
   using Clock = TrafficMeter::Clock;
-  using Tables = std::vector<Placeable>;  // In the catalog's order.
+  using Tables = std::vector<Placeable>;  // One for each of `parts_`.
 
+  // A table's rows, or its index.
+  struct Placed {
+    Demand& demand() const { return table->activity->DemandFor(part); }
+    Residency residency() const { return table->version->residency(part); }
+
+    const Table* table;
+    Part part;
+  };
+
+  void MakeRoomFor(const Use& use) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Turn ChooseWay(const Use& use, const resident::Lookup& lookup)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Tick();
   Tables Measure() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The part of the traffic's time that the plan would save, or 0 if that is too little to move
@@ -48,6 +67,7 @@ class Placer {
 
   Mutex mutex_;
   Snapshot catalog_ ABSL_GUARDED_BY(mutex_) = std::make_shared<Catalog>();
+  std::vector<Placed> parts_ ABSL_GUARDED_BY(mutex_);  // Of its tables, in their order.
   backend::LaunchShape shape_ ABSL_GUARDED_BY(mutex_);
   bool is_even_ ABSL_GUARDED_BY(mutex_) = true;  // Whether the plan was made for no traffic.
   uint64_t lookups_at_tick_ ABSL_GUARDED_BY(mutex_) = 0;  // Of all tables.
@@ -58,7 +78,10 @@ class Placer {
   double missed_ ABSL_GUARDED_BY(mutex_) = 0;  // The sum of the gains over the ticks since then.
   // Whether busy tables may have lost their places to a cold one. They get them back at
   // their next streamed lookup.
-  std::atomic<bool> is_provisional_ = false;
+  bool is_provisional_ ABSL_GUARDED_BY(mutex_) = false;
+  // The tuner of the last streamed lookup, and how many in a row have had it.
+  const resident::Tuner* last_tuner_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  uint64_t streak_ ABSL_GUARDED_BY(mutex_) = 0;
 
   std::jthread ticker_;
 };

@@ -15,6 +15,7 @@
 #include "lutd/detail/lookup/indices.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/lookup/staged_input.h"
+#include "lutd/detail/table/row_decoder.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
@@ -36,6 +37,8 @@ class StagedGather {
     if (row_bytes == 0) {
       AwaitFetch(block_);
       for (uint32_t i = block_.thread(); i < extent_.items; i += Block::kThreads) Rows<1>({i});
+    } else if (descriptor_.is_encoded()) {
+      row_bytes % kVectorBytes == 0 ? DecodeRows<4>(table) : DecodeRows<1>(table);
     } else {
       WithWord(WordBytes(row_bytes), [&]<class Word>(Word /*type*/) { CopyRows<Word>(table); });
     }
@@ -65,6 +68,27 @@ class StagedGather {
       Vector vector;
       std::memcpy(&vector, parts.data(), kVectorBytes);
       StoreAs(output + at, vector);
+    }
+  }
+
+  template <uint32_t kColumns>
+  LUTD_DEVICE void DecodeRows(const TableRef<Block>& table) {
+    using Floats = RowDecoder<kColumns>::Floats;
+    constexpr uint32_t kFloatsBytes = sizeof(Floats);
+    const Tiling tiling = lookup_.tiling;
+    AwaitFetch(block_);
+
+    LUTD_NO_UNROLL
+    for (uint32_t at = block_.thread() * kFloatsBytes; at < extent_.size_bytes;
+         at += Block::kThreads * kFloatsBytes) {
+      const uint32_t byte = extent_.skip_bytes + at;
+      const uint32_t position = tiling.rows_per_byte.Times(byte);
+      const RowDecoder<kColumns> decoder(descriptor_,
+                                         (byte - position * tiling.row_bytes) / sizeof(float));
+      const uint64_t row = Rows<1>({position})[0];
+      StoreAs(
+          lookup_.output + extent_.offset + at,
+          row == kZeroRow ? Floats{} : decoder.Load(table, row * descriptor_.encoded_row_bytes));
     }
   }
 

@@ -44,7 +44,17 @@ class StreamedInterp {
 
   LUTD_DEVICE void Run(const TableRef<Block>& table, bool is_whole) const {
     const bool is_local = is_whole && table.span() == 1 && row_bytes_ <= kVectorBytes;
-    is_local ? RunOn(table.share()) : RunOn(table);
+    if (is_local) {
+      RunOn(table.share());
+    } else if (lookup_.tiling.favours_l1 && lookup_.interp.rank == 3 &&
+               row_bytes_ <= kVectorBytes) {
+      const MasterRef master{descriptor_.master};
+      lookup_.interp.method == InterpMethod::kLinear
+          ? Interpolate<InterpMethod::kLinear, 3>(master)
+          : Interpolate<InterpMethod::kTetrahedral, 3>(master);
+    } else {
+      RunOn(table);
+    }
   }
 
   // The same for a kernel that knows all this. Only a TableRef takes rows of over a vector.

@@ -1,9 +1,9 @@
 // The index of a table's keys, and how a key is found in it.
 //
 // It is a perfect hash, so a find takes two reads and no branch. A key's hash picks a *bucket* of
-// about four keys. The bucket's *pilot*, which was chosen so that no two keys collide, then leads to
-// a *slot*. The hash is one-to-one, and the slot's position implies as many bits of it as a row's
-// number takes. So 8 bytes hold both the number and enough to tell the key from every other.
+// about four keys. The bucket's *pilot*, which was chosen so that no two keys collide, then leads
+// to a *slot*. The hash is one-to-one, and the slot's position implies as many bits of it as a
+// row's number takes. So 8 bytes hold both the number and enough to tell the key from every other.
 //
 // Keys that lie close together are *dense*, and get an array of row numbers instead.
 #pragma once
@@ -16,6 +16,7 @@
 #include "lutd/detail/number_type.h"
 #include "lutd/detail/sizes.h"
 #include "lutd/detail/table/descriptor.h"
+#include "lutd/detail/table/table_ref.h"
 #include "lutd/limits.h"
 
 namespace lutd::detail {
@@ -61,7 +62,8 @@ struct alignas(16) KeyIndex {
     uint64_t mixed = key * multiplier;
     mixed = (mixed ^ mixed >> 32) * 0xd6e8'feb8'6659'fd93;
     const auto low = static_cast<uint32_t>(mixed);
-    return {static_cast<uint32_t>(mixed >> 32), Scale(low, slots), Scale(low * slots, bases) * keys};
+    return {static_cast<uint32_t>(mixed >> 32), Scale(low, slots),
+            Scale(low * slots, bases) * keys};
   }
 
   constexpr uint32_t BucketOf(KeyHash hash) const { return Scale(hash.tag, buckets); }
@@ -114,6 +116,13 @@ static_assert(KeyIndex::For(kMaxKeys).bases * kMaxKeys < UINT32_MAX, "or a numbe
 // The key as 64 bits. `bits` is the key as stored, widened with zeros.
 constexpr uint64_t WidenKey(uint64_t bits, NumberType type) {
   return bits > type.largest() ? bits | ~type.mask() : bits;
+}
+
+// What an SM keeps of an index that it cannot hold whole: the pilots, and as many slots as leave L1
+// enough lines for the reads in flight. It keeps nothing if not even the pilots fit.
+constexpr uint32_t IndexWindowBytes(uint32_t keys, uint32_t shared_bytes) {
+  const uint32_t window_bytes = shared_bytes * 6 / 7 / kStripeBytes * kStripeBytes;
+  return KeyIndex::For(keys).slots_offset <= window_bytes ? window_bytes : 0;
 }
 
 // An index is a table too, with slots for rows, and so goes on chip like any other.

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <utility>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/arch/words.h"
@@ -25,7 +27,30 @@ constexpr size_t MaxLookupsPerLaunch(size_t row_bytes) {
   return std::min(kGiB, 64 * kGiB / std::bit_ceil(row_bytes));
 }
 
+// The first step of a gather or a pool by key.
+struct KeyStep {
+  TableDescriptor index;
+  FindArgs args;
+};
+
 struct LocalWork {
+  // For a lookup by key: its find, and then the rest, which meet in an int32 for each key.
+  std::pair<LocalWork, LocalWork> Steps(const KeyStep& step, std::byte* numbers) const {
+    LocalWork find{.table = step.index, .lookup = lookup, .tuning_key = tuning_key};
+    find.lookup.operation = Operation::kFind;
+    find.lookup.find = step.args;
+    find.lookup.count = items();
+    find.lookup.output = numbers;
+    LocalWork rest = *this;
+    rest.lookup.input = numbers;
+    rest.lookup.input_type = NumberType::Of(DType::kInt32);
+    return {find, rest};
+  }
+
+  uint32_t items() const {
+    return lookup.operation == Operation::kPool ? bags.indices : lookup.count;
+  }
+
   // Whether the streamed form of the operation takes it. Otherwise the direct one does.
   bool can_stream() const {
     const bool reads_vectors = lookup.operation != Operation::kInterp;
@@ -41,8 +66,20 @@ struct LocalWork {
     return WordBytes(table.row_bytes | AlignmentOf(table.master) | AlignmentOf(lookup.output));
   }
 
+  // Whether a thread of a direct pool can take a vector of each row.
+  bool has_vectors() const {
+    return word_bytes() == kVectorBytes && table.size_bytes() / kVectorBytes < UINT32_MAX;
+  }
+  // Whether the RowDecoder for its one encoding takes the table.
+  bool has_wide_codes() const {
+    return (table.encoding == Encoding::kInt8 || table.encoding == Encoding::kInt4) &&
+           has_vectors() && table.row_bytes % (kWideColumns * sizeof(float)) == 0 &&
+           table.size_bytes() < UINT32_MAX;
+  }
+
   // Whether some input would make it report. Nothing clips or wraps to no rows.
   bool may_fail() const {
+    if (lookup.operation == Operation::kFind) return false;
     if (lookup.operation == Operation::kInterp) return lookup.interp.outside == Outside::kRaise;
     return lookup.operation == Operation::kPool || lookup.gather.mode == GatherMode::kRaise ||
            (table.rows == 0 && lookup.gather.mode != GatherMode::kFill);
@@ -55,6 +92,12 @@ struct LocalWork {
   // For a GPU.
   WordOrAssertion first_bad = {};
   uint64_t tuning_key = 0;  // The same for all versions of a table. With 0, its address serves.
+};
+
+// The input of `work` is keys if there is a step for them. Kernels get only the work.
+struct KeyedWork {
+  LocalWork work;
+  std::optional<KeyStep> keys = std::nullopt;
 };
 
 }  // namespace lutd::detail

@@ -19,7 +19,7 @@ struct BagSizes {
   uint64_t longest = 0;
 };
 
-// For one index of a gather, or one point of an interp.
+// For one index of a gather, one point of an interp, or one key of a find.
 struct ItemSizes {
   uint32_t input_bytes;
   uint32_t output_bytes;
@@ -29,6 +29,8 @@ constexpr ItemSizes ItemSizesOf(const TableDescriptor& table, const Lookup& look
   const uint32_t number_bytes = lookup.input_type.size_bytes;
   // Rows of no bytes still have their indices checked, so they are tiled as if they had one.
   if (lookup.operation == Operation::kGather) return {number_bytes, std::max(table.row_bytes, 1U)};
+  if (lookup.operation == Operation::kFind)
+    return {number_bytes, lookup.find.gives_presence ? 1U : 4U};
   return {number_bytes * lookup.interp.rank, lookup.interp.result_bytes};
 }
 
@@ -36,6 +38,8 @@ constexpr ItemSizes ItemSizesOf(const TableDescriptor& table, const Lookup& look
 constexpr bool CanStream(const TableDescriptor& table, const Lookup& lookup, BagSizes bags = {}) {
   // The streamed loops address a table with 32 bits.
   if (table.size_bytes() == 0 || table.size_bytes() >= 4 * kGiB) return false;
+  if (table.is_encoded()) return false;
+  if (lookup.operation == Operation::kFind) return true;
   if (lookup.operation == Operation::kGather) {
     return table.row_bytes <= SmallReciprocal::kMaxDivisor * WordBytes(table.row_bytes);
   }
@@ -97,8 +101,8 @@ constexpr Tiling CutIntoTiles(const TableDescriptor& table, const Lookup& lookup
     tiling.tile_size = RoutedTileItems(row_bytes, span_log2) * row_bytes;
     tiling.longest_run = 48;  // A tile is only one round of the exchange, so a run has many.
     tiling.span_log2 = span_log2;
-  } else if (lookup.operation == Operation::kGather) {
-    // A multiple of what a block loads at once, in each of the gather's loops.
+  } else if (lookup.operation != Operation::kInterp) {
+    // A multiple of what a block loads at once, in each of the loops.
     tiling.tile_size = kStreamedTileBytes / std::max(item_bytes / row_bytes, 1U);
     tiling.longest_run = kLongestStreamedRun;
   } else {

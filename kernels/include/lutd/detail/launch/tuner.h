@@ -21,8 +21,9 @@ class Tuner {
     bool is_timed;  // If so, pass its cost to Record, whenever that is known.
   };
 
-  // Way 0 is the best guess.
-  explicit Tuner(uint32_t ways) : count_(ways) {}
+  // Way 0 is the best guess. A loser waits so many turns at least for its next trial.
+  explicit Tuner(uint32_t ways, uint32_t least_wait = kWinnerInterval)
+      : count_(ways), least_wait_(least_wait) {}
 
   uint32_t best() const {
     const auto* const cheapest = std::ranges::min_element(ways_, {}, &Way::cost);
@@ -63,9 +64,9 @@ class Tuner {
   };
 
   // A loser's trials add about a hundredth to the time.
-  static uint32_t IntervalOf(const Way& loser, const Way& winner) {
+  uint32_t IntervalOf(const Way& loser, const Way& winner) const {
     const double excess = loser.cost() < 6 * winner.cost() ? loser.cost() / winner.cost() - 1 : 5;
-    return kWinnerInterval + static_cast<uint32_t>(100 * excess);
+    return least_wait_ + static_cast<uint32_t>(100 * excess);
   }
 
   Turn Time(uint32_t way) {
@@ -76,6 +77,7 @@ class Tuner {
   }
 
   uint32_t count_;
+  uint32_t least_wait_;
   std::array<Way, kMaxWays> ways_;
 };
 

@@ -1,4 +1,4 @@
-// What an operation is given: one gather, pool or interp, and the tiles that it is cut into.
+// What an operation is given: one gather, pool, interp or find, and the tiles that it is cut into.
 //
 // An operation is a class template on a Block. It is built from a table's descriptor, a Lookup and
 // a run of that lookup's tiles, and reads the rows through a TableRef. It knows nothing of who
@@ -20,7 +20,7 @@
 
 namespace lutd::detail {
 
-enum class Operation : uint8_t { kGather, kPool, kInterp };
+enum class Operation : uint8_t { kGather, kPool, kInterp, kFind };
 
 // How a lookup's inputs reach the threads. The result is the same with each.
 enum class Strategy : uint8_t {
@@ -35,7 +35,7 @@ struct PoolTile;
 struct Tiling {
   union {
     const PoolTile* listed;    // For a staged pool. If it is null, all tiles have `tile_size`.
-    Reciprocal rows_per_byte;  // For a gather or an interp: 1 / `row_bytes`.
+    Reciprocal rows_per_byte;  // For any other: 1 / `row_bytes`.
   };
   uint32_t row_bytes;  // Of the output. A pool does not set it.
   uint32_t tile_size;  // In bags for a pool, and otherwise in bytes of the output.
@@ -43,6 +43,7 @@ struct Tiling {
   Strategy strategy;
   uint8_t longest_run;  // The most tiles that a block takes at once.
   uint8_t span_log2;    // Of the table's copies, if routed.
+  bool favours_l1;      // Whether to take the loop that is fastest if most reads hit L1.
 };
 
 struct GatherArgs {
@@ -74,9 +75,22 @@ struct InterpArgs {
   std::array<int8_t, kMaxGridAxes> shifts;  // All 0 if the coordinates are in the axes' order.
 };
 
+// A gather or a pool by key is a find, and then a lookup of the row numbers that it gave. The find
+// never fails. For an absent key it gives the default row's number, or one of these.
+inline constexpr int32_t kLeftOutRow = -1;
+inline constexpr int32_t kRefusedRow = INT32_MAX;  // Out of range, so the second step reports it.
+
+struct FindArgs {
+  uint64_t padding;  // A key that is left out, widened to 64 bits.
+  int32_t absent;
+  bool has_padding;
+  bool skip_negative;
+  bool gives_presence;  // A bool for each key, and not an int32.
+};
+
 // The host checks every size and address. The operations check only indices and points.
 struct Lookup {
-  const std::byte* input;  // Indices or points.
+  const std::byte* input;  // Indices, points or keys.
   std::byte* output;
   uint32_t count;  // Of rows in the output.
   NumberType input_type;
@@ -85,6 +99,7 @@ struct Lookup {
     PoolArgs pool;
     GatherArgs gather;
     InterpArgs interp;
+    FindArgs find;
   };
   Tiling tiling;
 };
@@ -130,8 +145,8 @@ struct TileOutcome {
   uint64_t first_bad = kNoBadIndex;
 };
 
-// What a run covers of a gather or an interp, in which each *item* of the input, an index or a
-// point, gives one row. Tiles cut the output by bytes, so their cost is bounded for any row size.
+// What a run covers of any lookup but a pool. Each *item* of the input, an index, a point or a
+// key, gives one row. Tiles cut the output by bytes, so their cost is bounded for any row size.
 struct RunExtent {
   constexpr RunExtent(const Lookup& lookup, const TileRun& run)
       : offset(uint64_t{run.first} * lookup.tiling.tile_size),

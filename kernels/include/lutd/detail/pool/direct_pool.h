@@ -15,14 +15,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <type_traits>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/lookup/direct_input.h"
 #include "lutd/detail/lookup/first_bad.h"
 #include "lutd/detail/lookup/indices.h"
 #include "lutd/detail/lookup/lookup.h"
-#include "lutd/detail/pool/partial_pool.h"
+#include "lutd/detail/pool/direct_columns.h"
 #include "lutd/detail/pool/pool_tile.h"
 #include "lutd/detail/table/numbers.h"
 
@@ -41,31 +40,25 @@ struct DirectBags {
 // On a GPU, a team has a power of two of lanes, and at least as many as it reads rows at once.
 inline constexpr uint32_t kSmallestTeam = 8;
 
-// One thread's columns of a table, or of a copy of some of its columns.
-template <class Table>
-struct DirectColumns {
-  Table table;           // From the first row's.
-  uint32_t pitch_bytes;  // From there to the next row's.
-  uint32_t column;       // In bytes, within a row of the whole table.
-};
-
-// `Partial` is a PartialPool, whose columns divide a row. On a GPU, if those are a vector, the
-// table must have under 2^32 - 1 of them.
-template <class Block, class Partial, class Table>
+// `Source` is a PlainColumns or a DecodedColumns.
+template <class Block, class Source>
 class DirectPool {
  public:
+  using Partial = Source::Partial;
   using Columns = Partial::Columns;
 
+  // The source's columns start at byte `column` of a row of the result.
   LUTD_DEVICE DirectPool(const Block& block, const TableDescriptor& descriptor,
                          const Lookup& lookup, const DirectBags& bags, uint32_t team_lanes,
-                         const DirectColumns<Table>& columns)
+                         const Source& source, uint32_t column)
       : block_(block),
         descriptor_(descriptor),
         lookup_(lookup),
         bags_(bags),
         team_lanes_(team_lanes),
         in_team_(block.lane() & (team_lanes - 1)),
-        columns_(columns),
+        source_(source),
+        column_(column),
         indices_{lookup.input, lookup.input_type},
         weights_{lookup.pool.weights, lookup.pool.weight_type},
         in_range_limit_(InRangeLimit(lookup.input_type, descriptor.rows)),
@@ -130,9 +123,8 @@ class DirectPool {
 
  private:
   using Real = Partial::Real;
-  // Where a row starts, counted in `Columns`.
-  using Place = std::conditional_t<(Block::kLanes > 1 && sizeof(Columns) == kVectorBytes), uint32_t,
-                                   uint64_t>;
+  using Place = Source::Place;
+  using Raw = Source::Raw;
   static constexpr Place kNowhere = std::numeric_limits<Place>::max();
   // The rows that a thread reads at once.
   template <bool kIsPlain>
@@ -182,8 +174,7 @@ class DirectPool {
   LUTD_DEVICE Partial PoolInSegments(Positions bag) {
     const Reduce reduce = lookup_.pool.reduce;
     const uint32_t length = SegmentLength(descriptor_);
-    const uint32_t pack =
-        columns_.column / (PackElements(descriptor_) * descriptor_.element.size_bytes);
+    const uint32_t pack = column_ / (PackElements(descriptor_) * descriptor_.element.size_bytes);
     const uint32_t most_ways =
         SharingWays(PacksInTile(descriptor_, pack - pack % kStagedPoolSlices));
     Partial whole = Empty();
@@ -253,7 +244,7 @@ class DirectPool {
       if (!IsLeftOut(position, index)) Note(position);
       return {};
     }
-    const Place place = static_cast<Place>(index) * (columns_.pitch_bytes / Place{sizeof(Columns)});
+    const Place place = source_.PlaceOf(index);
     if constexpr (kIsPlain) {
       return {index == padding_ ? kNowhere : place};
     } else {
@@ -272,26 +263,24 @@ class DirectPool {
   LUTD_DEVICE void AddBatch(Partial& partial, Term& own) const {
     constexpr uint32_t kRows = kBatch<kIsPlain>;
     std::array<Place, kRows> places;
-    std::array<Columns, kRows> packs;
+    std::array<Raw, kRows> packs;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kRows; ++i) places[i] = block_.FromTeam(own.place, i, team_lanes_);
     own.place = block_.FromTeam(own.place, in_team_ + kRows, team_lanes_);
     LUTD_UNROLL
     for (uint32_t i = 0; i < kRows; ++i) {
-      packs[i] = places[i] == kNowhere
-                     ? Columns{}
-                     : columns_.table.template Load<Columns>(places[i] * sizeof(Columns));
+      packs[i] = places[i] == kNowhere ? Raw{} : source_.Read(places[i]);
     }
     if constexpr (kIsPlain) {
       // Zeros change no sum, and a mean has its rows counted apart.
       LUTD_UNROLL
-      for (const Columns& pack : packs) partial.Add(Reduce::kSum, pack, /*weight=*/1);
+      for (const Raw& pack : packs) partial.Add(Reduce::kSum, source_.Decode(pack), /*weight=*/1);
     } else {
       const auto add = [&](Reduce reduce) {
         LUTD_UNROLL
         for (uint32_t i = 0; i < kRows; ++i) {
           const Real weight = block_.FromTeam(own.weight, i, team_lanes_);
-          if (places[i] != kNowhere) partial.Add(reduce, packs[i], weight);
+          if (places[i] != kNowhere) partial.Add(reduce, source_.Decode(packs[i]), weight);
         }
       };
       lookup_.pool.reduce == Reduce::kMax ? add(Reduce::kMax) : add(Reduce::kSum);
@@ -305,7 +294,8 @@ class DirectPool {
   const DirectBags& bags_;
   const uint32_t team_lanes_;
   const uint32_t in_team_;
-  const DirectColumns<Table> columns_;
+  const Source source_;
+  const uint32_t column_;
   const DirectNumbers indices_;
   const DirectNumbers weights_;
   const uint64_t in_range_limit_;

@@ -20,6 +20,7 @@
 #include "lutd/detail/pool/pool_tile.h"
 #include "lutd/detail/sizes.h"
 #include "lutd/detail/table/numbers.h"
+#include "lutd/detail/table/row_decoder.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
@@ -194,14 +195,26 @@ class StagedPool {
       if (row < in_range_limit) {
         const Real weight =
             args.weights != nullptr ? Decode<Real>(args.weight_type, chunk.weights[i]) : 1;
-        partial.Add(args.reduce,
-                    table.template Load<typename Partial::Columns>(Offset<Partial>(row, slice)),
-                    weight);
+        partial.Add(args.reduce, Load<Partial>(table, row, slice), weight);
       } else if (!IsSkipped(lookup_, row)) {
         first_bad_ = std::min<uint64_t>(first_bad_, chunk.first + i);
       }
     }
     return partial;
+  }
+
+  template <class Partial>
+  LUTD_DEVICE Partial::Columns Load(const TableRef<Block>& table, uint64_t row,
+                                    uint32_t slice) const {
+    using Columns = Partial::Columns;
+    if constexpr (sizeof(typename Partial::Bits) == sizeof(float)) {
+      if (descriptor_.is_encoded()) {
+        const RowDecoder<sizeof(Columns) / sizeof(float)> decoder(
+            descriptor_, Offset<Partial>(0, slice) / sizeof(float));
+        return decoder.Load(table, row * descriptor_.encoded_row_bytes);
+      }
+    }
+    return table.template Load<Columns>(Offset<Partial>(row, slice));
   }
 
   // Of the slice's pack, in a row of the table or of the output.

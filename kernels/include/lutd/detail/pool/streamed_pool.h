@@ -50,7 +50,13 @@ class StreamedPool {
   LUTD_DEVICE void Run(TableRef<Block> table, bool is_whole) const {
     table.LimitPeers(table.span() / 2);
     const bool is_local = is_whole && table.span() == 1;
-    is_local ? PoolFrom(table.share(), /*prefetch=*/true) : PoolFrom(table, is_whole);
+    if (is_local) {
+      PoolFrom(table.share(), /*prefetch=*/true);
+    } else if (lookup_.tiling.favours_l1) {
+      PoolFrom(MasterRef{descriptor_.master}, /*prefetch=*/false);
+    } else {
+      PoolFrom(table, is_whole);
+    }
   }
 
   // The same for a kernel that knows the dtype and where the table is.

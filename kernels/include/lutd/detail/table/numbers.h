@@ -35,10 +35,27 @@ LUTD_DEVICE uint16_t Narrow(DType dtype, Real value) {
 // Saturates. NaN may give anything.
 LUTD_DEVICE uint32_t FloorToUnsigned(double x) { return __double2uint_rd(x); }
 
+// Byte `i` of the word. A GPU converts an integer four times as slowly as it adds, so this puts the
+// byte into the mantissa of 2^23, and takes that away.
+LUTD_DEVICE float ByteAsFloat(uint32_t word, uint32_t i) {
+  return __uint_as_float(__byte_perm(word, 0x4b00'0000, 0x7650 + i)) - 0x1p23F;
+}
+
+LUTD_DEVICE float MultiplyAdd(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+
 #else
 
 LUTD_DEVICE uint32_t FloorToUnsigned(double x) {
   return static_cast<uint32_t>(std::fmin(std::fmax(x, 0.0), UINT32_MAX));
+}
+
+LUTD_DEVICE float ByteAsFloat(uint32_t word, uint32_t i) {
+  return static_cast<uint8_t>(word >> 8 * i);
+}
+
+// The product is exact in a double. std::fma would be a call, where the CPU is not known.
+LUTD_DEVICE float MultiplyAdd(float a, float b, float c) {
+  return static_cast<float>(double{a} * b + c);
 }
 
 LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {

@@ -1,0 +1,39 @@
+// Which way of serving a table's large lookups has been the fastest.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <tuple>
+
+#include "kernels/resident/plan.h"
+
+namespace lutd::engine {
+
+// A copy on chip takes shared memory from L1, and its clusters leave SMs unused. Whether it makes
+// up for that depends on how skewed or smooth the indices are, which only trying tells.
+enum class Way : uint8_t {
+  kOnChip,
+  kCached,      // The kernel takes no shared memory for tables.
+  kCachedInL1,  // The same, with the loop that is fastest if most reads hit L1.
+};
+
+class Ways {
+ public:
+  // Lookups are compared only if they agree in their operation, method, and powers of two of their
+  // count and of their table's size.
+  using Kind = std::tuple<resident::Operation, InterpMethod, int, int>;
+
+  resident::Tuner& TunerFor(const Kind& kind) {
+    // A change of way may launch the kernel again, so losers are tried seldom.
+    constexpr uint32_t kLeastWait = 4096;
+    const bool is_gather = std::get<resident::Operation>(kind) == resident::Operation::kGather;
+    return tuners_.try_emplace(kind, is_gather ? 2 : 3, kLeastWait).first->second;
+  }
+
+  Way current = Way::kOnChip;
+
+ private:
+  std::map<Kind, resident::Tuner> tuners_;
+};
+
+}  // namespace lutd::engine
