@@ -34,7 +34,8 @@ target_link_libraries(lutd_shared_cuda PRIVATE lutd_cuda)
 
 # Inputs and expected results. Instrumented, they would take longer than the code under test.
 add_library(lutd_reference STATIC
-  support/random.cc support/reference.cc support/reference_interp.cc support/reference_math.cc)
+  support/random.cc support/reference.cc support/reference_interp.cc support/reference_math.cc
+  support/reference_tables.cc)
 target_link_libraries(lutd_reference PUBLIC lutd_common PRIVATE GTest::gtest)
 target_compile_options(lutd_reference PRIVATE -O2 -fno-sanitize=all)
 
@@ -133,9 +134,11 @@ add_executable(lutd-device-test
   gpu/interp_edges_test.cc
   gpu/interp_pixels_test.cc
   gpu/interp_test.cc
+  gpu/keys_test.cc
   gpu/lane_test.cc
   gpu/parking_test.cc
   gpu/pool_test.cc
+  gpu/quantized_test.cc
   gpu/residency_test.cc
   gpu/swap_test.cc
   gpu/traffic_test.cc

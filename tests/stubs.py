@@ -43,6 +43,13 @@ def put(name, values, **fields):
     return table.UpdateRequest(put_table={"name": name, "table": to_tensor(values), **fields})
 
 
+def put_keyed(name, values, keys, default=None):
+    """The steps of a put whose rows are followed by a default row, if there is one, and keys."""
+    schema = {"key_dtype": to_tensor(keys).dtype, "has_default": default is not None}
+    parts = [keys] if default is None else [np.asarray(default, values.dtype), keys]
+    return put(name, values, schema=schema), *(table.UpdateRequest(data=p.tobytes()) for p in parts)
+
+
 def patch(name, indices, rows, **fields):
     change = {"name": name, "indices": to_tensor(indices), "rows": to_tensor(rows)}
     return table.UpdateRequest(patch_table=change | fields)

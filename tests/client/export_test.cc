@@ -8,6 +8,7 @@
 
 #include "client/formats/export_file.h"
 #include "tests/client/local_daemon.h"
+#include "tests/support/reference_tables.h"
 
 namespace lutd::test {
 namespace {
@@ -73,6 +74,43 @@ TEST_F(ExportTest, KeepsEveryPartOfATableToTheLastBit) {
     EXPECT_TRUE(table.grid == put.grid && table.info.hot == put.hot) << put.name;
     EXPECT_EQ(table.generation, 1);
   }
+}
+
+TEST_F(ExportTest, KeepsKeysADefaultAndPackedRows) {
+  Random random(1);
+  const Tensor keys = RandomKeys(random, DType::kInt64, 140'000);  // Each part ends within a piece.
+  const Tensor packed = RandomPacked(random, Quantization::kInt4, 140'000, 10);
+  const Tensor default_row = random.Fill({DType::kUint8, {9}});
+  const auto expect_as_put = [&](const std::string& name) {
+    const StoredTable table = Must(client_.Get(name));
+    EXPECT_EQ(table.info.schema, (Schema{DType::kInt64, true, Quantization::kInt4}));
+    EXPECT_TRUE(table.tensor == packed && table.keys == keys && table.default_row == default_row);
+    return table;
+  };
+  Must(client_.Put(
+      "t", packed.view(), {},
+      {.keys = keys.view(), .default_row = default_row.view(), .packed = Quantization::kInt4}));
+  const StoredTable read = expect_as_put("t");
+  Must(client_.Put("again", read.tensor.view(), read.grid, read.options()));
+  Must(client_.Put("set", EmptyRows(1), {}, {.keys = ViewOf(std::array{7})}));
+  EXPECT_EQ(Must(client_.Export(path_)).tables[0].schema, read.info.schema);
+  ImportToANewDaemon();
+  expect_as_put("t");
+  expect_as_put("again");
+  EXPECT_TRUE(Same(Must(client_.Find("set", ViewOf(std::array{0, 7}))), ViewOf(std::array{-1, 0})));
+}
+
+TEST_F(ExportTest, AnImportDropsKeysOnlyIfToldTo) {
+  const std::array one = {1};
+  Must(client_.Put("keyed", ViewOf(one), {}, {.keys = ViewOf(one)}));
+  Must(client_.Put("plain", ViewOf(one)));
+  Must(client_.Export(path_));
+  Must(client_.Put("plain", ViewOf(one), {}, {.keys = ViewOf(one)}));
+  EXPECT_TRUE(Fails(client_.Import(path_), kFailedPrecondition, "table 'plain'"));
+  EXPECT_TRUE(
+      Must(client_.Import(path_, {.drop_keys = true})).tables[1].replaced_schema.has_keys());
+  EXPECT_TRUE(Must(client_.Get("keyed")).keys.has_value());
+  EXPECT_FALSE(Must(client_.Get("plain")).keys.has_value());
 }
 
 TEST_F(ExportTest, GoesOnWhenOtherTablesChange) {

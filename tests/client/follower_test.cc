@@ -61,6 +61,35 @@ TEST_F(FollowerTest, TakesEachKindOfChangeAndLeavesSnapshotsAlone) {
   EXPECT_EQ(TablesAfter(follower, client_.Delete("other")).generation, 8);
 }
 
+TEST_F(FollowerTest, TakesKeysWithTheirRows) {
+  daemon_.retention.versions = 3;
+  daemon_.Start();
+  std::vector<int> rows(50'001);  // So the last row shares its chunk with the first keys.
+  std::iota(rows.begin(), rows.end(), 0);
+  std::vector<int> keys = rows;
+  for (int& key : keys) key *= 1001;
+  const std::array unknown = {-1};
+  const auto put = [&] {
+    return client_.Put("t", ViewOf(rows), {},
+                       {.keys = ViewOf(keys), .default_row = ViewOf(unknown, {})});
+  };
+  Must(put());
+  const Follower follower = Must(client_.Follow());
+  const std::array wanted = {keys.back(), 1001, 5};
+  const auto gives = [&](const absl::StatusOr<Committed>& change, const std::array<int, 3>& right) {
+    const LocalTable table = Must(TablesAfter(follower, change).Find("t"));
+    return Same(Must(table.Gather(ViewOf(wanted))), ViewOf(right));
+  };
+  EXPECT_TRUE(gives(client_.Patch("t", ViewOf(std::array{keys.back()}), ViewOf(std::array{9})),
+                    {9, 1, -1}));
+  EXPECT_TRUE(gives(client_.Rollback("t"), {50'000, 1, -1}));
+  keys[1] = 5;
+  EXPECT_TRUE(gives(put(), {50'000, -1, 1}));
+  EXPECT_TRUE(gives(client_.Rollback("t"), {50'000, 1, -1}));
+  const auto plain = client_.Put("t", ViewOf(rows), {}, {.drop_keys = true});
+  EXPECT_EQ(RowsIn(TablesAfter(follower, plain), "t"), rows);
+}
+
 TEST_F(FollowerTest, NoNamesMeansAllTablesAndAnAbsentOneIsRefused) {
   EXPECT_TRUE(Fails(client_.Follow({"t"}), kNotFound, "no table named 't'"));
   EXPECT_TRUE(Fails(client_.Follow({"a b"}), kInvalidArgument));

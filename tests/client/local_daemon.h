@@ -26,7 +26,7 @@ class LocalDaemon {
     auto owned = std::make_unique<WatchedBackend>();
     backend = owned.get();
     options.max_inflight_bytes = 16 * kMiB;
-    engine = StartEngine(std::move(owned), options);
+    engine = StartEngine(std::move(owned), options, store::MakeMemoryStore(retention));
     std::vector<rpc::Port> ports;
     address_ = ports.emplace_back(Must(rpc::Port::Open(address_))).address();
     server_ = Must(rpc::Server::Start(*engine, std::move(ports), server_options));
@@ -39,6 +39,7 @@ class LocalDaemon {
     return Must(PutTable(*engine, name, ViewOf(rows)));
   }
 
+  store::Retention retention{.versions = 1, .deleted = {}};  // For the next start.
   const ScratchFolder folder;
   WatchedBackend* backend = nullptr;
   std::unique_ptr<engine::Engine> engine;

@@ -46,5 +46,40 @@ TEST(LocalTable, APatchedCopyLeavesItsBaseAlone) {
   EXPECT_TRUE(Same(base.view(), ViewOf(kSquares)));
 }
 
+TEST(LocalTable, TakesKeysAndADefault) {
+  const std::array keys = {70, -3, 12};
+  const std::array unknown = {-1.0F};
+  const LocalTable table = Must(LocalTable::Create(
+      ViewOf(kSquares), {}, nullptr, {.keys = ViewOf(keys), .default_row = ViewOf(unknown, {})}));
+  const std::array wanted = {12, 0, -3};
+  EXPECT_TRUE(Same(Must(table.Gather(ViewOf(wanted))), ViewOf(std::array{4.0F, -1.0F, 1.0F})));
+  EXPECT_TRUE(Same(Must(table.Find(ViewOf(wanted))), ViewOf(std::array{2, -1, 1})));
+  EXPECT_TRUE(Same(Must(table.Find(ViewOf(wanted), /*presence=*/true)),
+                   ViewOf(std::array{true, false, true})));
+  EXPECT_TRUE(Same(table.view(), ViewOf(kSquares)));
+  EXPECT_TRUE(Same(table.keys().value_or(TensorView{}), ViewOf(keys)));
+  EXPECT_TRUE(Same(table.default_row().value_or(TensorView{}), ViewOf(unknown, {})));
+  EXPECT_TRUE(
+      Fails(LocalTable::Create(EmptyRows(2), {}, nullptr, {.keys = ViewOf(std::array{99, 99})}),
+            kInvalidArgument, "99"));
+}
+
+TEST(LocalTable, QuantizesItsRowsAndItsDefault) {
+  const std::array rows = {0.0F, 15.0F, 3.2F, 6.9F};
+  const std::array unknown = {-30.0, 0.0, -4.0, -4.0};
+  const std::array keys = {5};
+  PutOptions options{ViewOf(keys), ViewOf(unknown), Quantization::kInt4};
+  const LocalTable table = Must(LocalTable::Create(ViewOf(rows, {1, 4}), {}, nullptr, options));
+  EXPECT_EQ(table.spec(), (TensorSpec{DType::kUint8, {1, 6}}));
+  EXPECT_TRUE(Same(Must(table.Gather(ViewOf(std::array{5, 6}))),
+                   ViewOf(std::array<float, 8>{0, 15, 3, 7, -30, 0, -4, -4}, {2, 4})));
+  options.default_row = ViewOf(std::span(unknown).first(2));
+  EXPECT_TRUE(Fails(LocalTable::Create(ViewOf(rows, {1, 4}), {}, nullptr, options),
+                    kInvalidArgument, "the default row must be float64[4]"));
+  options.packed = Quantization::kInt4;
+  EXPECT_TRUE(Fails(LocalTable::Create(ViewOf(rows, {1, 4}), {}, nullptr, options),
+                    kInvalidArgument, "both are set"));
+}
+
 }  // namespace
 }  // namespace lutd::test

@@ -21,7 +21,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 from numpy.testing import assert_array_equal
 from programs import ANY_METRICS_PORT, CHANNEL_OPTIONS, run
-from stubs import commit, failure, put, table
+from stubs import commit, failure, put, put_keyed, table
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
@@ -90,6 +90,25 @@ def client(daemon):
 @pytest.fixture
 def stub(daemon):
     return service_pb2_grpc.GRPCInferenceServiceStub(daemon.channel)
+
+
+def test_a_table_with_keys_takes_them_for_indices(daemon, client):
+    keys = np.arange(10, dtype=np.uint64) + np.uint64(2**64 - 10)
+    commit(daemon.stub, *put_keyed("t", TABLE, keys))
+    assert client.get_model_metadata("t").inputs[0].datatype == "UINT64"
+    assert_array_equal(rows_of(client, "t", keys[[9, 2]]), TABLE[[9, 2]])
+    assert_array_equal(rows_of(client, "t", [-1], parameters={"mode": "fill"}), [[0, 0, 0]])
+    code, text = refusal(rows_of, client, "t", [-1])
+    assert code == "OUT_OF_RANGE"
+    assert "key -1 at position 0" in text
+
+
+def test_a_quantised_table_gives_floats(daemon, client):
+    packed = np.concatenate([np.uint8([0, 1, 255]), np.float32([0.5, -1]).view(np.uint8)])
+    commit(daemon.stub, put("t", [packed], schema={"quantization": "QUANTIZATION_INT8"}))
+    output = client.get_model_metadata("t").outputs[0]
+    assert (output.datatype, list(output.shape)) == ("FP32", [-1, 3])
+    assert_array_equal(rows_of(client, "t", [0]), np.float32([[-1, -0.5, 126.5]]), strict=True)
 
 
 def test_the_server_and_its_models_describe_themselves(client):

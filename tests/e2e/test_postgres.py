@@ -21,6 +21,7 @@ from stubs import (
     gather,
     patch,
     put,
+    put_keyed,
     read_table,
     request,
     roll_back,
@@ -42,6 +43,7 @@ def refusal(*flags, status=1):
     "name",
     [
         "StoreTest.BringsBackTablesOnBothSidesOfAChunk",
+        "StoreTest.BringsBackKeysWithTheirRows",
         "StoreTest.KeepsTheGenerationOfAnEmptyCatalog",
         "StoreTest.APurgeDoesNotWaitForOtherTablesOldVersions",
         "StoreTest.APutSharesNoChunkThatOnlyHasTheSameCrc",
@@ -118,6 +120,21 @@ def test_a_replica_fetches_only_what_differs(start, database, relay):
     await_generation(follower, commit(writer.stub, put("t", longer)))
     np.testing.assert_equal(read_table(follower.stub, "t"), longer)
     assert relay.bytes_passed - before < 1 << 20
+
+
+def test_a_replica_takes_keys_with_their_rows(start, database):
+    writer, follower = start(*database.flags), start(*database.flags)
+    rows, keys = np.arange(20_000), np.arange(20_000) * 1001
+
+    def rows_after(*steps):
+        await_generation(follower, commit(writer.stub, *steps))
+        return rows_of(follower.stub, "t", [1001, 2002, 5]).tolist()
+
+    assert rows_after(*put_keyed("t", rows, keys, default=-1)) == [1, 2, -1]
+    assert rows_after(patch("t", 2002, 9)) == [1, 9, -1]
+    keys[1] = 5
+    assert rows_after(*put_keyed("t", rows, keys, default=-1)) == [-1, 2, 1]
+    assert rows_after(roll_back("t")) == [1, 9, -1]
 
 
 def test_a_purge_reaches_the_earlier_generations_of_every_replica(start, database):

@@ -24,7 +24,9 @@ void CheckExport(const std::string& bytes) {
     }
     LUTD_CHECK(missing_bytes == 0);
     if (step->has_commit()) break;
-    missing_bytes = lutd::convert::FromProto(step->put_table().table()).value().spec.size_bytes();
+    const lutd::v1::PutTable& put = step->put_table();
+    missing_bytes = lutd::DataBytes(lutd::convert::FromProto(put.table()).value().spec,
+                                    lutd::convert::FromProto(put.schema()).value());
   }
   LUTD_CHECK(reader.read_bytes() == bytes.size());
 }

@@ -1,4 +1,4 @@
-// Acts as a client that has been admitted to a lane, on an engine with two tables.
+// Acts as a client that has been admitted to a lane, on an engine with a few tables.
 //
 // An input is a sequence of messages, each after a byte for its length.
 #include <sys/socket.h>

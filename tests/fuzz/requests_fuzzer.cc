@@ -1,4 +1,4 @@
-// Makes calls to the handlers of both services, on an engine with two tables.
+// Makes calls to the handlers of both services, on an engine with a few tables.
 //
 // An input is a sequence of calls. Each is a byte for the method, a byte for the number of
 // requests, and then each request after a byte for its length.

@@ -33,7 +33,7 @@ inline void CheckStatus(const absl::Status& status) {
   LUTD_CHECK(std::ranges::all_of(status.message(), [](char c) { return c >= ' ' && c <= '~'; }));
 }
 
-// The engine has the tables "t" and "g".
+// The engine has the tables "t" and "g", and "k", which has keys, a default and quantised rows.
 inline std::unique_ptr<engine::Engine> StartSmallEngine() {
   auto engine = StartEngine(
       backend::MakeHostBackend({.blocks = 2, .max_cluster_size = 2, .shared_bytes = 12 * kKiB}),
@@ -48,6 +48,9 @@ inline std::unique_ptr<engine::Engine> StartSmallEngine() {
   Must(PutTable(*engine, {"t", {DType::kFloat32, {12, 2}}}, ViewOf(values).bytes));
   Must(PutTable(*engine, {.name = "g", .spec = {DType::kFloat32, {2, 2, 2, 3}}, .grid = cube},
                 ViewOf(values).bytes));
+  const Schema schema{DType::kInt32, true, Quantization::kInt8};
+  Must(PutTable(*engine, {.name = "k", .spec = {DType::kUint8, {5, 12}}, .schema = schema},
+                ViewOf(std::span(values).first(23)).bytes));
   return engine;
 }
 

@@ -25,7 +25,7 @@ void DeviceTest::Restart(const engine::EngineOptions& options, bool simulates_wa
   std::unique_ptr<backend::Backend> backend = NewBackend(why_not, simulates_watchdog);
   if (!backend) GTEST_SKIP() << why_not;
   backend_ = backend.get();
-  engine_ = StartEngine(std::move(backend), options);
+  engine_ = StartEngine(std::move(backend), options, store::MakeMemoryStore(retention_));
   address_.port = 0;
   Serve();
   client_ = std::make_unique<Client>(NewClient());

@@ -88,6 +88,7 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
   void ExpectGathered(const absl::StatusOr<Tensor>& rows, const Tensor& indices,
                       GatherMode mode = GatherMode::kRaise) const;
 
+  store::Retention retention_{.versions = 1, .deleted = {}};  // For the next start.
   const ScratchFolder folder_;
   const rpc::Address local_address_{.path = folder_.path() / "lutd.sock"};
   Random random_{1};

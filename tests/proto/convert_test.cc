@@ -33,6 +33,19 @@ TEST(ConvertTest, EmptyRangesAreNotSet) {
   EXPECT_FALSE(message.has_rows_on_chip());
 }
 
+TEST(ConvertTest, ASchemaIsSetOnlyIfItSaysSomething) {
+  TableInfo sent{.name = "t", .spec = {DType::kUint8, {9, 9}}, .residency = {}};
+  v1::TableInfo message;
+  ToProto(sent, message);
+  EXPECT_FALSE(message.has_schema());
+  sent.schema = {DType::kUint16, true, Quantization::kInt4};
+  ToProto(sent, message);
+  EXPECT_EQ(message.schema().quantization(), v1::QUANTIZATION_INT4);
+  EXPECT_EQ(FromProto(message).value_or(TableInfo{}).schema, sent.schema);
+  message.mutable_schema()->set_quantization(static_cast<v1::Quantization>(3));
+  EXPECT_EQ(FromProto(message).status(), Invalid("unknown quantization 3"));
+}
+
 TEST(ConvertTest, EveryCounterArrives) {
   DaemonStatus status;
   status.counters = {1, 2, 3, 4, 5, 6};

@@ -39,6 +39,7 @@ absl::StatusOr<InPlaceReply> DeviceBuffers::Run(engine::Engine& engine, LookupRe
   const auto move = [this](TensorView& input) { input.bytes = Upload(input.bytes); };
   if (auto* gather = std::get_if<GatherRequest>(&lookup)) move(gather->indices);
   if (auto* interp = std::get_if<InterpRequest>(&lookup)) move(interp->points);
+  if (auto* find = std::get_if<FindRequest>(&lookup)) move(find->keys);
   if (auto* pool = std::get_if<PoolRequest>(&lookup)) {
     move(pool->indices);
     if (pool->weights) move(*pool->weights);

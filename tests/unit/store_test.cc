@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iterator>
 #include <limits>
+#include <numeric>
 #include <string>
 
 #include "common/crc32.h"
@@ -75,6 +76,53 @@ TEST_F(StoreTest, BringsBackTablesOnBothSidesOfAChunk) {
   }
 }
 
+// The versions have the same rows, and most of their keys are the same too.
+TEST_F(StoreTest, BringsBackKeysWithTheirRows) {
+  Must(Restart());
+  const Schema schema{DType::kInt32, true};
+  constexpr int kRows = 20'000;
+  std::vector<int> data(2 * kRows + 1);  // Row i holds i, and its key is kRows + 1 + i.
+  std::iota(data.begin(), data.end(), 0);
+  const auto put = [&] {
+    Must(PutTable(*engine_, {.name = "t", .spec = {DType::kInt32, {kRows}}, .schema = schema},
+                  ViewOf(data).bytes));
+  };
+  const std::array wanted = {kRows + 1, 2 * kRows, -9};
+  const auto gives = [&](const std::array<int, 3>& right) {
+    return Same(Must(ResultOf(LookUp(*engine_, GatherRequest{"t", ViewOf(wanted)}))),
+                ViewOf(right));
+  };
+  put();
+  Must(Patch({"t", ViewOf(std::array{kRows + 1}), ViewOf(std::array{-1})}));
+  data.back() = -9;
+  put();
+  Must(Restart());
+  EXPECT_EQ(engine_->List().tables[0].schema, schema);
+  EXPECT_TRUE(gives({0, kRows, kRows - 1}));
+  Must(RollBack());
+  EXPECT_TRUE(gives({-1, kRows - 1, kRows}));
+  Must(Restart());
+  EXPECT_TRUE(gives({-1, kRows - 1, kRows}));
+  EXPECT_EQ(Must(engine_->Versions("t")).back().schema, schema);
+  DeleteTable(*engine_, "t");
+  EXPECT_EQ(Must(engine_->ListDeleted({})).tables[0].schema, schema);
+}
+
+TEST_F(StoreTest, ARollbackBringsBackWhatTheSameBytesMeant) {
+  Must(Restart());
+  const Tensor packed = Put("t", 100, 12);
+  Must(PutTable(*engine_,
+                {.name = "t", .spec = packed.spec, .schema = {.quantization = Quantization::kInt8}},
+                packed.bytes));
+  Must(Restart());
+  for (const TensorSpec& right :
+       {TensorSpec{DType::kFloat32, {1, 4}}, {DType::kUint8, {1, 12}}, {DType::kFloat32, {1, 4}}}) {
+    EXPECT_EQ(Must(ResultOf(LookUp(*engine_, GatherRequest{"t", ViewOf(std::array{0})}))).spec,
+              right);
+    Must(RollBack());
+  }
+}
+
 TEST_F(StoreTest, KeepsTheGenerationOfAnEmptyCatalog) {
   Must(Restart());
   Put("t", 1);
@@ -95,12 +143,15 @@ TEST_F(StoreTest, ARecordReadsBackExactly) {
 
   const TensorSpec spec{
       DType::kRecord, {INT64_MAX, 0}, {3, std::string("'; DROP \"\0\n\xc3\xa9", 13)}};
-  const store::VersionRecord record{{"t", UINT64_MAX},
-                                    Origin::kPatch,
-                                    {store::Now(), spec, 2, {1, 2}, UINT32_MAX, Outside::kNan},
-                                    {{{UINT64_MAX, UINT32_MAX}}, {{1, 2}, {3, 4}}}};
+  const Schema schema{DType::kUint64, true, Quantization::kInt4};
+  const store::VersionRecord record{
+      {"t", UINT64_MAX},
+      Origin::kPatch,
+      {store::Now(), spec, 2, {1, 2}, UINT32_MAX, Outside::kNan, schema},
+      {{{UINT64_MAX, UINT32_MAX}}, {{1, 2}, {3, 4}}}};
   const store::VersionRecord read = Must(store::VersionRecord::FromJson(record.ToJson()));
   EXPECT_EQ(read.summary.spec, spec);
+  EXPECT_EQ(read.summary.schema, schema);
   EXPECT_EQ(read.ToJson(), record.ToJson());
   EXPECT_TRUE(Fails(store::VersionRecord::FromJson("{}"), kDataLoss));
 }
