@@ -73,6 +73,31 @@ def test_grade_frames(run_example, device, capsys):
     assert "with grid_sample: " in capsys.readouterr().out
 
 
+def test_remap_labels(run_example, device, capsys):
+    example = run_example("remap_labels.py", "--device", device)
+    segment_of = dict(zip(example["fragments"].tolist(), example["segments"].tolist(), strict=True))
+    before, after = (
+        example[name][::7, ::7, ::7].flatten().tolist() for name in ("volume", "merged")
+    )
+    assert 0 in before
+    assert after == [segment_of[label] if label else 0 for label in before]
+    assert "with searchsorted: " in capsys.readouterr().out
+
+
+def test_pool_sentences(run_example):
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        for file in "tokenizer.json", "model.safetensors":
+            hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", file)
+    except Exception as error:  # Its HTTP library has errors of its own.
+        pytest.skip(f"the model cannot be fetched: {error}")
+    example = run_example("pool_sentences.py")
+    words = example["words"]
+    assert example["packed"].shape == (len(words), words.shape[1] + 8)
+    assert example["cosines"].min() > 0.9999
+    assert 0 < example["largest_error"] < np.ptp(words, axis=1).max() / 255 / 2
+
+
 def test_the_manuals_code_runs(module_daemon, monkeypatch, capsys):
     monkeypatch.setenv("LUTD_SERVER", module_daemon.address)
     blocks = code_blocks("python.md", "python") + code_blocks("lane.md", "python")

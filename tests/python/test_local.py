@@ -256,6 +256,14 @@ bags = jnp.array([[2, 0]])
 for result, values in (table[bags], [[4, 1]]), (table.pool(bags, weights=bags / 2), [4]):
     assert isinstance(result, jax.Array)
     assert (result.dtype, result.tolist()) == (jnp.bfloat16, values)
+keyed = lutd.LocalTable([[0.0, 255]], keys=[2], default=1, quantize="int8")
+for call, dtype, values in (
+    (keyed.find, "int32", [[0, -1]]),
+    (keyed.isin, "bool", [[True, False]]),
+    (keyed.pool, "float32", [[1, 256]]),
+):
+    assert isinstance(result := call(bags), jax.Array)
+    assert (result.dtype, result.tolist()) == (dtype, values)
 with pytest.raises(lutd.InvalidArgumentError, match="jax_enable_x64"):
     lutd.LocalTable([2**40])[jnp.array(0)]
 with pytest.raises(lutd.InvalidArgumentError, match="cannot trace"):

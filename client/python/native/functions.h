@@ -53,6 +53,7 @@ PyObject* End(PyObject* module, PyObject* arguments);
 // local_tables.cc
 PyObject* MakeTable(PyObject* module, PyObject* arguments);
 PyObject* WriteTable(PyObject* module, PyObject* arguments);
+PyObject* SealTable(PyObject* module, PyObject* arguments);
 PyObject* ReadTable(PyObject* module, PyObject* arguments);
 PyObject* CopyTable(PyObject* module, PyObject* arguments);
 PyObject* IsAlike(PyObject* module, PyObject* arguments);
@@ -60,7 +61,7 @@ PyObject* OverwriteTable(PyObject* module, PyObject* arguments);
 
 // local_lookups.cc
 PyObject* LookUpLocally(PyObject* module, PyObject* arguments);
-PyObject* GatherPlainly(PyObject* module, PyObject* arguments);
+PyObject* LookUpPlainly(PyObject* module, PyObject* arguments);
 
 // gpus.cc
 PyObject* OpenGpu(PyObject* module, PyObject* arguments);

@@ -70,24 +70,22 @@ PyObject* LookUpLocally(PyObject* /*module*/, PyObject* arguments) {
   return NoneOrRaise(status);
 }
 
-PyObject* GatherPlainly(PyObject* /*module*/, PyObject* arguments) {
+PyObject* LookUpPlainly(PyObject* /*module*/, PyObject* arguments) {
   local::Table* table = nullptr;
-  const char* name = nullptr;
-  PyObject* indices = nullptr;
+  PyObject* forms = nullptr;
   uint64_t out = 0;
   CudaStream stream = nullptr;
-  GatherRequest gather;
   int asserts = 0;
   int refuses_negative = 0;
-  static_assert(sizeof gather.mode == 1);
-  if (PyArg_ParseTuple(arguments, "O&sOKO&bpp", UnwrapTable, &table, &name, &indices, &out,
-                       ParseStream, &stream, &gather.mode, &asserts, &refuses_negative) == 0 ||
-      !ReadDescribedTensor(indices, gather.indices)) {
+  if (PyArg_ParseTuple(arguments, "O&OKO&pp", UnwrapTable, &table, &forms, &out, ParseStream,
+                       &stream, &asserts, &refuses_negative) == 0) {
     return nullptr;
   }
-  gather.table = name;
-  absl::StatusOr<local::Lookup> lookup =
-      local::Lookup::Check(*table, std::move(gather), {.refuse_negative = refuses_negative != 0});
+  auto requests = ReadLookups(forms, ReadDescribedTensor);
+  if (!requests || requests->size() != 1)
+    return Raise(absl::InternalError("a lookup is malformed"));
+  absl::StatusOr<local::Lookup> lookup = local::Lookup::Check(
+      *table, std::move(requests->front()), {.refuse_negative = refuses_negative != 0});
   bool is_capturing = false;
   if (!lookup.ok() ||
       !lookup->SetOutput({std::bit_cast<std::byte*>(out), lookup->result().size_bytes()}).ok() ||

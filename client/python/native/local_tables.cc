@@ -93,6 +93,18 @@ int ParseGrid(PyObject* tuple, void* parsed) {
   return 1;
 }
 
+// The converter to a Schema.
+int ParseSchema(PyObject* tuple, void* parsed) {
+  auto& schema = *static_cast<Schema*>(parsed);
+  uint8_t key_dtype = 0;
+  int has_default = 0;
+  static_assert(sizeof schema.quantization == 1);
+  if (PyArg_Parse(tuple, "(bpb)", &key_dtype, &has_default, &schema.quantization) == 0) return 0;
+  if (key_dtype != 0) schema.key_dtype = static_cast<DType>(key_dtype);
+  schema.has_default = has_default != 0;
+  return 1;
+}
+
 }  // namespace
 
 int UnwrapTable(PyObject* capsule, void* table) {
@@ -106,18 +118,19 @@ PyObject* MakeTable(PyObject* /*module*/, PyObject* arguments) {
   const char* name = nullptr;
   PyObject* description = nullptr;
   Grid grid;
+  Schema schema;
   local::Gpu* gpu = nullptr;
   local::Table* last = nullptr;
   int keeps_rows = 0;
   TensorView like;
-  if (PyArg_ParseTuple(arguments, "sOO&O&O&p", &name, &description, ParseGrid, &grid, UnwrapGpu,
-                       &gpu, UnwrapTable, &last, &keeps_rows) == 0 ||
+  if (PyArg_ParseTuple(arguments, "sOO&O&O&O&p", &name, &description, ParseGrid, &grid, ParseSchema,
+                       &schema, UnwrapGpu, &gpu, UnwrapTable, &last, &keeps_rows) == 0 ||
       !ReadDescribedTensor(description, like)) {
     return nullptr;
   }
   return WrapNewTable(name, [&] {
-    return last != nullptr ? last->Next(like.spec, std::move(grid), keeps_rows != 0)
-                           : local::Table::Create(like.spec, std::move(grid), gpu);
+    return last != nullptr ? last->Next(like.spec, std::move(grid), keeps_rows != 0, schema)
+                           : local::Table::Create(like.spec, std::move(grid), gpu, schema);
   });
 }
 
@@ -130,6 +143,18 @@ PyObject* WriteTable(PyObject* /*module*/, PyObject* arguments) {
   return WithBuffer(data, [&](Bytes bytes) { return table->Write(offset, bytes); });
 }
 
+PyObject* SealTable(PyObject* /*module*/, PyObject* arguments) {
+  const char* name = nullptr;
+  local::Table* table = nullptr;
+  if (PyArg_ParseTuple(arguments, "sO&", &name, UnwrapTable, &table) == 0) return nullptr;
+  absl::Status status;
+  {
+    const WithoutGil unlocked;
+    status = table->Seal();
+  }
+  return NoneOrRaise(status.ok() ? status : local::Named(name, status));
+}
+
 PyObject* ReadTable(PyObject* /*module*/, PyObject* arguments) {
   local::Table* table = nullptr;
   Py_buffer rows;
@@ -140,8 +165,9 @@ PyObject* ReadTable(PyObject* /*module*/, PyObject* arguments) {
 PyObject* CopyTable(PyObject* /*module*/, PyObject* arguments) {
   local::Table* table = nullptr;
   if (PyArg_ParseTuple(arguments, "O&", UnwrapTable, &table) == 0) return nullptr;
-  return WrapNewTable(
-      "", [&] { return table->Next(table->spec(), table->grid(), /*keeps_rows=*/true); });
+  return WrapNewTable("", [&] {
+    return table->Next(table->spec(), table->grid(), /*keeps_rows=*/true, table->schema());
+  });
 }
 
 PyObject* IsAlike(PyObject* /*module*/, PyObject* arguments) {

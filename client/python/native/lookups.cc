@@ -24,7 +24,8 @@ class Items {
       case 1: {
         auto& pool = lookup.emplace<PoolRequest>();
         return Read(pool.table) && Read(pool.indices) && Read(pool.offsets) && Read(pool.weights) &&
-               Read(pool.reduce, package.reduces) && Read(pool.skip_negative);
+               Read(pool.reduce, package.reduces) && Read(pool.skip_negative) &&
+               Read(pool.skip_absent);
       }
       case 2: {
         auto& interp = lookup.emplace<InterpRequest>();
@@ -32,6 +33,10 @@ class Items {
                Read(interp.dtype) && Read(interp.outside, package.outsides) &&
                Read(interp.scale_points) && Read(interp.scale_result) &&
                ReadRest(interp.coordinates);
+      }
+      case 3: {
+        auto& find = lookup.emplace<FindRequest>();
+        return Read(find.table) && Read(find.keys) && Read(find.presence);
       }
       default:
         return false;
@@ -110,6 +115,7 @@ std::optional<DType> DTypeOf(const Py_buffer& buffer) {
   };
   if (is_among("bhilq")) return of_its_size(DType::kInt8);
   if (is_among("BHILQ")) return of_its_size(DType::kUint8);
+  if (format == "?") return DType::kBool;
   if (format == "e") return DType::kFloat16;
   if (format == "f") return DType::kFloat32;
   if (format == "d") return DType::kFloat64;

@@ -18,8 +18,8 @@ std::optional<std::vector<LookupRequest>> ReadLookups(PyObject* list, TensorRead
 // Reads (dtype, shape, the record's size, span), which the package has made.
 bool ReadDescribedTensor(PyObject* description, TensorView& tensor);
 
-// Reads a user's own arrays, if they are contiguous, and either hold integers or floats of NumPy's
-// or lie in a device buffer. What it has read stays valid for as long as it exists.
+// Reads a user's own arrays, if they are contiguous, and either hold booleans, integers or floats
+// of NumPy's or lie in a device buffer. What it has read stays valid for as long as it exists.
 class ArrayReader {
  public:
   bool Read(PyObject* array, TensorView& tensor, bool is_written = false);

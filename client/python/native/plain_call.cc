@@ -54,6 +54,11 @@ double ItemsOf(const LookupRequest& lookup) {
 uint64_t GuessResultBytes(const SessionHandle& handle, std::span<const LookupRequest> lookups) {
   double bytes = 0;
   for (const LookupRequest& lookup : lookups) {
+    if (const auto* const find = std::get_if<FindRequest>(&lookup)) {
+      const uint64_t item_bytes = SizeOf(find->presence ? DType::kBool : DType::kInt32);
+      bytes += static_cast<double>(item_bytes) * ItemsOf(lookup) + lane::kAlignmentBytes;
+      continue;
+    }
     const auto found = handle.item_bytes.find(TableOf(lookup));
     if (found == handle.item_bytes.end()) continue;
     bytes += found->second[lookup.index()] * ItemsOf(lookup) + lane::kAlignmentBytes;

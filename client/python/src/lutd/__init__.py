@@ -12,8 +12,9 @@ import typing as _typing
 from ._access import Tls
 from ._async_client import AsyncClient
 from ._buffers import DeviceArray
-from ._changes import Delete, Patch, Put, Rollback
+from ._changes import Delete, Patch, Rollback
 from ._client import Client
+from ._contents import Put
 from ._core import why_no_lanes
 from ._errors import (
     AbortedError,
@@ -22,6 +23,7 @@ from ._errors import (
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
+    NoSuchKeyError,
     NotFoundError,
     OutOfRangeError,
     PermissionDeniedError,
@@ -34,7 +36,7 @@ from ._followers import FollowedTable, Follower, Snapshot
 from ._generations import Generation
 from ._grid import Grid, Log, Range, Shaper
 from ._local_tables import LocalTable
-from ._lookups import Gather, Interp, Pool, Results
+from ._lookups import Find, Gather, Interp, IsIn, Pool, Results
 from ._reports import Counters, Listing, Status, Table, TableInfo, Version
 from ._streams import AsyncStream, Stream
 from ._watches import AsyncWatch, Watch, WatchEvent
@@ -56,6 +58,7 @@ __all__ = [
     "Error",
     "FailedPreconditionError",
     "FileTable",
+    "Find",
     "FollowedTable",
     "Follower",
     "Gather",
@@ -63,9 +66,11 @@ __all__ = [
     "Grid",
     "Interp",
     "InvalidArgumentError",
+    "IsIn",
     "Listing",
     "LocalTable",
     "Log",
+    "NoSuchKeyError",
     "NotFoundError",
     "OutOfRangeError",
     "Patch",

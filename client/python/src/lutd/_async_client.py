@@ -7,16 +7,18 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from . import _reports, _retired
-from ._changes import Change, Delete, Patch, Put, rollbacks, update
+from ._changes import Change, Delete, Patch, rollbacks, update
 from ._client import BaseClient
 from ._closing import AsyncClosing
+from ._contents import Put
 from ._dtypes import Array
 from ._empty import Device, empty
 from ._files import FileTable
 from ._followers import Follower, follow_async
 from ._generations import Generation
 from ._grid import Axes, Grid, Outside
-from ._lookups import Gather, Input, Interp, Lookup, Method, Mode, Pool, Reduce, Results
+from ._lookups import Find, Gather, Input, Interp, IsIn, Lookup, Method, Mode, Pool, Reduce, Results
+from ._quantized import Quantization
 from ._readers import AnyArray
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
@@ -31,8 +33,13 @@ class AsyncClient(BaseClient, AsyncClosing):
     async def put(
         self,
         name: str,
-        array: AnyArray | Table | FileTable,
+        array: AnyArray | Table | FileTable | None = None,
         *,
+        keys: AnyArray | None = None,
+        default: AnyArray | None = None,
+        quantize: Quantization | None = None,
+        packed: Quantization | None = None,
+        drop_keys: bool = False,
         grid: Grid | Axes | None = None,
         outside: Outside | None = None,
         drop_grid: bool = False,
@@ -44,6 +51,11 @@ class AsyncClient(BaseClient, AsyncClosing):
         put = Put(
             name,
             array,
+            keys=keys,
+            default=default,
+            quantize=quantize,
+            packed=packed,
+            drop_keys=drop_keys,
             grid=grid,
             outside=outside,
             drop_grid=drop_grid,
@@ -118,6 +130,7 @@ class AsyncClient(BaseClient, AsyncClosing):
         weights: Input | None = None,
         reduce: Reduce = "sum",
         skip_negative: bool = False,
+        skip_absent: bool = False,
         padding_idx: int | None = None,
         include_last_offset: bool = False,
         out: Any = None,
@@ -131,6 +144,7 @@ class AsyncClient(BaseClient, AsyncClosing):
             weights=weights,
             reduce=reduce,
             skip_negative=skip_negative,
+            skip_absent=skip_absent,
             padding_idx=padding_idx,
             include_last_offset=include_last_offset,
             out=out,
@@ -162,6 +176,18 @@ class AsyncClient(BaseClient, AsyncClosing):
             out=out,
         )
         return (await self.lookup([interp], timeout=timeout)).arrays[0]
+
+    async def find(
+        self, name: str, keys: Input, *, out: Any = None, timeout: float | None = None
+    ) -> Array:
+        """See `Client.find`."""
+        return (await self.lookup([Find(name, keys, out=out)], timeout=timeout)).arrays[0]
+
+    async def isin(
+        self, name: str, keys: Input, *, out: Any = None, timeout: float | None = None
+    ) -> Array:
+        """See `Client.isin`."""
+        return (await self.lookup([IsIn(name, keys, out=out)], timeout=timeout)).arrays[0]
 
     async def lookup(
         self,

@@ -1,16 +1,19 @@
 """Brings a pool's inputs into the forms that the daemon takes.
 
 The daemon can leave out negative indices, and weighs only sums. So an index that a bag should leave
-out becomes -1, in its own place, and the weights of a mean are divided by their bag's total.
+out becomes -1, in its own place, and the weights of a mean are divided by their bag's total. If a
+negative index must stay, as a key may have to, then those to leave out are removed instead.
 """
 
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _dtypes, _labels
+from ._calls import T
 from ._dtypes import Array
 from ._errors import InvalidArgumentError, OutOfRangeError, about
 from ._lookups import Pool, Reduce
@@ -21,6 +24,8 @@ from ._values import Values, exactly
 # Weights cancel if their total is a smaller share of their sizes: float32 would keep only noise.
 _LEAST_TOTAL = 2.0**-23
 
+_BAD_INDEX = re.compile(r"(-?\d+) at position (\d+)")  # In the daemon's messages.
+
 
 class Bags(NamedTuple):
     """A pool as the daemon takes it."""
@@ -30,6 +35,8 @@ class Bags(NamedTuple):
     weights: Array | None
     reduce: Reduce
     skip_negative: bool
+    kept: Array | None = None
+    """If some of the caller's indices were removed, which were not."""
 
     def check_shapes(self) -> None:
         """The daemon does so too, but the pieces of a malformed pool could each pass."""
@@ -55,9 +62,36 @@ class Bags(NamedTuple):
 
 
 def to_bags(pool: Pool) -> Bags:
-    """`padding_idx` must not be negative."""
+    """A negative `padding_idx` is a key here, and does not count from the end."""
+    return _naming_table(_convert, pool)
+
+
+def read_bags(pool: Pool) -> Values:
+    return _naming_table(_read_indices, pool)
+
+
+def weighs_a_mean(pool: Pool) -> bool:
+    if pool.reduce != "mean" or pool.weights is None:
+        return False
+    return bool(_naming_table(_read_weights, pool).array.dtype != bool)
+
+
+def restore_position(error: OutOfRangeError, pools: Iterable[tuple[str, Bags]]) -> None:
+    """Makes an error about one of these tables' pools count the indices that were removed."""
+    if not (found := _BAD_INDEX.search(message := str(error))):
+        return
+    index, position = map(int, found.groups())
+    for name, bags in pools:
+        is_there = position < bags.indices.size and bags.indices.item(position) == index
+        if bags.kept is not None and is_there and message.startswith(about(name)):
+            own = np.flatnonzero(bags.kept)[position]
+            error.args = (f"{message[: found.start(2)]}{own}{message[found.end(2) :]}",)
+            return
+
+
+def _naming_table(step: Callable[[Pool], T], pool: Pool) -> T:
     try:
-        return _convert(pool)
+        return step(pool)
     except ValueError as error:
         raise InvalidArgumentError(f"{about(pool.name)}{error}") from None
 
@@ -67,7 +101,7 @@ def _convert(pool: Pool) -> Bags:
     # Only inputs that go to the daemon unchanged may stay on the GPU.
     is_plain = pool.padding_idx is None and (weights is None or _are_plain(weights, pool))
     shadow = on_device(pool.indices) if is_plain else None
-    indices = Values(shadow.array) if shadow else _read("indices", read_indices, pool.indices)
+    indices = Values(shadow.array) if shadow else _read_indices(pool)
     offsets = _offsets_of(pool, indices)
     if weights is not None:
         lengths: Any = indices.lengths, weights.lengths  # Both are None unless one is ragged.
@@ -85,7 +119,7 @@ def _convert(pool: Pool) -> Bags:
     elif weights is not None and pool.reduce == "mean":
         shares = _shares_of(np.where(left_out, 0, weights.array.astype(np.float64)), bags.bounds())
         bags = bags._replace(weights=shares, reduce="sum")
-    return _leave_out(bags, left_out, pool.name) if left_out.any() else bags
+    return _leave_out(bags, left_out) if left_out.any() else bags
 
 
 def _read(what: str, reader: Callable[[Any], Values], given: Any) -> Values:
@@ -95,6 +129,11 @@ def _read(what: str, reader: Callable[[Any], Values], given: Any) -> Values:
         given = given.tolist()  # That is how NumPy holds ragged bags.
     with reading(what):
         return reader(given)
+
+
+def _read_indices(pool: Pool) -> Values:
+    given: Any = pool.indices
+    return given if isinstance(given, Values) else _read("indices", read_indices, given)
 
 
 def _read_weights(pool: Pool) -> Values:
@@ -145,7 +184,9 @@ def _left_out(indices: Values, weights: Values | None, pool: Pool) -> Array:
         raise InvalidArgumentError(f"indices must be integers, not {indices.array.dtype}")
     left_out = indices.mask()
     if pool.padding_idx is not None:
-        left_out = left_out | (indices.array == operator.index(pool.padding_idx))
+        padding, dtype = operator.index(pool.padding_idx), indices.array.dtype
+        if np.iinfo(dtype).min <= padding <= np.iinfo(dtype).max:
+            left_out = left_out | (indices.array == dtype.type(padding))
     if pool.skip_negative:
         left_out = left_out | (indices.array < 0)
     if weights is None:
@@ -169,17 +210,15 @@ def _shares_of(weights: Array, bounds: Array) -> Array:
     return shares.reshape(weights.shape)
 
 
-def _leave_out(bags: Bags, left_out: Array, name: str) -> Bags:
-    """Puts -1 in those places, and has the daemon skip it."""
+def _leave_out(bags: Bags, left_out: Array) -> Bags:
     dtype = bags.indices.dtype
     indices = bags.indices.astype(dtype if dtype.kind == "i" else np.int64)
-    # The daemon would now skip these: negative indices, and unsigned ones that have wrapped.
-    if (bad := (indices < 0) & ~left_out).any():
-        position = np.argmax(bad)
-        hint = "; skip_negative would leave it out" if dtype.kind == "i" else ""
-        raise OutOfRangeError(
-            f"{about(name)}index {bags.indices.flat[position]} at position {position} "
-            f"is out of range{hint}"
-        )
-    indices[left_out] = -1
-    return bags._replace(indices=indices, skip_negative=True)
+    # With skip_negative, the daemon would also skip these: negative indices, and unsigned ones that
+    # have wrapped. They may be keys, and otherwise they are errors.
+    if not ((indices < 0) & ~left_out).any():
+        indices[left_out] = -1
+        return bags._replace(indices=indices, skip_negative=True)
+    kept = ~left_out
+    offsets = np.append(0, np.cumsum(kept))[bags.bounds()[:-1]]
+    weights = None if bags.weights is None else bags.weights[kept]
+    return bags._replace(indices=bags.indices[kept], offsets=offsets, weights=weights, kept=kept)

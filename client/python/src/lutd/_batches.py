@@ -1,7 +1,7 @@
 """Encodes a lookup, whole or in pieces.
 
-A lookup is a sequence of items: indices, bags or points. Each item gives the same number of the
-result's bytes, so the results of the pieces only need to be concatenated.
+A lookup is a sequence of items: indices, keys, bags or points. Each item gives the same number of
+the result's bytes, so the results of the pieces only need to be concatenated.
 """
 
 from abc import ABC, abstractmethod
@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from . import _buffers, _dtypes
-from ._bags import to_bags
+from ._bags import Bags, to_bags
 from ._calls import Lookups
 from ._choices import METHOD, MODE, OUTSIDE, REDUCE
 from ._dtypes import Array
 from ._grid import MAX_AXES
-from ._lookups import Gather, Interp, Lookup, Pool
+from ._lookups import Find, Gather, Interp, IsIn, Lookup, Pool, not_a_lookup
 from ._points import to_points
 from ._protos import Fields, LookupRequest, Message
 from ._tensors import Tensor, on_device, reading, to_indices, to_output, to_tensor
@@ -76,12 +76,30 @@ class _GatherBatch(Batch):
         return {"table": self.name, "gather": {**fields, "mode": self._mode}}
 
 
+class _FindBatch(Batch):
+    def __init__(self, find: Find | IsIn) -> None:
+        self._presence = isinstance(find, IsIn)
+        self._keys = on_device(find.keys) or to_indices(find.keys, "keys")
+        super().__init__(find, self._keys)
+        self.items, self.outer_shape = self._keys.array.size, self._keys.array.shape
+
+    def whole(self) -> Fields:
+        return self._encode(self._keys)
+
+    def piece(self, first: int, end: int) -> Fields:
+        return self._encode(self._keys.like(self._keys.array.reshape(-1)[first:end]))
+
+    def _encode(self, keys: Tensor) -> Fields:
+        return {"table": self.name, "find": {"keys": keys, "presence": self._presence}}
+
+
 class _PoolBatch(Batch):
     def __init__(self, pool: Pool) -> None:
         REDUCE.number_of(pool.reduce)  # Refuses an unknown one before it is acted on.
-        self._bags = bags = to_bags(pool)
+        self.bags = bags = to_bags(pool)
         reduce = REDUCE.number_of(bags.reduce)
-        self._options = {"reduce": reduce, "skip_negative": bags.skip_negative}
+        skips = {"skip_negative": bags.skip_negative, "skip_absent": bool(pool.skip_absent)}
+        self._options = {"reduce": reduce, **skips}
         self._indices = to_tensor(bags.indices)
         self._offsets = None if bags.offsets is None else to_tensor(bags.offsets)
         self._weights = None if bags.weights is None else to_tensor(bags.weights)
@@ -122,7 +140,7 @@ class _PoolBatch(Batch):
     @cached_property
     def _bounds(self) -> Array:
         with reading(f"table {self.name!r}"):
-            return self._bags.bounds()
+            return self.bags.bounds()
 
     @cached_property
     def _bytes_before(self) -> Array:
@@ -184,7 +202,15 @@ def to_batch(lookup: Lookup) -> Batch:
             return _PoolBatch(lookup)
         case Interp():
             return _InterpBatch(lookup)
-    raise TypeError(f"a lookup is a Gather, a Pool or an Interp, not {type(lookup).__name__}")
+        case Find() | IsIn():
+            return _FindBatch(lookup)
+    raise not_a_lookup(lookup)
+
+
+def shortened_pools(batches: Sequence[Batch]) -> list[tuple[str, Bags]]:
+    """Those from which indices were removed, for `restore_position`."""
+    pools = (batch for batch in batches if isinstance(batch, _PoolBatch))
+    return [(pool.name, pool.bags) for pool in pools if pool.bags.kept is not None]
 
 
 def encode_request(request: Lookups) -> Message:
@@ -196,7 +222,8 @@ def encode_request(request: Lookups) -> Message:
             if type(value) is dict:
                 encoded[key] = encode(value)
             elif type(value) is Tensor:
-                encoded[key] = value.encode_indices() if key == "indices" else value.encode()
+                is_narrowed = key in ("indices", "keys")
+                encoded[key] = value.encode_indices() if is_narrowed else value.encode()
         return encoded
 
     if request.out is not None:

@@ -1,46 +1,34 @@
 """Transactions."""
 
+import functools
 import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from . import _dtypes, _labels
+from . import _dtypes, _labels, _quantized
 from ._calls import MAX_MESSAGE_BYTES, Call, Steps
 from ._casts import cast
+from ._contents import Put, contents_of
 from ._errors import InvalidArgumentError, ResourceExhaustedError
-from ._files import FileTable
 from ._generations import Catalogs, Generation, check_catalog, generation_of, to_generation
-from ._grid import Axes, Grid, Outside, encode_grid
-from ._protos import Fields, GetHistoryRequest, Message, TensorMessage, UpdateRequest
-from ._readers import AnyArray, read_columns
+from ._grid import encode_grid
+from ._protos import Fields, GetHistoryRequest, Message, UpdateRequest
+from ._readers import AnyArray, read
 from ._reports import Table, get_status
-from ._tensors import Tensor, bytes_of, read_indices, reading, to_tensor
-from ._values import Frame
+from ._schemas import Schema
+from ._tensors import read_indices, reading, to_tensor
+from ._values import Values
 
 _CHUNK_BYTES = 1 << 20
 
 # A patch must fit one message, along with the table's name and a record's description.
 _MAX_PATCH_BYTES = MAX_MESSAGE_BYTES - (16 << 10)
 _BYTES_PER_INDEX = 16  # As the daemon counts them.
-
-
-@dataclass(frozen=True, eq=False)
-class Put:
-    """`Client.put`, as one change of a transaction."""
-
-    name: str
-    array: AnyArray | Table | FileTable
-    _: KW_ONLY
-    grid: Grid | Axes | None = None
-    outside: Outside | None = None
-    drop_grid: bool = False
-    hot: range | None = None
-    if_generation: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +112,7 @@ def _messages(change: Change, target: Fields) -> Steps[Iterable[Message]]:
             return _put_messages(change, target)
         case Patch():
             history = yield Call("GetHistory", GetHistoryRequest(name=change.name))
-            return [_patch_message(change, target, history.versions[0].table)]
+            return [_patch_message(change, target, history.versions[0])]
         case Rollback():
             fields = {**target, "generation": to_generation(change.generation)}
             return [UpdateRequest(roll_back_table=fields)]
@@ -140,73 +128,48 @@ def _encode_hot(hot: range) -> Fields:
     return {"first": hot.start, "end": hot.stop}
 
 
-def _as_stored(table: Table, grid: Grid) -> Tensor:
-    """The table's array in the table's dtype. Its owner may have replaced either."""
-    record = table._record if table.dtype == "record" else None
-    type_fields = {"dtype": _dtypes.number_of(table.dtype), "record": record}
-    try:
-        values = cast(table.array, TensorMessage(**type_fields))
-    except ValueError as error:
-        raise ValueError(
-            f"{error}; to store the array's own dtype, put it in place of the Table"
-        ) from None
-    _labels.check_table(values, grid)
-    return Tensor(type_fields, to_tensor(values.array).array)
-
-
-def _as_given(given: AnyArray, grid: Grid) -> Tensor:
-    found = read_columns(given)
-    if isinstance(found, Frame):
-        # Records cannot be interpolated, so on a grid the columns must find one dtype.
-        found = found.as_matrix() if grid.axes or found.is_matrix() else found.as_records()
-    array = found.whole()
-    _labels.check_table(found, grid)
-    return to_tensor(array)
-
-
-def _grid_of(put: Put) -> Grid:
-    if put.grid is not None:
-        grid = put.grid if isinstance(put.grid, Grid) else Grid(put.grid)
-    elif isinstance(put.array, Table) and not put.drop_grid:
-        grid = put.array.grid or Grid((), outside=put.array.outside)
-    elif isinstance(put.array, FileTable) and not put.drop_grid:
-        grid = put.array.grid or Grid(())
-    else:
-        grid = Grid(())
-    return grid if put.outside is None else replace(grid, outside=put.outside)
-
-
-def contents_of(put: Put) -> tuple[Tensor, Grid]:
-    given, grid = put.array, _grid_of(put)
-    with reading(f"table {put.name!r}" if put.name else "the table"):
-        if isinstance(given, Table):
-            return _as_stored(given, grid), grid
-        return _as_given(given.array if isinstance(given, FileTable) else given, grid), grid
-
-
 def _put_messages(put: Put, target: Fields) -> Iterator[Message]:
-    table, grid = contents_of(put)
+    rows, grid, schema, data = contents_of(put)
     hot = put.array.hot if put.hot is None and isinstance(put.array, Table) else put.hot
-    data = bytes_of(table.array).data
     header = {
         **target,
-        "table": {**table.type_fields, "shape": table.array.shape},
-        "crc32": zlib.crc32(data),
+        "table": {**rows.type_fields, "shape": rows.array.shape},
+        "schema": schema.encode(),
+        "drop_keys": put.drop_keys,
+        "crc32": functools.reduce(lambda crc32, part: zlib.crc32(part.data, crc32), data, 0),
         "grid": encode_grid(grid),
         "drop_grid": put.drop_grid,
         "hot": None if hot is None else _encode_hot(hot),
     }
     chunks = (
-        UpdateRequest(data=bytes(data[start : start + _CHUNK_BYTES]))
-        for start in range(0, len(data), _CHUNK_BYTES)
+        UpdateRequest(data=part[start : start + _CHUNK_BYTES].tobytes())
+        for part in data
+        for start in range(0, len(part), _CHUNK_BYTES)
     )
     return itertools.chain([UpdateRequest(put_table=header)], chunks)
 
 
-def _patch_message(patch: Patch, target: Fields, table: Message) -> Message:
+def _read_patch(patch: Patch, version: Message) -> tuple[Values, Message]:
+    """The rows, and a Tensor message for the table in their dtype."""
+    schema, stored = Schema.of(version.schema), version.table
+    if not schema.quantization:
+        return cast(patch.rows, stored), stored
+    rows = read(patch.rows)
+    if _quantized.is_packed(rows):
+        if rows.whole().shape[-1:] != (stored.shape[1],):
+            raise ValueError(f"uint8 stands for packed rows, which have {stored.shape[1]} bytes")
+        return rows, stored
+    with np.errstate(over="ignore"):  # The daemon quantises them, and refuses an infinity.
+        floats = _quantized.floats_of(rows).astype("<f4")
+    return rows._replace(array=floats), schema.decoded(stored)
+
+
+def _patch_message(patch: Patch, target: Fields, version: Message) -> Message:
     with reading("indices"):
         given_indices = read_indices(patch.indices)
         indices = to_tensor(given_indices.whole())
+    with reading(f"table {patch.name!r}"):
+        given, table = _read_patch(patch, version)
     shape = (*indices.array.shape, *table.shape[1:])
     # As raw bytes, since NumPy would not copy a struct's padding.
     element = np.dtype((np.void, _dtypes.stored_as(table).itemsize))
@@ -218,9 +181,8 @@ def _patch_message(patch: Patch, target: Fields, table: Message) -> Message:
         )
     rows = np.empty(shape, element)
     with reading(f"table {patch.name!r}"):
-        given = cast(patch.rows, table)
         if labels := given.labels.get(0):
-            _labels.check_patch(labels, given_indices, given.array.ndim == len(shape))
+            _labels.check_rows(labels, given_indices, "indices", given.array.ndim == len(shape))
         rows[...] = given.array.view(element)
     data = rows.tobytes()
     record = _dtypes.record_of(table)

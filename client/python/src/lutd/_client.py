@@ -8,10 +8,11 @@ from numpy.typing import DTypeLike
 from . import _dtypes, _reports, _retired
 from ._access import Tls
 from ._calls import Deadline
-from ._changes import Change, Delete, Patch, Put, rollbacks, update
+from ._changes import Change, Delete, Patch, rollbacks, update
 from ._channels import names_replicas
 from ._closing import Closing
 from ._connection import Connection
+from ._contents import Put
 from ._dtypes import Array
 from ._empty import Device, empty
 from ._errors import Error
@@ -20,9 +21,11 @@ from ._followers import Follower, follow
 from ._generations import Generation, check_catalog, to_generation
 from ._grid import Axes, Grid, Outside
 from ._lookups import (
+    Find,
     Gather,
     Input,
     Interp,
+    IsIn,
     Lookup,
     Method,
     Mode,
@@ -32,6 +35,7 @@ from ._lookups import (
     plain_forms,
 )
 from ._min_generation import MinGeneration
+from ._quantized import Quantization
 from ._readers import AnyArray
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
@@ -92,8 +96,13 @@ class Client(BaseClient, Closing):
     def put(
         self,
         name: str,
-        array: AnyArray | Table | FileTable,
+        array: AnyArray | Table | FileTable | None = None,
         *,
+        keys: AnyArray | None = None,
+        default: AnyArray | None = None,
+        quantize: Quantization | None = None,
+        packed: Quantization | None = None,
+        drop_keys: bool = False,
         grid: Grid | Axes | None = None,
         outside: Outside | None = None,
         drop_grid: bool = False,
@@ -103,9 +112,17 @@ class Client(BaseClient, Closing):
     ) -> Generation:
         """Creates or replaces a table, and returns the new generation.
 
-        A `Table` from `get` keeps its stored dtype, its grid and its hot rows, unless the options
-        give others, and a `FileTable` from `load` keeps its grid. A DataFrame or an Arrow table
-        with columns of several dtypes becomes records.
+        A `Table` from `get` is stored as it was, unless the options say otherwise, and a
+        `FileTable` from `load` keeps its grid. A DataFrame or an Arrow table with columns of
+        several dtypes becomes records.
+
+        `keys` has an integer for each row, by which lookups and patches then name it. By default,
+        they are pandas' index, if that holds integers other than 0, 1, 2... `default` is the row
+        for absent keys. With no array, the table is keys alone. A table that has keys must get
+        some again, unless `drop_keys` is set.
+
+        `quantize` stores a matrix of floats in 8 or 4 bits. `packed` takes rows that already are
+        so, as PyTorch's `embedding_bag_byte_prepack` or `embedding_bag_4bit_prepack` leaves them.
 
         `grid` is for `interp`: a `Grid`, or just its axes. `outside` sets the grid's. A table that
         has a grid must get one again, unless `drop_grid` is set. `hot`, such as `range(4096)`,
@@ -117,6 +134,11 @@ class Client(BaseClient, Closing):
         put = Put(
             name,
             array,
+            keys=keys,
+            default=default,
+            quantize=quantize,
+            packed=packed,
+            drop_keys=drop_keys,
             grid=grid,
             outside=outside,
             drop_grid=drop_grid,
@@ -138,6 +160,9 @@ class Client(BaseClient, Closing):
 
         The rows are broadcast, and take the table's dtype. A value that this would change raises
         `InvalidArgumentError`, except that Python's own floats round to a float table's precision.
+
+        In a table with keys, the indices are keys that it has. A quantised table takes floats, or
+        packed rows of uint8.
         """
         patch = Patch(name, indices, rows, if_generation=if_generation)
         return self.update([patch], timeout=timeout)
@@ -193,6 +218,9 @@ class Client(BaseClient, Closing):
         """Gives a row for each index, like `numpy.take(table, indices, axis=0, mode=mode)`.
 
         The mode "fill" gives zeros for an index that is negative or past the last row.
+
+        In a table with keys, the indices are keys. An absent one gives zeros with "fill", and
+        otherwise the default row, or else raises `NoSuchKeyError`.
         """
         deadline = self._connection.deadline(timeout)
         tried = self._connection.call_plainly([(0, name, indices, mode)], out, deadline)
@@ -209,6 +237,7 @@ class Client(BaseClient, Closing):
         weights: Input | None = None,
         reduce: Reduce = "sum",
         skip_negative: bool = False,
+        skip_absent: bool = False,
         padding_idx: int | None = None,
         include_last_offset: bool = False,
         out: Any = None,
@@ -221,11 +250,12 @@ class Client(BaseClient, Closing):
         the indices' shape, and makes a "sum" or a "mean" a weighted one.
 
         A bag leaves out an index that is `padding_idx`, masked or null, one whose weight is False,
-        and with `skip_negative` one that is negative.
+        with `skip_negative` one that is negative, and with `skip_absent` a key that the table does
+        not have. A quantised or float8 table gives float32.
         """
         deadline, tried = self._connection.deadline(timeout), None
         if padding_idx is None and not include_last_offset:
-            form = 1, name, indices, offsets, weights, reduce, skip_negative
+            form = 1, name, indices, offsets, weights, reduce, skip_negative, skip_absent
             tried = self._connection.call_plainly([form], out, deadline)
         if isinstance(tried, tuple):
             return tried[1][0]
@@ -236,6 +266,7 @@ class Client(BaseClient, Closing):
             weights=weights,
             reduce=reduce,
             skip_negative=skip_negative,
+            skip_absent=skip_absent,
             padding_idx=padding_idx,
             include_last_offset=include_last_offset,
             out=out,
@@ -281,6 +312,27 @@ class Client(BaseClient, Closing):
             out=out,
         )
         return self._in_steps(interp, deadline, tried)
+
+    def find(
+        self, name: str, keys: Input, *, out: Any = None, timeout: float | None = None
+    ) -> Array:
+        """Gives the number of each key's row, as int32, or -1 if the table does not have it."""
+        return self._find(Find, name, keys, out, timeout)
+
+    def isin(
+        self, name: str, keys: Input, *, out: Any = None, timeout: float | None = None
+    ) -> Array:
+        """Gives whether the table has each key, like `numpy.isin(keys, its_keys)`."""
+        return self._find(IsIn, name, keys, out, timeout)
+
+    def _find(
+        self, kind: type[Find | IsIn], name: str, keys: Input, out: Any, timeout: float | None
+    ) -> Array:
+        deadline = self._connection.deadline(timeout)
+        tried = self._connection.call_plainly([(3, name, keys, kind is IsIn)], out, deadline)
+        if isinstance(tried, tuple):
+            return tried[1][0]
+        return self._in_steps(kind(name, keys, out=out), deadline, tried)
 
     def lookup(
         self,

@@ -40,7 +40,7 @@ from ._lane_requests import BrokenLaneError, LanePending
 from ._lanes import Lanes, socket_path
 from ._min_generation import Seen
 from ._offers import Offer, no_lane_error
-from ._plain_gathers import encode_gathers
+from ._plain_messages import encode_plainly
 from ._protos import GetLaneKeyRequest, Message
 from ._retries import Retries, RetryPolicy
 from ._settings import Settings
@@ -116,7 +116,7 @@ class Connection:
         if not (self._lanes and (session := self._lanes.session)):
             if out is not None or (self._lanes and not self._lanes.is_pausing()):
                 return None  # The steps open a session.
-            return self._gather_by_grpc(lookups, deadline, consistency)
+            return self._call_by_grpc(lookups, deadline, consistency)
         try:
             reply = native.look_up(
                 session.handle, lookups, out, consistency, deadline.end, session.await_kernels
@@ -128,10 +128,10 @@ class Connection:
             raise
         return reply and (self.policy.note_read(reply[0], session.catalog_id), reply[1])
 
-    def _gather_by_grpc(
+    def _call_by_grpc(
         self, lookups: "list[native.Lookup]", deadline: Deadline, consistency: "native.Consistency"
     ) -> tuple[Generation, tuple[Array, ...]] | Error | None:
-        if (request := encode_gathers(lookups, consistency)) is None:
+        if (request := encode_plainly(lookups, consistency)) is None:
             return None
         if self.min_generation.has_replicas:
             self.min_generation.seen.apply_to(request, consistency[0])

@@ -42,6 +42,12 @@ class OutOfRangeError(Error, IndexError):
     code = StatusCode.OUT_OF_RANGE
 
 
+class NoSuchKeyError(OutOfRangeError, KeyError):
+    """A key is not in the table, which has no default row. The message gives the first one."""
+
+    reason = "NO_SUCH_KEY"
+
+
 class NotFoundError(Error, KeyError):
     """There is no such table, or no such version of it."""
 
@@ -55,7 +61,7 @@ class AbortedError(Error):
 
 
 class FailedPreconditionError(Error):
-    """`at_generation` has expired, or a put would drop a grid."""
+    """`at_generation` has expired, or a put would drop a grid or keys."""
 
     code = StatusCode.FAILED_PRECONDITION
 
@@ -129,8 +135,10 @@ def behind_error(wanted: int, newest: int, catalog_id: str) -> Error:
 def from_message(sent: Message) -> Error:
     """The exception for a `lutd.v1.Error`."""
     code = _CODES.get(sent.code, StatusCode.UNKNOWN)
-    error = _BY_CODE.get(code, Error)(sent.message)
-    error.code, error.reason = code, _REASONS.get(sent.reason)
+    reason = _REASONS.get(sent.reason)
+    kind = NoSuchKeyError if reason == NoSuchKeyError.reason else _BY_CODE.get(code, Error)
+    error = kind(sent.message)
+    error.code, error.reason = code, reason
     error._generation, error._catalog_id = sent.generation, sent.catalog_id
     return error
 

@@ -158,8 +158,8 @@ class Snapshot(_Tables):
         """Moves to the follower's generation, and so do the tables that were taken from this.
 
         So do captured graphs, for replays that come later on the stream, which is by default
-        PyTorch's or CuPy's current one. If a captured table has gone or has another shape, dtype or
-        grid, they stay behind, and this raises `FailedPreconditionError`.
+        PyTorch's or CuPy's current one. If a captured table has gone or has another shape, dtype,
+        grid or schema, they stay behind, and this raises `FailedPreconditionError`.
         """
         if self._follower._thread.device.gpu is None:  # A fork may have left the lock held.
             self._pinned = self._follower._shown()

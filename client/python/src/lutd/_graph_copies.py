@@ -49,7 +49,7 @@ class GraphCopies:
             if newest is None or not native.is_alike(newest.version.handle, copy.handle):
                 self._by_name = {}
                 raise FailedPreconditionError(
-                    f"table {name!r} has gone, or has another shape, dtype or grid, so the "
+                    f"table {name!r} has gone, or has another shape, dtype, grid or schema, so the "
                     "snapshot's graphs keep their old rows; capture again"
                 )
             if newest.version is not original:

@@ -1,6 +1,6 @@
 """Refuses pandas' labels where taking the values by position would give them another meaning.
 
-A table has row numbers and a grid, and no labels. Each check here raises ValueError.
+A table has row numbers, keys or a grid, and no other labels. Each check here raises ValueError.
 """
 
 import numpy as np
@@ -10,6 +10,14 @@ from ._grid import Grid, Log, Positions, Range
 from ._values import Labels, Values, are_equal
 
 _ROUNDING = 1e-3  # The share of the least step by which a label may miss its place on an axis.
+
+
+def keys_in(table: Values) -> Array | None:
+    """Its index, if that holds integers other than the row numbers."""
+    labels = table.labels.get(0)
+    if labels and labels.values.dtype.kind in "iu" and labels.values.ndim == 1:
+        return None if _are_numbered(labels) else labels.values
+    return None
 
 
 def check_table(table: Values, grid: Grid) -> None:
@@ -31,7 +39,8 @@ def check_table(table: Values, grid: Grid) -> None:
             raise ValueError(
                 f"the index {_show(labels)} is not the row numbers, and would be lost; if it holds "
                 "them, use `sort_index` or `reindex`; to number the rows as they stand, "
-                "`reset_index(drop=True)`; to interpolate along it, pass it in `grid`"
+                "`reset_index(drop=True)`; to interpolate along it, pass it in `grid`; "
+                "only integers can be keys"
             )
         places = _as_numbers(labels.values)
         if number > 0 and places is None:
@@ -43,16 +52,26 @@ def check_table(table: Values, grid: Grid) -> None:
             )
 
 
-def check_patch(rows: Labels, indices: Values, are_whole_rows: bool) -> None:
-    """Rows must have the indices as their labels, or the same labels as the indices have."""
+def check_rows(rows: Labels, indices: Values, what: str, are_whole_rows: bool = True) -> None:
+    """Rows must have their indices or keys as their labels, or the same labels as those have."""
     own = indices.labels.get(0)
     if _are_numbered(rows) and (own is None or _are_numbered(own)):
         return
     matches = [indices.array] if own is None else [indices.array, own.values]
     if not (are_whole_rows and any(are_equal(rows.values, each) for each in matches)):
         raise ValueError(
-            f"the rows have the index {_show(rows)}, which does not match the indices; "
+            f"the rows have the index {_show(rows)}, which does not match the {what}; "
             "to take the rows by position, use `to_numpy`, or `to_records(index=False)` for structs"
+        )
+
+
+def check_default(row: Values, table: Values) -> None:
+    """A labelled row must have the table's headings, in their order."""
+    own, headings = row.labels.get(0), table.labels.get(1)
+    if own and headings and not are_equal(own.values, headings.values):
+        raise ValueError(
+            f"it has the labels {_show(own)}, and the table the columns {_show(headings)}; "
+            "align it with `reindex`, or take it by position with `to_numpy`"
         )
 
 

@@ -33,13 +33,16 @@ class Description:
 
     def _lookup(self, lookup: Fields) -> "native.Lookup":
         table = lookup["table"]
+        if find := lookup.get("find"):
+            return 3, table, self._tensor(find["keys"]), find["presence"]
         fields = lookup.get("gather") or lookup.get("pool") or lookup["interp"]
         self.first_position = fields["first_position"]
         if "gather" in lookup:
             return 0, table, self._tensor(fields["indices"]), MODE.names[fields["mode"]]
         if "pool" in lookup:
             tensors = [self._tensor(fields[name]) for name in ("indices", "offsets", "weights")]
-            return 1, table, *tensors, REDUCE.names[fields["reduce"]], bool(fields["skip_negative"])
+            skips = bool(fields["skip_negative"]), fields["skip_absent"]
+            return 1, table, *tensors, REDUCE.names[fields["reduce"]], *skips
         return (
             *(2, table, self._tensor(fields["points"]), METHOD.names[fields["method"]]),
             *(fields["dtype"] or None, OUTSIDE.names.get(fields["outside"])),

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import _dtypes
-from ._bags import to_bags
+from ._bags import Bags, restore_position, to_bags
 from ._choices import METHOD, MODE, OUTSIDE, REDUCE
 from ._core import native
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, OutOfRangeError
 from ._frameworks import Operand, as_plain, check_input, from_numpy, output_for
 from ._gpu_frameworks import Framework, GpuOutput, framework_of
 from ._local_versions import LocalVersion
-from ._lookups import Gather, Interp, Lookup, Pool
-from ._padding import from_the_start
+from ._lookups import Find, Gather, Interp, IsIn, Lookup, Pool, not_a_lookup
 from ._points import to_points
+from ._pool_questions import from_the_start, keys_of, needs_presence, without_absent
 from ._tensors import to_indices
 
 Check: TypeAlias = Literal["raise", "assert"]
@@ -31,6 +31,7 @@ class _Request(NamedTuple):
     options: tuple[Any, ...]
     padding_idx: int | None = None
     include_last_offset: bool = False
+    bags: Bags | None = None  # If they were converted here.
 
 
 def look_up(
@@ -64,7 +65,13 @@ def look_up(
         forms.append((request.kind, version.name, *tensors, *request.options))
         extras = request.padding_idx, request.include_last_offset, refuse_negative
         contexts.append((version.handle, output.allocate, *extras))
-    native.look_up_locally(forms, contexts, framework.stream if framework else 0, check == "assert")
+    stream = framework.stream if framework else 0
+    try:
+        native.look_up_locally(forms, contexts, stream, check == "assert")
+    except OutOfRangeError as error:
+        pairs = zip(lookups, requests, strict=True)
+        restore_position(error, [(of.name, it.bags) for (of, _), it in pairs if it.bags])
+        raise
     return [output.finish() for output in outputs]
 
 
@@ -73,7 +80,9 @@ def _input_of(lookup: Lookup) -> tuple[str, Any]:
         return "points", lookup.points
     if isinstance(lookup, (Gather, Pool)):
         return "indices", lookup.indices
-    raise TypeError(f"a lookup is a Gather, a Pool or an Interp, not {type(lookup).__name__}")
+    if isinstance(lookup, (Find, IsIn)):
+        return "keys", lookup.keys
+    raise not_a_lookup(lookup)
 
 
 def _request_of(lookup: Lookup, version: LocalVersion, framework: Framework | None) -> _Request:
@@ -82,7 +91,9 @@ def _request_of(lookup: Lookup, version: LocalVersion, framework: Framework | No
         return _gather(lookup, framework)
     if isinstance(lookup, Pool):
         return _pool(lookup, version, framework)
-    return _interp(lookup, framework)
+    if isinstance(lookup, Interp):
+        return _interp(lookup, framework)
+    return _find(lookup, framework)
 
 
 def _read(what: str, given: Any, framework: Framework | None) -> Operand | None:
@@ -98,6 +109,11 @@ def _gather(gather: Gather, framework: Framework | None) -> _Request:
     return _Request(0, (indices or from_numpy(to_indices(gather.indices).array),), (gather.mode,))
 
 
+def _find(find: Find | IsIn, framework: Framework | None) -> _Request:
+    keys = _read("keys", find.keys, framework) or from_numpy(to_indices(find.keys, "keys").array)
+    return _Request(3, (keys,), (isinstance(find, IsIn),))
+
+
 def _pool(pool: Pool, version: LocalVersion, framework: Framework | None) -> _Request:
     REDUCE.number_of(pool.reduce)
     operands: tuple[Operand | None, ...] = (
@@ -106,16 +122,25 @@ def _pool(pool: Pool, version: LocalVersion, framework: Framework | None) -> _Re
         _read("weights", pool.weights, framework),
     )
     padding = None if pool.padding_idx is None else operator.index(pool.padding_idx)
-    if abs(padding or 0) >= 2**63 and framework:
-        raise InvalidArgumentError(f"padding_idx is {padding}, which takes over 63 bits")
-    if framework or (_can_go_as_they_are(pool, *operands) and abs(padding or 0) < 2**63):
-        options = pool.reduce, bool(pool.skip_negative)
+    fits_int64 = -(2**63) <= (padding or 0) < 2**63
+    if framework and not fits_int64:
+        raise InvalidArgumentError(
+            f"padding_idx is {padding}, which takes over 63 bits; leave it out with boolean weights"
+        )
+    if framework or (_can_go_as_they_are(pool, *operands) and fits_int64):
+        options = pool.reduce, bool(pool.skip_negative), bool(pool.skip_absent)
         return _Request(1, operands, options, padding, pool.include_last_offset)
 
-    bags = to_bags(from_the_start(pool, version.shape[0]))
+    if not version.schema.key_dtype:
+        pool = from_the_start(pool, version.shape[0])
+    elif needs_presence(pool):
+        (is_present,) = look_up([(version, IsIn("", keys_of(pool)))], "raise", lambda same: same)
+        pool = without_absent(pool, is_present)
+    bags = to_bags(pool)
     arrays = bags.indices, bags.offsets, bags.weights
     operands = tuple(None if array is None else from_numpy(array) for array in arrays)
-    return _Request(1, operands, (bags.reduce, bool(bags.skip_negative)))
+    options = bags.reduce, bool(bags.skip_negative), bool(pool.skip_absent)
+    return _Request(1, operands, options, bags=bags)
 
 
 def _can_go_as_they_are(

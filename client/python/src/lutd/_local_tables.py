@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import DTypeLike
 
 from . import _dtypes
-from ._changes import Put, contents_of
+from ._contents import Put, contents_of
 from ._devices import open_device
 from ._files import FileTable
 from ._frameworks import device_of
 from ._grid import Axes, Grid, Outside, decode_grid, encode_grid
 from ._local_lookups import Check, look_up
 from ._local_versions import LocalVersion, VersionBuilder
-from ._lookups import Gather, Interp, Lookup, Method, Mode, Pool, Reduce
-from ._plain_local_gathers import plain_gather
+from ._lookups import Find, Gather, Interp, IsIn, Lookup, Method, Mode, Pool, Reduce
+from ._plain_local_lookups import plain_find, plain_gather
 from ._protos import GridMessage, TensorMessage
+from ._quantized import Quantization
 from ._readers import AnyArray
 from ._reports import Table
 from ._rows import check_subscript
-from ._tensors import bytes_of
 
 if TYPE_CHECKING:
     from .torch._handles import Handle
@@ -57,6 +57,19 @@ class BaseTable(ABC):
         return _dtypes.NAMES[self._version().dtype_number]
 
     @property
+    def key_dtype(self) -> str | None:
+        return self._version().schema.key_dtype
+
+    @property
+    def has_default(self) -> bool:
+        return self._version().schema.has_default
+
+    @property
+    def quantization(self) -> Quantization | None:
+        """A quantised table has the `dtype` and the `shape` of its floats."""
+        return self._version().schema.quantization
+
+    @property
     def grid(self) -> Grid | None:
         return decode_grid(self._version().grid)
 
@@ -91,6 +104,7 @@ class BaseTable(ABC):
         weights: AnyArray | None = None,
         reduce: Reduce = "sum",
         skip_negative: bool = False,
+        skip_absent: bool = False,
         padding_idx: int | None = None,
         include_last_offset: bool = False,
         mode: Check = "raise",
@@ -104,6 +118,7 @@ class BaseTable(ABC):
             weights=weights,
             reduce=reduce,
             skip_negative=skip_negative,
+            skip_absent=skip_absent,
             padding_idx=padding_idx,
             include_last_offset=include_last_offset,
             out=out,
@@ -135,6 +150,22 @@ class BaseTable(ABC):
         )
         return self._look_up(interp, mode)
 
+    def find(self, keys: AnyArray, *, out: Any = None) -> Any:
+        """As `Client.find`. On a GPU it never waits, since no key is an error."""
+        return self._find(keys, False, out)
+
+    def isin(self, keys: AnyArray, *, out: Any = None) -> Any:
+        """As `Client.isin`. It never waits either."""
+        return self._find(keys, True, out)
+
+    def _find(self, keys: AnyArray, presence: bool, out: Any = None) -> Any:
+        if out is None and (found := self._plain_find(keys, presence)) is not None:
+            return found
+        return self._look_up((IsIn if presence else Find)("", keys, out=out), "assert")
+
+    def _plain_find(self, keys: Any, presence: bool) -> Any:
+        return plain_find(self._version(), keys, presence)
+
     def __getitem__(self, indices: AnyArray) -> Any:
         """`table[indices]` is `table.gather(indices)`."""
         check_subscript(indices)
@@ -159,26 +190,49 @@ class BaseTable(ABC):
 class LocalTable(BaseTable):
     """A copy of an array, which needs no daemon.
 
-    It takes the tables and the grids that `Client.put` does. `device` is by default the array's.
+    It takes what `Client.put` does. `device` is by default the array's, or without one the keys'.
     """
 
     def __init__(
         self,
-        array: AnyArray | Table | FileTable,
+        array: AnyArray | Table | FileTable | None = None,
         *,
+        keys: AnyArray | None = None,
+        default: AnyArray | None = None,
+        quantize: Quantization | None = None,
+        packed: Quantization | None = None,
+        drop_keys: bool = False,
         grid: Grid | Axes | None = None,
         outside: Outside | None = None,
         device: object = None,
     ) -> None:
-        place = open_device(device_of(array) if device is None else device)
-        rows, grid = contents_of(Put("", array, grid=grid, outside=outside))
+        if device is None:
+            device = device_of(keys if array is None else array)
+        place = open_device(device)
+        put = Put(
+            "",
+            array,
+            keys=keys,
+            default=default,
+            quantize=quantize,
+            packed=packed,
+            drop_keys=drop_keys,
+            grid=grid,
+            outside=outside,
+        )
+        rows, grid, schema, data = contents_of(put)
         table = TensorMessage(**rows.type_fields, shape=rows.array.shape)
-        builder = VersionBuilder("", table, GridMessage(**encode_grid(grid)), place)
-        builder.write(0, bytes_of(rows.array))
+        builder = VersionBuilder("", table, GridMessage(**encode_grid(grid)), schema, place)
+        offset = 0
+        for part in data:
+            builder.write(offset, part)
+            offset += len(part)
         self._only_version = builder.finish()
 
     def _version(self) -> LocalVersion:
         return self._only_version
 
     def __repr__(self) -> str:
-        return f"LocalTable(shape={self.shape}, dtype={self.dtype!r}, device={self.device!r})"
+        schema = self._version().schema._asdict().items()
+        rest = "".join(f"{name}={value!r}, " for name, value in schema if value)
+        return f"LocalTable(shape={self.shape}, dtype={self.dtype!r}, {rest}device={self.device!r})"

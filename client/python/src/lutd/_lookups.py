@@ -41,6 +41,7 @@ class Pool:
     weights: Input | None = None
     reduce: Reduce = "sum"
     skip_negative: bool = False
+    skip_absent: bool = False
     padding_idx: int | None = None
     include_last_offset: bool = False
     out: Any = None
@@ -61,7 +62,33 @@ class Interp:
     out: Any = None
 
 
-Lookup: TypeAlias = Gather | Pool | Interp
+@dataclass(frozen=True, eq=False)
+class Find:
+    """`Client.find`, as one lookup of a request."""
+
+    name: str
+    keys: Input
+    _: KW_ONLY
+    out: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class IsIn:
+    """`Client.isin`, as one lookup of a request."""
+
+    name: str
+    keys: Input
+    _: KW_ONLY
+    out: Any = None
+
+
+Lookup: TypeAlias = Gather | Pool | Interp | Find | IsIn
+
+
+def not_a_lookup(given: object) -> TypeError:
+    return TypeError(
+        f"a lookup is a Gather, a Pool, an Interp, a Find or an IsIn, not {type(given).__name__}"
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,13 +107,14 @@ def plain_forms(lookups: list[Lookup]) -> "list[native.Lookup]":
         if type(it) is Gather:
             forms.append((0, it.name, it.indices, it.mode))
         elif type(it) is Pool and it.padding_idx is None and not it.include_last_offset:
-            forms.append(
-                (1, it.name, it.indices, it.offsets, it.weights, it.reduce, it.skip_negative)
-            )
+            skips = it.skip_negative, it.skip_absent
+            forms.append((1, it.name, it.indices, it.offsets, it.weights, it.reduce, *skips))
         elif type(it) is Interp:
             dtype = None if it.dtype is None else _dtypes.number_of(it.dtype)
             scales = it.scale_points, it.scale_result
             forms.append((2, it.name, it.points, it.method, dtype, it.outside, *scales))
+        elif type(it) is Find or type(it) is IsIn:
+            forms.append((3, it.name, it.keys, type(it) is IsIn))
         else:
             return []
         if it.out is not None and len(lookups) > 1:

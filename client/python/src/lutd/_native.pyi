@@ -20,8 +20,9 @@ Described: TypeAlias = tuple[int, tuple[int, ...], int, Span]  # dtype, shape, r
 Consistency: TypeAlias = tuple[int, int | None]  # min_generation, at_generation
 # One of these, with options by name and a dtype by number:
 #   (0, table, indices, mode)
-#   (1, table, indices, offsets, weights, reduce, skip_negative)
+#   (1, table, indices, offsets, weights, reduce, skip_negative, skip_absent)
 #   (2, table, points, method, dtype, outside, scale_points, scale_result, *coordinates)
+#   (3, table, keys, presence)
 Lookup: TypeAlias = tuple[Any, ...]
 
 def configure(
@@ -116,18 +117,27 @@ def end(request: Request, /) -> None:
 # name, is_log, is_range, its positions as doubles, and a shaper's domain and values
 Axis: TypeAlias = tuple[str, bool, bool, bytes, tuple[float, float, bytes] | None]
 Grid: TypeAlias = tuple[list[Axis], bool, int, bool]  # axes, per_channel, outside, color
+Schema: TypeAlias = tuple[int, bool, int]  # key_dtype or 0, has_default, quantization
 
 # For each lookup: its table, what to call with its result's dtype and shape for the memory,
 # padding_idx, include_last_offset and refuse_negative.
 Context: TypeAlias = tuple[Table, Callable[[int, tuple[int, ...]], Span], int | None, bool, bool]
 
 def make_table(
-    name: str, like: Described, grid: Grid, gpu: Gpu | None, last: Table | None, keep_rows: bool, /
+    name: str,
+    like: Described,
+    grid: Grid,
+    schema: Schema,
+    gpu: Gpu | None,
+    last: Table | None,
+    keep_rows: bool,
+    /,
 ) -> Table:
     """`last` is its previous version. The rows are zeros, or a copy of that one's."""
 
 def write_table(table: Table, offset: int, data: bytes | Array, /) -> None: ...
-def read_table(table: Table, rows: Array, /) -> None: ...
+def seal_table(name: str, table: Table, /) -> None: ...
+def read_table(table: Table, data: Array, /) -> None: ...
 def copy_table(table: Table, /) -> Table: ...
 def is_alike(one: Table, other: Table, /) -> bool: ...
 def overwrite_table(to: Table, source: Table, stream: int, /) -> None: ...
@@ -138,13 +148,11 @@ def look_up_locally(
     asserts: bool,
     /,
 ) -> None: ...
-def gather_plainly(
+def look_up_plainly(
     table: Table,  # On a GPU.
-    name: str,
-    indices: Described,
+    lookups: list[Lookup],  # Just one.
     out: int,  # An address.
     stream: int,
-    mode: int,
     asserts: bool,
     refuse_negative: bool,
     /,

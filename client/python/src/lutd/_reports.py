@@ -22,7 +22,9 @@ from ._protos import (
     ReadTableRequest,
     enum_names,
 )
-from ._tensors import ArrayBuilder
+from ._quantized import Quantization, unpack
+from ._schemas import Schema, describe_type
+from ._table_data import Parts, PartsBuilder
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _ORIGINS = enum_names("Origin", "ORIGIN_")
@@ -37,6 +39,11 @@ class TableInfo:
     dtype: str
     """The daemon's name for it, such as "float32", "bfloat16" or "record"."""
     shape: tuple[int, ...]
+    """Without the default row. A quantised table has the dtype and the shape of its floats."""
+    key_dtype: str | None = None
+    """Such as "int64", if it has keys."""
+    has_default: bool = False
+    quantization: Quantization | None = None
     generation: Generation
     """The generation of the table's last change, which is what `if_generation` is compared with."""
     crc32: int
@@ -58,13 +65,30 @@ class TableInfo:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table(TableInfo):
-    """A table that was read back. `put` takes it, and stores its `dtype`, `grid` and `hot` too."""
+    """A table that was read back. `put` takes it, and stores it as it was."""
 
     array: Array
-    """bfloat16 and float8 are widened to float32."""
+    """bfloat16, float8 and quantised rows are widened to float32."""
+    keys: Array | None = None
+    """One for each row."""
+    default: Array | None = None
+    """The row for absent keys."""
     grid: Grid | None
     catalog_id: str
     _record: Fields | None = field(default=None, repr=False)  # Even if NumPy cannot read it.
+    _packed: tuple[Quantization, Parts] | None = field(default=None, repr=False)
+
+    @property
+    def packed(self) -> Array | None:
+        """The rows of a quantised table as they were read, which `put` takes with `packed=`."""
+        return self._packed[1].rows if self._packed else None
+
+    @property
+    def packed_default(self) -> Array | None:
+        return self._packed[1].default if self._packed else None
+
+    def _packed_as(self, quantization: Quantization) -> Parts | None:
+        return self._packed[1] if self._packed and self._packed[0] == quantization else None
 
     # Compares by identity, since the inherited methods would ignore the data.
     __eq__ = object.__eq__
@@ -93,6 +117,9 @@ class Version:
     """In UTC, by the daemon's clock."""
     dtype: str
     shape: tuple[int, ...]
+    key_dtype: str | None = None
+    has_default: bool = False
+    quantization: Quantization | None = None
     crc32: int
 
 
@@ -134,10 +161,6 @@ def _decode(kind: type[T], message: Message, **converted: Any) -> T:
     return kind(**{name: getattr(message, name) for name in names - converted.keys()}, **converted)
 
 
-def _decode_type(table: Message) -> dict[str, Any]:
-    return {"dtype": _dtypes.NAMES.get(table.dtype, "unspecified"), "shape": tuple(table.shape)}
-
-
 def _decode_time(unix_ms: int) -> datetime:
     return _EPOCH + timedelta(milliseconds=unix_ms)
 
@@ -146,7 +169,7 @@ def _decode_info(info: Message, catalog_id: str) -> TableInfo:
     return _decode(
         TableInfo,
         info,
-        **_decode_type(info.table),
+        **describe_type(info),
         generation=Generation(info.generation, catalog_id),
         placement=_PLACEMENTS.get(info.placement, "unspecified").replace("_", "-"),
         outside=decode_outside(info.outside),
@@ -164,7 +187,7 @@ def _decode_version(version: Message, catalog_id: str) -> Version:
     return _decode(
         Version,
         version,
-        **_decode_type(version.table),
+        **describe_type(version),
         generation=Generation(version.generation, catalog_id),
         end_generation=Generation(version.end_generation, catalog_id),
         origin=_ORIGINS.get(version.origin, "unspecified"),
@@ -204,16 +227,24 @@ def _read_pieces(pieces: Iterator[Message]) -> Table:
     if (first := next(pieces, None)) is None:
         raise DataLossError("no data arrived")
     info = _decode_info(first.info, first.catalog_id)
-    builder, crc32 = ArrayBuilder(first.info.table, info.shape), 0
+    builder, crc32 = PartsBuilder(first.info.table, Schema.of(first.info.schema)), 0
     for data in (piece.data for piece in itertools.chain([first], pieces)):
         builder.append(data)
         crc32 = zlib.crc32(data, crc32)
     if crc32 != info.crc32:
         raise DataLossError(f"table {info.name!r}: the data fails its CRC-32")
+    parts = builder.finish()
+    rows, default, keys = parts
+    if quantization := info.quantization:
+        rows = unpack(rows, quantization)
+        default = None if default is None else unpack(default[None], quantization)[0]
     return Table(
         **vars(info),
-        array=builder.finish(),
+        array=rows,
+        keys=keys,
+        default=default,
         grid=decode_grid(first.grid),
         catalog_id=first.catalog_id,
         _record=_dtypes.record_of(first.info.table),
+        _packed=(quantization, parts) if quantization else None,
     )

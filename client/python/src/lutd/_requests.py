@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from . import _buffers
-from ._batches import Batch, to_batch
+from ._bags import restore_position
+from ._batches import Batch, shortened_pools, to_batch
 from ._calls import LateWrites, Lookups, OwnKernels, Pending, Pipelined, StartLookups, Steps
 from ._core import native
 from ._dtypes import Array
@@ -17,12 +18,20 @@ from ._errors import (
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
+    OutOfRangeError,
     ResourceExhaustedError,
     UnavailableError,
 )
 from ._generations import Generation, check_catalog, generation_of, to_generation
-from ._lookups import Gather, Lookup, Results
-from ._padding import counts_from_the_end, resolve
+from ._lookups import Gather, IsIn, Lookup, Results
+from ._pool_questions import (
+    has_negative_padding,
+    has_question,
+    keys_of,
+    needs_presence,
+    resolve_padding,
+    without_absent,
+)
 from ._protos import Fields, Message
 from ._reports import list_tables
 from ._tensors import ArrayBuilder, Tensor, bytes_of, named_streams, to_array
@@ -43,8 +52,13 @@ def look_up(
     lookups: Iterable[Lookup], min_generation: int, at_generation: int | None
 ) -> Steps[Results]:
     lookups = list(lookups)
-    if any(map(counts_from_the_end, lookups)):
-        return (yield from _look_up_with_rows(lookups, min_generation, at_generation))
+    how = _ask_and_look_up if any(map(has_question, lookups)) else _look_up_at_once
+    return (yield from how(lookups, min_generation, at_generation))
+
+
+def _look_up_at_once(
+    lookups: list[Lookup], min_generation: int, at_generation: int | None
+) -> Steps[Results]:
     batches = [to_batch(lookup) for lookup in lookups]
     request = whole_request(batches, min_generation, at_generation)
     outs = [batch.out.array for batch in batches if batch.out]
@@ -58,7 +72,11 @@ def look_up(
         yield LateWrites(outs)
     if any(map(_buffers.is_shadow, (*inputs, *outs))):
         yield OwnKernels(named_streams(lookups))
-    results = yield from _look_up(batches, request)
+    try:
+        results = yield from _look_up(batches, request)
+    except OutOfRangeError as error:
+        restore_position(error, shortened_pools(batches))
+        raise
     check_catalog(at_generation, results.catalog_id)
     if not outs:
         return results
@@ -67,21 +85,32 @@ def look_up(
     return replace(results, arrays=tuple(new if of.out is None else of.out for of, new in pairs))
 
 
-def _look_up_with_rows(
+def _ask_and_look_up(
     lookups: list[Lookup], min_generation: int, at_generation: int | None
 ) -> Steps[Results]:
-    """Counts the tables' rows at one generation, and then reads that generation."""
+    """Asks about the pools' tables at one generation, and then reads that generation."""
     # Empty gathers settle which generation that is.
-    nothing = [Gather(each.name, []) for each in lookups if counts_from_the_end(each)]
+    nothing = [Gather(each.name, []) for each in lookups if has_question(each)]
     for attempts_left in reversed(range(_ATTEMPTS)):
         generation = (yield from look_up(nothing, min_generation, at_generation)).generation
         try:
-            resolved = yield from resolve(lookups, generation)
-            return (yield from look_up(resolved, min_generation, generation))
+            resolved = []
+            for lookup in lookups:
+                resolved.append((yield from _resolve(lookup, generation)))
+            return (yield from _look_up_at_once(resolved, min_generation, generation))
         except FailedPreconditionError:
             if at_generation is not None or not attempts_left:
                 raise
     raise AssertionError("the last attempt returns or raises")
+
+
+def _resolve(lookup: Lookup, generation: Generation) -> Steps[Lookup]:
+    if has_negative_padding(lookup):
+        lookup = yield from resolve_padding(lookup, generation)
+    if needs_presence(lookup):
+        found = yield from look_up([IsIn(lookup.name, keys_of(lookup))], 0, generation)
+        lookup = without_absent(lookup, found.arrays[0])
+    return lookup
 
 
 def whole_request(batches: list[Batch], min_generation: int, at_generation: int | None) -> Lookups:

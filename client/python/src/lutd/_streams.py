@@ -4,9 +4,11 @@ import asyncio
 import collections
 import queue
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from . import _forks
-from ._batches import encode_request, to_batch
+from ._bags import Bags, restore_position
+from ._batches import encode_request, shortened_pools, to_batch
 from ._calls import MAX_MESSAGE_BYTES
 from ._channels import on_this_loop
 from ._closing import AsyncClosing, Closing
@@ -15,6 +17,7 @@ from ._errors import (
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
+    OutOfRangeError,
     ResourceExhaustedError,
     closed_error,
     from_message,
@@ -22,10 +25,17 @@ from ._errors import (
 )
 from ._generations import check_catalog
 from ._lookups import Lookup, Results
-from ._padding import counts_from_the_end
+from ._pool_questions import has_negative_padding, needs_presence
 from ._protos import Message, StreamLookupsRequest
 from ._requests import decode_results, whole_request
 from ._stream_calls import StreamCalls
+
+
+class _Sent(NamedTuple):
+    """What it takes to read a request's reply."""
+
+    at_generation: int | None
+    shortened_pools: list[tuple[str, Bags]]
 
 
 class _BaseStream:
@@ -35,7 +45,7 @@ class _BaseStream:
         self._connection = connection
         self._sent = 0
         self._received = 0
-        self._at_generations: collections.deque[int | None] = collections.deque()
+        self._unanswered: collections.deque[_Sent] = collections.deque()
         self._arrived: dict[int, Message] = {}
         self._end: Error | None = None
         self._calls = StreamCalls(connection, deliver)
@@ -56,9 +66,15 @@ class _BaseStream:
         if self._end:
             raise self._end
         lookups = list(lookups)
-        if any(map(counts_from_the_end, lookups)):
+        if any(map(has_negative_padding, lookups)):
             raise InvalidArgumentError(
-                "a stream cannot wait for a table's length, so padding_idx must not be negative"
+                "a stream cannot wait for a table's length, so padding_idx must not be negative; "
+                "to leave out a negative key, pass weights=keys != key"
+            )
+        if any(map(needs_presence, lookups)):
+            raise InvalidArgumentError(
+                "a stream cannot wait to learn which keys are absent, so a weighted mean cannot "
+                "have skip_absent"
             )
         batches = list(map(to_batch, lookups))
         if any(batch.out for batch in batches):
@@ -70,7 +86,7 @@ class _BaseStream:
                 f"the request takes {size} bytes; the limit is {MAX_MESSAGE_BYTES}"
             )
         self._calls.send(message)
-        self._at_generations.append(at_generation)
+        self._unanswered.append(_Sent(at_generation, shortened_pools(batches)))
         self._sent += 1
 
     def _must_wait(self) -> bool:
@@ -89,10 +105,12 @@ class _BaseStream:
             raise self._end
         reply = self._arrived.pop(self._received)
         self._received += 1
-        at_generation = self._at_generations.popleft()
+        sent = self._unanswered.popleft()
         if reply.HasField("error"):
-            raise from_message(reply.error)
-        check_catalog(at_generation, reply.response.catalog_id)
+            if isinstance(error := from_message(reply.error), OutOfRangeError):
+                restore_position(error, sent.shortened_pools)
+            raise error
+        check_catalog(sent.at_generation, reply.response.catalog_id)
         return decode_results(reply.response)
 
     def _close(self) -> None:

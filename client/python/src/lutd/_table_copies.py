@@ -1,16 +1,16 @@
 """Reads tables from a daemon into local ones, whole or as differences from those already held."""
 
-import math
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from . import _dtypes, _forks
+from . import _forks
 from ._connection import Connection
 from ._devices import Device
 from ._errors import DataLossError, Error, NotFoundError, UnavailableError, closed_error
 from ._local_versions import LocalVersion, VersionBuilder
 from ._protos import Fields, Message, ReadTableRequest
+from ._schemas import Schema
 
 # A read keeps its version alive in the daemon, so reads that begin together cannot lose their
 # generation however long they take. But a connection carries 128 calls, and the user needs some. So
@@ -141,14 +141,15 @@ class _Read:
         self._tag = Tag(info.generation, info.crc32)
         if self._held and self._held.tag == self._tag:
             return None
+        schema = Schema.of(info.schema)
         if is_differences := first.HasField("difference_bytes"):
-            if not last or last.table != info.table:
+            if not last or (last.table, last.schema) != (info.table, schema):
                 raise self._damaged()
             self._difference_bytes = first.difference_bytes
         self._builder = VersionBuilder(
-            self._name, info.table, first.grid, self._copies.device, last, is_differences
+            self._name, info.table, first.grid, schema, self._copies.device, last, is_differences
         )
-        self._table_bytes = math.prod(info.table.shape) * _dtypes.stored_as(info.table).itemsize
+        self._table_bytes = schema.data_bytes(info.table)
         return self._builder
 
     def _keep(self) -> None:

@@ -99,6 +99,10 @@ def read_indices(given: Any) -> Values:
     values = read(given)
     if not values.is_typed and values.array.dtype.kind == "f" and values.is_blank():
         return values._replace(array=values.array.astype(np.int64))
+    if values.array.dtype.hasobject:
+        for item in values.array.flat:
+            if isinstance(item, int) and not -(2**63) <= item < 2**64:
+                raise ValueError(f"{item} takes over 64 bits")
     return values
 
 
@@ -135,7 +139,7 @@ def _stream_of(values: Any) -> int | None:
 
 def named_streams(lookups: Iterable[object]) -> list[int]:
     """The streams that the lookups' arrays in device buffers say to wait for."""
-    names = "indices", "weights", "points", "out"
+    names = "indices", "keys", "weights", "points", "out"
     arrays = (getattr(lookup, name, None) for lookup in lookups for name in names)
     return [stream for each in arrays if (stream := _stream_of(each)) and on_device(each)]
 

@@ -214,6 +214,9 @@ def check_no_time_zone(zone: object) -> None:
 
 def are_equal(labels: Array, others: Array) -> bool:
     """Whether two arrays of labels, of any dtypes, are the same. NaN and NaT equal themselves."""
+    if {labels.dtype.kind, others.dtype.kind} == {"i", "u"}:  # NumPy 1 compares those as floats.
+        is_same = np.array_equal(labels.astype(np.uint64), others.astype(np.uint64))
+        return is_same and not ((labels < 0).any() or (others < 0).any())
     if all(each.dtype.kind in "iuf" for each in (labels, others)):
         return np.array_equal(labels, others, equal_nan=True)
     if any(each.dtype.kind in "mM" for each in (labels, others)):  # Those can equal integers.

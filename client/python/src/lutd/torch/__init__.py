@@ -4,7 +4,7 @@ embedding = lutd.torch.Embedding(client.follow("items")["items"])
 rows = torch.compile(embedding, fullgraph=True)(indices)
 """
 
-from ._functions import gather, interp, pool
+from ._functions import find, gather, interp, isin, pool
 from ._modules import Embedding, EmbeddingBag
 
-__all__ = ["Embedding", "EmbeddingBag", "gather", "interp", "pool"]
+__all__ = ["Embedding", "EmbeddingBag", "find", "gather", "interp", "isin", "pool"]

@@ -11,7 +11,7 @@ from .._local_lookups import Check
 from .._local_tables import BaseTable
 from .._lookups import Method, Mode, Reduce
 from ._handles import DTYPES, describe
-from ._operators import GATHER, INTERP, POOL, LayoutChangedError, Tensor
+from ._operators import FIND, GATHER, INTERP, POOL, LayoutChangedError, Tensor
 
 
 def gather(
@@ -29,14 +29,17 @@ def pool(
     weights: Tensor | None = None,
     reduce: Reduce = "sum",
     skip_negative: bool = False,
+    skip_absent: bool = False,
     padding_idx: int | None = None,
     include_last_offset: bool = False,
     mode: Check = "assert",
     out: Tensor | None = None,
 ) -> Tensor:
     """As `table.pool`."""
-    options = reduce, skip_negative, padding_idx, include_last_offset, mode
-    return _into(out, _on_rows(POOL, table, indices, offsets, weights, *options))
+    number, layout = describe(table)
+    expected = layout.pool_dtype, layout.row_shape
+    options = reduce, skip_negative, skip_absent, padding_idx, include_last_offset, mode
+    return _into(out, _call(POOL, number, *expected, indices, offsets, weights, *options))
 
 
 def interp(
@@ -60,19 +63,33 @@ def interp(
     return _into(out, _call(INTERP, number, *expected, points, *options))
 
 
+def find(table: BaseTable, keys: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `table.find`."""
+    return _into(out, _find(table, keys, presence=False))
+
+
+def isin(table: BaseTable, keys: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `table.isin`."""
+    return _into(out, _find(table, keys, presence=True))
+
+
 def gather_rows(table: BaseTable, indices: Tensor, mode: str, refuse_negative: bool) -> Tensor:
     """Where nothing traces it, the operator would only add more time than the gather takes."""
     if not torch.compiler.is_compiling() and isinstance(table, BaseTable):
         rows = table._plain_gather(indices, mode, refuse_negative)
         if rows is not None:
             return rows
-    return _on_rows(GATHER, table, indices, mode, refuse_negative)
-
-
-def _on_rows(operator: Any, table: BaseTable, *arguments: Any) -> Tensor:
-    """Calls an operator whose results are like the table's own rows."""
     number, layout = describe(table)
-    return _call(operator, number, layout.dtype, layout.row_shape, *arguments)
+    return _call(GATHER, number, layout.dtype, layout.row_shape, indices, mode, refuse_negative)
+
+
+def _find(table: BaseTable, keys: Tensor, presence: bool) -> Tensor:
+    if not torch.compiler.is_compiling() and isinstance(table, BaseTable):
+        found = table._plain_find(keys, presence)
+        if found is not None:
+            return found
+    number, _ = describe(table)
+    return _call(FIND, number, torch.bool if presence else torch.int32, (), keys, presence)
 
 
 def _call(operator: Any, *arguments: Any) -> Tensor:

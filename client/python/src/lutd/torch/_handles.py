@@ -30,6 +30,7 @@ class Layout(NamedTuple):
 
     dtype: Any
     row_shape: tuple[int, ...]
+    pool_dtype: Any
     interp_dtype: Any  # Unless the lookup names another.
     interp_shape: tuple[int, ...]  # What one point gives.
     has_coordinates: bool  # Whether the last axis of the points holds those.
@@ -57,8 +58,9 @@ class Handle:
 
 
 def _layout_of(version: LocalVersion) -> Layout:
-    if (dtype := DTYPES.get(version.table.dtype)) is None:
+    if (dtype := DTYPES.get(version.dtype_number)) is None:
         raise InvalidArgumentError(f"{about(version.name)}PyTorch has no dtype for records")
+    pool_dtype = torch.float32 if dtype.itemsize == 1 else dtype  # As for float8.
     interp_dtype = dtype
     if not dtype.is_floating_point:
         interp_dtype = torch.float32 if dtype.itemsize <= 2 else torch.float64
@@ -66,7 +68,7 @@ def _layout_of(version: LocalVersion) -> Layout:
     interp_shape = shape[axes:]
     if version.grid.per_channel:
         interp_shape = (axes,) if axes > 1 else ()
-    return Layout(dtype, shape[1:], interp_dtype, interp_shape, axes > 1)
+    return Layout(dtype, shape[1:], pool_dtype, interp_dtype, interp_shape, axes > 1)
 
 
 # So the compiler calls it while it traces, and never looks into how a table finds its version.

@@ -13,12 +13,12 @@ from .._local_tables import BaseTable, LocalTable
 from .._lookups import Reduce
 from .._readers import AnyArray
 from ._functions import gather_rows, pool
-from ._handles import describe
+from ._handles import DTYPES, describe
 from ._operators import Tensor
 
 
 class _TableModule(torch.nn.Module):  # type: ignore[misc]
-    """Treats a LocalTable as PyTorch does a buffer named "weight".
+    """Treats a LocalTable as PyTorch does buffers: its rows, and any keys and default row.
 
     Such a table never changes, so a conversion or a load gives the module a new one. The rows of
     any other table are a daemon's: they are no part of the module's state, and cannot be converted.
@@ -30,7 +30,9 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
         if len(shape := self.table.shape) != 2:
             raise InvalidArgumentError(f"a table of embeddings has two axes, not the shape {shape}")
         describe(self.table)  # Refuses records.
-        if padding_idx is not None:
+        if padding_idx is not None and self.table.key_dtype:
+            padding_idx = operator.index(padding_idx)
+        elif padding_idx is not None:
             if not -shape[0] <= operator.index(padding_idx) < shape[0]:
                 raise InvalidArgumentError(
                     f"padding_idx is {padding_idx}, but the table has {shape[0]} rows"
@@ -56,12 +58,40 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
 
-    def _copy_rows(self) -> Tensor:
-        return self.table.gather(torch.arange(self.num_embeddings, device=self.table.device))
+    @property
+    def _weight_name(self) -> str:
+        """Packed rows have a name of their own, so that nothing loads them as floats."""
+        return f"{self.table.quantization}_weight" if self.table.quantization else "weight"
 
-    def _replace_rows(self, rows: Tensor) -> None:
-        outside = decode_outside(self.table._version().grid.outside)
-        self.table = LocalTable(rows, grid=self.table.grid, outside=outside)
+    def _state_shapes(self) -> dict[str, tuple[int, ...]]:
+        shape = tuple(self.table._version().table.shape)
+        default = {"default": shape[1:]} if self.table.has_default else {}
+        keys = {"keys": shape[:1]} if self.table.key_dtype else {}
+        return {self._weight_name: shape, **default, **keys}
+
+    def _copy_state(self) -> dict[str, Tensor]:
+        """The table's parts by name, as they are stored, on its device."""
+        version, device = self.table._version(), self.table.device
+        if not any(version.schema):  # This way, the rows never leave their device.
+            return {"weight": self.table.gather(torch.arange(self.num_embeddings, device=device))}
+        rows, default, keys = version.read_parts()
+        stored = DTYPES[version.table.dtype]  # Narrow floats were widened.
+        state = {self._weight_name: torch.from_numpy(rows).to(device, stored)}
+        if default is not None:
+            state["default"] = torch.from_numpy(default).to(device, stored)
+        if keys is not None:
+            state["keys"] = torch.from_numpy(keys).to(device)
+        return state
+
+    def _replace_table(self, state: dict[str, Tensor]) -> None:
+        self.table = LocalTable(
+            state[self._weight_name],
+            keys=state.get("keys"),
+            default=state.get("default"),
+            packed=self.table.quantization,
+            grid=self.table.grid,
+            outside=decode_outside(self.table._version().grid.outside),
+        )
 
     def _no_rows(self) -> Tensor:
         """An empty tensor of the table's dtype, on its device."""
@@ -78,13 +108,25 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
                     f"a followed table of {old.dtype} on {old.device} cannot become {new.dtype} on "
                     f"{new.device}; put it in that dtype, and follow it on that device"
                 )
-            self._replace_rows(fn(self._copy_rows()))
+            if self.table.quantization and new.dtype != old.dtype:
+                raise FailedPreconditionError(
+                    f"a quantised table gives {old.dtype}, and cannot become {new.dtype}; "
+                    "convert the other modules, and this one's results"
+                )
+            self._replace_table(
+                {
+                    name: part.to(new.device)
+                    if name == "keys" or self.table.quantization
+                    else fn(part)
+                    for name, part in self._copy_state().items()
+                }
+            )
         return super()._apply(fn, recurse)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *rest: Any) -> None:
         super()._save_to_state_dict(destination, prefix, *rest)
         if isinstance(self.table, LocalTable):
-            destination[f"{prefix}weight"] = self._copy_rows()
+            destination.update((prefix + name, part) for name, part in self._copy_state().items())
 
     def _load_from_state_dict(
         self,
@@ -100,18 +142,23 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
         super()._load_from_state_dict(state_dict, prefix, local_metadata, strict, *reports)
         if not isinstance(self.table, LocalTable):
             return
-        if (key := f"{prefix}weight") not in state_dict:
-            missing_keys.append(key)
-            return
-        if key in unexpected_keys:  # PyTorch expects only parameters and buffers.
-            unexpected_keys.remove(key)
-        rows = state_dict[key]
-        if not torch.is_tensor(rows) or rows.shape != self.table.shape:
-            given = tuple(rows.shape) if torch.is_tensor(rows) else type(rows).__name__
-            error_msgs.append(f"size mismatch for {key}: {given} is not {self.table.shape}")
-            return
         is_assigned = local_metadata.get("assign_to_params_buffers", False)
-        self._replace_rows(rows.detach() if is_assigned else rows.detach().to(self._no_rows()))
+        shapes, like, loaded = self._state_shapes(), self._no_rows(), {}
+        for name, shape in shapes.items():
+            if (key := prefix + name) not in state_dict:
+                missing_keys.append(key)
+                continue
+            if key in unexpected_keys:  # PyTorch expects only parameters and buffers.
+                unexpected_keys.remove(key)
+            if not torch.is_tensor(new := state_dict[key]) or new.shape != shape:
+                given = tuple(new.shape) if torch.is_tensor(new) else type(new).__name__
+                error_msgs.append(f"size mismatch for {key}: {given} is not {shape}")
+                continue
+            # In another dtype, keys and packed rows would mean something else.
+            dtype = new.dtype if name == "keys" or self.table.quantization else like.dtype
+            loaded[name] = new.detach() if is_assigned else new.detach().to(like.device, dtype)
+        if loaded.keys() == shapes.keys():  # Rows must not meet the keys of other rows.
+            self._replace_table(loaded)
 
 
 def _frozen(embeddings: Tensor, freeze: bool, max_norm: float | None) -> Tensor:
@@ -183,12 +230,14 @@ class EmbeddingBag(_TableModule):
         mode: Reduce = "mean",
         padding_idx: int | None = None,
         include_last_offset: bool = False,
+        skip_absent: bool = False,
     ) -> None:
         super().__init__(table, padding_idx)
         if mode not in REDUCE.numbers:
             raise InvalidArgumentError(f"mode must be one of {tuple(REDUCE.numbers)}, not {mode!r}")
         self.mode = mode
         self.include_last_offset = include_last_offset
+        self.skip_absent = skip_absent
 
     @classmethod
     def from_pretrained(
@@ -236,6 +285,7 @@ class EmbeddingBag(_TableModule):
             offsets=offsets,
             weights=weights,
             reduce=self.mode,
+            skip_absent=self.skip_absent,
             padding_idx=self.padding_idx,
             include_last_offset=include_last_offset,
         )

@@ -1,4 +1,4 @@
-"""Registers `torch.ops.lutd.gather`, `pool` and `interp`.
+"""Registers `torch.ops.lutd.gather`, `pool`, `interp` and `find`.
 
 Each takes a table's number, and then the dtype and the shape that the caller expects of one row of
 the result. Tracing needs only those, never the table, so a cached graph depends on its arguments
@@ -41,6 +41,7 @@ def _pool(
     weights: Tensor | None,
     reduce: Any,
     skip_negative: bool,
+    skip_absent: bool,
     padding_idx: int | None,
     include_last_offset: bool,
     mode: Any,
@@ -51,6 +52,7 @@ def _pool(
         weights=weights,
         reduce=reduce,
         skip_negative=skip_negative,
+        skip_absent=skip_absent,
         padding_idx=padding_idx,
         include_last_offset=include_last_offset,
         mode=mode,
@@ -77,6 +79,10 @@ def _interp(
         scale_result=scale_result,
         mode=mode,
     )
+
+
+def _find(table: BaseTable, keys: Tensor, presence: bool) -> Tensor:
+    return table._find(keys, presence)
 
 
 # The axes of a result that come before those of a row.
@@ -160,10 +166,11 @@ def _refuse_gradients(operator: Any, what: str, on_device: Callable[..., Tensor]
 
 
 GATHER = _define("gather", "Tensor indices, str mode, bool refuse_negative", _gather, _gather_batch)
+FIND = _define("find", "Tensor keys, bool presence", _find, _gather_batch)
 POOL = _define(
     "pool",
     "Tensor indices, Tensor? offsets, Tensor? weights, str reduce, bool skip_negative, "
-    "int? padding_idx, bool include_last_offset, str mode",
+    "bool skip_absent, int? padding_idx, bool include_last_offset, str mode",
     _pool,
     _pool_batch,
     floats="weights",

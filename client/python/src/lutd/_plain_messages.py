@@ -1,4 +1,4 @@
-"""Encodes a plain call for gRPC, if it holds only small gathers of NumPy arrays.
+"""Encodes a plain call for gRPC, if it holds only small gathers and finds of NumPy arrays.
 
 The steps would take such a call about as long as gRPC itself does.
 """
@@ -12,15 +12,15 @@ from ._protos import LookupRequest, Message
 from ._tensors import narrow_indices
 
 
-def encode_gathers(
+def encode_plainly(
     lookups: "list[native.Lookup]", consistency: "native.Consistency"
 ) -> Message | None:
     """The message that the steps would send. None if the call needs them."""
     request, input_bytes = LookupRequest(), 0
     for lookup in lookups:
-        if lookup[0] != 0:
+        if lookup[0] not in (0, 3):
             return None
-        _, name, indices, mode = lookup
+        kind, name, indices, option = lookup
         if type(name) is not str or type(indices) is not np.ndarray:
             return None
         if (input_bytes := input_bytes + indices.nbytes) > _requests._PIECE_BYTES:
@@ -30,8 +30,13 @@ def encode_gathers(
             return None
         # Protobuf sets fields faster than it reads them from dicts.
         message = request.lookups.add()
-        message.table, gather = name, message.gather
-        gather.mode, tensor = MODE.number_of(mode), gather.indices
+        message.table = name
+        if kind == 0:
+            gather = message.gather
+            gather.mode, tensor = MODE.number_of(option), gather.indices
+        else:
+            find = message.find
+            find.presence, tensor = option, find.keys
         tensor.dtype, tensor.data = dtype, sent.tobytes()
         tensor.shape.extend(sent.shape)
         if native and indices.base is not None and indices.flags.c_contiguous:  # Maybe in a buffer.
