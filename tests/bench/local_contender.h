@@ -16,9 +16,6 @@ namespace lutd::bench {
 // Throws if lutd fails.
 class LocalContender {
  public:
-  // The first calls try each way to run a lookup.
-  static constexpr int kTrials = 8;
-
   LocalContender(const Cell& cell, std::span<const std::byte> table)
       : cell_(cell),
         table_(test::Must(

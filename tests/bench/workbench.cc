@@ -13,6 +13,9 @@
 namespace lutd::bench {
 namespace {
 
+// lutd's first calls try each way to run a lookup.
+constexpr int kTrials = 10;
+
 double MedianSeconds(uint32_t repeats, const std::function<void()>& run) {
   std::vector<double> seconds(repeats);
   for (double& took : seconds) {
@@ -108,6 +111,7 @@ LutdScore Workbench::TimeLutd(const backend::CudaOptions& options, RowRange hot)
     LutdContender lutd(options, cell_, host_table_, hot);
     const auto run = [&](const Problem& part) { lutd.Run(part); };
     problem = Affordable(problem_, run);
+    for (int i = 0; i < kTrials; ++i) run(problem);
     score = {Rate(problem, run), lutd.residency()};
   }
   Verify(problem, "lutd");
@@ -118,7 +122,7 @@ double Workbench::TimeLocal() const {
   const LocalContender local(cell_, host_table_);
   const auto run = [&](const Problem& part) { local.Run(part); };
   const Problem problem = Affordable(problem_, run);
-  for (int i = 0; i < LocalContender::kTrials; ++i) run(problem);
+  for (int i = 0; i < kTrials; ++i) run(problem);
   Poison();
   const double rate = Rate(problem, run);
   Verify(problem, "a local table");

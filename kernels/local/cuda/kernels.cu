@@ -3,6 +3,7 @@
 
 #include "kernels/local/cuda/kernels.h"
 #include "lutd/detail/launch/checked.cuh"
+#include "lutd/detail/launch/find_launch.cuh"
 #include "lutd/detail/launch/gather_launch.cuh"
 #include "lutd/detail/launch/interp_launch.cuh"
 #include "lutd/detail/launch/pool_launch.cuh"
@@ -13,6 +14,10 @@ namespace {
 using namespace detail;  // NOLINT(google-build-using-namespace)
 
 void StartGather(const LocalWork& work, cudaStream_t stream) {
+  if (work.table.is_encoded()) {
+    StartDecodingGather(work, stream);
+    return;
+  }
   if (!CanRoute(work.table.row_bytes)) {
     StartAnyGather(work, stream);
     return;
@@ -24,7 +29,11 @@ void StartGather(const LocalWork& work, cudaStream_t stream) {
   });
 }
 
-auto PoolStarterFor(DType dtype) {
+// Null unless the work is a pool.
+auto PoolStarterFor(const LocalWork& work) -> decltype(&StartEncodedPools<>) {
+  if (work.lookup.operation != Operation::kPool) return nullptr;
+  if (work.table.is_encoded()) return &StartEncodedPools<>;
+  const DType dtype = work.table.element.dtype;
   if (dtype == DType::kFloat16) return &StartPools<DType::kFloat16>;
   if (dtype == DType::kBfloat16) return &StartPools<DType::kBfloat16>;
   return dtype == DType::kFloat32 ? &StartPools<DType::kFloat32> : &StartPools<DType::kFloat64>;
@@ -33,17 +42,16 @@ auto PoolStarterFor(DType dtype) {
 // Starts the first, and with a pool those after it that can go along. Returns how many.
 size_t StartSome(std::span<const LocalWork> works, cudaStream_t stream) {
   const LocalWork& first = works.front();
-  if (first.lookup.operation != Operation::kPool) {
-    first.lookup.operation == Operation::kGather ? StartGather(first, stream)
-                                                 : StartInterp(first, stream);
-    return 1;
+  if (const auto start = PoolStarterFor(first)) {
+    const auto end = std::ranges::find_if(
+        works, [&](const LocalWork& work) { return PoolStarterFor(work) != start; });
+    start({works.begin(), end}, stream);
+    return end - works.begin();
   }
-  const DType dtype = first.table.element.dtype;
-  const auto end = std::ranges::find_if(works, [&](const LocalWork& work) {
-    return work.lookup.operation != Operation::kPool || work.table.element.dtype != dtype;
-  });
-  PoolStarterFor(dtype)({works.begin(), end}, stream);
-  return end - works.begin();
+  if (first.lookup.operation == Operation::kGather) StartGather(first, stream);
+  if (first.lookup.operation == Operation::kInterp) StartInterp(first, stream);
+  if (first.lookup.operation == Operation::kFind) StartFind({first}, stream);
+  return 1;
 }
 
 }  // namespace
@@ -65,11 +73,17 @@ void LoadKernels() {
   PerContext<SpareWords>::With([](SpareWords& all) { all.Give(all.Take()); });
 }
 
-uint64_t RunKernels(std::span<LocalWork> works, const StreamOptions& options) {
-  const bool may_fail = std::ranges::any_of(works, &LocalWork::may_fail);
+uint64_t RunKernels(std::span<KeyedWork> works, const StreamOptions& options) {
+  const bool may_fail = std::ranges::any_of(works, &LocalWork::may_fail, &KeyedWork::work);
   return RunChecked(may_fail, options, [&](WordOrAssertion first_bad) {
-    for (LocalWork& work : works) work.first_bad = first_bad;
-    while (!works.empty()) works = works.subspan(StartSome(works, options.stream));
+    std::vector<Scratch> scratch;
+    std::vector<LocalWork> rest;
+    for (auto& [work, keys] : works) {
+      work.first_bad = first_bad;
+      const auto left = keys ? StartKeyStep(work, *keys, scratch, options.stream) : work;
+      if (left) rest.push_back(*left);
+    }
+    for (std::span next(rest); !next.empty();) next = next.subspan(StartSome(next, options.stream));
   });
 }
 

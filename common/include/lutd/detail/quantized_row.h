@@ -48,7 +48,7 @@ inline bool QuantizeRow(Quantization quantization, std::span<const float> values
     scale = range / last_code;
     // PyTorch always adds 1e-8, which spoils a row whose values are not much further apart.
     per_step = last_code / (range + std::min(1e-8F, range * 1e-4F));
-    std::memcpy(trailer, std::array{scale, bias}.data(), 2 * sizeof(float));
+    std::memcpy(trailer, std::array<float, 2>{scale, bias}.data(), 2 * sizeof(float));
   } else {
     const auto store_half = [](float value, std::byte* to) {
       const uint16_t bits = Narrow(DType::kFloat16, value);

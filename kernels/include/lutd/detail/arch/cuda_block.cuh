@@ -54,16 +54,18 @@ class CudaBlock {
   // that any operation derives from it, and keeps that in registers for the kernel's life.
   LUTD_DEVICE void RereadThreadIndex() { thread_ = ptx::ThreadIndex(); }
 
- private:
+ protected:
   uint32_t thread_ = threadIdx.x;
 };
 
-// One with fewer threads, for a kernel that ends.
+// One of another size, for a kernel that ends.
 template <uint32_t kSize>
 struct BlockOf : CudaBlock {
   static constexpr uint32_t kThreads = kSize;
 
   static LUTD_DEVICE uint32_t threads() { return kThreads; }
+  LUTD_DEVICE uint32_t thread() const { return thread_ % kThreads; }
+  LUTD_DEVICE uint32_t warp() const { return thread() / kLanes; }
 };
 
 // On sm_90 and later: a block that can read and write the shared memory of its cluster's others.

@@ -50,7 +50,7 @@ class StreamedInterp {
                row_bytes_ <= kVectorBytes) {
       const MasterRef master{descriptor_.master};
       lookup_.interp.method == InterpMethod::kLinear
-          ? Interpolate<InterpMethod::kLinear, 3>(master)
+          ? Interpolate<InterpMethod::kLinear, 3, /*kMostPoints=*/1>(master)
           : Interpolate<InterpMethod::kTetrahedral, 3>(master);
     } else {
       RunOn(table);
@@ -58,11 +58,11 @@ class StreamedInterp {
   }
 
   // The same for a kernel that knows all this. Only a TableRef takes rows of over a vector.
-  template <InterpMethod kMethod, uint32_t kRank, class Table>
+  template <InterpMethod kMethod, uint32_t kRank, uint32_t kMostPoints = 8, class Table>
   LUTD_DEVICE void Interpolate(Table table) const {
     constexpr bool kIsLocal = !std::is_same_v<Table, TableRef<Block>>;
     // A thread's points in one pass: fewer with a TableRef, whose addresses take more registers.
-    constexpr uint32_t kPoints = (kIsLocal ? 16 : 8) >> kRank;
+    constexpr uint32_t kPoints = std::min((kIsLocal ? 16U : 8U) >> kRank, kMostPoints);
     constexpr uint32_t kStep = kPoints * Block::kThreads;
     // With one point, too few reads would be in flight, so it takes several channels at once.
     constexpr uint32_t kMostLines = kMethod == InterpMethod::kLinear ? 2 : 3;

@@ -19,6 +19,7 @@
 #include "lutd/detail/gather/streamed_gather.h"
 #include "lutd/detail/launch/local_work.h"
 #include "lutd/detail/lookup/index_stream.h"
+#include "lutd/detail/table/row_decoder.h"
 #include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
@@ -117,6 +118,29 @@ __global__ void __maxnreg__(40)
     const uint32_t i = stdx::countr_zero(aside);
     GatherWord<Word>(work, range.first_item + item(i), column(i));
   }
+}
+
+// Any gather from an encoded table that is not empty. A word of the range is `kColumns` floats.
+template <uint32_t kColumns>
+__global__ void __maxnreg__(40)
+    DecodingGatherKernel(const __grid_constant__ LocalWork work, const WordRange range) {
+  using Decoder = RowDecoder<kColumns>;
+  const Lookup& lookup = work.lookup;
+  const uint32_t unit = OwnUnit<1>(0, range.words);
+  const uint32_t item = range.rows_per_word.Times(unit);
+  uint64_t row = LoadIndex(lookup, range.first_item + item);
+  if (row >= InRangeLimit(lookup.input_type, work.table.rows)) {
+    row = RowForOutOfRange(row, lookup.input_type, work.table.rows, lookup.gather.mode);
+  }
+  if (row == kBadRow) return NoteBad(work.first_bad, range.first_item + item);
+  typename Decoder::Floats floats{};
+  if (row != kZeroRow) {
+    floats = Decoder(work.table, (unit - item * range.row_words) * kColumns)
+                 .Load(MasterRef{work.table.master}, row * work.table.encoded_row_bytes);
+  }
+  StoreOnce(
+      lookup.output + uint64_t{range.first_item} * work.table.row_bytes + unit * sizeof floats,
+      floats);
 }
 
 // As many neighbouring items as fill a vector, with their indices or with their rows.

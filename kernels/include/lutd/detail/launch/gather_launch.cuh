@@ -21,17 +21,23 @@ namespace lutd::detail {
 // With fewer, the first guess is that routing does not pay for loading the table.
 inline constexpr uint32_t kMinRoutedLookups = 1 << 22;
 
-// For the items from `first` on.
-template <class Word>
-void StartWords(const LocalWork& work, cudaStream_t stream, uint32_t first = 0) {
-  const uint32_t row_words = work.table.row_bytes / sizeof(Word);
+// For the items from `first` on, with a kernel whose threads each take `kWords` words.
+template <uint32_t kWordBytes, uint32_t kWords>
+void StartRanges(void (*kernel)(LocalWork, WordRange), const LocalWork& work, cudaStream_t stream,
+                 uint32_t first = 0) {
+  const uint32_t row_words = work.table.row_bytes / kWordBytes;
   const uint32_t most_items = INT32_MAX / row_words;
   for (; first < work.lookup.count; first += most_items) {
     const uint32_t words = std::min(work.lookup.count - first, most_items) * row_words;
-    const uint32_t blocks = CeilDiv(words, kCachedGatherThreads * kWordsPerThread);
-    StartKernel(WordsGatherKernel<Word>, {blocks, kCachedGatherThreads, 0, 0, stream}, work,
+    const uint32_t blocks = CeilDiv(words, kCachedGatherThreads * kWords);
+    StartKernel(kernel, {blocks, kCachedGatherThreads, 0, 0, stream}, work,
                 WordRange{first, words, row_words, LargeReciprocal(row_words)});
   }
+}
+
+template <class Word>
+void StartWords(const LocalWork& work, cudaStream_t stream, uint32_t first = 0) {
+  StartRanges<sizeof(Word), kWordsPerThread>(WordsGatherKernel<Word>, work, stream, first);
 }
 
 // From a copy in each SM. Empty if the table does not fit, or there is not a tile for each SM.
@@ -55,16 +61,29 @@ std::function<void()> OnChipWay(const LocalWork& work, cudaStream_t stream) {
   };
 }
 
-// Any gather.
+// For a table of no bytes.
+template <class = void>
+void StartEmptyGather(const LocalWork& work, cudaStream_t stream) {
+  const size_t size_bytes = size_t{work.lookup.count} * work.table.row_bytes;
+  if (size_bytes != 0) ThrowIfError(cudaMemsetAsync(work.lookup.output, 0, size_bytes, stream));
+  const uint32_t blocks = CeilDiv(work.lookup.count, kCachedGatherThreads);
+  StartKernel(CheckIndicesKernel<>, {blocks, kCachedGatherThreads, 0, 0, stream}, work);
+}
+
+// For an encoded table, which is padded to a whole vector.
+template <class = void>
+void StartDecodingGather(const LocalWork& work, cudaStream_t stream) {
+  if (work.table.size_bytes() == 0) return StartEmptyGather(work, stream);
+  work.word_bytes() == kVectorBytes
+      ? StartRanges<kVectorBytes, 1>(DecodingGatherKernel<4>, work, stream)
+      : StartRanges<sizeof(float), 1>(DecodingGatherKernel<1>, work, stream);
+}
+
+// Any other gather.
 template <class = void>
 void StartAnyGather(const LocalWork& work, cudaStream_t stream) {
+  if (work.table.size_bytes() == 0) return StartEmptyGather(work, stream);
   const uint32_t count = work.lookup.count;
-  if (work.table.size_bytes() == 0) {
-    const size_t size_bytes = size_t{count} * work.table.row_bytes;
-    if (size_bytes != 0) ThrowIfError(cudaMemsetAsync(work.lookup.output, 0, size_bytes, stream));
-    const uint32_t blocks = CeilDiv(count, kCachedGatherThreads);
-    return StartKernel(CheckIndicesKernel<>, {blocks, kCachedGatherThreads, 0, 0, stream}, work);
-  }
   const auto cached = [&] {
     WithWordOnHost(work.word_bytes(),
                    [&]<class Word>(Word /*type*/) { StartWords<Word>(work, stream); });

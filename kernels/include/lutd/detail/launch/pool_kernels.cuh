@@ -16,8 +16,11 @@
 namespace lutd::detail {
 
 // As many as an SM has registers for. A vector of float32 has half the sums of a 16-bit one.
-template <class Partial>
-inline constexpr uint32_t kPoolThreadsPerSm = sizeof(typename Partial::Bits) == 4 ? 768 : 512;
+template <class Source>
+inline constexpr uint32_t kPoolThreadsPerSm = 512;
+template <uint32_t kColumns, class Table>
+inline constexpr uint32_t
+    kPoolThreadsPerSm<PlainColumns<PartialPool<DType::kFloat32, kColumns>, Table>> = 768;
 inline constexpr uint32_t kCachedPoolThreads = 128;
 
 inline constexpr uint32_t kNoBag = UINT32_MAX;  // Past the last, and so empty.
@@ -45,11 +48,15 @@ LUTD_DEVICE uint32_t SortedAmongLanes(const CudaBlock& block, uint32_t key, uint
   return key;
 }
 
-// Each warp takes the slice `blockIdx.y` of a run of bags. `columns_at` gives a thread's
-// DirectColumns, from their offset in the slice and in the row.
-template <class Partial>
-LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& columns_at) {
-  constexpr uint32_t kPackBytes = sizeof(typename Partial::Columns);
+// Of the result, for each thread.
+template <class Source>
+inline constexpr uint32_t kPackBytesOf = sizeof(typename Source::Partial::Columns);
+
+// Each warp takes the slice `blockIdx.y` of a run of bags. `source_at` gives a thread's `Source`,
+// from its offset in the slice and in the row.
+template <class Source>
+LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& source_at) {
+  constexpr uint32_t kPackBytes = kPackBytesOf<Source>;
   const LocalWork& work = pool.work;
   const uint32_t row_bytes = work.table.row_bytes;
   const uint32_t start = blockIdx.y * kPackBytes << pool.team_log2;
@@ -58,10 +65,9 @@ LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& columns_at) {
   const uint32_t own = start + (threadIdx.x & (lanes - 1)) * kPackBytes;
   // A lane that is past the row's end still serves its team, and repeats the last pack.
   const uint32_t column = std::min(own, row_bytes - kPackBytes);
-  const auto columns = columns_at(column - start, column);
   const CudaBlock block;
-  DirectPool<CudaBlock, Partial, decltype(columns.table)> direct(block, work.table, work.lookup,
-                                                                 work.bags, lanes, columns);
+  DirectPool direct(block, work.table, work.lookup, work.bags, lanes,
+                    source_at(column - start, column), column);
 
   constexpr uint32_t kLanes = CudaBlock::kLanes;
   const uint32_t teams = kLanes >> pool.team_log2;
@@ -70,7 +76,14 @@ LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& columns_at) {
   uint32_t first = warp * teams * pool.bags_per_team;
   const uint32_t end = std::min(first + teams * pool.bags_per_team, work.lookup.count);
   const auto store = [&](uint32_t bag, const auto& result) {
-    if (own == column) StoreOnce(work.lookup.output + uint64_t{bag} * row_bytes + column, result);
+    if (own != column) return;
+    using Word = WordOf<kPackBytes>;
+    std::byte* to = work.lookup.output + uint64_t{bag} * row_bytes + column;
+    LUTD_UNROLL
+    for (const Word& word : stdx::bit_cast<std::array<Word, kPackBytes / sizeof(Word)>>(result)) {
+      StoreOnce(to, word);
+      to += sizeof(Word);
+    }
   };
 
   // A lane reads the offsets of each bag. A team waits for its warp's longest, so the teams take
@@ -101,20 +114,20 @@ LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& columns_at) {
 }
 
 // Any pools of one dtype, one for each `blockIdx.z`, through L1 and L2.
-template <class Partial, size_t kPools>
+template <class Source, size_t kPools>
 __global__ void __launch_bounds__(kCachedPoolThreads,
-                                  kPoolThreadsPerSm<Partial> / kCachedPoolThreads)
+                                  kPoolThreadsPerSm<Source> / kCachedPoolThreads)
     CachedPoolKernel(const __grid_constant__ std::array<SlicedPool, kPools> pools) {
   const SlicedPool& pool = pools[kPools == 1 ? 0 : blockIdx.z];
   const TableDescriptor& table = pool.work.table;
-  PoolSlice<Partial>(pool, [&](uint32_t /*in_slice*/, uint32_t column) {
-    return DirectColumns{MasterRef{table.master}.From(column), table.row_bytes, column};
+  PoolSlice<Source>(pool, [&](uint32_t /*in_slice*/, uint32_t column) {
+    return Source(table, {table.master}, table.stored_row_bytes(), column);
   });
 }
 
 // Each SM holds its slice of every row, so nothing crosses between SMs. Rows are whole vectors.
-template <class Partial>
-__global__ void __launch_bounds__(kPoolThreadsPerSm<Partial>, 1)
+template <class Source>
+__global__ void __launch_bounds__(kPoolThreadsPerSm<Source>, 1)
     SlicedPoolKernel(const __grid_constant__ SlicedPool pool) {
   const TableDescriptor& table = pool.work.table;
   const uint32_t start = blockIdx.y * kVectorBytes << pool.team_log2;
@@ -122,13 +135,26 @@ __global__ void __launch_bounds__(kPoolThreadsPerSm<Partial>, 1)
   std::byte* const copy = DynamicSharedMemory();
   const uint32_t in_slice = (threadIdx.x & ((1U << pool.team_log2) - 1)) * kVectorBytes;
   for (uint32_t row = threadIdx.x >> pool.team_log2; row < table.rows && in_slice < pitch_bytes;
-       row += kPoolThreadsPerSm<Partial> >> pool.team_log2) {
+       row += kPoolThreadsPerSm<Source> >> pool.team_log2) {
     StartCopy(copy + row * pitch_bytes + in_slice,
               table.master + uint64_t{row} * table.row_bytes + start + in_slice);
   }
   AwaitFetch(CudaBlock());
-  PoolSlice<Partial>(pool, [&](uint32_t offset, uint32_t column) {
-    return DirectColumns{LocalRef{copy}.From(offset), pitch_bytes, column};
+  PoolSlice<Source>(pool, [&](uint32_t in_slice, uint32_t /*column*/) {
+    return Source(table, {copy}, pitch_bytes, in_slice);
+  });
+}
+
+// Each SM holds all of an encoded table, which is padded to a whole vector.
+template <class Source>
+__global__ void __launch_bounds__(kPoolThreadsPerSm<Source>, 1)
+    EncodedPoolKernel(const __grid_constant__ SlicedPool pool) {
+  const TableDescriptor& table = pool.work.table;
+  std::byte* const copy = DynamicSharedMemory();
+  StartFetch(copy, table.master, table.size_bytes(), threadIdx.x, kPoolThreadsPerSm<Source>);
+  AwaitFetch(CudaBlock());
+  PoolSlice<Source>(pool, [&](uint32_t /*in_slice*/, uint32_t column) {
+    return Source(table, {copy}, table.encoded_row_bytes, column);
   });
 }
 

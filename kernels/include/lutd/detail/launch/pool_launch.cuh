@@ -23,14 +23,10 @@ namespace lutd::detail {
 inline constexpr size_t kPoolsPerLaunch = 32;
 
 // What one thread takes of a row: a vector if it can, and otherwise one element.
+template <DType kDtype, class Table = MasterRef>
+using VectorPool = PlainColumns<PartialPool<kDtype, kVectorBytes / SizeOf(kDtype)>, Table>;
 template <DType kDtype>
-using VectorPool = PartialPool<kDtype, kVectorBytes / SizeOf(kDtype)>;
-template <DType kDtype>
-using ElementPool = PartialPool<kDtype, 1>;
-
-inline bool HasVectors(const LocalWork& work) {
-  return work.word_bytes() == kVectorBytes && work.table.size_bytes() / kVectorBytes < UINT32_MAX;
-}
+using ElementPool = PlainColumns<PartialPool<kDtype, 1>, MasterRef>;
 
 // A team is as wide as a row, as far as a warp allows.
 inline SlicedPool Sliced(const LocalWork& work, uint32_t pack_bytes) {
@@ -50,9 +46,9 @@ inline uint32_t DealBags(SlicedPool& pool, uint32_t blocks, uint32_t threads) {
   return CeilDiv(pool.work.lookup.count, teams * pool.bags_per_team);
 }
 
-template <class Partial, size_t kPools>
+template <class Source, size_t kPools>
 void StartCachedPools(std::span<const LocalWork> works, cudaStream_t stream) {
-  constexpr uint32_t kPackBytes = sizeof(typename Partial::Columns);
+  constexpr uint32_t kPackBytes = kPackBytesOf<Source>;
   std::array<SlicedPool, kPools> pools{};
   dim3 grid(1, 1, works.size());
   for (size_t i = 0; i < works.size(); ++i) {
@@ -64,13 +60,13 @@ void StartCachedPools(std::span<const LocalWork> works, cudaStream_t stream) {
     grid.x = std::max(grid.x, DealBags(pool, blocks, kCachedPoolThreads));
     grid.y = std::max(grid.y, slices);
   }
-  StartKernel(CachedPoolKernel<Partial, kPools>, {grid, kCachedPoolThreads, 0, 0, stream}, pools);
+  StartKernel(CachedPoolKernel<Source, kPools>, {grid, kCachedPoolThreads, 0, 0, stream}, pools);
 }
 
 // With the widest slices that fit an SM, if any do. The narrowest, a small team's, spans all banks.
 template <DType kDtype>
 void AddSlicedWay(const LocalWork& work, cudaStream_t stream, Ways& ways) {
-  const auto kernel = SlicedPoolKernel<VectorPool<kDtype>>;
+  const auto kernel = SlicedPoolKernel<VectorPool<kDtype, LocalRef>>;
   const KernelLimits& limits = KernelLimits::Of(kernel);
   SlicedPool pool = Sliced(work, kVectorBytes);
   const auto copy_bytes = [&] {
@@ -81,7 +77,7 @@ void AddSlicedWay(const LocalWork& work, cudaStream_t stream, Ways& ways) {
   }
   const uint32_t slices = SlicesOf(pool, kVectorBytes);
   if (copy_bytes() > limits.shared_bytes || slices > limits.sms) return;
-  constexpr uint32_t kThreads = kPoolThreadsPerSm<VectorPool<kDtype>>;
+  constexpr uint32_t kThreads = kPoolThreadsPerSm<VectorPool<kDtype, LocalRef>>;
   const dim3 grid(DealBags(pool, limits.sms / slices, kThreads), slices);
   ways.emplace_back([=, shared_bytes = static_cast<uint32_t>(copy_bytes())] {
     StartKernel(kernel, {grid, kThreads, 0, shared_bytes, stream}, pool);
@@ -121,8 +117,8 @@ void AddStreamedWay(LocalWork work, cudaStream_t stream, Ways& ways) {
 template <DType kDtype>
 void StartPool(const LocalWork& work, cudaStream_t stream) {
   const auto cached = [&] {
-    HasVectors(work) ? StartCachedPools<VectorPool<kDtype>, 1>({&work, 1}, stream)
-                     : StartCachedPools<ElementPool<kDtype>, 1>({&work, 1}, stream);
+    work.has_vectors() ? StartCachedPools<VectorPool<kDtype>, 1>({&work, 1}, stream)
+                       : StartCachedPools<ElementPool<kDtype>, 1>({&work, 1}, stream);
   };
   if (work.bags.indices < kMinTunedLookups) return cached();
   Ways ways;
@@ -134,29 +130,72 @@ void StartPool(const LocalWork& work, cudaStream_t stream) {
   }
   ways.emplace_back(cached);
   if constexpr (kDtype != DType::kFloat64) {
-    if (HasVectors(work)) AddSlicedWay<kDtype>(work, stream, ways);
+    if (work.has_vectors()) AddSlicedWay<kDtype>(work, stream, ways);
   }
   StartFastest(work, work.bags.indices, ways, stream);
 }
 
-// Each has at least one bag, and a table of `kDtype`. Small pools whose rows are whole vectors go
-// together, since their launches would take longer than they do.
-template <DType kDtype>
-void StartPools(std::span<const LocalWork> works, cudaStream_t stream) {
-  if (works.size() == 1) return StartPool<kDtype>(works[0], stream);
+// Small pools whose rows are whole vectors go together, since their launches would take longer than
+// they do. `start_alone` takes the others.
+template <class Source>
+void StartTogether(std::span<const LocalWork> works, cudaStream_t stream, const auto& start_alone) {
+  if (works.size() == 1) return start_alone(works[0], stream);
   std::vector<LocalWork> small;
   for (const LocalWork& work : works) {
-    if (HasVectors(work) && work.bags.indices < kMinTunedLookups &&
+    if (work.has_vectors() && work.bags.indices < kMinTunedLookups &&
         work.table.row_bytes <= 4 * kKiB) {
       small.push_back(work);
     } else {
-      StartPool<kDtype>(work, stream);
+      start_alone(work, stream);
     }
   }
   for (size_t first = 0; first < small.size(); first += kPoolsPerLaunch) {
     const size_t count = std::min(small.size() - first, kPoolsPerLaunch);
-    StartCachedPools<VectorPool<kDtype>, kPoolsPerLaunch>({&small[first], count}, stream);
+    StartCachedPools<Source, kPoolsPerLaunch>({&small[first], count}, stream);
   }
+}
+
+// Each has at least one bag, and a table of `kDtype`.
+template <DType kDtype>
+void StartPools(std::span<const LocalWork> works, cudaStream_t stream) {
+  StartTogether<VectorPool<kDtype>>(works, stream, StartPool<kDtype>);
+}
+
+template <Encoding kEncoding>
+void StartWideCodesPool(const LocalWork& work, cudaStream_t stream) {
+  const auto cached = [&] {
+    StartCachedPools<DecodedColumns<kWideColumns, kEncoding, MasterRef>, 1>({&work, 1}, stream);
+  };
+  if (work.bags.indices < kMinTunedLookups) return cached();
+  using Source = DecodedColumns<kWideColumns, kEncoding, LocalRef>;
+  const auto kernel = EncodedPoolKernel<Source>;
+  const KernelLimits& limits = KernelLimits::Of(kernel);
+  SlicedPool pool = Sliced(work, kPackBytesOf<Source>);
+  const uint32_t slices = SlicesOf(pool, kPackBytesOf<Source>);
+  const uint64_t shared_bytes = ShareBytes(work.table.size_bytes(), 0);
+  if (shared_bytes > limits.shared_bytes || slices > limits.sms) return cached();
+  constexpr uint32_t kThreads = kPoolThreadsPerSm<Source>;
+  const dim3 grid(DealBags(pool, limits.sms / slices, kThreads), slices);
+  const auto on_chip = [&] {
+    StartKernel(kernel, {grid, kThreads, 0, static_cast<uint32_t>(shared_bytes), stream}, pool);
+  };
+  StartFastest(work, work.bags.indices, {on_chip, cached}, stream);
+}
+
+// The same for encoded tables, each of which is padded to a whole vector.
+template <class = void>
+void StartEncodedPools(std::span<const LocalWork> works, cudaStream_t stream) {
+  using AnyVector = DecodedColumns<4, Encoding::kNone, MasterRef>;
+  StartTogether<AnyVector>(works, stream, [](const LocalWork& work, cudaStream_t on) {
+    if (work.has_wide_codes()) {
+      work.table.encoding == Encoding::kInt8 ? StartWideCodesPool<Encoding::kInt8>(work, on)
+                                             : StartWideCodesPool<Encoding::kInt4>(work, on);
+    } else if (work.has_vectors()) {
+      StartCachedPools<AnyVector, kPoolsPerLaunch>({&work, 1}, on);
+    } else {
+      StartCachedPools<DecodedColumns<1, Encoding::kNone, MasterRef>, 1>({&work, 1}, on);
+    }
+  });
 }
 
 }  // namespace lutd::detail

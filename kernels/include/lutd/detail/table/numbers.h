@@ -28,7 +28,7 @@ LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
 }
 
 template <class Real>
-LUTD_DEVICE uint16_t Narrow(DType dtype, Real value) {
+LUTD_DEVICE uint16_t NarrowToBits(DType dtype, Real value) {
   return dtype == DType::kFloat16 ? __half_as_ushort(value) : __bfloat16_as_ushort(value);
 }
 
@@ -41,8 +41,6 @@ LUTD_DEVICE float ByteAsFloat(uint32_t word, uint32_t i) {
   return __uint_as_float(__byte_perm(word, 0x4b00'0000, 0x7650 + i)) - 0x1p23F;
 }
 
-LUTD_DEVICE float MultiplyAdd(float a, float b, float c) { return __fmaf_rn(a, b, c); }
-
 #else
 
 LUTD_DEVICE uint32_t FloorToUnsigned(double x) {
@@ -53,14 +51,11 @@ LUTD_DEVICE float ByteAsFloat(uint32_t word, uint32_t i) {
   return static_cast<uint8_t>(word >> 8 * i);
 }
 
-// The product is exact in a double. std::fma would be a call, where the CPU is not known.
-LUTD_DEVICE float MultiplyAdd(float a, float b, float c) {
-  return static_cast<float>(double{a} * b + c);
-}
-
 LUTD_DEVICE float WidenBits(DType dtype, uint16_t bits) {
   return Widen(dtype, reinterpret_cast<const std::byte*>(&bits));
 }
+
+LUTD_DEVICE uint16_t NarrowToBits(DType dtype, double value) { return Narrow(dtype, value); }
 
 #endif
 
@@ -102,7 +97,7 @@ template <class Real>
 LUTD_DEVICE uint64_t Encode(NumberType type, Real value) {
   if (type.dtype == DType::kFloat32) return stdx::bit_cast<uint32_t>(static_cast<float>(value));
   if (type.dtype == DType::kFloat64) return stdx::bit_cast<uint64_t>(static_cast<double>(value));
-  if (IsReal(type.dtype)) return Narrow(type.dtype, value);
+  if (IsReal(type.dtype)) return NarrowToBits(type.dtype, value);
   return EncodeInteger(type, std::rint(value));
 }
 

@@ -63,9 +63,8 @@ class RowDecoder {
     if (encoding() == Encoding::kInt8) {
       const auto scale = stdx::bit_cast<float>(raw.trailer[0]);
       const auto bias = stdx::bit_cast<float>(raw.trailer[1]);
-      return Each([&](uint32_t i) {
-        return MultiplyAdd(scale, ByteAsFloat(raw.words[i / 4], i % 4), bias);
-      });
+      return Each(
+          [&](uint32_t i) { return std::fma(scale, ByteAsFloat(raw.words[i / 4], i % 4), bias); });
     }
     const uint32_t word = raw.words[0];
     if (encoding() == Encoding::kInt4) {
@@ -73,7 +72,7 @@ class RowDecoder {
       const float bias = WidenBits(DType::kFloat16, raw.trailer[0] >> 16);
       return Each([&](uint32_t i) {
         const uint32_t codes = (i % 2 != 0 || is_odd_ ? word >> 4 : word) & 0x0f0f'0f0f;
-        return MultiplyAdd(scale, ByteAsFloat(codes, i / 2), bias);
+        return std::fma(scale, ByteAsFloat(codes, i / 2), bias);
       });
     }
     return Each([&](uint32_t i) { return Float8(static_cast<uint8_t>(word >> i % 4 * 8)); });
