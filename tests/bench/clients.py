@@ -23,7 +23,7 @@ from sections.bench import Bench
 # Each is a module in sections/. In this order, they start the fewest daemons, and the GPU has no
 # other user until `device`.
 MAIN_SECTIONS = ("calls", "gathers", "grpc", "steady", "pools", "cube", "device", "neighbour")
-SECTIONS = (*MAIN_SECTIONS, "lanes", "echoes", "parking", "compiled", "local")
+SECTIONS = (*MAIN_SECTIONS, "lanes", "echoes", "parking", "compiled", "local", "keys")
 LONGEST_ROUND_SECONDS = 150
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
+from numpy.typing import NDArray
 from processes import require
 
 import lutd
@@ -29,6 +30,21 @@ def finish(bench: Bench) -> None:
 
 def random_indices(bench: Bench, rows: int, lookups: int) -> Any:
     return torch.randint(rows, (bench.size(lookups),), dtype=torch.int32, device=device_of(bench))
+
+
+def random_bags(bench: Bench, rows: int) -> tuple[Any, Any]:
+    """The indices and the offsets of 2^18 bags, of 1 to 63 rows each."""
+    lengths = torch.randint(1, 64, (bench.size(1 << 18),), device=device_of(bench))
+    offsets = (lengths.cumsum(0) - lengths).int()
+    return offsets.new_empty(int(lengths.sum())).random_(rows), offsets
+
+
+def on_device(bench: Bench, array: NDArray[Any]) -> Any:
+    return torch.from_numpy(array).to(device_of(bench))
+
+
+def is_close(result: Any, right: Any) -> bool:
+    return bool(result.shape == right.shape and torch.allclose(result, right, 1e-5, 1e-4))
 
 
 def index_select(table: Any, indices: Any) -> Any:

@@ -7,7 +7,7 @@ import functools
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,17 +20,19 @@ import lutd.torch
 
 from . import workloads
 from .bench import Bench
-from .gpu import device_of, finish, random_indices
-from .timing import Work, microseconds_of
+from .gpu import device_of, is_close, on_device, random_bags, random_indices
+from .stream_timers import (
+    WARM_UP_CALLS,
+    Timer,
+    time_device,
+    time_host,
+    time_step,
+    time_to_result,
+    warm_up,
+)
+from .timing import Work
 
-WARM_UP_CALLS = 12  # A large batch tries its kernels during the first few.
-DEVICE_CALLS = 25
-FLUSH_BYTES = 512 << 20
-FLUSHES = 4  # One may end before the host has made its call.
 SWAPS = 40
-VECTORS = workloads.RANDOM.random((3072, 64), np.float32)
-
-Timer = Callable[[Bench, str, str, Work], None]
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,14 @@ def measure(bench: Bench) -> None:
 
     def time_contender(cell: Cell, name: str, call: Callable[[Any], Any]) -> None:
         work = Work(call, [(cell.given, cell.baseline(cell.given))], cell.is_right)
-        microseconds_of(work, 0, WARM_UP_CALLS, before=lambda: finish(bench))
+        warm_up(bench, work)
         cell.time(bench, f"local/{cell.name}", name, work)
 
     for cell in cells:
         time_contender(cell, cell.baseline_name, cell.baseline)
 
     client = bench.daemons.loaded().client
-    workloads.put_all(client, {"vectors": VECTORS, **workloads.EMBEDDINGS})
+    workloads.put_all(client, {"vectors": workloads.VECTORS, **workloads.EMBEDDINGS})
     workloads.put_cube(client)
     for cell in cells:
         # A follower of its own, so that no cell inherits the kernel that another has chosen.
@@ -72,57 +74,6 @@ def measure(bench: Bench) -> None:
             for name, call in cell.contenders(tables).items():
                 time_contender(cell, name, call)
     time_swaps(bench, client)
-
-
-# The ways to time a call.
-
-
-def time_host(bench: Bench, cell: str, contender: str, work: Work) -> None:
-    """From an idle GPU until the call returns."""
-    bench.time(cell, contender, work, before=lambda: finish(bench))
-
-
-def time_to_result(bench: Bench, cell: str, contender: str, work: Work) -> None:
-    """From an idle GPU until the result is there."""
-
-    def call(given: Any) -> Any:
-        result = work.call(given)
-        finish(bench)
-        return result
-
-    time_host(bench, cell, contender, replace(work, call=call))
-
-
-def time_step(bench: Bench, cell: str, contender: str, work: Work) -> None:
-    """The same, with a matrix product before the call."""
-    side = 16 if bench.flags.tiny else 2048
-    matrix = torch.rand(side, side, dtype=torch.bfloat16, device=device_of(bench))
-
-    def call(given: Any) -> Any:
-        matrix @ matrix
-        return work.call(given)
-
-    time_to_result(bench, cell, contender, replace(work, call=call))
-
-
-def time_device(bench: Bench, cell: str, contender: str, work: Work) -> None:
-    """The GPU's own time, with a cold L2. The host makes the call while the GPU flushes that."""
-    if not bench.has_gpu:
-        time_host(bench, cell, contender, work)
-        return
-    flushed = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    [(given, right)], times = work.cases, []
-    for _ in range(DEVICE_CALLS):
-        for _ in range(FLUSHES):
-            flushed.zero_()
-        start.record()
-        result = work.call(given)
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) * 1e3)
-        require(work.is_right(result, right), "a result is wrong")
-    bench.figures.note(cell, contender, us=statistics.median(times))
 
 
 def time_swaps(bench: Bench, client: lutd.Client) -> None:
@@ -149,14 +100,6 @@ def time_swaps(bench: Bench, client: lutd.Client) -> None:
 # The cells.
 
 
-def on_device(bench: Bench, array: workloads.Floats) -> Any:
-    return torch.from_numpy(array).to(device_of(bench))
-
-
-def is_close(result: Any, right: Any) -> bool:
-    return bool(result.shape == right.shape and torch.allclose(result, right, 1e-5, 1e-4))
-
-
 def gathers(bench: Bench, name: str, timer: Timer, indices: Any) -> Cell:
     def contenders(tables: lutd.Follower) -> dict[str, Callable[[Any], Any]]:
         table = tables["768KiB"]
@@ -181,9 +124,8 @@ def small_call(bench: Bench) -> Cell:
 
 
 def ragged_bags(bench: Bench) -> Cell:
-    lengths = torch.randint(1, 64, (bench.size(1 << 18),), device=device_of(bench))
-    offsets, rows = (lengths.cumsum(0) - lengths).int(), on_device(bench, VECTORS)
-    indices = offsets.new_empty(int(lengths.sum())).random_(len(rows))
+    rows = on_device(bench, workloads.VECTORS)
+    indices, offsets = random_bags(bench, len(rows))
 
     def baseline(indices: Any) -> Any:
         return embedding_bag(indices, rows, offsets, mode="sum")

@@ -63,6 +63,30 @@ RATIOS = (
         "embedding_bag",
     ),
     Ratio("  2,048 bags", "local/pools/2048", "lutd", "embedding_bag"),
+    *(
+        Ratio(name.format(size), f"keys/{cell}/{size}", contender, baseline)
+        for size in (16_000, 256_000)
+        for name, cell, contender, baseline in (
+            ("Remapping in {:,} keys, against searchsorted", "remap", "lutd", "searchsorted"),
+            ("  in the mode assert", "remap", "lutd, assert", "searchsorted"),
+            ("  membership, against torch.isin", "isin", "lutd", "torch.isin"),
+        )
+    ),
+    *(
+        Ratio(f"2^20 finds in {size:,} keys, against pandas", f"keys/find/{size}", "lutd", "pandas")
+        for size in (16_000, 256_000, 10_000_000)
+    ),
+    Ratio("1,024 lookups by key, against by row number", "keys/call", "by key", "by row", "time"),
+    Ratio("A put of 10 million keys, against rows alone", "keys/put", "keys", "no keys", "time"),
+    *(
+        Ratio(name.format(kind), f"keys/{kind}", contender, baseline)
+        for kind in ("int8", "int4")
+        for name, contender, baseline in (
+            ("Ragged {} bags, against lutd's float32", "lutd", "float32"),
+            ("  both in the mode assert", "lutd, assert", "float32, assert"),
+        )
+    ),
+    Ratio("Ragged int8 bags, against PyTorch's", "keys/int8", "lutd", "PyTorch"),
 )
 
 

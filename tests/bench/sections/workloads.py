@@ -24,6 +24,7 @@ EMBEDDINGS = {
 }
 BAG_LENGTH = 8
 CUBE = RANDOM.random((33, 33, 33, 3), np.float32)
+VECTORS = RANDOM.random((3072, 64), np.float32)
 
 
 def other_tables(count: int) -> dict[str, Floats]:
