@@ -14,8 +14,8 @@
 namespace lutd::lane::client {
 
 // Writes the low half of each 64-bit integer to `to`. Returns whether all keep their values, as
-// 32-bit integers that are signed if they were. It reads each once, so that what it has checked is
-// what it has written, even if another thread changes them.
+// 32-bit integers that are signed if they were. What it has written is what it has checked, even if
+// another thread changes them.
 inline bool Narrow(Bytes from, bool is_signed, std::byte* to) {
   using Wide = uint64_t __attribute__((vector_size(16)));
   using Halves = uint32_t __attribute__((vector_size(16)));
@@ -32,6 +32,10 @@ inline bool Narrow(Bytes from, bool is_signed, std::byte* to) {
   };
   constexpr size_t kStepBytes = 2 * sizeof(Wide);
   const size_t steps = from.size() / kStepBytes;
+  const auto all_fit = [&] { return (biased[0] | biased[1]) >> 32 == 0; };
+  // Wide keys mostly show at once, which saves a pass over them.
+  if (steps > 0) narrow_four(from.data());
+  if (!all_fit()) return false;
 #pragma GCC unroll 4
   for (size_t step = 0; step < steps; ++step) {
     const Halves low = narrow_four(from.data() + step * kStepBytes);
@@ -43,7 +47,7 @@ inline bool Narrow(Bytes from, bool is_signed, std::byte* to) {
     const Halves low = narrow_four(padded.data());
     std::memcpy(to + steps * sizeof low, &low, rest.size() / 2);
   }
-  return (biased[0] | biased[1]) >> 32 == 0;
+  return all_fit();
 }
 
 // If the lookup's tensor holds 64-bit indices or keys, the dtype that they have once narrowed. Keys
