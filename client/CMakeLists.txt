@@ -10,6 +10,7 @@ add_library(lutd_formats STATIC
   formats/csv.cc
   formats/csv_cells.cc
   formats/csv_columns.cc
+  formats/csv_keys.cc
   formats/csv_rows.cc
   formats/cube.cc
   formats/file_io.cc
@@ -98,8 +99,9 @@ set_target_properties(lutd_client PROPERTIES EXPORT_PROPERTIES LUTD_READER_LIBRA
 # The parts of lutctl that need neither gRPC nor CLI11.
 add_library(lutd_lutctl STATIC
   formats/png_file.cc
-  lutctl/arguments.cc lutctl/bench.cc lutctl/changes.cc lutctl/inputs.cc lutctl/lookups.cc
-  lutctl/pictures.cc lutctl/queries.cc lutctl/reports.cc lutctl/text_flags.cc
+  lutctl/arguments.cc lutctl/bench.cc lutctl/changes.cc lutctl/dequantize.cc lutctl/get.cc
+  lutctl/inputs.cc lutctl/lookups.cc lutctl/new_tables.cc lutctl/pictures.cc lutctl/queries.cc
+  lutctl/reports.cc lutctl/text_flags.cc
   lutctl/load/load.cc lutctl/load/report.cc lutctl/load/workload.cc)
 target_link_libraries(lutd_lutctl
   PUBLIC lutd::client absl::time PRIVATE absl::str_format nlohmann_json::nlohmann_json PNG::PNG)

@@ -40,6 +40,9 @@ absl::StatusOr<std::vector<size_t>> AskedFor(const std::vector<std::string>& nam
   }
   std::vector<size_t> all(names.size());
   std::iota(all.begin(), all.end(), 0);
+  std::erase_if(all,
+                [&](size_t index) { return std::ranges::count(source.except, names[index]) > 0; });
+  if (all.empty()) return Invalid("it has no tensor for rows, beside ", SomeNames(names));
   return all;
 }
 

@@ -13,20 +13,10 @@
 #include "common/numbers.h"
 #include "common/tensors.h"
 #include "lutd/limits.h"
+#include "lutd/put_options.h"
 
 namespace lutd::formats {
 namespace {
-
-// How often something happened, and where it first did.
-struct Occurrences {
-  void Add(const Line& at, const Cell& in) {
-    if (count++ == 0) line = at.number, cell = in.text;
-  }
-
-  uint64_t count = 0;
-  uint64_t line = 0;
-  std::string_view cell;
-};
 
 void SortWithoutRepeats(Knots& knots) {
   std::ranges::sort(knots);
@@ -35,15 +25,6 @@ void SortWithoutRepeats(Knots& knots) {
 
 size_t IndexOfKnot(const Knots& knots, long double knot) {
   return std::ranges::lower_bound(knots, static_cast<double>(knot)) - knots.begin();
-}
-
-absl::Status BadCell(const CsvLayout& layout, const Line& line, const Cell& cell,
-                     const std::string& why) {
-  const Cell name = layout.CellsOf(layout.heading, layout.first_named).Seek(cell.column);
-  return Invalid(
-      AtLine(line.number, cell.text.empty() ? "the empty cell" : Quote(cell.text), " in column ",
-             cell.column + 1,
-             layout.has_names && !name.text.empty() ? " (" + Quote(name.text) + ") " : " ", why));
 }
 
 std::string WhyNoNumber(const CsvLayout& layout, const Line& line, const Cell& cell) {
@@ -83,7 +64,7 @@ absl::StatusOr<Survey> SurveyCells(const CsvLayout& layout, const ReadOptions& o
     if (is_heading && slot == 0) return absl::OkStatus();
     const std::optional<Number> parsed = ParseCell(cell.text, decimal);
     if (!parsed && KindOf(cell.text) != CellKind::kMissing) {
-      return BadCell(layout, line, cell, WhyNoNumber(layout, line, cell));
+      return layout.BadCell(line, cell, WhyNoNumber(layout, line, cell));
     }
     const Number number = parsed.value_or(Number{NAN});
     if (!number.integer && Has(cell.text, usual_mark)) usual.Add(line, cell);
@@ -98,7 +79,7 @@ absl::StatusOr<Survey> SurveyCells(const CsvLayout& layout, const ReadOptions& o
     double knot = 0;
     if (Encode(number, DType::kFloat64, reinterpret_cast<std::byte*>(&knot)) == Fit::kDoesNotFit ||
         !std::isfinite(knot)) {
-      return BadCell(layout, line, cell, "is a coordinate, and so must be finite and fit float64");
+      return layout.BadCell(line, cell, "is a coordinate, and so must be finite and fit float64");
     }
     Knots& knots = survey.axes[is_heading ? 1 : slot];
     if (knots.size() == knots.capacity()) {  // So that repeats take no room.
@@ -133,7 +114,7 @@ std::string DescribePoint(std::span<const Knots> axes, uint64_t position) {
 // Stores the values in the order of the file, or of the grid that `axes` span. Each point of a grid
 // must occur exactly once.
 absl::Status StoreValues(const CsvLayout& layout, const std::vector<Knots>& axes,
-                         std::optional<char> decimal, Tensor& tensor,
+                         std::optional<char> decimal, bool may_have_keys, Tensor& tensor,
                          std::vector<std::string>& warnings) {
   const DType dtype = tensor.spec.dtype;
   const size_t values = layout.column_count - layout.coordinates;
@@ -162,7 +143,13 @@ absl::Status StoreValues(const CsvLayout& layout, const std::vector<Knots>& axes
     } else if (row < layout.row_count) {
       const size_t place = layout.is_matrix ? places[slot - 1] : slot - layout.coordinates;
       const Fit fit = Encode(number, dtype, &tensor.bytes[(row * values + place) * SizeOf(dtype)]);
-      if (fit == Fit::kDoesNotFit) return BadCell(layout, line, cell, WhyNot(number, dtype));
+      if (fit == Fit::kDoesNotFit) {
+        const bool may_be_key = may_have_keys && values > 1 && number.integer &&
+                                layout.TallyOfColumn(cell.column).integers;
+        const std::string advice = absl::StrCat(
+            "; if the column holds the rows' keys, say so with --key-column ", cell.column + 1);
+        return layout.BadCell(line, cell, WhyNot(number, dtype) + (may_be_key ? advice : ""));
+      }
       if (fit == Fit::kRoundsToZero) zeros.Add(line, cell);
       if (!parsed) missing.Add(line, cell);
     }
@@ -224,7 +211,28 @@ std::vector<std::string> CoordinateNames(const CsvLayout& layout) {
   return names;
 }
 
+// Row labels that are integers, and do not just count the rows, may have been meant as keys.
+void WarnOfLabels(const CsvLayout& layout, std::vector<std::string>& warnings) {
+  if (layout.labels == 0) return;
+  const Tally labels = layout.TallyOfColumn(layout.labels - 1);
+  if (labels.text > 0 || !labels.integers || labels.counts_from == 0 || labels.counts_from == 1) {
+    return;
+  }
+  warnings.push_back(absl::StrCat("the row labels in column ", layout.labels,
+                                  " are left out, so rows go by position; ", "--key-column ",
+                                  layout.labels, " makes them keys, and --columns ",
+                                  layout.labels + 1, "- ends this warning"));
+}
+
 }  // namespace
+
+absl::Status CsvLayout::BadCell(const Line& line, const Cell& cell, const std::string& why) const {
+  const Cell name = CellsOf(heading, first_named).Seek(cell.column);
+  return Invalid(AtLine(line.number, cell.text.empty() ? "the empty cell" : Quote(cell.text),
+                        " in column ", cell.column + 1,
+                        has_names && !name.text.empty() ? " (" + Quote(name.text) + ") " : " ",
+                        why));
+}
 
 absl::Status CheckTextOptions(const TextOptions& options) {
   if (options.decimal && options.decimal != '.' && options.decimal != ',') {
@@ -240,7 +248,10 @@ absl::Status CheckTextOptions(const TextOptions& options) {
 }
 
 absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options,
-                                      std::vector<std::string>* coordinates) {
+                                      TextInput* input) {
+  if (options.axes > 0 && options.text.key_column) {
+    return Invalid("a table has a grid (--axes) or keys (--key-column), and not both");
+  }
   if (options.axes > kMaxGridAxes) {
     return Invalid("a grid has at most ", kMaxGridAxes, " axes, not ", options.axes);
   }
@@ -250,6 +261,16 @@ absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& 
   LUTD_RETURN_IF_ERROR(CheckTextOptions(options.text));
   LUTD_ASSIGN_OR_RETURN(const CsvRows rows, FindRows(text, options));
   LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindColumns(rows, options));
+  const bool is_table = input == nullptr;
+  const std::optional<char> decimal = options.text.decimal;
+  FileContents contents;
+  NamedTensor& table = contents.tensors.emplace_back();
+  if (layout.key_column) {
+    LUTD_ASSIGN_OR_RETURN(table.keys,
+                          ReadKeyCells(layout, decimal, /*distinct=*/is_table, contents.warnings));
+    table.tensor.spec = EmptyRows(layout.row_count).spec;
+    if (layout.column_count == 0) return contents;
+  }
   LUTD_ASSIGN_OR_RETURN(Survey survey, SurveyCells(layout, options));
   if (layout.column_count <= layout.coordinates) {
     return Invalid("it needs ", layout.coordinates + 1,
@@ -258,12 +279,12 @@ absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& 
   }
   const size_t values = layout.column_count - layout.coordinates;
   const DType dtype = options.dtype.value_or(survey.integers ? DType::kInt64 : DType::kFloat64);
-  FileContents contents;
-  NamedTensor& table = contents.tensors.emplace_back();
   LUTD_ASSIGN_OR_RETURN(table.tensor, ReserveTensor({dtype, {layout.row_count, values}}));
   table.tensor.bytes.resize(table.tensor.spec.size_bytes());
+  const bool may_have_keys = is_table && options.axes == 0 && !layout.key_column;
   LUTD_RETURN_IF_ERROR(
-      StoreValues(layout, survey.axes, options.text.decimal, table.tensor, contents.warnings));
+      StoreValues(layout, survey.axes, decimal, may_have_keys, table.tensor, contents.warnings));
+  if (may_have_keys) WarnOfLabels(layout, contents.warnings);
 
   const std::vector<std::string> names = CoordinateNames(layout);
   Shape shape;
@@ -275,22 +296,29 @@ absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& 
   if (values > 1 && !layout.is_matrix) shape.push_back(values);
   table.tensor.spec.shape = shape;
   // One column, or more than a grid has axes, can only be points on a curve, which needs no names.
-  if (coordinates != nullptr && values > 1 && values <= kMaxGridAxes &&
+  if (input != nullptr && values > 1 && values <= kMaxGridAxes &&
       !std::ranges::all_of(names, &std::string::empty)) {
-    *coordinates = names;
-    std::ranges::replace(*coordinates, "", "?");  // A curve refuses an empty name.
+    input->coordinates = names;
+    std::ranges::replace(input->coordinates, "", "?");  // A curve refuses an empty name.
   }
   return contents;
 }
 
-absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tensor, char separator) {
+absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tensor,
+                      const Tensor* keys) {
   const TensorSpec& spec = tensor.spec;
   if (!HoldsOneNumber(spec.dtype)) {
     return Invalid("a text file holds real numbers, not ", ToString(spec), "; use .npy");
   }
   const bool is_float = IsReal(spec.dtype) || IsNarrowFloat(spec.dtype);
+  const std::optional<FileFormat> format = FormatOf(path);
+  char separator = format == FileFormat::kCsv ? ',' : ' ';
+  if (format == FileFormat::kTsv) separator = '\t';
   return WriteFile(path, [&](std::ostream& file) {
     for (uint64_t at = 0; at < tensor.bytes.size() && file;) {
+      if (keys != nullptr && at % spec.row_bytes() == 0) {
+        file << FormatElementAt(*keys, at / spec.row_bytes()) << separator;
+      }
       const std::string text = FormatElement(spec, &tensor.bytes[at]);
       // Without a point it would read back as an integer.
       const bool add_point = is_float && text.find_first_not_of("-0123456789") == std::string::npos;

@@ -47,12 +47,12 @@ size_t UseColumns(CsvLayout& layout, const Line& line, Extent& extent) {
 }
 
 // Counts the rows, and refuses any line among them that may be one more.
-absl::Status Measure(CsvLayout& layout, uint32_t axes, Extent& extent) {
+absl::Status Measure(CsvLayout& layout, bool allows_gaps, Extent& extent) {
   uint64_t gap = 0;      // The first empty line under a row.
   uint64_t comment = 0;  // The last comment.
   for (Lines line = layout.body; !line.done(); ++line) {
     if (layout.IsRow(*line)) {
-      if (gap != 0 && axes == 0) {
+      if (gap != 0 && !allows_gaps) {
         return Invalid(
             AtLine(gap, "it is empty, and to leave it out would move each later row; ",
                    "delete it or fill it in. Only rows with coordinates (--axes) may have gaps"));
@@ -74,7 +74,9 @@ absl::Status Measure(CsvLayout& layout, uint32_t axes, Extent& extent) {
 
 // Returns how many of the first columns hold row labels, as pandas and R write them. Such a column
 // has no name, and holds text or an index. One with no name that holds anything else is refused.
-absl::StatusOr<size_t> CountLabels(const CsvLayout& layout, const Tally& names, uint32_t axes) {
+absl::StatusOr<size_t> CountLabels(const CsvLayout& layout, const Tally& names,
+                                   const ReadOptions& options) {
+  const uint32_t axes = options.axes;
   const size_t width = layout.in_use.size();
   size_t unnamed = names.indent;
   Cells name = layout.CellsOf(layout.heading);
@@ -107,9 +109,12 @@ absl::StatusOr<size_t> CountLabels(const CsvLayout& layout, const Tally& names, 
   } else if (is_short ? !counts : labels.counts_from != 0) {
     return 0;
   }
+  if (options.text.key_column == absl::StrCat(count)) return count;
+  const bool may_be_keys = labels.integers && labels.text == 0 && axes == 0;
   return Invalid(AtLine(layout.first.number, "column ", count,
                         " has no name, and may hold row labels or data; --columns ", count + 1,
-                        "- leaves it out, and --columns 1- reads it"));
+                        "- leaves it out, and --columns 1- reads it"),
+                 may_be_keys ? absl::StrCat("; for keys, say --key-column ", count) : "");
 }
 
 // pandas gives each level of the columns' names a line, and then the index's name. Those lines may
@@ -138,8 +143,8 @@ bool ContradictsRows(const CsvLayout& layout, const Tally& names) {
   return cells > width && cells == spaces + 1 && !Has(heading, "  ");
 }
 
-// Returns the first column that a word of --columns stands for, and the one after the last.
-absl::StatusOr<std::pair<size_t, size_t>> FindRange(const CsvLayout& layout,
+// Returns the first column that a word of `flag` stands for, and the one after the last.
+absl::StatusOr<std::pair<size_t, size_t>> FindRange(const CsvLayout& layout, const char* flag,
                                                     std::string_view word) {
   const size_t width = layout.in_use.size();
   const size_t dash = word.find('-');
@@ -154,7 +159,7 @@ absl::StatusOr<std::pair<size_t, size_t>> FindRange(const CsvLayout& layout,
     for (const Cell& name : layout.CellsOf(line, layout.first_named)) {
       if (!layout.has_names || name.text != word || word.empty() || name.column >= width) continue;
       if (found && found->first != name.column) {
-        return Invalid("--columns: ", Quote(word), " may be column ", found->second, " or ",
+        return Invalid(flag, ": ", Quote(word), " may be column ", found->second, " or ",
                        name.column + 1, "; give a range, such as ", found->second, "-",
                        found->second);
       }
@@ -162,7 +167,7 @@ absl::StatusOr<std::pair<size_t, size_t>> FindRange(const CsvLayout& layout,
     }
   }
   if (found) return *found;
-  return Invalid("--columns: ", Quote(word), " is not a name in a heading of all columns, or a ",
+  return Invalid(flag, ": ", Quote(word), " is not a name in a heading of all columns, or a ",
                  "number or a range from 1 to ", width);
 }
 
@@ -170,7 +175,7 @@ absl::Status PickColumns(CsvLayout& layout, const std::vector<std::string>& word
   std::vector<bool>& in_use = layout.in_use;
   in_use.assign(in_use.size(), false);
   for (const std::string& word : words) {
-    LUTD_ASSIGN_OR_RETURN(const auto range, FindRange(layout, Trim(word)));
+    LUTD_ASSIGN_OR_RETURN(const auto range, FindRange(layout, "--columns", Trim(word)));
     for (size_t column = range.first; column < range.second; ++column) {
       if (in_use[column]) return Invalid("--columns has column ", column + 1, " twice");
       in_use[column] = true;
@@ -210,7 +215,10 @@ absl::StatusOr<CsvLayout> FindColumns(const CsvRows& rows, const ReadOptions& op
   CsvLayout layout{rows};
   const std::vector<bool>& in_use = layout.in_use;
   Extent extent;
-  LUTD_RETURN_IF_ERROR(Measure(layout, options.axes, extent));
+  // A row that has coordinates or a key does not go by its position. A key alone may.
+  const std::optional<std::string>& key = options.text.key_column;
+  const bool has_keyed_rows = key && rows.width > 1 && options.text.columns != std::vector{*key};
+  LUTD_RETURN_IF_ERROR(Measure(layout, options.axes > 0 || has_keyed_rows, extent));
   // A named column stays, even if it is empty. Between spaces, a name may be several cells.
   const Tally names = rows.TallyOf(rows.heading);
   if (names.cells == rows.width || (names.cells > 1 && rows.delimiter != ' ')) {
@@ -221,8 +229,7 @@ absl::StatusOr<CsvLayout> FindColumns(const CsvRows& rows, const ReadOptions& op
   const size_t corner = std::ranges::find(in_use, true) - in_use.begin();
 
   LUTD_ASSIGN_OR_RETURN(layout.is_matrix, IsMatrix(layout, names, corner, options));
-  const absl::StatusOr<size_t> labels =
-      layout.is_matrix ? 0 : CountLabels(layout, names, options.axes);
+  const absl::StatusOr<size_t> labels = layout.is_matrix ? 0 : CountLabels(layout, names, options);
   const bool has_corner = layout.is_matrix || labels.value_or(0) > 0;
   if (has_corner && names.cells + 1 == width) layout.first_named = 1;
   const size_t named = names.filled > 0 ? names.cells + layout.first_named : 0;
@@ -232,24 +239,37 @@ absl::StatusOr<CsvLayout> FindColumns(const CsvRows& rows, const ReadOptions& op
         rows.first.number, Quote(rows.first.text),
         " may be a row, or more of the heading; name the heading's last line with --header"));
   }
+  if (options.text.columns.empty()) {
+    LUTD_RETURN_IF_ERROR(labels.status());
+    if (ContradictsRows(layout, names)) {
+      return Invalid(AtLine(rows.heading.number, "the heading has ", names.cells,
+                            " cells, but line ", extent.widest, " has ", width,
+                            "; say which to read with --columns"));
+    }
+  }
+  if (key) {
+    LUTD_ASSIGN_OR_RETURN(const auto range, FindRange(layout, "--key-column", Trim(*key)));
+    if (range.second - range.first > 1) return Invalid("--key-column takes one column");
+    layout.key_column = range.first;
+  }
   if (!options.text.columns.empty()) {
     LUTD_RETURN_IF_ERROR(PickColumns(layout, options.text.columns));
     layout.is_matrix &= layout.ranges[0].first == corner;
-  } else if (!labels.ok()) {
-    return labels.status();
-  } else if (ContradictsRows(layout, names)) {
-    return Invalid(AtLine(rows.heading.number, "the heading has ", names.cells, " cells, but line ",
-                          extent.widest, " has ", width, "; say which to read with --columns"));
   } else {
-    std::fill_n(layout.in_use.begin(), *labels, false);
+    layout.labels = labels.value_or(0);
+    std::fill_n(layout.in_use.begin(), layout.labels, false);
     layout.ranges = {{0, width}};
   }
+  if (layout.key_column) layout.in_use[*layout.key_column] = true;
   layout.column_count = std::count(in_use.begin(), in_use.end(), true);
   layout.coordinates = layout.is_matrix ? 1 : options.axes;
 
   // A row may lack cells at its end only if all that are read come before any that is not.
   const bool reads_start = std::ranges::is_sorted(in_use, std::greater());
-  if (extent.shortest_cells >= (reads_start ? layout.column_count : width)) return layout;
+  if (extent.shortest_cells >= (reads_start ? layout.column_count : width)) {
+    if (layout.key_column) layout.in_use[*layout.key_column] = false, --layout.column_count;
+    return layout;
+  }
   return Invalid(AtLine(extent.shortest.number, "it ends after column ", extent.shortest_cells,
                         ", but line ", extent.widest, " has a column ", width),
                  "; complete or delete ", Quote(extent.shortest.text),

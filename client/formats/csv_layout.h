@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -37,6 +38,17 @@ struct CsvRows {
   Line first = {};    // The first row.
 };
 
+// How often something happened, and where it first did.
+struct Occurrences {
+  void Add(const Line& at, const Cell& in) {
+    if (count++ == 0) line = at.number, cell = in.text;
+  }
+
+  uint64_t count = 0;
+  uint64_t line = 0;
+  std::string_view cell;
+};
+
 struct CsvLayout : CsvRows {
   // Calls `visit` with the line, each cell of it that is read, and its slot: its place among those.
   absl::Status ForEachCell(const Line& line, const auto& visit) const {
@@ -52,11 +64,16 @@ struct CsvLayout : CsvRows {
     return absl::OkStatus();
   }
 
+  // An error that names the line, the cell and its column.
+  absl::Status BadCell(const Line& line, const Cell& cell, const std::string& why) const;
+
   uint64_t row_count = 0;
   size_t column_count = 0;        // Of those that are read.
   size_t coordinates = 0;         // How many of them come before the values.
   std::vector<bool> in_use = {};  // For each column: whether it has a name or a value.
   std::vector<std::pair<size_t, size_t>> ranges = {};  // The columns to read, if they are in use.
+  std::optional<size_t> key_column = std::nullopt;     // It is read apart, and is not `in_use`.
+  size_t labels = 0;       // How many of the first columns are left out unasked, as row labels.
   size_t first_named = 0;  // 1 if the heading has no cell over the rows' labels.
   bool has_names = false;  // The heading has a cell for each column.
   bool is_matrix = false;  // The heading holds the knots of a second axis.
@@ -64,6 +81,10 @@ struct CsvLayout : CsvRows {
 
 absl::StatusOr<CsvRows> FindRows(std::string_view text, const ReadOptions& options);
 absl::StatusOr<CsvLayout> FindColumns(const CsvRows& rows, const ReadOptions& options);
+
+// Reads the key column, or if there is none, all cells. `distinct` refuses a duplicate.
+absl::StatusOr<Tensor> ReadKeyCells(const CsvLayout& layout, std::optional<char> decimal,
+                                    bool distinct, std::vector<std::string>& warnings);
 
 // The flag that makes a heading of this line.
 std::string HeaderFlag(const Line& line);

@@ -27,7 +27,8 @@ absl::StatusOr<std::unique_ptr<Archive>> OpenArchive(FileFormat format, std::ist
 
 // For a file that is not plain text. If its name suggests that it is, --columns was meant for it.
 absl::Status CheckNoColumns(const std::filesystem::path& path, const ReadOptions& options) {
-  if (options.axes == 0 && (options.text.columns.empty() || !IsText(path))) return absl::OkStatus();
+  const bool picks = !options.text.columns.empty() || options.text.key_column;
+  if (options.axes == 0 && (!picks || !IsText(path))) return absl::OkStatus();
   return Invalid("only a text file's columns can be ",
                  options.axes > 0 ? "read as coordinates" : "picked");
 }
@@ -61,11 +62,11 @@ absl::StatusOr<FileContents> Parse(const Source& source, ReadOptions options, Wa
     LUTD_RETURN_IF_ERROR(CheckNoColumns(path, options));
     return ParseCube(text);
   }
-  if (text_input != nullptr) {
-    options.dtype = text_input->dtype;
-    text_input->was_text = true;
-  }
-  return ParseCsv(text, options, text_input == nullptr ? nullptr : &text_input->coordinates);
+  if (text_input == nullptr) return ParseCsv(text, options);
+  text_input->was_text = true;
+  options.dtype = text_input->dtype;
+  return text_input->as_keys == AsKeys::kNo ? ParseCsv(text, options, text_input)
+                                            : ParseCsvKeys(text, options.text, text_input->as_keys);
 }
 
 // NumPy saves the types of ml_dtypes as raw bytes, so only the user can say which they are.
@@ -101,8 +102,9 @@ absl::StatusOr<FileContents> Read(const Source& source, const ReadOptions& optio
                                   TextInput* text_input) {
   LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(source, options, wanted, text_input));
   const bool has_names = HasNamedTensors(source.path);
-  for (auto& [name, tensor, grid] : contents.tensors) {
+  for (auto& [name, tensor, grid, keys] : contents.tensors) {
     if (!has_names) name = std::filesystem::path(source.path).stem();
+    if (keys && tensor.bytes.empty()) continue;  // Keys alone have no values to convert.
     const absl::Status taken = TakeDtype(tensor, options.dtype, contents.warnings);
     LUTD_RETURN_IF_ERROR(has_names ? WithPrefix(taken, "tensor ", Quote(name), ": ") : taken);
   }
@@ -119,8 +121,7 @@ absl::Status Write(const std::filesystem::path& path, const std::string& name,
   LUTD_RETURN_IF_ERROR(CheckLength(tensor.spec, tensor.bytes.size()));
   if (format == FileFormat::kSafetensors) return WriteSafetensors(path, name, tensor);
   if (format == FileFormat::kCube) return WriteCube(path, tensor, grid);
-  if (format == FileFormat::kCsv) return WriteCsv(path, tensor, ',');
-  return WriteCsv(path, tensor, format == FileFormat::kTsv ? '\t' : ' ');
+  return WriteCsv(path, tensor);
 }
 
 }  // namespace

@@ -41,13 +41,18 @@ bool HasNamedTensors(const std::filesystem::path& path);
 struct Source {
   std::string path;
   std::optional<std::string> tensor = std::nullopt;
-  std::istream* stream = nullptr;  // If set, it is read in place of opening `path`.
+  std::istream* stream = nullptr;        // If set, it is read in place of opening `path`.
+  std::vector<std::string> except = {};  // Tensors to pass over, unless `tensor` names one.
 };
 Source ParseSource(const std::string& word);
 
-// The dtype to read a file as if it turns out to be text, and whether it did.
+// Keys in text are int64, or uint64 if one needs that. One that may have lost digits is refused.
+enum class AsKeys : uint8_t { kNo, kYes, kDistinct };
+
+// How to read a file that is no table if it turns out to be text, and whether it did.
 struct TextInput {
   DType dtype;
+  AsKeys as_keys = AsKeys::kNo;  // In place of `dtype`. With a key column, only that is read.
   bool was_text = false;
   std::vector<std::string> coordinates = {};  // Its headings, as InterpRequest takes them.
 };
@@ -75,7 +80,8 @@ absl::StatusOr<Tensor> ParseNpy(std::istream& file, uint64_t max_reserved_bytes)
 bool StartsLikeCube(std::string_view text);
 absl::StatusOr<FileContents> ParseCube(std::string_view text);
 absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& options,
-                                      std::vector<std::string>* coordinates = nullptr);
+                                      TextInput* input = nullptr);
+absl::StatusOr<FileContents> ParseCsvKeys(std::string_view text, TextOptions options, AsKeys as);
 
 absl::Status CheckTextOptions(const TextOptions& options);
 
@@ -84,6 +90,8 @@ absl::Status WriteSafetensors(const std::filesystem::path& path, const std::stri
                               const TensorView& tensor);
 absl::Status WriteCube(const std::filesystem::path& path, const TensorView& tensor,
                        const Grid& grid);
-absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tensor, char separator);
+// The extension picks the separator. `keys`, if there are any, become the first column.
+absl::Status WriteCsv(const std::filesystem::path& path, const TensorView& tensor,
+                      const Tensor* keys = nullptr);
 
 }  // namespace lutd::formats

@@ -63,5 +63,8 @@ std::string Shortest(T number) {
 
 // Formats a number as Shortest does, a bool as 0 or 1, and a record in hex.
 std::string FormatElement(const TensorSpec& spec, const std::byte* element);
+inline std::string FormatElementAt(const Tensor& tensor, uint64_t index) {
+  return FormatElement(tensor.spec, &tensor.bytes[index * tensor.spec.element_bytes()]);
+}
 
 }  // namespace lutd::formats

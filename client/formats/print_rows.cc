@@ -66,7 +66,7 @@ void PrintElement(const NumpyType& type, const std::byte* element, const char*& 
 
 }  // namespace
 
-void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out) {
+void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out, const Tensor* keys) {
   const TensorSpec& spec = tensor.spec;
   const uint64_t element_bytes = spec.element_bytes();
   const NumpyScalar plain{.size_bytes = element_bytes, .dtype = spec.dtype};
@@ -74,7 +74,8 @@ void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out) {
   const uint64_t columns = rows == 0 ? 0 : spec.elements() / rows;
   const std::byte* element = tensor.bytes.data();
   for (uint64_t row = 0; row < rows && out; ++row) {
-    const char* separator = "";
+    if (keys != nullptr) out << FormatElementAt(*keys, row);
+    const char* separator = keys == nullptr ? "" : " ";
     for (uint64_t column = 0; column < columns; ++column, element += element_bytes) {
       PrintElement(type, element, separator, out);
     }

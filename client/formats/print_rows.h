@@ -10,6 +10,8 @@ namespace lutd::formats {
 
 // Prints the tensor's elements in order, as `rows` lines of equal length, with spaces between them.
 // A struct gives each of its fields, a string is in quotes, and other records are in hex.
-void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out);
+// Each line starts with its key, if there are `keys`.
+void PrintRows(const TensorView& tensor, uint64_t rows, std::ostream& out,
+               const Tensor* keys = nullptr);
 
 }  // namespace lutd::formats

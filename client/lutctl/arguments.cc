@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "client/formats/numbers.h"
@@ -25,13 +26,54 @@ std::optional<Tensor> ParseAll(const std::vector<std::string>& words) {
   return CopyOf(ViewOf(values));
 }
 
-std::optional<RowRange> ParseRowRange(std::string_view text) {
+// Splits [NAME=]VALUE. After a '/' or a '#', a '=' is part of a file's name or a tensor's.
+std::pair<std::optional<std::string>, std::string> SplitName(const std::string& word) {
+  const size_t equals = word.find('=');
+  if (equals == std::string::npos || word.find_first_of("/#") < equals) return {std::nullopt, word};
+  return {word.substr(0, equals), word.substr(equals + 1)};
+}
+
+// The errors of these three end a sentence about the whole word.
+absl::StatusOr<RowRange> ParseRowRange(const std::string& text) {
   const size_t colon = text.find(':');
-  if (colon == std::string_view::npos) return std::nullopt;
   const auto first = formats::ParseInteger<uint64_t>(text.substr(0, colon));
   const auto end = formats::ParseInteger<uint64_t>(text.substr(colon + 1));
-  if (!first || !end) return std::nullopt;
+  if (colon == std::string::npos || !first || !end) {
+    return Invalid("is not [NAME=]FIRST:END, as in 0:4096");
+  }
+  if (*first > *end) return Invalid("ends before it starts");
   return RowRange{*first, *end};
+}
+
+absl::StatusOr<Quantization> ParseQuantization(const std::string& text) {
+  using enum Quantization;
+  for (const Quantization each : {kInt8, kInt4, kNone}) {
+    if (NameOf(each) == text) return each;
+  }
+  return Invalid("is not int8, int4 or none, with or without a NAME=");
+}
+
+absl::StatusOr<std::string> ParseNotEmpty(const std::string& text) {
+  if (text.empty()) return Invalid("has no value");
+  return text;
+}
+
+template <class T>
+absl::Status ParsePerTable(const char* flag, const char* noun,
+                           const std::vector<std::string>& words,
+                           absl::StatusOr<T> (*parse)(const std::string&), PerTable<T>& into) {
+  for (const std::string& word : words) {
+    const auto [name, text] = SplitName(word);
+    const absl::StatusOr<T> value = parse(text);
+    if (!value.ok()) return WithPrefix(value.status(), flag, ": ", Quote(word), " ");
+    if (!name) {
+      if (into.others) return Invalid(flag, ": only one ", noun, " may go without a NAME=");
+      into.others = *value;
+    } else if (!into.by_table.emplace(*name, *value).second) {
+      return Invalid(flag, ": ", Quote(*name), " is given twice");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckChanged(const char* flag, const auto& by_table,
@@ -52,11 +94,8 @@ formats::Source ParseInput(const std::string& word) {
 }
 
 TableFile ParseTableFile(const std::string& word) {
-  const size_t equals = word.find('=');
-  if (equals == std::string::npos || word.find_first_of("/#") < equals) {
-    return {std::nullopt, ParseInput(word)};
-  }
-  return {word.substr(0, equals), ParseInput(word.substr(equals + 1))};
+  const auto [name, file] = SplitName(word);
+  return {name, ParseInput(file)};
 }
 
 std::optional<std::vector<std::string>> TableNames(const std::vector<TableFile>& files) {
@@ -97,23 +136,17 @@ absl::StatusOr<Conditions> ParseConditions(const std::vector<std::string>& words
   return conditions;
 }
 
-absl::StatusOr<HotRows> ParseHotRows(const std::vector<std::string>& words) {
-  HotRows hot;
-  for (const std::string& word : words) {
-    const size_t equals = word.find('=');
-    const bool named = equals != std::string::npos;
-    const std::optional<RowRange> rows = ParseRowRange(named ? word.substr(equals + 1) : word);
-    if (!rows) return Invalid("--hot: ", Quote(word), " is not [NAME=]FIRST:END, as in 0:4096");
-    if (rows->first > rows->end) return Invalid("--hot: ", Quote(word), " ends before it starts");
-    if (!named) {
-      if (hot.others) return Invalid("--hot: only one range may go without a NAME=");
-      hot.others = rows;
-    } else if (const std::string name = word.substr(0, equals);
-               !hot.by_table.emplace(name, *rows).second) {
-      return Invalid("--hot: ", Quote(name), " is given twice");
-    }
-  }
-  return hot;
+absl::StatusOr<TableFlags> ParseTableFlags(const TableFlagWords& words) {
+  TableFlags flags;
+  absl::Status status = ParsePerTable("--hot", "range", words.hot, ParseRowRange, flags.hot);
+  status.Update(ParsePerTable("--keys", "file", words.keys, ParseNotEmpty, flags.keys));
+  status.Update(
+      ParsePerTable("--default", "row", words.default_rows, ParseNotEmpty, flags.default_rows));
+  status.Update(
+      ParsePerTable("--quantize", "value", words.quantize, ParseQuantization, flags.quantize));
+  status.Update(ParsePerTable("--packed", "value", words.packed, ParseQuantization, flags.packed));
+  if (!status.ok()) return status;
+  return flags;
 }
 
 absl::StatusOr<uint64_t> TakeGeneration(std::vector<std::string>& words) {
@@ -128,10 +161,14 @@ absl::StatusOr<uint64_t> TakeGeneration(std::vector<std::string>& words) {
   return generation;
 }
 
-absl::Status CheckNamedTables(const Conditions& conditions, const HotRows& hot,
+absl::Status CheckNamedTables(const Conditions& conditions, const TableFlags& flags,
                               const std::vector<std::string>& changed) {
   LUTD_RETURN_IF_ERROR(CheckChanged("--if-generation", conditions, changed));
-  return CheckChanged("--hot", hot.by_table, changed);
+  LUTD_RETURN_IF_ERROR(CheckChanged("--hot", flags.hot.by_table, changed));
+  LUTD_RETURN_IF_ERROR(CheckChanged("--keys", flags.keys.by_table, changed));
+  LUTD_RETURN_IF_ERROR(CheckChanged("--default", flags.default_rows.by_table, changed));
+  LUTD_RETURN_IF_ERROR(CheckChanged("--quantize", flags.quantize.by_table, changed));
+  return CheckChanged("--packed", flags.packed.by_table, changed);
 }
 
 }  // namespace lutd::lutctl

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "client/lutctl/commands.h"
+#include "client/lutctl/dequantize.h"
 #include "client/lutctl/inputs.h"
 #include "client/lutctl/load/requesters.h"
 #include "client/transport.h"
@@ -14,11 +15,28 @@
 namespace lutd::lutctl {
 namespace {
 
-absl::Status Measure(const Arguments& arguments, const std::string& name, const Tensor& table) {
+// Replaces the numbers of rows with their keys.
+void UseKeys(const Tensor& keys, Tensor& indices) {
+  const size_t size = SizeOf(keys.spec.dtype);
+  Tensor picked{{keys.spec.dtype, indices.spec.shape}, {}};
+  for (const uint32_t row : indices.values<uint32_t>()) {
+    const std::span key = std::span(keys.bytes).subspan(row * size, size);
+    picked.bytes.insert(picked.bytes.end(), key.begin(), key.end());
+  }
+  indices = std::move(picked);
+}
+
+absl::Status Measure(const Arguments& arguments, const std::string& name, const Tensor& table,
+                     const Schema& schema = {}, const std::optional<Tensor>& keys = std::nullopt) {
   load::Options options = arguments.load;
   options.rows = table.spec.shape[0];
-  options.row_bytes = table.spec.row_bytes();
-  LUTD_ASSIGN_OR_RETURN(const auto gathers, load::MakeGathers(table, options.lookups));
+  options.row_bytes = DecodedSpec(table.spec, schema).row_bytes();
+  if (keys) options.index_bytes = SizeOf(keys->spec.dtype);
+  LUTD_ASSIGN_OR_RETURN(auto gathers, load::MakeGathers(table, options.lookups));
+  for (load::Gather& gather : gathers) {
+    if (keys) UseKeys(*keys, gather.indices);
+    LUTD_RETURN_IF_ERROR(Dequantize(gather.rows, schema.quantization));
+  }
   const auto connect = [&]() -> absl::StatusOr<std::unique_ptr<load::Requester>> {
     const Client own(arguments.server, arguments.client_options);
     if (!arguments.zero_copy) return std::make_unique<load::CopyingRequester>(own, name);
@@ -36,7 +54,10 @@ absl::Status Measure(const Arguments& arguments, const std::string& name, const 
 absl::Status MeasureStoredTable(const Client& client, const Arguments& arguments,
                                 const std::string& name) {
   LUTD_ASSIGN_OR_RETURN(const StoredTable stored, client.Get(name));
-  absl::Status status = Measure(arguments, name, stored.tensor);
+  if (IsKeysAlone(stored.info.spec, stored.info.schema)) {
+    return AboutTable(name, Invalid("it is keys alone, and has no rows to gather"));
+  }
+  absl::Status status = Measure(arguments, name, stored.tensor, stored.info.schema, stored.keys);
   if (!absl::IsDataLoss(status)) return status;
   LUTD_ASSIGN_OR_RETURN(const std::vector<VersionInfo> versions, client.History(name));
   if (versions.front().generation == stored.info.generation) return status;

@@ -28,17 +28,21 @@ struct Arguments {
   TextFlags text;
   bool json = false;
 
-  std::vector<TableFile> files;
+  std::vector<TableFile> files;  // If a put has none, its tables are keys alone.
   std::vector<std::string> names;
   Conditions conditions;
   std::string if_catalog_id;
-  HotRows hot;
+  TableFlags table_flags;
   uint32_t axes = 0;
   std::vector<std::string> log_axes;
   bool drop_grid = false;
+  bool drop_keys = false;
   bool purge = false;
   bool deleted = false;
   std::string file;  // Of an export.
+
+  std::optional<std::string> keys_output;
+  std::optional<std::string> default_output;
 
   std::optional<std::string> rows;
   uint64_t generation = 0;
@@ -50,6 +54,7 @@ struct Arguments {
   std::optional<std::string> weights;
   Reduce reduce = Reduce::kSum;
   bool skip_negative = false;
+  bool skip_absent = false;
 
   InterpMethod method = InterpMethod::kLinear;
   std::optional<bool> scale_points;
@@ -75,6 +80,8 @@ absl::Status HistoryCommand(const Client& client, const Arguments& arguments);
 absl::Status WatchCommand(const Client& client, const Arguments& arguments);
 absl::Status GetCommand(const Client& client, const Arguments& arguments);
 absl::Status GatherCommand(const Client& client, const Arguments& arguments);
+absl::Status FindCommand(const Client& client, const Arguments& arguments);
+absl::Status IsInCommand(const Client& client, const Arguments& arguments);
 absl::Status PoolCommand(const Client& client, const Arguments& arguments);
 absl::Status InterpCommand(const Client& client, const Arguments& arguments);
 absl::Status ListCommand(const Client& client, const Arguments& arguments);

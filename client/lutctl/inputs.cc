@@ -6,11 +6,26 @@
 #include <utility>
 
 #include "client/formats/file_io.h"
+#include "client/formats/numbers.h"
 #include "client/formats/png_file.h"
 #include "client/lutctl/arguments.h"
 #include "common/macros.h"
+#include "common/numbers.h"
 
 namespace lutd::lutctl {
+namespace {
+
+absl::StatusOr<Tensor> ReadWithRank(const std::string& word, const TextOptions& text,
+                                    formats::TextInput input, int text_rank) {
+  LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors,
+                        Read(ParseInput(word), {.text = text}, formats::Wanted::kOne, &input));
+  Shape& shape = tensors[0].tensor.spec.shape;
+  if (input.was_text && text_rank == 1 && shape.size() == 2 && shape[0] == 1) shape = {shape[1]};
+  if (input.was_text && text_rank == 2 && shape.size() == 1) shape.push_back(1);
+  return std::move(tensors[0].tensor);
+}
+
+}  // namespace
 
 void Warn(const std::string& warning) { std::cerr << "lutctl: warning: " << warning << '\n'; }
 
@@ -24,15 +39,43 @@ absl::StatusOr<std::vector<NamedTensor>> Read(const formats::Source& source,
 
 absl::StatusOr<Tensor> ReadInput(const std::string& word, const TextFlags& flags, DType text_dtype,
                                  int text_rank) {
-  formats::TextInput text_input{text_dtype};
-  LUTD_ASSIGN_OR_RETURN(
-      std::vector<NamedTensor> tensors,
-      Read(ParseInput(word), {.text = flags.For(word)}, formats::Wanted::kOne, &text_input));
-  Shape& shape = tensors[0].tensor.spec.shape;
-  if (text_input.was_text && text_rank == 1 && shape.size() == 2 && shape[0] == 1)
-    shape = {shape[1]};
-  if (text_input.was_text && text_rank == 2 && shape.size() == 1) shape.push_back(1);
-  return std::move(tensors[0].tensor);
+  TextOptions text = flags.For(ParseInput(word).path);
+  text.key_column.reset();
+  return ReadWithRank(word, text, {text_dtype}, text_rank);
+}
+
+absl::StatusOr<Tensor> ReadIndices(const std::string& word, const TextFlags& flags,
+                                   formats::AsKeys as_keys, int text_rank) {
+  const TextOptions text = flags.For(ParseInput(word).path);
+  return ReadWithRank(
+      word, text,
+      {DType::kInt64, text.key_column ? std::max(as_keys, formats::AsKeys::kYes) : as_keys},
+      text_rank);
+}
+
+absl::StatusOr<RowsRead> ReadRowsFor(const TensorSpec& table, const Schema& schema,
+                                     const formats::Source& source, const TextOptions& text) {
+  const bool is_quantized = schema.quantization != Quantization::kNone;
+  RowsRead rows{.read = {}, .table = DecodedSpec(table, schema)};
+  const DType dtype = rows.table.dtype;
+  formats::TextInput input{formats::HoldsOneNumber(dtype) ? dtype : DType::kFloat64};
+  ReadOptions options{.text = text};
+  if (formats::HoldsOneNumber(dtype) && !is_quantized) options.dtype = dtype;
+  LUTD_ASSIGN_OR_RETURN(std::vector<NamedTensor> read,
+                        Read(source, options, formats::Wanted::kOne, &input));
+  rows.read = std::move(read[0]);
+  rows.was_text = input.was_text;
+  Tensor& tensor = rows.read.tensor;
+  if (!is_quantized || IsReal(tensor.spec.dtype)) return rows;
+  if (tensor.spec.dtype == DType::kUint8) {
+    rows.table = table;
+    return rows;
+  }
+  std::vector<std::string> no_warnings;  // What is not a float does not round to zero.
+  absl::StatusOr<Tensor> floats = formats::Convert(tensor, dtype, no_warnings);
+  if (!floats.ok()) return formats::AboutFile(source.path, floats.status());
+  tensor = *std::move(floats);
+  return rows;
 }
 
 absl::StatusOr<Points> ReadPoints(const std::string& word, const TextFlags& flags) {

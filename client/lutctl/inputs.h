@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "client/formats/formats.h"
 #include "client/lutctl/text_flags.h"
+#include "lutd/schema.h"
 
 namespace lutd::lutctl {
 
@@ -21,6 +22,21 @@ absl::StatusOr<std::vector<NamedTensor>> Read(const formats::Source& source,
 // a `text_rank` of 1 flattens a single line, and 2 makes each line of a single column a bag.
 absl::StatusOr<Tensor> ReadInput(const std::string& word, const TextFlags& flags, DType text_dtype,
                                  int text_rank = 0);
+
+// Reads indices, or the key column of a file of them. `text_rank` is as for ReadInput.
+absl::StatusOr<Tensor> ReadIndices(const std::string& word, const TextFlags& flags,
+                                   formats::AsKeys as_keys, int text_rank = 0);
+
+// Reads rows for a table whose stored rows are `table`, and converts them to its dtype. If it is
+// quantised, they become float32, unless they are uint8 and so packed already. Text has only lines
+// and columns, so the caller is told of it.
+struct RowsRead {
+  NamedTensor read;
+  TensorSpec table;  // As the rows have it: decoded, unless they are packed.
+  bool was_text = false;
+};
+absl::StatusOr<RowsRead> ReadRowsFor(const TensorSpec& table, const Schema& schema,
+                                     const formats::Source& source, const TextOptions& text);
 
 struct Points {
   Tensor tensor;

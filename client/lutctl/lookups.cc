@@ -1,14 +1,13 @@
-// The commands that give a tensor.
+// The commands that look rows up.
+#include <algorithm>
 #include <iostream>
 
-#include "absl/strings/str_join.h"
 #include "client/formats/file_io.h"
 #include "client/formats/png_file.h"
 #include "client/formats/print_rows.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/inputs.h"
 #include "client/lutctl/pictures.h"
-#include "client/lutctl/reports.h"
 #include "common/checks.h"
 #include "common/errors.h"
 #include "common/macros.h"
@@ -19,8 +18,7 @@ namespace {
 bool IsPng(const std::string& path) { return formats::FormatOf(path) == formats::FileFormat::kPng; }
 
 // Writes the tensor to the output file, or prints it. As text, it takes `lines` lines.
-absl::Status Emit(const Arguments& arguments, const Tensor& tensor, uint64_t lines,
-                  const Grid& grid = {}) {
+absl::Status Emit(const Arguments& arguments, const Tensor& tensor, uint64_t lines) {
   TensorView view = tensor.view();
   if (!arguments.output) {
     formats::PrintRows(view, lines, std::cout);
@@ -29,7 +27,7 @@ absl::Status Emit(const Arguments& arguments, const Tensor& tensor, uint64_t lin
   const std::string& path = *arguments.output;
   if (IsPng(path)) return formats::AboutFile(path, formats::WritePng(path, view));
   if (formats::IsText(path) && lines > 0) view.spec.shape = {lines, tensor.spec.elements() / lines};
-  return WriteTensor(path, arguments.table, view, grid);
+  return WriteTensor(path, arguments.table, view);
 }
 
 // How many lines an interp's result takes as text: one for each row of the points.
@@ -40,43 +38,54 @@ uint64_t LinesFor(const TensorSpec& points, const Shape& result) {
   return !shape.empty() && !result.empty() && shape[0] == result[0] ? shape[0] : 1;
 }
 
-}  // namespace
-
-absl::Status GetCommand(const Client& client, const Arguments& arguments) {
-  LUTD_ASSIGN_OR_RETURN(const StoredTable table, client.Get(arguments.table));
-  const TensorSpec& spec = table.tensor.spec;
-  LUTD_RETURN_IF_ERROR(Emit(arguments, table.tensor, spec.shape.at(0), table.grid));
-  if (!arguments.output) return absl::OkStatus();
-  const std::string& path = *arguments.output;
-  std::cout << ToText(TableSummary{arguments.table, spec, table.grid, table.info.hot});
-  std::vector<std::string> lost = formats::PartsLost(path, spec, table.grid);
-  if (!table.info.hot.empty()) lost.emplace_back("its hot rows");
-  if (!lost.empty()) {
-    Warn(Quote(path) + " holds the table's values, but not " + absl::StrJoin(lost, " or ") +
-         "; `lutctl export` keeps everything");
+// From the command line or from a file. Text may spell a row's number as 1e+05, but not a key,
+// which may have been rounded to that. So it matters which the table takes.
+absl::StatusOr<Tensor> IndicesOf(const Client& client, const Arguments& arguments,
+                                 int text_rank = 0) {
+  if (!arguments.input) return arguments.indices;
+  formats::AsKeys as_keys = formats::AsKeys::kNo;
+  if (formats::IsText(ParseInput(*arguments.input).path)) {
+    LUTD_ASSIGN_OR_RETURN(const Listing listing, client.List());
+    const auto table = std::ranges::find(listing.tables, arguments.table, &TableInfo::name);
+    if (table != listing.tables.end() && table->schema.has_keys()) as_keys = formats::AsKeys::kYes;
   }
-  return absl::OkStatus();
+  return ReadIndices(*arguments.input, arguments.text, as_keys, text_rank);
 }
 
+absl::Status Find(const Client& client, const Arguments& arguments, bool presence) {
+  LUTD_ASSIGN_OR_RETURN(const Tensor keys, IndicesOf(client, arguments));
+  LUTD_ASSIGN_OR_RETURN(const Tensor found, client.Find(arguments.table, keys.view(), presence));
+  return Emit(arguments, found, keys.spec.elements());
+}
+
+}  // namespace
+
 absl::Status GatherCommand(const Client& client, const Arguments& arguments) {
-  Tensor indices = arguments.indices;
-  if (arguments.input) {
-    LUTD_ASSIGN_OR_RETURN(indices, ReadInput(*arguments.input, arguments.text, DType::kInt64));
-  }
+  LUTD_ASSIGN_OR_RETURN(const Tensor indices, IndicesOf(client, arguments));
   LUTD_ASSIGN_OR_RETURN(const Tensor rows,
                         client.Gather(arguments.table, indices.view(), arguments.mode));
   return Emit(arguments, rows, indices.spec.elements());
 }
 
+absl::Status FindCommand(const Client& client, const Arguments& arguments) {
+  return Find(client, arguments, /*presence=*/false);
+}
+
+absl::Status IsInCommand(const Client& client, const Arguments& arguments) {
+  return Find(client, arguments, /*presence=*/true);
+}
+
 absl::Status PoolCommand(const Client& client, const Arguments& arguments) {
+  const int text_rank = arguments.offsets ? 1 : 2;
   const auto read = [&](const std::string& word, DType text_dtype) {
-    return ReadInput(word, arguments.text, text_dtype, arguments.offsets ? 1 : 2);
+    return ReadInput(word, arguments.text, text_dtype, text_rank);
   };
-  LUTD_ASSIGN_OR_RETURN(const Tensor indices, read(arguments.input.value_or(""), DType::kInt64));
+  LUTD_ASSIGN_OR_RETURN(const Tensor indices, IndicesOf(client, arguments, text_rank));
   PoolRequest request{.table = arguments.table,
                       .indices = indices.view(),
                       .reduce = arguments.reduce,
-                      .skip_negative = arguments.skip_negative};
+                      .skip_negative = arguments.skip_negative,
+                      .skip_absent = arguments.skip_absent};
   Tensor offsets;
   if (arguments.offsets) {
     LUTD_ASSIGN_OR_RETURN(offsets, read(*arguments.offsets, DType::kInt64));

@@ -4,7 +4,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -14,6 +16,7 @@
 #include "client/lutctl/access_flags.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/load/flags.h"
+#include "client/lutctl/new_tables.h"
 #include "client/lutctl/options.h"
 #include "client/lutctl/progress_bar.h"
 #include "common/checks.h"
@@ -42,6 +45,7 @@ absl::Status CheckArguments(const Arguments& arguments) {
     if (!name && source.stream != nullptr) return Invalid("standard input needs a name: NAME=-");
     inputs.emplace_back(source.path);
   }
+  for (const std::string& word : FilesOf(arguments.table_flags)) inputs.emplace_back(word);
   if (std::ranges::count(inputs, std::optional<std::string>("-")) > 1) {
     return Invalid("only one file can be -, which is standard input");
   }
@@ -72,8 +76,16 @@ class CommandLine {
       return Printable(error.what()) + "\nRun with --help for more information.\n";
     });
     AddPut();
-    AddLookup("get", GetCommand, "Read a table back", "palette -o palette.npy", ".cube");
+    AddGet();
     AddGather();
+    AddIndices(
+        AddLookup("find", FindCommand, "Give the number of each key's row, or -1 if it is absent",
+                  "users 8812734411 17"),
+        "KEY");
+    AddIndices(
+        AddLookup("isin", IsInCommand, "Give 1 for each key that the table has, and 0 for others",
+                  "banned -i visits.csv --key-column user"),
+        "KEY");
     AddPool();
     AddInterp();
     AddPatch();
@@ -175,17 +187,23 @@ class CommandLine {
   CLI::App& AddLookup(const std::string& name, Command run, const std::string& help,
                       const std::string& example, const std::string& own_extension = "") {
     CLI::App& command = AddTable(AddCommand(name, run, help, example));
+    AddOutput(command, "-o,--output", arguments_.output, "; without it, rows are printed",
+              own_extension);
+    return command;
+  }
+
+  static void AddOutput(CLI::App& command, const std::string& flag,
+                        std::optional<std::string>& into, const std::string& help,
+                        const std::string& own_extension = "") {
     const std::string extensions = ".npy, .safetensors, " + own_extension +
                                    (own_extension.empty() ? "" : ", ") + ".csv, .tsv or .txt";
-    AddFile(command, "-o,--output", arguments_.output,
-            "A " + extensions + " file; without it, rows are printed")
+    AddFile(command, flag, into, "A " + extensions + " file" + help)
         ->check([=](const std::string& path) {
           const auto format = formats::FormatOf(path);
           const bool is_own = format && format == formats::FormatOf("file" + own_extension);
           const bool suits_any = formats::IsWritable(path) && format != formats::FileFormat::kCube;
           return is_own || suits_any ? "" : Quote(path) + " must end in " + extensions;
         });
-    return command;
   }
 
   void AddOutside(CLI::App& command, const std::string& help) {
@@ -199,6 +217,7 @@ class CommandLine {
 
   void AddTextFlags(CLI::App& command) {
     for (const TextFlags::Flag& flag : TextFlags::kFlags) {
+      if (command.get_name() == "interp" && std::string_view(flag.name) == "--key-column") continue;
       const auto add = [this, flag](const std::vector<std::string>& words) {
         for (const std::string& word : words) OrUsageError(arguments_.text.Add(flag.name, word));
       };
@@ -209,9 +228,11 @@ class CommandLine {
     }
   }
 
-  void AddDropGrid(CLI::App& command) {
+  void AddDropFlags(CLI::App& command) {
     command.add_flag("--drop-grid", arguments_.drop_grid,
                      "Let a table with no grid replace one that has a grid");
+    command.add_flag("--drop-keys", arguments_.drop_keys,
+                     "Let a table with no keys replace one that has keys");
   }
 
   void AddPut() {
@@ -219,8 +240,7 @@ class CommandLine {
         "put", PutCommand, "Create or replace tables, all in one transaction",
         "look.cube words=model.safetensors#embed --hot words=0:4096 --if-generation look=7");
     put.add_option("tables", words_, "A bare FILE is named after itself, or after its tensors")
-        ->type_name("[NAME=]FILE[#TENSOR]")
-        ->required();
+        ->type_name("[NAME=]FILE[#TENSOR]");
     AddChoice(put, "--dtype", arguments_.dtype, DTypesWhere(formats::HoldsOneNumber),
               "Convert to one of");
     put.add_option("--axes", arguments_.axes,
@@ -233,17 +253,34 @@ class CommandLine {
         ->type_name("AXIS,...")
         ->delimiter(',')
         ->allow_extra_args(false);
-    put.add_option("--hot", hot_,
-                   "If a table does not fit on chip, keep rows FIRST to END - 1 there; "
-                   "without NAME=, for each table that has no range of its own")
-        ->type_name("[NAME=]FIRST:END")
-        ->allow_extra_args(false);
+    const auto add_per_table = [&](const char* flag, std::vector<std::string>& words,
+                                   const std::string& value, const char* help) {
+      put.add_option(flag, words, help)
+          ->type_name("[NAME=]" + value)
+          ->allow_extra_args(false)
+          ->group("For each table (NAME=VALUE is for one of them)");
+    };
+    add_per_table("--hot", table_words_.hot, "FIRST:END",
+                  "If a table does not fit on chip, keep rows FIRST to END - 1 there");
+    add_per_table("--keys", table_words_.keys, "FILE",
+                  "An integer for each row, by which it is looked up; with no table's FILE, a "
+                  "table of keys alone");
+    add_per_table("--default", table_words_.default_rows, "ROW",
+                  "What an absent key gives: a FILE, numbers with commas between, or one for all");
+    add_per_table("--quantize", table_words_.quantize, "int8|int4",
+                  "Store a matrix of floats in 8 or 4 bits, with a scale and a bias for each row");
+    add_per_table("--packed", table_words_.packed, "int8|int4",
+                  "The rows are uint8 that are so quantised, as by PyTorch's prepack operators");
     AddOutside(put, "What a point outside the grid does [raise; for a .cube, clamp]");
-    AddDropGrid(put);
+    AddDropFlags(put);
     AddTextFlags(put);
     put.callback([this] {
       std::vector<TableFile>& files = arguments_.files;
       std::ranges::transform(words_, std::back_inserter(files), ParseTableFile);
+      if (files.empty() && table_words_.keys.empty()) throw CLI::RequiredError("tables");
+      if (files.empty() && arguments_.dtype) {
+        throw CLI::ValidationError("--dtype", "it is for rows, and keys alone have none");
+      }
       const auto is_text = [](const TableFile& file) { return formats::IsText(file.source.path); };
       if (arguments_.axes > 0 && std::ranges::none_of(files, is_text)) {
         throw CLI::ValidationError("--axes", "it is for text files, and none is given");
@@ -252,27 +289,53 @@ class CommandLine {
         throw CLI::RequiresError("--log", "--axes");
       }
       arguments_.conditions = OrUsageError(ParseConditions(conditions_));
-      arguments_.hot = OrUsageError(ParseHotRows(hot_));
-      if (const auto names = TableNames(files)) {
-        OrUsageError(CheckNamedTables(arguments_.conditions, arguments_.hot, *names));
+      arguments_.table_flags = OrUsageError(ParseTableFlags(table_words_));
+      if (const auto names = TableNames(files); names && !files.empty()) {
+        OrUsageError(CheckNamedTables(arguments_.conditions, arguments_.table_flags, *names));
       }
+    });
+  }
+
+  void AddGet() {
+    CLI::App& get = AddLookup("get", GetCommand, "Read a table back",
+                              "users -o rows.npy --keys ids.npy", ".cube");
+    AddOutput(get, "--keys", arguments_.keys_output,
+              " for the keys; without it, they start each line of text");
+    AddOutput(get, "--default", arguments_.default_output, " for the default row");
+    get.callback([this] {
+      std::set<std::filesystem::path> paths;
+      for (const auto& path :
+           {arguments_.output, arguments_.keys_output, arguments_.default_output}) {
+        if (path &&
+            !paths.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(*path)))
+                 .second) {
+          throw CLI::ValidationError("-o, --keys and --default each need a file of their own");
+        }
+      }
+    });
+  }
+
+  // Adds indices or keys, as words or in a file.
+  void AddIndices(CLI::App& command, const std::string& kind) {
+    CLI::Option* indices = command.add_option("indices", words_)->type_name(kind);
+    AddFile(command, "-i,--input", arguments_.input, "The same in a file, of any shape")
+        ->excludes(indices);
+    AddTextFlags(command);
+    command.callback([this, kind] {
+      if (words_.empty() && !arguments_.input) throw CLI::RequiredError(kind + "... or -i FILE");
+      arguments_.indices = OrUsageError(ParseIndices(words_));
     });
   }
 
   void AddGather() {
     using enum GatherMode;
-    CLI::App& gather =
-        AddLookup("gather", GatherCommand, "Look up one row for each index", "palette 0 17 -1");
-    CLI::Option* indices = gather.add_option("indices", words_)->type_name("INDEX");
-    AddFile(gather, "-i,--input", arguments_.input, "Indices, of any shape")->excludes(indices);
-    AddChoice<GatherMode>(gather, "--mode", arguments_.mode,
-                          {{"raise", kRaise}, {"wrap", kWrap}, {"clip", kClip}, {"fill", kFill}},
-                          "What an index outside the table does [raise]");
-    AddTextFlags(gather);
-    gather.callback([this] {
-      if (words_.empty() && !arguments_.input) throw CLI::RequiredError("INDEX... or -i FILE");
-      arguments_.indices = OrUsageError(ParseIndices(words_));
-    });
+    CLI::App& gather = AddLookup("gather", GatherCommand, "Look up one row for each index or key",
+                                 "palette 0 17 -1");
+    AddIndices(gather, "INDEX");
+    AddChoice<GatherMode>(
+        gather, "--mode", arguments_.mode,
+        {{"raise", kRaise}, {"wrap", kWrap}, {"clip", kClip}, {"fill", kFill}},
+        "What an index outside the table does; an absent key takes only raise or fill [raise]");
   }
 
   void AddPool() {
@@ -286,6 +349,7 @@ class CommandLine {
     AddChoice<Reduce>(pool, "--reduce", arguments_.reduce,
                       {{"sum", kSum}, {"mean", kMean}, {"max", kMax}}, "How rows combine [sum]");
     pool.add_flag("--skip-negative", arguments_.skip_negative, "Leave negative indices out");
+    pool.add_flag("--skip-absent", arguments_.skip_absent, "Leave out keys that the table lacks");
     AddTextFlags(pool);
   }
 
@@ -325,9 +389,16 @@ class CommandLine {
   void AddPatch() {
     CLI::App& patch = AddChange("patch", PatchCommand, "Replace some of a table's rows",
                                 "palette -i which.csv --rows colours.npy");
-    AddTable(patch).callback([this] { ParseConditionsOn({arguments_.table}); });
-    AddFile(patch, "-i,--input", arguments_.input, "Indices; of equal ones, the last counts")
-        ->required();
+    AddTable(patch).callback([this] {
+      const std::string rows = arguments_.rows.value_or("");
+      if (!arguments_.input && !(formats::IsText(formats::ParseSource(rows).path) &&
+                                 arguments_.text.For(rows).key_column)) {
+        throw CLI::RequiredError("--input, or a --key-column of the rows,");
+      }
+      ParseConditionsOn({arguments_.table});
+    });
+    AddFile(patch, "-i,--input", arguments_.input,
+            "Indices or keys; of equal ones, the last counts");
     AddFile(patch, "--rows", arguments_.rows, "A row for each; converted to the table's dtype")
         ->required();
     AddTextFlags(patch);
@@ -366,7 +437,7 @@ class CommandLine {
       return command;
     };
     add("export", ExportCommand, "Write tables of one generation to a file, losing nothing");
-    AddDropGrid(add("import", ImportCommand, "Put an export's tables, all in one transaction"));
+    AddDropFlags(add("import", ImportCommand, "Put an export's tables, all in one transaction"));
   }
 
   void AddBench() {
@@ -388,7 +459,7 @@ class CommandLine {
   AccessFlags access_;
   std::vector<std::string> words_;
   std::vector<std::string> conditions_;
-  std::vector<std::string> hot_;
+  TableFlagWords table_words_;
 };
 
 }  // namespace

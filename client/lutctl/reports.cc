@@ -39,6 +39,19 @@ std::string Copies(const Residency& residency) {
   return absl::StrCat(residency.copies, ", each over ", residency.sms_per_copy, " SMs");
 }
 
+// Such as "float32[1000, 64] in int8 with uint64 keys and a default row".
+std::string TypeText(const TensorSpec& spec, const Schema& schema) {
+  std::string text = ToString(DecodedSpec(spec, schema));
+  if (schema.quantization != Quantization::kNone) {
+    absl::StrAppend(&text, " in ", std::string(NameOf(schema.quantization)));
+  }
+  if (!schema.key_dtype) return text;
+  if (IsKeysAlone(spec, schema))
+    return ToString({*schema.key_dtype, {spec.shape[0]}}) + " keys alone";
+  return absl::StrCat(text, " with ", std::string(NameOf(*schema.key_dtype)), " keys",
+                      schema.has_default ? " and a default row" : "");
+}
+
 std::string RangeText(RowRange rows) {
   return rows.empty() ? "-" : absl::StrCat(rows.first, ":", rows.end);
 }
@@ -73,12 +86,20 @@ std::string TimeText(std::chrono::sys_time<std::chrono::milliseconds> time) {
 
 Json RangeJson(RowRange rows) { return {{"first", rows.first}, {"end", rows.end}}; }
 
-Json SpecJson(const TensorSpec& spec) {
-  Json json = {
-      {"dtype", NameOf(spec.dtype)}, {"shape", spec.shape}, {"size_bytes", spec.size_bytes()}};
+Json SpecJson(const TensorSpec& spec, const Schema& schema) {
+  Json json = {{"dtype", NameOf(spec.dtype)},
+               {"shape", spec.shape},
+               {"size_bytes", DataBytes(spec, schema)}};
   if (spec.dtype == DType::kRecord) {
     json["record"] = {{"size_bytes", spec.record.size_bytes},
                       {"description", spec.record.description}};
+  }
+  if (schema.key_dtype) {
+    json["keys"] = {{"dtype", NameOf(*schema.key_dtype)}, {"has_default", schema.has_default}};
+  }
+  if (schema.quantization != Quantization::kNone) {
+    json["quantization"] = {{"type", NameOf(schema.quantization)},
+                            {"columns", DecodedSpec(spec, schema).shape[1]}};
   }
   return json;
 }
@@ -87,7 +108,7 @@ Json TablesJson(const std::vector<TableInfo>& tables) {
   Json entries = Json::array();
   for (const TableInfo& table : tables) {
     Json& entry = entries.emplace_back(Json{{"name", table.name}});
-    entry.update(SpecJson(table.spec));
+    entry.update(SpecJson(table.spec, table.schema));
     const auto& [lookups, last_used] = table.usage;
     entry.update({{"generation", table.generation},
                   {"crc32", table.crc32},
@@ -122,8 +143,9 @@ std::string ToText(const Listing& listing) {
                 "COPIES ON CHIP", "ROWS ON CHIP", "HOT ROWS", "LOOKUPS", "LAST USED"}};
   for (const TableInfo& table : listing.tables) {
     const auto& [lookups, last_used] = table.usage;
-    rows.push_back({table.name, ToString(table.spec), FormatSize(table.spec.size_bytes()),
-                    absl::StrCat(table.generation), std::string(NameOf(table.residency.placement)),
+    rows.push_back({table.name, TypeText(table.spec, table.schema),
+                    FormatSize(DataBytes(table.spec, table.schema)), absl::StrCat(table.generation),
+                    std::string(NameOf(table.residency.placement)),
                     table.grid_axes == 0 ? "-" : absl::StrCat(table.grid_axes),
                     std::string(NameOf(table.outside)), Copies(table.residency),
                     RangeText(table.residency.rows), RangeText(table.hot), absl::StrCat(lookups),
@@ -141,7 +163,8 @@ std::string ToJson(const Listing& listing) {
 std::string DeletedToText(const Listing& listing) {
   Rows rows = {{"NAME", "TYPE", "SIZE", "DELETED IN GENERATION"}};
   for (const TableInfo& table : listing.tables) {
-    rows.push_back({table.name, ToString(table.spec), FormatSize(table.spec.size_bytes()),
+    rows.push_back({table.name, TypeText(table.spec, table.schema),
+                    FormatSize(DataBytes(table.spec, table.schema)),
                     absl::StrCat(table.generation)});
   }
   return Align(rows);
@@ -152,8 +175,8 @@ std::string ToText(const History& history) {
   Rows rows = {{"GENERATION", "COMMITTED", "BY", "TYPE", "SIZE", "CRC-32"}};
   for (const VersionInfo& version : versions) {
     rows.push_back({absl::StrCat(version.generation), TimeText(version.commit_time),
-                    std::string(NameOf(version.origin)), ToString(version.spec),
-                    FormatSize(version.spec.size_bytes()),
+                    std::string(NameOf(version.origin)), TypeText(version.spec, version.schema),
+                    FormatSize(DataBytes(version.spec, version.schema)),
                     absl::StrCat(absl::Hex(version.crc32, absl::kZeroPad8))});
   }
   if (versions.empty() || versions.front().end_generation == 0) return Align(rows);
@@ -169,17 +192,20 @@ std::string ToJson(const History& history) {
                                             {"origin", NameOf(version.origin)},
                                             {"commit_time", TimeText(version.commit_time)},
                                             {"crc32", version.crc32}});
-    entry.update(SpecJson(version.spec));
+    entry.update(SpecJson(version.spec, version.schema));
   }
   return Dump({{"catalog_id", history.catalog_id}, {"versions", entries}});
 }
 
 std::string ToText(const TableSummary& table) {
-  std::string text =
-      absl::StrCat(table.name, " is ", ToString(table.spec), "; ", GridText(table.grid),
-                   "; outside: ", std::string(NameOf(table.grid.outside)));
+  std::string text = absl::StrCat(table.name, " is ", TypeText(table.spec, table.schema));
+  if (table.schema == Schema{}) {  // Others have no grid.
+    absl::StrAppend(&text, "; ", GridText(table.grid),
+                    "; outside: ", std::string(NameOf(table.grid.outside)));
+  }
   if (!table.hot.empty()) absl::StrAppend(&text, "; hot rows: ", RangeText(table.hot));
-  if (table.replaced) absl::StrAppend(&text, "; replaced ", ToString(*table.replaced));
+  if (table.replaced)
+    absl::StrAppend(&text, "; replaced ", TypeText(*table.replaced, table.replaced_schema));
   return text + '\n';
 }
 
@@ -193,11 +219,11 @@ std::string ToJson(const Transfer& transfer) {
   Json entries = Json::array();
   for (const TableSummary& table : transfer.tables) {
     Json& entry = entries.emplace_back(Json{{"name", table.name}});
-    entry.update(SpecJson(table.spec));
+    entry.update(SpecJson(table.spec, table.schema));
     entry.update({{"grid_axes", table.grid.axes.size()},
                   {"outside", NameOf(table.grid.outside)},
                   {"hot", RangeJson(table.hot)}});
-    if (table.replaced) entry["replaced"] = SpecJson(*table.replaced);
+    if (table.replaced) entry["replaced"] = SpecJson(*table.replaced, table.replaced_schema);
   }
   return Dump({{"catalog_id", transfer.catalog_id},
                {"generation", transfer.generation},
@@ -208,7 +234,7 @@ std::string ToText(const WatchEvent& event) {
   std::string text;
   for (const TableInfo& table : event.changed) {
     absl::StrAppend(&text, "generation ", table.generation, ": ", table.name, " is ",
-                    ToString(table.spec), "\n");
+                    TypeText(table.spec, table.schema), "\n");
   }
   for (const std::string& name : event.deleted) {
     absl::StrAppend(&text, "generation ", event.generation, ": ", name, " is deleted\n");

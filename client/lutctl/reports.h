@@ -14,6 +14,10 @@ struct History {
   std::vector<VersionInfo> versions;
 };
 
+inline bool IsKeysAlone(const TensorSpec& rows, const Schema& schema) {
+  return schema.has_keys() && !schema.has_default && rows == EmptyRows(rows.shape.at(0)).spec;
+}
+
 // Formats a size such as "1.5 MiB".
 std::string FormatSize(uint64_t bytes);
 

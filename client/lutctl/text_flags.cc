@@ -23,6 +23,8 @@ absl::Status TextFlags::Add(const std::string& flag, const std::string& word) {
   } else if (flag == "--columns") {
     for (const formats::Cell& cell : formats::Cells(value, ','))
       options.columns.emplace_back(cell.text);
+  } else if (flag == "--key-column") {
+    options.key_column = value;
   } else {
     static const std::map<std::string, std::string> kSpellings = {
         {"tab", "\t"},  {"\\t", "\t"},      {"space", " "},
@@ -41,7 +43,9 @@ absl::Status TextFlags::CheckFiles(const std::vector<std::string>& paths) const 
       return formats::IsText(path) && (file.empty() || file == path);
     };
     if (std::ranges::none_of(paths, applies)) {
-      return Invalid("--header, --delimiter, --decimal and --columns are for text files, and ",
+      return Invalid(entry.second.key_column ? "--key-column is"
+                                             : "--header, --delimiter, --decimal and --columns are",
+                     " for text files, and ",
                      file.empty() ? "none is given" : Quote(file) + " is not one that is read");
     }
   }
@@ -56,6 +60,7 @@ TextOptions TextFlags::For(const std::string& path) const {
     if (own.delimiter) options.delimiter = own.delimiter;
     if (own.decimal) options.decimal = own.decimal;
     if (!own.columns.empty()) options.columns = own.columns;
+    if (own.key_column) options.key_column = own.key_column;
   }
   return options;
 }

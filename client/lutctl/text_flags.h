@@ -1,4 +1,5 @@
-// The flags that say how text files are laid out: --header, --delimiter, --decimal and --columns.
+// The flags that say how text files are laid out: --header, --delimiter, --decimal, --columns and
+// --key-column.
 #pragma once
 
 #include <array>
@@ -23,6 +24,7 @@ class TextFlags {
       {"--delimiter", "CHAR|tab|space", "What parts the cells"},
       {"--decimal", ".|,", "The decimal mark; numbers may then have thousands separators"},
       {"--columns", "LIST", "Read only these, in this order: names, numbers from 1, 2-4 or 2-"},
+      {"--key-column", "COLUMN", "The column of keys, by name or by number from 1"},
   });
 
   // Takes VALUE, which is for all text files, or FILE=VALUE.

@@ -18,7 +18,7 @@ struct LayoutCase {
   uint32_t axes = 0;
 };
 
-// The rows as "1 2 / 3 4", and then the knots of each axis as " @ 10 30".
+// The rows as "1 2 / 3 4", and then the knots of each axis as " @ 10 30", or keys as " by 7 9".
 std::string Show(const NamedTensor& table) {
   const TensorSpec& spec = table.tensor.spec;
   std::string shown;
@@ -28,6 +28,9 @@ std::string Show(const NamedTensor& table) {
   }
   for (const Axis& axis : table.grid.axes) {
     shown += " @ " + absl::StrJoin(std::get<Knots>(axis.positions), " ");
+  }
+  for (uint64_t i = 0; table.keys && i < table.keys->spec.elements(); ++i) {
+    shown += (i == 0 ? " by " : " ") + formats::FormatElementAt(*table.keys, i);
   }
   return shown;
 }
@@ -371,6 +374,68 @@ TEST(CsvLayout, ReadsAGridHoweverItIsLaidOut) {
       {",0,5\n10,1,2\n10,3,4\n", "line 3: the point (10) is on an earlier line too", {}, 2},
       {"0,0,5\n10,1,2\n30,3,4\n", "no line has (0, 1) ... --header yes", {}, 2},
   });
+}
+
+TEST(CsvLayout, ReadsAKeyColumnExactly) {
+  const TextOptions id{.key_column = "id"};
+  const TextOptions first{.key_column = "1"};
+  ExpectTables({
+      {"id,v\n9007199254740993,0.5\n-9223372036854775808,2\n",
+       "0.5 / 2 by 9007199254740993 -9223372036854775808", id},
+      {"a,id,b\n1,18446744073709551615,2\n3,0,4\n", "1 2 / 3 4 by 18446744073709551615 0", id},
+      {"id,v\n007,1\n0xff,2\n17.0,3\n1.800e+01,4\n-0,5\n", "1 / 2 / 3 / 4 / 5 by 7 255 17 18 0",
+       id},
+      {"id;v\n17;0,5\n\n9;1,5\n", "0.5 / 1.5 by 17 9", id},
+      {"id\n17\n9\n", " by 17 9", id},
+      {"id,v\n\"8,812,734,411\",1\n", "1 by 8812734411", {.decimal = '.', .key_column = "id"}},
+      {"id,name,v\n17,Ann,1\n", "1 by 17", {.columns = {"v"}, .key_column = "id"}},
+      {"id,name,v\n17,Ann,1\n", "1 by 17", {.columns = {"v", "id"}, .key_column = "id"}},
+      {"id,name\n17,Ann\n9,Bo\n", " by 17 9", {.columns = {"id"}, .key_column = "id"}},
+      // Row labels stay out, unless they are the keys.
+      {",id,v\n0,17,0.5\n1,9,1.5\n", "0.5 / 1.5 by 17 9", id},
+      {",v\n17,0.5\n9,1.5\n", "0.5 / 1.5 by 17 9", first},
+      {"\"v\"\n\"17\",0.5\n\"9\",1.5\n", "0.5 / 1.5 by 17 9", first},
+      {"x,y\n5,1,2\n9,3,4\n", "1 2 / 3 4 by 5 9", first},
+  });
+}
+
+TEST(CsvLayout, RefusesAKeyThatIsInDoubt) {
+  const TextOptions id{.key_column = "id"};
+  ExpectRefusals({
+      {"id,v\n17,1\n8.81273E+09,2\n", "line 3: '8.81273E+09' in column 1 ('id') ... rounded", id},
+      {"id;v\n8,81273E+09;2\n", "line 2 ... rounded", id},
+      {"id,v\n1E+11,2\n", "line 2 ... rounded", id},
+      {"id,v\n9007199254740992.0,2\n", "line 2 ... rounded", id},
+      {"id,v\n\"8,812,734,411\",2\n", "line 2 ... thousands ... --decimal", id},
+      {"id,v\n17.000,2\n", "line 2 ... thousands ... --decimal", id},
+      {"id,v\n8,812,734,411,2\n", "the heading has 2 cells", id},
+      {"id,v\n7,1\n9,2\n007,3\n", "line 4: '007' ... duplicate key: line 2 has '7'", id},
+      {"id,v\n7,1\n,2\n", "line 3: the empty cell in column 1 ('id') is no key", id},
+      {"id\n7\n\n9\n", "line 3: it is empty", id},
+      {"v,id\n1,7\n2\n", "line 3: it ends after column 1", id},
+      {"id,v\n7.5,1\n", "line 2 ... not an integer", id},
+      {"id,v\n7,1\nA9,2\n", "line 3 ... not an integer", id},
+      {"id,v\n18446744073709551616,1\n", "line 2 ... 64 bits", id},
+      {"id,v\n-9223372036854775809,1\n", "line 2 ... 64 bits", id},
+      {"id,v\n-1,1\n9223372036854775808,2\n", "line 3 ... cannot go with '-1' on line 2", id},
+      {"key,v\n7,1\n", "--key-column: 'id' is not a name", id},
+      {"id,v\n7,1\n", "--key-column takes one column", {.key_column = "1-2"}},
+      {"id,x,v\n7,1,2\n", "--axes ... not both", id, 1},
+      {"v,id\n0.5,9007199254740993\n", "line 2 ... would round ... --key-column 2"},
+      {"x,y\n5,1,2\n", "has no name ... --key-column 1"},
+  });
+}
+
+TEST(CsvLayout, WarnsOfKeysThatMayBeLost) {
+  const auto warnings = [](const char* text, const TextOptions& options = {}) {
+    return absl::StrJoin(Must(formats::ParseCsv(text, {.text = options})).warnings, "\n");
+  };
+  EXPECT_TRUE(warnings(",v\n17,0.5\n9,1.5\n").find("--key-column 1") != std::string::npos);
+  EXPECT_EQ(warnings(",v\n17,0.5\n9,1.5\n", {.columns = {"2-"}}), "");
+  EXPECT_EQ(warnings(",v\n0,0.5\n1,1.5\n"), "");
+  const TextOptions first{.key_column = "1"};
+  EXPECT_TRUE(warnings("7\n1234567890123450000\n", first).starts_with("line 2"));
+  EXPECT_EQ(warnings("1234567890123456789\n1234567890123450000\n", first), "");
 }
 
 }  // namespace

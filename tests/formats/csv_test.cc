@@ -166,9 +166,9 @@ TEST_F(CsvTest, TakesAsManyCoordinatesAsAGridHasAxes) {
 TEST_F(CsvTest, GivesTheHeadingsOfPoints) {
   using Names = std::vector<std::string>;
   const auto headings = [](const char* text) {
-    Names names;
-    EXPECT_TRUE(formats::ParseCsv(text, {}, &names).ok()) << text;
-    return names;
+    formats::TextInput input{DType::kFloat64};
+    EXPECT_TRUE(formats::ParseCsv(text, {}, &input).ok()) << text;
+    return input.coordinates;
   };
   for (const char* text :
        {"x,y\n1,2", "Title\nx,y\n1,2", "x,y\n,dB\n1,2", "x,y\nm,s\n1,2", "Gain report\nx y\n1 2",

@@ -30,6 +30,8 @@ struct TextOptions {
   std::optional<char> decimal = std::nullopt;
   // Reads only these, in this order: headings, numbers from 1, or ranges such as "2-4" and "2-".
   std::vector<std::string> columns = {};
+  // The column that holds a key for each row, by heading or number. It is not among the values.
+  std::optional<std::string> key_column = std::nullopt;
 };
 
 struct ReadOptions {
@@ -48,6 +50,9 @@ struct NamedTensor {
   std::string name;  // Its own in a file that names its tensors, and otherwise the file's stem.
   Tensor tensor;
   Grid grid = {};
+  // From a `key_column`: int64, or uint64 if one needs that. If the file has no other column,
+  // `tensor` has rows of no bytes.
+  std::optional<Tensor> keys = std::nullopt;
 };
 
 struct FileContents {

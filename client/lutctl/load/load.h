@@ -20,7 +20,8 @@ namespace lutd::lutctl::load {
 struct Options {
   uint64_t rows = 16384;  // This and the next give the size of the random table.
   uint64_t row_bytes = 4;
-  uint64_t lookups = 1024;  // In a request.
+  uint64_t index_bytes = sizeof(uint32_t);  // Or of a key.
+  uint64_t lookups = 1024;                  // In a request.
   uint32_t clients = 1;
   // Requests a second, from all clients together. Each is then timed from when it was due, however
   // late earlier ones make it. By default, a client sends one as soon as it has checked the last.

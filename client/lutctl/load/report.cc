@@ -16,7 +16,7 @@ struct Rates {
   Rates(const Options& options, const Report& report)
       : requests(static_cast<double>(report.latencies.count()) / report.seconds),
         lookups(requests * static_cast<double>(options.lookups)),
-        bytes(lookups * static_cast<double>(sizeof(uint32_t) + options.row_bytes)) {}
+        bytes(lookups * static_cast<double>(options.index_bytes + options.row_bytes)) {}
 
   double requests;
   double lookups;
