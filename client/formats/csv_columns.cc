@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "client/formats/csv_layout.h"
 #include "client/formats/file_io.h"
 
@@ -155,15 +156,22 @@ absl::StatusOr<std::pair<size_t, size_t>> FindRange(const CsvLayout& layout, con
   std::optional<std::pair<size_t, size_t>> found;
   if (first >= 1 && first <= last && last <= width) found = {first - 1, last};
   if (found && Has(word, '-')) return *found;
-  for (const Line& line : {layout.heading, layout.lowest}) {
-    for (const Cell& name : layout.CellsOf(line, layout.first_named)) {
-      if (!layout.has_names || name.text != word || word.empty() || name.column >= width) continue;
-      if (found && found->first != name.column) {
-        return Invalid(flag, ": ", Quote(word), " may be column ", found->second, " or ",
-                       name.column + 1, "; give a range, such as ", found->second, "-",
-                       found->second);
+  // Letter case counts only if some name is spelled just as the word is.
+  for (const bool ignores_case : {false, true}) {
+    if (found && ignores_case) break;
+    for (const Line& line : {layout.heading, layout.lowest}) {
+      for (const Cell& name : layout.CellsOf(line, layout.first_named)) {
+        const bool matches = ignores_case
+                                 ? absl::EqualsIgnoreCase(std::string(name.text), std::string(word))
+                                 : name.text == word;
+        if (!layout.has_names || !matches || word.empty() || name.column >= width) continue;
+        if (found && found->first != name.column) {
+          return Invalid(flag, ": ", Quote(word), " may be column ", found->second, " or ",
+                         name.column + 1, "; give a range, such as ", found->second, "-",
+                         found->second);
+        }
+        found = {name.column, name.column + 1};
       }
-      found = {name.column, name.column + 1};
     }
   }
   if (found) return *found;

@@ -36,7 +36,8 @@ absl::StatusOr<long double> ParseKey(std::string_view cell, std::optional<char> 
   if (!(number && number->integer) && !decimal && MayHaveThousands(cell)) {
     return Invalid("may be a key with thousands separators; name the decimal mark with --decimal");
   }
-  if (!number && KindOf(cell) == CellKind::kMissing) return Invalid("is no key, and must be one");
+  if (!number && KindOf(cell) == CellKind::kMissing)
+    return Invalid("is no key, and each row needs one");
   if (!number || !std::isfinite(number->value) || number->value != std::trunc(number->value)) {
     return Invalid("is not an integer, as a key must be");
   }
@@ -122,7 +123,13 @@ absl::StatusOr<Tensor> ReadKeyCells(const CsvLayout& layout, std::optional<char>
   CutDigits cut_digits;
   LUTD_RETURN_IF_ERROR(ForEachKey(layout, [&](const Line& line, const Cell& cell) {
     const absl::StatusOr<long double> key = ParseKey(cell.text, decimal);
-    if (!key.ok()) return layout.BadCell(line, cell, std::string(key.status().message()));
+    if (!key.ok()) {
+      const bool may_be_heading =
+          line.number == layout.first.number && KindOf(cell.text) != CellKind::kNumber;
+      const std::string advice = "; if the line is a heading, say so with " + HeaderFlag(line);
+      return layout.BadCell(line, cell,
+                            absl::StrCat(key.status().message(), may_be_heading ? advice : ""));
+    }
     if (*key < 0) negative.Add(line, cell);
     if (*key >= 0x1p63L) large.Add(line, cell);
     if (negative.count > 0 && large.count > 0) {

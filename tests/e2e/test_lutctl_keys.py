@@ -168,7 +168,7 @@ def test_a_checkpoint_may_hold_keys_and_default_rows(daemon):
     listed = tables(daemon)
     assert list(listed) == ["bias", "emb"]
     assert not {"keys", "quantization"} & set(listed["bias"])
-    assert_array_equal(result(daemon, "gather emb 5"), result(daemon, f"gather emb {IDS[0]}"))
+    assert_allclose(result(daemon, f"gather emb 5 {IDS[0]}"), FLOATS[[0, 0]], atol=0.01)
 
 
 def test_tables_may_share_keys_from_standard_input(daemon):

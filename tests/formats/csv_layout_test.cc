@@ -386,6 +386,8 @@ TEST(CsvLayout, ReadsAKeyColumnExactly) {
       {"id,v\n007,1\n0xff,2\n17.0,3\n1.800e+01,4\n-0,5\n", "1 / 2 / 3 / 4 / 5 by 7 255 17 18 0",
        id},
       {"id;v\n17;0,5\n\n9;1,5\n", "0.5 / 1.5 by 17 9", id},
+      {"ID,v\n17,1\n", "1 by 17", id},
+      {"ID,id\n1,17\n", "1 by 17", id},
       {"id\n17\n9\n", " by 17 9", id},
       {"id,v\n\"8,812,734,411\",1\n", "1 by 8812734411", {.decimal = '.', .key_column = "id"}},
       {"id,name,v\n17,Ann,1\n", "1 by 17", {.columns = {"v"}, .key_column = "id"}},
