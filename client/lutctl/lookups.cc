@@ -43,13 +43,17 @@ uint64_t LinesFor(const TensorSpec& points, const Shape& result) {
 absl::StatusOr<Tensor> IndicesOf(const Client& client, const Arguments& arguments,
                                  int text_rank = 0) {
   if (!arguments.input) return arguments.indices;
-  formats::AsKeys as_keys = formats::AsKeys::kNo;
-  if (formats::IsText(ParseInput(*arguments.input).path)) {
-    LUTD_ASSIGN_OR_RETURN(const Listing listing, client.List());
-    const auto table = std::ranges::find(listing.tables, arguments.table, &TableInfo::name);
-    if (table != listing.tables.end() && table->schema.has_keys()) as_keys = formats::AsKeys::kYes;
-  }
-  return ReadIndices(*arguments.input, arguments.text, as_keys, text_rank);
+  const absl::StatusOr<Listing> listing =
+      formats::IsText(ParseInput(*arguments.input).path) ? client.List() : Listing{};
+  const auto is_keyed = [&](const TableInfo& table) {
+    return table.name == arguments.table && table.schema.has_keys();
+  };
+  const bool has_keys = listing.ok() && std::ranges::any_of(listing->tables, is_keyed);
+  const auto as_keys = has_keys ? formats::AsKeys::kYes : formats::AsKeys::kNo;
+  absl::StatusOr<Tensor> indices =
+      ReadIndices(*arguments.input, arguments.text, as_keys, text_rank);
+  if (indices.ok() && !listing.ok()) return listing.status();  // The file's faults come first.
+  return indices;
 }
 
 absl::Status Find(const Client& client, const Arguments& arguments, bool presence) {
