@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "client/formats/numbers.h"
+#include "common/errors.h"
 
 namespace lutd::lutctl {
 namespace {
