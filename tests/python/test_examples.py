@@ -101,6 +101,6 @@ def test_pool_sentences(run_example):
 def test_the_manuals_code_runs(module_daemon, monkeypatch, capsys):
     monkeypatch.setenv("LUTD_SERVER", module_daemon.address)
     blocks = code_blocks("python.md", "python") + code_blocks("lane.md", "python")
-    blocks += code_blocks("following.md", "python")
+    blocks += code_blocks("following.md", "python") + code_blocks("keys.md", "python")
     exec("".join(blocks).replace("127.0.0.1:7470", module_daemon.address), {})
     assert "[6.5]\n" in capsys.readouterr().out

@@ -20,6 +20,8 @@ TEXTS = {
     "map.csv": ("é,y,z\n0,1,5\n0,3,6\n2,1,7\n2,3,8\n", {"axes": 2, "dtype": "bfloat16"}),
     "commas.txt": ("note\na;b\n1,5;2\n3;4\n", {"header": 2, "delimiter": ";", "decimal": ","}),
     "picked.csv": ("a,b\n1,2\n3,4\n", {"columns": "b"}),
+    "keyed.csv": (f"x,id\n0.5,{2**64 - 1}\n2,17\n", {"key_column": "id"}),
+    "keys.csv": ("id\n-5\n17\n", {"key_column": "1"}),
 }
 
 
@@ -27,7 +29,7 @@ TEXTS = {
 def test_it_puts_what_lutctl_does(shared, module_daemon, name):
     text, options = TEXTS[name]
     Path(name).write_text(text)
-    flags = [f"--{option}={value}" for option, value in options.items()]
+    flags = [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
     put = run("lutctl", "--server", module_daemon.address, "put", f"their-{name}={name}", *flags)
     assert put.returncode == 0, put.stderr
 
@@ -35,7 +37,7 @@ def test_it_puts_what_lutctl_does(shared, module_daemon, name):
     shared.put(name, loaded)
     ours, theirs = shared.get(name), shared.get(f"their-{name}")
     assert (loaded.name, loaded.grid) == (Path(name).stem, theirs.grid)
-    for field in ("dtype", "shape", "crc32", "grid", "outside"):
+    for field in ("dtype", "shape", "crc32", "grid", "outside", "key_dtype"):
         assert getattr(ours, field) == getattr(theirs, field)
 
 

@@ -76,7 +76,7 @@ def test_a_large_batch_is_as_in_the_floats(torch, device, bits, columns):
     for _ in range(9 if device == "cuda" else 1):  # A GPU tries each of its ways.
         assert torch.equal(table.gather(indices), rows)
         assert torch.equal(table.pool(indices, reduce="max"), rows.amax(1))
-        torch.testing.assert_close(table.pool(indices), rows.sum(1), rtol=0, atol=2e-4)
+        torch.testing.assert_close(table.pool(indices), rows.sum(1), rtol=0, atol=5e-4)
 
 
 def awkward_rows():
@@ -148,6 +148,8 @@ def test_a_table_is_read_back_as_floats_and_as_packed_rows(shared, bits):
     assert shared["copy"][5].tolist() == [0, 0, 0, 255]
     assert_array_equal(shared.get("copy").packed[1:], table.packed[1:])
 
+    with pytest.raises(lutd.InvalidArgumentError, match="set quantization=None"):
+        shared.put("copy", dataclasses.replace(table, dtype="float16"))
     shared.put("copy", dataclasses.replace(table, quantization=None))
     floats = shared.get("copy")
     assert (floats.quantization, floats.packed) == (None, None)

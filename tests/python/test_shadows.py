@@ -69,6 +69,16 @@ def test_lookups_reach_the_memory_after_its_kernels(client, gpu):
     assert (split.arrays[1] == TABLE[7]).all()
 
 
+def test_so_do_finds(client, gpu):
+    client.put("keyed", keys=[9, 7])
+    keys = client.empty(64, np.int64, device="cuda")
+    gpu.launch(DEFAULT_STREAM, functools.partial(memory_of(keys).fill, 7))
+    for find, dtype in (client.find, np.int32), (client.isin, bool):
+        out = client.empty(64, dtype, device="cuda")
+        assert find("keyed", keys, out=out) is out
+        assert (memory_of(out) == 1).all()
+
+
 def test_so_does_a_pipeline(client, gpu, monkeypatch):
     indices = client.empty(300_000, np.int32, device="cuda")
     gpu.launch(DEFAULT_STREAM, functools.partial(memory_of(indices).fill, 7))

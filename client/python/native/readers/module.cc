@@ -57,16 +57,20 @@ PyObject* ToFields(const Grid& grid) {
 }
 
 // Hands the data over with no copy.
-PyObject* ToTable(NamedTensor& table) {
+PyObject* HandOver(Tensor& tensor) {
   using Data = std::vector<std::byte>;
-  auto* const data = new Data(std::move(table.tensor.bytes));
+  auto* const data = new Data(std::move(tensor.bytes));
   const auto address = reinterpret_cast<uintptr_t>(data->data());
   const uint64_t size_bytes = data->size();
   PyObject* const owner = PyCapsule_New(data, nullptr, [](PyObject* capsule) {
     delete static_cast<Data*>(PyCapsule_GetPointer(capsule, nullptr));
   });
-  return Py_BuildValue("NN(NKK)N", ToText(table.name), ToTuple(table.tensor.spec), owner, address,
-                       size_bytes, ToFields(table.grid));
+  return Py_BuildValue("NNKK", ToTuple(tensor.spec), owner, address, size_bytes);
+}
+
+PyObject* ToTable(NamedTensor& table) {
+  return Py_BuildValue("NNNN", ToText(table.name), HandOver(table.tensor), ToFields(table.grid),
+                       table.keys ? HandOver(*table.keys) : None());
 }
 
 PyObject* ReadFile(PyObject* /*module*/, PyObject* arguments) {
@@ -77,9 +81,10 @@ PyObject* ReadFile(PyObject* /*module*/, PyObject* arguments) {
   char delimiter = 0;
   char decimal = 0;
   PyObject* columns = nullptr;
+  const char* key_column = nullptr;
   ReadOptions options;
-  if (PyArg_ParseTuple(arguments, "yzbILccO!O", &path, &tensor, &dtype, &options.axes, &header,
-                       &delimiter, &decimal, &PyList_Type, &columns, &package.make_error) == 0) {
+  if (PyArg_ParseTuple(arguments, "yzbILccO!zO", &path, &tensor, &dtype, &options.axes, &header,
+                       &delimiter, &decimal, &PyList_Type, &columns, &key_column, &package.make_error) == 0) {
     return nullptr;
   }
   if (tensor != nullptr) options.tensor = tensor;
@@ -87,6 +92,7 @@ PyObject* ReadFile(PyObject* /*module*/, PyObject* arguments) {
   if (header >= 0) options.text.header = header;
   if (delimiter != 0) options.text.delimiter = delimiter;
   if (decimal != 0) options.text.decimal = decimal;
+  if (key_column != nullptr) options.text.key_column = key_column;
   for (Py_ssize_t i = 0; i < PyList_Size(columns); ++i) {
     const char* column = nullptr;
     if (PyArg_Parse(PyList_GetItem(columns, i), "s", &column) == 0) return nullptr;

@@ -113,8 +113,8 @@ class Client(BaseClient, Closing):
         """Creates or replaces a table, and returns the new generation.
 
         A `Table` from `get` is stored as it was, unless the options say otherwise, and a
-        `FileTable` from `load` keeps its grid. A DataFrame or an Arrow table with columns of
-        several dtypes becomes records.
+        `FileTable` from `load` keeps its grid and keys. A DataFrame or an Arrow table with columns
+        of several dtypes becomes records.
 
         `keys` has an integer for each row, by which lookups and patches then name it. By default,
         they are pandas' index, if that holds integers other than 0, 1, 2... `default` is the row

@@ -96,6 +96,8 @@ def _read_rows(put: Put, grid: Grid, quantization: Quantization | None) -> Value
         if put.default is not None or quantization:
             raise ValueError("keys alone have no default row, and nothing to quantise")
         return None
+    if isinstance(given, Table) and given.quantization and given.dtype != "float32":
+        raise ValueError(f"a quantised table is float32; for {given.dtype}, set quantization=None")
     if isinstance(given, Table) and not quantization:
         try:  # Its owner may have replaced the array or the dtype.
             return cast(given.array, TensorMessage(**_type_of(given)))
@@ -132,12 +134,12 @@ def _store_rows(put: Put, values: Values, quantization: Quantization | None) -> 
 
 
 def _keys_of(put: Put, rows: Values | None, grid: Grid) -> Array | None:
-    """The given keys, a `Table`'s, or an index of integers. Checks that no other label is lost."""
+    """The given keys, the table's own, or an index of integers. Checks that no label is lost."""
     given = put.keys
     if given is not None and put.drop_keys:
         raise ValueError("drop_keys does not go with keys")
     if given is None and not put.drop_keys:
-        if isinstance(put.array, Table):
+        if isinstance(put.array, Table | FileTable):
             given = put.array.keys
         if given is None and rows and not grid.axes:
             given = _labels.keys_in(rows)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _buffers, _dtypes
-from ._core import explain
+from ._core import explain, native
 from ._dtypes import Array
 from ._errors import FailedPreconditionError, InvalidArgumentError, from_native
 from ._grid import MAX_AXES, Grid, decode_grid
@@ -22,13 +22,15 @@ from ._tensors import Result
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FileTable:
-    """A table from a file. `put` takes it, and stores its `grid` too."""
+    """A table from a file. `put` takes it, and stores its `grid` and `keys` too."""
 
     name: str
     """Its own in a file that names its tensors, and otherwise the file's stem."""
     array: Array
     """bfloat16 and float8 have their dtypes from ml_dtypes."""
     grid: Grid | None
+    keys: Array | None = None
+    """From the file's `key_column`."""
 
 
 class ReadOptions(TypedDict, total=False):
@@ -40,6 +42,7 @@ class ReadOptions(TypedDict, total=False):
     delimiter: str | None
     decimal: str | None
     columns: Iterable[str] | None
+    key_column: str | None
 
 
 def load(
@@ -50,6 +53,7 @@ def load(
     `tensor` names one in a file of several. `dtype` converts the table. For text, `axes` takes the
     first columns as a grid's coordinates, `header` is the heading's line from 1, or 0 for none, and
     `columns` has headings, numbers from 1 or ranges such as "2-4", all as strings.
+    `key_column` names the one that has the keys in the same way.
     """
     tables = _read(path, tensor, **options)
     if len(tables) > 1:
@@ -75,6 +79,7 @@ def _read(
     delimiter: str | None = None,
     decimal: str | None = None,
     columns: Iterable[str] | None = None,
+    key_column: str | None = None,
 ) -> list[FileTable]:
     try:
         # The package's path spans all of its installations, and another's readers may not fit.
@@ -96,17 +101,26 @@ def _read(
         _character("delimiter", delimiter),
         _character("decimal", decimal),
         [columns] if isinstance(columns, str) else list(() if columns is None else columns),
+        key_column,
         from_native,
     )
     for note in notes:
         warnings.warn(note, stacklevel=3)
-    tables = []
-    for name, spec, (owner, address, size), grid in found:
-        data = _buffers.bytes_at(owner, address, size) if size else np.empty(0, np.uint8)
-        like = Result.of(spec, data)
-        array: Array = np.ndarray(like.shape, _dtypes.stored_as(like), data)
-        tables.append(FileTable(name=name, array=array, grid=decode_grid(GridMessage(**grid))))
-    return tables
+    return [
+        FileTable(
+            name=name,
+            array=_to_array(*rows),
+            grid=decode_grid(GridMessage(**grid)),
+            keys=_to_array(*keys) if keys else None,
+        )
+        for name, rows, grid, keys in found
+    ]
+
+
+def _to_array(spec: "native.Spec", owner: object, address: int, size: int) -> Array:
+    data = _buffers.bytes_at(owner, address, size) if size else np.empty(0, np.uint8)
+    like = Result.of(spec, data)
+    return np.ndarray(like.shape, _dtypes.stored_as(like), data)
 
 
 def _character(option: str, given: str | None) -> bytes:

@@ -1,10 +1,13 @@
 """The C++ readers, from client/python/native/readers."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 from ._errors import Error
 from ._native import Spec
 from ._protos import Fields
+
+Tensor: TypeAlias = tuple[Spec, object, int, int]  # With its data's owner, address and size.
 
 def read(
     path: bytes,
@@ -15,10 +18,11 @@ def read(
     delimiter: bytes,  # One byte, which is 0 to find it.
     decimal: bytes,  # Likewise.
     columns: list[str],
+    key_column: str | None,
     make_error: Callable[[int, bytes, int, int, str, bool], Error],
     /,
-) -> tuple[list[tuple[str, Spec, tuple[object, int, int], Fields]], list[str]]:
+) -> tuple[list[tuple[str, Tensor, Fields, Tensor | None]], list[str]]:
     """Gives the tables and the warnings.
 
-    A table has a name, a spec, its data's owner, address and size, and a Grid message's fields.
+    A table has a name, its rows, a Grid message's fields, and perhaps keys.
     """
