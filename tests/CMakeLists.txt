@@ -61,6 +61,7 @@ add_executable(lutd-unit-test
   unit/fault_test.cc
   unit/history_test.cc
   unit/job_test.cc
+  unit/key_index_test.cc
   unit/latencies_test.cc
   unit/launch_plan_test.cc
   unit/link_test.cc

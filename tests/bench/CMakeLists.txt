@@ -33,7 +33,8 @@ target_link_libraries(lutd-bench PRIVATE
 add_executable(lutd-keys-bench key_baselines.cu keys_bench.cc)
 lutd_cuda_architectures(lutd-keys-bench 75:90)
 target_link_libraries(lutd-keys-bench PRIVATE
-  lutd_engine lutd_local lutd_store lutd_shared_cuda lutd::gpu absl::str_format CUDA::cudart_static)
+  lutd_bench_logic lutd_engine lutd_local lutd_store lutd_shared_cuda lutd::gpu absl::str_format
+  CUDA::cudart_static)
 
 find_package(benchmark CONFIG REQUIRED)
 add_executable(lutd-round-trip launch_baseline.cu round_trip.cc)

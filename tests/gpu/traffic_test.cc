@@ -9,6 +9,7 @@
 #include "tests/gpu/device_test.h"
 #include "tests/support/device_buffers.h"
 #include "tests/support/reference.h"
+#include "tests/support/reference_math.h"
 
 namespace lutd::test {
 namespace {
@@ -139,6 +140,33 @@ TEST_P(TrafficTest, GivesABusyTableTheRestOfTheChipUnderHugeLookups) {
     Must(engine_->Lookup({&huge, 1}));
   }
   EXPECT_EQ(SmsOf(0), sms());
+}
+
+// Pools and cubes have a loop for each of the three ways.
+TEST_P(TrafficTest, TriesEachWayOfServingLargeLookupsWithTheSameResult) {
+  if (!GetParam().is_gpu) GTEST_SKIP() << "too slow";
+  constexpr uint64_t kCount = 1 << 22;
+  DeviceBuffers buffers(*backend_, 16 * kCount);
+  const auto expect_the_same = [&](const LookupRequest& request, uint64_t result_bytes) {
+    const Tensor on_chip = Must(buffers.Run(*engine_, request, result_bytes)).result;
+    const uint64_t before = counters().lookups_device_memory;
+    for (int i = 0; i < 10; ++i) {
+      ASSERT_TRUE(Same(Must(buffers.Run(*engine_, request, result_bytes)).result, on_chip)) << i;
+    }
+    EXPECT_GE(counters().lookups_device_memory - before, 4 * kCount);
+  };
+  const Tensor rows = RandomNumbers(random_, {DType::kFloat16, {6000, 64}}, -1, 1);
+  Must(client_->Put("rows", rows.view()));
+  Tensor bags = random_.Indices(DType::kInt32, kCount, 6000);
+  bags.spec.shape = {kCount / 32, 32};
+  expect_the_same(PoolRequest{"rows", bags.view()}, 4 * kCount);
+
+  const Tensor cube = RandomNumbers(random_, {DType::kFloat32, {33, 33, 33, 3}}, 0, 1);
+  Must(client_->Put("cube", cube.view(), Grid{std::vector<Axis>(3, {Range{0, 1}})}));
+  const Tensor points = RandomNumbers(random_, {DType::kFloat32, {kCount, 3}}, 0, 1);
+  for (const InterpMethod method : {InterpMethod::kLinear, InterpMethod::kTetrahedral}) {
+    expect_the_same(InterpRequest{"cube", points.view(), method}, 12 * kCount);
+  }
 }
 
 // Alone, a gather is routed on its table's half of the chip, and streamed on the other.

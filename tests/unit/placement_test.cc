@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/sizes.h"
+#include "kernels/resident/plan.h"
 #include "tests/support/random.h"
 
 namespace lutd::engine {
@@ -180,6 +181,31 @@ TEST(Placement, TakesLittleFromIdleTablesForLittleTraffic) {
   EXPECT_TRUE(plan.copies.at(199).holders.Contains(resident::kPoller));
 }
 
+TEST(Placement, LeavesAllOfL1ToALoneStreamedTableThatPrefersIt) {
+  std::vector<Placeable> tables = TablesOf({3 * kCapacity, kCapacity}, 256);
+  tables[0].prefers_cache = true;
+  const auto is_on_chip = [&] { return Place(H100(), tables).copies.contains(0); };
+  EXPECT_TRUE(is_on_chip());
+  tables[0].traffic = {1e9, 0};
+  EXPECT_TRUE(is_on_chip());
+  tables[0].traffic = {1e9, 1e9};
+  EXPECT_EQ(Place(H100(), tables).shape, (backend::LaunchShape{0, 20 * kKiB}));
+  tables[1].traffic = {1e9, 1e9};
+  EXPECT_TRUE(is_on_chip());
+}
+
+TEST(Placement, KeepsAnIndexOrElseItsPilotsInOneSm) {
+  const auto residency_of = [](uint32_t keys) {
+    const Placeable index{resident::DescribeIndex(keys, TablesOf({1})[0].table.master)};
+    return Place(H100(), {&index, 1}).copies[0].residency;
+  };
+  EXPECT_EQ(residency_of(16'000).placement, Placement::kPerSm);
+  const Residency part = residency_of(256'000);
+  EXPECT_EQ(part.copies, 132);
+  EXPECT_GE(part.rows.end * sizeof(resident::Slot), resident::KeyIndex::For(256'000).slots_offset);
+  EXPECT_EQ(residency_of(1'000'000), Residency{});
+}
+
 TEST(Placement, ShapesTheLaunchOnlyForStreamedTraffic) {
   std::vector<Placeable> tables = TablesOf({24 * kMiB, 3 * kMiB, kKiB}, 4);
   tables[0].traffic = {1e9, 0};
@@ -223,7 +249,7 @@ TEST(Placement, IsSoundAndStableForRandomCatalogs) {
     const uint64_t largest = 32 * kCapacity >> random.Below(12);
     for (uint64_t& size : sizes) size = random.Size(largest);
     std::vector<Placeable> tables = TablesOf(sizes, random.Pick(std::array{0, 3, 4}));
-    for (auto& [table, hot, traffic] : tables) {
+    for (auto& [table, hot, traffic, prefers_cache] : tables) {
       hot = {random.Below(table.rows), table.rows};
       const double rate = random.OneIn(8) ? static_cast<double>(random.Size(1UL << 36)) : 0;
       if (seed % 3 != 0) traffic = {rate, seed % 3 == 1 ? rate : 0};

@@ -40,6 +40,7 @@ struct KeyHash {
 // Its size depends on the number of keys alone, so a captured graph can go on with other keys.
 struct alignas(16) KeyIndex {
   static constexpr uint32_t kPilotsOffset = 128;
+  static constexpr uint64_t kMixer = 0xd6e8'feb8'6659'fd93;
 
   // For at most `kMaxKeys`. An index takes 9.2 bytes for each.
   static constexpr KeyIndex For(uint32_t keys) {
@@ -56,11 +57,16 @@ struct alignas(16) KeyIndex {
     return (size_bytes() - kPilotsOffset) / sizeof(uint32_t);
   }
 
-  // Every step can be undone, so different keys have different hashes. Of the halves `low` with one
-  // home, the products' fractions are `slots` or more apart, and so their bases differ.
+  // Every step can be undone, so different keys give different numbers.
+  constexpr uint64_t Mix(uint64_t key) const {
+    const uint64_t product = key * multiplier;
+    return (product ^ product >> 32) * kMixer;
+  }
+
+  // The home is the upper half of `low * slots`. Where that agrees, the lower halves are `slots` or
+  // more apart, and so the bases differ.
   constexpr KeyHash Hash(uint64_t key) const {
-    uint64_t mixed = key * multiplier;
-    mixed = (mixed ^ mixed >> 32) * 0xd6e8'feb8'6659'fd93;
+    const uint64_t mixed = Mix(key);
     const auto low = static_cast<uint32_t>(mixed);
     return {static_cast<uint32_t>(mixed >> 32), Scale(low, slots),
             Scale(low * slots, bases) * keys};

@@ -5,9 +5,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/sizes.h"
+#include "lutd/detail/table/table_ref.h"
 
 namespace lutd::detail {
 
@@ -18,6 +20,7 @@ class ColumnSlice {
   using Partial = Sum;
   using Columns = Partial::Columns;
   static constexpr uint32_t kParts = CeilDiv<uint32_t>(sizeof(Columns), kVectorBytes);
+  static constexpr bool kIsInMaster = std::is_same_v<Table, MasterRef>;
 
   // Slices are numbered on from one bag to the next. A slice's two vectors lie half a row apart.
   // Neighbouring bags begin with different halves, so that their threads read different banks.

@@ -105,20 +105,18 @@ class DirectPool {
   // The whole warp calls the rest, each team with its own bag.
 
   LUTD_DEVICE Columns Run(uint32_t bag, Positions positions) {
-    const bool weighs_mean = lookup_.pool.reduce == Reduce::kMean && is_weighted();
-    total_weight_ = weighs_mean ? TotalWeight(bag, positions) : 1;
-    return PoolInSegments(positions).Finish(weighs_mean ? Reduce::kSum : lookup_.pool.reduce);
+    total_weight_ = weighs_mean() ? TotalWeight(bag, positions) : 1;
+    return PoolInSegments(positions).Finish(weighs_mean() ? Reduce::kSum : lookup_.pool.reduce);
   }
 
-  // Whether all the bags are short sums or means, with no weights.
+  // Whether all the bags take one pass: none has segments, or needs its weights added up first.
   LUTD_DEVICE bool ArePlain(Positions positions) const {
-    return !block_.AnyLane(lookup_.pool.reduce == Reduce::kMax || weights_.array != nullptr ||
-                           positions.size() > kPoolChunk);
+    return !block_.AnyLane(weighs_mean() || positions.size() > kPoolChunk);
   }
 
   // As Run, with fewer instructions.
   LUTD_DEVICE Columns RunPlain(Positions positions) {
-    return PoolEvery</*kIsPlain=*/true>(/*step=*/1, positions).Finish(lookup_.pool.reduce);
+    return PoolEvery<kPlainBatch>(/*step=*/1, positions).Finish(lookup_.pool.reduce);
   }
 
  private:
@@ -126,9 +124,15 @@ class DirectPool {
   using Place = Source::Place;
   using Raw = Source::Raw;
   static constexpr Place kNowhere = std::numeric_limits<Place>::max();
-  // The rows that a thread reads at once.
-  template <bool kIsPlain>
-  static constexpr uint32_t kBatch = std::min(Block::kLanes, kSmallestTeam / (kIsPlain ? 1 : 2));
+  // The rows that a thread reads at once. A long bag needs registers for its sums so far.
+  static constexpr uint32_t kPlainBatch = std::min(Block::kLanes, kSmallestTeam);
+  static constexpr uint32_t kLongBatch = std::min(Block::kLanes, kSmallestTeam / 2);
+
+  // The bits at one position.
+  struct Input {
+    uint64_t index = 0;
+    uint64_t weight = 0;
+  };
 
   // What an index adds to its bag.
   struct Term {
@@ -138,12 +142,15 @@ class DirectPool {
 
   LUTD_DEVICE bool is_masked() const { return weights_.type.dtype == DType::kBool; }
   LUTD_DEVICE bool is_weighted() const { return weights_.array != nullptr && !is_masked(); }
+  LUTD_DEVICE bool weighs_mean() const {
+    return lookup_.pool.reduce == Reduce::kMean && is_weighted();
+  }
 
   LUTD_DEVICE void Note(uint64_t bad) { first_bad_ = std::min(first_bad_, bad); }
 
-  LUTD_DEVICE bool IsLeftOut(uint32_t position, uint64_t index) const {
-    return (bags_.has_padding && index == bags_.padding) || IsSkipped(lookup_, index) ||
-           (is_masked() && weights_[position] == 0);
+  LUTD_DEVICE bool IsLeftOut(Input input) const {
+    return (bags_.has_padding && input.index == bags_.padding) || IsSkipped(lookup_, input.index) ||
+           (is_masked() && input.weight == 0);
   }
 
   // What each weight of a mean is divided by.
@@ -152,8 +159,9 @@ class DirectPool {
     double sizes = 0;
     LUTD_NO_UNROLL
     for (uint32_t position = positions.first; position < positions.end; ++position) {
-      if (IsLeftOut(position, indices_[position])) continue;
-      const auto weight = DecodeReal<double>(weights_.type, weights_[position]);
+      const Input input{indices_[position], weights_[position]};
+      if (IsLeftOut(input)) continue;
+      const auto weight = DecodeReal<double>(weights_.type, input.weight);
       total += weight;
       sizes += std::fabs(weight);
     }
@@ -197,36 +205,38 @@ class DirectPool {
     LUTD_NO_UNROLL
     for (uint32_t first = segment.first; block_.AnyLane(first < segment.end); first += kPoolChunk) {
       own.Merge(lookup_.pool.reduce,
-                PoolEvery</*kIsPlain=*/false>(ways, segment.Part(first + way, kPoolChunk - way)));
+                PoolEvery<kLongBatch>(ways, segment.Part(first + way, kPoolChunk - way)));
     }
     return own;
   }
 
-  // Each lane's next index travels while the team adds up the rows before it. A team whose bag has
-  // ended goes on with the rest of its warp, and adds nothing.
-  template <bool kIsPlain>
+  // Each lane's next index and weight travel while the team adds up the rows before them. A team
+  // whose bag has ended goes on with the rest of its warp, and adds nothing.
+  template <uint32_t kRows>
   LUTD_DEVICE Partial PoolEvery(uint32_t step, Positions positions) {
-    const auto fetch = [&](uint32_t at) { return at < positions.end ? indices_[at] : 0; };
-    Partial partial = kIsPlain ? Partial{} : Empty();
+    const auto fetch = [&](uint32_t at) {
+      if (at >= positions.end) return Input{};
+      return Input{indices_[at], weights_.array != nullptr ? weights_[at] : 0};
+    };
+    Partial partial = Empty();
     uint32_t own = positions.first + in_team_ * step;
-    uint64_t coming = fetch(own);
+    Input coming = fetch(own);
     Term term;
     uint32_t own_rows = 0;
     uint32_t terms_left = 0;  // In the team's lanes.
     LUTD_NO_UNROLL
-    for (; block_.AnyLane(positions.first < positions.end);
-         positions.first += kBatch<kIsPlain> * step) {
+    for (; block_.AnyLane(positions.first < positions.end); positions.first += kRows * step) {
       if (terms_left == 0) {
-        term = own < positions.end ? TermOf<kIsPlain>(own, coming) : Term{};
+        term = own < positions.end ? TermOf(own, coming) : Term{};
         own_rows += term.place != kNowhere ? 1 : 0;
         terms_left = team_lanes_;
         own += team_lanes_ * step;
         coming = fetch(own);
       }
-      AddBatch<kIsPlain>(partial, term);
-      terms_left -= kBatch<kIsPlain>;
+      AddBatch<kRows>(partial, term);
+      terms_left -= kRows;
     }
-    if (kIsPlain && lookup_.pool.reduce == Reduce::kMean) partial.set_rows(SumOfTeam(own_rows));
+    if (lookup_.pool.reduce != Reduce::kSum) partial.set_rows(SumOfTeam(own_rows));
     return partial;
   }
 
@@ -238,53 +248,46 @@ class DirectPool {
     return sum;
   }
 
-  template <bool kIsPlain>
-  LUTD_DEVICE Term TermOf(uint32_t position, uint64_t index) {
-    if (index >= in_range_limit_) [[unlikely]] {
-      if (!IsLeftOut(position, index)) Note(position);
+  LUTD_DEVICE Term TermOf(uint32_t position, Input input) {
+    if (input.index >= in_range_limit_) [[unlikely]] {
+      if (!IsLeftOut(input)) Note(position);
       return {};
     }
-    const Place place = source_.PlaceOf(index);
-    if constexpr (kIsPlain) {
-      return {index == padding_ ? kNowhere : place};
-    } else {
-      return IsLeftOut(position, index) ? Term{} : Term{place, WeightAt(position)};
-    }
-  }
-
-  LUTD_DEVICE Real WeightAt(uint32_t position) const {
-    if (!is_weighted()) return 1;
-    const auto weight = DecodeReal<double>(weights_.type, weights_[position]);
-    return static_cast<Real>(total_weight_ == 1 ? weight : weight / total_weight_);
+    const Place place = input.index == padding_ ? kNowhere : source_.PlaceOf(input.index);
+    if (weights_.array == nullptr) return {place};
+    if (place == kNowhere || is_masked()) return {input.weight != 0 ? place : kNowhere};
+    const auto weight = DecodeReal<double>(weights_.type, input.weight);
+    return {place, static_cast<Real>(total_weight_ == 1 ? weight : weight / total_weight_)};
   }
 
   // Adds the terms of the team's first lanes, and moves the others up to take their place.
-  template <bool kIsPlain>
+  template <uint32_t kRows>
   LUTD_DEVICE void AddBatch(Partial& partial, Term& own) const {
-    constexpr uint32_t kRows = kBatch<kIsPlain>;
     std::array<Place, kRows> places;
-    std::array<Raw, kRows> packs;
+    std::array<Raw, kRows> rows;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kRows; ++i) places[i] = block_.FromTeam(own.place, i, team_lanes_);
     own.place = block_.FromTeam(own.place, in_team_ + kRows, team_lanes_);
     LUTD_UNROLL
     for (uint32_t i = 0; i < kRows; ++i) {
-      packs[i] = places[i] == kNowhere ? Raw{} : source_.Read(places[i]);
+      rows[i] = places[i] == kNowhere ? Raw{} : source_.Read(places[i]);
     }
-    if constexpr (kIsPlain) {
-      // Zeros change no sum, and a mean has its rows counted apart.
+    // Zeros change no sum, and the rows are counted apart.
+    if (lookup_.pool.reduce == Reduce::kMax) {
       LUTD_UNROLL
-      for (const Raw& pack : packs) partial.Add(Reduce::kSum, source_.Decode(pack), /*weight=*/1);
-    } else {
-      const auto add = [&](Reduce reduce) {
-        LUTD_UNROLL
-        for (uint32_t i = 0; i < kRows; ++i) {
-          const Real weight = block_.FromTeam(own.weight, i, team_lanes_);
-          if (places[i] != kNowhere) partial.Add(reduce, source_.Decode(packs[i]), weight);
-        }
-      };
-      lookup_.pool.reduce == Reduce::kMax ? add(Reduce::kMax) : add(Reduce::kSum);
+      for (uint32_t i = 0; i < kRows; ++i) {
+        if (places[i] != kNowhere) partial.Add(Reduce::kMax, source_.Decode(rows[i]), /*weight=*/1);
+      }
+    } else if (block_.AnyLane(is_weighted())) {
+      LUTD_UNROLL
+      for (uint32_t i = 0; i < kRows; ++i) {
+        partial.Add(Reduce::kSum, source_.Decode(rows[i]),
+                    block_.FromTeam(own.weight, i, team_lanes_));
+      }
       own.weight = block_.FromTeam(own.weight, in_team_ + kRows, team_lanes_);
+    } else {
+      LUTD_UNROLL
+      for (const Raw& row : rows) partial.Add(Reduce::kSum, source_.Decode(row), /*weight=*/1);
     }
   }
 

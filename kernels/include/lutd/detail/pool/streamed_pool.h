@@ -116,8 +116,9 @@ class StreamedPool {
   LUTD_DEVICE void PoolInBatches(Walk& walk, const Slice& slice, bool prefetch) const {
     const uint32_t length = lookup_.pool.bag_length;
     if (length == 0 || length % kPoolBatch != 0) return;
+    // A table that is not on chip needs L2 for itself, so the indices are not kept there.
     const auto fetch = [&](uint32_t first) {
-      return indices_.Fetch<kPoolBatch, kGroup, false>(
+      return indices_.Fetch<kPoolBatch, kGroup, Slice::kIsInMaster>(
           std::min(first, indices_.count() - kPoolBatch), std::identity());
     };
 
