@@ -2,8 +2,8 @@
 set(CMAKE_CUDA_FLAGS_RELEASE "-O1 -DNDEBUG") # For host code only: nvcc always optimises kernels.
 
 add_executable(lutd-library-test
-  for_each_test.cu gather_test.cu interp_test.cu launch_test.cu operations_test.cu pool_test.cu
-  rows_test.cu)
+  for_each_test.cu gather_test.cu interp_test.cu keys_test.cu launch_test.cu operations_test.cu
+  pool_test.cu quantized_test.cu rows_test.cu)
 lutd_cuda_unity(lutd-library-test)
 target_link_libraries(lutd-library-test PRIVATE lutd::kernels GTest::gtest_main)
 lutd_discover(lutd-library-test FILTER "*" PROPERTIES RESOURCE_LOCK gpu)

@@ -18,6 +18,11 @@ namespace lutd::testing {
 // A launcher tries several kernels in turn on a large batch. So many calls reach them all.
 inline constexpr int kCallsForAllKernels = 8;
 
+inline constexpr size_t kLargeBatch = (1 << 21) + 77;
+inline int CallsFor(size_t count) {
+  return count < detail::kMinTunedLookups ? 1 : kCallsForAllKernels;
+}
+
 // In [0, 1), and exact in a float.
 inline double Fraction(uint32_t seed) { return (Hash(seed) >> 8) * 0x1p-24; }
 

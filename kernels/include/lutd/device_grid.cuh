@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "lutd/detail/calls/flaws.h"
 #include "lutd/detail/grid/grid_flaws.h"
 #include "lutd/detail/grid/interp_choices.h"
 #include "lutd/detail/grid/packed_grid.h"
@@ -49,7 +50,7 @@ class DeviceGrid {
     if (spec_.shape.empty()) throw std::invalid_argument("lutd: the grid's shape has no axes");
     rows_ = ProductFrom(0);
     if (!std::is_same_v<Row, detail::NumberOf<Row>>) spec_.shape.push_back(detail::kNumbersIn<Row>);
-    if (const detail::Flaw flaw = FindFlaw()) throw std::invalid_argument("lutd: " + *flaw);
+    detail::ThrowIfFlawed(FindFlaw());
     const std::vector<std::byte> packed = detail::PackGrid(spec_.shape, step_bytes(), grid_);
     std::memcpy(&on_host_, packed.data(), sizeof on_host_);
     on_device_ = DeviceTable<std::byte>(packed);

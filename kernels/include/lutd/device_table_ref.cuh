@@ -101,26 +101,35 @@ class DeviceTableRef {
 
 namespace detail {
 
+// Whether Load takes it.
+template <class T>
+inline constexpr bool kIsRef = false;
+template <class Row>
+inline constexpr bool kIsRef<DeviceTableRef<Row>> = true;
+
 struct RefAccess {
-  template <class Row>
-  static DeviceTableRef<Row> Make(const Row* rows, size_t size, const detail::TableLayout& layout) {
-    return {rows, size, layout};
+  template <class Ref>
+  static Ref Make(const auto&... arguments) {
+    return Ref(arguments...);
   }
 
-  template <detail::Locality kLocality, class... Rows>
-  static LUTD_DEVICE void Load(DeviceTableRef<Rows>&... tables) {
-    (tables.StartLoad(kLocality), ...);
-    detail::UserBlock<kLocality == Locality::kCluster>::SyncCluster();
+  static LUTD_DEVICE void StartLoad(auto& ref, Locality locality) { ref.StartLoad(locality); }
+
+  template <Locality kLocality, class... Refs>
+  static LUTD_DEVICE void Load(Refs&... refs) {
+    (StartLoad(refs, kLocality), ...);
+    UserBlock<kLocality == Locality::kCluster>::SyncCluster();
   }
 };
 
 }  // namespace detail
 
-// Copies the tables on chip. Every thread of the block must call it, as it would __syncthreads.
-// Until then, a ref reads device memory.
-template <class... Rows>
-LUTD_DEVICE void Load(DeviceTableRef<Rows>&... tables) {
-  detail::RefAccess::Load<detail::Locality::kSplit>(tables...);
+// Copies tables and keys on chip. Every thread of the block must call it, as it would
+// __syncthreads. Until then, a ref reads device memory.
+template <class... Refs>
+  requires(detail::kIsRef<Refs> && ...)
+LUTD_DEVICE void Load(Refs&... refs) {
+  detail::RefAccess::Load<detail::Locality::kSplit>(refs...);
 }
 
 }  // namespace lutd

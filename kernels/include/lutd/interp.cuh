@@ -11,6 +11,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "lutd/detail/calls/flaws.h"
 #include "lutd/detail/grid/interp_choices.h"
 #include "lutd/detail/grid/outside.h"
 #include "lutd/detail/grid/wording.h"
@@ -90,7 +91,7 @@ void Interp(const DeviceTable<Row>& table, const DeviceGrid<Row>& grid, const Po
                                       .outside = options.outside};
   for (const detail::Flaw& flaw :
        {detail::InterpFlaw<Point, Result>(table, grid), choices.flaw()}) {
-    if (flaw) throw std::invalid_argument("lutd: " + *flaw);
+    detail::ThrowIfFlawed(flaw);
   }
   if (count == 0) return;
   if (points == nullptr || out == nullptr) {

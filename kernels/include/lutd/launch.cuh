@@ -12,6 +12,8 @@
 #include "lutd/detail/launch/launch_config.h"
 #include "lutd/detail/launch/launch_plan.h"
 #include "lutd/detail/launch/user_kernels.cuh"
+#include "lutd/device_keys.h"
+#include "lutd/device_keys_ref.cuh"
 #include "lutd/device_table.h"
 #include "lutd/device_table_ref.cuh"
 
@@ -30,13 +32,12 @@ struct LaunchOptions {
   size_t shared_bytes = 0;  // For the kernel's own `extern __shared__` array.
 };
 
-// Calls `body(i, refs...)` on the device for each `i` below `items`, with a loaded DeviceTableRef
-// for each table. One block runs on each SM. Returns at once, with the tables' placements.
-template <class Body, class... Rows>
-std::array<PlacedTable, sizeof...(Rows)> ForEach(const ForEachOptions& options, size_t items,
-                                                 const Body& body,
-                                                 const DeviceTable<Rows>&... tables) {
-  const auto kernel_for = detail::ForEachKernelFor<Body, Rows...>;
+// Calls `body(i, refs...)` on the device for each `i` below `items`, with a loaded ref for each
+// DeviceTable or DeviceKeys. One block runs on each SM. Returns at once, with their placements.
+template <class Body, detail::Loadable... Tables>
+std::array<PlacedTable, sizeof...(Tables)> ForEach(const ForEachOptions& options, size_t items,
+                                                   const Body& body, const Tables&... tables) {
+  const auto kernel_for = detail::ForEachKernelFor<Body, detail::RefOf<Tables>...>;
   // All forms of the kernel have the same shared memory, but not the same registers.
   auto limits = detail::KernelLimits::Of(kernel_for(detail::Locality::kSm));
   const auto plan = detail::PlanFor(limits.BudgetBeside(options.shared_bytes), tables...);
@@ -55,13 +56,13 @@ std::array<PlacedTable, sizeof...(Rows)> ForEach(const ForEachOptions& options, 
   return plan.Report();
 }
 
-template <class Body, class... Rows>
-auto ForEach(size_t items, const Body& body, const DeviceTable<Rows>&... tables) {
+template <class Body, detail::Loadable... Tables>
+auto ForEach(size_t items, const Body& body, const Tables&... tables) {
   return ForEach(ForEachOptions{}, items, body, tables...);
 }
 
-// Launches a kernel of your own. Each DeviceTable among `args` arrives as a DeviceTableRef, which
-// the kernel passes to Load. Returns at once, with the tables' placements.
+// Launches a kernel of your own. Each DeviceTable or DeviceKeys among `args` arrives as its ref,
+// which the kernel passes to Load. Returns at once, with their placements.
 template <class... Params, class... Args>
 auto Launch(const LaunchOptions& options, void (*kernel)(Params...), const Args&... args) {
   const detail::KernelLimits limits(kernel);

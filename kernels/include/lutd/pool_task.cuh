@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "lutd/detail/calls/matrix.cuh"
 #include "lutd/detail/lookup/direct_input.h"
 #include "lutd/detail/table/number_row.cuh"
 #include "lutd/lookup.h"
@@ -37,7 +38,10 @@ struct WeightPointer {
 
 // All arrays are in device memory, and `out` overlaps none of the others. `Element` is float,
 // double, __half or __nv_bfloat16.
-template <detail::RealNumber Element>
+//
+// It may also be PackedInt8, PackedInt4, __nv_fp8_e4m3 or __nv_fp8_e5m2. Then `out` has floats, and
+// `table` must start on a multiple of 16 bytes and be padded to one, as a DeviceTable is.
+template <detail::MatrixElement Element>
 struct PoolTask {
   const Element* table = nullptr;
   size_t rows = 0;
@@ -45,7 +49,7 @@ struct PoolTask {
   IntegerPointer indices = {};
   size_t count = 0;  // Of the indices in all bags.
   size_t bags = 0;
-  Element* out = nullptr;  // A row for each bag.
+  detail::ValueOf<Element>* out = nullptr;  // A row for each bag.
 
   Reduce reduce = Reduce::kSum;
   // Where each bag starts: the first at 0, and none before the one ahead of it. Without offsets,
@@ -56,8 +60,13 @@ struct PoolTask {
   // the only weights that a max takes.
   WeightPointer weights = {};
   bool skip_negative = false;  // Leaves negative indices out. Otherwise they are errors.
-  // An index that is left out. If it is negative, it counts from the table's end.
+  // An index that is left out. If it is negative, it counts from the table's end, unless it is a
+  // key.
   std::optional<int64_t> padding_index = std::nullopt;
+
+  // For a pool by key. With neither, an absent key is an error.
+  bool has_default = false;  // The table has one more row, for absent keys.
+  bool skip_absent = false;  // Leaves them out, also if there is such a row.
 };
 
 }  // namespace lutd

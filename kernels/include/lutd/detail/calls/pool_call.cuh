@@ -6,34 +6,35 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "lutd/detail/arch/context.h"
-#include "lutd/detail/arch/runtime.h"
+#include "lutd/detail/calls/flaws.h"
+#include "lutd/detail/calls/inputs.cuh"
+#include "lutd/detail/calls/matrix.cuh"
 #include "lutd/detail/grid/wording.h"
 #include "lutd/detail/launch/checked.cuh"
+#include "lutd/detail/launch/find_launch.cuh"
 #include "lutd/detail/launch/local_work.h"
 #include "lutd/detail/launch/pool_launch.cuh"
-#include "lutd/limits.h"
+#include "lutd/device_keys.h"
 #include "lutd/pool_task.cuh"
 #include "lutd/stream_options.h"
 
 namespace lutd::detail {
 
+// `keys` is null for a pool by row number.
 template <class Element>
-Flaw PoolFlaw(const PoolTask<Element>& task) {
+Flaw PoolFlaw(const PoolTask<Element>& task, const DeviceKeys* keys = nullptr) {
   // A pool runs as one launch, so its positions must fit 32 bits.
   constexpr uint64_t kMaxItems = uint64_t{1} << 31;
   if (Flaw flaw = LimitFlaw("the number of indices", task.count, kMaxItems)) return flaw;
   if (Flaw flaw = LimitFlaw("the number of bags", task.bags, kMaxItems)) return flaw;
-  if (task.columns == 0 || task.columns > kMaxRowBytes / sizeof(Element)) {
-    return Text("a row has 1 to ", kMaxRowBytes / sizeof(Element), " columns, not ", task.columns);
-  }
+  if (Flaw flaw = MatrixFlaw(task.table, task.columns)) return flaw;
+  if (Flaw flaw = KeysFlaw(keys, task.rows, task.has_default)) return flaw;
   if ((task.table == nullptr && task.rows != 0) || (task.out == nullptr && task.bags != 0) ||
       (task.indices.numbers.array == nullptr && task.count != 0)) {
     return "a pointer of the pool is null";
@@ -50,6 +51,8 @@ Flaw PoolFlaw(const PoolTask<Element>& task) {
   if (task.reduce == Reduce::kMax && weights.array != nullptr && IsReal(weights.type.dtype)) {
     return "the weights of a max can only be booleans";
   }
+  if (keys != nullptr) return std::nullopt;
+  if (task.skip_absent) return "skip_absent is for keys";
   const int64_t padding = task.padding_index.value_or(0);
   if (padding >= 0 || -static_cast<uint64_t>(padding) <= task.rows) return std::nullopt;
   return Text("padding_index is ", padding, ", but the table has ", task.rows, " rows");
@@ -61,11 +64,7 @@ LocalWork WorkOf(const PoolTask<Element>& task) {
   const DirectNumbers& weights = task.weights.numbers;
   const bool has_offsets = task.offsets.numbers.array != nullptr;
   LocalWork work{};
-  work.table = {.id = 0,
-                .master = reinterpret_cast<const std::byte*>(task.table),
-                .rows = task.rows,
-                .row_bytes = static_cast<uint32_t>(task.columns * sizeof(Element)),
-                .element = NumberTypeOf<Element>()};
+  work.table = DescribeMatrix(task.table, task.rows, task.columns);
   Lookup& lookup = work.lookup;
   lookup.operation = Operation::kPool;
   lookup.input = task.indices.numbers.array;
@@ -88,27 +87,43 @@ LocalWork WorkOf(const PoolTask<Element>& task) {
   return work;
 }
 
+template <class Element>
+void StartPoolsOf(std::span<const LocalWork> works, cudaStream_t stream) {
+  if constexpr (EncodedElement<Element>) {
+    StartEncodedPools(works, stream);
+  } else {
+    StartPools<NumberTypeOf<Element>().dtype>(works, stream);
+  }
+}
+
 // Returns the lowest of the pools' reports.
-template <DType kDtype>
+template <class Element>
 uint64_t RunPools(std::span<LocalWork> works, const StreamOptions& options) {
   return RunChecked(/*may_fail=*/true, options, [&](WordOrAssertion first_bad) {
     for (LocalWork& work : works) work.first_bad = first_bad;
-    StartPools<kDtype>(works, options.stream);
+    StartPoolsOf<Element>(works, options.stream);
   });
 }
 
-// The bits of `count` numbers, from number `first` on, widened with zeros. Waits for the stream.
-inline std::vector<uint64_t> DownloadBits(const DirectNumbers& numbers, size_t first, size_t count,
-                                          cudaStream_t stream) {
-  const BesideCaptures beside_captures;
-  const size_t size_bytes = numbers.type.size_bytes;
-  std::vector<std::byte> bytes(count * size_bytes);
-  ThrowIfError(cudaMemcpyAsync(bytes.data(), numbers.array + first * size_bytes, bytes.size(),
-                               cudaMemcpyDefault, stream));
-  ThrowIfError(cudaStreamSynchronize(stream));
-  std::vector<uint64_t> bits(count);
-  for (size_t i = 0; i < count; ++i) std::memcpy(&bits[i], &bytes[i * size_bytes], size_bytes);
-  return bits;
+// The find decides which keys are left out, and gives the pool a negative number for each.
+template <class Element>
+uint64_t RunPoolByKey(const DeviceKeys& keys, const PoolTask<Element>& task,
+                      const StreamOptions& options) {
+  LocalWork work = WorkOf(task);
+  const bool is_signed = work.lookup.input_type.is_signed();
+  KeyStep step = KeyStepFor(keys, task.has_default, task.skip_absent);
+  step.args.skip_negative = task.skip_negative && is_signed;
+  step.args.padding = task.padding_index.value_or(0);
+  step.args.has_padding = task.padding_index && (is_signed || *task.padding_index >= 0);
+  work.bags.has_padding = false;
+  work.lookup.pool.skip_negative =
+      task.skip_absent || step.args.skip_negative || step.args.has_padding;
+  return RunChecked(/*may_fail=*/true, options, [&](WordOrAssertion first_bad) {
+    work.first_bad = first_bad;
+    std::vector<Scratch> scratch;
+    const auto rest = StartKeyStep(work, step, scratch, options.stream);
+    if (rest) StartPoolsOf<Element>({&*rest, 1}, options.stream);
+  });
 }
 
 // A kernel only reports that some offset is bad, so this finds the first.
@@ -131,20 +146,15 @@ inline Flaw OffsetsFlaw(const LocalWork& work, cudaStream_t stream) {
 
 // As in the daemon, bad offsets come first. `prefix` starts the message.
 [[noreturn]] inline void ThrowPoolError(const std::string& prefix, const LocalWork& work,
-                                        uint64_t report, cudaStream_t stream) {
-  if (const Flaw flaw = OffsetsFlaw(work, stream)) throw std::invalid_argument(prefix + *flaw);
+                                        bool by_key, uint64_t report, cudaStream_t stream) {
+  ThrowIfFlawed(OffsetsFlaw(work, stream), prefix);
   if (report == kBadOffsets) throw std::invalid_argument(prefix + "the offsets were bad");
   if (report >= kFirstBagWithoutMean) {
     throw std::invalid_argument(
         Text(prefix, "bag ", report - kFirstBagWithoutMean,
              " has no mean, since its weights cancel or add up to infinity"));
   }
-  const NumberType type = work.lookup.input_type;
-  const uint64_t index = DownloadBits({work.lookup.input, type}, report, 1, stream).front();
-  throw std::out_of_range(
-      Text(prefix, "index ", IntegerText(index, type), " at position ", report,
-           " is out of range for a table of ", work.table.rows, " rows",
-           IndexValue(index, type).negative ? "; skip_negative would leave it out" : ""));
+  throw std::out_of_range(prefix + BadInputText(work, by_key, report, stream));
 }
 
 }  // namespace lutd::detail

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -14,14 +15,18 @@
 
 namespace lutd::detail {
 
-// Waits for the stream.
+// Both wait for the stream.
+template <class T>
+std::vector<T> Download(const T* from, size_t count, cudaStream_t stream) {
+  const BesideCaptures beside_captures;
+  std::vector<T> values(count);
+  ThrowIfError(cudaMemcpyAsync(values.data(), from, count * sizeof(T), cudaMemcpyDefault, stream));
+  ThrowIfError(cudaStreamSynchronize(stream));
+  return values;
+}
 template <class T>
 T Download(const T* from, cudaStream_t stream) {
-  const BesideCaptures beside_captures;
-  T value{};
-  ThrowIfError(cudaMemcpyAsync(&value, from, sizeof(T), cudaMemcpyDefault, stream));
-  ThrowIfError(cudaStreamSynchronize(stream));
-  return value;
+  return Download(from, 1, stream).front();
 }
 
 // The words that no call is using. Allocating one would take longer than most lookups, so they are
