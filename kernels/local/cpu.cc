@@ -77,7 +77,7 @@ template <class Source>
       DirectPool pool(kThread, work.table, work.lookup, work.bags, /*team_lanes=*/1, source, at);
       const auto positions = pool.PositionsOf(bag);
       StoreAs(work.lookup.output + uint64_t{bag} * work.table.row_bytes + at,
-              pool.ArePlain(positions) ? pool.RunPlain(positions) : pool.Run(bag, positions));
+              pool.AreShort(positions) ? pool.RunShort(positions) : pool.Run(bag, positions));
       first_bad = std::min(first_bad, pool.first_bad());
     }
   }

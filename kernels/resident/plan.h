@@ -172,7 +172,7 @@ constexpr JobPlan PlanJob(const Work& work, const Holders& holders, PlanState st
   job.table = work.on_device;
   job.lookup = work.lookup;
   Tiling& tiling = job.lookup.tiling = CutIntoTurns(work, strategy, holders.routed_span_log2);
-  tiling.favours_l1 = work.favours_l1;
+  tiling.is_smooth = work.is_smooth;
   job.first_tile = state.done == 0 ? 0 : state.done / tiling.tile_size;
   const uint32_t left = tiling.tiles - job.first_tile;
 

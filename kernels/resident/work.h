@@ -27,7 +27,7 @@ struct Work {
   bool is_output_in_host = false;  // With `kOverBus`, only some of the buffers need be.
   // If not empty, only these are to be done. See PoolLister.
   std::span<const PoolTile> listed = {};
-  bool favours_l1 = false;  // See Tiling.
+  bool is_smooth = false;  // See Tiling.
 };
 
 }  // namespace lutd::resident

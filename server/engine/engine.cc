@@ -103,7 +103,7 @@ absl::Status Engine::Run(Request& request, const Caller& caller) {
     LUTD_RETURN_IF_ERROR(dispatcher_.Run(std::span(request.finds().tasks), caller));
   } else if (uses.size() == 1 && uses.front().is_streamed) {
     turn = placer_.Expect(uses.front(), tasks.front().work.lookup, requests_ == 1);
-    tasks.front().work.favours_l1 = turn.way == Way::kCachedInL1;
+    tasks.front().work.is_smooth = turn.way == Way::kCachedSmooth;
   }
   if (turn.timed_for == nullptr) return dispatcher_.Run(std::span(tasks), caller);
 

@@ -142,7 +142,6 @@ TEST_P(TrafficTest, GivesABusyTableTheRestOfTheChipUnderHugeLookups) {
   EXPECT_EQ(SmsOf(0), sms());
 }
 
-// Pools and cubes have a loop for each of the three ways.
 TEST_P(TrafficTest, TriesEachWayOfServingLargeLookupsWithTheSameResult) {
   if (!GetParam().is_gpu) GTEST_SKIP() << "too slow";
   constexpr uint64_t kCount = 1 << 22;
@@ -153,7 +152,7 @@ TEST_P(TrafficTest, TriesEachWayOfServingLargeLookupsWithTheSameResult) {
     for (int i = 0; i < 10; ++i) {
       ASSERT_TRUE(Same(Must(buffers.Run(*engine_, request, result_bytes)).result, on_chip)) << i;
     }
-    EXPECT_GE(counters().lookups_device_memory - before, 4 * kCount);
+    EXPECT_GE(counters().lookups_device_memory - before, 2 * kCount);
   };
   const Tensor rows = RandomNumbers(random_, {DType::kFloat16, {6000, 64}}, -1, 1);
   Must(client_->Put("rows", rows.view()));

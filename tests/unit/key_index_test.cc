@@ -26,7 +26,7 @@ class Indexed {
   int64_t Find(uint64_t key) const {
     const MasterRef bytes{builder_.bytes().data()};
     const uint32_t row =
-        index.is_dense() ? index.FindDense(key, bytes) : index.FindHashed(key, bytes, bytes);
+        index.is_dense() ? index.FindDense(key, bytes) : index.FindHashed(key, bytes);
     return row < index.keys ? int64_t{row} : -1;
   }
   std::string flaw() const { return builder_.flaw().value_or(""); }

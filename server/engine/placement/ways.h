@@ -13,8 +13,8 @@ namespace lutd::engine {
 // up for that depends on how skewed or smooth the indices are, which only trying tells.
 enum class Way : uint8_t {
   kOnChip,
-  kCached,      // The kernel takes no shared memory for tables.
-  kCachedInL1,  // The same, with the loop that is fastest if most reads hit L1.
+  kCached,        // The kernel takes no shared memory for tables.
+  kCachedSmooth,  // The same, with an interp's loop for smooth points. See Tiling.
 };
 
 class Ways {
@@ -26,8 +26,8 @@ class Ways {
   resident::Tuner& TunerFor(const Kind& kind) {
     // A change of way may launch the kernel again, so losers are tried seldom.
     constexpr uint32_t kLeastWait = 4096;
-    const bool is_gather = std::get<resident::Operation>(kind) == resident::Operation::kGather;
-    return tuners_.try_emplace(kind, is_gather ? 2 : 3, kLeastWait).first->second;
+    const bool is_interp = std::get<resident::Operation>(kind) == resident::Operation::kInterp;
+    return tuners_.try_emplace(kind, is_interp ? 3 : 2, kLeastWait).first->second;
   }
 
   Way current = Way::kOnChip;

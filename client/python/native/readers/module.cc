@@ -84,7 +84,8 @@ PyObject* ReadFile(PyObject* /*module*/, PyObject* arguments) {
   const char* key_column = nullptr;
   ReadOptions options;
   if (PyArg_ParseTuple(arguments, "yzbILccO!zO", &path, &tensor, &dtype, &options.axes, &header,
-                       &delimiter, &decimal, &PyList_Type, &columns, &key_column, &package.make_error) == 0) {
+                       &delimiter, &decimal, &PyList_Type, &columns, &key_column,
+                       &package.make_error) == 0) {
     return nullptr;
   }
   if (tensor != nullptr) options.tensor = tensor;

@@ -1,8 +1,4 @@
-// The gather from a table that is spread over a cluster, in which every read of the table is local.
-//
-// A row in this block's share is read on the layout, and one in a peer's is asked for through the
-// Exchange. Any other comes from the master: one that is not on chip, or whose peer has been asked
-// for too many in this round. Skewed indices therefore cost no more rounds than even ones.
+// The gather from a table that is spread over a cluster, through a Router.
 #pragma once
 
 #include <algorithm>
@@ -10,10 +6,10 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 
 #include "lutd/detail/arch/portable.h"
 #include "lutd/detail/gather/exchange.h"
+#include "lutd/detail/gather/router.h"
 #include "lutd/detail/lookup/index_stream.h"
 #include "lutd/detail/lookup/lookup.h"
 #include "lutd/detail/table/table_ref.h"
@@ -57,8 +53,7 @@ constexpr TileRun RoutedRun(const Tiling& tiling, uint32_t copy, uint32_t copies
   return {first, std::min<uint32_t>(left, tiling.longest_run), left <= tiling.longest_run};
 }
 
-// Every block of a copy runs the same tiles. The loop is bound by its integer instructions, and
-// a span that the compiler knows saves a third of them.
+// Every block of a copy runs the same tiles.
 template <class Block, class Row, uint32_t kSpanLog2>
 class RoutedGather {
  public:
@@ -68,9 +63,7 @@ class RoutedGather {
       : block_(block),
         descriptor_(descriptor),
         lookup_(lookup),
-        table_(table.template WithSpan<kSpanLog2>()),
-        memory_(memory),
-        exchange_(block, memory, barriers, table.share()),
+        router_(block, table, memory, barriers),
         tiles_(run.count),
         first_(run.first * kTileItems),
         indices_(descriptor, lookup, first_, RoutedItems(lookup, run)) {}
@@ -86,10 +79,10 @@ class RoutedGather {
       // A thread whose batch needs the slow loop still trades, since its peers wait for it. It then
       // ignores its own answers.
       const bool is_fast = indices_.AllInRange(batch);
-      const Pending pending = Ask(batch, is_fast);
+      const Pending pending = router_.Ask(batch, is_fast);
       batch = Fetch(round + kStep);
       indices_.PrefetchIndices(round + 2 * kStep, kRoundItems, block_.lane(), Block::kLanes);
-      exchange_.Trade();
+      router_.Trade();
 
       const uint64_t offset = uint64_t{first_ + round + block_.lane() * kGroup} * kRowBytes;
       if (is_fast) {
@@ -99,7 +92,7 @@ class RoutedGather {
                      kGroup, kRowBytes, first_bad);
       }
     }
-    exchange_.Close();
+    router_.Close();
   }
 
  private:
@@ -110,17 +103,9 @@ class RoutedGather {
   // A thread's rows in a round, and how many neighbours it loads and stores at once.
   static constexpr uint32_t kItems = kRoundItems / Block::kLanes;
   static constexpr uint32_t kGroup = std::min(kVectorBytes / kRowBytes, 4U);
-  static constexpr uint32_t kInMaster = UINT32_MAX;
 
-  using Cell = std::conditional_t<(kRowBytes < 4), uint32_t, Row>;
+  using Pending = Router<Block, Row, kSpanLog2, kItems>::Pending;
   using Batch = IndexStream::Batch<kItems>;
-
-  // For each of a thread's rows in a round: where it will be after the trade, as an offset from the
-  // exchange's memory, or else `kInMaster` and the row itself.
-  struct Pending {
-    std::array<uint32_t, kItems> places;
-    std::array<Row, kItems> from_master;
-  };
 
   // The distance in the round from a thread's first row to its row `i`.
   static constexpr uint32_t InRound(uint32_t i) {
@@ -137,49 +122,11 @@ class RoutedGather {
     return partial;
   }
 
-  LUTD_DEVICE Pending Ask(const Batch& rows, bool is_fast) const {
-    std::array<uint32_t, kItems> in_window;
-    std::array<uint32_t, kItems> hops;
-    LUTD_UNROLL
-    for (uint32_t i = 0; i < kItems; ++i) {
-      in_window[i] = Opaque(table_.InWindow(rows[i] * kRowBytes));
-      hops[i] = table_.Holds(in_window[i]) ? table_.Hop(in_window[i]) : 0;
-    }
-    const auto slots = exchange_.Reserve(hops);
-
-    Pending pending{};
-    uint32_t farthest = 0;
-    LUTD_UNROLL
-    for (uint32_t i = 0; i < kItems; ++i) {
-      const uint32_t at = in_window[i];
-      const uint32_t in_share = table_.InShare(at);
-      uint32_t& place = pending.places[i];
-      place = table_.Holds(at) && hops[i] == 0 ? Place(table_.share().bytes) + in_share : kInMaster;
-      if (slots[i].exists) {
-        exchange_.Ask(slots[i], in_share);
-        place = Place(exchange_.Answer(slots[i])) + (kRowBytes < 4 ? at % 4 : 0);
-      }
-      farthest = std::max(farthest, place);
-    }
-    if (farthest != kInMaster || !is_fast) return pending;
-
-    LUTD_UNROLL
-    for (uint32_t i = 0; i < kItems; ++i) {
-      if (pending.places[i] != kInMaster) continue;
-      pending.from_master[i] = table_.template FromMaster<Row>(in_window[i]);
-    }
-    return pending;
-  }
-
-  LUTD_DEVICE uint32_t Place(const std::byte* address) const { return address - memory_; }
-
   LUTD_DEVICE void Write(Pending pending, std::byte* output) const {
     std::array<Pack<Row, kGroup>, kItems / kGroup> packs;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kItems; ++i) {
-      Row row = pending.from_master[i];
-      if (pending.places[i] != kInMaster) row = LoadAs<Row>(memory_ + pending.places[i]);
-      packs[i / kGroup][i % kGroup] = row;
+      packs[i / kGroup][i % kGroup] = router_.Answer(pending, i);
     }
     LUTD_UNROLL
     for (uint32_t i = 0; i < kItems; i += kGroup) {
@@ -190,9 +137,7 @@ class RoutedGather {
   const Block& block_;
   const TableDescriptor& descriptor_;
   const Lookup& lookup_;
-  const TableRef<Block> table_;
-  std::byte* const memory_;
-  Exchange<Block, Cell, kSpan> exchange_;
+  Router<Block, Row, kSpanLog2, kItems> router_;
   const uint32_t tiles_;
   const uint32_t first_;
   const IndexStream indices_;

@@ -46,8 +46,7 @@ class StreamedInterp {
     const bool is_local = is_whole && table.span() == 1 && row_bytes_ <= kVectorBytes;
     if (is_local) {
       RunOn(table.share());
-    } else if (lookup_.tiling.favours_l1 && lookup_.interp.rank == 3 &&
-               row_bytes_ <= kVectorBytes) {
+    } else if (lookup_.tiling.is_smooth && lookup_.interp.rank == 3 && row_bytes_ <= kVectorBytes) {
       const MasterRef master{descriptor_.master};
       lookup_.interp.method == InterpMethod::kLinear
           ? Interpolate<InterpMethod::kLinear, 3, /*kMostPoints=*/1>(master)

@@ -16,19 +16,39 @@
 
 namespace lutd::detail {
 
-// Finds a batch of widened keys, with all their reads in flight at once. `pilots` and `slots` both
-// read the index, and may be refs of different kinds.
+// Reads an index with `pilots` and `slots`, which are refs that may be of different kinds.
+template <class Pilots, class Slots>
+struct IndexRefs {
+  template <size_t kCount>
+  LUTD_DEVICE std::array<Slot, kCount> ReadSlots(
+      const std::array<uint32_t, kCount>& offsets) const {
+    std::array<Slot, kCount> read;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) read[i] = slots.template Load<Slot>(offsets[i]);
+    return read;
+  }
+
+  Pilots pilots;
+  Slots slots;
+};
+
+// Finds a batch of widened keys, with all their reads in flight at once. `refs` is like IndexRefs.
 template <size_t kCount>
-LUTD_DEVICE std::array<int32_t, kCount> FindKeys(const KeyIndex& index, const auto& pilots,
-                                                 const auto& slots, const Lookup& lookup,
+LUTD_DEVICE std::array<int32_t, kCount> FindKeys(const KeyIndex& index, auto&& refs,
+                                                 const Lookup& lookup,
                                                  const std::array<uint64_t, kCount>& keys) {
   std::array<uint32_t, kCount> rows;
   if (index.is_dense()) {
     LUTD_UNROLL
-    for (uint32_t i = 0; i < kCount; ++i) rows[i] = index.FindDense(keys[i], slots);
+    for (uint32_t i = 0; i < kCount; ++i) rows[i] = index.FindDense(keys[i], refs.slots);
   } else {
+    std::array<uint32_t, kCount> offsets;
     LUTD_UNROLL
-    for (uint32_t i = 0; i < kCount; ++i) rows[i] = index.FindHashed(keys[i], pilots, slots);
+    for (uint32_t i = 0; i < kCount; ++i)
+      offsets[i] = index.OffsetOfSlot(index.Hash(keys[i]), refs.pilots);
+    const std::array<Slot, kCount> slots = refs.ReadSlots(offsets);
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) rows[i] = index.RowIn(slots[i], index.Hash(keys[i]));
   }
   const FindArgs& args = lookup.find;
   std::array<int32_t, kCount> numbers;
@@ -66,6 +86,7 @@ class StagedFind {
 
   // A thread takes four neighbours. Those past the end only fill the output's padding.
   LUTD_DEVICE TileOutcome Run(const TableRef<Block>& table) const {
+    using Refs = IndexRefs<const TableRef<Block>&, const TableRef<Block>&>;
     constexpr uint32_t kKeys = 4;
     const KeyIndex index = LoadKeyIndex(descriptor_);
     std::byte* const output = lookup_.output + extent_.offset;
@@ -78,7 +99,7 @@ class StagedFind {
       for (uint32_t i = 0; i < kKeys; ++i) {
         keys[i] = WidenKey(keys_[std::min(first + i, extent_.items - 1)], lookup_.input_type);
       }
-      const Pack<int32_t, kKeys> numbers{FindKeys(index, table, table, lookup_, keys)};
+      const Pack<int32_t, kKeys> numbers{FindKeys(index, Refs{table, table}, lookup_, keys)};
       if (lookup_.find.gives_presence) {
         Pack<bool, kKeys> presence;
         LUTD_UNROLL
@@ -116,15 +137,19 @@ class StreamedFind {
 
   LUTD_DEVICE void Run(const TableRef<Block>& table, bool is_whole) const {
     const auto write = [this](uint32_t first, const Numbers& numbers) { Write(first, numbers); };
-    if (is_whole && table.span() == 1) {
+    const MasterRef master{descriptor_.master};
+    if (table.span() != 1 || !table.Holds(LoadKeyIndex(descriptor_).slots_offset - 1)) {
+      Find(master, master, write);
+    } else if (is_whole) {
       Find(table.share(), table.share(), write);
     } else {
-      Find(table, table, write);
+      Find(table.share(), table, write);
     }
   }
 
   // Calls `use` with each batch's numbers, and with where it starts.
-  LUTD_DEVICE void Find(const auto& pilots, const auto& slots, const auto& use) const {
+  template <class Pilots, class Slots>
+  LUTD_DEVICE void Find(const Pilots& pilots, const Slots& slots, const auto& use) const {
     const KeyIndex index = LoadKeyIndex(descriptor_);
     uint32_t first = block_.thread();
     auto coming = Fetch(first);
@@ -132,7 +157,7 @@ class StreamedFind {
     for (; first < count_; first += kKeysPerPass) {
       const auto keys = coming;
       if (first + kKeysPerPass < count_) coming = Fetch(first + kKeysPerPass);
-      use(first, FindKeys(index, pilots, slots, lookup_, keys));
+      use(first, FindKeys(index, IndexRefs<Pilots, Slots>{pilots, slots}, lookup_, keys));
     }
   }
 
@@ -163,7 +188,7 @@ class StreamedFind {
     return uint64_t{first_} + first + uint64_t{i} * Block::kThreads;
   }
 
- private:
+  // Starts to load a batch. Those past the end are 0.
   LUTD_DEVICE std::array<uint64_t, kBatch> Fetch(uint32_t first) const {
     std::array<uint64_t, kBatch> keys{};
     WithUnsigned(lookup_.input_type.size_bytes, [&]<class Key>(Key /*type*/) {
@@ -179,6 +204,7 @@ class StreamedFind {
     return keys;
   }
 
+ private:
   const Block& block_;
   const TableDescriptor& descriptor_;
   const Lookup& lookup_;

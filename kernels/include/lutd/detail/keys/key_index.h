@@ -1,7 +1,7 @@
 // The index of a table's keys, and how a key is found in it.
 //
 // It is a perfect hash, so a find takes two reads and no branch. A key's hash picks a *bucket* of
-// about four keys. The bucket's *pilot*, which was chosen so that no two keys collide, then leads
+// a few keys. The bucket's *pilot*, which was chosen so that no two keys collide, then leads
 // to a *slot*. The hash is one-to-one, and the slot's position implies as many bits of it as a
 // row's number takes. So 8 bytes hold both the number and enough to tell the key from every other.
 //
@@ -42,9 +42,13 @@ struct alignas(16) KeyIndex {
   static constexpr uint32_t kPilotsOffset = 128;
   static constexpr uint64_t kMixer = 0xd6e8'feb8'6659'fd93;
 
-  // For at most `kMaxKeys`. An index takes 9.2 bytes for each.
+  // For at most `kMaxKeys`. An index takes 9 to 10 bytes for each.
   static constexpr KeyIndex For(uint32_t keys) {
-    KeyIndex index{.keys = keys, .buckets = keys / 4 + 1, .slots = (keys + keys / 12) / 2 * 2 + 8};
+    // Smaller buckets find their pilots sooner, and so many pilots would not fit an SM anyway.
+    const uint32_t keys_per_bucket = keys < 1 << 20 ? 4 : 2;
+    KeyIndex index{.keys = keys,
+                   .buckets = keys / keys_per_bucket + 1,
+                   .slots = (keys + keys / 12) / 2 * 2 + 8};
     index.bases = CeilDiv<uint64_t>(uint64_t{1} << 32, index.slots);
     index.slots_offset =
         RoundUp<uint32_t>(kPilotsOffset + index.buckets * sizeof(Pilot), kVectorBytes);
@@ -80,18 +84,23 @@ struct alignas(16) KeyIndex {
     return std::min(slot, slot - slots);
   }
 
-  // The rest give the key's row, or `keys` or more if it is absent. `index` reads the index.
+  // In the rest, `index` is a ref that reads the index.
+
+  LUTD_DEVICE uint32_t OffsetOfSlot(KeyHash hash, const auto& index) const {
+    const auto pilot =
+        index.template Load<Pilot>(kPilotsOffset + BucketOf(hash) * uint32_t{sizeof(Pilot)});
+    return slots_offset + SlotOf(hash, pilot) * uint32_t{sizeof(Slot)};
+  }
+
+  // These give the key's row, or `keys` or more if it is absent.
 
   constexpr uint32_t RowIn(Slot slot, KeyHash hash) const {
     return slot.tag == hash.tag ? slot.number - hash.base : UINT32_MAX;
   }
 
-  LUTD_DEVICE uint32_t FindHashed(uint64_t key, const auto& pilots, const auto& index) const {
+  LUTD_DEVICE uint32_t FindHashed(uint64_t key, const auto& index) const {
     const KeyHash hash = Hash(key);
-    const auto pilot =
-        pilots.template Load<Pilot>(kPilotsOffset + BucketOf(hash) * uint32_t{sizeof(Pilot)});
-    const uint32_t at = slots_offset + SlotOf(hash, pilot) * uint32_t{sizeof(Slot)};
-    return RowIn(index.template Load<Slot>(at), hash);
+    return RowIn(index.template Load<Slot>(OffsetOfSlot(hash, index)), hash);
   }
 
   // The array has an empty entry at its end, for all keys outside it.

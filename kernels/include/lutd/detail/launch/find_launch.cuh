@@ -43,6 +43,32 @@ void AddFindWay(FindWork work, uint64_t window_bytes, cudaStream_t stream, Ways&
   ways.emplace_back([=] { StartFindBlocks<kPlace>(work, blocks, stream); });
 }
 
+// On the smallest cluster that holds the slots beside the pilots. Beyond 8 SMs, and with only part
+// of them, routing gains nothing.
+template <uint32_t kSpanLog2 = 1>
+void AddRoutedFindWay(FindWork work, cudaStream_t stream, Ways& ways) {
+  const auto kernel = RoutedFindKernel<kSpanLog2>;
+  const KernelLimits& limits = KernelLimits::Of(kernel);
+  const KeyIndex index = KeyIndex::For(work.find.table.keys);
+  const uint32_t pilots_bytes = RoundUp(index.slots_offset, kStripeBytes);
+  work.window_bytes = index.size_bytes() - pilots_bytes;
+  const uint64_t shared_bytes =
+      sizeof(RoutingState) + pilots_bytes + ShareBytes(work.window_bytes, kSpanLog2);
+  if (shared_bytes > limits.shared_bytes) {
+    if constexpr (kSpanLog2 < 3) AddRoutedFindWay<kSpanLog2 + 1>(work, stream, ways);
+    return;
+  }
+  const uint32_t blocks = limits.clusters[kSpanLog2] << kSpanLog2;
+  if (blocks == 0) return;
+  work.find.lookup.tiling.tile_size =
+      RoundUp(CeilDiv(work.find.lookup.count, blocks), kThreadsPerBlock);
+  ways.emplace_back([=] {
+    StartKernel(kernel,
+                {blocks, kThreadsPerBlock, kSpanLog2, static_cast<uint32_t>(shared_bytes), stream},
+                work, pilots_bytes);
+  });
+}
+
 // For 1 to 2^31 keys.
 template <class = void>
 void StartFind(const FindWork& work, cudaStream_t stream) {
@@ -55,9 +81,7 @@ void StartFind(const FindWork& work, cudaStream_t stream) {
   if (ways.empty()) {
     const uint32_t shared_bytes = KernelLimits::Of(FindKernel<IndexPlace::kWindow>).shared_bytes;
     AddFindWay<IndexPlace::kWindow>(work, IndexWindowBytes(index.keys, shared_bytes), stream, ways);
-    if (!ways.empty()) {
-      AddFindWay<IndexPlace::kWindow>(work, KeyIndex::For(index.keys).slots_offset, stream, ways);
-    }
+    AddRoutedFindWay(work, stream, ways);
   }
   ways.emplace_back(cached);
   LocalWork timed = work.find;

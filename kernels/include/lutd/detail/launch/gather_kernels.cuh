@@ -205,12 +205,6 @@ __global__ void __launch_bounds__(kThreadsPerBlock, 1)
   }
 }
 
-// The start of a routing block's shared memory. Its share of the table follows.
-struct alignas(kStripeBytes) RoutingState {
-  std::array<std::byte, kExchangeBytes> exchange;
-  std::array<ExchangeBarriers, kExchangeWarps> barriers;
-};
-
 // Each cluster holds the table's first `window_bytes`, and takes an equal part of the tiles of
 // `routed`. That is the lookup without its last, partial round, for which one warp would take as
 // long as the whole GPU does for millions.

@@ -92,7 +92,7 @@ LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& source_at) {
   for (; block.AnyLane(first < end); first += kLanes) {
     const uint32_t count = std::min(end - first, uint32_t{kLanes});
     const auto positions = direct.PositionsOf(block.lane() < count ? first + block.lane() : kNoBag);
-    if (!direct.ArePlain(positions)) break;
+    if (!direct.AreShort(positions)) break;
     direct.Prefetch(positions);
     const uint32_t key = block.lane() < count ? (positions.size() + 1) * kLanes + block.lane() : 0;
     const uint32_t sorted = SortedAmongLanes(block, key, count > teams ? count : 0);
@@ -100,11 +100,11 @@ LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& source_at) {
     for (uint32_t turn = team; block.AnyLane(turn < count); turn += teams) {
       const uint32_t taken = CudaBlock::FromLane(sorted, turn);
       const uint32_t from = CudaBlock::FromLane(positions.first, taken % kLanes);
-      const auto result = direct.RunPlain({from, from + std::max(taken / kLanes, 1U) - 1});
+      const auto result = direct.RunShort({from, from + std::max(taken / kLanes, 1U) - 1});
       if (taken != 0) store(first + taken % kLanes, result);
     }
   }
-  // From the first that are not plain. In one loop, the registers of the two would add up.
+  // From the first that are not short. In one loop, the registers of the two would add up.
   LUTD_NO_UNROLL
   for (uint32_t bag = first + team; block.AnyLane(bag < end); bag += teams) {
     const auto result = direct.Run(bag, direct.PositionsOf(bag < end ? bag : kNoBag));

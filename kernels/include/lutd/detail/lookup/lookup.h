@@ -43,7 +43,7 @@ struct Tiling {
   Strategy strategy;
   uint8_t longest_run;  // The most tiles that a block takes at once.
   uint8_t span_log2;    // Of the table's copies, if routed.
-  bool favours_l1;      // Whether to take the loop that is fastest if most reads hit L1.
+  bool is_smooth;  // Whether a cube takes the loop for neighbouring points that share their cell.
 };
 
 struct GatherArgs {

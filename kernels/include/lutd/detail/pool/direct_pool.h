@@ -110,13 +110,18 @@ class DirectPool {
   }
 
   // Whether all the bags take one pass: none has segments, or needs its weights added up first.
-  LUTD_DEVICE bool ArePlain(Positions positions) const {
+  LUTD_DEVICE bool AreShort(Positions positions) const {
     return !block_.AnyLane(weighs_mean() || positions.size() > kPoolChunk);
   }
 
   // As Run, with fewer instructions.
-  LUTD_DEVICE Columns RunPlain(Positions positions) {
-    return PoolEvery<kPlainBatch>(/*step=*/1, positions).Finish(lookup_.pool.reduce);
+  LUTD_DEVICE Columns RunShort(Positions positions) {
+    const bool has_options = weights_.array != nullptr || lookup_.pool.reduce == Reduce::kMax;
+    const Partial partial =
+        block_.AnyLane(has_options)
+            ? PoolEvery<kShortBatch, /*kHasOptions=*/true>(/*step=*/1, positions)
+            : PoolEvery<kShortBatch, /*kHasOptions=*/false>(/*step=*/1, positions);
+    return partial.Finish(lookup_.pool.reduce);
   }
 
  private:
@@ -125,7 +130,7 @@ class DirectPool {
   using Raw = Source::Raw;
   static constexpr Place kNowhere = std::numeric_limits<Place>::max();
   // The rows that a thread reads at once. A long bag needs registers for its sums so far.
-  static constexpr uint32_t kPlainBatch = std::min(Block::kLanes, kSmallestTeam);
+  static constexpr uint32_t kShortBatch = std::min(Block::kLanes, kSmallestTeam);
   static constexpr uint32_t kLongBatch = std::min(Block::kLanes, kSmallestTeam / 2);
 
   // The bits at one position.
@@ -204,21 +209,22 @@ class DirectPool {
     Partial own = Empty();
     LUTD_NO_UNROLL
     for (uint32_t first = segment.first; block_.AnyLane(first < segment.end); first += kPoolChunk) {
-      own.Merge(lookup_.pool.reduce,
-                PoolEvery<kLongBatch>(ways, segment.Part(first + way, kPoolChunk - way)));
+      own.Merge(lookup_.pool.reduce, PoolEvery<kLongBatch, /*kHasOptions=*/true>(
+                                         ways, segment.Part(first + way, kPoolChunk - way)));
     }
     return own;
   }
 
   // Each lane's next index and weight travel while the team adds up the rows before them. A team
-  // whose bag has ended goes on with the rest of its warp, and adds nothing.
-  template <uint32_t kRows>
+  // whose bag has ended goes on with the rest of its warp, and adds nothing. Instructions set the
+  // rate, so the loop is also compiled without the tests for weights and for a max.
+  template <uint32_t kRows, bool kHasOptions>
   LUTD_DEVICE Partial PoolEvery(uint32_t step, Positions positions) {
     const auto fetch = [&](uint32_t at) {
       if (at >= positions.end) return Input{};
-      return Input{indices_[at], weights_.array != nullptr ? weights_[at] : 0};
+      return Input{indices_[at], kHasOptions && weights_.array != nullptr ? weights_[at] : 0};
     };
-    Partial partial = Empty();
+    Partial partial = kHasOptions ? Empty() : Partial{};
     uint32_t own = positions.first + in_team_ * step;
     Input coming = fetch(own);
     Term term;
@@ -227,13 +233,13 @@ class DirectPool {
     LUTD_NO_UNROLL
     for (; block_.AnyLane(positions.first < positions.end); positions.first += kRows * step) {
       if (terms_left == 0) {
-        term = own < positions.end ? TermOf(own, coming) : Term{};
+        term = own < positions.end ? TermOf<kHasOptions>(own, coming) : Term{};
         own_rows += term.place != kNowhere ? 1 : 0;
         terms_left = team_lanes_;
         own += team_lanes_ * step;
         coming = fetch(own);
       }
-      AddBatch<kRows>(partial, term);
+      AddBatch<kRows, kHasOptions>(partial, term);
       terms_left -= kRows;
     }
     if (lookup_.pool.reduce != Reduce::kSum) partial.set_rows(SumOfTeam(own_rows));
@@ -248,20 +254,21 @@ class DirectPool {
     return sum;
   }
 
+  template <bool kHasOptions>
   LUTD_DEVICE Term TermOf(uint32_t position, Input input) {
     if (input.index >= in_range_limit_) [[unlikely]] {
       if (!IsLeftOut(input)) Note(position);
       return {};
     }
     const Place place = input.index == padding_ ? kNowhere : source_.PlaceOf(input.index);
-    if (weights_.array == nullptr) return {place};
+    if (!kHasOptions || weights_.array == nullptr) return {place};
     if (place == kNowhere || is_masked()) return {input.weight != 0 ? place : kNowhere};
     const auto weight = DecodeReal<double>(weights_.type, input.weight);
     return {place, static_cast<Real>(total_weight_ == 1 ? weight : weight / total_weight_)};
   }
 
   // Adds the terms of the team's first lanes, and moves the others up to take their place.
-  template <uint32_t kRows>
+  template <uint32_t kRows, bool kHasOptions>
   LUTD_DEVICE void AddBatch(Partial& partial, Term& own) const {
     std::array<Place, kRows> places;
     std::array<Raw, kRows> rows;
@@ -273,12 +280,12 @@ class DirectPool {
       rows[i] = places[i] == kNowhere ? Raw{} : source_.Read(places[i]);
     }
     // Zeros change no sum, and the rows are counted apart.
-    if (lookup_.pool.reduce == Reduce::kMax) {
+    if (kHasOptions && lookup_.pool.reduce == Reduce::kMax) {
       LUTD_UNROLL
       for (uint32_t i = 0; i < kRows; ++i) {
         if (places[i] != kNowhere) partial.Add(Reduce::kMax, source_.Decode(rows[i]), /*weight=*/1);
       }
-    } else if (block_.AnyLane(is_weighted())) {
+    } else if (kHasOptions && block_.AnyLane(is_weighted())) {
       LUTD_UNROLL
       for (uint32_t i = 0; i < kRows; ++i) {
         partial.Add(Reduce::kSum, source_.Decode(rows[i]),

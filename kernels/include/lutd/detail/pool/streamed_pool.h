@@ -52,7 +52,7 @@ class StreamedPool {
     const bool is_local = is_whole && table.span() == 1;
     if (is_local) {
       PoolFrom(table.share(), /*prefetch=*/true);
-    } else if (lookup_.tiling.favours_l1) {
+    } else if (!table.Holds(0U)) {
       PoolFrom(MasterRef{descriptor_.master}, /*prefetch=*/false);
     } else {
       PoolFrom(table, is_whole);
