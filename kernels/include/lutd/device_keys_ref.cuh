@@ -24,7 +24,7 @@ class DeviceKeysRef {
     // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number, and keeps its sign.
     const auto bits = static_cast<uint64_t>(key);
     const uint32_t row = header_.is_dense() ? header_.FindDense(bits, index_)
-                                            : header_.FindHashed(bits, index_, index_);
+                                            : header_.FindHashed(bits, index_);
     const bool has_other_sign = bits >> 63 != 0 && std::is_signed_v<Key> != header_.is_signed;
     return row < header_.keys && !has_other_sign ? static_cast<int32_t>(row) : -1;
   }
