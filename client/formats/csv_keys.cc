@@ -109,6 +109,16 @@ class CutDigits {
   bool all_zero_ = true;
 };
 
+// Whether the file has only empty lines and comments, or ends with the heading that was named.
+// A word that is not said to be a heading may be a damaged key.
+bool IsEmptyList(std::string_view text, uint64_t header) {
+  uint64_t last = 0;
+  for (Lines line(text, Dialect::kSpreadsheet); !line.done() && last <= header; ++line) {
+    if (!Trim(line->text).empty()) last = line->number;
+  }
+  return last == 0 || last == header;
+}
+
 }  // namespace
 
 absl::StatusOr<Tensor> ReadKeyCells(const CsvLayout& layout, std::optional<char> decimal,
@@ -155,9 +165,15 @@ absl::StatusOr<FileContents> ParseCsvKeys(std::string_view text, TextOptions opt
   if (options.key_column) options.columns = {*options.key_column};
   const ReadOptions read{.text = std::move(options)};
   LUTD_RETURN_IF_ERROR(CheckTextOptions(read.text));
+  const bool distinct = as == AsKeys::kDistinct;
+  FileContents contents;
+  Tensor& keys = contents.tensors.emplace_back().tensor;
+  if (distinct && IsEmptyList(text, read.text.header.value_or(0))) {
+    keys.spec = {DType::kInt64, {0}};
+    return contents;
+  }
   LUTD_ASSIGN_OR_RETURN(const CsvRows rows, FindRows(text, read));
   LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindColumns(rows, read));
-  const bool distinct = as == AsKeys::kDistinct;
   // Under a heading, the cells of one line are not a list.
   if (distinct && layout.column_count > 1 && (layout.row_count > 1 || layout.has_names)) {
     return Invalid(AtLine(layout.first.number, Quote(layout.first.text), " has ",
@@ -165,9 +181,7 @@ absl::StatusOr<FileContents> ParseCsvKeys(std::string_view text, TextOptions opt
                           " columns; name that of the keys with --key-column, ",
                           "or if these are thousands separators, take them out"));
   }
-  FileContents contents;
-  LUTD_ASSIGN_OR_RETURN(contents.tensors.emplace_back().tensor,
-                        ReadKeyCells(layout, read.text.decimal, distinct, contents.warnings));
+  LUTD_ASSIGN_OR_RETURN(keys, ReadKeyCells(layout, read.text.decimal, distinct, contents.warnings));
   return contents;
 }
 

@@ -33,7 +33,7 @@ std::pair<std::optional<std::string>, std::string> SplitName(const std::string& 
   return {word.substr(0, equals), word.substr(equals + 1)};
 }
 
-// The errors of these three end a sentence about the whole word.
+// The errors of these four end a sentence about the whole word.
 absl::StatusOr<RowRange> ParseRowRange(const std::string& text) {
   const size_t colon = text.find(':');
   const auto first = formats::ParseInteger<uint64_t>(text.substr(0, colon));
@@ -51,6 +51,13 @@ absl::StatusOr<Quantization> ParseQuantization(const std::string& text) {
     if (NameOf(each) == text) return each;
   }
   return Invalid("is not int8, int4 or none, with or without a NAME=");
+}
+
+absl::StatusOr<Quantization> ParsePacking(const std::string& text) {
+  const Quantization packing = ParseQuantization(text).value_or(Quantization::kNone);
+  if (packing == Quantization::kNone)
+    return Invalid("is not int8 or int4, with or without a NAME=");
+  return packing;
 }
 
 absl::StatusOr<std::string> ParseNotEmpty(const std::string& text) {
@@ -144,7 +151,7 @@ absl::StatusOr<TableFlags> ParseTableFlags(const TableFlagWords& words) {
       ParsePerTable("--default", "row", words.default_rows, ParseNotEmpty, flags.default_rows));
   status.Update(
       ParsePerTable("--quantize", "value", words.quantize, ParseQuantization, flags.quantize));
-  status.Update(ParsePerTable("--packed", "value", words.packed, ParseQuantization, flags.packed));
+  status.Update(ParsePerTable("--packed", "value", words.packed, ParsePacking, flags.packed));
   if (!status.ok()) return status;
   return flags;
 }

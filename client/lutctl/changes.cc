@@ -31,22 +31,6 @@ absl::StatusOr<Committed> Commit(const Client& client, const Arguments& argument
   return committed;
 }
 
-// Only `export` records that rows are packed. Without --packed, those that `get` wrote would
-// replace their own table as plain bytes.
-absl::Status CheckPackingIsKept(const TableSummary& table, const TableFlags& flags) {
-  const Quantization old = table.replaced_schema.quantization;
-  if (!table.replaced || old == Quantization::kNone ||
-      table.schema.quantization != Quantization::kNone || table.spec.dtype != DType::kUint8 ||
-      table.spec.row_bytes() != table.replaced->row_bytes() ||
-      flags.packed.For(table.name) != nullptr) {
-    return absl::OkStatus();
-  }
-  return AboutTable(
-      table.name, absl::FailedPreconditionError(absl::StrCat(
-                      "it is quantised, and the new rows look like its packed ones; say --packed ",
-                      std::string(NameOf(old)), " if they are, or else --packed none")));
-}
-
 }  // namespace
 
 absl::Status PutCommand(const Client& client, const Arguments& arguments) {
@@ -72,7 +56,6 @@ absl::Status PutCommand(const Client& client, const Arguments& arguments) {
     const auto old = std::ranges::find(before.tables, put.name, &TableInfo::name);
     if (old != before.tables.end())
       summary.replaced = old->spec, summary.replaced_schema = old->schema;
-    LUTD_RETURN_IF_ERROR(CheckPackingIsKept(summary, flags));
     changes.emplace_back(std::move(put));
     summaries.push_back(std::move(summary));
   }

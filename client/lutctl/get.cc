@@ -84,8 +84,7 @@ class TableWriter {
     const std::string quantization(NameOf(schema_.quantization));
     if (schema_.quantization != Quantization::kNone) {
       put_.push_back((is_text ? "--quantize " : "--packed ") + quantization);
-      lost_.push_back(is_text ? "its packing in " + quantization
-                              : "that they are packed (--packed " + quantization + ")");
+      if (is_text) lost_.push_back("its packing in " + quantization);
     } else if (is_text || IsNarrowFloat(rows.spec.dtype)) {
       put_.push_back("--dtype " + std::string(NameOf(rows.spec.dtype)));
     }
@@ -134,6 +133,9 @@ class TableWriter {
       if (formats::IsText(*path)) put_.emplace_back("--header no");
       if (schema_ != Schema{} && is_complete_) {
         std::cout << "to put it again: lutctl put " << absl::StrJoin(put_, " ") << '\n';
+      } else if (schema_.quantization != Quantization::kNone && !formats::IsText(*path)) {
+        lost_.push_back("that they are packed (--packed " +
+                        std::string(NameOf(schema_.quantization)) + ")");
       }
     }
     if (lost_.empty()) return;

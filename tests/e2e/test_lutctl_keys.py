@@ -117,6 +117,16 @@ def test_a_table_may_be_keys_alone(daemon, source):
     assert "keys alone" in refusal(daemon, "bench ids")
 
 
+def test_a_file_without_keys_empties_a_table(daemon):
+    for text, flags in ("", ""), ("# Nobody\n \n", ""), ("id\n", "--header yes --key-column id"):
+        ctl(daemon, "put --keys banned=ids.txt")
+        Path("none.txt").write_text(text)
+        assert "banned is int64[0] keys alone" in ctl(daemon, f"put --keys banned=none.txt {flags}")
+        assert ctl(daemon, "isin banned -17") == "0\n"
+    assert "no numbers" in refusal(daemon, "put --keys banned=none.txt")
+    assert "no numbers" in refusal(daemon, "put --keys banned=ids.txt --header 9")
+
+
 @pytest.mark.parametrize(
     ("row", "expected"),
     [("-1", "-1 -1"), ("-1,nan", "-1 nan"), ("d.txt", "7 8"), ("d.npy", "9 10")],
@@ -151,8 +161,10 @@ def test_packed_rows_are_not_taken_for_plain_bytes(daemon, kind, floats):
     np.save("p.npy", np.frombuffer(PACKED[kind], np.uint8)[None])
     ctl(daemon, f"put p.npy --packed {kind}")
     assert ctl(daemon, "gather p 0") == ctl(daemon, "get p") == floats
-    assert f"say --packed {kind}" in refusal(daemon, "put p.npy")
-    assert f"replaced float32[1, 4] in {kind}" in ctl(daemon, "put p.npy --packed none")
+    assert f"--packed {kind}" in refusal(daemon, "put p.npy")
+    assert ctl(daemon, "gather p 0") == floats
+    ctl(daemon, "rm p")
+    assert "p is uint8[1, " in ctl(daemon, "put p.npy")
 
 
 def test_a_checkpoint_may_hold_keys_and_default_rows(daemon):
@@ -207,6 +219,9 @@ def test_get_says_what_it_leaves_out(daemon):
     assert "put it again" not in written.stdout
     for part in ["--keys FILE", "--default FILE", "--packed int8"]:
         assert part in written.stderr
+    whole = daemon.try_lutctl(*shlex.split("get f -o a.npy --keys k.npy --default d.npy"))
+    assert "--packed int8" in whole.stdout
+    assert not whole.stderr
     assert "default row" in daemon.try_lutctl("get", "f").stderr
     ctl(daemon, "put t.npy")
     assert "has no keys" in refusal(daemon, "get t -o a.npy --keys k.npy")
@@ -267,6 +282,7 @@ def test_bad_input_is_explained(daemon):
     ("command", "message"),
     [
         ("put t.npy --quantize int2", "'int2' is not int8, int4 or none"),
+        ("put t.npy --packed none", "'none' is not int8 or int4"),
         ("put t.npy --keys u=ids.npy", "--keys: this command does not change 'u'"),
         ("put t.npy --keys ids.npy --keys ids.txt", "only one file"),
         ("put t.npy --key-column id", "--key-column is for text files"),

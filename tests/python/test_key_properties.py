@@ -83,6 +83,17 @@ def test_the_row_numbers_do_not_and_neither_does_a_grids_axis(shared):
     assert lutd.LocalTable(pd.Series([5, 6], index=[3, 9]), grid=[[3, 9]]).key_dtype is None
 
 
+def test_a_frames_refusals_say_what_works():
+    frame = pd.DataFrame({"id": [7, 9], "age": [31, 58], "score": [0.5, 2]})
+    with pytest.raises(lutd.InvalidArgumentError, match=r"set_index\('id'\)"):
+        lutd.LocalTable(frame, keys="id")
+    for default in 0, {"age": 0, "score": 0}:
+        with pytest.raises(lutd.InvalidArgumentError, match=r"'age', 'score'.*pass a tuple"):
+            lutd.LocalTable(frame.set_index("id"), default=default)
+    table = lutd.LocalTable(frame.set_index("id"), default=(-1, 0))
+    assert table[[9, 0]].tolist() == [(58, 2), (-1, 0)]
+
+
 def test_keys_and_the_default_row_must_line_up_with_the_labels(shared):
     frame = FRAME.assign(id=[7, 8])
     assert lutd.LocalTable(frame["a"], keys=frame["id"])[8] == 2

@@ -111,6 +111,7 @@ def test_what_is_no_key_is_refused(shared, keys, text):
         ({"array": ROWS, "keys": KEYS, "default": [1, 2, 3]}, r"shape \[3\], and a row \[2\]"),
         ({"array": [1, 2], "keys": [7, 8], "drop_keys": True}, "drop_keys"),
         ({"array": [1, 2], "keys": [7, 8], "grid": [[0, 1]]}, "grid"),
+        ({"array": [1, 2], "keys": {7, 8}}, "keys: a set has no order"),
         ({"keys": [7], "default": 0}, "keys alone"),
         ({}, "rows, keys or both"),
     ],
@@ -118,6 +119,22 @@ def test_what_is_no_key_is_refused(shared, keys, text):
 def test_a_bad_put_is_refused(shared, options, text):
     with pytest.raises(lutd.InvalidArgumentError, match=f"table 'bad': .*{text}"):
         shared.put("bad", **options)
+
+
+def test_a_dicts_keys_are_a_list_and_a_set_is_only_keys_alone(shared):
+    ages = {2**63: 31, 17: 58}
+    shared.put("ages", ages.values(), keys=ages.keys())
+    assert shared.gather("ages", ages.keys()).tolist() == [31, 58]
+    assert shared.find("ages", ages.keys()).tolist() == [0, 1]
+    for keys in {17, -5}, frozenset([17]), set():
+        shared.put("blocked", keys=keys)
+        local = lutd.LocalTable(keys=keys)
+        expected = [False, 17 in keys]
+        assert shared.isin("blocked", ages.keys()).tolist() == expected
+        assert local.isin(ages.keys()).tolist() == expected
+    for call in lambda: shared.isin("ages", {17}), lambda: local.find({17}):
+        with pytest.raises(lutd.InvalidArgumentError, match="a set has no order"):
+            call()
 
 
 def test_options_that_do_not_suit_the_table_are_refused(shared):

@@ -22,6 +22,7 @@ TEXTS = {
     "picked.csv": ("a,b\n1,2\n3,4\n", {"columns": "b"}),
     "keyed.csv": (f"x,id\n0.5,{2**64 - 1}\n2,17\n", {"key_column": "id"}),
     "keys.csv": ("id\n-5\n17\n", {"key_column": "1"}),
+    "numbered.csv": ("id,x,y\n-5,1,2\n17,3,4\n", {"key_column": 1, "columns": 3}),
 }
 
 
@@ -39,6 +40,14 @@ def test_it_puts_what_lutctl_does(shared, module_daemon, name):
     assert (loaded.name, loaded.grid) == (Path(name).stem, theirs.grid)
     for field in ("dtype", "shape", "crc32", "grid", "outside", "key_dtype"):
         assert getattr(ours, field) == getattr(theirs, field)
+
+
+def test_a_column_is_a_heading_or_a_number_from_1():
+    Path("t.csv").write_text("id,x,y\n17,1,2\n")
+    assert lutd.load("t.csv", columns=[np.int64(2), "y"]).array.tolist() == [[1, 2]]
+    for column in 0, 1.0, True:
+        with pytest.raises(lutd.InvalidArgumentError, match=r"key.column"):
+            lutd.load("t.csv", key_column=column)
 
 
 def test_a_put_may_leave_the_grid_out(shared):

@@ -190,6 +190,15 @@ def test_a_modules_state_and_moves_keep_the_keys_and_the_packing(torch, device, 
         torch.testing.assert_close(halves, tensor([[1, 256], [3, 3]], dtype=torch.float16))
 
 
+def test_a_module_without_keys_loads_no_rows_that_have_them(torch, device, tensor):
+    keyed = lutd.torch.Embedding(lutd.LocalTable(ROWS, keys=KEYS))
+    plain = lutd.torch.Embedding(ROWS * 0)
+    model = torch.nn.Sequential(plain).to(device)
+    report = model.load_state_dict(torch.nn.Sequential(keyed).state_dict(), strict=False)
+    assert report.unexpected_keys == ["0.keys"]
+    assert model(tensor([0])).tolist() == [[0, 0]]
+
+
 def test_the_manuals_code_runs(capsys):
     [example] = [block for block in code_blocks("local.md", "python") if "keys=" in block]
     exec(example, {"lutd": lutd})

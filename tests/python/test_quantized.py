@@ -156,6 +156,22 @@ def test_a_table_is_read_back_as_floats_and_as_packed_rows(shared, bits):
     assert_array_equal(floats.array, table.array)
 
 
+def test_packed_rows_do_not_replace_their_table_as_plain_bytes(shared, bits):
+    generation = shared.put("q", ROWS, quantize=bits)
+    packed = shared.get("q").packed
+    with pytest.raises(lutd.FailedPreconditionError, match=f"packed {bits}.*delete the table"):
+        shared.put("q", packed[:5])
+    assert shared.get("q").generation == generation
+
+    for other in packed[:, 1:], packed.view(np.int8):
+        shared.put("q", packed, packed=bits)
+        shared.put("q", other)
+    shared.put("q", packed, packed=bits)
+    shared.delete("q")
+    shared.put("q", packed)
+    assert_array_equal(shared["q"][0], packed[0], strict=True)
+
+
 def test_a_patch_takes_floats_or_packed_rows_and_reaches_a_follower(shared, bits):
     shared.put("t", ROWS, quantize=bits)
     with shared.follow("t") as tables:

@@ -11,6 +11,17 @@
 #include "lutd/limits.h"
 
 namespace lutd::engine {
+namespace {
+
+// Whether `next` is plain bytes with the width of the packed rows of `current`. Nothing in packed
+// rows says that they are, so those that were read back and put again as they came look like this.
+bool LooksPacked(const store::TableHeader& next, const store::TableHeader& current) {
+  return current.schema.quantization != Quantization::kNone &&
+         next.schema.quantization == Quantization::kNone && next.spec.dtype == DType::kUint8 &&
+         next.spec.row_bytes() == current.spec.row_bytes();
+}
+
+}  // namespace
 
 absl::Status Transaction::Put(const PutSpec& put) {
   LUTD_ASSIGN_OR_RETURN(Draft* const draft, Begin(put.name, Origin::kPut, put.condition));
@@ -146,6 +157,13 @@ absl::StatusOr<store::Contents> Transaction::Build(const store::Change& change,
     return absl::FailedPreconditionError(
         "it has keys, and the put has none; give keys again, or let them go with drop_keys "
         "(lutctl's --drop-keys)");
+  }
+  if (current.data && LooksPacked(change.contents.data->header(), current.data->header())) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it is quantised, and the put has plain uint8 rows as wide as its packed ones; if they "
+        "are packed, say so with packed (lutctl's --packed ",
+        std::string(NameOf(current.data->header().schema.quantization)),
+        "), and if they really are plain bytes, delete the table first"));
   }
   return store::Contents{change.contents.data, current.index};
 }

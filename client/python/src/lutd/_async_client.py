@@ -19,7 +19,7 @@ from ._generations import Generation
 from ._grid import Axes, Grid, Outside
 from ._lookups import Find, Gather, Input, Interp, IsIn, Lookup, Method, Mode, Pool, Reduce, Results
 from ._quantized import Quantization
-from ._readers import AnyArray
+from ._readers import AnyArray, Keys
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
 from ._rows import Rows
@@ -35,7 +35,7 @@ class AsyncClient(BaseClient, AsyncClosing):
         name: str,
         array: AnyArray | Table | FileTable | None = None,
         *,
-        keys: AnyArray | None = None,
+        keys: Keys | None = None,
         default: AnyArray | None = None,
         quantize: Quantization | None = None,
         packed: Quantization | None = None,

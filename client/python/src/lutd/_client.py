@@ -36,7 +36,7 @@ from ._lookups import (
 )
 from ._min_generation import MinGeneration
 from ._quantized import Quantization
-from ._readers import AnyArray
+from ._readers import AnyArray, Keys
 from ._reports import Listing, Status, Table, Version
 from ._requests import look_up
 from ._retries import RetryPolicy
@@ -98,7 +98,7 @@ class Client(BaseClient, Closing):
         name: str,
         array: AnyArray | Table | FileTable | None = None,
         *,
-        keys: AnyArray | None = None,
+        keys: Keys | None = None,
         default: AnyArray | None = None,
         quantize: Quantization | None = None,
         packed: Quantization | None = None,

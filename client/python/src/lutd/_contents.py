@@ -13,7 +13,7 @@ from ._files import FileTable
 from ._grid import Axes, Grid, Outside
 from ._protos import TensorMessage
 from ._quantized import Quantization
-from ._readers import AnyArray, read, read_columns
+from ._readers import AnyArray, Keys, read, read_columns
 from ._reports import Table
 from ._schemas import Schema
 from ._tensors import Tensor, bytes_of, read_indices, reading, to_tensor
@@ -27,7 +27,7 @@ class Put:
     name: str
     array: AnyArray | Table | FileTable | None = None
     _: KW_ONLY
-    keys: AnyArray | None = None
+    keys: Keys | None = None
     default: AnyArray | None = None
     quantize: Quantization | None = None
     packed: Quantization | None = None
@@ -147,6 +147,13 @@ def _keys_of(put: Put, rows: Values | None, grid: Grid) -> Array | None:
         if rows:
             _labels.check_table(rows, grid)
         return None
+    if isinstance(given, str):
+        raise ValueError(
+            f"keys are integers, not a column's name; put the frame's `set_index({given!r})`, "
+            "whose index becomes the keys"
+        )
+    if rows is None and isinstance(given, set | frozenset):  # No row depends on their order.
+        given = list(given)
     with reading("keys"):
         keys = read_indices(given)
         array = keys.whole()
@@ -170,7 +177,7 @@ def _default_of(
     if given is None:
         return None
     with reading("the default row"):
-        default = read(given) if quantization else cast(given, TensorMessage(**rows.type_fields))
+        default = read(given) if quantization else _cast_default(given, values, rows)
         _labels.check_default(default, values)
         row_shape = rows.array.shape[1:]
         if not quantization:
@@ -185,6 +192,15 @@ def _default_of(
         if packed and packed.default is not None:
             return _quantized.repack(floats, packed.default[None], quantization)
         return _quantized.pack(floats, quantization)
+
+
+def _cast_default(given: Any, values: Values, rows: Tensor) -> Values:
+    try:
+        return cast(given, TensorMessage(**rows.type_fields))
+    except ValueError as error:
+        if not values.array.dtype.names or isinstance(given, tuple):
+            raise
+        raise ValueError(f"{error}; pass a tuple with a value for each field, in order") from None
 
 
 def _broadcast(row: Array, shape: tuple[int, ...]) -> Array:

@@ -41,8 +41,8 @@ class ReadOptions(TypedDict, total=False):
     header: int | None
     delimiter: str | None
     decimal: str | None
-    columns: Iterable[str] | None
-    key_column: str | None
+    columns: Iterable[str | int] | int | None
+    key_column: str | int | None
 
 
 def load(
@@ -52,7 +52,7 @@ def load(
 
     `tensor` names one in a file of several. `dtype` converts the table. For text, `axes` takes the
     first columns as a grid's coordinates, `header` is the heading's line from 1, or 0 for none, and
-    `columns` has headings, numbers from 1 or ranges such as "2-4", all as strings.
+    `columns` has headings, numbers from 1 or ranges such as "2-4".
     `key_column` names the one that has the keys in the same way.
     """
     tables = _read(path, tensor, **options)
@@ -78,8 +78,8 @@ def _read(
     header: int | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
-    columns: Iterable[str] | None = None,
-    key_column: str | None = None,
+    columns: Iterable[str | int] | int | None = None,
+    key_column: str | int | None = None,
 ) -> list[FileTable]:
     try:
         # The package's path spans all of its installations, and another's readers may not fit.
@@ -100,8 +100,8 @@ def _read(
         -1 if header is None else operator.index(header),
         _character("delimiter", delimiter),
         _character("decimal", decimal),
-        [columns] if isinstance(columns, str) else list(() if columns is None else columns),
-        key_column,
+        [] if columns is None else _columns(columns),
+        None if key_column is None else _column("key_column", key_column),
         from_native,
     )
     for note in notes:
@@ -121,6 +121,18 @@ def _to_array(spec: "native.Spec", owner: object, address: int, size: int) -> Ar
     data = _buffers.bytes_at(owner, address, size) if size else np.empty(0, np.uint8)
     like = Result.of(spec, data)
     return np.ndarray(like.shape, _dtypes.stored_as(like), data)
+
+
+def _columns(given: Iterable[str | int] | int) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        given = [given]
+    return [_column("columns", each) for each in given]
+
+
+def _column(option: str, given: object) -> str:
+    if isinstance(given, bool) or not isinstance(given, str | int | np.integer):
+        raise InvalidArgumentError(f"{option} takes a heading or a number from 1, not {given!r}")
+    return str(given)
 
 
 def _character(option: str, given: str | None) -> bytes:

@@ -18,7 +18,7 @@ from ._lookups import Find, Gather, Interp, IsIn, Lookup, Method, Mode, Pool, Re
 from ._plain_local_lookups import plain_find, plain_gather
 from ._protos import GridMessage, TensorMessage
 from ._quantized import Quantization
-from ._readers import AnyArray
+from ._readers import AnyArray, Keys
 from ._reports import Table
 from ._rows import check_subscript
 
@@ -197,7 +197,7 @@ class LocalTable(BaseTable):
         self,
         array: AnyArray | Table | FileTable | None = None,
         *,
-        keys: AnyArray | None = None,
+        keys: Keys | None = None,
         default: AnyArray | None = None,
         quantize: Quantization | None = None,
         packed: Quantization | None = None,

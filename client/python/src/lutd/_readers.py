@@ -9,7 +9,7 @@ import functools
 import operator
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import KeysView, Sequence, ValuesView
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -32,7 +32,10 @@ class _ArrowStream(Protocol):
     def __arrow_c_stream__(self) -> Any: ...
 
 
-AnyArray: TypeAlias = ArrayLike | _DLPackArray | _ArrowArray | _ArrowStream
+AnyArray: TypeAlias = (
+    ArrayLike | _DLPackArray | _ArrowArray | _ArrowStream | KeysView[Any] | ValuesView[Any]
+)
+Keys: TypeAlias = AnyArray | set[int] | frozenset[int]
 
 LISTS = (list, tuple, range, deque)
 _SCALARS = (int, float, complex, str, bytes, np.generic)
@@ -61,6 +64,8 @@ def read_columns(given: Any) -> Values | Frame:
         return _arrow.read(given)
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         return Values(_dlpack.read(given))
+    if isinstance(given, KeysView | ValuesView):
+        return _read_list(list(given))
     array = np.asanyarray(given)  # A netCDF variable, for one, gives a masked array.
     return Values(np.asarray(array), _mask_of(array))
 

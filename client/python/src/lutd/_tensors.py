@@ -96,6 +96,11 @@ def to_tensor(array: Array) -> Tensor:
 
 def read_indices(given: Any) -> Values:
     """As `read`, which like NumPy would take a list of no values for floats."""
+    if isinstance(given, set | frozenset):
+        raise ValueError(
+            "a set has no order, so nothing says which row or result goes with which of its items; "
+            "pass a list, such as `sorted` gives"
+        )
     values = read(given)
     if not values.is_typed and values.array.dtype.kind == "f" and values.is_blank():
         return values._replace(array=values.array.astype(np.int64))

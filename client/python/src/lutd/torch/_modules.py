@@ -157,7 +157,9 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
             # In another dtype, keys and packed rows would mean something else.
             dtype = new.dtype if name == "keys" or self.table.quantization else like.dtype
             loaded[name] = new.detach() if is_assigned else new.detach().to(like.device, dtype)
-        if loaded.keys() == shapes.keys():  # Rows must not meet the keys of other rows.
+        # Rows must neither meet the keys of other rows, nor lose their own and go by position.
+        loses_keys = prefix + "keys" in state_dict and "keys" not in shapes
+        if loaded.keys() == shapes.keys() and not loses_keys:
             self._replace_table(loaded)
 
 
