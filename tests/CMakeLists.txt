@@ -56,6 +56,7 @@ if(LUTD_SANITIZE MATCHES "fuzzer")
 endif()
 
 add_executable(lutd-unit-test
+  unit/arena_test.cc
   unit/dispatcher_test.cc
   unit/engine_test.cc
   unit/fault_test.cc
@@ -75,7 +76,6 @@ add_executable(lutd-unit-test
   unit/ring_test.cc
   unit/segments_test.cc
   unit/parcel_test.cc
-  unit/pinned_arena_test.cc
   unit/store_test.cc
   unit/thread_pool_test.cc
   unit/traffic_test.cc

@@ -53,6 +53,7 @@ Engine::Engine(std::unique_ptr<backend::Backend> backend, std::unique_ptr<store:
       copier_(*backend_, dispatcher_),
       loader_(versions_, catalogs_, *store_, copier_, std::bind_front(&Engine::FindForPatch, this)),
       arena_(arena),
+      device_arena_(*backend_, dispatcher_, options.max_inflight_bytes),
       segments_(*backend_, dispatcher_, options.max_shared_bytes,
                 options.max_device_buffer_bytes.value_or(device().memory_bytes / 3)),
       dispatcher_(*backend_, std::move(kernel), options.park_after),
@@ -71,17 +72,13 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
   LUTD_RETURN_IF_ERROR(CheckLimit("the number of table bytes that the request reads",
                                   request.read_bytes(), max_read_bytes_));
   if (caller.expect_reply) LUTD_RETURN_IF_ERROR(caller.expect_reply(request.reply_bytes()));
-  PinnedArena::Lease memory;
+  Arena::Lease memory;
   if (request.arena_bytes() != 0) {
     LUTD_ASSIGN_OR_RETURN(memory, arena_.Borrow(request.arena_bytes(), caller));
   }
-  std::shared_ptr<std::byte> numbers;
+  Arena::Lease numbers;
   if (request.device_bytes() != 0) {
-    backend::DeviceMemory allocated;
-    LUTD_RETURN_IF_ERROR(DeviceStatus(backend_->AllocateDevice(request.device_bytes(), allocated)));
-    if (!allocated) return MakeError(ErrorReason::kOutOfCapacity, "the device is out of memory");
-    numbers = std::move(allocated);
-    if (!device().sees_new_memory) LUTD_RETURN_IF_ERROR(dispatcher_.WhileStopped([] {}));
+    LUTD_ASSIGN_OR_RETURN(numbers, device_arena_.Borrow(request.device_bytes(), caller));
   }
   // After a fault, a hung kernel may still run jobs that were given up on. Their piece of the arena
   // may now be this request's, so nothing more may be copied there.
@@ -89,7 +86,7 @@ absl::StatusOr<Reply> Engine::Lookup(std::span<const LookupSpec> lookups,
   request.CopyInputs(memory.get(), numbers.get());
   if (absl::Status status = Run(request, caller); !status.ok()) {
     const MutexLock lock(abandoned_mutex_);
-    if (!fault().ok()) abandoned_.insert({catalog, numbers});
+    if (!fault().ok()) abandoned_.insert(catalog);
     return status;
   }
   LUTD_ASSIGN_OR_RETURN(std::vector<TensorView> results, std::move(request).Finish(*backend_));

@@ -32,8 +32,9 @@
 #include "server/engine/dispatch/dispatcher.h"
 #include "server/engine/dispatch/request.h"
 #include "server/engine/lookup_spec.h"
+#include "server/engine/memory/arena.h"
+#include "server/engine/memory/device_arena.h"
 #include "server/engine/memory/master_copier.h"
-#include "server/engine/memory/pinned_arena.h"
 #include "server/engine/memory/segments.h"
 #include "server/engine/placement/placer.h"
 #include "server/store/store.h"
@@ -60,7 +61,7 @@ struct EngineOptions {
 struct Reply {
   uint64_t generation;
   std::vector<TensorView> results;  // One for each lookup.
-  PinnedArena::Lease memory;        // Holds their bytes, unless they were written in place.
+  Arena::Lease memory;              // Holds their bytes, unless they were written in place.
 };
 
 // What metrics need beside a `DaemonStatus`.
@@ -167,14 +168,15 @@ class Engine {
   ChangeLog changes_;
   MasterCopier copier_;
   Loader loader_;
-  PinnedArena arena_;
+  Arena arena_;
+  DeviceArena device_arena_;
   std::atomic<uint32_t> requests_ = 0;
   std::atomic<uint64_t> commits_ = 0;
   std::atomic<uint64_t> store_lock_changes_ = 0;  // Odd while LockStore's lock is held.
   std::mutex commit_mutex_;  // See LockStore. It guards no member, and lookups never take it.
   Mutex abandoned_mutex_;
-  // Catalogs and other memory that a hung kernel may yet use.
-  std::set<std::shared_ptr<const void>> abandoned_ ABSL_GUARDED_BY(abandoned_mutex_);
+  // Catalogs that a hung kernel may yet read.
+  std::set<Snapshot> abandoned_ ABSL_GUARDED_BY(abandoned_mutex_);
   SegmentAllocator segments_;
   Dispatcher dispatcher_;  // After all memory, so that the kernel stops before any is freed.
   Placer placer_;

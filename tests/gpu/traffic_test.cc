@@ -145,7 +145,7 @@ TEST_P(TrafficTest, GivesABusyTableTheRestOfTheChipUnderHugeLookups) {
 TEST_P(TrafficTest, TriesEachWayOfServingLargeLookupsWithTheSameResult) {
   if (!GetParam().is_gpu) GTEST_SKIP() << "too slow";
   constexpr uint64_t kCount = 1 << 22;
-  DeviceBuffers buffers(*backend_, 16 * kCount);
+  DeviceBuffers buffers(*backend_, 32 * kCount);
   const auto expect_the_same = [&](const LookupRequest& request, uint64_t result_bytes) {
     const Tensor on_chip = Must(buffers.Run(*engine_, request, result_bytes)).result;
     const uint64_t before = counters().lookups_device_memory;

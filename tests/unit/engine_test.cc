@@ -195,5 +195,19 @@ TEST_F(EngineTest, HasANewCatalogIdAfterARestart) {
   EXPECT_NE(engine_->catalog_id(), before);
 }
 
+TEST_F(EngineTest, BoundsTheRowNumbersOfAllOfARequestsKeys) {
+  Start(/*blocks=*/2, {.max_inflight_bytes = kMiB});
+  const std::array<uint32_t, 2> row_and_key = {0, 7};
+  Must(PutTable(*engine_, {.name = "t", .spec = {DType::kFloat32, {1}}, .schema = {DType::kUint32}},
+                std::as_bytes(std::span(row_and_key))));
+  const std::vector<uint8_t> keys(100'000, 7);
+  const auto pool = [&](size_t times) {
+    const engine::LookupSpec one(PoolRequest{"t", ViewOf(keys, {1000, 100})});
+    return engine_->Lookup(std::vector(times, one)).status();
+  };
+  EXPECT_TRUE(pool(2).ok());
+  EXPECT_TRUE(Fails(pool(3), absl::StatusCode::kResourceExhausted, "row numbers is 1200000"));
+}
+
 }  // namespace
 }  // namespace lutd::test

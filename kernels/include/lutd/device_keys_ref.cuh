@@ -23,8 +23,8 @@ class DeviceKeysRef {
     static_assert(sizeof(Key) <= sizeof(uint64_t));
     // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number, and keeps its sign.
     const auto bits = static_cast<uint64_t>(key);
-    const uint32_t row = header_.is_dense() ? header_.FindDense(bits, index_)
-                                            : header_.FindHashed(bits, index_);
+    const uint32_t row =
+        header_.is_dense() ? header_.FindDense(bits, index_) : header_.FindHashed(bits, index_);
     const bool has_other_sign = bits >> 63 != 0 && std::is_signed_v<Key> != header_.is_signed;
     return row < header_.keys && !has_other_sign ? static_cast<int32_t>(row) : -1;
   }

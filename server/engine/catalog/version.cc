@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -52,6 +53,11 @@ void Version::Seal(uint32_t crc32) {
 }
 
 absl::Status Version::IndexKeys() {
+  // A build takes 40 bytes of host memory for each key, so large ones take turns.
+  static std::mutex large_builds;
+  std::unique_lock turn(large_builds, std::defer_lock);
+  if (descriptor(Part::kIndex).keys > 1 << 20) turn.lock();
+
   // In pieces, since other uploads and downloads wait for each.
   const auto in_pieces = [](uint64_t offset, auto bytes, const auto& move) {
     for (uint64_t at = 0; at < bytes.size(); at += kChunkBytes) {

@@ -11,7 +11,7 @@
 #include "common/macros.h"
 #include "common/sizes.h"
 #include "kernels/resolve/out_of_range.h"
-#include "server/engine/memory/pinned_arena.h"
+#include "server/engine/memory/arena.h"
 #include "server/engine/memory/stream_copy.h"
 
 namespace lutd::engine {
@@ -24,7 +24,7 @@ resident::Access AccessTo(Memory memory, const backend::Device& device) {
   return device.streams_host_memory ? resident::Access::kHost : resident::Access::kOverBus;
 }
 
-uint64_t InArena(uint64_t size_bytes) { return RoundUp(size_bytes, PinnedArena::kAlignmentBytes); }
+uint64_t InArena(uint64_t size_bytes) { return RoundUp(size_bytes, Arena::kAlignmentBytes); }
 
 uint64_t StartsBytes(const PoolRequest& pool) { return (BagCount(pool) + 1) * sizeof(uint32_t); }
 

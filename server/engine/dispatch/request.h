@@ -27,9 +27,8 @@ class Request {
                                        const backend::Device& device);
 
   uint64_t arena_bytes() const { return arena_bytes_ + numbers_bytes_ - device_bytes(); }
-  // The row numbers of its keys go through the arena if they are few, since allocating device
-  // memory takes longer than a small job.
-  uint64_t device_bytes() const { return numbers_bytes_ > 256 * kKiB ? numbers_bytes_ : 0; }
+  // The row numbers of its keys stay on the device, unless they are too few for the bus to matter.
+  uint64_t device_bytes() const { return numbers_bytes_ > 64 * kKiB ? numbers_bytes_ : 0; }
   uint64_t reply_bytes() const { return reply_bytes_; }
   uint64_t read_bytes() const { return read_bytes_; }  // From tables.
 

@@ -103,8 +103,7 @@ absl::Status Placer::Follow(Snapshot catalog) {
 Placer::Turn Placer::Expect(const Use& use, const resident::Lookup& lookup, bool is_alone) {
   const MutexLock lock(mutex_);
   MakeRoomFor(use);
-  if (!is_alone) last_tuner_ = nullptr;
-  return ChooseWay(use, lookup);
+  return ChooseWay(use, lookup, is_alone);
 }
 
 void Placer::MakeRoomFor(const Use& use) {
@@ -130,32 +129,34 @@ void Placer::MakeRoomFor(const Use& use) {
   Move(std::move(plan), tables, Dispatcher::Shrink::kAtOnce).IgnoreError();
 }
 
-Placer::Turn Placer::ChooseWay(const Use& use, const resident::Lookup& lookup) {
+Placer::Turn Placer::ChooseWay(const Use& use, const resident::Lookup& lookup, bool is_alone) {
   // Trials begin after so many lookups of one kind, so that a mix of kinds or tables has none.
   constexpr uint64_t kLeastStreak = 4;
   const resident::TableDescriptor& table = use.table->version->descriptor(use.part);
-  if (!MayGainFromCache(chip_, table, lookup, use.lookups)) {
-    last_tuner_ = nullptr;
+  resident::Tuner* tuner = nullptr;
+  if (MayGainFromCache(chip_, table, lookup, use.lookups)) {
+    const bool is_interp = lookup.operation == resident::Operation::kInterp;
+    tuner = &use.demand().ways.TunerFor(
+        {lookup.operation, is_interp ? lookup.interp.method : InterpMethod{},
+         std::bit_width(use.lookups), std::bit_width(table.size_bytes())});
+  }
+  streak_ = std::exchange(last_tuner_, tuner) == tuner ? streak_ + 1 : 0;
+  if (tuner == nullptr || streak_ < kLeastStreak) {
+    if (std::exchange(in_cache_, nullptr) != nullptr) weighed_.clear();  // For the next tick.
     return {};
   }
-  Ways& ways = use.demand().ways;
-  const bool is_interp = lookup.operation == resident::Operation::kInterp;
-  resident::Tuner& tuner =
-      ways.TunerFor({lookup.operation, is_interp ? lookup.interp.method : InterpMethod{},
-                     std::bit_width(use.lookups), std::bit_width(table.size_bytes())});
-  streak_ = std::exchange(last_tuner_, &tuner) == &tuner ? streak_ + 1 : 0;
-  if (streak_ < kLeastStreak) return {};
 
-  const auto [number, is_timed] = tuner.Next();
+  // Beside other requests, a time would say nothing.
+  const auto [number, is_timed] =
+      is_alone ? tuner->Next() : resident::Tuner::Turn{tuner->best(), false};
   const auto way = static_cast<Way>(number);
-  // The chip may have been planned for other traffic since the table's last streak.
-  const bool was_cached = std::exchange(ways.current, way) != Way::kOnChip;
-  if (was_cached != (way != Way::kOnChip) || (was_cached && streak_ == kLeastStreak)) {
+  const Demand* const wanted = way == Way::kOnChip ? nullptr : &use.demand();
+  if (std::exchange(in_cache_, wanted) != wanted) {
     const Tables tables = Measure();
     weighed_.clear();
     Move(Place(chip_, tables), tables, Dispatcher::Shrink::kAtOnce).IgnoreError();
   }
-  return {way, is_timed ? &tuner : nullptr};
+  return {way, is_timed ? tuner : nullptr};
 }
 
 void Placer::Record(const Turn& turn, double cost) {
@@ -205,7 +206,7 @@ Placer::Tables Placer::Measure() {
     const Version& version = *placed.table->version;
     tables.push_back({version.descriptor(placed.part),
                       placed.part == Part::kRows ? version.hot() : RowRange{},
-                      Sample(placed.demand(), now), placed.demand().ways.current != Way::kOnChip});
+                      Sample(placed.demand(), now), &placed.demand() == in_cache_});
   }
   return tables;
 }

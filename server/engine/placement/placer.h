@@ -51,7 +51,7 @@ class Placer {
   };
 
   void MakeRoomFor(const Use& use) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Turn ChooseWay(const Use& use, const resident::Lookup& lookup)
+  Turn ChooseWay(const Use& use, const resident::Lookup& lookup, bool is_alone)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Tick();
   Tables Measure() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -82,6 +82,7 @@ class Placer {
   // The tuner of the last streamed lookup, and how many in a row have had it.
   const resident::Tuner* last_tuner_ ABSL_GUARDED_BY(mutex_) = nullptr;
   uint64_t streak_ ABSL_GUARDED_BY(mutex_) = 0;
+  const Demand* in_cache_ ABSL_GUARDED_BY(mutex_) = nullptr;  // Only while its streak lasts.
 
   std::jthread ticker_;
 };

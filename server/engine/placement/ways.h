@@ -30,8 +30,6 @@ class Ways {
     return tuners_.try_emplace(kind, is_interp ? 3 : 2, kLeastWait).first->second;
   }
 
-  Way current = Way::kOnChip;
-
  private:
   std::map<Kind, resident::Tuner> tuners_;
 };

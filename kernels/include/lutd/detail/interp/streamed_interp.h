@@ -116,10 +116,13 @@ class StreamedInterp {
         stencils[i].Finish(/*gives_nan=*/!is_inside);
       }
       points = fetch(first + kStep);
-      const uint32_t ahead = first + 2 * kStep;
-      Prefetch(input, ahead * kPointBytes,
-               std::min(ahead + kPoints * Block::kLanes, extent_.items) * kPointBytes,
-               block_.lane(), Block::kLanes);
+      // With all of L1, the loads in flight hide DRAM's latency by themselves.
+      if constexpr (!std::is_same_v<Table, MasterRef>) {
+        const uint32_t ahead = first + 2 * kStep;
+        Prefetch(input, ahead * kPointBytes,
+                 std::min(ahead + kPoints * Block::kLanes, extent_.items) * kPointBytes,
+                 block_.lane(), Block::kLanes);
+      }
       float total = 0;
       if (std::is_same_v<Table, MasterRef> && kRank == 3 && row_bytes_ == kColourBytes) {
         total = WriteColours(table, stencils, skews, first);

@@ -124,10 +124,8 @@ __global__ void __launch_bounds__(kThreadsPerBlock, 1)
     std::byte* const pilots = DynamicSharedMemory() + sizeof(RoutingState);
     std::byte* const share = pilots + pilots_bytes;
     if (block.lane() == 0) state.barriers[block.warp()].Reset(block);
-    StartFetch(pilots, descriptor.master, pilots_bytes, block.thread(), ClusterBlock::kThreads);
-    LoadShare<kLoadsOfALaunch>(block, share, descriptor.master + pilots_bytes, work.window_bytes,
-                               kSpanLog2);
-    AwaitCopies();
+    LoadShare(block, pilots, descriptor.master, pilots_bytes, /*span_log2=*/0);
+    LoadShare(block, share, descriptor.master + pilots_bytes, work.window_bytes, kSpanLog2);
     ClusterBlock::SyncCluster();
 
     const TableRef table(block, descriptor.master, pilots_bytes, work.window_bytes, share,

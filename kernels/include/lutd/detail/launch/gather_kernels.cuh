@@ -220,7 +220,7 @@ __global__ void __launch_bounds__(kThreadsPerBlock, 1)
     std::byte* const share = DynamicSharedMemory() + sizeof(RoutingState);
     if (block.lane() == 0) state.barriers[block.warp()].Reset(block);
     GatherRest<Row>(work, routed.count);
-    LoadShare<kLoadsOfALaunch>(block, share, work.table.master, window_bytes, tiling.span_log2);
+    LoadShare(block, share, work.table.master, window_bytes, tiling.span_log2);
     ClusterBlock::SyncCluster();
 
     for (uint32_t turn = 0;; ++turn) {

@@ -30,6 +30,12 @@ constexpr uint32_t InterpThreads(Reading reading) {
   return IsOnChip(reading) ? kThreadsPerBlock : 128;
 }
 
+// As many as an SM has registers for.
+constexpr uint32_t InterpBlocksPerSm(Reading reading, InterpMethod method) {
+  if (IsOnChip(reading)) return 1;
+  return reading == Reading::kByPoint && method == InterpMethod::kTetrahedral ? 5 : 4;
+}
+
 // A stage for the rows, if lanes take points.
 constexpr uint32_t InterpStageBytes(Reading reading) {
   const bool is_by_point = reading == Reading::kByPoint || reading == Reading::kWhole;
@@ -37,7 +43,7 @@ constexpr uint32_t InterpStageBytes(Reading reading) {
 }
 
 template <Reading kReading, InterpMethod kMethod, uint32_t kRank>
-__global__ void __launch_bounds__(InterpThreads(kReading), IsOnChip(kReading) ? 1 : 4)
+__global__ void __launch_bounds__(InterpThreads(kReading), InterpBlocksPerSm(kReading, kMethod))
     StreamedInterpKernel(const __grid_constant__ LocalWork work, const uint32_t window_bytes) {
   using Block = BlockOf<InterpThreads(kReading)>;
   Block block;

@@ -55,10 +55,12 @@ void AddInterpWay(LocalWork work, cudaStream_t stream, Ways& ways) {
   }
 
   // On chip, each SM has one block, and the same number of tiles. Otherwise a block has one tile.
-  const uint32_t most_points = (IsOnChip(kReading) ? kMiB : 32 * kKiB) /
+  const bool is_cube_by_point = kReading == Reading::kByPoint && lookup.interp.rank == 3;
+  const uint32_t tile_bytes = is_cube_by_point ? 96 * kKiB : 32 * kKiB;
+  const uint32_t most_points = (IsOnChip(kReading) ? kMiB : tile_bytes) /
                                std::max<uint32_t>(row_bytes, lookup.interp.rank * sizeof(float));
   const uint32_t tiles = RoundUp(CeilDiv(lookup.count, most_points),
-                                 limits.sms * (kThreadsPerBlock / InterpThreads(kReading)));
+                                 limits.sms * InterpBlocksPerSm(kReading, lookup.interp.method));
   const uint32_t points = RoundUp(CeilDiv(lookup.count, tiles), 256U);
   lookup.tiling = CutIntoTiles(work.table, lookup, Strategy::kStreamed);
   lookup.tiling.tile_size = points * row_bytes;

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -24,11 +23,8 @@ constexpr uint64_t ShareBytes(uint64_t window_bytes, uint32_t span_log2) {
   return CeilDiv(window_bytes, uint64_t{kStripeBytes} << span_log2) * kStripeBytes;
 }
 
-// A kernel that loads its table at the start has registers to spare for this many vectors a thread.
-inline constexpr uint32_t kLoadsOfALaunch = 12;
-
 // The whole block copies its share of `window` to `share`.
-template <uint32_t kInFlight = 4, class Block>
+template <class Block>
 LUTD_DEVICE void LoadShare(const Block& block, std::byte* share, const std::byte* window,
                            uint32_t window_bytes, uint32_t span_log2) {
   const uint32_t step_bytes = block.threads() * kVectorBytes;
@@ -36,20 +32,10 @@ LUTD_DEVICE void LoadShare(const Block& block, std::byte* share, const std::byte
   const auto source = [&](uint32_t at) {
     return ((at / kStripeBytes << span_log2) + in_span) * kStripeBytes + at % kStripeBytes;
   };
-  for (uint32_t first = block.thread() * kVectorBytes; source(first) < window_bytes;
-       first += kInFlight * step_bytes) {
-    std::array<Vector, kInFlight> vectors{};
-    LUTD_UNROLL
-    for (uint32_t i = 0; i < kInFlight; ++i) {
-      const uint32_t from = source(first + i * step_bytes);
-      if (from < window_bytes) vectors[i] = LoadAs<Vector>(window + from);
-    }
-    LUTD_UNROLL
-    for (uint32_t i = 0; i < kInFlight; ++i) {
-      const uint32_t at = first + i * step_bytes;
-      if (source(at) < window_bytes) StoreAs(share + at, vectors[i]);
-    }
+  for (uint32_t at = block.thread() * kVectorBytes; source(at) < window_bytes; at += step_bytes) {
+    StartCopy(share + at, window + source(at));
   }
+  AwaitCopies();
 }
 
 // A table that is whole in this SM, so that a read is one instruction. The tightest loops are

@@ -1,4 +1,4 @@
-#include "server/engine/memory/pinned_arena.h"
+#include "server/engine/memory/arena.h"
 
 #include <gtest/gtest.h>
 
@@ -17,19 +17,19 @@ using absl::StatusCode;
 using test::Fails;
 using test::Must;
 
-class PinnedArenaTest : public testing::Test {
+class ArenaTest : public testing::Test {
  protected:
-  static constexpr uint64_t kCapacity = 64 * PinnedArena::kAlignmentBytes;
+  static constexpr uint64_t kCapacity = 64 * Arena::kAlignmentBytes;
 
   std::vector<std::byte> region_ = std::vector<std::byte>(kCapacity);
-  PinnedArena arena_{region_};
+  Arena arena_{region_};
   const Caller impatient_{[] { return true; }};
 };
 
-TEST_F(PinnedArenaTest, LendsDisjointPiecesAndMergesThemAgain) {
+TEST_F(ArenaTest, LendsDisjointPiecesAndMergesThemAgain) {
   test::Random random(1);
   for (int round = 0; round < 50; ++round) {
-    std::vector<PinnedArena::Lease> leases;
+    std::vector<Arena::Lease> leases;
     for (uint64_t used = 0; used + kCapacity / 4 <= kCapacity;) {
       leases.push_back(Must(arena_.Borrow(random.Size(kCapacity / 4), impatient_)));
       ASSERT_EQ(leases.back().get(), region_.data() + used);
@@ -41,12 +41,12 @@ TEST_F(PinnedArenaTest, LendsDisjointPiecesAndMergesThemAgain) {
   }
 }
 
-TEST_F(PinnedArenaTest, RefusesAtOnceWhatCanNeverFit) {
+TEST_F(ArenaTest, RefusesAtOnceWhatCanNeverFit) {
   EXPECT_TRUE(Fails(arena_.Borrow(kCapacity + 1, {}), StatusCode::kResourceExhausted, "8192"));
 }
 
-TEST_F(PinnedArenaTest, WaitsForFreeBytes) {
-  PinnedArena::Lease all = Must(arena_.Borrow(kCapacity, {}));
+TEST_F(ArenaTest, WaitsForFreeBytes) {
+  Arena::Lease all = Must(arena_.Borrow(kCapacity, {}));
   const Caller frees_while_waiting{[&, returned = std::make_shared<std::future<void>>()] {
     if (!returned->valid()) *returned = std::async(std::launch::async, [&] { all.reset(); });
     return false;
@@ -54,8 +54,8 @@ TEST_F(PinnedArenaTest, WaitsForFreeBytes) {
   EXPECT_TRUE(arena_.Borrow(1, frees_while_waiting).ok());
 }
 
-TEST_F(PinnedArenaTest, LetsNobodyPassALargeRequestThatHasWaited) {
-  PinnedArena::Lease small = Must(arena_.Borrow(1, {}));
+TEST_F(ArenaTest, LetsNobodyPassALargeRequestThatHasWaited) {
+  Arena::Lease small = Must(arena_.Borrow(1, {}));
   std::atomic<bool> has_waited = false;
   const Caller patient{[&] {
     has_waited = true;
@@ -69,8 +69,8 @@ TEST_F(PinnedArenaTest, LetsNobodyPassALargeRequestThatHasWaited) {
   EXPECT_TRUE(arena_.Borrow(1, impatient_).ok());
 }
 
-TEST_F(PinnedArenaTest, StopsWaitingInTheEnd) {
-  const PinnedArena::Lease all = Must(arena_.Borrow(kCapacity, {}));
+TEST_F(ArenaTest, StopsWaitingInTheEnd) {
+  const Arena::Lease all = Must(arena_.Borrow(kCapacity, {}));
   EXPECT_TRUE(Fails(arena_.Borrow(1, impatient_), StatusCode::kCancelled));
   EXPECT_TRUE(Fails(arena_.Borrow(1, {}), StatusCode::kUnavailable, "busy"));
 }

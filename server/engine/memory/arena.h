@@ -1,4 +1,5 @@
-// The mapped memory through which the inputs and results of lookups that are not in place pass.
+// Memory that requests share: the mapped memory through which inputs and results pass unless they
+// are in place, and the device memory for the row numbers of their keys.
 #pragma once
 
 #include <algorithm>
@@ -21,26 +22,28 @@ namespace lutd::engine {
 
 // Lends out pieces of one region, so that a request allocates nothing from the driver. The region's
 // size is the bound on bytes in flight. Thread-safe. Must outlive its leases.
-class PinnedArena {
+class Arena {
  public:
   // A cache line of the GPU.
   static constexpr uint64_t kAlignmentBytes = 128;
 
   struct Return {
     void operator()(std::byte* start) const { arena->TakeBack(start, size_bytes); }
-    PinnedArena* arena;
+    Arena* arena;
     uint64_t size_bytes;
   };
   using Lease = std::unique_ptr<std::byte, Return>;
 
-  explicit PinnedArena(std::span<std::byte> region)
-      : capacity_bytes_(region.size() / kAlignmentBytes * kAlignmentBytes),
+  // `what` is a noun phrase for the size of a piece.
+  explicit Arena(std::span<std::byte> region,
+                 const char* what = "the size of the request's indices and rows")
+      : what_(what),
+        capacity_bytes_(region.size() / kAlignmentBytes * kAlignmentBytes),
         gaps_{{region.data(), capacity_bytes_}} {}
 
   // Waits if others hold too much.
   absl::StatusOr<Lease> Borrow(uint64_t size_bytes, const Caller& caller) {
-    LUTD_RETURN_IF_ERROR(
-        CheckLimit("the size of the request's indices and rows", size_bytes, capacity_bytes_));
+    LUTD_RETURN_IF_ERROR(CheckLimit(what_, size_bytes, capacity_bytes_));
     size_bytes = RoundUp(std::max<uint64_t>(size_bytes, 1), kAlignmentBytes);
 
     // First fit: small requests keep to the same warm pages, and leave the far end to large ones.
@@ -75,6 +78,7 @@ class PinnedArena {
     returned_.notify_all();
   }
 
+  const char* const what_;
   const uint64_t capacity_bytes_;
   Mutex mutex_;
   std::condition_variable returned_;
