@@ -74,7 +74,8 @@ template <class Source>
     for (uint32_t at = 0; at < work.table.row_bytes;
          at += sizeof(typename Source::Partial::Columns)) {
       const Source source(work.table, table, work.table.stored_row_bytes(), at);
-      DirectPool pool(kThread, work.table, work.lookup, work.bags, /*team_lanes=*/1, source, at);
+      DirectPool<LoneThread, Source, /*kHasOptions=*/true> pool(
+          kThread, work.table, work.lookup, work.bags, /*team_lanes=*/1, source, at);
       const auto positions = pool.PositionsOf(bag);
       StoreAs(work.lookup.output + uint64_t{bag} * work.table.row_bytes + at,
               pool.AreShort(positions) ? pool.RunShort(positions) : pool.Run(bag, positions));

@@ -93,7 +93,7 @@ class IndexBuilder {
     if (has_twins) return repeat_ != kNone;
 
     // The largest buckets go first, while most slots are free.
-    is_taken_.assign(index_.slots, false);
+    taken_.assign(CeilDiv(index_.slots, 64U), 0);
     std::vector<std::vector<uint32_t>> by_size;
     for (uint32_t bucket = 0; bucket < index_.buckets; ++bucket) {
       const size_t size = EntriesOf(bucket).size();
@@ -117,17 +117,38 @@ class IndexBuilder {
     return true;
   }
 
-  // A counting sort.
+  // First into groups of buckets, so that neither pass writes to more places than the caches hold.
   void SortIntoBuckets() {
-    starts_.assign(index_.buckets + 1, 0);
-    for (uint32_t row = 0; row < index_.keys; ++row) {
-      ++starts_[index_.BucketOf(index_.Hash(KeyAt(row)))];
-    }
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    constexpr uint32_t kGroupBuckets = 1 << 13;
     entries_.resize(index_.keys);
-    for (uint32_t row = index_.keys; row-- > 0;) {
-      const KeyHash hash = index_.Hash(KeyAt(row));
-      entries_[--starts_[index_.BucketOf(hash)]] = {hash, row};
+    std::vector<uint32_t> groups(CeilDiv(index_.buckets, kGroupBuckets) + 1);
+    CountingSort(
+        index_.keys, [&](uint32_t row) { return Entry{index_.Hash(KeyAt(row)), row}; },
+        [](uint32_t bucket) { return bucket / kGroupBuckets; }, groups);
+
+    starts_.assign((groups.size() - 1) * kGroupBuckets + 1, 0);
+    std::vector<Entry> group;
+    for (size_t i = 0; i + 1 < groups.size(); ++i) {
+      group.assign(entries_.begin() + groups[i], entries_.begin() + groups[i + 1]);
+      CountingSort(
+          group.size(), [&](uint32_t member) { return group[member]; },
+          [](uint32_t bucket) { return bucket % kGroupBuckets; },
+          std::span(starts_).subspan(i * kGroupBuckets, kGroupBuckets + 1));
+    }
+  }
+
+  // Puts `count` entries into `entries_` from `starts[0]` on, by their bucket's class, and keeps
+  // their order otherwise. Sets the other `starts`, which are 0, to where each class ends.
+  void CountingSort(uint32_t count, const auto& entry_at, const auto& class_of,
+                    std::span<uint32_t> starts) {
+    const auto end_for = [&](const Entry& entry) -> uint32_t& {
+      return starts[class_of(index_.BucketOf(entry.hash)) + 1];
+    };
+    for (uint32_t i = 0; i < count; ++i) ++end_for(entry_at(i));
+    std::exclusive_scan(starts.begin() + 1, starts.end(), starts.begin() + 1, starts[0]);
+    for (uint32_t i = 0; i < count; ++i) {
+      const Entry entry = entry_at(i);
+      entries_[end_for(entry)++] = entry;
     }
   }
 
@@ -155,18 +176,20 @@ class IndexBuilder {
   // Takes all of the bucket's slots, or none. Most pilots fail in the first loop, which has no
   // branch to mispredict.
   bool TryToTake(std::span<const Entry> entries, Pilot pilot) {
-    const auto is_taken = [&](const Entry& entry) {
-      return is_taken_[index_.SlotOf(entry.hash, pilot)];
-    };
+    const auto slot_of = [&](const Entry& entry) { return index_.SlotOf(entry.hash, pilot); };
     bool is_any_taken = false;
-    for (const Entry& entry : entries) is_any_taken |= is_taken(entry);
+    for (const Entry& entry : entries) is_any_taken |= IsTaken(slot_of(entry));
     if (is_any_taken) return false;
     size_t taken = 0;
-    while (taken < entries.size() && !is_taken(entries[taken])) is_taken(entries[taken++]) = true;
+    while (taken < entries.size() && !IsTaken(slot_of(entries[taken])))
+      Flip(slot_of(entries[taken++]));
     if (taken == entries.size()) return true;
-    for (const Entry& entry : entries.first(taken)) is_taken(entry) = false;
+    for (const Entry& entry : entries.first(taken)) Flip(slot_of(entry));
     return false;
   }
+
+  bool IsTaken(uint32_t slot) const { return (taken_[slot / 64] >> slot % 64 & 1) != 0; }
+  void Flip(uint32_t slot) { taken_[slot / 64] ^= uint64_t{1} << slot % 64; }
 
   std::span<const std::byte> keys_;
   NumberType type_;
@@ -176,7 +199,7 @@ class IndexBuilder {
 
   std::vector<Entry> entries_;    // By bucket, and within each by row.
   std::vector<uint32_t> starts_;  // Of each bucket's entries, and their end.
-  std::vector<bool> is_taken_;    // For each slot.
+  std::vector<uint64_t> taken_;   // A bit for each slot.
 };
 
 }  // namespace lutd::detail

@@ -1,7 +1,7 @@
 // The index of a table's keys, and how a key is found in it.
 //
 // It is a perfect hash, so a find takes two reads and no branch. A key's hash picks a *bucket* of
-// a few keys. The bucket's *pilot*, which was chosen so that no two keys collide, then leads
+// about four keys. The bucket's *pilot*, which was chosen so that no two keys collide, then leads
 // to a *slot*. The hash is one-to-one, and the slot's position implies as many bits of it as a
 // row's number takes. So 8 bytes hold both the number and enough to tell the key from every other.
 //
@@ -42,13 +42,9 @@ struct alignas(16) KeyIndex {
   static constexpr uint32_t kPilotsOffset = 128;
   static constexpr uint64_t kMixer = 0xd6e8'feb8'6659'fd93;
 
-  // For at most `kMaxKeys`. An index takes 9 to 10 bytes for each.
+  // For at most `kMaxKeys`. An index takes 9.2 bytes for each.
   static constexpr KeyIndex For(uint32_t keys) {
-    // Smaller buckets find their pilots sooner, and so many pilots would not fit an SM anyway.
-    const uint32_t keys_per_bucket = keys < 1 << 20 ? 4 : 2;
-    KeyIndex index{.keys = keys,
-                   .buckets = keys / keys_per_bucket + 1,
-                   .slots = (keys + keys / 12) / 2 * 2 + 8};
+    KeyIndex index{.keys = keys, .buckets = keys / 4 + 1, .slots = (keys + keys / 12) / 2 * 2 + 8};
     index.bases = CeilDiv<uint64_t>(uint64_t{1} << 32, index.slots);
     index.slots_offset =
         RoundUp<uint32_t>(kPilotsOffset + index.buckets * sizeof(Pilot), kVectorBytes);

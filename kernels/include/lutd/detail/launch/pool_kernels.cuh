@@ -15,12 +15,13 @@
 
 namespace lutd::detail {
 
-// As many as an SM has registers for. A vector of float32 has half the sums of a 16-bit one.
-template <class Source>
-inline constexpr uint32_t kPoolThreadsPerSm = 512;
-template <uint32_t kColumns, class Table>
+// As many as an SM has registers for. A vector of float32 has half the sums of any other.
+template <class Source, bool kHasOptions = false>
+inline constexpr uint32_t kPoolThreadsPerSm = kHasOptions ? 512 : 640;
+template <uint32_t kColumns, class Table, bool kHasOptions>
 inline constexpr uint32_t
-    kPoolThreadsPerSm<PlainColumns<PartialPool<DType::kFloat32, kColumns>, Table>> = 768;
+    kPoolThreadsPerSm<PlainColumns<PartialPool<DType::kFloat32, kColumns>, Table>, kHasOptions> =
+        kHasOptions ? 768 : 1024;
 inline constexpr uint32_t kCachedPoolThreads = 128;
 
 inline constexpr uint32_t kNoBag = UINT32_MAX;  // Past the last, and so empty.
@@ -54,7 +55,7 @@ inline constexpr uint32_t kPackBytesOf = sizeof(typename Source::Partial::Column
 
 // Each warp takes the slice `blockIdx.y` of a run of bags. `source_at` gives a thread's `Source`,
 // from its offset in the slice and in the row.
-template <class Source>
+template <class Source, bool kHasOptions>
 LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& source_at) {
   constexpr uint32_t kPackBytes = kPackBytesOf<Source>;
   const LocalWork& work = pool.work;
@@ -66,8 +67,8 @@ LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& source_at) {
   // A lane that is past the row's end still serves its team, and repeats the last pack.
   const uint32_t column = std::min(own, row_bytes - kPackBytes);
   const CudaBlock block;
-  DirectPool direct(block, work.table, work.lookup, work.bags, lanes,
-                    source_at(column - start, column), column);
+  DirectPool<CudaBlock, Source, kHasOptions> direct(
+      block, work.table, work.lookup, work.bags, lanes, source_at(column - start, column), column);
 
   constexpr uint32_t kLanes = CudaBlock::kLanes;
   const uint32_t teams = kLanes >> pool.team_log2;
@@ -114,13 +115,13 @@ LUTD_DEVICE void PoolSlice(const SlicedPool& pool, const auto& source_at) {
 }
 
 // Any pools of one dtype, one for each `blockIdx.z`, through L1 and L2.
-template <class Source, size_t kPools>
+template <class Source, size_t kPools, bool kHasOptions>
 __global__ void __launch_bounds__(kCachedPoolThreads,
-                                  kPoolThreadsPerSm<Source> / kCachedPoolThreads)
+                                  kPoolThreadsPerSm<Source, kHasOptions> / kCachedPoolThreads)
     CachedPoolKernel(const __grid_constant__ std::array<SlicedPool, kPools> pools) {
   const SlicedPool& pool = pools[kPools == 1 ? 0 : blockIdx.z];
   const TableDescriptor& table = pool.work.table;
-  PoolSlice<Source>(pool, [&](uint32_t /*in_slice*/, uint32_t column) {
+  PoolSlice<Source, kHasOptions>(pool, [&](uint32_t /*in_slice*/, uint32_t column) {
     return Source(table, {table.master}, table.stored_row_bytes(), column);
   });
 }
@@ -140,7 +141,7 @@ __global__ void __launch_bounds__(kPoolThreadsPerSm<Source>, 1)
               table.master + uint64_t{row} * table.row_bytes + start + in_slice);
   }
   AwaitFetch(CudaBlock());
-  PoolSlice<Source>(pool, [&](uint32_t in_slice, uint32_t /*column*/) {
+  PoolSlice<Source, /*kHasOptions=*/false>(pool, [&](uint32_t in_slice, uint32_t /*column*/) {
     return Source(table, {copy}, pitch_bytes, in_slice);
   });
 }
@@ -153,7 +154,7 @@ __global__ void __launch_bounds__(kPoolThreadsPerSm<Source>, 1)
   std::byte* const copy = DynamicSharedMemory();
   StartFetch(copy, table.master, table.size_bytes(), threadIdx.x, kPoolThreadsPerSm<Source>);
   AwaitFetch(CudaBlock());
-  PoolSlice<Source>(pool, [&](uint32_t /*in_slice*/, uint32_t column) {
+  PoolSlice<Source, /*kHasOptions=*/false>(pool, [&](uint32_t /*in_slice*/, uint32_t column) {
     return Source(table, {copy}, table.encoded_row_bytes, column);
   });
 }

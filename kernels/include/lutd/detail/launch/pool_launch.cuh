@@ -28,6 +28,11 @@ using VectorPool = PlainColumns<PartialPool<kDtype, kVectorBytes / SizeOf(kDtype
 template <DType kDtype>
 using ElementPool = PlainColumns<PartialPool<kDtype, 1>, MasterRef>;
 
+// See DirectPool.
+inline bool HasOptions(const LocalWork& work) {
+  return work.lookup.pool.weights != nullptr || work.lookup.pool.reduce == Reduce::kMax;
+}
+
 // A team is as wide as a row, as far as a warp allows.
 inline SlicedPool Sliced(const LocalWork& work, uint32_t pack_bytes) {
   const uint32_t packs = work.table.row_bytes / pack_bytes;
@@ -46,7 +51,7 @@ inline uint32_t DealBags(SlicedPool& pool, uint32_t blocks, uint32_t threads) {
   return CeilDiv(pool.work.lookup.count, teams * pool.bags_per_team);
 }
 
-template <class Source, size_t kPools>
+template <class Source, size_t kPools, bool kHasOptions = true>
 void StartCachedPools(std::span<const LocalWork> works, cudaStream_t stream) {
   constexpr uint32_t kPackBytes = kPackBytesOf<Source>;
   std::array<SlicedPool, kPools> pools{};
@@ -60,7 +65,8 @@ void StartCachedPools(std::span<const LocalWork> works, cudaStream_t stream) {
     grid.x = std::max(grid.x, DealBags(pool, blocks, kCachedPoolThreads));
     grid.y = std::max(grid.y, slices);
   }
-  StartKernel(CachedPoolKernel<Source, kPools>, {grid, kCachedPoolThreads, 0, 0, stream}, pools);
+  StartKernel(CachedPoolKernel<Source, kPools, kHasOptions>,
+              {grid, kCachedPoolThreads, 0, 0, stream}, pools);
 }
 
 // With the widest slices that fit an SM, if any do. The narrowest, a small team's, spans all banks.
@@ -127,11 +133,15 @@ void StartPool(const LocalWork& work, cudaStream_t stream) {
       AddStreamedWay<kDtype, /*kOnChip=*/true>(work, stream, ways);
       AddStreamedWay<kDtype, /*kOnChip=*/false>(work, stream, ways);
     }
+    if (work.has_vectors() && !HasOptions(work)) {
+      ways.emplace_back([&] {
+        StartCachedPools<VectorPool<kDtype>, 1, /*kHasOptions=*/false>({&work, 1}, stream);
+      });
+      AddSlicedWay<kDtype>(work, stream, ways);
+      return StartFastest(work, work.bags.indices, ways, stream);
+    }
   }
   ways.emplace_back(cached);
-  if constexpr (kDtype != DType::kFloat64) {
-    if (work.has_vectors()) AddSlicedWay<kDtype>(work, stream, ways);
-  }
   StartFastest(work, work.bags.indices, ways, stream);
 }
 
@@ -166,7 +176,7 @@ void StartWideCodesPool(const LocalWork& work, cudaStream_t stream) {
   const auto cached = [&] {
     StartCachedPools<DecodedColumns<kWideColumns, kEncoding, MasterRef>, 1>({&work, 1}, stream);
   };
-  if (work.bags.indices < kMinTunedLookups) return cached();
+  if (work.bags.indices < kMinTunedLookups || HasOptions(work)) return cached();
   using Source = DecodedColumns<kWideColumns, kEncoding, LocalRef>;
   const auto kernel = EncodedPoolKernel<Source>;
   const KernelLimits& limits = KernelLimits::Of(kernel);

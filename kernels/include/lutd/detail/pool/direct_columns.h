@@ -20,7 +20,9 @@ template <class Sum, class Table>
 class PlainColumns {
  public:
   using Partial = Sum;
-  using Raw = Partial::Columns;
+  using Columns = Partial::Columns;
+  // As 16-bit numbers, a read that may be skipped would be taken apart at once, and so awaited.
+  using Raw = std::conditional_t<sizeof(Columns) == kVectorBytes, Pack<uint32_t, 4>, Columns>;
   using Place = std::conditional_t<sizeof(Raw) == kVectorBytes, uint32_t, uint64_t>;
 
   // `table` holds rows, or slices of them, that are `pitch_bytes` apart. The thread's columns start
@@ -33,7 +35,7 @@ class PlainColumns {
     return static_cast<Place>(row) * (pitch_bytes_ / Place{sizeof(Raw)});
   }
   LUTD_DEVICE Raw Read(Place place) const { return table_.template Load<Raw>(place * sizeof(Raw)); }
-  static LUTD_DEVICE Raw Decode(const Raw& raw) { return raw; }
+  static LUTD_DEVICE Columns Decode(const Raw& raw) { return stdx::bit_cast<Columns>(raw); }
 
  private:
   Table table_;

@@ -40,8 +40,9 @@ struct DirectBags {
 // On a GPU, a team has a power of two of lanes, and at least as many as it reads rows at once.
 inline constexpr uint32_t kSmallestTeam = 8;
 
-// `Source` is a PlainColumns or a DecodedColumns.
-template <class Block, class Source>
+// `Source` is a PlainColumns or a DecodedColumns. Instructions set the rate, so without
+// `kHasOptions` it is compiled for sums and means that have no weights.
+template <class Block, class Source, bool kHasOptions>
 class DirectPool {
  public:
   using Partial = Source::Partial;
@@ -116,12 +117,7 @@ class DirectPool {
 
   // As Run, with fewer instructions.
   LUTD_DEVICE Columns RunShort(Positions positions) {
-    const bool has_options = weights_.array != nullptr || lookup_.pool.reduce == Reduce::kMax;
-    const Partial partial =
-        block_.AnyLane(has_options)
-            ? PoolEvery<kShortBatch, /*kHasOptions=*/true>(/*step=*/1, positions)
-            : PoolEvery<kShortBatch, /*kHasOptions=*/false>(/*step=*/1, positions);
-    return partial.Finish(lookup_.pool.reduce);
+    return PoolEvery<kShortBatch>(/*step=*/1, positions).Finish(lookup_.pool.reduce);
   }
 
  private:
@@ -145,8 +141,9 @@ class DirectPool {
     Real weight = 1;
   };
 
-  LUTD_DEVICE bool is_masked() const { return weights_.type.dtype == DType::kBool; }
-  LUTD_DEVICE bool is_weighted() const { return weights_.array != nullptr && !is_masked(); }
+  LUTD_DEVICE bool has_weights() const { return kHasOptions && weights_.array != nullptr; }
+  LUTD_DEVICE bool is_masked() const { return kHasOptions && weights_.type.dtype == DType::kBool; }
+  LUTD_DEVICE bool is_weighted() const { return has_weights() && !is_masked(); }
   LUTD_DEVICE bool weighs_mean() const {
     return lookup_.pool.reduce == Reduce::kMean && is_weighted();
   }
@@ -209,20 +206,19 @@ class DirectPool {
     Partial own = Empty();
     LUTD_NO_UNROLL
     for (uint32_t first = segment.first; block_.AnyLane(first < segment.end); first += kPoolChunk) {
-      own.Merge(lookup_.pool.reduce, PoolEvery<kLongBatch, /*kHasOptions=*/true>(
-                                         ways, segment.Part(first + way, kPoolChunk - way)));
+      own.Merge(lookup_.pool.reduce,
+                PoolEvery<kLongBatch>(ways, segment.Part(first + way, kPoolChunk - way)));
     }
     return own;
   }
 
   // Each lane's next index and weight travel while the team adds up the rows before them. A team
-  // whose bag has ended goes on with the rest of its warp, and adds nothing. Instructions set the
-  // rate, so the loop is also compiled without the tests for weights and for a max.
-  template <uint32_t kRows, bool kHasOptions>
+  // whose bag has ended goes on with the rest of its warp, and adds nothing.
+  template <uint32_t kRows>
   LUTD_DEVICE Partial PoolEvery(uint32_t step, Positions positions) {
     const auto fetch = [&](uint32_t at) {
       if (at >= positions.end) return Input{};
-      return Input{indices_[at], kHasOptions && weights_.array != nullptr ? weights_[at] : 0};
+      return Input{indices_[at], has_weights() ? weights_[at] : 0};
     };
     Partial partial = kHasOptions ? Empty() : Partial{};
     uint32_t own = positions.first + in_team_ * step;
@@ -233,13 +229,19 @@ class DirectPool {
     LUTD_NO_UNROLL
     for (; block_.AnyLane(positions.first < positions.end); positions.first += kRows * step) {
       if (terms_left == 0) {
-        term = own < positions.end ? TermOf<kHasOptions>(own, coming) : Term{};
+        term = own < positions.end ? TermOf(own, coming) : Term{};
         own_rows += term.place != kNowhere ? 1 : 0;
         terms_left = team_lanes_;
         own += team_lanes_ * step;
         coming = fetch(own);
       }
-      AddBatch<kRows, kHasOptions>(partial, term);
+      // Most batches have a row in every place, and so need no tests.
+      if (!kHasOptions && kRows == kShortBatch &&
+          !block_.AnyLane(in_team_ < kRows && term.place == kNowhere)) {
+        AddBatch<kRows, /*kIsFull=*/true>(partial, term);
+      } else {
+        AddBatch<kRows, /*kIsFull=*/false>(partial, term);
+      }
       terms_left -= kRows;
     }
     if (lookup_.pool.reduce != Reduce::kSum) partial.set_rows(SumOfTeam(own_rows));
@@ -254,30 +256,29 @@ class DirectPool {
     return sum;
   }
 
-  template <bool kHasOptions>
   LUTD_DEVICE Term TermOf(uint32_t position, Input input) {
     if (input.index >= in_range_limit_) [[unlikely]] {
       if (!IsLeftOut(input)) Note(position);
       return {};
     }
     const Place place = input.index == padding_ ? kNowhere : source_.PlaceOf(input.index);
-    if (!kHasOptions || weights_.array == nullptr) return {place};
+    if (!has_weights()) return {place};
     if (place == kNowhere || is_masked()) return {input.weight != 0 ? place : kNowhere};
     const auto weight = DecodeReal<double>(weights_.type, input.weight);
     return {place, static_cast<Real>(total_weight_ == 1 ? weight : weight / total_weight_)};
   }
 
   // Adds the terms of the team's first lanes, and moves the others up to take their place.
-  template <uint32_t kRows, bool kHasOptions>
+  template <uint32_t kRows, bool kIsFull>
   LUTD_DEVICE void AddBatch(Partial& partial, Term& own) const {
     std::array<Place, kRows> places;
-    std::array<Raw, kRows> rows;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kRows; ++i) places[i] = block_.FromTeam(own.place, i, team_lanes_);
     own.place = block_.FromTeam(own.place, in_team_ + kRows, team_lanes_);
+    std::array<Raw, kRows> rows;
     LUTD_UNROLL
     for (uint32_t i = 0; i < kRows; ++i) {
-      rows[i] = places[i] == kNowhere ? Raw{} : source_.Read(places[i]);
+      rows[i] = !kIsFull && places[i] == kNowhere ? Raw{} : source_.Read(places[i]);
     }
     // Zeros change no sum, and the rows are counted apart.
     if (kHasOptions && lookup_.pool.reduce == Reduce::kMax) {
