@@ -11,6 +11,7 @@ usage: ./run COMMAND [FLAG...]
   test      Run the tests on the host back end, on both placements, and from compute_75 PTX
   memcheck  Run the GPU tests under compute-sanitizer, from the CUDA Toolkit
   bench     Time large jobs against tuned kernels; bin/torch_bench.py adds PyTorch
+  keys      Time find against open addressing
   library   Run the examples of lutd::kernels, and time its placements
   latency   Time small requests against a kernel launch, and time swaps
   clients   Time what users see, against their alternatives; needs NumPy, grpcio and PyTorch
@@ -39,6 +40,7 @@ case "${1-}" in
       "$bin/lutd-library-test" --gtest_filter='-*DeathTest*:*Huge*' "${@:2}"
     ;;
   bench) "$bin/lutd-bench" "${@:2}" ;;
+  keys) "$bin/lutd-keys-bench" ;;
   library)
     for example in "$bin"/lutd-example-*; do
       echo "== ${example##*/}"

@@ -40,11 +40,11 @@ class EveryPathTest : public DeviceTest {
     for (const Client* const client : {client_.get(), local_client_.get()}) {
       SCOPED_TRACE(client == client_.get() ? "by gRPC" : "by a lane");
       absl::StatusOr<LookupResults> results = client->Lookup({lookup});
-      check(results.ok() ? Result(std::move(results->tensors[0])) : results.status());
+      check(results.ok() ? Result(results->tensors[0]) : results.status());
     }
     SCOPED_TRACE("in device buffers");
     absl::StatusOr<InPlaceReply> reply = buffers_->Run(*engine_, lookup, result_bytes);
-    check(reply.ok() ? Result(std::move(reply->result)) : reply.status());
+    check(reply.ok() ? Result(reply->result) : reply.status());
   }
 
   void ExpectResult(const LookupRequest& lookup, const Tensor& expected) {

@@ -55,7 +55,7 @@ Tensor DrawKeys(Random& random, const Tensor& keys, DType type, uint64_t count,
   for (uint64_t i = 0; i < count; ++i) {
     drawn[i] = BitsOf(ValueAt(view, i < 5 ? i % choices : random.Below(choices)));
     if (absent_one_in != 0 && random.OneIn(absent_one_in)) {
-      drawn[i] ^= uint64_t{1} << random.Below(8 * SizeOf(type));
+      drawn[i] ^= uint64_t{1} << random.Below(uint64_t{8} * SizeOf(type));
     }
   }
   return CutTo(type, drawn);

@@ -77,7 +77,8 @@ absl::Status Version::IndexKeys() {
 }
 
 absl::Status Version::Read(uint64_t offset, std::span<std::byte> into) const {
-  LUTD_CHECK(filled_bytes_ == size_bytes() && offset + into.size() <= indexed_bytes_);
+  LUTD_CHECK(filled_bytes_ == size_bytes());
+  LUTD_CHECK(offset + into.size() <= indexed_bytes_);
   return DeviceStatus(backend_.Download(into, master_.get() + offset));
 }
 

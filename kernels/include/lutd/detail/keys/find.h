@@ -48,7 +48,7 @@ LUTD_DEVICE std::array<int32_t, kCount> FindKeys(const KeyIndex& index, auto&& r
       offsets[i] = index.OffsetOfSlot(index.Hash(keys[i]), refs.pilots);
     const std::array<Slot, kCount> slots = refs.ReadSlots(offsets);
     LUTD_UNROLL
-    for (uint32_t i = 0; i < kCount; ++i) rows[i] = index.RowIn(slots[i], index.Hash(keys[i]));
+    for (uint32_t i = 0; i < kCount; ++i) rows[i] = KeyIndex::RowIn(slots[i], index.Hash(keys[i]));
   }
   const FindArgs& args = lookup.find;
   std::array<int32_t, kCount> numbers;

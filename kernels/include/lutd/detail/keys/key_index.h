@@ -90,7 +90,7 @@ struct alignas(16) KeyIndex {
 
   // These give the key's row, or `keys` or more if it is absent.
 
-  constexpr uint32_t RowIn(Slot slot, KeyHash hash) const {
+  static constexpr uint32_t RowIn(Slot slot, KeyHash hash) {
     return slot.tag == hash.tag ? slot.number - hash.base : UINT32_MAX;
   }
 
@@ -132,7 +132,7 @@ constexpr uint64_t WidenKey(uint64_t bits, NumberType type) {
 // What an SM keeps of an index that it cannot hold whole: the pilots, and as many slots as leave L1
 // enough lines for the reads in flight. It keeps nothing if not even the pilots fit.
 constexpr uint32_t IndexWindowBytes(uint32_t keys, uint32_t shared_bytes) {
-  const uint32_t window_bytes = shared_bytes * 6 / 7 / kStripeBytes * kStripeBytes;
+  const uint32_t window_bytes = shared_bytes * 5 / 6 / kStripeBytes * kStripeBytes;
   return KeyIndex::For(keys).slots_offset <= window_bytes ? window_bytes : 0;
 }
 

@@ -85,7 +85,8 @@ void StartInterp(const LocalWork& work, cudaStream_t stream) {
 
   Ways ways;
   AddInterpWay<Reading::kByPoint>(streamed, stream, ways);
-  AddInterpWay<Reading::kByChannel>(streamed, stream, ways);
+  if (ways.empty() || count >= kMinTunedLookups)
+    AddInterpWay<Reading::kByChannel>(streamed, stream, ways);
   if (count < kMinTunedLookups) return ways[0]();
   AddInterpWay<Reading::kWhole>(streamed, stream, ways);
   AddInterpWay<Reading::kPart>(streamed, stream, ways);

@@ -91,7 +91,7 @@ class RowDecoder {
   template <class Offset>
   static LUTD_DEVICE uint32_t ReadBytes(const auto& table, Offset at, uint32_t size_bytes) {
     const uint32_t skipped = at % 4;
-    const uint32_t low = table.template Load<uint32_t>(at - skipped);
+    const auto low = table.template Load<uint32_t>(at - skipped);
     const uint32_t high =
         skipped + size_bytes > 4 ? table.template Load<uint32_t>(at - skipped + 4) : 0;
     return (uint64_t{high} << 32 | low) >> 8 * skipped;
