@@ -67,19 +67,7 @@ class StreamedInterp {
     constexpr uint32_t kMostLines = kMethod == InterpMethod::kLinear ? 2 : 3;
     constexpr uint32_t kLines = kPoints > 1 ? 1 : kMostLines;
     constexpr uint32_t kPointBytes = kRank * sizeof(float);
-    std::array<EvenAxis, kRank> axes;
-    uint32_t origin_bytes = 0;
-    LUTD_UNROLL
-    for (uint32_t i = 0; i < kRank; ++i) {
-      axes[i] = EvenAxis::Of(descriptor_.grid->axes[i], lookup_.interp.outside);
-      origin_bytes += descriptor_.grid->axes[i].origin_bytes;
-    }
-    // Whether a cell's corners lie side by side in twos, so that one load takes both. Corners that
-    // are loaded apart mostly share a line, which is one read of L2 but two of a peer.
-    const bool has_pairs =
-        kMethod == InterpMethod::kLinear && axes.back().stride_bytes == sizeof(float);
-    if constexpr (!kIsLocal) table.LimitPeers(has_pairs ? table.span() / 2 : 1);
-    const std::byte* const input = lookup_.input + extent_.first_item * kPointBytes;
+    const std::byte* const input = OpaqueGlobal(lookup_.input + extent_.first_item * kPointBytes);
     const auto fetch = [&](uint32_t first) {
       std::array<std::array<float, kRank>, kPoints> points;
       LUTD_UNROLL
@@ -96,11 +84,24 @@ class StreamedInterp {
     };
 
     uint32_t first = block_.warp() * kPoints * Block::kLanes;
-    auto points = fetch(first);
+    auto points = fetch(first);  // Before the axes, so that a run waits only once to start.
+
+    std::array<EvenAxis, kRank> axes;
+    uint32_t origin_bytes = 0;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < kRank; ++i) {
+      axes[i] = EvenAxis::Of(descriptor_.grid->axes[i], lookup_.interp.outside);
+      origin_bytes += descriptor_.grid->axes[i].origin_bytes;
+    }
+    // Whether a cell's corners lie side by side in twos, so that one load takes both. Corners that
+    // are loaded apart mostly share a line, which is one read of L2 but two of a peer.
+    const bool has_pairs =
+        kMethod == InterpMethod::kLinear && axes.back().stride_bytes == sizeof(float);
+    if constexpr (!kIsLocal) table.LimitPeers(has_pairs ? table.span() / 2 : 1);
+
     LUTD_NO_UNROLL
     for (; first < extent_.items; first += kStep) {
       std::array<PointStencil, kPoints> stencils{};
-      std::array<uint32_t, kPoints> skews{};
       LUTD_UNROLL
       for (uint32_t i = 0; i < kPoints; ++i) {
         stencils[i] = PointStencil(kMethod);
@@ -108,9 +109,7 @@ class StreamedInterp {
         bool is_inside = true;
         LUTD_UNROLL
         for (uint32_t axis = 0; axis < kRank; ++axis) {
-          const AxisPosition position = axes[axis].Locate(points[i][axis]);
-          stencils[i].AddAxis(axes[axis].stride_bytes, position);
-          if (axis < 2) skews[i] += static_cast<uint32_t>(position.index) << axis;
+          stencils[i].AddAxis(axes[axis].stride_bytes, axes[axis].Locate(points[i][axis]));
           is_inside &= axes[axis].Includes(points[i][axis]);
         }
         stencils[i].Finish(/*gives_nan=*/!is_inside);
@@ -124,9 +123,7 @@ class StreamedInterp {
                  block_.lane(), Block::kLanes);
       }
       float total = 0;
-      if (std::is_same_v<Table, MasterRef> && kRank == 3 && row_bytes_ == kColourBytes) {
-        total = WriteColours(table, stencils, skews, first);
-      } else if (kIsLocal || !has_pairs) {
+      if (kIsLocal || !has_pairs) {
         total = WriteRows<kRank, Sum::kFast, kLines>(table, stencils, first);
       } else if constexpr (!kIsLocal) {
         const auto values = ValuesOf(stencils, [&](const auto& stencil) {
@@ -143,8 +140,7 @@ class StreamedInterp {
 
  private:
   using PointStencil = Stencil<float, kMaxFastAxes, uint32_t>;
-
-  static constexpr uint32_t kColourBytes = 3 * sizeof(float);
+  using Colour = std::array<float, 3>;
 
   // See Stencil::ApplyUnrolled and Stencil::Apply.
   enum class Sum : uint8_t { kFast, kCareful };
@@ -228,6 +224,9 @@ class StreamedInterp {
     requires(!std::is_same_v<Table, TableRef<Block>>)
   LUTD_DEVICE float WriteRows(Table table, const std::array<PointStencil, kPoints>& stencils,
                               uint32_t first) const {
+    if constexpr (kRank == 3 && kSum == Sum::kFast) {
+      if (row_bytes_ == sizeof(Colour)) return WriteColours(table, stencils, first);
+    }
     if (row_bytes_ == sizeof(float)) {
       return WriteColumn(
           ValuesOf(stencils, [&](const auto& stencil) { return ValueAt<kSum>(table, stencil, 0); }),
@@ -243,26 +242,34 @@ class StreamedInterp {
     });
   }
 
-  // The same for a cube of three channels. In one of the usual sizes, such as 33, a step along any
-  // axis leads to the same bank of L1. So lanes whose cells are neighbours begin with different
-  // channels: `skews` are each cell's first index, plus twice its second.
-  template <size_t kPoints>
-  LUTD_DEVICE float WriteColours(const auto& table,
-                                 const std::array<PointStencil, kPoints>& stencils,
-                                 const std::array<uint32_t, kPoints>& skews, uint32_t first) const {
+  // The same for three channels, whose reads share their addresses. Through L1, those of all the
+  // points are in flight at once. In shared memory that is slower.
+  template <class Table, size_t kPoints>
+  LUTD_DEVICE float WriteColours(Table table, const std::array<PointStencil, kPoints>& stencils,
+                                 uint32_t first) const {
+    constexpr bool kReadsAhead = std::is_same_v<Table, MasterRef>;
+    std::array<Colour, kPoints> colours;
+    if constexpr (kReadsAhead) {
+      LUTD_UNROLL
+      for (uint32_t i = 0; i < kPoints; ++i) colours[i] = ColourAt(table, stencils[i]);
+    }
     return WriteThroughStage<kPoints>(first, [&](uint32_t i, std::byte* row, float& total) {
-      std::array<uint32_t, 3> columns;
-      std::array<float, 3> values;
-      LUTD_UNROLL
-      for (uint32_t n = 0, column = skews[i] % 3 * sizeof(float); n < 3; ++n) {
-        columns[n] = column;
-        values[n] = ValueAt<Sum::kFast>(table, stencils[i], column);
-        total += values[n];
-        column = column + sizeof(float) == kColourBytes ? 0 : column + sizeof(float);
-      }
-      LUTD_UNROLL
-      for (uint32_t n = 0; n < 3; ++n) StoreAs(row + columns[n], values[n]);
+      const Colour colour = kReadsAhead ? colours[i] : ColourAt(table, stencils[i]);
+      StoreAs(row, colour);
+      total += colour[0] + colour[1] + colour[2];
     });
+  }
+
+  template <class Table>
+  static LUTD_DEVICE Colour ColourAt(Table table, const PointStencil& stencil) {
+    Colour colour;
+    LUTD_UNROLL
+    for (uint32_t i = 0; i < colour.size(); ++i) {
+      colour[i] = stencil.ApplyUnrolled([&](uint32_t offset) {
+        return Table{table.bytes + offset}.template Load<float>(i * sizeof(float));
+      });
+    }
+    return colour;
   }
 
   // `make_row` puts the row of the lane's point number i at an address, and adds to the total.
