@@ -108,18 +108,11 @@ absl::Status Lookup::ResolveBags(const PoolRequest& pool) {
   if (!extras_.padding_index) return absl::OkStatus();
 
   const int64_t padding = *extras_.padding_index;
-  if (keys_) {
-    keys_->args.padding = padding;
-    keys_->args.has_padding = padding >= 0 || work_.lookup.input_type.is_signed();
-    work_.lookup.pool.skip_negative = true;
-    return absl::OkStatus();
-  }
   const uint64_t rows = work_.table.rows;
-  if (padding < 0 && -static_cast<uint64_t>(padding) > rows) {
+  if (!keys_ && padding < 0 && -static_cast<uint64_t>(padding) > rows) {
     return Invalid("padding_idx is ", padding, ", but it has ", rows, " rows");
   }
-  bags.padding = (padding < 0 ? rows : 0) + padding;
-  bags.has_padding = bags.padding <= work_.lookup.input_type.largest();
+  work_.SetPadding(padding, keys_ ? &*keys_ : nullptr);
   return absl::OkStatus();
 }
 

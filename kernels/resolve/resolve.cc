@@ -14,6 +14,8 @@
 namespace lutd::resolve {
 namespace {
 
+using detail::AbsentRow;
+using detail::FindArgs;
 using detail::Operation;
 
 // The result has a row of the shape `row` for each element of the shape `items`.
@@ -30,25 +32,12 @@ Resolved Begin(Operation operation, const TensorSpec& table, const TensorView& i
   return resolved;
 }
 
-int32_t AbsentRow(const TensorSpec& table, const Schema& schema, bool is_left_out) {
-  if (is_left_out) return detail::kLeftOutRow;
-  return schema.has_default ? static_cast<int32_t>(table.shape[0]) : detail::kRefusedRow;
-}
-
-detail::FindArgs FindFor(const TensorView& keys, int32_t absent, bool skip_negative = false) {
-  return {.padding = 0,
-          .absent = absent,
-          .has_padding = false,
-          .skip_negative = skip_negative && IsSignedInteger(keys.spec.dtype),
-          .gives_presence = false};
-}
-
 absl::StatusOr<Resolved> ResolveAs(const FindRequest& find, const TensorSpec& /*table*/,
                                    const Schema& schema, const Grid& /*grid*/) {
   if (!schema.has_keys()) return Invalid("it has no keys to find; put it with some");
   Resolved resolved = Begin(Operation::kFind, {find.presence ? DType::kBool : DType::kInt32},
                             find.keys, find.keys.spec.shape, {});
-  resolved.lookup.find = FindFor(find.keys, detail::kLeftOutRow);
+  resolved.lookup.find = FindArgs::For(resolved.lookup.input_type, detail::kLeftOutRow);
   resolved.lookup.find.gives_presence = find.presence;
   resolved.part = Part::kIndex;
   return resolved;
@@ -65,8 +54,9 @@ absl::StatusOr<Resolved> ResolveAs(const GatherRequest& gather, const TensorSpec
     return Invalid(
         "it has keys, which cannot be wrapped or clipped; fill gives zeros for absent ones");
   }
-  const bool fills = gather.mode == GatherMode::kFill;
-  resolved.find = FindFor(gather.indices, AbsentRow(table, schema, fills));
+  const int32_t absent =
+      AbsentRow(table.shape[0], schema.has_default, gather.mode == GatherMode::kFill);
+  resolved.find = FindArgs::For(resolved.lookup.input_type, absent);
   // No number is out of range then, and a local lookup that cannot fail need not wait.
   if (schema.has_default) resolved.lookup.gather = {GatherMode::kFill};
   return resolved;
@@ -99,8 +89,8 @@ absl::StatusOr<Resolved> ResolveAs(const PoolRequest& pool, const TensorSpec& ta
       .reduce = pool.reduce,
       .skip_negative = pool.skip_negative || pool.skip_absent};
   if (schema.has_keys()) {
-    resolved.find =
-        FindFor(pool.indices, AbsentRow(table, schema, pool.skip_absent), pool.skip_negative);
+    const int32_t absent = AbsentRow(table.shape[0], schema.has_default, pool.skip_absent);
+    resolved.find = FindArgs::For(resolved.lookup.input_type, absent, pool.skip_negative);
   }
   return resolved;
 }

@@ -24,15 +24,13 @@ void Find(const DeviceKeys& keys, const Key* wanted, size_t count, Result* out,
   if (count != 0 && (wanted == nullptr || out == nullptr)) {
     throw std::invalid_argument("lutd: a pointer of the find is null");
   }
-  const auto [index, args] =
-      detail::KeyStepFor(keys, /*has_default=*/false, /*leaves_absent_out=*/true);
-  detail::LocalWork work{.table = index, .lookup = {}};
+  detail::LocalWork work{.table = detail::KeysAccess::Describe(keys), .lookup = {}};
   detail::Lookup& lookup = work.lookup;
   lookup.operation = detail::Operation::kFind;
   lookup.input = reinterpret_cast<const std::byte*>(wanted);
   lookup.input_type = detail::NumberTypeOf<Key>();
   lookup.output = reinterpret_cast<std::byte*>(out);
-  lookup.find = args;
+  lookup.find = detail::FindArgs::For(lookup.input_type, detail::kLeftOutRow);
   lookup.find.gives_presence = std::same_as<Result, bool>;
   detail::RunInPieces(work, count, sizeof(Result), {stream},
                       [&](const detail::LocalWork& piece) { detail::StartFind({piece}, stream); });

@@ -78,7 +78,9 @@ class GatherCall {
     }
     ThrowIfFlawed(KeysFlaw(&keys, work_.table.rows, options_.has_default));
     ThrowIfFlawed(AlignmentFlaw(work_.table.master));
-    const KeyStep step = KeyStepFor(keys, options_.has_default, options_.mode == GatherMode::kFill);
+    const int32_t absent =
+        AbsentRow(keys.size(), options_.has_default, options_.mode == GatherMode::kFill);
+    const KeyStep step{KeysAccess::Describe(keys), FindArgs::For(work_.lookup.input_type, absent)};
     Run(/*by_key=*/true, [&](const LocalWork& work) {
       std::vector<Scratch> scratch;
       const auto rest = StartKeyStep(work, step, scratch, options_.stream);

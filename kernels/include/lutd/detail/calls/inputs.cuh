@@ -52,14 +52,6 @@ inline Flaw KeysFlaw(const DeviceKeys* keys, uint64_t rows, bool has_default) {
               "and with has_default one more");
 }
 
-// The find that starts a lookup by key.
-inline KeyStep KeyStepFor(const DeviceKeys& keys, bool has_default, bool leaves_absent_out) {
-  KeyStep step{KeysAccess::Describe(keys), {}};
-  step.args.absent = has_default ? static_cast<int32_t>(keys.size()) : kRefusedRow;
-  if (leaves_absent_out) step.args.absent = kLeftOutRow;
-  return step;
-}
-
 // Runs a gather or a find of any size, in as many launches as it takes. Each of `count` items gives
 // `result_bytes`, and `start` takes the LocalWork of a launch. Returns as RunChecked does.
 uint64_t RunInPieces(const LocalWork& whole, size_t count, size_t result_bytes,

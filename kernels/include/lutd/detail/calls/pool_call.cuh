@@ -58,9 +58,9 @@ Flaw PoolFlaw(const PoolTask<Element>& task, const DeviceKeys* keys = nullptr) {
   return Text("padding_index is ", padding, ", but the table has ", task.rows, " rows");
 }
 
-// For a task that has bags, and no flaw.
+// For a task that has bags, and no flaw. `step` is null for a pool by row number.
 template <class Element>
-LocalWork WorkOf(const PoolTask<Element>& task) {
+LocalWork WorkOf(const PoolTask<Element>& task, KeyStep* step = nullptr) {
   const DirectNumbers& weights = task.weights.numbers;
   const bool has_offsets = task.offsets.numbers.array != nullptr;
   LocalWork work{};
@@ -76,14 +76,11 @@ LocalWork WorkOf(const PoolTask<Element>& task) {
                  .bag_length = static_cast<uint32_t>(has_offsets ? 0 : task.count / task.bags),
                  .weight_type = weights.array != nullptr ? weights.type : work.table.element,
                  .reduce = task.reduce,
-                 .skip_negative = task.skip_negative};
+                 .skip_negative = task.skip_negative || task.skip_absent};
   work.bags.indices = task.count;
   if (has_offsets) work.bags.offsets = task.offsets.numbers;
   work.bags.has_last_offset = task.include_last_offset;
-  if (task.padding_index) {
-    work.bags.padding = (*task.padding_index < 0 ? task.rows : 0) + *task.padding_index;
-    work.bags.has_padding = work.bags.padding <= lookup.input_type.largest();
-  }
+  if (task.padding_index) work.SetPadding(*task.padding_index, step);
   return work;
 }
 
@@ -109,15 +106,10 @@ uint64_t RunPools(std::span<LocalWork> works, const StreamOptions& options) {
 template <class Element>
 uint64_t RunPoolByKey(const DeviceKeys& keys, const PoolTask<Element>& task,
                       const StreamOptions& options) {
-  LocalWork work = WorkOf(task);
-  const bool is_signed = work.lookup.input_type.is_signed();
-  KeyStep step = KeyStepFor(keys, task.has_default, task.skip_absent);
-  step.args.skip_negative = task.skip_negative && is_signed;
-  step.args.padding = task.padding_index.value_or(0);
-  step.args.has_padding = task.padding_index && (is_signed || *task.padding_index >= 0);
-  work.bags.has_padding = false;
-  work.lookup.pool.skip_negative =
-      task.skip_absent || step.args.skip_negative || step.args.has_padding;
+  const int32_t absent = AbsentRow(keys.size(), task.has_default, task.skip_absent);
+  KeyStep step{KeysAccess::Describe(keys),
+               FindArgs::For(task.indices.numbers.type, absent, task.skip_negative)};
+  LocalWork work = WorkOf(task, &step);
   return RunChecked(/*may_fail=*/true, options, [&](WordOrAssertion first_bad) {
     work.first_bad = first_bad;
     std::vector<Scratch> scratch;

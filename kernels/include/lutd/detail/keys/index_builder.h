@@ -9,9 +9,9 @@
 #include <optional>
 #include <random>
 #include <span>
-#include <string>
 #include <vector>
 
+#include "lutd/detail/grid/wording.h"
 #include "lutd/detail/keys/key_index.h"
 #include "lutd/detail/number_type.h"
 
@@ -35,14 +35,12 @@ class IndexBuilder {
   }
 
   // Names the first key that repeats an earlier one. If there is any, the index is useless.
-  std::optional<std::string> flaw() const {
+  Flaw flaw() const {
     if (repeat_ == kNone) return std::nullopt;
     uint32_t first = 0;
     while (KeyAt(first) != KeyAt(repeat_)) ++first;
-    const IndexValue key(KeyAt(first) & type_.mask(), type_);
-    return "key " + std::string(key.negative ? "-" : "") + std::to_string(key.magnitude) +
-           " is a duplicate: it is at positions " + std::to_string(first) + " and " +
-           std::to_string(repeat_);
+    return Text("key ", IntegerText(KeyAt(first) & type_.mask(), type_),
+                " is a duplicate: it is at positions ", first, " and ", repeat_);
   }
 
   std::span<const std::byte> bytes() const { return bytes_; }

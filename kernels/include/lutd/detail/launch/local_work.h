@@ -47,6 +47,19 @@ struct LocalWork {
     return {find, rest};
   }
 
+  // Makes a pool leave out one key or, if `step` is null, one row number. That is in range, and may
+  // count from the end.
+  void SetPadding(int64_t index, KeyStep* step) {
+    if (step == nullptr) {
+      bags.padding = (index < 0 ? table.rows : 0) + index;
+      bags.has_padding = bags.padding <= lookup.input_type.largest();
+      return;
+    }
+    step->args.padding = index;
+    step->args.has_padding = index >= 0 || lookup.input_type.is_signed();
+    lookup.pool.skip_negative = true;
+  }
+
   uint32_t items() const {
     return lookup.operation == Operation::kPool ? bags.indices : lookup.count;
   }

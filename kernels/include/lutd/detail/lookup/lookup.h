@@ -80,7 +80,21 @@ struct InterpArgs {
 inline constexpr int32_t kLeftOutRow = -1;
 inline constexpr int32_t kRefusedRow = INT32_MAX;  // Out of range, so the second step reports it.
 
+// The default row follows those of the keys.
+constexpr int32_t AbsentRow(uint64_t keys, bool has_default, bool is_left_out) {
+  if (is_left_out) return kLeftOutRow;
+  return has_default ? static_cast<int32_t>(keys) : kRefusedRow;
+}
+
 struct FindArgs {
+  static constexpr FindArgs For(NumberType keys, int32_t absent, bool skip_negative = false) {
+    return {.padding = 0,
+            .absent = absent,
+            .has_padding = false,
+            .skip_negative = skip_negative && keys.is_signed(),
+            .gives_presence = false};
+  }
+
   uint64_t padding;  // A key that is left out, widened to 64 bits.
   int32_t absent;
   bool has_padding;
