@@ -61,7 +61,9 @@ absl::Status Engine::LoadStore() {
 }
 
 absl::StatusOr<uint64_t> Engine::Commit(Transaction transaction, const Caller& caller) {
-  LUTD_RETURN_IF_ERROR(transaction.EndPut());  // Other commits need not wait for its index.
+  // Other commits need not wait for these two.
+  LUTD_RETURN_IF_ERROR(transaction.EndPut());
+  LUTD_RETURN_IF_ERROR(transaction.FindRows(*catalogs_.current()));
   const bool has_purge = !transaction.PurgedNames().empty();
   tidier_->NoteCommit();
   absl::StatusOr<uint64_t> generation = CommitAndApply(std::move(transaction), caller);

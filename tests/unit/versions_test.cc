@@ -1,7 +1,9 @@
 // Patches, rollbacks, history and watches, in the engine.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <future>
+#include <optional>
 #include <vector>
 
 #include "common/tensors.h"
@@ -67,6 +69,27 @@ TEST_F(VersionsTest, ConcurrentPatchesAllCount) {
   for (auto& patch : patches) Must(patch.get());
   const Tensor table = Read();
   for (int row = 0; row < 64; ++row) EXPECT_EQ(table.values<int>()[row], row + 1);
+}
+
+TEST_F(VersionsTest, APatchByKeyThatWaitsHoldsUpNoCommitAndFollowsItsKey) {
+  Restart(store::MakeMemoryStore(), {.max_inflight_bytes = kMiB});
+  const auto put = [&](const std::array<int, 4>& rows_and_keys) {
+    return PutTable(*engine_,
+                    {.name = "t", .spec = {DType::kInt32, {2}}, .schema = {DType::kInt32}},
+                    ViewOf(rows_and_keys).bytes);
+  };
+  Must(put({1, 2, 70, 80}));
+  Put("wide", 1, kMiB - engine::Arena::kAlignmentBytes);
+  std::optional all_memory = Must(LookUp(*engine_, GatherRequest{"wide", ViewOf(std::array{0})}));
+
+  auto patch = std::async(std::launch::async, [this] {
+    return Patch({"t", ViewOf(std::array{70}), ViewOf(std::array{9})});
+  });
+  ASSERT_TRUE(Eventually([&] { return engine_->Stats().requests == 1; }));
+  Must(put({3, 4, 80, 70}));
+  all_memory.reset();
+  Must(patch.get());
+  EXPECT_TRUE(std::ranges::equal(Read().bytes, ViewOf(std::array{3, 9, 80, 70}).bytes));
 }
 
 TEST_F(VersionsTest, PatchesAndRollbacksCarryTheGridAndTheHotRows) {

@@ -91,14 +91,21 @@ absl::StatusOr<std::shared_ptr<Version>> Loader::CopyBase(const store::TableHead
   return copy;
 }
 
+absl::Status Loader::FindRows(Patch& patch, const std::string& name, const Table& table) {
+  Patch::Found& found = patch.found();
+  if (!table.version->schema().has_keys() || found.generation == table.generation) {
+    return absl::OkStatus();
+  }
+  LUTD_ASSIGN_OR_RETURN(found.rows, find_(name, patch.indices()));
+  found.generation = table.generation;
+  return absl::OkStatus();
+}
+
 absl::StatusOr<store::Contents> Loader::Apply(Patch& patch, const std::string& name,
                                               const Table& table) {
   const Version& base = *table.version;
-  std::vector<int32_t> found;
-  if (base.schema().has_keys()) {
-    LUTD_ASSIGN_OR_RETURN(found, find_(name, patch.indices()));
-  }
-  LUTD_RETURN_IF_ERROR(patch.FitTo(base.header(), found));
+  LUTD_RETURN_IF_ERROR(FindRows(patch, name, table));
+  LUTD_RETURN_IF_ERROR(patch.FitTo(base.header()));
   store::Contents contents{nullptr, table.index, table.version, patch.ChunksIn(base.size_bytes())};
   LUTD_ASSIGN_OR_RETURN(const std::shared_ptr<Version> copy, CopyBase(base.header(), contents));
   uint32_t crc32 = base.crc32();

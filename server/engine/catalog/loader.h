@@ -35,6 +35,10 @@ class Loader {
   // Checks the header, and returns an empty version.
   absl::StatusOr<std::shared_ptr<Version>> Reserve(const store::TableHeader& header);
 
+  // Finds the rows of a patch by key, unless it has those of this version already. If `table` has
+  // been replaced meanwhile, they are of no use, but nor will it ever be patched.
+  absl::Status FindRows(Patch& patch, const std::string& name, const Table& table);
+
   // In both, only the chunks that differ pass through the host, and the data of the result is a
   // `Version`. `Load` copies nothing if the store has kept that very version in device memory.
   absl::StatusOr<store::Contents> Apply(Patch& patch, const std::string& name, const Table& table);

@@ -14,7 +14,7 @@ namespace lutd::engine {
 Patch::Patch(const TensorView& indices, const TensorView& rows)
     : indices_(CopyOf(indices)), rows_(CopyOf(rows)) {}
 
-absl::Status Patch::FitTo(const store::TableHeader& header, std::span<const int32_t> found) {
+absl::Status Patch::FitTo(const store::TableHeader& header) {
   const Schema& schema = header.schema;
   const bool quantizes = schema.quantization != Quantization::kNone && IsReal(rows_.spec.dtype);
   TensorSpec table = header.spec;
@@ -41,7 +41,7 @@ absl::Status Patch::FitTo(const store::TableHeader& header, std::span<const int3
     std::memcpy(&bits, &indices_.bytes[position * type.size_bytes], type.size_bytes);
     const IndexValue index(bits, type);
     uint64_t row = index.negative ? rows - index.magnitude : index.magnitude;
-    if (schema.has_keys()) row = int64_t{found[position]};
+    if (schema.has_keys()) row = int64_t{found_.rows[position]};
     if (row >= rows) {
       return schema.has_keys() ? NoSuchKey(index, position) : NoSuchRow(index, position, rows);
     }

@@ -20,8 +20,15 @@ class Patch {
 
   TensorView indices() const { return indices_.view(); }
 
-  // Comes before the rest. If the table has keys, `found` has the row of each index, or -1.
-  absl::Status FitTo(const store::TableHeader& header, std::span<const int32_t> found);
+  // The row of each key, or -1, in the table's version of that generation.
+  struct Found {
+    uint64_t generation = 0;
+    std::vector<int32_t> rows;
+  };
+  Found& found() { return found_; }
+
+  // Comes before the rest. If the table has keys, they must have been found in it.
+  absl::Status FitTo(const store::TableHeader& header);
 
   // The chunks of the table that hold any of the rows.
   store::Extents ChunksIn(uint64_t table_bytes) const;
@@ -32,6 +39,7 @@ class Patch {
  private:
   Tensor indices_;
   Tensor rows_;
+  Found found_;
   uint64_t row_bytes_ = 0;
   // Where each row starts in the table and in `rows_`, sorted.
   std::vector<std::pair<uint64_t, uint64_t>> moves_;

@@ -74,6 +74,17 @@ std::vector<std::string> Transaction::PurgedNames() const {
   return names;
 }
 
+absl::Status Transaction::FindRows(const Catalog& catalog) {
+  for (auto& [name, draft] : drafts_) {
+    const auto table = catalog.tables.find(name);
+    if (!draft.patch || table == catalog.tables.end()) continue;
+    const absl::Status status = loader_->FindRows(*draft.patch, name, table->second);
+    // Prepare explains any other failure, which may come from a change to the table just now.
+    if (ReasonOf(status) == ErrorReason::kBusy) return AboutTable(name, status);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::span<const store::Change>> Transaction::Prepare(const Catalog& catalog,
                                                                     store::Store& store) {
   if (changes_.empty()) return Invalid("a transaction needs at least one change");

@@ -69,6 +69,9 @@ class Transaction {
 
   std::vector<std::string> PurgedNames() const;
 
+  // Spares Prepare the lookups of patches by key, unless their tables change in between.
+  absl::Status FindRows(const Catalog& catalog);
+
   // Comes after EndPut. Builds the versions that follow from others. Returns
   // the changes for the store. Nothing else may be committed in between.
   absl::StatusOr<std::span<const store::Change>> Prepare(const Catalog& catalog,
