@@ -26,7 +26,7 @@ class Demand {
   // These are the Placer's, under its mutex.
   TrafficMeter meter;
   Traffic placed_for;
-  Ways ways;
+  Tuners tuners;
 
  private:
   std::atomic<uint64_t> lookups_ = 0;

@@ -132,13 +132,16 @@ void Placer::MakeRoomFor(const Use& use) {
 Placer::Turn Placer::ChooseWay(const Use& use, const resident::Lookup& lookup, bool is_alone) {
   // Trials begin after so many lookups of one kind, so that a mix of kinds or tables has none.
   constexpr uint64_t kLeastStreak = 4;
+  // A change of way may launch the kernel again, so losers are tried seldom.
+  constexpr uint32_t kLeastWait = 4096;
   const resident::TableDescriptor& table = use.table->version->descriptor(use.part);
   resident::Tuner* tuner = nullptr;
   if (MayGainFromCache(chip_, table, lookup, use.lookups)) {
     const bool is_interp = lookup.operation == resident::Operation::kInterp;
-    tuner = &use.demand().ways.TunerFor(
-        {lookup.operation, is_interp ? lookup.interp.method : InterpMethod{},
-         std::bit_width(use.lookups), std::bit_width(table.size_bytes())});
+    const Tuners::key_type kind{lookup.operation, is_interp ? lookup.interp.method : InterpMethod{},
+                                std::bit_width(use.lookups), std::bit_width(table.size_bytes())};
+    const uint32_t ways = is_interp ? 3 : 2;
+    tuner = &use.demand().tuners.try_emplace(kind, ways, kLeastWait).first->second;
   }
   streak_ = std::exchange(last_tuner_, tuner) == tuner ? streak_ + 1 : 0;
   if (tuner == nullptr || streak_ < kLeastStreak) {

@@ -17,21 +17,8 @@ enum class Way : uint8_t {
   kCachedSmooth,  // The same, with an interp's loop for smooth points. See Tiling.
 };
 
-class Ways {
- public:
-  // Lookups are compared only if they agree in their operation, method, and powers of two of their
-  // count and of their table's size.
-  using Kind = std::tuple<resident::Operation, InterpMethod, int, int>;
-
-  resident::Tuner& TunerFor(const Kind& kind) {
-    // A change of way may launch the kernel again, so losers are tried seldom.
-    constexpr uint32_t kLeastWait = 4096;
-    const bool is_interp = std::get<resident::Operation>(kind) == resident::Operation::kInterp;
-    return tuners_.try_emplace(kind, is_interp ? 3 : 2, kLeastWait).first->second;
-  }
-
- private:
-  std::map<Kind, resident::Tuner> tuners_;
-};
+// Lookups are compared only if they agree in their operation, method, and powers of two of their
+// count and of their table's size.
+using Tuners = std::map<std::tuple<resident::Operation, InterpMethod, int, int>, resident::Tuner>;
 
 }  // namespace lutd::engine
