@@ -36,6 +36,9 @@ case "${1-}" in
     # Here each commit launches the kernel again, so the tests that count loads would fail.
     compute-sanitizer --tool memcheck --error-exitcode 1 \
       "$bin/lutd-device-test" --gtest_filter='*/gpu_auto:*/gpu_per_sm-*Load*' "${@:2}"
+    # Some of these make CUDA refuse a call, on purpose.
+    compute-sanitizer --tool memcheck --error-exitcode 1 --report-api-errors no \
+      "$bin/lutd-device-test" --gtest_filter='LocalGpuTest.*' "${@:2}"
     compute-sanitizer --tool memcheck --error-exitcode 1 --report-api-errors no \
       "$bin/lutd-library-test" --gtest_filter='-*DeathTest*:*Huge*' "${@:2}"
     ;;
