@@ -48,7 +48,8 @@ def expected_of(fixture):
 def _describe_table(stub, name):
     pieces = list(stub.ReadTable(table.ReadTableRequest(name=name)))
     versions = stub.GetHistory(table.GetHistoryRequest(name=name)).versions
-    return {
+    schema = MessageToDict(pieces[0].info.schema)
+    return ({"schema": schema} if schema else {}) | {
         "table": MessageToDict(pieces[0].info.table),
         "generation": pieces[0].info.generation,
         "hot": MessageToDict(pieces[0].info.hot),

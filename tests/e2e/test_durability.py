@@ -340,6 +340,17 @@ def test_every_released_format_opens_whole(start, fixture):
     assert read_table(daemon.stub, "versions").tolist() == [1, 2, 3]
 
 
+def test_stored_keys_and_codes_give_their_rows(start):
+    DATABASE.parent.mkdir()
+    packed = ROOT / "tests/fixtures/format2-keys/lutd.db.gz"
+    DATABASE.write_bytes(gzip.decompress(packed.read_bytes()))
+    stub = start(*FLAGS).stub
+    users = rows_of(stub, "users", np.uint64([8812734411, 2**64 - 1, 0, 1]))
+    assert users.tolist() == [[5, 6], [1, 2], [30, 40], [-1, -2]]
+    assert rows_of(stub, "int8", [9, -5, 0]).tolist() == [[-2, 508, 0], [0, 255, 7], [0, 1, 255]]
+    assert rows_of(stub, "int4", [0]).tolist() == [[0, 15, 3, 8]]
+
+
 def test_the_benchmark_of_patches_runs():
     flags = [f"--bin={BIN}", "--backend=host", "--megabytes=1", "--repeats=2"]
     output = output_of(sys.executable, ROOT / "tests/bench/patches.py", *flags)
