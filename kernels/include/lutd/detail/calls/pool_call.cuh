@@ -71,12 +71,13 @@ LocalWork WorkOf(const PoolTask<Element>& task, KeyStep* step = nullptr) {
   lookup.input_type = task.indices.numbers.type;
   lookup.output = reinterpret_cast<std::byte*>(task.out);
   lookup.count = task.bags;
-  lookup.pool = {.starts = nullptr,
-                 .weights = weights.array,
-                 .bag_length = static_cast<uint32_t>(has_offsets ? 0 : task.count / task.bags),
-                 .weight_type = weights.array != nullptr ? weights.type : work.table.element,
-                 .reduce = task.reduce,
-                 .skip_negative = task.skip_negative || task.skip_absent};
+  lookup.pool = {
+      .starts = nullptr,
+      .weights = weights.array,
+      .bag_length = static_cast<uint32_t>(has_offsets ? 0 : task.count / task.bags),
+      .weight_type = weights.array != nullptr ? weights.type : work.table.element,
+      .reduce = task.reduce,
+      .skip_negative = (task.skip_negative && lookup.input_type.is_signed()) || task.skip_absent};
   work.bags.indices = task.count;
   if (has_offsets) work.bags.offsets = task.offsets.numbers;
   work.bags.has_last_offset = task.include_last_offset;

@@ -57,7 +57,7 @@ struct LocalWork {
     }
     step->args.padding = index;
     step->args.has_padding = index >= 0 || lookup.input_type.is_signed();
-    lookup.pool.skip_negative = true;
+    lookup.pool.skip_negative |= step->args.has_padding;
   }
 
   uint32_t items() const {
