@@ -17,6 +17,7 @@ namespace {
 using detail::AbsentRow;
 using detail::FindArgs;
 using detail::Operation;
+using detail::SkipsNegative;
 
 // The result has a row of the shape `row` for each element of the shape `items`.
 Resolved Begin(Operation operation, const TensorSpec& table, const TensorView& input,
@@ -87,7 +88,8 @@ absl::StatusOr<Resolved> ResolveAs(const PoolRequest& pool, const TensorSpec& ta
       .bag_length = static_cast<uint32_t>(pool.offsets ? 0 : pool.indices.spec.shape[1]),
       .weight_type = NumberType::Of(pool.weights ? pool.weights->spec.dtype : table.dtype),
       .reduce = pool.reduce,
-      .skip_negative = pool.skip_negative || pool.skip_absent};
+      .skip_negative =
+          SkipsNegative(resolved.lookup.input_type, pool.skip_negative, pool.skip_absent)};
   if (schema.has_keys()) {
     const int32_t absent = AbsentRow(table.shape[0], schema.has_default, pool.skip_absent);
     resolved.find = FindArgs::For(resolved.lookup.input_type, absent, pool.skip_negative);

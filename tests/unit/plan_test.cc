@@ -5,6 +5,7 @@
 
 #include "common/numbers.h"
 #include "common/sizes.h"
+#include "kernels/resolve/resolve.h"
 
 namespace lutd::resident {
 namespace {
@@ -158,6 +159,15 @@ TEST_F(PlanTest, StagesWhatTheStreamedLoopsCannotTake) {
   EXPECT_EQ(StrategyOf(Interp(1 << 20, InterpMethod::kLinear)), Strategy::kStaged);
   table_.rows = kGiB;
   EXPECT_EQ(StrategyOf(Gather(1 << 24, Access::kDevice)), Strategy::kStaged);
+}
+
+TEST_F(PlanTest, SparesAPoolOfUnsignedIndicesTheLoopThatSkips) {
+  const auto skips = [](DType indices) {
+    const PoolRequest pool{.table = "t", .indices = {{indices, {1, 8}}, {}}, .skip_negative = true};
+    return resolve::Resolve(pool, {DType::kFloat32, {10}}, {}, {})->lookup.pool.skip_negative;
+  };
+  EXPECT_TRUE(skips(DType::kInt32));
+  EXPECT_FALSE(skips(DType::kUint32));
 }
 
 TEST_F(PlanTest, RoutesNarrowGathersOnEveryCopy) {

@@ -77,7 +77,7 @@ LocalWork WorkOf(const PoolTask<Element>& task, KeyStep* step = nullptr) {
       .bag_length = static_cast<uint32_t>(has_offsets ? 0 : task.count / task.bags),
       .weight_type = weights.array != nullptr ? weights.type : work.table.element,
       .reduce = task.reduce,
-      .skip_negative = (task.skip_negative && lookup.input_type.is_signed()) || task.skip_absent};
+      .skip_negative = SkipsNegative(lookup.input_type, task.skip_negative, task.skip_absent)};
   work.bags.indices = task.count;
   if (has_offsets) work.bags.offsets = task.offsets.numbers;
   work.bags.has_last_offset = task.include_last_offset;

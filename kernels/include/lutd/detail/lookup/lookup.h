@@ -86,6 +86,11 @@ constexpr int32_t AbsentRow(uint64_t keys, bool has_default, bool is_left_out) {
   return has_default ? static_cast<int32_t>(keys) : kRefusedRow;
 }
 
+// A pool that cannot meet a negative number takes a faster loop, whatever the caller asked for.
+constexpr bool SkipsNegative(NumberType indices, bool skip_negative, bool skip_absent) {
+  return (skip_negative && indices.is_signed()) || skip_absent;
+}
+
 struct FindArgs {
   static constexpr FindArgs For(NumberType keys, int32_t absent, bool skip_negative = false) {
     return {.padding = 0,
