@@ -183,19 +183,6 @@ absl::Status StoreValues(const CsvLayout& layout, const std::vector<Knots>& axes
   return absl::OkStatus();
 }
 
-// Returns the comment right above the rows if it has a word for each column, as numpy.savetxt
-// writes a heading.
-std::optional<Line> NamesInComment(const CsvLayout& layout) {
-  Lines line = layout.body;
-  while (line->number + 1 < layout.first.number) ++line;
-  const size_t start = line->comment.find_first_not_of("#%/ ");
-  if (!Trim(line->text).empty() || start == std::string_view::npos) return std::nullopt;
-  const Line names{line->number, line->comment.substr(start)};
-  const Tally tally = layout.TallyOf(names);
-  if (tally.words != tally.cells || tally.cells != layout.in_use.size()) return std::nullopt;
-  return names;
-}
-
 // Of the columns that may be coordinates. A name is empty if there is none, or if it is too long.
 std::vector<std::string> CoordinateNames(const CsvLayout& layout) {
   std::vector<std::string> names(std::min<size_t>(layout.column_count, kMaxGridAxes));
@@ -206,22 +193,17 @@ std::vector<std::string> CoordinateNames(const CsvLayout& layout) {
     if (names[slot].size() > kMaxAxisNameBytes) names[slot].clear();
     return absl::OkStatus();
   };
-  const std::optional<Line> heading = layout.has_names ? layout.heading : NamesInComment(layout);
+  const std::optional<Line> heading = layout.Names();
   if (heading) layout.ForEachCell(*heading, take).IgnoreError();
   return names;
 }
 
-// Row labels that are integers, and do not just count the rows, may have been meant as keys.
-void WarnOfLabels(const CsvLayout& layout, std::vector<std::string>& warnings) {
-  if (layout.labels == 0) return;
-  const Tally labels = layout.TallyOfColumn(layout.labels - 1);
-  if (labels.text > 0 || !labels.integers || labels.counts_from == 0 || labels.counts_from == 1) {
-    return;
-  }
-  warnings.push_back(absl::StrCat("the row labels in column ", layout.labels,
-                                  " are left out, so rows go by position; ", "--key-column ",
-                                  layout.labels, " makes them keys, and --columns ",
-                                  layout.labels + 1, "- ends this warning"));
+// Gives nothing if one of them could be no key.
+std::optional<Tensor> ReadLabels(CsvLayout layout, std::optional<char> decimal) {
+  layout.key_column = layout.labels - 1;
+  std::vector<std::string> ignored;
+  absl::StatusOr<Tensor> labels = ReadKeyCells(layout, decimal, /*distinct=*/false, ignored);
+  return labels.ok() ? std::optional(*std::move(labels)) : std::nullopt;
 }
 
 }  // namespace
@@ -284,7 +266,15 @@ absl::StatusOr<FileContents> ParseCsv(std::string_view text, const ReadOptions& 
   const bool may_have_keys = is_table && options.axes == 0 && !layout.key_column;
   LUTD_RETURN_IF_ERROR(
       StoreValues(layout, survey.axes, decimal, may_have_keys, table.tensor, contents.warnings));
-  if (may_have_keys) WarnOfLabels(layout, contents.warnings);
+  if (options.axes == 0 && !layout.key_column && layout.LabelsMayBeKeys()) {
+    table.labels = ReadLabels(layout, decimal);
+    if (is_table) {
+      contents.warnings.push_back(absl::StrCat(
+          "the row labels in column ", layout.labels,
+          " are left out, so rows go by position; --key-column ", layout.labels,
+          " makes them keys, and --columns ", layout.labels + 1, "- ends this warning"));
+    }
+  }
 
   const std::vector<std::string> names = CoordinateNames(layout);
   Shape shape;

@@ -46,7 +46,7 @@ bool IsWord(std::string_view cell) {
 
 CellKind KindOfNonNumber(std::string_view cell) {
   constexpr auto kMissing = std::to_array<std::string_view>(
-      {"", "NA", "<NA>", "N/A", "n/a", "#N/A", "null", "NULL", "None"});
+      {"", "NA", "<NA>", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N"});
   if (std::ranges::find(kMissing, cell) != kMissing.end()) return CellKind::kMissing;
   return IsWord(cell) ? CellKind::kWord : CellKind::kDamaged;
 }

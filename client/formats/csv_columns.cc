@@ -56,7 +56,8 @@ absl::Status Measure(CsvLayout& layout, bool allows_gaps, Extent& extent) {
       if (gap != 0 && !allows_gaps) {
         return Invalid(
             AtLine(gap, "it is empty, and to leave it out would move each later row; ",
-                   "delete it or fill it in. Only rows with coordinates (--axes) may have gaps"));
+                   "delete it or fill it in. Only rows with coordinates (--axes), or with a key "
+                   "beside their values, may have gaps"));
       }
       ++layout.row_count;
       const size_t cells = UseColumns(layout, *line, extent);
@@ -159,12 +160,13 @@ absl::StatusOr<std::pair<size_t, size_t>> FindRange(const CsvLayout& layout, con
   // Letter case counts only if some name is spelled just as the word is.
   for (const bool ignores_case : {false, true}) {
     if (found && ignores_case) break;
-    for (const Line& line : {layout.heading, layout.lowest}) {
+    for (const Line& line :
+         {layout.Names().value_or(Line{}), layout.has_names ? layout.lowest : Line{}}) {
       for (const Cell& name : layout.CellsOf(line, layout.first_named)) {
         const bool matches = ignores_case
                                  ? absl::EqualsIgnoreCase(std::string(name.text), std::string(word))
                                  : name.text == word;
-        if (!layout.has_names || !matches || word.empty() || name.column >= width) continue;
+        if (!matches || word.empty() || name.column >= width) continue;
         if (found && found->first != name.column) {
           return Invalid(flag, ": ", Quote(word), " may be column ", found->second, " or ",
                          name.column + 1, "; give a range, such as ", found->second, "-",
@@ -219,13 +221,32 @@ absl::StatusOr<bool> IsMatrix(const CsvLayout& layout, const Tally& names, size_
 
 }  // namespace
 
+bool CsvLayout::LabelsMayBeKeys() const {
+  if (labels == 0) return false;
+  const Tally column = TallyOfColumn(labels - 1);
+  return column.text == 0 && column.integers && column.counts_from != 0 && column.counts_from != 1;
+}
+
+std::optional<Line> CsvLayout::Names() const {
+  if (has_names) return heading;
+  Lines line = body;
+  while (line->number + 1 < first.number) ++line;
+  const size_t start = line->comment.find_first_not_of("#%/ ");
+  if (!Trim(line->text).empty() || start == std::string_view::npos) return std::nullopt;
+  const Line names{line->number, line->comment.substr(start)};
+  const Tally tally = TallyOf(names);
+  if (tally.words != tally.cells || tally.cells != in_use.size()) return std::nullopt;
+  return names;
+}
+
 absl::StatusOr<CsvLayout> FindColumns(const CsvRows& rows, const ReadOptions& options) {
   CsvLayout layout{rows};
   const std::vector<bool>& in_use = layout.in_use;
   Extent extent;
   // A row that has coordinates or a key does not go by its position. A key alone may.
   const std::optional<std::string>& key = options.text.key_column;
-  const bool has_keyed_rows = key && rows.width > 1 && options.text.columns != std::vector{*key};
+  const bool reads_only_key = key && options.text.columns == std::vector{*key};
+  const bool has_keyed_rows = key && rows.width > 1 && !reads_only_key;
   LUTD_RETURN_IF_ERROR(Measure(layout, options.axes > 0 || has_keyed_rows, extent));
   // A named column stays, even if it is empty. Between spaces, a name may be several cells.
   const Tally names = rows.TallyOf(rows.heading);
@@ -255,13 +276,18 @@ absl::StatusOr<CsvLayout> FindColumns(const CsvRows& rows, const ReadOptions& op
                             "; say which to read with --columns"));
     }
   }
-  if (key) {
+  // pandas may call another column "1". That is not meant if the index holds ids.
+  if (labels.value_or(0) == 1 && key == "1" && layout.TallyOfColumn(0).counts_from != 0) {
+    layout.key_column = 0;
+  } else if (key) {
     LUTD_ASSIGN_OR_RETURN(const auto range, FindRange(layout, "--key-column", Trim(*key)));
     if (range.second - range.first > 1) return Invalid("--key-column takes one column");
     layout.key_column = range.first;
   }
   if (!options.text.columns.empty()) {
-    LUTD_RETURN_IF_ERROR(PickColumns(layout, options.text.columns));
+    const size_t number = layout.key_column.value_or(0) + 1;
+    const std::vector only_key = {absl::StrCat(number, "-", number)};
+    LUTD_RETURN_IF_ERROR(PickColumns(layout, reads_only_key ? only_key : options.text.columns));
     layout.is_matrix &= layout.ranges[0].first == corner;
   } else {
     layout.labels = labels.value_or(0);

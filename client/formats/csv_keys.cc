@@ -172,8 +172,17 @@ absl::StatusOr<FileContents> ParseCsvKeys(std::string_view text, TextOptions opt
     keys.spec = {DType::kInt64, {0}};
     return contents;
   }
-  LUTD_ASSIGN_OR_RETURN(const CsvRows rows, FindRows(text, read));
-  LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindColumns(rows, read));
+  const absl::StatusOr<CsvRows> rows = FindRows(text, read);
+  if (!rows.ok()) {
+    if (!distinct || read.text.header || !IsEmptyList(text, 1)) return rows.status();
+    return Invalid(rows.status().message(), "; for a heading over no keys, say --header yes");
+  }
+  LUTD_ASSIGN_OR_RETURN(const CsvLayout layout, FindColumns(*rows, read));
+  if (layout.LabelsMayBeKeys()) {
+    return Invalid(AtLine(layout.first.number, "the keys may be the row labels, or stand beside ",
+                          "them; say which with --key-column ", layout.labels, " or --columns ",
+                          layout.labels + 1, "-"));
+  }
   // Under a heading, the cells of one line are not a list.
   if (distinct && layout.column_count > 1 && (layout.row_count > 1 || layout.has_names)) {
     return Invalid(AtLine(layout.first.number, Quote(layout.first.text), " has ",

@@ -67,6 +67,13 @@ struct CsvLayout : CsvRows {
   // An error that names the line, the cell and its column.
   absl::Status BadCell(const Line& line, const Cell& cell, const std::string& why) const;
 
+  // Whether the row labels are integers that do not just count the rows.
+  bool LabelsMayBeKeys() const;
+
+  // The heading. With none, the comment right above the rows if it has a word for each column, as
+  // numpy.savetxt writes a heading.
+  std::optional<Line> Names() const;
+
   uint64_t row_count = 0;
   size_t column_count = 0;        // Of those that are read.
   size_t coordinates = 0;         // How many of them come before the values.

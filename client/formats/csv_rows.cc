@@ -193,6 +193,14 @@ std::optional<bool> HasNumbersForNames(const Line& line, const CsvRows& rest, ui
   return false;
 }
 
+// Whether the first row has the word that --key-column gives, as in pandas' "id,0,1".
+bool NamesKeyColumn(const CsvRows& rows, const std::optional<std::string>& key) {
+  if (!key || KindOf(*key) != CellKind::kWord) return false;
+  Cells cell = rows.CellsOf(rows.first);
+  while (!cell.done() && cell->text != *key) ++cell;
+  return !cell.done();
+}
+
 // Sets `rows.first`, and gives the lines after it.
 Lines FindFirstRow(CsvRows& rows) {
   Lines line = rows.body;
@@ -265,7 +273,9 @@ absl::StatusOr<CsvRows> FindRows(std::string_view text, const ReadOptions& optio
   rest.body = after_first;
   FindFirstRow(rest);
   if (header || (names.filled > 0 && !is_title) || rest.first.number == 0) return rows;
-  const std::optional<bool> is_heading = HasNumbersForNames(rows.first, rest, options.axes);
+  const std::optional<bool> is_heading = NamesKeyColumn(rows, options.text.key_column)
+                                             ? true
+                                             : HasNumbersForNames(rows.first, rest, options.axes);
   if (!is_heading) return HeadingOrRow(rows.first, rows.lowest);
   rest.heading = rest.lowest = rows.first;
   return *is_heading ? rest : rows;

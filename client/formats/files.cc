@@ -102,7 +102,7 @@ absl::StatusOr<FileContents> Read(const Source& source, const ReadOptions& optio
                                   TextInput* text_input) {
   LUTD_ASSIGN_OR_RETURN(FileContents contents, Parse(source, options, wanted, text_input));
   const bool has_names = HasNamedTensors(source.path);
-  for (auto& [name, tensor, grid, keys] : contents.tensors) {
+  for (auto& [name, tensor, grid, keys, labels] : contents.tensors) {
     if (!has_names) name = std::filesystem::path(source.path).stem();
     if (keys && tensor.bytes.empty()) continue;  // Keys alone have no values to convert.
     const absl::Status taken = TakeDtype(tensor, options.dtype, contents.warnings);

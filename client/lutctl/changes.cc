@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "client/formats/file_io.h"
 #include "client/lutctl/commands.h"
 #include "client/lutctl/inputs.h"
 #include "client/lutctl/new_tables.h"
@@ -103,6 +104,7 @@ absl::Status PatchCommand(const Client& client, const Arguments& arguments) {
     if (keys && indices != *keys) {
       return Invalid("-i and the key column of ", Quote(source.path), " differ; give only one");
     }
+    LUTD_RETURN_IF_ERROR(formats::AboutFile(source.path, CheckLabels(given.read, indices, "-i")));
   }
 
   // Text has only lines and columns, so its rows take the table's shape if their sizes agree.

@@ -79,6 +79,7 @@ class TableWriter {
     if (!path) return absl::OkStatus();
 
     put_.push_back(ForTable(*path));
+    if (is_text && rows.bytes.empty()) is_complete_ = false;  // It shows no width.
     lost_ = formats::PartsLost(*path, rows.spec, table_.grid);
     if (!table_.info.hot.empty()) lost_.emplace_back("its hot rows");
     const std::string quantization(NameOf(schema_.quantization));
@@ -148,7 +149,7 @@ class TableWriter {
   const Schema schema_;
   std::vector<std::string> put_;   // The words of a put that reads the files.
   std::vector<std::string> lost_;  // Such as "its grid".
-  bool is_complete_ = true;        // Whether the keys and the default row are in some file.
+  bool is_complete_ = true;        // Whether a put of the files would make the table.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "client/lutctl/inputs.h"
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <iostream>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "client/formats/numbers.h"
 #include "client/formats/png_file.h"
 #include "client/lutctl/arguments.h"
+#include "common/errors.h"
 #include "common/macros.h"
 #include "common/numbers.h"
 
@@ -23,6 +25,19 @@ absl::StatusOr<Tensor> ReadWithRank(const std::string& word, const TextOptions& 
   if (input.was_text && text_rank == 1 && shape.size() == 2 && shape[0] == 1) shape = {shape[1]};
   if (input.was_text && text_rank == 2 && shape.size() == 1) shape.push_back(1);
   return std::move(tensors[0].tensor);
+}
+
+// Each as a sign and a magnitude, so that those of different dtypes can be compared.
+std::vector<std::pair<bool, uint64_t>> ValuesOf(const Tensor& integers) {
+  const NumberType type = NumberType::Of(integers.spec.dtype);
+  std::vector<std::pair<bool, uint64_t>> values;
+  for (size_t at = 0; at < integers.bytes.size(); at += type.size_bytes) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, &integers.bytes[at], type.size_bytes);
+    const IndexValue value(bits, type);
+    values.emplace_back(value.negative, value.magnitude);
+  }
+  return values;
 }
 
 }  // namespace
@@ -76,6 +91,18 @@ absl::StatusOr<RowsRead> ReadRowsFor(const TensorSpec& table, const Schema& sche
   if (!floats.ok()) return formats::AboutFile(source.path, floats.status());
   tensor = *std::move(floats);
   return rows;
+}
+
+absl::Status CheckLabels(const NamedTensor& rows, const Tensor& indices, const std::string& flag) {
+  if (!rows.labels || !IsInteger(indices.spec.dtype)) return absl::OkStatus();
+  auto labels = ValuesOf(*rows.labels);
+  const auto given = ValuesOf(indices);
+  if (labels == given) return absl::OkStatus();
+  std::ranges::sort(labels);
+  const auto is_label = [&](const auto& each) { return std::ranges::binary_search(labels, each); };
+  if (std::ranges::none_of(given, is_label)) return absl::OkStatus();
+  return Invalid("the rows have labels that contradict ", flag, "; to go by the labels, say ",
+                 "--key-column 1 in its place, or to go by position, --columns FILE=2-");
 }
 
 absl::StatusOr<Points> ReadPoints(const std::string& word, const TextFlags& flags) {

@@ -38,6 +38,10 @@ struct RowsRead {
 absl::StatusOr<RowsRead> ReadRowsFor(const TensorSpec& table, const Schema& schema,
                                      const formats::Source& source, const TextOptions& text);
 
+// Refuses rows that would go to other indices or keys than their labels name. Labels that name none
+// of those count something else, such as the rows of a frame before it was filtered.
+absl::Status CheckLabels(const NamedTensor& rows, const Tensor& indices, const std::string& flag);
+
 struct Points {
   Tensor tensor;
   bool was_text = false;

@@ -148,7 +148,7 @@ absl::Status SetKeys(const std::string& word, const Tensor& keys, NewTable& tabl
                        : "");
   }
   table.keys = keys;
-  return absl::OkStatus();
+  return CheckLabels(table, keys, "--keys");
 }
 
 absl::Status SetQuantization(const TableFlags& flags, NewTable& table) {

@@ -98,6 +98,34 @@ def test_patch_goes_by_key(daemon):
     assert "differ" in refusal(daemon, "patch t -i i.txt --rows t.csv --key-column t.csv=id")
 
 
+def test_rows_do_not_go_to_other_keys_than_their_labels(daemon):
+    Path("frame.csv").write_text(",a,b\n881,1,4\n17,2,5\n42,3,6\n")
+    np.save("same.npy", np.uint16([881, 17, 42]))
+    Path("sorted.txt").write_text("17\n42\n881\n")
+    Path("other.txt").write_text("5\n6\n7\n")
+    assert "contradict --keys" in refusal(daemon, "put t=frame.csv --keys sorted.txt")
+    assert daemon.try_lutctl("put", "t=frame.csv", "--keys", "same.npy").returncode == 0
+    assert "contradict -i" in refusal(daemon, "patch t -i sorted.txt --rows frame.csv")
+    ctl(daemon, "patch t -i same.npy --rows frame.csv")
+    assert ctl(daemon, "gather t 17") == "2 5\n"
+    ctl(daemon, "patch t -i sorted.txt --rows frame.csv --columns frame.csv=2-")
+    assert ctl(daemon, "gather t 17") == "1 4\n"
+    assert daemon.try_lutctl("put", "t=frame.csv", "--keys", "other.txt").returncode == 0
+    assert ctl(daemon, "gather t 6") == "2 5\n"
+
+
+def test_a_list_of_keys_may_be_its_labels_or_its_values(daemon):
+    Path("k.csv").write_text(",age\n8812734411,31\n17,58\n")
+    for flag, keys in ("--key-column 1", "8812734411\n17\n"), ("--columns 2-", "31\n58\n"):
+        assert flag in refusal(daemon, "put --keys k.csv")
+        ctl(daemon, f"put --keys k.csv {flag}")
+        assert ctl(daemon, "get k") == keys
+        assert flag in refusal(daemon, "isin k -i k.csv")
+        assert ctl(daemon, f"isin k -i k.csv {flag}") == "1\n1\n"
+    Path("k.csv").write_text(",id\n0,31\n1,5\n")
+    assert ctl(daemon, "isin k -i k.csv") == "1\n0\n"
+
+
 def test_an_exponent_may_be_a_row_number_but_not_a_key(daemon):
     np.save("n.npy", np.arange(11))
     Path("i.txt").write_text("1e+01\n")
@@ -123,7 +151,7 @@ def test_a_file_without_keys_empties_a_table(daemon):
         Path("none.txt").write_text(text)
         assert "banned is int64[0] keys alone" in ctl(daemon, f"put --keys banned=none.txt {flags}")
         assert ctl(daemon, "isin banned -17") == "0\n"
-    assert "no numbers" in refusal(daemon, "put --keys banned=none.txt")
+    assert "--header yes" in refusal(daemon, "put --keys banned=none.txt")
     assert "no numbers" in refusal(daemon, "put --keys banned=ids.txt --header 9")
 
 
@@ -223,6 +251,11 @@ def test_get_says_what_it_leaves_out(daemon):
     assert "--packed int8" in whole.stdout
     assert not whole.stderr
     assert "default row" in daemon.try_lutctl("get", "f").stderr
+    np.save("none.npy", ROWS[:0])
+    np.save("no_ids.npy", IDS[:0])
+    ctl(daemon, "put none.npy --keys no_ids.npy")
+    empty = daemon.try_lutctl("get", "none", "-o", "a.csv")
+    assert empty.stdout == "none is float32[0, 2] with int64 keys\n"
     ctl(daemon, "put t.npy")
     assert "has no keys" in refusal(daemon, "get t -o a.npy --keys k.npy")
 

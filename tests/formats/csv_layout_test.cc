@@ -398,6 +398,12 @@ TEST(CsvLayout, ReadsAKeyColumnExactly) {
       {",v\n17,0.5\n9,1.5\n", "0.5 / 1.5 by 17 9", first},
       {"\"v\"\n\"17\",0.5\n\"9\",1.5\n", "0.5 / 1.5 by 17 9", first},
       {"x,y\n5,1,2\n9,3,4\n", "1 2 / 3 4 by 5 9", first},
+      // pandas numbers the columns that have no names, and NumPy puts names in a comment.
+      {",0,1\n17,0.5,1\n9,2,3\n", "0.5 1 / 2 3 by 17 9", first},
+      {"id,0,1\n17,0.5,1\n9,2,3\n", "0.5 1 / 2 3 by 17 9", id},
+      {",0,1\n17,0.5,1\n9,2,3\n", " by 17 9", {.columns = {"1"}, .key_column = "1"}},
+      {"id,0\n17,5\n", "5 by 17", id},
+      {"# v id\n0.5 17\n2 9\n", "0.5 / 2 by 17 9", id},
   });
 }
 
@@ -414,6 +420,8 @@ TEST(CsvLayout, RefusesAKeyThatIsInDoubt) {
       {"id,v\n7,1\n9,2\n007,3\n", "line 4: '007' ... duplicate key: line 2 has '7'", id},
       {"id,v\n7,1\n,2\n", "line 3: the empty cell in column 1 ('id') is no key", id},
       {"id\n7\n\n9\n", "line 3: it is empty", id},
+      {"\\N\n7\n9\n", "line 1 ... is no key", {.key_column = "1"}},
+      {",0,1\n0,0.5,17\n1,2.5,9\n", "'1' may be column 1 or 3", {.key_column = "1"}},
       {"v,id\n1,7\n2\n", "line 3: it ends after column 1", id},
       {"id,v\n7.5,1\n", "line 2 ... not an integer", id},
       {"id,v\n7,1\nA9,2\n", "line 3 ... not an integer", id},

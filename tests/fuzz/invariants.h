@@ -34,8 +34,9 @@ inline void CheckResult(const absl::StatusOr<FileContents>& contents) {
   }
   std::ranges::for_each(contents->warnings, CheckMessage);
   LUTD_CHECK(!contents->tensors.empty());
-  for (const auto& [name, tensor, grid, keys] : contents->tensors) {
+  for (const auto& [name, tensor, grid, keys, labels] : contents->tensors) {
     if (keys) LUTD_CHECK(keys->bytes.size() == keys->spec.size_bytes());
+    if (labels) LUTD_CHECK(labels->spec.elements() == tensor.spec.shape.at(0));
     LUTD_CHECK(tensor.bytes.size() == tensor.spec.size_bytes());
     for (size_t i = 0; i < grid.axes.size(); ++i) {
       CheckAxis(grid.axes[i], tensor.spec.shape.at(grid.per_channel ? 0 : i));

@@ -53,6 +53,8 @@ struct NamedTensor {
   // From a `key_column`: int64, or uint64 if one needs that. If the file has no other column,
   // `tensor` has rows of no bytes.
   std::optional<Tensor> keys = std::nullopt;
+  // The row labels that were left out, if they are integers that do not just count the rows.
+  std::optional<Tensor> labels = std::nullopt;
 };
 
 struct FileContents {
