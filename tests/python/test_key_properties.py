@@ -73,6 +73,8 @@ def test_so_does_a_range_that_arrow_keeps_as_metadata():
 
 
 def test_the_row_numbers_do_not_and_neither_does_a_grids_axis(shared):
+    shared.put("t", pd.Series([5, 6], index=pd.Index([7, 3], dtype=object)))
+    assert shared["t"][[3, 7]].tolist() == [6, 5]
     shared.put("t", pd.Series([5, 6], index=[1, 0]))
     assert shared["t"][[0, 1]].tolist() == [6, 5]
     with pytest.raises(lutd.FailedPreconditionError, match="drop_keys"):

@@ -226,6 +226,8 @@ def test_a_patch_replaces_rows_by_key(shared):
     with pytest.raises(lutd.NoSuchKeyError, match="key 5 at position 1"):
         shared.patch("d", [0, ABSENT], 0)
     assert shared["d"][0].tolist() == [8, 80]
+    with pytest.raises(lutd.InvalidArgumentError, match="no values to replace"):
+        shared.patch("set", [17], [[5]])
 
 
 def test_keys_swap_with_their_rows_and_are_not_dropped_unnoticed(shared):

@@ -403,6 +403,20 @@ def test_a_live_table_is_neither_converted_nor_loaded(torch):
     assert (module.table, module.num_embeddings, module.embedding_dim) == (live, 4, 10)
 
 
+def test_a_module_can_be_shown_after_its_table_is_deleted(torch, shared):
+    shared.put("gone", ROWS)
+    with shared.follow("gone") as tables:
+        module = lutd.torch.Embedding(tables["gone"])
+        tables.wait(shared.delete("gone"))
+        assert repr(module) == "Embedding(deleted)"
+
+
+def test_padding_past_int64_is_explained(torch):
+    table = lutd.LocalTable(ROWS[:1], keys=[2**64 - 1])
+    with pytest.raises(lutd.InvalidArgumentError, match="over 63 bits"):
+        lutd.torch.EmbeddingBag(table, padding_idx=2**64 - 1)(torch.tensor([[0]]))
+
+
 def test_compiled_code_takes_tables_from_a_follower(torch, compiler, same, shared):
     shared.put("followed", ROWS)
     with shared.follow("followed") as tables:

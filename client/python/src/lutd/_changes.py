@@ -181,6 +181,8 @@ def _patch_message(patch: Patch, target: Fields, version: Message) -> Message:
         )
     rows = np.empty(shape, element)
     with reading(f"table {patch.name!r}"):
+        if given.array.size and 0 in table.shape[1:]:  # NumPy would broadcast the values away.
+            raise ValueError("its rows have no values to replace, and new keys take a put")
         if labels := given.labels.get(0):
             _labels.check_rows(labels, given_indices, "indices", given.array.ndim == len(shape))
         rows[...] = given.array.view(element)

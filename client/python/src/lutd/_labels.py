@@ -15,9 +15,12 @@ _ROUNDING = 1e-3  # The share of the least step by which a label may miss its pl
 def keys_in(table: Values) -> Array | None:
     """Its index, if that holds integers other than the row numbers."""
     labels = table.labels.get(0)
-    if labels and labels.values.dtype.kind in "iu" and labels.values.ndim == 1:
-        return None if _are_numbered(labels) else labels.values
-    return None
+    if not labels or labels.differ or labels.values.ndim != 1 or _are_numbered(labels):
+        return None
+    index = labels.values
+    if index.dtype == object and all(type(each) is int for each in index):
+        index = np.array(index.tolist())
+    return index if index.dtype.kind in "iu" else None
 
 
 def check_table(table: Values, grid: Grid) -> None:

@@ -114,6 +114,18 @@ def _find(find: Find | IsIn, framework: Framework | None) -> _Request:
     return _Request(3, (keys,), (isinstance(find, IsIn),))
 
 
+def check_padding(padding: int | None) -> None:
+    """For a pool of a framework's arrays. NumPy's may have any padding."""
+    if not _fits_int64(padding):
+        raise InvalidArgumentError(
+            f"padding_idx is {padding}, which takes over 63 bits; leave it out with boolean weights"
+        )
+
+
+def _fits_int64(number: int | None) -> bool:
+    return -(2**63) <= (number or 0) < 2**63
+
+
 def _pool(pool: Pool, version: LocalVersion, framework: Framework | None) -> _Request:
     REDUCE.number_of(pool.reduce)
     operands: tuple[Operand | None, ...] = (
@@ -122,12 +134,9 @@ def _pool(pool: Pool, version: LocalVersion, framework: Framework | None) -> _Re
         _read("weights", pool.weights, framework),
     )
     padding = None if pool.padding_idx is None else operator.index(pool.padding_idx)
-    fits_int64 = -(2**63) <= (padding or 0) < 2**63
-    if framework and not fits_int64:
-        raise InvalidArgumentError(
-            f"padding_idx is {padding}, which takes over 63 bits; leave it out with boolean weights"
-        )
-    if framework or (_can_go_as_they_are(pool, *operands) and fits_int64):
+    if framework:
+        check_padding(padding)
+    if framework or (_can_go_as_they_are(pool, *operands) and _fits_int64(padding)):
         options = pool.reduce, bool(pool.skip_negative), bool(pool.skip_absent)
         return _Request(1, operands, options, padding, pool.include_last_offset)
 

@@ -7,7 +7,7 @@ import torch
 from .. import _dtypes
 from .._errors import InvalidArgumentError
 from .._grid import Outside
-from .._local_lookups import Check
+from .._local_lookups import Check, check_padding
 from .._local_tables import BaseTable
 from .._lookups import Method, Mode, Reduce
 from ._handles import DTYPES, describe
@@ -36,6 +36,7 @@ def pool(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `table.pool`."""
+    check_padding(padding_idx)
     number, layout = describe(table)
     expected = layout.pool_dtype, layout.row_shape
     options = reduce, skip_negative, skip_absent, padding_idx, include_last_offset, mode

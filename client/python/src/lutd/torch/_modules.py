@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 
 from .._choices import REDUCE
-from .._errors import FailedPreconditionError, InvalidArgumentError
+from .._errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .._grid import decode_outside
 from .._local_tables import BaseTable, LocalTable
 from .._lookups import Reduce
@@ -56,7 +56,10 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        try:
+            return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        except NotFoundError:
+            return f"deleted{padding}"
 
     @property
     def _weight_name(self) -> str:
