@@ -182,6 +182,7 @@ class CudaBackend final : public Backend {
     resident::KernelArgs copy = args;
     void* parameter = &copy;
     LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
+    const MutexLock lock(launch_mutex_);
     return detail::ToErrorCode(
         cudaLaunchKernelExC(config.get(), KernelFor(cluster_log2), &parameter));
   }
@@ -206,6 +207,7 @@ class CudaBackend final : public Backend {
 
   std::error_code Poll() override {
     LUTD_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
+    const MutexLock lock(launch_mutex_);
     const cudaError_t state = cudaStreamQuery(kernel_stream_.get());
     return detail::ToErrorCode(state == cudaErrorNotReady ? cudaSuccess : state);
   }
@@ -270,6 +272,9 @@ class CudaBackend final : public Backend {
   detail::Stream kernel_stream_;
   detail::Stream copy_stream_;
   MemoryPool pool_;
+  // Keeps a launch out of a query. compute-sanitizer waits for a stream that a query found idle,
+  // and so would wait for ever for a kernel that had started in between.
+  Mutex launch_mutex_;
   Mutex mutex_;
   detail::PinnedMemory bounce_ ABSL_GUARDED_BY(mutex_);
   std::vector<detail::PinnedMemory> mapped_ ABSL_GUARDED_BY(mutex_);
