@@ -151,7 +151,9 @@ def test_a_file_without_keys_empties_a_table(daemon):
         Path("none.txt").write_text(text)
         assert "banned is int64[0] keys alone" in ctl(daemon, f"put --keys banned=none.txt {flags}")
         assert ctl(daemon, "isin banned -17") == "0\n"
-    assert "--header yes" in refusal(daemon, "put --keys banned=none.txt")
+    errors = refusal(daemon, "put --keys banned=none.txt")
+    assert "no numbers" in errors
+    assert "--header yes" in errors
     assert "no numbers" in refusal(daemon, "put --keys banned=ids.txt --header 9")
 
 

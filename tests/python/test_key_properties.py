@@ -72,9 +72,12 @@ def test_so_does_a_range_that_arrow_keeps_as_metadata():
     assert lutd.LocalTable(table.to_reader()).find([0, 1]).tolist() == [-1, 0]
 
 
-def test_the_row_numbers_do_not_and_neither_does_a_grids_axis(shared):
+def test_so_does_an_index_of_pythons_own_ints(shared):
     shared.put("t", pd.Series([5, 6], index=pd.Index([7, 3], dtype=object)))
     assert shared["t"][[3, 7]].tolist() == [6, 5]
+
+
+def test_the_row_numbers_do_not_and_neither_does_a_grids_axis(shared):
     shared.put("t", pd.Series([5, 6], index=[1, 0]))
     assert shared["t"][[0, 1]].tolist() == [6, 5]
     with pytest.raises(lutd.FailedPreconditionError, match="drop_keys"):
