@@ -1,5 +1,6 @@
 // Finds which columns of a text file's rows are read, and checks that each row has them.
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -145,23 +146,24 @@ bool ContradictsRows(const CsvLayout& layout, const Tally& names) {
   return cells > width && cells == spaces + 1 && !Has(heading, "  ");
 }
 
-// Returns the first column that a word of `flag` stands for, and the one after the last.
-absl::StatusOr<std::pair<size_t, size_t>> FindRange(const CsvLayout& layout, const char* flag,
-                                                    std::string_view word) {
+// Returns the columns that a word of `flag` stands for.
+absl::StatusOr<ColumnRange> FindRange(const CsvLayout& layout, const char* flag,
+                                      std::string_view word) {
   const size_t width = layout.in_use.size();
   const size_t dash = word.find('-');
   const size_t first = ParseInteger<size_t>(word.substr(0, dash)).value_or(0);
   // With no dash, this parses the whole word again.
   const size_t last =
       word.ends_with('-') ? width : ParseInteger<size_t>(word.substr(dash + 1)).value_or(0);
-  std::optional<std::pair<size_t, size_t>> found;
+  std::optional<ColumnRange> found;
   if (first >= 1 && first <= last && last <= width) found = {first - 1, last};
   if (found && Has(word, '-')) return *found;
+  const std::array headings = {layout.Names().value_or(Line{}),
+                               layout.has_names ? layout.lowest : Line{}};
   // Letter case counts only if some name is spelled just as the word is.
   for (const bool ignores_case : {false, true}) {
     if (found && ignores_case) break;
-    for (const Line& line :
-         {layout.Names().value_or(Line{}), layout.has_names ? layout.lowest : Line{}}) {
+    for (const Line& line : headings) {
       for (const Cell& name : layout.CellsOf(line, layout.first_named)) {
         const bool matches = ignores_case
                                  ? absl::EqualsIgnoreCase(std::string(name.text), std::string(word))
@@ -181,11 +183,25 @@ absl::StatusOr<std::pair<size_t, size_t>> FindRange(const CsvLayout& layout, con
                  "number or a range from 1 to ", width);
 }
 
-absl::Status PickColumns(CsvLayout& layout, const std::vector<std::string>& words) {
+absl::StatusOr<size_t> FindKeyColumn(const CsvLayout& layout, size_t labels,
+                                     std::string_view word) {
+  // pandas may call another column "1". That is not meant if the index holds ids.
+  if (labels == 1 && word == "1" && layout.TallyOfColumn(0).counts_from != 0) return 0;
+  LUTD_ASSIGN_OR_RETURN(const ColumnRange range, FindRange(layout, "--key-column", Trim(word)));
+  if (range.second - range.first > 1) return Invalid("--key-column takes one column");
+  return range.first;
+}
+
+absl::Status PickColumns(CsvLayout& layout, const TextOptions& options) {
   std::vector<bool>& in_use = layout.in_use;
   in_use.assign(in_use.size(), false);
-  for (const std::string& word : words) {
-    LUTD_ASSIGN_OR_RETURN(const auto range, FindRange(layout, "--columns", Trim(word)));
+  for (const std::string& word : options.columns) {
+    ColumnRange range;
+    if (layout.key_column && word == options.key_column) {
+      range = {*layout.key_column, *layout.key_column + 1};
+    } else {
+      LUTD_ASSIGN_OR_RETURN(range, FindRange(layout, "--columns", Trim(word)));
+    }
     for (size_t column = range.first; column < range.second; ++column) {
       if (in_use[column]) return Invalid("--columns has column ", column + 1, " twice");
       in_use[column] = true;
@@ -276,18 +292,11 @@ absl::StatusOr<CsvLayout> FindColumns(const CsvRows& rows, const ReadOptions& op
                             "; say which to read with --columns"));
     }
   }
-  // pandas may call another column "1". That is not meant if the index holds ids.
-  if (labels.value_or(0) == 1 && key == "1" && layout.TallyOfColumn(0).counts_from != 0) {
-    layout.key_column = 0;
-  } else if (key) {
-    LUTD_ASSIGN_OR_RETURN(const auto range, FindRange(layout, "--key-column", Trim(*key)));
-    if (range.second - range.first > 1) return Invalid("--key-column takes one column");
-    layout.key_column = range.first;
+  if (key) {
+    LUTD_ASSIGN_OR_RETURN(layout.key_column, FindKeyColumn(layout, labels.value_or(0), *key));
   }
   if (!options.text.columns.empty()) {
-    const size_t number = layout.key_column.value_or(0) + 1;
-    const std::vector only_key = {absl::StrCat(number, "-", number)};
-    LUTD_RETURN_IF_ERROR(PickColumns(layout, reads_only_key ? only_key : options.text.columns));
+    LUTD_RETURN_IF_ERROR(PickColumns(layout, options.text));
     layout.is_matrix &= layout.ranges[0].first == corner;
   } else {
     layout.labels = labels.value_or(0);

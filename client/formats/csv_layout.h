@@ -49,6 +49,8 @@ struct Occurrences {
   std::string_view cell;
 };
 
+using ColumnRange = std::pair<size_t, size_t>;  // The first, and the one after the last.
+
 struct CsvLayout : CsvRows {
   // Calls `visit` with the line, each cell of it that is read, and its slot: its place among those.
   absl::Status ForEachCell(const Line& line, const auto& visit) const {
@@ -75,11 +77,11 @@ struct CsvLayout : CsvRows {
   std::optional<Line> Names() const;
 
   uint64_t row_count = 0;
-  size_t column_count = 0;        // Of those that are read.
-  size_t coordinates = 0;         // How many of them come before the values.
-  std::vector<bool> in_use = {};  // For each column: whether it has a name or a value.
-  std::vector<std::pair<size_t, size_t>> ranges = {};  // The columns to read, if they are in use.
-  std::optional<size_t> key_column = std::nullopt;     // It is read apart, and is not `in_use`.
+  size_t column_count = 0;               // Of those that are read.
+  size_t coordinates = 0;                // How many of them come before the values.
+  std::vector<bool> in_use = {};         // For each column: whether it has a name or a value.
+  std::vector<ColumnRange> ranges = {};  // The columns to read, if they are in use.
+  std::optional<size_t> key_column = std::nullopt;  // It is read apart, and is not `in_use`.
   size_t labels = 0;       // How many of the first columns are left out unasked, as row labels.
   size_t first_named = 0;  // 1 if the heading has no cell over the rows' labels.
   bool has_names = false;  // The heading has a cell for each column.

@@ -1,7 +1,6 @@
 #include "client/lutctl/inputs.h"
 
 #include <algorithm>
-#include <cstring>
 #include <fstream>
 #include <iostream>
 #include <utility>
@@ -30,12 +29,10 @@ absl::StatusOr<Tensor> ReadWithRank(const std::string& word, const TextOptions& 
 // Each as a sign and a magnitude, so that those of different dtypes can be compared.
 std::vector<std::pair<bool, uint64_t>> ValuesOf(const Tensor& integers) {
   const NumberType type = NumberType::Of(integers.spec.dtype);
-  std::vector<std::pair<bool, uint64_t>> values;
-  for (size_t at = 0; at < integers.bytes.size(); at += type.size_bytes) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &integers.bytes[at], type.size_bytes);
-    const IndexValue value(bits, type);
-    values.emplace_back(value.negative, value.magnitude);
+  std::vector<std::pair<bool, uint64_t>> values(integers.spec.elements());
+  for (size_t position = 0; position < values.size(); ++position) {
+    const IndexValue value = IndexAt(integers.bytes, type, position);
+    values[position] = {value.negative, value.magnitude};
   }
   return values;
 }

@@ -114,6 +114,14 @@ def test_rows_do_not_go_to_other_keys_than_their_labels(daemon):
     assert ctl(daemon, "gather t 6") == "2 5\n"
 
 
+def test_the_advice_names_the_column_that_has_the_labels(daemon):
+    Path("saved_twice.csv").write_text(",Unnamed: 0,a\n0,881,1\n1,17,2\n2,42,3\n")
+    Path("sorted.txt").write_text("17\n42\n881\n")
+    assert "say --key-column 2" in refusal(daemon, "put t=saved_twice.csv --keys sorted.txt")
+    ctl(daemon, "put t=saved_twice.csv --key-column 2")
+    assert ctl(daemon, "gather t 17") == "2\n"
+
+
 def test_a_list_of_keys_may_be_its_labels_or_its_values(daemon):
     Path("k.csv").write_text(",age\n8812734411,31\n17,58\n")
     for flag, keys in ("--key-column 1", "8812734411\n17\n"), ("--columns 2-", "31\n58\n"):

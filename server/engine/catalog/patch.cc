@@ -37,9 +37,7 @@ absl::Status Patch::FitTo(const store::TableHeader& header) {
   const NumberType type = NumberType::Of(indices_.spec.dtype);
   moves_.resize(indices_.spec.elements());
   for (uint64_t position = 0; position < moves_.size(); ++position) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &indices_.bytes[position * type.size_bytes], type.size_bytes);
-    const IndexValue index(bits, type);
+    const IndexValue index = IndexAt(indices_.bytes, type, position);
     uint64_t row = index.negative ? rows - index.magnitude : index.magnitude;
     if (schema.has_keys()) row = int64_t{found_.rows[position]};
     if (row >= rows) {
