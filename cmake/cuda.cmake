@@ -23,9 +23,12 @@ set(LUTD_HAVE_CUDA ON)
 
 # Linking the runtime statically, and the driver not at all, lets one binary start without a GPU.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+# nvcc compiles a file's architectures side by side, while other files compile too.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+math(EXPR nvcc_threads "(${cores} + 1) / 2")
 # CMake 3.25.1 does not know nvcc's flag for C++20.
 add_compile_options(
-  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;--threads=0>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;--threads=${nvcc_threads}>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills;-Xfatbin=-compress-all>")
 
 # Sets the GPU code of `target`. A group such as "80:80,86" compiles the source to compute_80 PTX, and

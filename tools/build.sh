@@ -15,5 +15,8 @@ case $1 in
   thread) arguments+=("${sanitized[@]}" -DLUTD_SANITIZE=thread -DLUTD_GRPC=OFF) ;;
   *) echo "there is no tree named $1" >&2; exit 2 ;;
 esac
+# Ninja would run more compilers than there are cores. They would evict each other's data from the
+# caches, and take longer together.
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL-$(nproc)}
 cmake -S . -B "$folder" -G Ninja --log-level=NOTICE "${arguments[@]}"
 cmake --build "$folder" --target "${@:2}"
