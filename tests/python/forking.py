@@ -8,6 +8,8 @@ import pickle
 import signal
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -175,6 +177,61 @@ def while_threads_call(address):
     for thread in threads:
         thread.join()
     assert not failures
+
+
+def beside_a_call(address, kind):
+    """Every fork meets a call of that kind, and neither process may notice."""
+    client = lutd.Client(address, timeout=30, retry_for=0)
+    client.put("t", TABLE)
+    client.put("large", large := np.arange(1 << 21, dtype=np.int32))
+    stream = client.stream() if kind == "stream" else None
+    watch = client.watch("t")  # Its call begins at the first read.
+    async_client = lutd.AsyncClient(address, timeout=30, retry_for=0)
+    done, called = threading.Event(), threading.Semaphore(0)
+
+    def on_stream():
+        stream.send([lutd.Gather("t", 1)])
+        return (stream.receive().arrays[0] == TABLE[1]).all()
+
+    calls = {
+        "stream": on_stream,
+        "watch": lambda: client.put("t", TABLE) == next(watch).generation,
+        "get": lambda: (client.get("large").array == large).all(),
+        "put": lambda: client.put("large", large),
+        "gather": lambda: (client.gather("large", large) == large).all(),
+        "asyncio": lambda: (asyncio.run(async_client.gather("large", large)) == large).all(),
+    }
+
+    def call():
+        while not done.is_set():
+            assert calls[kind]()
+            called.release()
+
+    with ThreadPoolExecutor() as threads:
+        caller = threads.submit(call)
+        try:
+            for _ in range(5):
+                assert called.acquire(timeout=30), caller.result()
+                time.sleep(0.002)
+                wait(fork(lambda: os._exit(not (client.gather("t", 2) == TABLE[2]).all())))
+        finally:
+            done.set()
+        caller.result()
+
+
+def exit_with_calls_open(address):
+    """Python may end the stream's thread just as it begins its next read."""
+
+    def child():
+        client = Rows(address).client
+        stream, watch = client.stream(), client.watch("t")
+        globals()["left_open"] = stream, watch
+        next(watch)
+        stream.send([lutd.Gather("t", 1)])
+        stream.receive()
+
+    for _ in range(15):
+        wait(fork(child))
 
 
 def with_asyncio(address):

@@ -47,6 +47,25 @@ def test_a_fork_may_come_while_other_threads_call(run, capfd):
     assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
 
 
+@pytest.mark.parametrize("run", ["tcp"], indirect=True)
+@pytest.mark.parametrize("kind", ["stream", "watch", "get", "put", "gather", "asyncio"])
+def test_grpc_prepares_for_a_fork_beside_any_call(run, capfd, kind):
+    run("beside_a_call", kind)
+    assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
+
+
+@pytest.mark.parametrize("run", ["tcp"], indirect=True)
+def test_grpcs_own_handlers_do_not_pause_a_call_that_a_fork_awaits(run, capfd, monkeypatch):
+    monkeypatch.setenv("GRPC_ENABLE_FORK_SUPPORT", "1")
+    run("beside_a_call", "put")
+    assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
+
+
+@pytest.mark.parametrize("run", ["tcp"], indirect=True)
+def test_open_calls_do_not_keep_a_process_from_exiting(run):
+    run("exit_with_calls_open")
+
+
 def test_an_asyncio_client_is_inherited_too(run):
     run("with_asyncio")
 

@@ -1,6 +1,7 @@
 """What a watch says, how it goes on after a broken call, and how it ends."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -109,10 +110,18 @@ class TestEnding:
                     break
                 assert await asyncio.to_thread(mock.left.acquire, timeout=30)
 
-    def test_dropping_it_ends_the_call(self, mock):
+    @pytest.mark.parametrize("outages", [0, 1])
+    def test_dropping_it_ends_the_call(self, mock, request, outages):
+        mock.script["WatchTables"][:0] = [[reply(1, "b"), AWAY]] * outages
+        gc.disable()
+        request.addfinalizer(gc.enable)
         with lutd.Client(mock.address) as client:
-            next(client.watch())
-            assert mock.left.acquire(timeout=30)
+            watch = client.watch()
+            while "a" not in next(watch).changed:
+                pass
+            del watch
+            for _ in range(outages + 1):
+                assert mock.left.acquire(timeout=30)
 
     @pytest.mark.parametrize("what", ["watch", "client"])
     @pytest.mark.parametrize("then", [HOLD, AWAY])

@@ -17,7 +17,13 @@ import grpc
 from . import _forks
 from ._access import channel_maker
 from ._calls import MAX_MESSAGE_BYTES, Call, Deadline, T
-from ._errors import FailedPreconditionError, UnavailableError, closed_error, from_grpc
+from ._errors import (
+    FailedPreconditionError,
+    InterruptedByForkError,
+    UnavailableError,
+    closed_error,
+    from_grpc,
+)
 from ._protos import Message, Stub, make_stub
 from ._retries import RetryPolicy
 from ._settings import Settings
@@ -65,8 +71,11 @@ class _TranslatingErrors:
         if error is None:
             return
         if isinstance(error, grpc.RpcError):
-            # gRPC cancels the calls that reach a daemon just as it begins to drain.
+            error.__traceback__ = None  # A cycle, which would keep a dropped watch and its call.
             if error.code() == grpc.StatusCode.CANCELLED and not self.is_closed:
+                if error in _forks.INTERRUPTED:  # gRPC raises the call itself.
+                    raise InterruptedByForkError("a fork cancelled the call") from None
+                # gRPC cancels the calls that reach a daemon just as it begins to drain.
                 raise UnavailableError("the daemon cancelled the call") from None
             raise from_grpc(error) from None
         if isinstance(error, ValueError) and self.is_closed:
@@ -100,27 +109,26 @@ class Channels:
         for channel, _ in self._channels:
             channel.close()
 
-    def open(self, method: str, request: Message | Iterator[Message]) -> Any:
-        """Starts a call that lasts until it is cancelled. Raises only if the client is closed."""
+    def open(
+        self, method: str, request: Message | Iterator[Message], timeout: float | None = None
+    ) -> Any:
+        """Starts a call that streams its replies. Raises only if the client is closed."""
         with self.translating_errors, _forks.IN_GRPC:
-            return self._stub_of(0)[method](request, metadata=self._metadata)
+            call = self._stub_of(0)[method](request, timeout, self._metadata)
+            return _forks.track_call(call, may_interrupt=True)
 
     def call(self, call: Call, deadline: Deadline) -> Message:
         if call.read_replies is None:
             return self.call_unary(call.method, call.request, deadline)
-        method = self._stub_of(0)[call.method]
-        with (
-            self.translating_errors,
-            _cancelling(method(call.request, deadline.seconds_left(), self._metadata)) as replies,
-        ):
+        replies = self.open(call.method, call.request, deadline.seconds_left())
+        with self.translating_errors, _cancelling(replies):
             return call.read_replies(map(self._policy.note, replies))
 
     def call_unary(self, name: str, request: Message, deadline: Deadline) -> Message:
         """Makes a call that has one reply."""
-        method = self._stub_of(0)[name]
         try:
             with _forks.IN_GRPC:
-                return method(request, deadline.seconds_left(), self._metadata)
+                return self._stub_of(0)[name](request, deadline.seconds_left(), self._metadata)
         except (grpc.RpcError, ValueError):
             with self.translating_errors:  # Only here, since entering it would slow every call.
                 raise
@@ -131,17 +139,16 @@ class Channels:
                 with _cancelling(self.start(call, deadline)) as future:
                     await completion(future)
                 return future.result()
-            method = self._stub_of(0)[call.method]
-            with _cancelling(
-                method(call.request, deadline.seconds_left(), self._metadata)
-            ) as replies:
+            replies = self.open(call.method, call.request, deadline.seconds_left())
+            with _cancelling(replies):
                 return await asyncio.to_thread(call.read_replies, map(self._policy.note, replies))
 
     def start(self, call: Call, deadline: Deadline, channel: int = 0) -> Any:
         """Starts a call that has one reply, and returns gRPC's future for it."""
-        method = self._stub_of(channel)[call.method]
         with self.translating_errors, _forks.IN_GRPC:
-            return method.future(call.request, deadline.seconds_left(), self._metadata)
+            method = self._stub_of(channel)[call.method]
+            future = method.future(call.request, deadline.seconds_left(), self._metadata)
+            return _forks.track_call(future, may_interrupt=False)
 
     def _stub_of(self, number: int) -> Stub:
         if number < len(channels := self._channels):  # It only grows, so this needs no lock.
@@ -150,6 +157,7 @@ class Channels:
             while len(self._channels) <= number and not self.closed:
                 _check_fork_support()
                 channel = self._make_channel()
+                _forks.register_around_grpc()
                 self._channels.append((channel, make_stub(channel)))
             if not self._channels:
                 raise closed_error("client")

@@ -110,6 +110,10 @@ class _ClosedError(Error, ValueError):  # A closed file raises ValueError too.
     code = StatusCode.CANCELLED
 
 
+class InterruptedByForkError(UnavailableError):
+    """A fork has cancelled the call. Users never see it, since the call begins again at once."""
+
+
 def about(name: str) -> str:
     """How a message about a table begins. A LocalTable has no name."""
     return f"table {name!r}: " if name else ""

@@ -19,6 +19,7 @@ from ._errors import (
     DeadlineExceededError,
     Error,
     FailedPreconditionError,
+    InterruptedByForkError,
     ResourceExhaustedError,
     UnavailableError,
     closed_error,
@@ -127,15 +128,14 @@ class FollowThread:
         mirror = Mirror(self.names, self.device, self.shown if self._catalog_ids else None)
         first_retries = Retries(self.connection.policy)
         while not self.error:
-            forks = _forks.RESTARTABLE.forks
             try:
                 self._watch(mirror)
                 continue
             except Error as error:
                 if self.connection.closed:
                     raise closed_error("client") from None
-                if forks != _forks.RESTARTABLE.forks and isinstance(error, UnavailableError):
-                    continue  # A fork has cancelled the calls.
+                if isinstance(error, InterruptedByForkError):
+                    continue
                 # Followers that start together take turns at reading, however many they are.
                 if not self._catalog_ids and not (mirror.has_reply and error.reason == "BUSY"):
                     pause = first_retries.pause_after(error)

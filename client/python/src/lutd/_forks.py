@@ -1,11 +1,12 @@
-"""What a forked child does with the objects that it inherits."""
+"""Keeps a fork, or the exit, from catching a thread inside gRPC, and tidies up in the child."""
 
+import atexit
 import ctypes
+import functools
 import os
 import threading
 import time
 import weakref
-from collections.abc import Sized
 from typing import Any, Protocol
 
 # No fork happens while a thread holds it. So a child finds it free, and what it guards whole.
@@ -37,44 +38,30 @@ class _InGrpc:
 IN_GRPC = _InGrpc()
 
 
-class _Restartable:
-    """Calls that a fork cancels, and that their owners then begin again.
+# Calls that go on after the line that began them, and whether a fork may cancel each. Until they
+# end, one of gRPC's own threads is inside gRPC. Weak, since dropping a call cancels it.
+_CALLS: dict[weakref.ref[Any], bool] = {}
 
-    While a call streams its replies, one of gRPC's own threads is inside gRPC.
+INTERRUPTED: weakref.WeakSet[Any] = weakref.WeakSet()
+"""The calls that a fork has cancelled, which their owners begin again."""
+
+
+def track_call(call: Any, *, may_interrupt: bool) -> Any:
+    """Has a fork cancel the call, or else wait for it. Begin it and pass it inside `IN_GRPC`."""
+    _CALLS[key := weakref.ref(call)] = may_interrupt
+    forget = functools.partial(_CALLS.pop, key, None)
+    if not call.add_callback(forget):
+        forget()
+    return call
+
+
+@functools.cache
+def register_around_grpc() -> None:
+    """Call it once there is a channel, and so once gRPC has registered its own handlers.
+
+    Those may pause the threads that end calls, so these run before them, and again after them.
     """
-
-    def __init__(self) -> None:
-        self.forks = 0  # How many have cancelled calls.
-        self._calls: set[Any] = set()
-        self._has_handlers = self._holds_lock = False
-
-    def add(self, call: Any) -> None:
-        """Hold `LOCK` from before the call begins."""
-        if not self._has_handlers:
-            # gRPC has registered its own by now, so these run before and after those.
-            self._has_handlers = True
-            os.register_at_fork(
-                before=self._cancel, after_in_parent=self._resume, after_in_child=self._resume
-            )
-        self._calls.add(call)
-        call.add_done_callback(self._calls.discard)
-
-    def _cancel(self) -> None:
-        LOCK.acquire()
-        self._holds_lock = True
-        self.forks += 1
-        for call in self._calls.copy():
-            call.cancel()
-        _wait_until_empty(self._calls)
-
-    def _resume(self) -> None:
-        if self._holds_lock:  # Not if the handlers were registered during this fork.
-            self._holds_lock = False
-            self._calls.clear()
-            LOCK.release()
-
-
-RESTARTABLE = _Restartable()
+    os.register_at_fork(before=_prepare, after_in_parent=_resume, after_in_child=_resume)
 
 
 def track(inheritable: Inheritable) -> None:
@@ -87,25 +74,45 @@ def never_free(value: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 
 
-def _wait_until_empty(calls: Sized) -> None:
+@atexit.register
+def _never_free_calls() -> None:
+    """Freeing one takes gRPC's locks, and at exit Python may end a thread that holds them."""
+    never_free([key() for key in _CALLS.copy()])
+
+
+def _leave_grpc() -> None:
     give_up = time.monotonic() + 5  # The call may be this thread's own, under a signal's handler.
-    while len(calls) and time.monotonic() < give_up:
+    while (IN_GRPC.entries or _CALLS) and time.monotonic() < give_up:
+        for key, may_interrupt in _CALLS.copy().items():
+            if may_interrupt and (call := key()):
+                INTERRUPTED.add(call)
+                call.cancel()
         time.sleep(0.001)
 
 
 def _prepare() -> None:
     LOCK.acquire()
-    _wait_until_empty(IN_GRPC.entries)
+    _HOLDERS.append(threading.get_ident())
+    if len(_HOLDERS) == 1:
+        _leave_grpc()
+
+
+def _resume() -> None:
+    if threading.get_ident() in _HOLDERS:  # Not if this handler was registered during the fork.
+        _HOLDERS.pop()
+        LOCK.release()
 
 
 def _start_child() -> None:
     IN_GRPC.entries.clear()
+    _CALLS.clear()
     try:  # Under the lock, which keeps a thread that one of them starts out of gRPC meanwhile.
         for each in list(_TRACKED):
             each.leave_to_parent()
     finally:
-        LOCK.release()
+        _resume()
 
 
+_HOLDERS: list[int] = []  # The forking thread, once for each `_prepare` that holds the lock.
 _TRACKED: weakref.WeakSet[Inheritable] = weakref.WeakSet()
-os.register_at_fork(before=_prepare, after_in_parent=LOCK.release, after_in_child=_start_child)
+os.register_at_fork(before=_prepare, after_in_parent=_resume, after_in_child=_start_child)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from grpc import StatusCode
 
 from ._calls import Deadline, T
-from ._errors import Error, InvalidArgumentError, UnavailableError
+from ._errors import Error, InterruptedByForkError, InvalidArgumentError, UnavailableError
 from ._generations import Catalogs, Generation
 from ._lookups import Results
 from ._min_generation import MinGeneration
@@ -81,7 +81,7 @@ class Retries:
     def pause_after(self, error: Error) -> float | None:
         """The seconds to wait before the next try, or None if the error is final."""
         min_generation = self._policy.min_generation
-        if min_generation.drop_for(error):
+        if isinstance(error, InterruptedByForkError) or min_generation.drop_for(error):
             return 0
         is_within_round = False
         if isinstance(error, UnavailableError) and self._policy.answered:

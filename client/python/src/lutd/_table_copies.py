@@ -40,10 +40,9 @@ class OpenCalls:
         self._is_closed = False
 
     def open(self, method: str, request: Message) -> Any:
-        with _forks.LOCK:  # So that a fork knows of every call.
+        with _forks.LOCK:  # So that a child knows of every call.
             self._calls.add(call := self.connection.open(method, request))
             _ALL_CALLS.add(call)
-            _forks.RESTARTABLE.add(call)
         if self._is_closed:
             self.end(call)
             raise closed_error("follower")

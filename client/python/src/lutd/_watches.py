@@ -11,7 +11,7 @@ from . import _forks
 from ._channels import on_this_loop
 from ._closing import AsyncClosing, Closing
 from ._connection import Connection
-from ._errors import Error, UnavailableError
+from ._errors import Error, InterruptedByForkError, UnavailableError
 from ._generations import Generation, generation_of
 from ._min_generation import Seen
 from ._protos import Message, WatchTablesRequest
@@ -89,6 +89,8 @@ class _BaseWatch:
         return event if is_news else 0
 
     def _pause_after(self, error: Error) -> float:
+        if isinstance(error, InterruptedByForkError):
+            return 0
         if self._pauses and isinstance(error, UnavailableError):
             return next(self._pauses)
         if (pause := self._first_retries.pause_after(error)) is None:
