@@ -219,6 +219,17 @@ def beside_a_call(address, kind):
         caller.result()
 
 
+def during_a_get(address):
+    """A fork lets it finish, though its first reply tells the client of a new generation."""
+    client = lutd.Client(address, timeout=30)
+    lutd.Client(address).put("large", large := np.arange(1 << 24, dtype=np.int32))
+    with ThreadPoolExecutor() as threads:
+        table = threads.submit(client.get, "large")
+        while not table.done():
+            wait(fork(lambda: os._exit(client.status().generation != 1)))
+    assert (table.result().array == large).all()
+
+
 def exit_with_calls_open(address):
     """Python may end the stream's thread just as it begins its next read."""
 

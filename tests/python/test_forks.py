@@ -62,6 +62,12 @@ def test_grpcs_own_handlers_do_not_pause_a_call_that_a_fork_awaits(run, capfd, m
 
 
 @pytest.mark.parametrize("run", ["tcp"], indirect=True)
+def test_forks_do_not_keep_a_get_from_finishing(run, capfd):
+    run("during_a_get")
+    assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
+
+
+@pytest.mark.parametrize("run", ["tcp"], indirect=True)
 def test_open_calls_do_not_keep_a_process_from_exiting(run):
     run("exit_with_calls_open")
 

@@ -7,6 +7,7 @@ written, grpc.aio often replaces the reason with an internal error of its own.
 import asyncio
 import contextlib
 import functools
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -109,20 +110,17 @@ class Channels:
         for channel, _ in self._channels:
             channel.close()
 
-    def open(
-        self, method: str, request: Message | Iterator[Message], timeout: float | None = None
-    ) -> Any:
-        """Starts a call that streams its replies. Raises only if the client is closed."""
+    def open(self, method: str, request: Message | Iterator[Message]) -> Any:
+        """Starts a call that lasts until it is cancelled. Raises only if the client is closed."""
         with self.translating_errors, _forks.IN_GRPC:
-            call = self._stub_of(0)[method](request, timeout, self._metadata)
+            call = self._stub_of(0)[method](request, metadata=self._metadata)
             return _forks.track_call(call, may_interrupt=True)
 
     def call(self, call: Call, deadline: Deadline) -> Message:
         if call.read_replies is None:
             return self.call_unary(call.method, call.request, deadline)
-        replies = self.open(call.method, call.request, deadline.seconds_left())
-        with self.translating_errors, _cancelling(replies):
-            return call.read_replies(map(self._policy.note, replies))
+        with self.translating_errors:
+            return self._read(self.start(call, deadline), call.read_replies)
 
     def call_unary(self, name: str, request: Message, deadline: Deadline) -> Message:
         """Makes a call that has one reply."""
@@ -134,21 +132,29 @@ class Channels:
                 raise
 
     async def call_async(self, call: Call, deadline: Deadline) -> Message:
-        with self.translating_errors:
-            if call.read_replies is None:
-                with _cancelling(self.start(call, deadline)) as future:
-                    await completion(future)
-                return future.result()
-            replies = self.open(call.method, call.request, deadline.seconds_left())
-            with _cancelling(replies):
-                return await asyncio.to_thread(call.read_replies, map(self._policy.note, replies))
+        with self.translating_errors, _cancelling(self.start(call, deadline)) as rpc:
+            if call.read_replies:
+                return await asyncio.to_thread(self._read, rpc, call.read_replies)
+            await completion(rpc)
+            return rpc.result()
 
     def start(self, call: Call, deadline: Deadline, channel: int = 0) -> Any:
-        """Starts a call that has one reply, and returns gRPC's future for it."""
+        """Starts a call that ends by itself. Returns gRPC's future for it, or else its replies."""
         with self.translating_errors, _forks.IN_GRPC:
             method = self._stub_of(channel)[call.method]
-            future = method.future(call.request, deadline.seconds_left(), self._metadata)
-            return _forks.track_call(future, may_interrupt=False)
+            begin = method if call.read_replies else method.future
+            rpc = begin(call.request, deadline.seconds_left(), self._metadata)
+            return _forks.track_call(rpc, may_interrupt=False)
+
+    def _read(self, replies: Any, read_replies: Callable[[Iterator[Message]], object]) -> Message:
+        first: list[Message] = []  # Only it names a generation.
+        try:
+            with _cancelling(replies):
+                first += itertools.islice(replies, 1)
+                return read_replies(itertools.chain(first, replies))
+        finally:
+            for reply in first:  # Not sooner: a fork that awaits the call holds this one's lock.
+                self._policy.note(reply)
 
     def _stub_of(self, number: int) -> Stub:
         if number < len(channels := self._channels):  # It only grows, so this needs no lock.

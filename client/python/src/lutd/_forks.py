@@ -7,6 +7,7 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any, Protocol
 
 # No fork happens while a thread holds it. So a child finds it free, and what it guards whole.
@@ -48,10 +49,14 @@ INTERRUPTED: weakref.WeakSet[Any] = weakref.WeakSet()
 
 def track_call(call: Any, *, may_interrupt: bool) -> Any:
     """Has a fork cancel the call, or else wait for it. Begin it and pass it inside `IN_GRPC`."""
-    _CALLS[key := weakref.ref(call)] = may_interrupt
+    key, will_forget = weakref.ref(call), False
     forget = functools.partial(_CALLS.pop, key, None)
-    if not call.add_callback(forget):
-        forget()
+    try:
+        _CALLS[key] = may_interrupt
+        will_forget = call.add_callback(forget)
+    finally:
+        if not will_forget:  # The call has ended, or Ctrl-C came.
+            forget()
     return call
 
 
@@ -80,14 +85,20 @@ def _never_free_calls() -> None:
     never_free([key() for key in _CALLS.copy()])
 
 
-def _leave_grpc() -> None:
+def _wait_while(is_busy: Callable[[], object]) -> None:
     give_up = time.monotonic() + 5  # The call may be this thread's own, under a signal's handler.
-    while (IN_GRPC.entries or _CALLS) and time.monotonic() < give_up:
-        for key, may_interrupt in _CALLS.copy().items():
-            if may_interrupt and (call := key()):
-                INTERRUPTED.add(call)
-                call.cancel()
+    while is_busy() and time.monotonic() < give_up:
         time.sleep(0.001)
+
+
+def _leave_grpc() -> None:
+    _wait_while(lambda: IN_GRPC.entries or not all(_CALLS.copy().values()))
+    # These go last, since their owners then wait for the fork to end.
+    for key, may_interrupt in _CALLS.copy().items():
+        if may_interrupt and (call := key()):
+            INTERRUPTED.add(call)
+            call.cancel()
+    _wait_while(lambda: any(_CALLS.copy().values()))
 
 
 def _prepare() -> None:
