@@ -23,6 +23,11 @@ def run(request, start, monkeypatch):
     return run
 
 
+def assert_grpc_prepared(capfd):
+    """For all forks but one. Freeing one of gRPC's objects enters it too, but only for a moment."""
+    assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_get_their_own_rows(run, method):
     run("workers", method)
@@ -43,28 +48,27 @@ def test_a_child_goes_on_with_a_watch_and_leaves_a_stream_alone(run):
 
 def test_a_fork_may_come_while_other_threads_call(run, capfd):
     run("while_threads_call")
-    # Of five forks. Freeing one of gRPC's objects enters it too, but only for a moment.
-    assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
+    assert_grpc_prepared(capfd)
 
 
 @pytest.mark.parametrize("run", ["tcp"], indirect=True)
 @pytest.mark.parametrize("kind", ["stream", "watch", "get", "put", "gather", "asyncio"])
 def test_grpc_prepares_for_a_fork_beside_any_call(run, capfd, kind):
     run("beside_a_call", kind)
-    assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
+    assert_grpc_prepared(capfd)
 
 
 @pytest.mark.parametrize("run", ["tcp"], indirect=True)
 def test_grpcs_own_handlers_do_not_pause_a_call_that_a_fork_awaits(run, capfd, monkeypatch):
     monkeypatch.setenv("GRPC_ENABLE_FORK_SUPPORT", "1")
     run("beside_a_call", "put")
-    assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
+    assert_grpc_prepared(capfd)
 
 
 @pytest.mark.parametrize("run", ["tcp"], indirect=True)
 def test_forks_do_not_keep_a_get_from_finishing(run, capfd):
     run("during_a_get")
-    assert capfd.readouterr().err.count("skipping fork() handlers") <= 1
+    assert_grpc_prepared(capfd)
 
 
 @pytest.mark.parametrize("run", ["tcp"], indirect=True)

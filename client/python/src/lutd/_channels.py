@@ -153,7 +153,8 @@ class Channels:
                 first += itertools.islice(replies, 1)
                 return read_replies(itertools.chain(first, replies))
         finally:
-            for reply in first:  # Not sooner: a fork that awaits the call holds this one's lock.
+            # Not sooner: `note` may take `_forks.LOCK`, which a fork holds until the call ends.
+            for reply in first:
                 self._policy.note(reply)
 
     def _stub_of(self, number: int) -> Stub:
